@@ -51,7 +51,7 @@ NAMES = {
         Labels Lesson NarsAgent NarseseError OnaError Percept Perception atom parse
     """,
 }
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("module", NAMES)
