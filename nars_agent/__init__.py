@@ -1,6 +1,7 @@
 """An agent for Gymnasium envs whose decisions are made by OpenNARS for Applications (ONA)."""
 
 from nars_agent.agent import NarsAgent
+from nars_agent.counting import CountingAgent
 from nars_agent.goals import (
     ATE_BLUE,
     ATE_RED,
@@ -11,12 +12,14 @@ from nars_agent.goals import (
     GOT_KEY,
     GOT_REWARD,
     GOT_SWORD,
+    NO_GOAL,
     Goal,
 )
 from nars_agent.knowledge import KnowledgeWarning
 from nars_agent.parser import NarseseError, parse
 from nars_agent.perception import Labels, Lesson, Percept, Perception
 from nars_agent.process import OnaError
+from nars_agent.progress import GoalWarning
 from nars_agent.terms import atom
 
 __all__ = [
@@ -29,7 +32,10 @@ __all__ = [
     "GOT_KEY",
     "GOT_REWARD",
     "GOT_SWORD",
+    "NO_GOAL",
+    "CountingAgent",
     "Goal",
+    "GoalWarning",
     "KnowledgeWarning",
     "Labels",
     "Lesson",

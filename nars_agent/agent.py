@@ -3,29 +3,43 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from berry_gym import Legend, Transition, interface
 from nars_agent import causes, explanation, knowledge, saved
 from nars_agent import settings as check
-from nars_agent.focus import Focus
+from nars_agent.choice import Choice
+from nars_agent.dialogue import Answer, Reasoning
 from nars_agent.goals import GOT_REWARD, SHIPPED, Goal
-from nars_agent.perception import Perception
-from nars_agent.player import Choice, Plan, Player
-from nars_agent.process import OnaError
+from nars_agent.knowledge.classes import generalised
+from nars_agent.perception import Labels, Perception
+from nars_agent.perceptions.focus import Focus
+from nars_agent.perceptions.narca import Narca
+from nars_agent.perceptions.objects import OneAtATime
+from nars_agent.plan import Plan
+from nars_agent.player import Player
+from nars_agent.process import CLOSED, FORKED, OnaError
+from nars_agent.progress import GoalWarning
 from nars_agent.reasoner import Reasoner
-from nars_agent.terms import Sentence
+from nars_agent.terms import Sentence, is_rule, normal_form
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
+QUERY_TICKS = 200
+"""The most cycles that ONA gets to derive a fact that it is asked for."""
+
 
 class NarsAgent:
     """An agent whose decisions are made by OpenNARS for Applications. docs/nars.md describes each setting."""
+
+    _REASONER = "ONA"
 
     def __init__(
         self,
@@ -44,6 +58,7 @@ class NarsAgent:
         perception: Perception | None = None,
         operations: Sequence[str] | Mapping[str, int] | None = None,
         transcript: str | os.PathLike[str] | None = None,
+        thrift: bool | None = None,
     ) -> None:
         observations, actions, self._legend = interface(env)
         body = check.body(observations, actions, self._legend)
@@ -56,27 +71,32 @@ class NarsAgent:
         self._seed, families, wanted = check.whole("seed", seed), check.families(preset, beliefs), check.goals(goals)
         named = check.operations(operations, actions, body)
         radius = None if view_radius is None else check.whole("view_radius", view_radius)
-        ticks = check.THINK_TICKS[preset] if think_ticks is None else think_ticks
+        defaults = check.PRESETS[preset]
         given = knowledge.read(() if background is None else background, "background", named.values())
         lines = given + [
             k for g in wanted for k in knowledge.read(g.knowledge, f"{g.name}'s knowledge", named.values())
         ]
-        seeing = perception or check.perception(observations, body, preset, families, radius, bool(lines))
+        seeing = perception or check.perception(observations, body, preset, families, radius)
         check.goals_fit(wanted, seeing)
-        lines = check.fitted(lines, seeing, preset, [goal.term for goal in wanted])
+        self._knowledge = knowledge.Knowledge(seeing, preset, [goal.term for goal in wanted])
+        if thrift is None:
+            thrift = defaults.thrift and isinstance(perception, Labels | None)
+        if think_ticks is None:
+            think_ticks = check.STATE_THINK_TICKS if thrift and isinstance(seeing, Labels) else defaults.think_ticks
         self._plan = Plan(
-            seeing,
-            wanted,
-            named,
-            check.weights(named, body),
-            check.whole("think_ticks", ticks, check.MOST_THINK_TICKS),
-            check.share("exploration", exploration),
-            check.switch("errands", errands),
-            check.switch("shuffle_operations", shuffle_operations),
-            body is None,
-            knowledge.conjunctions(lines),
-            frozenset(str(line.sentence.term) for line in lines),
+            perception=seeing,
+            goals=wanted,
+            knowledge=self._knowledge,
+            operations=named,
+            weights=check.weights(named, body),
+            think_ticks=check.whole("think_ticks", think_ticks, check.MOST_THINK_TICKS),
+            exploration=check.share("exploration", exploration),
+            errands=check.switch("errands", errands),
+            shuffle_operations=check.switch("shuffle_operations", shuffle_operations),
+            thrift=check.switch("thrift", thrift),
+            avoids_ending=body is None and not thrift,
         )
+        self._knowledge.add(lines, stacklevel=2)
         self.settings: dict[str, Any] = {
             "goals": [goal.name for goal in wanted],
             "background": [str(line.sentence) for line in given],
@@ -87,57 +107,92 @@ class NarsAgent:
             "exploration": self._plan.exploration,
             "errands": self._plan.errands,
             "shuffle_operations": self._plan.shuffle_operations,
+            "thrift": self._plan.thrift,
             "perception": None if perception is None else type(perception).__name__,
             "operations": {operation: action for action, operation in named.items()},
         }
         self.choice: Choice | None = None
         """The last action, and the rule that chose it."""
-        self._knowledge = [line.sentence for line in lines]
-        self._meanings: dict[str, Any] = seeing.meanings if isinstance(seeing, Focus) else {}
+        self._objects = seeing if isinstance(seeing, OneAtATime) else None
+        self._owner = os.getpid()
         self._final_rules: list[Sentence] | None = None
-        self._twin: Reasoner | None = None
+        self._twin: Reasoning | None = None
+        self._scholar: Reasoning | None = None
+        self._scholar_is_current = False
         self._actions = [motion.operation for motion in body.motions] if body else int(actions.n)
         self._transcript = None if transcript is None else Path(transcript).open("w", encoding="utf-8")  # noqa: SIM115
-        self._learner = self._player = Player(self._plan, Reasoner(list(named.values()), self._transcript), seed, True)
-        self._learner.reasoner.believe(self._knowledge)
+        self._learner = self._player = Player(self._plan, self._new_reasoner(self._transcript), seed, learns=True)
+        self._learner.reasoner.believe(self._knowledge.sentences)
 
     def act(self, observation: Any, body: int = 0) -> int:
-        self.choice = self._player.act(observation, body)
+        self._check_usable()
+        choice = self._player.act(observation, body)
         if self._transcript and self._player.learns:
-            self._learner.reasoner.note(f"action {self._learner.sources.total()}, body {body}, {self.choice}")
-        return self.choice.action
+            self._learner.reasoner.note(f"action {self._learner.counts['actions']}, body {body}, {choice}")
+        self.choice = choice.respelled(self._spelled_out)
+        return choice.action
 
     def learn(self, transition: Transition) -> None:
+        self._check_usable()
         self._player.learn(transition)
 
     def end_episode(self) -> None:
         self._player.end_episode()
 
+    def end_run(self) -> None:
+        if doubt := self._learner.progress.doubt():
+            warnings.warn(doubt, GoalWarning, stacklevel=3)
+
+    def tell(self, narsese: knowledge.Source | Iterable[knowledge.Source]) -> None:
+        """Add to the background knowledge, at any time."""
+        self._check_usable()
+        lines = knowledge.read(narsese, "The knowledge", self._plan.operations.values())
+        lore = self._objects.lore if self._objects else None
+        sentences = self._knowledge.add(lines, stacklevel=2)
+        if self._objects and lore is not None:
+            learned = [rule for rule in self._rules() if not self._knowledge.has_rule(str(rule.term))]
+            sentences += generalised(learned, self._objects, lore)
+        self.settings["background"] = [*self.settings["background"], *(str(line.sentence) for line in lines)]
+        for player in {self._learner, self._player}:
+            player.believe(sentences)
+        self._scholar_is_current = False
+
+    def ask(self, question: str) -> Answer | None:
+        """ONA's best answer to a question such as `<{plum} --> fruit>?`, or None. Asking changes no later action."""
+        self._check_usable()
+        written = knowledge.read_question(question)
+        sentence = self._knowledge.question(written)
+        if is_rule(sentence) or sentence.tense:
+            answer = self._learner.reasoner.query(sentence) or self._knowledge.dropped(sentence)
+        else:
+            answer = self._current_scholar().query(sentence, QUERY_TICKS)
+        return answer and answer._replace(term=self._spelled_out(answer.term))
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Even a question changes ONA a little, so a second process answers in here, from a copy of the rules."""
+        self._check_usable()
         if not self._player.learns:
             yield
             return
-        rules, choice = self._learner.reasoner.rules(), self.choice
-        if self._twin is not None and self._twin.ona.alive:
-            self._twin.forget()
-        else:
-            self._twin = Reasoner(list(self._plan.operations.values()))
-        self._twin.believe([*self._facts(), *rules])
+        rules = self._rules()
+        choice = self.choice
+        self._twin = self._emptied(self._twin)
+        self._twin.believe([*self._other_than_rules(), *rules])
         self._player = Player(self._plan, self._twin, f"frozen {self._seed}", learns=False)
         try:
             yield
         finally:
-            self._player, self.choice = self._learner, choice
+            self._player = self._learner
+            self.choice = choice
 
     def close(self) -> None:
         try:
             with suppress(OnaError):
                 self._final_rules = self._rules()
         finally:
-            for reasoner in filter(None, (self._learner.reasoner, self._twin)):
-                reasoner.ona.close()
+            for reasoner in filter(None, (self._learner.reasoner, self._twin, self._scholar)):
+                reasoner.close()
             if self._transcript:
                 self._transcript.close()
 
@@ -149,8 +204,18 @@ class NarsAgent:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         own = [goal.name for goal in self._plan.goals if goal != SHIPPED.get(goal.name)]
-        record = {"settings": self.settings, "seed": self._seed, "own_goals": own, "meanings": self._meanings}
-        saved.write(folder, {**record, "actions": self._actions, "tries": self._learner.tries}, self._rules())
+        rules = self._rules()
+        said = set(re.findall(r"[\w.-]+", " ".join(map(str, rules))))
+        record = {
+            "settings": self.settings,
+            "seed": self._seed,
+            "own_goals": own,
+            "meanings": {word: names for word, names in self._meanings.items() if word in said},
+            "actions": self._actions,
+            "tries": self._learner.explorer.tries,
+            "setbacks": +self._objects.setbacks if self._objects else {},
+        }
+        saved.write(folder, record, rules)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
@@ -158,8 +223,10 @@ class NarsAgent:
         record, rules = saved.read(folder)
         stored = {"seed": record.get("seed", 0), **record["settings"]}
         own = record.get("own_goals", [])
-        stored["goals"] = [Goal(name, _Missing("goals").refuse) if name in own else name for name in stored["goals"]]
-        stored["perception"] = stored.get("perception") and _Missing("perception")
+        stored["goals"] = [
+            Goal(name, saved.Missing("goals").refuse) if name in own else name for name in stored["goals"]
+        ]
+        stored["perception"] = stored.get("perception") and saved.Missing("perception")
         agent = cls(env, **stored | settings)
         try:
             if record.get("actions") != agent._actions:
@@ -169,35 +236,37 @@ class NarsAgent:
                 )
             # The saved rules hold the earlier knowledge, as experience has revised it.
             reasoner = agent._learner.reasoner
-            known = {rule.term for rule in rules}
+            known = {normal_form(rule.term) for rule in rules}
             reasoner.forget()
-            reasoner.believe([*(sentence for sentence in agent._knowledge if sentence.term not in known), *rules])
+            reasoner.believe(
+                [*(one for one in agent._knowledge.sentences if normal_form(one.term) not in known), *rules]
+            )
+            agent._knowledge.revised_as(rules)
         except BaseException:
             agent.close()
             raise
         agent._meanings.update({word: tuple(names) for word, names in record["meanings"].items()})
-        agent._learner.tries.update(record["tries"])
+        agent._learner.explorer.tries.update(record["tries"])
+        if agent._objects:
+            agent._objects.setbacks.update(record["setbacks"])
         return agent
 
     def stats(self) -> dict[str, float]:
-        """The shares of actions that ONA chose for goals, chose on errands and left to chance; and goals achieved."""
-        counts = self._player.sources
-        names = {"goal": "ona_share", "errand": "errand_share", "random": "random_share"}
-        shares = {name: counts[source] / counts.total() for source, name in names.items() if counts}
-        return shares | {f"achieved_{goal.term}": self._player.achievements[goal.term] for goal in self._plan.goals}
+        """Shares of the actions and of the questions so far, and how often each goal was achieved."""
+        return self._player.stats()
 
     @property
     def versions(self) -> dict[str, str]:
-        return {"ona": self._learner.reasoner.ona.version}
+        return self._learner.reasoner.versions
 
     @property
     def prior_knowledge(self) -> str:
         parts = ["what its actions point at"] if hasattr(self._plan.perception, "body") else []
-        if self._plan.errands and isinstance(self._plan.perception, Focus):
+        if self._plan.errands and self._objects:
             parts.append("that new objects are worth trying")
         if list(self._plan.goals) != [GOT_REWARD]:
             parts.append(f"the goals {', '.join(self.settings['goals'])}")
-        if self._knowledge:
+        if self._knowledge.written:
             parts.append("background knowledge")
         return "; ".join(parts) or "none"
 
@@ -205,24 +274,29 @@ class NarsAgent:
     def vocabulary(self) -> list[str]:
         """The goals, the operations, and the beliefs that the perception can list."""
         said: Iterable[str] = getattr(self._plan.perception, "vocabulary", list)()
-        return sorted({*said, *(goal.term for goal in self._plan.goals), *self._plan.operations.values()})
+        return sorted(
+            {*map(self._spelled_out, said), *(goal.term for goal in self._plan.goals), *self._plan.operations.values()}
+        )
 
     def narsese(self, observation: Any, before: Any = None, action: int | None = None) -> list[str]:
         """The beliefs about an observation. Changes need the observation `before` it, and the `action` between."""
         perception = self._plan.perception
         last = None if before is None else perception.decode(before, None, None)
-        percepts = perception.percepts(perception.decode(observation, last, action))
-        return [f"{belief}. :|:" for percept in percepts for belief in percept.beliefs]
+        scene = perception.decode(observation, last, action)
+        beliefs = [belief for percept in perception.percepts(scene) for belief in percept.beliefs]
+        if isinstance(perception, Narca) and last is not None and action is not None:
+            beliefs = [*perception.came_closer(last, action, scene), *beliefs]
+        return [f"{self._spelled_out(belief)}. :|:" for belief in beliefs]
 
     def rules(self) -> pd.DataFrame:
         """ONA's temporal implications, most expected first."""
         import pandas as pd
 
-        return pd.DataFrame(explanation.tabulate(self._rules(), self._meanings), columns=explanation.Rule._fields)
+        return pd.DataFrame(self._table(), columns=explanation.Rule._fields)
 
     def explain(self) -> str:
-        rules = explanation.tabulate(self._rules(), self._meanings)
-        return explanation.explain(rules, [goal.term for goal in self._plan.goals])
+        facts = [self._spelled_out(str(fact)) for fact in self._knowledge.facts(self._knowledge.written)]
+        return explanation.explain(self._table(), [goal.term for goal in self._plan.goals], facts, self._REASONER)
 
     def causal_graph(self) -> nx.DiGraph:
         return causes.graph(*self._findings())
@@ -234,27 +308,51 @@ class NarsAgent:
         return causes.effect(*self._findings(), treatment, outcome, treatment_value, given or {})
 
     def _findings(self) -> tuple[list[causes.Finding], Legend]:
-        if self._legend is None or not isinstance(self._plan.perception, Focus):
+        if self._legend is None or not isinstance(self._objects, Focus):
             raise NotImplementedError(
                 "Causes are read from the rules of the default preset, on berry-gym's own worlds."
             )
         return causes.findings(self._rules(), self._meanings, self._legend), self._legend
 
+    def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoning:
+        compares = for_facts or not isinstance(self._objects, Narca)
+        return Reasoner(list(self._plan.operations.values()), transcript, self._plan.thrift, compares)
+
+    def _emptied(self, reasoner: Reasoning | None, for_facts: bool = False) -> Reasoning:
+        """Clearing a process is quicker than starting one."""
+        if reasoner is None or not reasoner.alive:
+            return self._new_reasoner(for_facts=for_facts)
+        reasoner.forget()
+        return reasoner
+
+    def _current_scholar(self) -> Reasoning:
+        """Facts go on combining for ever, which would slow the process that plays. So they get one of their own."""
+        if self._scholar is None or not self._scholar_is_current:
+            self._scholar = self._emptied(self._scholar, for_facts=True)
+            self._scholar.believe(self._knowledge.facts(self._knowledge.written))
+            self._scholar_is_current = True
+        return self._scholar
+
+    def _check_usable(self) -> None:
+        if os.getpid() != self._owner:
+            raise OnaError(FORKED)
+        if self._final_rules is not None:
+            raise OnaError(CLOSED)
+
+    @property
+    def _meanings(self) -> dict[str, tuple[str, ...]]:
+        return self._objects.words.meanings if self._objects else {}
+
+    def _spelled_out(self, text: str) -> str:
+        return self._objects.words.spelled_out(text) if self._objects else text
+
+    def _table(self) -> list[explanation.Rule]:
+        return explanation.tabulate(self._rules(), self._meanings, self._knowledge.has_rule, self._spelled_out)
+
     def _rules(self) -> list[Sentence]:
-        return self._learner.reasoner.rules() if self._final_rules is None else self._final_rules
+        if self._final_rules is not None:
+            return self._final_rules
+        return self._knowledge.among(self._learner.reasoner.rules())
 
-    def _facts(self) -> list[Sentence]:
-        """The knowledge that is not among the rules which ONA lists."""
-        return [s for s in self._knowledge if not knowledge.is_rule(s)]
-
-
-class _Missing:
-    """Stands for a user's code in a loaded agent, which can explain itself without it, but not play."""
-
-    def __init__(self, setting: str) -> None:
-        self.setting = setting
-
-    def refuse(self, *_: Any) -> NoReturn:
-        raise ValueError(f"Code is not saved. Pass your own again: NarsAgent.load(folder, env, {self.setting}=...).")
-
-    decode = percepts = lessons = refuse
+    def _other_than_rules(self) -> list[Sentence]:
+        return [sentence for sentence in self._knowledge.sentences if not is_rule(sentence)]

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from berry_gym import Legend
 from berry_gym.spelling import unknown
-from nars_agent.explanation import Meanings, split
-from nars_agent.focus import PLAIN, STATUS
+from nars_agent.explanation import Meanings
 from nars_agent.goals import GOT_REWARD
-from nars_agent.terms import Compound, Sentence
+from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS
+from nars_agent.terms import Compound, Sentence, split_rule
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -43,16 +43,18 @@ def findings(rules: Iterable[Sentence], meanings: Meanings, legend: Legend) -> l
 
     found = []
     for rule in rules:
-        events, operation, result = split(rule)
+        events, operation, result = split_rule(rule.term)
         labels = [str(event.parts[0]) for event in events if isinstance(event, Compound) and event.connector == "{"]
-        if not (operation and labels and labels[0] in meanings and rule.truth):
+        if not (
+            operation and labels and labels[0] in meanings and meanings[labels[0]][0] in legend.kinds and rule.truth
+        ):
             continue
         kind, *contexts = meanings[labels[0]]
         status = status_of(str(events[0])) or frozenset()
         gained = (status_of(str(result)) or frozenset()) - status
         steps = rule.truth[1] / (1 - rule.truth[1]) / _ONE_STEP
         for outcome in [f"reward_{kind}"] if str(result) == GOT_REWARD.term else sorted(gained):
-            found.append(Finding(kind, frozenset(contexts) - {PLAIN}, status, outcome, rule.truth[0], steps))
+            found.append(Finding(kind, frozenset(contexts) - {PLAIN, EXCEPTED}, status, outcome, rule.truth[0], steps))
     return found
 
 

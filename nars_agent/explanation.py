@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nars_agent.focus import NOTHING, PLAIN, STATUS
-from nars_agent.terms import Atom, Compound, Sentence, Term, operator, steps
+from nars_agent.perceptions.descriptions import LIKE
+from nars_agent.perceptions.words import ANYTHING, NOTHING, STATUS
+from nars_agent.terms import Atom, Compound, Sentence, Term, operator, split_rule
 
 Meanings = Mapping[str, Sequence[str]]
 """The names behind each word for an object or a status."""
@@ -36,66 +37,98 @@ class Rule(NamedTuple):
     confidence: float
     expectation: float
     english: str
+    given: bool
+    """Whether the agent was told it. Experience revises a given rule too."""
 
 
-def split(sentence: Sentence) -> tuple[list[Term], str | None, Term]:
-    """The events in an implication's condition, its operation, and its result."""
-    assert isinstance(sentence.term, Compound)
-    events = steps(sentence.term.parts[0])
-    operation = operator(events[-1])
-    return events[:-1] if operation else events, operation, sentence.term.parts[1]
-
-
-def tabulate(sentences: Iterable[Sentence], meanings: Meanings) -> list[Rule]:
+def tabulate(
+    sentences: Iterable[Sentence], meanings: Meanings, is_given: Callable[[str], bool], spell: Callable[[str], str]
+) -> list[Rule]:
     """Most expected first."""
     rules = []
     for sentence in sentences:
-        (events, operation, result), (frequency, confidence) = split(sentence), sentence.truth or (1.0, 0.9)
-        often = "leads" if frequency > 0.9 else "sometimes leads" if frequency > 0.2 else "does not lead"
-        cause = operation.lstrip("^").replace("_", " ") if operation else "that"
-        given = " and ".join(_english(event, meanings) for event in events) or "anything holds"
-        english = f'When {given}, "{cause}" {often} to: {_english(result, meanings)}.'
-        condition, expectation = " &/ ".join(map(str, events)), confidence * (frequency - 0.5) + 0.5
-        rules.append(
-            Rule(str(sentence.term), condition, operation, str(result), frequency, confidence, expectation, english)
+        events, operation, result = split_rule(sentence.term)
+        name = operator(operation) if operation else None
+        cause = name.lstrip("^").replace("_", " ") if name else "that"
+        condition = " and ".join(_english(event, meanings) for event in events) or "anything holds"
+        rule = Rule(
+            rule=spell(str(sentence.term)),
+            condition=spell(" &/ ".join(map(str, events))),
+            operation=name,
+            result=spell(str(result)),
+            frequency=sentence.frequency,
+            confidence=sentence.confidence,
+            expectation=sentence.confidence * (sentence.frequency - 0.5) + 0.5,
+            english=f'When {condition}, "{cause}" {_leads(sentence.frequency)} to: {_english(result, meanings)}.',
+            given=is_given(str(sentence.term)),
         )
+        rules.append(rule)
     return sorted(rules, key=lambda rule: -rule.expectation)
 
 
-def explain(rules: Sequence[Rule], goals: Sequence[str], most: int = 40) -> str:
-    """The rules that have an operation: first those about the goals, then the strongest of the rest."""
-    acting = [rule for rule in rules if rule.operation]
-    if not acting:
-        return "ONA has learned no rule about its operations yet."
-    lines = ["Each rule has ONA's truth value: {frequency confidence}."]
-    sections = {f"What leads to {goal}": [rule for rule in acting if rule.result == goal] for goal in goals}
-    sections["How to get there"] = [rule for rule in acting if rule.result not in goals]
+def explain(rules: Sequence[Rule], goals: Sequence[str], facts: Sequence[str], reasoner: str, most: int = 40) -> str:
+    """What the agent was told; then what it has learned about the goals, and the strongest of the other rules."""
+    given = [_line(rule) for rule in rules if rule.given] + [f"  {fact}" for fact in facts]
+    # From each step ONA also induces a rule without the operation, which is shown only where it stands alone.
+    acting = {(rule.condition, rule.result) for rule in rules if rule.operation}
+    alone = [rule for rule in rules if rule.result in goals and (rule.condition, rule.result) not in acting]
+    learned = [rule for rule in rules if not rule.given and (rule.operation or rule in alone)]
+    if not (given or learned):
+        return f"{reasoner[0].upper()}{reasoner[1:]} has learned no rule about its operations yet."
+    lines = [f"Each rule has {reasoner}'s truth value: {{frequency confidence}}."]
+    if given:
+        lines += ["", "Given, and revised by experience:", *given, "", "The rest was learned."]
+    sections = {f"What leads to {goal}": [rule for rule in learned if rule.result == goal] for goal in goals}
+    sections["How to get there"] = [rule for rule in learned if rule.result not in goals]
     for title, some in sections.items():
-        lines += ["", f"{title}:", *(f"  {{{r.frequency:.2f} {r.confidence:.2f}}} {r.english}" for r in some[:most])]
-        if len(some) > most or not some:
-            lines.append(f"  ... and {len(some) - most} weaker rules: see agent.rules()." if some else "  Nothing yet.")
+        lines += ["", f"{title}:", *map(_line, some[:most])]
+        if len(some) > most:
+            lines.append(f"  ... and {len(some) - most} weaker rules: see agent.rules().")
+        elif not some:
+            lines.append("  Nothing yet.")
     return "\n".join(lines)
+
+
+def _line(rule: Rule) -> str:
+    return f"  {{{rule.frequency:.2f} {rule.confidence:.2f}}} {rule.english}"
+
+
+def _leads(frequency: float) -> str:
+    if frequency > 0.9:
+        return "leads"
+    return "sometimes leads" if frequency > 0.2 else "does not lead"
 
 
 def _english(term: Term, meanings: Meanings) -> str:
     match term:
         case Atom(word) if word in meanings and meanings[word][0] == STATUS:
             return f"the agent has {' and '.join(meanings[word][1:]).replace('_', ' ') or NOTHING}"
-        case Compound("{", (Atom(word),)):
-            kind, *contexts = (name.replace("_", " ") for name in meanings.get(word, [word]))
-            context = "" if not contexts else " (plain)" if contexts == [PLAIN] else f" ({', '.join(contexts)})"
-            return f"the object is {kind}{context}"
+        case Compound("{", (Atom(word),)) | Atom(word) if word in meanings or isinstance(term, Compound):
+            return f"the object is {_name(term, meanings)}"
         case Compound("[", (Atom(word),)):
-            return f"it is {', '.join(_PHRASES.get(part, part) for part in word.split('.'))}"
+            return f"it is {_place(word)}"
         case Compound("-->", (subject, Compound("[", (Atom(word),)))):
-            return f"{_name(subject)} is {_PHRASES.get(word, word.replace('orient-', 'facing '))}"
+            return f"{_name(subject, meanings)} is {_place(word)}"
         case Compound("-->", (Compound("*", (subject, Atom(cells))), Atom("delta_forward" | "delta_sideways" as axis))):
-            return f"{_name(subject)} is {cells} cells {axis.removeprefix('delta_')}"
+            return f"{_name(subject, meanings)} is {cells} cells {axis.removeprefix('delta_')}"
         case Compound("&&" | "&/", parts):
             return " and ".join(_english(part, meanings) for part in parts)
     return str(term)
 
 
-def _name(subject: Term) -> str:
-    name = str(subject).strip("{}")
-    return "the agent" if name == "SELF" else "something" if name[0] in "$#" else name
+def _name(subject: Term, meanings: Meanings) -> str:
+    word = str(subject).strip("{}")
+    if word == "SELF":
+        return "the agent"
+    if word[0] in "$#":
+        return "something"
+    kind, *contexts = (name.replace("_", " ") for name in meanings.get(word, [word]))
+    if kind == LIKE and contexts:
+        kind = f"{LIKE} {contexts.pop(0)}"
+    if kind == ANYTHING:
+        kind = "anything"
+    return f"{kind} ({', '.join(contexts)})" if contexts else kind
+
+
+def _place(word: str) -> str:
+    return ", ".join(_PHRASES.get(part, part.replace("orient-", "facing ")) for part in word.split("."))

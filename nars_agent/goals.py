@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,10 +31,24 @@ class Goal:
             raise TypeError(f"A goal's name is some text, not {self.name!r}.")
         if not callable(self.achieved) or not (self.failed is None or callable(self.failed)):
             raise TypeError(f"Goal {self.name!r} needs tests like `lambda before, action, reward, after: reward > 0`.")
+        for test in filter(None, (self.achieved, self.failed)):
+            _check_arguments(self.name, test)
 
     @property
     def term(self) -> str:
         return atom(self.name)
+
+
+def _check_arguments(name: str, test: Test) -> None:
+    try:
+        inspect.signature(test).bind("before", "action", "reward", "after")
+    except ValueError:
+        return  # A built-in function need not have a signature.
+    except TypeError:
+        raise TypeError(
+            f"A test of goal {name!r} takes {inspect.signature(test)}, and it is called with four arguments. "
+            "Write it like `lambda before, action, reward, after: reward > 0`."
+        ) from None
 
 
 def _gains(item: str) -> Test:
@@ -74,7 +89,8 @@ ATE_YELLOW = Goal("ATE_YELLOW", _eats("yellow", 1), failed=_eats("yellow", -1), 
 GOT_HAMMER = Goal("GOT_HAMMER", _gains("hammer"))
 GOT_SWORD = Goal("GOT_SWORD", _gains("sword"))
 
-SHIPPED = {
-    goal.name: goal
-    for goal in (GOT_REWARD, GOT_KEY, DOOR_OPENED, COMPLETE, ATE_RED, ATE_BLUE, ATE_YELLOW, GOT_HAMMER, GOT_SWORD)
-}
+NO_GOAL = Goal("NO_GOAL", lambda before, action, reward, after: False)
+"""A control. It is never achieved, so the agent only runs errands and draws actions."""
+
+_ALL = (GOT_REWARD, GOT_KEY, DOOR_OPENED, COMPLETE, ATE_RED, ATE_BLUE, ATE_YELLOW, GOT_HAMMER, GOT_SWORD, NO_GOAL)
+SHIPPED = {goal.name: goal for goal in _ALL}

@@ -46,7 +46,15 @@ class NarseseError(ValueError):
 
 def parse(text: str, where: str = "The sentence") -> Sentence:
     """Read one sentence. `where` names it in an error."""
-    reader = _Reader(text, where)
+    return _sentence(_Reader(text, where))
+
+
+def parse_long(text: str, where: str) -> Sentence:
+    """Read a sentence whose names may be too long for ONA. It must pass `parse` once they have been shortened."""
+    return _sentence(_Reader(text, where, longest_name=LINE_LENGTH))
+
+
+def _sentence(reader: _Reader) -> Sentence:
     delay = reader.take(_DELAY)
     if delay and not 0 <= float(delay[1]) < 1e9:
         reader.fail("has a delay outside 0 to 1,000,000,000 ticks", at=0)
@@ -82,10 +90,11 @@ def parse_term(text: str, where: str = "The term") -> Term:
 
 
 class _Reader:
-    def __init__(self, text: str, where: str) -> None:
+    def __init__(self, text: str, where: str, longest_name: int = ATOM_LENGTH) -> None:
         if not isinstance(text, str):
             raise NarseseError(f"{where} should be Narsese in a string, not {text!r}.")
         self.text, self.where, self.at = text.strip(), where, 0
+        self.longest_name = longest_name
         if len(self.text) > LINE_LENGTH:
             self.fail(f"has {len(self.text):,} characters, and ONA reads {LINE_LENGTH:,} a line: split it", at=0)
 
@@ -146,7 +155,7 @@ class _Reader:
             self.at += 1
             return self.compound(depth, ")" if opening == "(" else ">")
         word = self.take(_WORD) or self.expected("a term should start (a name has ASCII letters, digits and _)")
-        if len(word[0]) > ATOM_LENGTH:
+        if len(word[0]) > self.longest_name:
             self.fail(f"has a name longer than the {ATOM_LENGTH} characters that ONA keeps", at=word.start())
         return Atom(word[0])
 

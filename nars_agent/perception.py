@@ -33,6 +33,10 @@ class Lesson(NamedTuple):
     """Whether `before` is all that the result depends on, so that a result which stays away counts against its rule."""
 
 
+class Sequel(Lesson):
+    """A lesson with no operation in it, like `<<{key} --> [reached]> =/> GOT_KEY>`."""
+
+
 class Perception(Protocol):
     def decode(self, observation: Any, before: Any, action: int | None) -> Any:
         """The scene, which goals test. `before` is the body's last scene, or None at the start of an episode."""
@@ -60,3 +64,9 @@ class Labels:
 
     def _beliefs(self, scene: Any) -> tuple[str, ...]:
         return (f"[{atom(str(self.name(scene)))}]",)
+
+
+def check_terms(what: str, *groups: Sequence[str]) -> None:
+    for terms in groups:
+        if isinstance(terms, str):
+            raise TypeError(f"{what} are tuples of terms, not one string: write ({terms!r},) with the comma.")

@@ -7,6 +7,7 @@ import os
 import shutil
 import subprocess
 import time
+import warnings
 import weakref
 from contextlib import suppress
 from importlib.metadata import version
@@ -27,6 +28,11 @@ _UNANSWERED_BYTES = 8192
 _WAY_OUT = (
     "Build one for this machine with `pip install --force-reinstall --no-binary ona ona`, "
     "or set ONA_BINARY to the `NAR` program of a build of OpenNARS for Applications 0.9.2."
+)
+CLOSED = "This ONA has been closed. Make a new agent, or load a saved one."
+FORKED = (
+    "This agent was made in another process, which shares its ONA with this one. "
+    "In a forked process, make a new agent, or load a saved one."
 )
 
 
@@ -66,7 +72,8 @@ class Ona:
             )
         except OSError as error:
             raise OnaError(f"{self.binary} does not run here ({error.strerror}). {_WAY_OUT}") from None
-        self._stop = weakref.finalize(self, _stop, self._process, os.getpid())
+        self._owner = os.getpid()
+        self._stop = weakref.finalize(self, _stop, self._process, self._owner)
         assert self._process.stdin and self._process.stdout
         self._input = self._process.stdin
         self._output = fdspawn(self._process.stdout.fileno(), use_poll=True)
@@ -74,11 +81,13 @@ class Ona:
         self._unanswered = ""
         self._exchanges = 0
         self._slowest = 0.0
-        self._failure = "This ONA has been closed. Make a new agent, or load a saved one."
+        self._failure = CLOSED
         try:
             self.exchange("", START_TIMEOUT)
         except OnaError as error:
             raise OnaError(f"{self.binary} does not answer as an ONA shell. {_WAY_OUT}\n{error}") from None
+        if self._named:
+            self._check_version()
 
     @property
     def version(self) -> str:
@@ -128,7 +137,22 @@ class Ona:
     def close(self) -> None:
         self._stop()
 
+    def _check_version(self) -> None:
+        """ONA does not state its version, but the lines of its statistics differ from each release to the next."""
+        statistics = self.exchange("*stats\n")
+        if "current belief events cnt" not in statistics:
+            self.close()
+            raise OnaError(f"ONA_BINARY, {self.binary}, is older than ONA 0.9.2, and lacks its commands. {_WAY_OUT}")
+        if "Count atomic terms used" in statistics:
+            warnings.warn(
+                f"ONA_BINARY, {self.binary}, is newer than ONA 0.9.2, the version that berry-gym's figures and limits "
+                "hold for. ONA 0.9.3 is slower, and dies at 255 names. Unset ONA_BINARY to use 0.9.2.",
+                stacklevel=2,
+            )
+
     def _write(self, text: str) -> None:
+        if os.getpid() != self._owner:
+            raise OnaError(FORKED)
         if not self.alive:
             raise OnaError(self._failure)
         self._unanswered += text

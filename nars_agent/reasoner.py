@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import TextIO
 
 from berry_gym.spelling import unknown
+from nars_agent.dialogue import Answer, Decision, Report
 from nars_agent.parser import NarseseError, parse, parse_term
 from nars_agent.process import Ona, OnaError
 from nars_agent.terms import Atom, Sentence, Term, subterms
@@ -29,25 +29,24 @@ _DENIED = " {0.001 0.9}"
 _CLEAR_GOALS = "*motorbabbling=2\nclear.goals! :|:\n*motorbabbling=0\n"
 _DECISION = re.compile(r"decision expectation=(\S+) implication: (.+?)\. Stamp=\S+ Truth: \w+=(\S+) \w+=(\S+)")
 _EXECUTED = re.compile(r"^(\S+) executed with args", re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    """An operation that ONA executed, and the rule that it gave as its reason."""
-
-    operation: str
-    rule: str
-    frequency: float
-    confidence: float
-    desire: float
-    """ONA's expectation that the operation serves the goal, above 0.5."""
+_ANSWER = re.compile(r"^Answer: (.+?)\. (?::\|: |creationTime).* frequency=(\S+), confidence=(\S+)", re.MULTILINE)
+_CYCLE = "*concurrent\n\n"
+_PAUSES = (2, 8, 24)  # After these cycles a thrifty question ends, if ONA has answered or has no subgoal left.
+_NO_SUBGOALS = "//*cycling_goal_events\n//*done"
+_IDLE_AT_START = 1500  # About 1,100 take the threshold to its highest.
+_QUERY_CYCLES = 20  # Between two looks for the answer to a query.
 
 
 class Reasoner:
     """Nothing reaches ONA through this class without passing the parser."""
 
-    def __init__(self, operations: Sequence[str], transcript: TextIO | None = None) -> None:
+    def __init__(
+        self, operations: Sequence[str], transcript: TextIO | None = None, thrift: bool = False, compares: bool = True
+    ) -> None:
+        """Unless it `compares`, ONA learns what follows what, and draws no other conclusion from two statements."""
         self._operations = operations
+        self._pauses = _PAUSES if thrift else ()
+        self._compares = compares
         self._checked: dict[str, str] = {}
         self._atoms: set[str] = set()
         self._clock = 0
@@ -55,11 +54,20 @@ class Reasoner:
         self.ona = Ona(transcript)
         self._configure()
 
+    @property
+    def alive(self) -> bool:
+        return self.ona.alive
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {"ona": self.ona.version}
+
     def ask(
         self, beliefs: Sequence[str], goals: Sequence[str], ticks: int, avoid: Sequence[str] = ()
     ) -> Decision | None:
         """State what holds and what is wanted, and let ONA think for `ticks` cycles with its clock stopped."""
-        lines = self._jump() + self._together([f"{self._term(belief)}. :|:" for belief in beliefs])
+        events = [f"{self._term(belief)}. :|:" for belief in beliefs]
+        lines = self._jump() + self._together(events)
         for outcome in avoid:
             lines += f"*concurrent\n{self._term(outcome)}! :|: {{0.0 0.9}}\n"
         for goal in goals:
@@ -69,32 +77,37 @@ class Reasoner:
             self._asking = False
             return self.ask(beliefs, goals, ticks, avoid)
         self._asking = True
-        decision = _decision(self.ona.exchange(lines + "*concurrent\n\n" * ticks))
+        decision = self._think(lines, ticks)
         if decision is None or len(goals) > 1:
             self.ona.send(self._jump() + _CLEAR_GOALS)
         self._asking = False
         return decision
 
-    def tell(self, before: Sequence[str], operation: str, after: Sequence[str], denied: Sequence[str] = ()) -> None:
-        """Report that `before` held, the operation ran, and then `after` held and `denied` did not."""
-        results = [f"{self._term(term)}. :|:" for term in after] + [f"{self._term(t)}. :|:{_DENIED}" for t in denied]
-        lines = self._jump() + self._together([f"{self._term(term)}. :|:" for term in before])
-        self.ona.send(f"{lines}{operation}. :|:\n{self._together(results, stamp=1)}")
+    def tell(self, report: Report) -> None:
+        before = [f"{self._term(term)}. :|:" for term in report.before]
+        after = [f"{self._term(term)}. :|:" for term in report.after]
+        denied = [f"{self._term(term)}. :|:{_DENIED}" for term in report.denied]
+        operation = f"{report.operation}. :|:\n" if report.operation else ""
+        self.ona.send(self._jump() + self._together(before) + operation + self._together(after + denied, stamp=1))
 
     def believe(self, sentences: Iterable[Sentence]) -> None:
-        """Give ONA sentences that `parse` returned."""
         lines = self._jump()
         for sentence in sentences:
             self._admit(sentence.term)
             lines += f"{sentence}\n"
         self.ona.exchange(lines + self._jump() + _CLEAR_GOALS)
 
+    def query(self, question: Sentence, ticks: int = 0) -> Answer | None:
+        self._admit(question.term)
+        found = _ANSWER.search(self.ona.exchange(f"{question}\n"))
+        for _ in range(ticks // _QUERY_CYCLES):
+            found = found or _ANSWER.search(self.ona.exchange(f"{_QUERY_CYCLES}\n{question}\n"))
+        return Answer(found[1], float(found[2]), float(found[3])) if found else None
+
     def note(self, text: str) -> None:
-        """A comment, for the transcript."""
         self.ona.send(f"// {text[:900]}\n")
 
     def rules(self) -> list[Sentence]:
-        """Every temporal implication in ONA's memory, in a fixed order."""
         found = []
         for line in self.ona.exchange("*concepts\n").splitlines():
             if line.startswith("dt="):
@@ -109,13 +122,29 @@ class Reasoner:
         self._checked, self._atoms, self._clock, self._asking = {}, set(), 0, False
         self._configure()
 
+    def close(self) -> None:
+        self.ona.close()
+
+    def _think(self, lines: str, ticks: int) -> Decision | None:
+        done = 0
+        for pause in (pause for pause in self._pauses if pause < ticks):
+            printed = self.ona.exchange(lines + _CYCLE * (pause - done) + "*cycling_goal_events\n")
+            if (decision := _decision(printed)) or _NO_SUBGOALS in printed:
+                return decision
+            lines = ""
+            done = pause
+        return _decision(self.ona.exchange(lines + _CYCLE * (ticks - done)))
+
     def _configure(self) -> None:
         names = "".join(f"*setopname {slot} {name}\n" for slot, name in enumerate(self._operations, 1))
         self.ona.exchange(f"*volume=0\n*motorbabbling=0\n*babblingops=1\n{names}")
+        if not self._compares:
+            self.ona.exchange(f"{_idle(2)}{_idle(1) * _IDLE_AT_START}")
 
     def _jump(self) -> str:
         self._clock += _JUMP
-        return f"*currenttime={self._clock}\n"
+        jump = f"*currenttime={self._clock}\n"
+        return jump if self._compares else _idle(1) + jump
 
     def _together(self, events: list[str], stamp: int = 0) -> str:
         """Events of one instant.
@@ -145,6 +174,16 @@ class Reasoner:
                 "Use a perception with fewer names, for example by rounding numbers into bands."
             )
         self._atoms |= new
+
+
+def _idle(time: int) -> str:
+    """An event that makes ONA choosier about the concepts with which it compares a statement.
+
+    From `<{key} --> [ahead]>` and then `<{key} --> [closer]>` it derives nine statements, such as `<[ahead] <->
+    [closer]>`, that bear on no decision and slow every cycle. It compares only concepts above a threshold of priority,
+    which rises while its matches so far, divided by the time, exceed 80. So events at time 1 hold that threshold up.
+    """
+    return f"*currenttime={time}\n*stampimport=[{_STAMPS + 2}]\nidle.event. :|:\n"
 
 
 def _decision(printed: str) -> Decision | None:

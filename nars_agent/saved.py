@@ -6,13 +6,13 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from nars_agent.parser import parse
 from nars_agent.terms import Sentence
 
-FORMAT = 1
-_KEYS = {"settings": dict, "meanings": dict, "tries": dict, "rules": int}
+FORMAT = 2
+_KEYS = {"settings": dict, "meanings": dict, "tries": dict, "setbacks": dict, "rules": int}
 
 
 def write(folder: str | os.PathLike[str], record: Mapping[str, Any], rules: Iterable[Sentence]) -> None:
@@ -49,6 +49,9 @@ def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]
         raise ValueError(
             f"{described} has format {record['format']}, and this berry-gym reads up to {FORMAT}. Upgrade it."
         )
+    if record["format"] == 1 and isinstance(record.get("settings"), dict):
+        record["settings"]["thrift"] = False
+        record["setbacks"] = {}
     if not all(isinstance(record.get(key), kind) for key, kind in _KEYS.items()):
         raise ValueError(damaged)
     lines = memory.read_text(encoding="utf-8-sig", errors="replace").splitlines()
@@ -59,3 +62,15 @@ def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]
             'Restore it, or if you edited it, correct "rules" in agent.json.'
         )
     return record, rules
+
+
+class Missing:
+    """Stands for a user's code in a loaded agent, which can explain itself without it, but not play."""
+
+    def __init__(self, setting: str) -> None:
+        self.setting = setting
+
+    def refuse(self, *_: Any) -> NoReturn:
+        raise ValueError(f"Code is not saved. Pass your own again: NarsAgent.load(folder, env, {self.setting}=...).")
+
+    decode = percepts = lessons = refuse

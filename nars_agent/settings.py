@@ -6,21 +6,38 @@ import numbers
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
 from berry_gym.spelling import unknown
-from nars_agent import focus, knowledge, panorama
-from nars_agent.body import FORWARD, Body, body_of
-from nars_agent.goals import GOT_REWARD, SHIPPED, Goal
-from nars_agent.minigrid import MINIGRID, is_minigrid
+from nars_agent.goals import GOT_REWARD, NO_GOAL, SHIPPED, Goal
 from nars_agent.perception import Labels, Perception
+from nars_agent.perceptions import focus, narca, panorama
+from nars_agent.perceptions.body import FORWARD, Body, body_of
+from nars_agent.perceptions.minigrid import MINIGRID, is_minigrid
 from nars_agent.reasoner import OPERATIONS
 from nars_agent.terms import ATOM_LENGTH, atom
 
-PRESETS = {"default": focus.FAMILIES[:5], "manual": panorama.FAMILIES[:5], "compact": ("labels",)}
-THINK_TICKS = {"default": 64, "manual": 4, "compact": 4}
+
+class Preset(NamedTuple):
+    perception: type[focus.Focus | narca.Narca | panorama.Panorama]
+    offered: tuple[str, ...]
+    """Families of beliefs."""
+    families: tuple[str, ...]
+    """Those that are said by default."""
+    think_ticks: int
+    thrift: bool
+
+
+PRESETS = {
+    "default": Preset(focus.Focus, focus.FAMILIES, focus.FAMILIES[:5], think_ticks=64, thrift=True),
+    "narca": Preset(narca.Narca, narca.FAMILIES, narca.FAMILIES, think_ticks=16, thrift=True),
+    # These say everything in view, so a question hardly ever comes twice.
+    "manual": Preset(panorama.Panorama, panorama.FAMILIES, panorama.FAMILIES[:5], think_ticks=4, thrift=False),
+    "compact": Preset(panorama.Panorama, panorama.FAMILIES, ("labels",), think_ticks=4, thrift=False),
+}
+STATE_THINK_TICKS = 16  # Of a thrifty agent among states. More only send ONA round the same circles.
 MOST_THINK_TICKS = 10_000
 _FORWARD_SHARE = 0.5  # Of random actions. With less, a random walk mostly turns on the spot.
 
@@ -54,8 +71,8 @@ def _listed(names: Any) -> list[Any]:
 def families(preset: str, beliefs: Iterable[str] | None) -> list[str]:
     if not isinstance(preset, str) or preset not in PRESETS:
         raise ValueError(unknown("preset", preset, PRESETS))
-    offered = focus.FAMILIES if preset == "default" else panorama.FAMILIES
-    wanted = PRESETS[preset] if beliefs is None else _listed(beliefs)
+    offered = PRESETS[preset].offered
+    wanted = PRESETS[preset].families if beliefs is None else _listed(beliefs)
     for name in wanted:
         if name not in offered:
             raise ValueError(unknown(f"family of beliefs for preset {preset!r}:", name, offered))
@@ -78,7 +95,7 @@ def goals(given: Any) -> list[Goal]:
 
 def goals_fit(wanted: Iterable[Goal], seeing: Perception) -> None:
     for goal in wanted:
-        if isinstance(seeing, Labels) and goal != GOT_REWARD and goal == SHIPPED.get(goal.name):
+        if isinstance(seeing, Labels) and goal not in (GOT_REWARD, NO_GOAL) and goal == SHIPPED.get(goal.name):
             raise ValueError(
                 f"{goal.name} tests the objects in a scene, and this perception has none. "
                 "Use GOT_REWARD, or a Goal that tests the observations."
@@ -124,13 +141,13 @@ def _operator(name: str) -> str:
     return f"^{stem[: ATOM_LENGTH - len(digest) - 2]}-{digest}"
 
 
-def weights(named: Mapping[int, str], body: Body | None) -> list[float]:
+def weights(named: Mapping[int, str], body: Body | None) -> dict[int, float]:
     forward = (len(named) - 1) * _FORWARD_SHARE / (1 - _FORWARD_SHARE) or 1.0
-    return [forward if body and body.motions[action] == FORWARD else 1.0 for action in named]
+    return {action: forward if body and body.motions[action] == FORWARD else 1.0 for action in named}
 
 
 def perception(
-    space: spaces.Space[Any], body: Body | None, preset: str, beliefs: Sequence[str], radius: int | None, knows: bool
+    space: spaces.Space[Any], body: Body | None, preset: str, beliefs: Sequence[str], radius: int | None
 ) -> Perception:
     if body is not None and not body.sees_sides:
         warnings.warn(
@@ -138,16 +155,14 @@ def perception(
             'Make the env with observation="objects", or give the agent a perception.',
             stacklevel=3,
         )
-    if body is not None and preset == "default":
-        return focus.Focus(body, beliefs, radius, name_kinds=knows)
     if body is not None:
-        if not body.sees_all:
+        if PRESETS[preset].perception is panorama.Panorama and not body.sees_all:
             warnings.warn(
                 f"Preset {preset!r} speaks of every object, and this observation holds only some. "
                 'Make the env with observation="grid".',
                 stacklevel=3,
             )
-        return panorama.Panorama(body, beliefs, radius)
+        return PRESETS[preset].perception(body, beliefs, radius)
     if not _is_discrete(space):
         raise TypeError(
             f"NarsAgent has no perception for observations like {str(space)[:100]}. Give it one, such as "
@@ -180,20 +195,3 @@ def own_perception(given: Any) -> None:
         raise TypeError(f"perception is an object, not its class: write {given.__name__}().")
     if given is not None and not all(hasattr(given, name) for name in ("decode", "percepts", "lessons")):
         raise TypeError("A perception has decode(), percepts() and lessons(). Wrap a function in nars_agent.Labels.")
-
-
-def fitted(lines: list[knowledge.Line], seeing: Perception, preset: str, own: Iterable[str]) -> list[knowledge.Line]:
-    """The knowledge in the vocabulary of this perception, to which the agent adds its `own` terms."""
-    labels = False
-    if isinstance(seeing, focus.Focus | panorama.Panorama):
-        labels = "labels" in seeing.families
-        knowledge.refuse_other_presets(lines, preset, seeing.body.kinds, labels)
-    if isinstance(seeing, focus.Focus):
-        lines = knowledge.for_focus(lines)
-        if seeing.body is MINIGRID:
-            knowledge.warn_of_idle_reaching(lines, set(MINIGRID.kinds) - set(MINIGRID.things))
-    if lines:
-        listed = getattr(seeing, "vocabulary", None)
-        knowledge.warn_of_unheard_terms(lines, [*own, *(listed() if listed else ())], bool(listed), labels)
-    # The manual's presets take its knowledge as printed.
-    return lines if isinstance(seeing, panorama.Panorama) else knowledge.with_delays(lines)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
@@ -54,6 +54,14 @@ class Sentence:
     """Frequency and confidence."""
     delay: float | None = None
     """ONA's `dt`: the ticks from a rule's condition to its result."""
+
+    @property
+    def frequency(self) -> float:
+        return self.truth[0] if self.truth else 1.0
+
+    @property
+    def confidence(self) -> float:
+        return self.truth[1] if self.truth else 0.9
 
     def __str__(self) -> str:
         delay = "" if self.delay is None else f"dt={self.delay:.6f} "
@@ -106,3 +114,37 @@ def operator(term: Term) -> str | None:
 
 def is_variable(term: Term) -> bool:
     return isinstance(term, Atom) and term.name[0] in "$#?"
+
+
+def has_variable(term: Term) -> bool:
+    return any(map(is_variable, subterms(term)))
+
+
+def renamed(term: Term, names: Mapping[str, str]) -> Term:
+    if isinstance(term, Atom):
+        return Atom(names.get(term.name, term.name))
+    return Compound(term.connector, tuple(renamed(part, names) for part in term.parts))
+
+
+def normal_form(term: Term) -> str:
+    """The same text for terms that differ only in the names of their variables, as ONA renames those."""
+    variables = dict.fromkeys(str(part) for part in subterms(term) if is_variable(part))
+    return str(renamed(term, {name: f"{name[0]}{number}" for number, name in enumerate(variables, 1)}))
+
+
+def is_rule(sentence: Sentence) -> bool:
+    return isinstance(sentence.term, Compound) and sentence.term.connector == "=/>"
+
+
+def split_rule(rule: Term) -> tuple[list[Term], Term | None, Term]:
+    """The events in an implication's condition, its operation, and its result."""
+    assert isinstance(rule, Compound)
+    events = steps(rule.parts[0])
+    if operator(events[-1]):
+        return events[:-1], events[-1], rule.parts[1]
+    return events, None, rule.parts[1]
+
+
+def join_rule(events: Sequence[Term], operation: Term | None, result: Term) -> Term:
+    condition = sequence(*events, operation) if operation else sequence(*events)
+    return Compound("=/>", (condition, result))

@@ -56,6 +56,12 @@ def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
     assert any("image/png" in output.get("data", ()) for cell in done.cells for output in cell.get("outputs", ()))
 
 
+def test_the_orchard_example_prints_what_its_page_shows():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/orchard.py"], text=True)
+    assert "First bite: plum" in printed
+    assert printed in blocks(ROOT / "docs/nars-knowledge.md", "text")
+
+
 @pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/worlds/*.md"))], ids=lambda page: page.name)
 def test_a_pages_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):

@@ -26,7 +26,7 @@ class Agent(Protocol):
 
     These are used where an agent has them:
 
-    - `begin(total_steps)` before a run, `end_episode()` after each episode, and `close()`
+    - `begin(total_steps)` before a run, `end_episode()` after each episode, `end_run()` after the run, and `close()`
     - `frozen()`: a context manager inside which it neither learns nor explores, and which leaves learning as it was
     - `save(dir)` and the class method `load(dir, env)`
     - `act_many(observations, bodies)` and `learn_many(transitions)`, the second with arrays in a `Transition`

@@ -90,6 +90,8 @@ class Runner:
         finally:
             self.result = run.result(status)
             run.close(self.result)
+        if hasattr(self.agent, "end_run"):
+            self.agent.end_run()
         return self.result
 
 

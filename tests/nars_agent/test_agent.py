@@ -166,14 +166,23 @@ def test_a_transcript_replays_in_a_bare_shell_and_traces_each_action(world, tmp_
         actions(agent, env, 150)
     with (tmp_path / "run.nal").open() as lines:
         printed = subprocess.check_output([find_binary(), "shell"], stdin=lines, text=True)
-    chosen = 0
-    for said, note in re.findall(r"(?s)(.*?)Comment:  action \d+, body 0, ([^\n]*)", printed):
-        if not note.endswith("exploration, at random"):
-            operation, rule = re.fullmatch(r"(\S+): .*, by (.*) \{[\d. ]+\}", note).groups()
-            assert re.search(rf"implication: {re.escape(rule)}.*\n{re.escape(operation)} executed", said)
-            chosen += 1
-    assert printed.count("Comment:  action") == 150
-    assert chosen == round(150 * (1 - agent.stats()["random_share"])) > 30
+    asked, reused, scripted = set(), 0, 0
+    notes = re.findall(r"(?s)(.*?)Comment:  action \d+, body 0, ([^\n]*)", printed)
+    for said, note in notes:
+        asked.update(re.findall(r"implication: (.*?)\. Stamp.*\n(\S+) executed", said))
+        scripted += note.endswith("the scripted end of an errand")
+        if by_ona := re.fullmatch(r"(\S+): .*, by (.*) \{[\d. ]+\}", note):
+            operation, rule = by_ona.groups()
+            if "as answered earlier" in note:
+                assert (rule, operation) in asked
+                reused += 1
+            else:
+                assert re.search(rf"implication: {re.escape(rule)}.*\n{re.escape(operation)} executed", said)
+    drawn = sum(note.endswith("at random") for _, note in notes)
+    counts = [round(150 * agent.stats()[f"{name}_share"]) for name in ("reused", "scripted", "random")]
+    assert counts == [reused, scripted, drawn]
+    assert len(notes) == 150
+    assert reused > 0 and scripted > 0 and 150 - reused - scripted - drawn > 20
 
 
 def test_a_loaded_agent_asks_for_the_code_that_was_not_saved(nars, tmp_path):
@@ -201,7 +210,7 @@ def test_a_newer_damaged_or_foreign_save_is_refused(nars, world, tmp_path):
     for name, text, cause in [
         ("memory.nal", "", "holds 0 rules"),
         ("memory.nal", "quit", "line 1, stops where"),
-        ("agent.json", json.dumps(record | {"format": 2}), "has format 2"),
+        ("agent.json", json.dumps(record | {"format": 3}), "has format 3"),
         ("agent.json", "{", "is damaged"),
     ]:
         (folder / name).write_text(text)

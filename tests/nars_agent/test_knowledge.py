@@ -42,6 +42,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ({"background": "<(a &/ ^move_forward) =/> b>."}, r"Did you mean '\^move_forwards'"),
         ({"background": "<<({key} * 2) --> delta_forward> =/> GOT_REWARD>."}, "Use preset='manual'"),
         ({"background": "<(Lwall1 &| Awall3) =/> GOT_REWARD>."}, "Use preset='compact'"),
+        ({"background": "<<{key} --> [closer]> =/> GOT_REWARD>."}, "Use preset='narca'"),
+        ({"background": "<<{key} --> [gone]> =/> GOT_REWARD>.", "preset": "narca"}, "Use preset='manual'"),
+        ({"background": f"<({{{'x' * 40}}} &/ ^use) =/> GOT_REWARD>."}, "background has a name longer than the 31"),
         ({"goals": GOT_KEY, "preset": "compact"}, "GOT_KEY's knowledge has .* Use preset='manual'"),
     ],
 )
@@ -108,7 +111,7 @@ def test_a_term_that_nothing_produces_gets_a_warning_with_the_nearest(nars, worl
     ]
 
 
-@pytest.mark.parametrize("preset", ["default", "manual"])
+@pytest.mark.parametrize("preset", ["default", "narca", "manual"])
 def test_the_manuals_knowledge_as_printed_wins_a_corridor_with_no_learning(nars, world, preset):
     env = world("DrunkDwarf", map=CORRIDOR, observation="grid")
     with warnings.catch_warnings(action="error"):

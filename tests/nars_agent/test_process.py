@@ -3,10 +3,13 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 
+import gymnasium as gym
 import psutil
 import pytest
 
+from berry_gym import Runner, Transition
 from nars_agent import Labels, NarsAgent, NarseseError, OnaError, Percept, process, reasoner
 from nars_agent.process import Ona
 
@@ -31,7 +34,8 @@ def test_a_missing_or_wrong_binary_is_named_with_the_way_out(monkeypatch, tmp_pa
 
 def test_a_crash_shows_the_line_and_the_last_words(monkeypatch):
     monkeypatch.setenv("ONA_BINARY", process.find_binary())
-    ona = Ona()
+    with warnings.catch_warnings(action="error"):
+        ona = Ona()
     assert ona.version.startswith("ONA_BINARY with SHA-256 ")
     ona.send("fine. :|:\nG!\nnever. :|:\n")
     for _ in range(2):
@@ -39,9 +43,49 @@ def test_a_crash_shows_the_line_and_the_last_words(monkeypatch):
             ona.exchange("later. :|:\n")
 
 
-def test_a_hung_ona_is_stopped_and_finished_episodes_are_kept(monkeypatch, tmp_path, world):
-    from berry_gym import Runner
+def other_version(tmp_path, old, new):
+    """The real binary, with a line of its statistics as another release prints it."""
+    program = tmp_path / "NAR"
+    program.write_text(f'#!/bin/sh\n"{process.find_binary()}" "$@" | sed -u "s/{old}/{new}/"\n')
+    program.chmod(0o755)
+    return str(program)
 
+
+def test_a_newer_ona_is_warned_of(monkeypatch, tmp_path):
+    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^total concepts", "Count atomic terms used"))
+    with pytest.warns(match=r"NAR, is newer than ONA 0\.9\.2.*255 names"):
+        Ona().close()
+
+
+def test_an_older_ona_is_refused(monkeypatch, tmp_path):
+    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^current belief", "curring belief"))
+    with pytest.raises(OnaError, match=r"NAR, is older than ONA 0\.9\.2"):
+        Ona()
+
+
+def test_a_forked_child_cannot_use_its_parents_agent(nars):
+    agent = nars(gym.make("FrozenLake-v1"), exploration=1)
+    agent.learn(Transition(14, 2, 1.0, 15, True, False))
+    rules = agent.rules()
+    uses = [
+        lambda: agent.act(0),
+        lambda: agent.learn(Transition(0, 1, 1.0, 4, False, False)),
+        lambda: agent.tell("<([state_0] &/ ^action1) =/> GOT_REWARD>."),
+        agent.rules,
+    ]
+    for use in uses:
+        if (child := os.fork()) == 0:
+            try:
+                use()
+            except OnaError as error:
+                os._exit(7 if "forked process" in str(error) else 1)
+            finally:
+                os._exit(0)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    assert agent.rules().equals(rules)
+
+
+def test_a_hung_ona_is_stopped_and_finished_episodes_are_kept(monkeypatch, tmp_path, world):
     before, env = shells(), world("DrunkDwarf")
     with NarsAgent(env) as agent:
         (shell,) = shells() - before

@@ -47,8 +47,8 @@ NAMES = {
         OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent from_sb3 sb3_callback
     """,
     "nars_agent": """
-        ATE_BLUE ATE_RED ATE_YELLOW COMPLETE DOOR_OPENED GOT_HAMMER GOT_KEY GOT_REWARD GOT_SWORD Goal KnowledgeWarning
-        Labels Lesson NarsAgent NarseseError OnaError Percept Perception atom parse
+        ATE_BLUE ATE_RED ATE_YELLOW COMPLETE CountingAgent DOOR_OPENED GOT_HAMMER GOT_KEY GOT_REWARD GOT_SWORD Goal
+        GoalWarning KnowledgeWarning Labels Lesson NO_GOAL NarsAgent NarseseError OnaError Percept Perception atom parse
     """,
 }
 ROOT = Path(__file__).parents[2]

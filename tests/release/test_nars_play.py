@@ -5,7 +5,7 @@ import pytest
 from nars_agent import NarsAgent
 from tests.release.samples import ENVS, digest, trained
 
-RELEASE_SETTINGS = {"preset": "default", "think_ticks": 64, "exploration": 0.05, "errands": True}
+RELEASE_SETTINGS = {"preset": "default", "think_ticks": 64, "exploration": 0.05, "errands": True, "thrift": False}
 # The agent's seed and the digest of its actions. With seed 0 it never finds FrozenLake's goal, and ONA chooses nothing.
 RUNS = {
     "BerrySmall": (0, "a12d1010f0e9b000"),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 
 from berry_gym import Scene, Sighting
-from nars_agent.body import Cell, Motion
+from nars_agent.perceptions.body import Cell, Motion
 
 
 @dataclass(frozen=True, slots=True)

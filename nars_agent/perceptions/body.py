@@ -29,6 +29,10 @@ class Motion(NamedTuple):
             return cell[0] - self.target[0], cell[1] - self.target[1]
         return cell
 
+    def moves(self, cell: Cell, blocked: frozenset[str]) -> Cell:
+        """As `shift`, but walking into an object reaches it, even if it blocks or vanishes."""
+        return HERE if self.walks and cell == self.target else self.shift(cell, blocked)
+
 
 FORWARD = Motion("^move_forwards", (1, 0), walks=True)
 LEFT, RIGHT = Motion("^rotate_left", turn=-1), Motion("^rotate_right", turn=1)
@@ -55,6 +59,7 @@ class Body(NamedTuple):
     things: tuple[str, ...]
     """The kinds that can be stood on."""
     contexts: tuple[str, ...]
+    items: tuple[str, ...]
     status: tuple[str, ...]
     """The items, timers and announced kinds."""
     vision: int
@@ -73,6 +78,7 @@ def body_of(legend: Legend) -> Body:
         legend.kinds,
         legend.things,
         legend.contexts,
+        legend.items,
         (*legend.items, *legend.timers, *legend.announced),
         legend.vision,
         sees_all=legend.observation == "grid",

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from berry_gym import Scene, Sighting
-from nars_agent.body import FORWARD, HERE, LEFT, RIGHT, SIDES, Body, Motion
+from nars_agent.perceptions.body import FORWARD, HERE, LEFT, RIGHT, SIDES, Body, Motion
 
 # MiniGrid's numbers, from minigrid.core.constants. Unseen and empty cells, floor and the agent are no objects.
 _KINDS = {2: "wall", 4: "door", 5: "key", 6: "ball", 7: "box", 8: "goal", 9: "lava"}
@@ -16,6 +16,7 @@ _COLOURS = ("red", "green", "blue", "purple", "yellow", "grey")
 _HEADINGS = ("east", "south", "west", "north")
 _OPEN = 0
 _THINGS = ("open_door", "goal", "lava")
+_ITEMS = ("key", "ball", "box")
 
 
 def is_minigrid(observations: spaces.Space[Any], actions: spaces.Discrete[Any]) -> bool:
@@ -56,7 +57,8 @@ MINIGRID = Body(
     (*_KINDS.values(), "open_door"),
     _THINGS,
     _COLOURS,
-    ("key", "ball", "box", "open_door"),
+    _ITEMS,
+    (*_ITEMS, "open_door"),
     vision=9,
     sees_all=True,
     one_context=True,

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from berry_gym import Scene, Sighting
-from nars_agent.body import Body
 from nars_agent.perception import Lesson, Percept
+from nars_agent.perceptions.body import Body
+from nars_agent.perceptions.tracking import TrackedScene, cell_of, track, within
 from nars_agent.terms import atom
-from nars_agent.tracking import TrackedScene, cell_of, track, within
 
 FAMILIES = ("orientation", "direction", "distance", "change", "reached", "labels")
 _PROPERTIES = {

@@ -1,0 +1,169 @@
+"""All that an agent has been told, as its reasoner holds it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import product
+
+from nars_agent.dialogue import Answer, Reasoning, Report
+from nars_agent.knowledge import checks, manual
+from nars_agent.knowledge.reading import Line
+from nars_agent.knowledge.translation import Translation
+from nars_agent.parser import parse, parse_term
+from nars_agent.perception import Perception
+from nars_agent.perceptions.minigrid import MINIGRID
+from nars_agent.perceptions.narca import Narca
+from nars_agent.perceptions.objects import OneAtATime
+from nars_agent.perceptions.panorama import Panorama
+from nars_agent.terms import ATOM_LENGTH, Atom, Sentence, is_rule, normal_form, renamed, sequence, split_rule, subterms
+
+
+class KnowledgeWarning(UserWarning):
+    """A sentence that ONA cannot honour."""
+
+
+class Knowledge:
+    def __init__(self, seeing: Perception, preset: str, goals: Collection[str]) -> None:
+        self._seeing = seeing
+        self._preset = preset
+        self._goals = goals
+        self.written: list[Line] = []
+        self.sentences: list[Sentence] = []
+        """What the reasoner is given."""
+        self.conditions: set[str] = set()
+        """Those of given rules that no lesson need hold: sequences, and statements about a more general name."""
+        self._conjunctions: dict[str, frozenset[str]] = {}
+        self._rules: dict[str, Sentence] = {}  # By normal form, each with the truth value that it was last seen with.
+        self._links: dict[tuple[str, str], list[str]] = {}  # Their normal forms, by condition and result.
+        self._problems: list[str] = []
+
+    def add(self, lines: Sequence[Line], stacklevel: int) -> list[Sentence]:
+        """Returns the sentences that are new to the reasoner. After an error the knowledge is as it was."""
+        if not lines:
+            return []
+        written = [*self.written, *lines]
+        seeing = self._seeing
+        if isinstance(seeing, OneAtATime | Panorama):
+            manual.refuse_other_presets(lines, self._preset, seeing.body.kinds, "labels" in seeing.families)
+        # A new fact can give a meaning to an earlier rule, so all is translated again.
+        translation = Translation(written, seeing, self._goals) if isinstance(seeing, OneAtATime) else None
+        fitted = [self._checked(line) for line in (translation.lines if translation else written)]
+        self.facts(lines)  # Refuses now what `ask` could not pass on later.
+        problems = list(dict.fromkeys(self._find_problems(fitted, translation)))
+        for problem in problems:
+            if problem not in self._problems:
+                warnings.warn(problem, KnowledgeWarning, stacklevel=stacklevel + 1)
+        self._problems = problems
+        self.written = written
+        if translation and isinstance(seeing, OneAtATime):
+            seeing.hear(translation.lore)
+        new = [line.sentence for line in fitted]
+        for sentence in self.sentences:
+            if sentence in new:
+                new.remove(sentence)
+        self.sentences += new
+        for rule in filter(is_rule, new):
+            self._keep(rule)
+        return new
+
+    def question(self, line: Line) -> Sentence:
+        if is_rule(line.sentence) and isinstance(self._seeing, OneAtATime):
+            term = Translation(self.written, self._seeing, self._goals).question(line)
+            line = Line(line.where, replace(line.sentence, term=term))
+        return self._shortened(line)
+
+    def facts(self, lines: Iterable[Line]) -> list[Sentence]:
+        """The sentences that are no rules, as they were written."""
+        return [self._shortened(line) for line in lines if not is_rule(line.sentence)]
+
+    def has_rule(self, rule: str) -> bool:
+        return bool(self._rules) and _normal_form(rule) in self._rules
+
+    def with_conjunctions(self, beliefs: tuple[str, ...]) -> tuple[str, ...]:
+        """ONA matches a condition of several events only to an event of that very term, so it is told those too."""
+        met = (term for term, events in self._conjunctions.items() if term not in beliefs and events <= set(beliefs))
+        return (*beliefs, *met)
+
+    def restore(self, reasoner: Reasoning, report: Report) -> None:
+        """Put back a given rule that has fallen out of ONA's table, once experience bears on it.
+
+        Evidence only adds to confidence. So a rule with less than before is a new one, made from the report alone.
+        """
+        for link in product(report.before, (*report.after, *report.denied)):
+            for key in self._links.get(link, ()):
+                kept = self._rules[key]
+                held = reasoner.query(Sentence(kept.term, "?"))
+                if held is None or held.confidence < kept.confidence:
+                    reasoner.believe([kept])
+                else:
+                    self._rules[key] = replace(kept, truth=(held.frequency, held.confidence))
+
+    def among(self, rules: Iterable[Sentence]) -> list[Sentence]:
+        """The reasoner's rules, and the given ones that it has dropped."""
+        rules = list(rules)
+        held = {normal_form(rule.term) for rule in rules}
+        return rules + [rule for key, rule in self._rules.items() if key not in held]
+
+    def dropped(self, question: Sentence) -> Answer | None:
+        """A given rule, for when the reasoner no longer holds it."""
+        rule = self._rules.get(normal_form(question.term))
+        return Answer(str(rule.term), rule.frequency, rule.confidence) if rule else None
+
+    def revised_as(self, rules: Iterable[Sentence]) -> None:
+        """Take the truth values of the given rules from those of a saved agent."""
+        for rule in rules:
+            if normal_form(rule.term) in self._rules:
+                self._rules[normal_form(rule.term)] = rule
+
+    def _shortened(self, line: Line) -> Sentence:
+        """With a digest for each dotted word that is too long for ONA."""
+        term = line.sentence.term
+        if isinstance(self._seeing, OneAtATime):
+            long = [part.name for part in subterms(term) if isinstance(part, Atom) and len(part.name) > ATOM_LENGTH]
+            term = renamed(term, {word: self._seeing.words.word(*word.split(".")) for word in long if "." in word})
+        return parse(str(replace(line.sentence, term=term)), line.where)
+
+    def _checked(self, line: Line) -> Line:
+        sentence = line.sentence
+        # With no delay, ONA would keep a rule apart from its experience of the same. The manual's presets take its
+        # knowledge as printed.
+        if is_rule(sentence) and not isinstance(self._seeing, Panorama):
+            sentence = replace(sentence, delay=sentence.delay or 1)
+        return Line(line.where, self._shortened(Line(line.where, sentence)))
+
+    def _keep(self, rule: Sentence) -> None:
+        key = normal_form(rule.term)
+        self._rules[key] = replace(rule, truth=(rule.frequency, rule.confidence), delay=rule.delay or 0)
+        events, operation, result = split_rule(rule.term)
+        if events and rule.delay:  # One with no delay is never merged with experience.
+            self._links.setdefault((str(sequence(*events)), str(result)), []).append(key)
+        if operation and len(events) > 1:
+            self._conjunctions[str(sequence(*events))] = frozenset(map(str, events))
+        if operation and (len(events) > 1 or (events and isinstance(self._seeing, Narca))):
+            self.conditions.add(str(sequence(*events)))
+
+    def _find_problems(self, fitted: list[Line], translation: Translation | None) -> Iterator[str]:
+        seeing = self._seeing
+        lists_its_terms = hasattr(seeing, "vocabulary")
+        vocabulary = {*self._goals, *getattr(seeing, "vocabulary", list)()}
+        if translation and isinstance(seeing, OneAtATime):
+            yield from translation.problems
+            vocabulary |= translation.vocabulary()
+            yield from checks.idle_sentences(fitted, () if isinstance(seeing, Narca) else vocabulary, seeing.body.kinds)
+            if seeing.body is MINIGRID:
+                needs = "<{KIND} --> [reached]>" if isinstance(seeing, Narca) else "({KIND} &/ [facing])"
+                yield from checks.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things), needs)
+        if isinstance(seeing, Narca):
+            yield from checks.acting_on_closer(fitted)
+        labels = isinstance(seeing, Panorama) and "labels" in seeing.families
+        yield from checks.unheard_terms(fitted, vocabulary, lists_its_terms, labels)
+        yield from checks.unmatched_variables(fitted)
+        yield from checks.crowded_tables(fitted)
+
+
+@lru_cache(maxsize=4096)
+def _normal_form(term: str) -> str:
+    return normal_form(parse_term(term))

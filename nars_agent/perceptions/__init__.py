@@ -1,0 +1,1 @@
+"""The shipped ways to turn a grid world's observations into Narsese."""

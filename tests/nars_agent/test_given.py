@@ -1,0 +1,273 @@
+"""Knowledge at work, in both presets that speak of one object at a time."""
+
+import re
+import runpy
+import warnings
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from berry_gym import Runner, evaluate
+from nars_agent import KnowledgeWarning, NarseseError
+
+WALKING = "<(<$obj --> [ahead]> &/ ^move_forwards) =/> <$obj --> [reached]>>."
+NO = " {0.0 0.99}"
+FORWARD, USE = 0, 3
+
+pytestmark = pytest.mark.parametrize("preset", ["default", "narca"])
+
+
+def eat(name):
+    return f"<(({name} &/ [reached]) &/ ^use) =/> GOT_REWARD>."
+
+
+@pytest.fixture
+def told(nars, preset):
+    def make(env, *background, **settings):
+        with warnings.catch_warnings(action="error"):
+            return nars(env, preset=preset, background=list(background), **settings)
+
+    return make
+
+
+@pytest.fixture
+def crystal(world):
+    return lambda *rows: world("CrystalSmall", map="\n".join(rows), red_rate=0, blue_rate=0, yellow_rate=0)
+
+
+@pytest.fixture(scope="module")
+def orchard():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "orchard.py"))
+    yield example
+    del gym.registry[example["FAMILIAR"]], gym.registry[example["STRANGE"]]
+
+
+def goes_and_eats(agent, env):
+    """Whether ONA, frozen, walks onto the object in front and uses it. If not, it must take no step toward it."""
+    observation, _ = env.reset(seed=0)
+    with agent.frozen():
+        agent.act(observation)
+        walks = agent.choice.source == "goal"
+        agent.act(env.step(FORWARD)[0])
+        uses = (agent.choice.source, agent.choice.action) == ("goal", USE)
+    assert walks == uses
+    return uses
+
+
+@pytest.mark.parametrize(
+    "knowledge",
+    [
+        [eat("{red}")],
+        [eat("red")],
+        ["<(<{red} --> [reached]> &/ ^use) =/> GOT_REWARD>."],
+        ["<{red} --> fruit>.", eat("fruit")],
+        ["<red --> fruit>.", "<fruit --> food>.", eat("{food}")],
+        ["<{red yellow} --> [sweet]>.", eat("[sweet]")],
+        ["<{red} --> fruit>.", "<(<fruit --> [reached]> &/ ^use) =/> GOT_REWARD>."],
+        ["<{red} --> fruit>.", "<((<$x --> fruit> &/ <$x --> [reached]>) &/ ^use) =/> GOT_REWARD>."],
+        ["<{red} --> fruit>.", "<<$x --> fruit> ==> <(<$x --> [reached]> &/ ^use) =/> GOT_REWARD>>."],
+        ["<{red} <-> {yellow}>.", eat("{yellow}")],
+        ["<{yellow} <-> {red}>.", eat("{yellow}")],
+        ["<([reached] &/ ^use) =/> GOT_REWARD>.", eat("{blue}") + NO],
+        ["<{red blue} --> fruit>.", eat("fruit"), eat("{blue}") + NO],
+        ["<{red} <-> {blue}>.", eat("{red}"), eat("{blue}") + NO],
+        ["<{red blue} --> berry>.", "<berry --> food>.", "<{blue} --> food>. {0 0.9}", eat("food")],
+    ],
+)
+def test_each_way_to_say_that_red_is_food_and_blue_is_not(told, crystal, knowledge):
+    agent = told(crystal(">r"), WALKING, *knowledge)
+    assert goes_and_eats(agent, crystal(">r"))
+    assert not goes_and_eats(agent, crystal(">b"))
+
+
+@pytest.mark.parametrize(
+    "exceptions",
+    [
+        [eat("{blue.near_water}") + NO, eat("{blue.near_crystal.near_water}")],
+        [eat("{blue.near_water}") + NO, eat("{blue.near_water.near_crystal}")],
+        [eat("({blue} &/ [near_water])") + NO, eat("({blue} &/ near_crystal)")],
+        [
+            "<((<{blue} --> [near_water]> &/ <{blue} --> [reached]>) &/ ^use) =/> GOT_REWARD>." + NO,
+            "<((<{it} --> [near_crystal]> &/ <{blue} --> [reached]>) &/ ^use) =/> GOT_REWARD>.",
+        ],
+        ["<{blue.near_water} --> poison>.", eat("poison") + NO, eat("{blue.near_crystal}")],
+    ],
+)
+def test_an_exception_and_its_exception_hold_whatever_else_is_near(told, crystal, exceptions):
+    agent = told(crystal(">b"), WALKING, eat("{blue}"), *exceptions)
+    eaten = {
+        ("...", ">b.", "..."): True,
+        (".R.", ">b.", "..."): True,
+        ("...", ">b~", "..."): False,
+        (".R.", ">b~", "..."): False,
+        ("...", ">b~", ".C."): True,
+        (".R.", ">b~", ".C."): True,
+    }
+    assert {rows: goes_and_eats(agent, crystal(*rows)) for rows in eaten} == eaten
+
+
+def test_a_long_word_is_taken_and_shown_in_full(told, crystal):
+    word, env = "{blue.near_crystal.near_rock.near_water}", crystal(".R.", ">b~", ".C.")
+    agent = told(env, WALKING, eat("{blue.near_water.near_rock.near_crystal}"), exploration=0, errands=False)
+    env.reset(seed=0)
+    assert agent.act(env.step(FORWARD)[0]) == USE
+    assert word in agent.choice.rule
+    assert word in agent.choice.beliefs
+    assert word in agent.vocabulary
+    assert word in " ".join(agent.rules().rule)
+    assert agent.ask(eat(word).replace(">.", ">?")).frequency > 0.9
+
+
+def test_recipes_hold_with_a_feather_in_hand_and_chain(told, world):
+    env = world("ToolCrafting", map=">fwsb.m")
+    take = [f"<(({{{item}}} &/ [reached]) &/ ^use) =/> has.{item}>." for item in ("wood", "stone")]
+    agent = told(env, WALKING, *take, eat("(has.wood.stone &/ {bench})"))
+    env.reset(seed=0)
+    env.step(FORWARD)
+    observation = env.step(USE)[0]
+    assert env.unwrapped.legend.decode(observation).holds("feather")
+    with agent.frozen():
+        # ONA pursues stone first, so wood is taken for it.
+        for action in (FORWARD, USE):
+            observation = env.step(action)[0]
+        for _ in range(4):
+            observation, reward, *_ = env.step(agent.act(observation))
+            assert agent.choice.source == "goal"
+    assert reward == 1
+
+
+def test_an_exception_may_rest_on_what_the_agent_has(told, world):
+    env = world("ToolCrafting", map=">fb.wsm")
+    agent = told(env, WALKING, eat("{bench}"), eat("(has.feather &/ {bench})") + NO)
+    for take_the_feather in (False, True):
+        env.reset(seed=0)
+        observation = env.step(FORWARD)[0]
+        if take_the_feather:
+            observation = env.step(USE)[0]
+        with agent.frozen():
+            agent.act(observation)
+            assert (agent.choice.source == "goal") != take_the_feather
+
+
+def test_told_the_true_rule_it_eats_less_poison(told, world):
+    rule = [eat("{blue}"), eat("{blue.near_water}") + NO, eat("{blue.near_crystal.near_water}")]
+    bites = []
+
+    class Count:
+        def on_step(self, step):
+            bites[-1] += "toxic" in step.info["events"]
+
+    for knowledge in (rule, []):
+        bites.append(0)
+        env = world("CrystalSmall")
+        Runner(env, told(env, *knowledge)).run(steps=500, callbacks=[Count()])
+    assert bites[0] < bites[1] - 1
+
+
+def test_two_bad_bites_end_a_rule_for_that_situation_alone(told, crystal):
+    wet = crystal(">b~")
+    agent = told(wet, WALKING, eat("{blue}"), exploration=0, errands=False)
+    assert list(Runner(wet, agent).run(2, max_steps=2).episodes.reward) == [-2, -2]
+    assert not goes_and_eats(agent, wet)
+    assert goes_and_eats(agent, crystal(">b"))
+
+
+def test_given_rules_outlast_a_full_table_and_a_save(told, nars, world, tmp_path):
+    env = world("BerrySmall", marks=4, blue_rate=0)
+    agent = told(env, eat("{blue.near_water}") + NO)
+    (exception,) = agent.rules().rule
+    Runner(env, agent).run(steps=700)
+    assert exception not in [str(rule.term) for rule in agent._learner.reasoner.rules()]
+    agent.save(tmp_path)
+    for one in (agent, nars.load(tmp_path, env)):
+        assert one.rules().query("given")[["rule", "frequency"]].values.tolist() == [[exception, 0]]
+        assert one.ask(f"{exception}?").confidence == 0.99
+        given, learned = one.explain().split("The rest was learned.")
+        assert "blue (near water)" in given
+        assert "the object is red" in learned
+
+
+@pytest.mark.parametrize("when", ["at the start", "after training", "as a likeness", "never"])
+def test_it_eats_a_kind_that_it_never_met_because_of_facts(told, orchard, when):
+    familiar, strange = gym.make(orchard["FAMILIAR"]), gym.make(orchard["STRANGE"])
+    agent = told(familiar, *(orchard["FACTS"] if when == "at the start" else []))
+    Runner(familiar, agent).run(steps=400)
+    agent.tell({"after training": orchard["FACTS"], "as a likeness": "<{plum} <-> {apple}>."}.get(when, []))
+    reward = evaluate(agent, strange, 5).mean_reward
+    assert abs(reward) < 1 if when == "never" else reward > 2  # of 3
+
+
+def test_it_stops_eating_a_fruit_that_proves_bad(told, orchard):
+    familiar, strange = gym.make(orchard["FAMILIAR"]), gym.make(orchard["STRANGE"])
+    agent = told(familiar, "<{apple pear} --> fruit>.", "<{flint} --> fruit>.", "<{plum} --> fruit>.")
+    Runner(familiar, agent).run(steps=400)
+    assert evaluate(agent, strange, 5).mean_reward < 1
+    Runner(strange, agent).run(3)
+    assert evaluate(agent, strange, 5).mean_reward > 2
+    assert evaluate(agent, familiar, 5).mean_reward > 4  # of 6
+
+
+def test_it_is_told_in_mid_run_even_when_frozen_and_saves_it(told, nars, crystal, tmp_path):
+    env = crystal(">r")
+    agent = told(env, WALKING, "<{yellow} --> fruit>.", eat("fruit"))
+    with agent.frozen():
+        assert not goes_and_eats(agent, env)
+        agent.tell("<{red} --> fruit>.")
+        assert goes_and_eats(agent, env)
+    agent.save(tmp_path)
+    assert goes_and_eats(nars.load(tmp_path, env), env)
+
+
+def test_a_refused_sentence_leaves_the_knowledge_as_it_was(told, crystal):
+    agent = told(crystal(">r"), WALKING)
+    with pytest.raises(NarseseError, match="name longer"):
+        agent.tell([eat("{red}"), eat("x" * 40)])
+    assert agent.settings["background"] == [WALKING]
+    assert not goes_and_eats(agent, crystal(">r"))
+
+
+def test_ona_answers_questions_and_derives_what_it_was_not_told(told, crystal):
+    agent = told(crystal(">r"), "<{red} --> fruit>.")
+    assert agent.ask("<{red} --> fruit>?") == ("<{red} --> fruit>", 1, 0.9)
+    assert agent.ask("<{red} --> food>?") is None
+    agent.tell("<fruit --> food>.")
+    assert agent.ask("<{red} --> food>?") == ("<{red} --> food>", 1, 0.81)
+    with pytest.raises(NarseseError, match='A question ends in "\\?"'):
+        agent.ask("<{red} --> food>.")
+
+
+def test_asking_changes_no_later_action(told, world):
+    env, rules = world("BerrySmall"), []
+
+    class Ask:
+        def on_step(self, step):
+            agent.ask("<{red} --> fruit>?")
+            agent.ask("<?condition =/> GOT_REWARD>?")
+
+    for callbacks in ([], [Ask()]):
+        agent = told(env, "<{red} --> fruit>.")
+        Runner(env, agent).run(steps=150, callbacks=callbacks)
+        rules.append(agent.rules())
+    assert rules[0].equals(rules[1])
+    assert agent.ask("<?condition =/> GOT_REWARD>?").term in set(agent.rules().rule)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "cause"),
+    [
+        (["<{bleu} --> fruit>."], r"background\[0\] has no bearing .* Did you mean \{blue\}"),
+        ([eat("fruit")], r"background\[0\] has .*fruit.*, which the agent never says"),
+        ([eat("{blue.near_watter}")], r"nearest that it does is \{blue.near_water\}"),
+        ([eat("{blue.plain.near_water}")], "words that exclude each other"),
+        ([eat("({red} &/ {blue})")], "two objects or places at once"),
+        (["<{red} =/> GOT_REWARD>."], "no operation, and no place"),
+        ([eat("{red}").replace("GOT_REWARD", "GOT_REWRAD")], "nearest that it does is GOT_REWARD"),
+        ([f"<(([place{i}] &/ {{red}}) &/ ^use) =/> GOT_REWARD>." for i in range(21)], r"\[20\] is one rule too many"),
+    ],
+)
+def test_a_sentence_that_cannot_be_honoured_is_named(nars, crystal, preset, sentences, cause):
+    with pytest.warns(KnowledgeWarning) as caught:
+        nars(crystal(">r"), preset=preset, background=sentences)
+    assert re.search(cause, "\n".join(str(warning.message) for warning in caught))
+    assert all(warning.filename == __file__ for warning in caught)
