@@ -15,6 +15,7 @@ from baselines.batches import number
 from baselines.causal_model import CausalAnswers, CausalModel
 from baselines.sb3 import DqnAgent
 from berry_gym import Transition
+from berry_gym.files import replacing
 from berry_gym.spelling import unknown
 
 _NEARER = 0.9  # the discount for a cell between the agent and an object
@@ -156,8 +157,9 @@ class CausalDqnAgent(CausalAnswers, DqnAgent):
         return env
 
     def save(self, folder: storage.Folder) -> None:
-        super().save(folder)
-        self.causal_model.save(folder)
+        with replacing(folder) as scratch:
+            super().save(scratch)
+            self.causal_model.save(scratch)
 
     @classmethod
     def load(cls, folder: storage.Folder, env: Any) -> Self:

@@ -14,6 +14,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from berry_gym import interface
+from berry_gym.files import damaged, read_json, replacing, write_json
 
 FORMAT = 1
 Folder = str | os.PathLike[str]
@@ -28,31 +29,32 @@ def senses_of(env: Any) -> Any:
 
 
 def write(folder: Folder, stem: str, owner: type, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    with replacing(folder) as scratch:
+        np.savez_compressed(scratch / f"{stem}.npz", allow_pickle=False, **arrays)
+        write_json(scratch / f"{stem}.json", {"class": owner.__name__, **record}, FORMAT)
+
+
+def read_files(folder: Folder, stem: str, owner: type) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """What `write` wrote: the record, which has `settings`, and the arrays."""
     path = Path(folder)
-    path.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(path / f"{stem}.npz", allow_pickle=False, **arrays)
-    text = json.dumps({"format": FORMAT, "class": owner.__name__, **record}, indent=1)
-    (path / f"{stem}.json").write_text(text + "\n")
+    record = read_json(path / f"{stem}.json", FORMAT)
+    if "class" not in record or not isinstance(record.get("settings"), dict):
+        raise damaged(path / f"{stem}.json")
+    if record["class"] != owner.__name__:
+        raise ValueError(f"{path} holds a {record['class']}, not a {owner.__name__}. Load it with that class.")
+    try:
+        with np.load(path / f"{stem}.npz", allow_pickle=False) as stored:
+            return record, dict(stored)
+    except (ValueError, TypeError, EOFError, BadZipFile, zlib.error):
+        raise damaged(path / f"{stem}.npz") from None
 
 
 def read(folder: Folder, stem: str, owner: type, env: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    path, arrays = Path(folder), {}
-    try:
-        record = json.loads((path / f"{stem}.json").read_text())
-        version = record["format"]
-        if version <= FORMAT:
-            name, senses, _ = record["class"], record["senses"], record["settings"]
-            with np.load(path / f"{stem}.npz", allow_pickle=False) as stored:
-                arrays = dict(stored)
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile, zlib.error):
-        raise ValueError(f"The {stem} in {path} is damaged, or berry-gym did not write it.") from None
-    if version > FORMAT:
-        raise ValueError(f"{path} has format {version}, and this berry-gym reads up to {FORMAT}. Upgrade it.")
-    if name != owner.__name__:
-        raise ValueError(f"{path} holds a {name}, not a {owner.__name__}. Load it with that class.")
-    if senses != senses_of(env):
+    """As `read_files`, for a record with the `senses` of the env."""
+    record, arrays = read_files(folder, stem, owner)
+    if record.get("senses") != senses_of(env):
         raise ValueError(
-            f"The {stem} in {path} was made for other observations or actions than this env has. "
+            f"The {stem} in {folder} was made for other observations or actions than this env has. "
             "Give the env the same observation=, movement=, marks= and pad_to=."
         )
     return record, arrays

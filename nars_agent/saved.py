@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+from berry_gym.files import damaged, read_versioned, replacing, write_json
 from nars_agent.parser import parse
 from nars_agent.terms import Sentence
 
 FORMAT = 2
 _KEYS = {"settings": dict, "meanings": dict, "tries": dict, "setbacks": dict, "rules": int}
+# Not `transcript`, by which someone else's file could have any file overwritten.
+_SETTINGS = {
+    *("goals", "background", "preset", "beliefs", "view_radius", "think_ticks", "exploration", "errands"),
+    *("shuffle_operations", "thrift", "perception", "operations"),
+}
 
 
 def write(folder: str | os.PathLike[str], record: Mapping[str, Any], rules: Iterable[Sentence]) -> None:
-    """Both files are complete before either replaces an older one."""
-    path, lines = Path(folder), [f"{rule}\n" for rule in rules]
-    path.mkdir(parents=True, exist_ok=True)
-    texts = {
-        "memory.nal": "".join(lines),
-        "agent.json": json.dumps({"format": FORMAT, **record, "rules": len(lines)}, indent=1) + "\n",
-    }
-    try:
-        for name, text in texts.items():
-            (path / f".{name}.partial").write_text(text, encoding="utf-8")
-        for name in texts:
-            (path / f".{name}.partial").replace(path / name)
-    finally:
-        for name in texts:
-            (path / f".{name}.partial").unlink(missing_ok=True)
+    lines = [f"{rule}\n" for rule in rules]
+    with replacing(folder) as scratch:
+        (scratch / "memory.nal").write_text("".join(lines), encoding="utf-8")
+        write_json(scratch / "agent.json", {**record, "rules": len(lines)}, FORMAT)
 
 
 def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]]:
@@ -39,21 +33,15 @@ def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]
     if not (described.is_file() and memory.is_file()):
         hint = f" In a run folder it is {path / 'agent'}." if (path / "agent").is_dir() else ""
         raise FileNotFoundError(f"{path} holds no saved NARS agent: that is an agent.json and a memory.nal.{hint}")
-    damaged = f"{described} is damaged, or NarsAgent.save did not write it. Restore it, or save the agent again."
-    try:
-        record = json.loads(described.read_bytes())
-        newer = record["format"] > FORMAT
-    except (ValueError, KeyError, TypeError):
-        raise ValueError(damaged) from None
-    if newer:
-        raise ValueError(
-            f"{described} has format {record['format']}, and this berry-gym reads up to {FORMAT}. Upgrade it."
-        )
-    if record["format"] == 1 and isinstance(record.get("settings"), dict):
+    version, record = read_versioned(described, FORMAT)
+    if version == 1 and isinstance(record.get("settings"), dict):
         record["settings"]["thrift"] = False
         record["setbacks"] = {}
     if not all(isinstance(record.get(key), kind) for key, kind in _KEYS.items()):
-        raise ValueError(damaged)
+        raise damaged(described)
+    if record["settings"].keys() != _SETTINGS:
+        odd = ", ".join(sorted(record["settings"].keys() ^ _SETTINGS))
+        raise ValueError(f"{described} is damaged: its settings differ from those that are saved, in {odd}.")
     lines = memory.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     rules = [parse(line, f"{memory}, line {number},") for number, line in enumerate(lines, 1) if line.strip()]
     if len(rules) != record["rules"]:

@@ -7,24 +7,21 @@ and lets them choose actions in NumPy, which for one observation is many times f
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import gymnasium as gym
 import numpy as np
 
+from baselines import storage
 from baselines.sb3.senses import Echo, Senses
 from berry_gym import Transition, interface
 from berry_gym.extras import require
 
-FORMAT = 1
 Layers = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -83,32 +80,17 @@ class Sb3Learner:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The networks and the settings. Stored experience and the optimiser's state are left out."""
-        path = Path(folder)
-        path.mkdir(parents=True, exist_ok=True)
-        np.savez(path / "network.npz", **{name: part.numpy() for name, part in self.model.policy.state_dict().items()})
-        record = {"format": FORMAT, "class": type(self).__name__, "seed": self._seed, "steps": self._steps}
-        text = json.dumps({**record, "settings": self.settings}, indent=1, default=lambda number: number.item())
-        (path / "network.json").write_text(text + "\n")
+        weights = {name: part.numpy() for name, part in self.model.policy.state_dict().items()}
+        record = {"seed": self._seed, "steps": self._steps, "settings": self.settings}
+        storage.write(folder, "network", type(self), record, weights)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any) -> Self:
-        path = Path(folder)
-        try:
-            record = json.loads((path / "network.json").read_text())
-            version, name = record["format"], record.get("class")
-            if version <= FORMAT:
-                with np.load(path / "network.npz", allow_pickle=False) as stored:
-                    arrays = dict(stored)
-        except (ValueError, KeyError, TypeError, EOFError, BadZipFile):
-            raise ValueError(f"The network in {path} is damaged, or berry-gym did not write it.") from None
-        if version > FORMAT:
-            raise ValueError(f"{path} has format {version}, and this berry-gym reads up to {FORMAT}. Upgrade it.")
-        if name != cls.__name__:
-            raise ValueError(f"{path} holds a {name}, not a {cls.__name__}. Load it with that class.")
+        record, arrays = storage.read_files(folder, "network", cls)
         agent = cls(env, seed=record["seed"], **record["settings"])
         parts = agent.model.policy.state_dict()
         if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
-            raise ValueError(f"The network in {path} was made for other observations or actions than this env has.")
+            raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
         for key, part in parts.items():
             part.numpy()[...] = arrays[key]
         agent._steps = record["steps"]

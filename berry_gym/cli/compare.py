@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Settings, print_json
+from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Settings, opens_a_folder, print_json
 from berry_gym.cli.study import show as show_study
 from berry_gym.run.registry import parse_settings
 from berry_gym.run.seeds import whole
@@ -56,6 +56,7 @@ def compare(
         raise typer.Exit(1)
 
 
+@opens_a_folder
 def report(
     folder: Annotated[Path, typer.Argument(help="Of a comparison or a study.")], as_json: AsJson = False
 ) -> None:

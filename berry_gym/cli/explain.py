@@ -8,11 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from berry_gym.cli.options import AsJson, print_json
+from berry_gym.cli.options import AsJson, opens_a_folder, print_json
 from berry_gym.run.folder import read_run
 from berry_gym.run.record import causal_graph_of
 
 
+@opens_a_folder
 def explain(folder: Annotated[Path, typer.Argument(help="Of a run.")], as_json: AsJson = False) -> None:
     """Show what a stored agent learned, and its causal graph beside the true one.
 

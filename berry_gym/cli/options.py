@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from berry_gym.run.files import plain
+from berry_gym.files import plain
+from berry_gym.run.untrusted import no_code_from
 
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
@@ -17,3 +21,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def print_json(value: Any) -> None:
     print(json.dumps(plain(value), indent=1))
+
+
+def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
+    """For a command with a `folder`: it imports nothing from there, even if that is the working folder."""
+
+    @wraps(command)
+    def guarded(folder: Path, **options: Any) -> None:
+        with no_code_from(folder):
+            command(folder, **options)
+
+    return guarded

@@ -7,11 +7,13 @@ from typing import Annotated, Any
 
 import typer
 
-from berry_gym.cli.options import AsJson, print_json
+from berry_gym.cli.options import AsJson, opens_a_folder, print_json
+from berry_gym.files import write_whole
 from berry_gym.run.folder import read_run
 from berry_gym.run.registry import parse_settings
 
 
+@opens_a_folder
 def replay(
     folder: Annotated[Path, typer.Argument(help="A run folder.")],
     episode: Annotated[int, typer.Option(help="From 0; the last by default.")] = -1,
@@ -43,9 +45,7 @@ def replay(
     changed = change if constants or without or do else None
     frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
     if gif:
-        film = gif_bytes(frames)
-        gif.parent.mkdir(parents=True, exist_ok=True)
-        gif.write_bytes(film)
+        write_whole(gif, gif_bytes(frames))
     elif frames:
         print("\n".join(frames))
     if as_json:

@@ -60,7 +60,9 @@ def run(
         print_json({"agent": agent, "privileged": privileged, **result.summary(), "out": out})
     else:
         print(f"{agent}{' (privileged)' if privileged else ''} {result}")
-        if out is not None:
+        if out is not None and runner.save_error is None:
             print(f"Stored in {out}")
+    if runner.save_error is not None:
+        raise OSError(f"The episodes are in {out}, but the agent's final state is not: {runner.save_error}")
     if result.status == "interrupted":
         raise typer.Exit(130)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -78,16 +79,34 @@ def describe(env: Any) -> dict[str, Any]:
 
 
 def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
+    """The description may come from anyone's folder, so a world in it is data, and never the name of a module."""
     if "world" in description:
-        arguments = {name: description[name] for name in ("observation", "movement", "pad_to")}
+        world = _stored_world(description["world"])
+        arguments = {
+            "observation": description["observation"],
+            "movement": description["movement"],
+            "pad_to": [_stored_world(other) for other in description["pad_to"]],
+            "render_mode": render_mode,
+        }
         if "agents" in description:
             from berry_gym.envs.population import parallel_env
 
-            return parallel_env(description["world"], description["agents"], render_mode=render_mode, **arguments)
-        return make_world(World.from_json(description["world"]), render_mode=render_mode, **arguments)
-    if description["id"] is None:
+            return parallel_env(world, description["agents"], **arguments)
+        return make_world(world, **arguments)
+    env_id = description["id"]
+    if env_id is None:
         raise ValueError(f"{description['name']} cannot be made again: it has no Gymnasium id with plain arguments.")
-    if description["id"] not in gym.registry and description["module"]:
-        import_module(description["module"])
+    package = description["module"]
+    if env_id not in gym.registry and package and package.isidentifier() and package not in sys.stdlib_module_names:
+        import_module(package)
+    if env_id not in gym.registry or env_id in world_ids():
+        raise ValueError(f"The stored env {env_id!r} cannot be made again. Import the package that registers it.")
     limit = description["max_episode_steps"]
-    return gym.make(description["id"], max_episode_steps=limit, render_mode=render_mode, **description["arguments"])
+    return gym.make(env_id, max_episode_steps=limit, render_mode=render_mode, **description["arguments"])
+
+
+def _stored_world(data: Any) -> World:
+    world = World.from_json(data)
+    if not isinstance(world, World):
+        raise WorldError(f"The record is damaged: it has {str(data)[:60]!r} where a world should be, in full.")
+    return world

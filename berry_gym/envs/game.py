@@ -79,6 +79,8 @@ class Game:
         return self._simulation.snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
+        if isinstance(snapshot, Snapshot) and snapshot.world.name != self.world.name:
+            raise ValueError(f"This snapshot is of {snapshot.world.name}, and this env is {self.world.name}.")
         self._simulation.restore(snapshot)
 
     def _intervene(self, change: Change) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import math
 import os
 import shutil
 import time
@@ -14,10 +15,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from berry_gym.run.files import read_json, write_json
+from berry_gym.files import damaged, read_json, write_json
+from berry_gym.run.episode_table import read_episodes
 from berry_gym.run.hooks import EpisodeEnd
-from berry_gym.run.registry import resolve
+from berry_gym.run.registry import stored_class
 from berry_gym.run.result import COLUMNS, Recording, Result
+from berry_gym.run.untrusted import no_code_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 SAVE_EVERY = 60.0
 """Seconds between saves of the agent."""
+_RECORD = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": dict}
 
 
 def refuse_if_used(path: Path) -> None:
@@ -40,6 +44,8 @@ class RunWriter:
         path.mkdir(parents=True, exist_ok=True)
         self._path, self._settings, self._agent = path, settings, agent
         self._saved_at = time.monotonic()
+        self.save_error: Exception | None = None
+        """Why the latest save of the agent failed."""
         # Mode "x" makes the second of two runs that were started on one folder fail here.
         with (path / "episodes.csv").open("x") as file:
             file.write(",".join(COLUMNS) + "\n")
@@ -74,7 +80,9 @@ class RunWriter:
                 saved.rename(old)
             new.rename(saved)
             shutil.rmtree(old, ignore_errors=True)
+            self.save_error = None
         except Exception as error:
+            self.save_error = error
             warnings.warn(f"The agent could not be saved, and any earlier save is kept: {error}", stacklevel=2)
         finally:
             shutil.rmtree(new, ignore_errors=True)
@@ -99,20 +107,35 @@ class StoredRun:
             held = f"episodes 0 to {len(rows) - 1}" if rows else "no finished episode"
             raise ValueError(f"There is no episode {episode}: {self.path} holds {held}.")
         row = rows[episode]
-        with (self.path / "actions.jsonl").open() as file:
-            line = next(islice(file, row.episode, None), "")
-        if not line.endswith("\n") or row.seed is None:
-            raise ValueError(f"{self.path} is damaged: it lacks the seed or the actions of episode {row.episode}.")
-        return Recording(self.record["levels"][row.level], row.seed, json.loads(line))
+        with (self.path / "actions.jsonl").open("rb") as file:
+            line = next(islice(file, row.episode, None), b"")
+        try:
+            actions = json.loads(line)
+        except ValueError:
+            actions = None
+        if not isinstance(actions, list) or len(actions) != row.steps:
+            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
+        assert row.seed is not None
+        return Recording(self.record["levels"][row.level], row.seed, actions)
+
+    def check_replay(self, episode: int, reward: float) -> None:
+        """Warn if the stored actions, played again, earned something else than they did in the run."""
+        row = self.result.rows[episode]
+        if not math.isclose(reward, row.reward, rel_tol=1e-5, abs_tol=1e-5):
+            warnings.warn(
+                f"Episode {row.episode} of {self.path} earned {row.reward:g}, and its replay earns {reward:g}, so this "
+                "is not what happened. A run does not store wrappers, nor what a callback did to the env.",
+                stacklevel=3,
+            )
 
     def load_agent(self, env: Any, **settings: Any) -> Any:
         """The agent as it was last saved; `settings` go to its `load`. This imports the class that `run.json` names."""
-        name = self.record["agent"]["name"]
+        name = self.record["agent"].get("name")
         # A kill between the two renames of a save leaves only the earlier save.
         for folder in (self.path / "agent", self.path / ".agent.old"):
             if folder.is_dir():
-                maker: Any = resolve(name)[0]
-                return maker.load(folder, env, **settings)
+                with no_code_from(self.path):
+                    return stored_class(name).load(folder, env, **settings)
         raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
 
     def __repr__(self) -> str:
@@ -124,16 +147,7 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
     if not (path / "run.json").is_file():
         raise FileNotFoundError(f"{path} is not a run folder: it has no run.json. `berry-gym run --out` makes one.")
     record = read_json(path / "run.json", FORMAT)
-    # What follows the last newline is a row that a kill cut off.
-    lines = (path / "episodes.csv").read_text(encoding="utf-8-sig").split("\n")[:-1]
-    try:
-        rows = [_parse(row) for row in csv.DictReader(lines)]
-        return StoredRun(path, record, Result(rows, record["status"], record["stats"]))
-    except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{path} is damaged: run.json or episodes.csv has a bad entry ({error}).") from None
-
-
-def _parse(row: Mapping[str, str]) -> EpisodeEnd:
-    kinds: dict[str, Any] = {"reward": float, "is_success": float, "seconds": float, "ending": str}
-    values: dict[str, Any] = {name: kinds.get(name, int)(row[name]) if row[name] else None for name in COLUMNS}
-    return EpisodeEnd(**values)
+    if not all(isinstance(record.get(key), kind) for key, kind in _RECORD.items()) or not record["levels"]:
+        raise damaged(path / "run.json")
+    rows = read_episodes(path / "episodes.csv", record)
+    return StoredRun(path, record, Result(rows, record["status"], record["stats"]))

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 
 from berry_gym import __version__
+from berry_gym.files import plain
 from berry_gym.run.agent import interface
-from berry_gym.run.files import plain
 from berry_gym.run.registry import name_of
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
@@ -55,6 +56,19 @@ def resolve(name: str | Maker, settings: dict[str, Any] | None = None) -> tuple[
         if not takes_any and key not in names:
             raise ValueError(_unknown_setting(maker, key))
     return maker, given
+
+
+def stored_class(name: Any) -> Any:
+    """The agent's class that a stored record names. Some modules act when imported, and those hold no agent."""
+    if not isinstance(name, str):
+        raise ValueError(f"The record is damaged: {name!r} is not an agent's name.")
+    module, colon, _ = name.partition(":")
+    package, *inner = module.split(".")
+    acts_when_imported = "__main__" in inner or (package != "__main__" and package in sys.stdlib_module_names)
+    found = None if colon and acts_when_imported else _find(name)
+    if not all(hasattr(found, method) for method in ("act", "learn", "load")):
+        raise ValueError(f"The record names {name!r}, which is not the class of an agent with act, learn and load.")
+    return found
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:

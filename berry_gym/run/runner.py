@@ -27,6 +27,8 @@ from berry_gym.run.seeds import episode_seed, whole
 DEFAULT_EPISODES = 50
 RECENT = 20
 """Episodes over which `promote_at` is judged, and the progress bar's reward is averaged."""
+_USUAL_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+"""A program that has set another handler keeps it."""
 
 
 class EarlyEndWarning(UserWarning):
@@ -53,6 +55,8 @@ class Runner:
         self.agent = agent
         self.result = Result([], "running")
         """The last run's episodes, however it ended."""
+        self.save_error: Exception | None = None
+        """Why the agent could not be saved at the end of the last run, of which a warning has told."""
 
     def run(
         self,
@@ -90,6 +94,7 @@ class Runner:
         finally:
             self.result = run.result(status)
             run.close(self.result)
+            self.save_error = run.writer.save_error if run.writer else None
         if hasattr(self.agent, "end_run"):
             self.agent.end_run()
         return self.result
@@ -160,7 +165,7 @@ class _Run:
     def play(self, progress: bool | None) -> str:
         each, unit = (self.budget.steps, "steps") if self.budget.steps else (self.budget.episodes or 0, "episodes")
         with ExitStack() as stack:
-            stack.enter_context(self._ctrl_c_between_steps())
+            stack.enter_context(self._interrupts_between_steps())
             if self.teacher not in (None, self.agent):
                 stack.enter_context(frozen(self.teacher))
             show = stack.enter_context(progress_bar(each * len(self.levels), unit, progress))
@@ -234,24 +239,27 @@ class _Run:
         return row
 
     @contextmanager
-    def _ctrl_c_between_steps(self) -> Iterator[None]:
-        """The first Ctrl-C waits for the step to end, so that the agent is saved whole. A second does not."""
-        if (
-            threading.current_thread() is not threading.main_thread()
-            or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
-        ):
-            yield
-            return
+    def _interrupts_between_steps(self) -> Iterator[None]:
+        """A first Ctrl-C or SIGTERM waits for the step to end, so that the agent is saved whole. A second does not."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        taken = [
+            number for number, usual in _USUAL_HANDLERS.items() if in_main_thread and signal.getsignal(number) is usual
+        ]
+
+        def give_back() -> None:
+            for number in taken:
+                signal.signal(number, _USUAL_HANDLERS[number])
 
         def note(*_: object) -> None:
             self.interrupted = True
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            give_back()
 
-        signal.signal(signal.SIGINT, note)
+        for number in taken:
+            signal.signal(number, note)
         try:
             yield
         finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            give_back()
         if self.interrupted:
             raise KeyboardInterrupt
 

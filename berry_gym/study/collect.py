@@ -10,6 +10,7 @@ from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.run.folder import read_run
+from berry_gym.run.untrusted import no_code_from
 from berry_gym.spelling import unknown
 from berry_gym.truth.data import Data, Log
 from berry_gym.truth.forager import Forager
@@ -55,9 +56,12 @@ def _from_folder(folder: Any, kind: str | None) -> Data:
     recordings = [run.recording(episode) for episode in range(len(run.episodes))]
     if not recordings or any(recording[0] != recordings[0][0] for recording in recordings):
         raise ValueError(f"collect needs a run with episodes, all of one world; {folder} has none, or several levels.")
-    log = Log(_game_of(rebuild(recordings[0][0])))
-    for _, seed, actions in recordings:
+    with no_code_from(folder):
+        log = Log(_game_of(rebuild(recordings[0][0])))
+    for episode, (_, seed, actions) in enumerate(recordings):
         log.begin(seed)
+        reward = 0.0
         for action in actions:
-            log.step(action if isinstance(action, list) else [action])
+            reward += log.step(action if isinstance(action, list) else [action])
+        run.check_replay(episode, reward)
     return log.data(log.game.legend.variables, kind)

@@ -19,7 +19,7 @@ from typing import Any
 import joblib
 import psutil
 
-from berry_gym.run.files import plain
+from berry_gym.files import plain
 from berry_gym.run.progress import progress_bar
 from berry_gym.run.seeds import whole
 from berry_gym.study.store import Outcome, Store

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from berry_gym.run.files import write_whole
+from berry_gym.files import subfolder, write_whole
 from berry_gym.run.film import film
 from berry_gym.run.result import Recording
 from berry_gym.study import figures
@@ -130,10 +130,9 @@ def _graph(card: Scorecard, edges: list[Any], name: str) -> str:
 
 def saved(folder: Path, figure: Any, name: str) -> str:
     """Write a figure as SVG and PDF under `figures/` in `folder`, and return it as a data URI."""
-    (folder / "figures").mkdir(exist_ok=True)
     svg = figures.encoded(figure, "svg")
-    write_whole(folder / "figures" / f"{name}.svg", svg)
-    write_whole(folder / "figures" / f"{name}.pdf", figures.encoded(figure, "pdf"))
+    write_whole(subfolder(folder, "figures") / f"{name}.svg", svg)
+    write_whole(subfolder(folder, "figures") / f"{name}.pdf", figures.encoded(figure, "pdf"))
     return _uri("image/svg+xml", svg)
 
 

@@ -25,7 +25,9 @@ def revisit(
             modes = plain.metadata.get("render_modes", ())
         if mode == "rgb_array" and mode not in modes:
             raise ValueError(f"{description['name']} cannot draw itself, so there is no GIF; leave --gif out.")
-        return _as_it_was(rebuild(description, mode if mode in modes else None), seed, actions)
+        frames, came_to = _as_it_was(rebuild(description, mode if mode in modes else None), seed, actions)
+        run.check_replay(episode, came_to["factual"]["reward"])
+        return frames, came_to
     env, draw = rebuild(description), {"rgb_array": frame, "ansi": text, None: lambda view: None}[mode]
     films: dict[str, list[Any]] = {}
     episodes = {}
@@ -36,6 +38,8 @@ def revisit(
             episodes[name] = env.unwrapped.truth.replay(
                 seed, **source, change=each, watch=lambda view, film=film: film.append(draw(view))
             )
+    if not by_policy:
+        run.check_replay(episode, episodes["factual"].reward)
     summary: dict[str, Any] = {name: {"reward": e.reward, "steps": len(e.actions)} for name, e in episodes.items()}
     if change:
         summary["diverges_at"] = Counterfactual(**episodes).diverges_at

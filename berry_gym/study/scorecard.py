@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from berry_gym.run.untrusted import no_code_from
 from berry_gym.study import scores
 from berry_gym.study.abilities import abilities_of
 from berry_gym.study.store import Store
@@ -62,7 +63,8 @@ class Scorecard:
 
         for name in ("results", "scores", "curves"):
             write_csv(self.path / f"{name}.csv", getattr(self, name))
-        return write_page(self)
+        with no_code_from(self.path):
+            return write_page(self)
 
     def label(self, agent: str) -> str:
         """An agent's name, marked if it reads the world's state or rules, or was trained beforehand."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from berry_gym.run.files import plain, read_json, write_json
+from berry_gym.files import PARTIAL, damaged, plain, read_json, subfolder, write_json
 
 FORMAT = 1
 
@@ -79,7 +79,6 @@ class Store:
         return path.exists() and _read(path).error is None
 
     def put(self, outcome: Outcome) -> None:
-        (self.path / "results").mkdir(exist_ok=True)
         write_json(self._file(outcome.condition, outcome.seed), asdict(outcome), FORMAT, indent=None)
 
     def outcomes(self) -> list[Outcome]:
@@ -90,15 +89,18 @@ class Store:
     def _file(self, condition: Mapping[str, str], seed: int) -> Path:
         # A hash, because a user's name for an agent or a world need not be a file's name.
         digest = blake2b(json.dumps(sorted(condition.items())).encode(), digest_size=8).hexdigest()
-        return self.path / "results" / f"{digest}-{seed}.json"
+        return subfolder(self.path, "results") / f"{digest}-{seed}.json"
 
 
 def _read(path: Path) -> Outcome:
-    return Outcome(**read_json(path, FORMAT))
+    try:
+        return Outcome(**read_json(path, FORMAT))
+    except TypeError:
+        raise damaged(path) from None
 
 
 def _is_leftover(path: Path) -> bool:
-    return path.name in (".lock", ".plan.json.partial")
+    return path.name in (".lock", ".plan.json.partial") or path.name.startswith(PARTIAL)
 
 
 def _differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from berry_gym.run.files import read_json
+from berry_gym.files import read_json
 from berry_gym.run.folder import read_run
 from berry_gym.study.store import FORMAT
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from berry_gym.run.files import write_whole
+from berry_gym.files import write_whole
 
 if TYPE_CHECKING:
     import pandas as pd

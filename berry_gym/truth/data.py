@@ -143,7 +143,8 @@ class Log:
         self.game.seed(seed)
         self.game.reset()
 
-    def step(self, actions: Sequence[Any]) -> None:
+    def step(self, actions: Sequence[Any]) -> float:
+        """Returns the step's reward, as a mean over the bodies."""
         view, tick = self.view, self.view.tick
         before, objects = view.bodies(), {(thing.x, thing.y): thing for thing in view.objects()}
         offers = [
@@ -164,6 +165,7 @@ class Log:
                 ]
                 after = frozenset([*_held(body.items), *started])
                 self.chances.append(Chance(self.episode, tick, act, facts, used, float(record["reward"]), after))
+        return float(self.game.state.bodies["reward"][0].mean())
 
     def data(self, heeded: Sequence[str], kind: str | None) -> Data:
         """Without a kind, the first whose outcomes depend on a context."""

@@ -101,9 +101,10 @@ def test_a_folder_that_is_not_empty_is_refused_and_left_alone(corridor, listener
 
 
 def test_a_row_that_a_kill_cut_off_is_dropped(tmp_path):
-    table = shutil.copytree(SAMPLE, tmp_path / "run") / "episodes.csv"
-    table.write_text(table.read_text()[:-3])
-    assert len(read_run(tmp_path / "run").episodes) == 1
+    killed = shutil.copytree(SAMPLE, tmp_path / "run")
+    (killed / "run.json").write_text((killed / "run.json").read_text().replace('"finished"', '"running"'))
+    (killed / "episodes.csv").write_text((killed / "episodes.csv").read_text()[:-3])
+    assert len(read_run(killed).episodes) == 1
 
 
 @pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "has format 2"), ('{"form', "is damaged")])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from berry_gym.run.files import write_whole
+from berry_gym.files import subfolder, write_whole
 from berry_gym.study import figures, page
 from berry_gym.study.experiments import statistics, tables
 from berry_gym.study.experiments.design import Experiment, Panel
@@ -108,6 +108,5 @@ def _panel(study: Study, panel: Panel, name: str) -> dict[str, Any]:
 
 def _for_a_paper(study: Study, name: str, table: Any) -> None:
     if len(table):
-        (study.path / "tables").mkdir(exist_ok=True)
-        write_whole(study.path / "tables" / f"{name}.md", tables.markdown(table) + "\n")
-        write_whole(study.path / "tables" / f"{name}.tex", tables.latex(table) + "\n")
+        write_whole(subfolder(study.path, "tables") / f"{name}.md", tables.markdown(table) + "\n")
+        write_whole(subfolder(study.path, "tables") / f"{name}.tex", tables.latex(table) + "\n")
