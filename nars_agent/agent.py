@@ -78,7 +78,7 @@ class NarsAgent:
         ]
         seeing = perception or check.perception(observations, body, preset, families, radius)
         check.goals_fit(wanted, seeing)
-        self._knowledge = knowledge.Knowledge(seeing, preset, [goal.term for goal in wanted])
+        self._knowledge = knowledge.Knowledge(seeing, preset, [goal.term for goal in wanted], named.values())
         if thrift is None:
             thrift = defaults.thrift and isinstance(perception, Labels | None)
         if think_ticks is None:

@@ -12,7 +12,7 @@ from typing import TextIO
 from nars_agent.agent import NarsAgent
 from nars_agent.dialogue import Answer, Decision, Reasoning, Report
 from nars_agent.parser import parse_term
-from nars_agent.terms import Sentence, is_rule, join_rule, sequence, split_rule, steps
+from nars_agent.terms import Sentence, is_rule, join_rule, operator, sequence, split_rule, steps
 
 HORIZON = 3.0
 """Confidence is n / (n + HORIZON), about as in ONA."""
@@ -92,7 +92,7 @@ class Counts:
             events, operation, result = split_rule(sentence.term)
             weight = HORIZON * sentence.confidence / (1 - sentence.confidence)
             if events:
-                action = str(operation) if operation else None
+                action = operator(operation) if operation else None
                 self._add(str(sequence(*events)), action, str(result), sentence.frequency, weight)
 
     def query(self, question: Sentence, ticks: int = 0) -> Answer | None:

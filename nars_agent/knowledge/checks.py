@@ -27,11 +27,11 @@ def unheard_terms(lines: Sequence[Line], vocabulary: Collection[str], complete: 
             for part in _conjuncts(term) if labels else [term]:
                 if operator(part) or _matches(part, {*vocabulary, *others}):
                     continue
-                nearest = get_close_matches(str(part), sorted(vocabulary), n=1, cutoff=0 if complete else 0.6)
+                nearest = _nearest(str(part), vocabulary, cutoff=0 if complete else 0.6)
                 if complete and len(_conjuncts(part)) > 1:
                     yield f'{where} has {part}, which the agent never says. Join its events with "&/".'
                 elif nearest:
-                    yield f"{where} has {part}, which the agent never says. The nearest that it does is {nearest[0]}."
+                    yield f"{where} has {part}, which the agent never says. The nearest that it does is {nearest}."
 
 
 def idle_sentences(lines: Iterable[Line], vocabulary: Collection[str], kinds: Collection[str]) -> Iterator[str]:
@@ -51,15 +51,15 @@ def idle_sentences(lines: Iterable[Line], vocabulary: Collection[str], kinds: Co
         )
 
 
-def idle_reaching(lines: Iterable[Line], blocking: Collection[str], needs: str) -> Iterator[str]:
-    """For an env in which walking into these kinds does nothing. `needs` is the condition for acting on one."""
+def idle_reaching(lines: Iterable[Line], blocking: Collection[str]) -> Iterator[str]:
+    """For an env in which walking into these kinds does nothing."""
     for where, events, operation, _ in _rules(lines):
         said = " ".join(map(str, events))
         kinds = [name for name in re.findall(r"\{(\w+)", said) if name in blocking]
-        if "[reached]" in said and kinds and not (operation and "[reached]" in needs):
+        if "[reached]" in said and kinds and not operation:
             yield (
                 f"{where} needs {{{kinds[0]}}} to be reached, and walking into it does nothing here. "
-                f"Write a rule about {needs.replace('KIND', kinds[0])} and an operation."
+                "Give the rule an operation, such as ^pickup or ^toggle."
             )
 
 
@@ -82,6 +82,17 @@ def crowded_tables(lines: Iterable[Line]) -> Iterator[str]:
         counts[operation, result] += 1
         if counts[operation, result] == TABLE_SIZE + 1:
             yield f"{where} is one rule too many: ONA holds {TABLE_SIZE} for {result} and one operation. Use a class."
+
+
+def _nearest(term: str, vocabulary: Collection[str], cutoff: float) -> str | None:
+    """By its words, whatever their case, order and brackets."""
+
+    def words(text: str) -> str:
+        return " ".join(sorted(re.findall(r"[a-z0-9]+", text.lower())))
+
+    by_words = {words(known): known for known in sorted(vocabulary)}
+    found = get_close_matches(words(term), by_words, n=1, cutoff=cutoff)
+    return by_words[found[0]] if found else None
 
 
 def _rules(lines: Iterable[Line]) -> Iterator[tuple[str, list[Term], Term | None, Term]]:

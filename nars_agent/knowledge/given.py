@@ -18,7 +18,18 @@ from nars_agent.perceptions.minigrid import MINIGRID
 from nars_agent.perceptions.narca import Narca
 from nars_agent.perceptions.objects import OneAtATime
 from nars_agent.perceptions.panorama import Panorama
-from nars_agent.terms import ATOM_LENGTH, Atom, Sentence, is_rule, normal_form, renamed, sequence, split_rule, subterms
+from nars_agent.terms import (
+    ATOM_LENGTH,
+    Atom,
+    Compound,
+    Sentence,
+    is_rule,
+    normal_form,
+    renamed,
+    sequence,
+    split_rule,
+    subterms,
+)
 
 
 class KnowledgeWarning(UserWarning):
@@ -26,10 +37,11 @@ class KnowledgeWarning(UserWarning):
 
 
 class Knowledge:
-    def __init__(self, seeing: Perception, preset: str, goals: Collection[str]) -> None:
+    def __init__(self, seeing: Perception, preset: str, goals: Collection[str], operations: Collection[str]) -> None:
         self._seeing = seeing
         self._preset = preset
         self._goals = goals
+        self._operations = operations
         self.written: list[Line] = []
         self.sentences: list[Sentence] = []
         """What the reasoner is given."""
@@ -38,6 +50,7 @@ class Knowledge:
         self._conjunctions: dict[str, frozenset[str]] = {}
         self._rules: dict[str, Sentence] = {}  # By normal form, each with the truth value that it was last seen with.
         self._links: dict[tuple[str, str], list[str]] = {}  # Their normal forms, by condition and result.
+        self._withdrawn: set[str] = set()  # Put into other words by a later fact. ONA keeps the old ones, idle.
         self._problems: list[str] = []
 
     def add(self, lines: Sequence[Line], stacklevel: int) -> list[Sentence]:
@@ -64,7 +77,9 @@ class Knowledge:
         for sentence in self.sentences:
             if sentence in new:
                 new.remove(sentence)
-        self.sentences += new
+            elif is_rule(sentence):
+                self._withdrawn.add(normal_form(sentence.term))
+        self.sentences = [line.sentence for line in fitted]
         for rule in filter(is_rule, new):
             self._keep(rule)
         return new
@@ -73,11 +88,11 @@ class Knowledge:
         if is_rule(line.sentence) and isinstance(self._seeing, OneAtATime):
             term = Translation(self.written, self._seeing, self._goals).question(line)
             line = Line(line.where, replace(line.sentence, term=term))
-        return self._shortened(line)
+        return self._as_fact(line)
 
     def facts(self, lines: Iterable[Line]) -> list[Sentence]:
-        """The sentences that are no rules, as they were written."""
-        return [self._shortened(line) for line in lines if not is_rule(line.sentence)]
+        """The sentences that are no rules."""
+        return [self._as_fact(line) for line in lines if not is_rule(line.sentence)]
 
     def has_rule(self, rule: str) -> bool:
         return bool(self._rules) and _normal_form(rule) in self._rules
@@ -105,7 +120,8 @@ class Knowledge:
         """The reasoner's rules, and the given ones that it has dropped."""
         rules = list(rules)
         held = {normal_form(rule.term) for rule in rules}
-        return rules + [rule for key, rule in self._rules.items() if key not in held]
+        rules += [rule for key, rule in self._rules.items() if key not in held]
+        return [rule for rule in rules if normal_form(rule.term) not in self._withdrawn]
 
     def dropped(self, question: Sentence) -> Answer | None:
         """A given rule, for when the reasoner no longer holds it."""
@@ -117,6 +133,16 @@ class Knowledge:
         for rule in rules:
             if normal_form(rule.term) in self._rules:
                 self._rules[normal_form(rule.term)] = rule
+
+    def _as_fact(self, line: Line) -> Sentence:
+        """To ONA, `plum` and `{plum}` would be two things."""
+        sentence = self._shortened(line)
+        match sentence.term:
+            case Compound("-->" | "<->" as copula, parts) if isinstance(self._seeing, OneAtATime):
+                kinds = self._seeing.body.kinds
+                braced = tuple(Compound("{", (part,)) if str(part) in kinds else part for part in parts)
+                return replace(sentence, term=Compound(copula, braced))
+        return sentence
 
     def _shortened(self, line: Line) -> Sentence:
         """With a digest for each dotted word that is too long for ONA."""
@@ -136,6 +162,7 @@ class Knowledge:
 
     def _keep(self, rule: Sentence) -> None:
         key = normal_form(rule.term)
+        self._withdrawn.discard(key)
         self._rules[key] = replace(rule, truth=(rule.frequency, rule.confidence), delay=rule.delay or 0)
         events, operation, result = split_rule(rule.term)
         if events and rule.delay:  # One with no delay is never merged with experience.
@@ -148,14 +175,13 @@ class Knowledge:
     def _find_problems(self, fitted: list[Line], translation: Translation | None) -> Iterator[str]:
         seeing = self._seeing
         lists_its_terms = hasattr(seeing, "vocabulary")
-        vocabulary = {*self._goals, *getattr(seeing, "vocabulary", list)()}
+        vocabulary = {*self._goals, *self._operations, *getattr(seeing, "vocabulary", list)()}
         if translation and isinstance(seeing, OneAtATime):
             yield from translation.problems
             vocabulary |= translation.vocabulary()
             yield from checks.idle_sentences(fitted, () if isinstance(seeing, Narca) else vocabulary, seeing.body.kinds)
             if seeing.body is MINIGRID:
-                needs = "<{KIND} --> [reached]>" if isinstance(seeing, Narca) else "({KIND} &/ [facing])"
-                yield from checks.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things), needs)
+                yield from checks.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things))
         if isinstance(seeing, Narca):
             yield from checks.acting_on_closer(fitted)
         labels = isinstance(seeing, Panorama) and "labels" in seeing.families

@@ -40,25 +40,31 @@ def _presets_for(term: Term) -> list[str]:
     return []
 
 
-def for_default(line: Line) -> list[Line]:
-    """`<{key} --> [reached]>` becomes `({key} &/ [reached])`, and `<$obj --> [reached]>` just `[reached]`."""
+def for_default(line: Line, said: Collection[str]) -> list[Line]:
+    """`<{key} --> [reached]>` becomes `({key} &/ [reached])`, and `<$obj --> [reached]>` just `[reached]`.
+
+    `said` are the preset's terms for places.
+    """
     match line.sentence.term:
         case Compound("=/>", (condition, result)):
-            moves = bool(_ways_to_say(result))
-            results = [ways[-1] for ways in _ways_to_say(result)] or [result]
-            options = product(*(_ways_to_say(event, not moves) or [[event]] for event in steps(condition)))
+            moves = bool(_ways_to_say(result, said))
+            results = [ways[-1] for ways in _ways_to_say(result, said)] or [result]
+            options = product(*(_ways_to_say(event, said, not moves) or [[event]] for event in steps(condition)))
             conditions = [sequence(*dict.fromkeys(event for way in ways for event in way)) for ways in options]
             terms = [Compound("=/>", parts) for parts in product(conditions, results)]
             return [Line(line.where, replace(line.sentence, term=term)) for term in terms]
     return [line]
 
 
-def _ways_to_say(term: Term, with_kind: bool = True) -> list[list[Term]]:
+def _ways_to_say(term: Term, said: Collection[str], with_kind: bool = True) -> list[list[Term]]:
     """Each is a sequence of events about the object in focus."""
     match term:
-        case Compound("-->", (subject, place)) if str(place) in _PLACES:
+        case Compound("-->", (subject, place)) if str(place) in (*_PLACES, "[behind]"):
             kind = subject if isinstance(subject, Compound) else Compound("{", (subject,))
-            named = [kind] if with_kind and not has_variable(kind) else []
-            places = [place, parse_term("[facing]")] if str(place) == "[ahead]" else [place]
+            is_anything = has_variable(kind) and "." not in str(kind)
+            named = [kind] if with_kind and not is_anything else []
+            # The default has words of their own for an object in the very next cell.
+            next_cell = [str(place).replace("]", ".adjacent]"), *(["[facing]"] if str(place) == "[ahead]" else [])]
+            places = [place, *(parse_term(one) for one in next_cell if one in said)]
             return [[*named, one] for one in places]
     return []

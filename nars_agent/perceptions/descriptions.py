@@ -105,10 +105,13 @@ class Lore:
         return any(self._is_more_specific(rival.about, claim.about, kind) for rival in opposed)
 
     def _is_more_specific(self, one: Situation, other: Situation, kind: str) -> bool:
-        if not self._implies(one, other):
-            return False
-        # Of two conditions that fit the same objects, one that names the object's own kind comes first.
-        return not self._implies(other, one) or one.kind == kind != other.kind
+        narrower = self._implies(one, other)
+        wider = self._implies(other, one)
+        if narrower != wider:
+            return narrower
+        if narrower:  # They fit the same objects.
+            return one.kind == kind != other.kind
+        return one.contexts | one.status > other.contexts | other.status
 
     def _implies(self, one: Situation, other: Situation) -> bool:
         return all(self._fits(member, other) for member in self._members(one))

@@ -67,6 +67,9 @@ def goes_and_eats(agent, env):
         ["<{red} --> fruit>.", "<(<fruit --> [reached]> &/ ^use) =/> GOT_REWARD>."],
         ["<{red} --> fruit>.", "<((<$x --> fruit> &/ <$x --> [reached]>) &/ ^use) =/> GOT_REWARD>."],
         ["<{red} --> fruit>.", "<<$x --> fruit> ==> <(<$x --> [reached]> &/ ^use) =/> GOT_REWARD>>."],
+        ["<{red} --> fruit>.", "<<$x --> fruit> ==> <$x --> food>>.", eat("food")],
+        ["<(<{red} --> [reached]> &/ <{SELF} --> ^use>) =/> GOT_REWARD>."],
+        ["<(<{red} --> [reached]> &/ <({SELF} * {red}) --> ^use>) =/> GOT_REWARD>."],
         ["<{red} <-> {yellow}>.", eat("{yellow}")],
         ["<{yellow} <-> {red}>.", eat("{yellow}")],
         ["<([reached] &/ ^use) =/> GOT_REWARD>.", eat("{blue}") + NO],
@@ -91,6 +94,8 @@ def test_each_way_to_say_that_red_is_food_and_blue_is_not(told, crystal, knowled
             "<((<{blue} --> [near_water]> &/ <{blue} --> [reached]>) &/ ^use) =/> GOT_REWARD>." + NO,
             "<((<{it} --> [near_crystal]> &/ <{blue} --> [reached]>) &/ ^use) =/> GOT_REWARD>.",
         ],
+        [eat("{it.near_water}") + NO, eat("{blue.near_crystal}")],
+        ["<(<{$x.near_water} --> [reached]> &/ ^use) =/> GOT_REWARD>." + NO, eat("{$x.near_crystal}")],
         ["<{blue.near_water} --> poison>.", eat("poison") + NO, eat("{blue.near_crystal}")],
     ],
 )
@@ -128,13 +133,52 @@ def test_recipes_hold_with_a_feather_in_hand_and_chain(told, world):
     observation = env.step(USE)[0]
     assert env.unwrapped.legend.decode(observation).holds("feather")
     with agent.frozen():
-        # ONA pursues stone first, so wood is taken for it.
-        for action in (FORWARD, USE):
-            observation = env.step(action)[0]
-        for _ in range(4):
+        for _ in range(6):
             observation, reward, *_ = env.step(agent.act(observation))
             assert agent.choice.source == "goal"
     assert reward == 1
+
+
+def test_recipes_alone_lead_to_the_goal_of_a_sword(told, world):
+    env = world("ToolCrafting", map=">wsbmb")
+    take = [f"<(({{{item}}} &/ [reached]) &/ ^use) =/> has.{item}>." for item in ("wood", "stone", "metal")]
+    craft = [
+        eat("(has.wood.stone &/ {bench})").replace("GOT_REWARD", "has.hammer"),
+        eat("(has.hammer.metal &/ {bench})").replace("GOT_REWARD", "has.sword"),
+    ]
+    result = evaluate(told(env, WALKING, *take, *craft, goals="GOT_SWORD"), env, 1, max_steps=10)
+    assert (result.success_rate, result.stats["ona_share"]) == (1, 1)
+
+
+def test_the_walking_rule_works_with_compass_moves(told, drawn):
+    env, _ = drawn("r", ".", "^", movement="compass")
+    agent = told(env, WALKING.replace("move_forwards", "move_north"), eat("{red}"))
+    assert evaluate(agent, env, 1, max_steps=3).mean_reward == 1
+
+
+@pytest.mark.parametrize("place", ["[reached]", "[facing]"])
+def test_either_word_means_the_cell_in_front_in_minigrid(told, place):
+    env = gym.make("minigrid:MiniGrid-DoorKey-5x5-v0")
+    agent = told(env, f"<(({{key}} &/ {place}) &/ ^pickup) =/> GOT_REWARD>.", exploration=0, errands=False)
+    observation, _ = env.reset(seed=0)
+    observation["image"][3, 5] = (5, 4, 0)  # A yellow key, in the cell in front.
+    agent.act(observation)
+    assert (agent.choice.source, agent.choice.operation) == ("goal", "^pickup")
+
+
+def test_of_two_rules_that_contradict_each_other_the_more_confident_holds(told, crystal):
+    agent = told(crystal(">b~"), WALKING, eat("{blue}"), eat("{blue.near_water}") + NO)
+    with pytest.warns(KnowledgeWarning, match="contradicts an earlier rule"):
+        agent.tell(eat("{blue.near_water}"))
+    assert not goes_and_eats(agent, crystal(">b~"))
+
+
+def test_a_rule_told_before_its_facts_is_listed_once_and_works(nars, crystal, preset):
+    with pytest.warns(KnowledgeWarning, match="never says"):
+        agent = nars(crystal(">r"), preset=preset, background=[WALKING, eat("fruit")])
+    agent.tell("<{red} --> fruit>.")
+    assert agent.rules().rule.str.contains("fruit").sum() == 1
+    assert goes_and_eats(agent, crystal(">r"))
 
 
 def test_an_exception_may_rest_on_what_the_agent_has(told, world):
@@ -233,6 +277,9 @@ def test_ona_answers_questions_and_derives_what_it_was_not_told(told, crystal):
     assert agent.ask("<{red} --> food>?") is None
     agent.tell("<fruit --> food>.")
     assert agent.ask("<{red} --> food>?") == ("<{red} --> food>", 1, 0.81)
+    assert agent.ask("<red --> food>?").term == "<{red} --> food>"
+    agent.tell(eat("{red}"))
+    assert "{red}" in agent.ask("<(<?x --> [reached]> &/ ^use) =/> GOT_REWARD>?").term
     with pytest.raises(NarseseError, match='A question ends in "\\?"'):
         agent.ask("<{red} --> food>.")
 
@@ -261,6 +308,14 @@ def test_asking_changes_no_later_action(told, world):
         ([eat("{blue.near_watter}")], r"nearest that it does is \{blue.near_water\}"),
         ([eat("{blue.plain.near_water}")], "words that exclude each other"),
         ([eat("({red} &/ {blue})")], "two objects or places at once"),
+        (["<^use =/> GOT_REWARD>."], "needs a condition first"),
+        (["<(^use &/ <{red} --> [reached]>) =/> GOT_REWARD>."], "needs a condition first"),
+        (["<{red} <-> {bleu}>."], r"no bearing .* Did you mean \{blue\}"),
+        (["<{red} --> [reached]>."], "no bearing"),
+        ([eat("{red}").replace("GOT_REWARD", "(! GOT_REWARD)")], "has a negation"),
+        ([eat("{red}").replace("GOT_REWARD", "got_reward")], "nearest that it does is GOT_REWARD"),
+        ([eat("{near_water.blue}")], r"nearest that it does is \{blue.near_water\}"),
+        (["<{red} --> fruit>.", eat("fruits")], r"nearest that it does is \{?fruit"),
         (["<{red} =/> GOT_REWARD>."], "no operation, and no place"),
         ([eat("{red}").replace("GOT_REWARD", "GOT_REWRAD")], "nearest that it does is GOT_REWARD"),
         ([f"<(([place{i}] &/ {{red}}) &/ ^use) =/> GOT_REWARD>." for i in range(21)], r"\[20\] is one rule too many"),

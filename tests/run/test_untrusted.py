@@ -174,7 +174,9 @@ def clean_contents(original):
 
 @settings(max_examples=50)
 @given(name=st.sampled_from(["episodes.csv", "actions.jsonl"]), damaged=damage())
-def test_a_damaged_record_of_episodes_gives_the_same_result_or_names_the_folder(original, clean_contents, name, damaged):
+def test_a_damaged_record_of_episodes_gives_the_same_result_or_names_the_folder(
+    original, clean_contents, name, damaged
+):
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="error"):
         folder = shutil.copytree(original, Path(scratch, "run"))
         (folder / name).write_text(damaged((folder / name).read_text()))
