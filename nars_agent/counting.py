@@ -35,7 +35,7 @@ class _Count:
 
 
 class CountingAgent(NarsAgent):
-    """Takes the settings of `NarsAgent`, and starts no ONA."""
+    """A control for `nars`: the same adapter and settings, with a table of counts in ONA's place."""
 
     _REASONER = "the table"
 

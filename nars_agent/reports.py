@@ -33,6 +33,10 @@ def of_lesson(lesson: Lesson, outcome: Outcome, knowledge: Knowledge) -> Report:
         results += outcome.achieved
         denied += outcome.failed
     rule = outcome.choice.rule if outcome.choice else None
+    beliefs = outcome.choice.beliefs if outcome.choice else ()
+    if lesson.decisive and lesson.exact and any(condition in beliefs for condition in conditions):
+        # The question wore down each given rule that fitted, so each gets the evidence, whichever of them was acted on.
+        conditions += tuple(said for said in beliefs if said in knowledge.conditions and said not in conditions)
     # A given rule is held to its word in any lesson: it has too much confidence to fade by itself.
     if rule and (lesson.exact or (lesson.decisive and knowledge.has_rule(rule))) and not isinstance(lesson, Sequel):
         condition, promised = _condition_and_result(rule)

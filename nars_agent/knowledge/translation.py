@@ -34,7 +34,7 @@ class Translation:
         self._seeing = seeing
         self._lexicon = Lexicon(seeing.words, [line.sentence for line in lines], goals, seeing.places())
         self._goals = goals
-        self._evidence: dict[tuple[Claim | str, ...], float] = {}  # For a rule, less that against it.
+        self._evidence: dict[tuple[Claim, tuple[str, ...]], float] = {}  # For a rule, less that against.
         self._facts: list[Fact] = []
         self._claims: list[Claim] = []
         self.lines: list[Line] = []
@@ -118,7 +118,7 @@ class Translation:
     def _claim(self, claim: Claim, places: list[str], line: Line) -> None:
         """Rules that differ only in their truth values are one rule to ONA, which adds up their evidence."""
         sentence = line.sentence
-        key = (claim, *places)
+        key = (claim, tuple(places))
         evidence = (sentence.frequency - 0.5) * sentence.confidence / (1 - sentence.confidence)
         if key in self._evidence:
             self._claims.remove(claim._replace(promises=self._evidence[key] > 0))

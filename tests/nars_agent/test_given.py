@@ -217,6 +217,16 @@ def test_two_bad_bites_end_a_rule_for_that_situation_alone(told, crystal):
     assert goes_and_eats(agent, crystal(">b"))
 
 
+def test_a_true_given_rule_gains_from_a_bite_that_another_rule_chose(told, crystal):
+    env = crystal(">r")
+    agent = told(
+        env, WALKING, "<{red} --> fruit>.", eat("{red}"), eat("fruit") + " {1 0.5}", exploration=0, errands=False
+    )
+    Runner(env, agent).run(5, max_steps=2)
+    assert "fruit" not in agent.choice.rule
+    assert agent.ask(eat("fruit").replace(">.", ">?")).confidence > 0.6
+
+
 def test_given_rules_outlast_a_full_table_and_a_save(told, nars, world, tmp_path):
     env = world("BerrySmall", marks=4, blue_rate=0)
     agent = told(env, eat("{blue.near_water}") + NO)
