@@ -304,7 +304,7 @@ class NarsAgent:
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
     ) -> float:
-        """The effect on the sign of a reward, as ONA never hears its size, or on the chance of an item or a timer."""
+        """The effect on the sign of a reward, as ONA knows no sizes, or on the chance of an item or a timer."""
         return causes.effect(*self._findings(), treatment, outcome, treatment_value, given or {})
 
     def _findings(self) -> tuple[list[causes.Finding], Legend]:
