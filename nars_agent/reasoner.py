@@ -33,7 +33,7 @@ _ANSWER = re.compile(r"^Answer: (.+?)\. (?::\|: |creationTime).* frequency=(\S+)
 _CYCLE = "*concurrent\n\n"
 _PAUSES = (2, 8, 24)  # After these cycles a thrifty question ends, if ONA has answered or has no subgoal left.
 _NO_SUBGOALS = "//*cycling_goal_events\n//*done"
-_IDLE_AT_START = 1500  # About 1,100 take the threshold to its highest.
+_IDLE_AT_START = 1500  # The threshold rises with the square of their number, and these take it to 1.
 _QUERY_CYCLES = 20  # Between two looks for the answer to a query.
 
 
@@ -179,7 +179,7 @@ class Reasoner:
 def _idle(time: int) -> str:
     """An event that makes ONA choosier about the concepts with which it compares a statement.
 
-    From `<{key} --> [ahead]>` and then `<{key} --> [closer]>` it derives nine statements, such as `<[ahead] <->
+    From `<{key} --> [ahead]>` and then `<{key} --> [closer]>` it derives more statements, such as `<[ahead] <->
     [closer]>`, that bear on no decision and slow every cycle. It compares only concepts above a threshold of priority,
     which rises while its matches so far, divided by the time, exceed 80. So events at time 1 hold that threshold up.
     """

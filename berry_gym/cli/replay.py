@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from berry_gym.cli.options import AsJson, opens_a_folder, print_json
-from berry_gym.files import write_whole
 from berry_gym.run.folder import read_run
 from berry_gym.run.registry import parse_settings
 
@@ -45,7 +44,9 @@ def replay(
     changed = change if constants or without or do else None
     frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
     if gif:
-        write_whole(gif, gif_bytes(frames))
+        film = gif_bytes(frames)
+        gif.parent.mkdir(parents=True, exist_ok=True)
+        gif.write_bytes(film)
     elif frames:
         print("\n".join(frames))
     if as_json:
