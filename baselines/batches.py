@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -28,15 +27,6 @@ def unchecked(entry: Any) -> Callable[..., Any]:
         return compiled(*arguments)
 
     return call
-
-
-def number(name: str, value: Any, least: float, most: float = math.inf, whole: bool = False) -> Any:
-    """A setting, checked."""
-    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
-    if not (is_number and least <= value <= most and math.isfinite(value)):
-        span = f"from {least} to {most}" if most < math.inf else f"from {least} up"
-        raise ValueError(f"{name} must be a {'whole ' * whole}number {span}, not {value!r}.")
-    return int(value) if whole else float(value)
 
 
 def rows(observations: Any, count: int, features: int) -> np.ndarray:

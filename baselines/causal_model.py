@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from baselines import storage
-from baselines.batches import as_batch, number, rows, steps_of, unchecked
+from baselines.batches import as_batch, rows, steps_of, unchecked
 from baselines.compiled.mechanisms import LEVELS, MOST_PARENTS, TRIALS
 from baselines.compiled.model import PASSES, appraise, make_model, observe, predict
 from baselines.compiled.sight import EVENT, make_sight, sees_objects
 from berry_gym import Transition, interface
+from berry_gym.bounds import whole
 from berry_gym.spelling import unknown
 
 if TYPE_CHECKING:
     import networkx as nx
-
-    from baselines.causal_dowhy import Analysis
 
 SURE = 0.9
 """The posterior probability at which a link enters the graph."""
@@ -34,14 +33,14 @@ class CausalModel:
     """
 
     def __init__(self, env: Any, *, most_parents: int = MOST_PARENTS) -> None:
-        legend = interface(env).legend
+        legend = interface(env, decodes=True).legend
         if legend is None or not sees_objects(legend):
             raise ValueError(
                 "A causal model learns about objects, and sees none here. It needs a berry-gym world with "
                 "observation='objects' or 'grid', or 'polar' with movement='compass'."
             )
         self.legend = legend
-        self.settings = {"most_parents": number("most_parents", most_parents, 0, MOST_PARENTS, whole=True)}
+        self.settings = {"most_parents": whole("most_parents", most_parents, 0, MOST_PARENTS)}
         self._sight, self._senses, self._events = make_sight(legend), storage.senses_of(env), np.zeros(1, EVENT)
         sizes = len(legend.kinds), len(legend.contexts), len(legend.items), len(legend.timers)
         self.state = make_model(*sizes, most_parents)
@@ -102,12 +101,6 @@ class CausalModel:
             bit, used = self.bits.get(treatment, 0), (given or {}).get(use, 1)
             effect = mean(used, situations | bit) - mean(used, situations & ~bit)
         return effect * treatment_value + 0.0
-
-    def analyse_effect(self, treatment: str, outcome: str, given: Mapping[str, float] | None = None) -> Analysis:
-        """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
-        from baselines.causal_dowhy import analyse
-
-        return analyse(self, treatment, outcome, given)
 
     def explain(self) -> str:
         lines = []
@@ -235,23 +228,3 @@ class CausalModel:
             raise ValueError(
                 f"{treatment} acts on {outcome} in later steps, through {between}. Ask for each link, or use what_if."
             )
-
-
-class CausalAnswers:
-    """Lets an agent or wrapper that has a `causal_model` answer for it."""
-
-    causal_model: CausalModel
-
-    def causal_graph(self) -> nx.DiGraph:
-        return self.causal_model.causal_graph()
-
-    def estimate_effect(
-        self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
-    ) -> float:
-        return self.causal_model.estimate_effect(treatment, outcome, treatment_value, given)
-
-    def analyse_effect(self, treatment: str, outcome: str, given: Mapping[str, float] | None = None) -> Analysis:
-        return self.causal_model.analyse_effect(treatment, outcome, given)
-
-    def explain(self) -> str:
-        return self.causal_model.explain()

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from baselines.causal_model import CausalAnswers, CausalModel
+from baselines.causal_answers import CausalAnswers
+from baselines.causal_model import CausalModel
 from baselines.causal_what_if import WhatIf, what_if
 from baselines.compiled import player
 from baselines.compiled.model import Model

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from baselines.batches import number
 from baselines.causal_model import CausalModel
 from baselines.compiled.model import PASS_EVERY, PASSES, RECENT
 from baselines.compiled.player import WORTHWHILE
+from berry_gym.bounds import number
 from berry_gym.spelling import unknown
 
 

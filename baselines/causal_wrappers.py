@@ -11,10 +11,11 @@ import gymnasium as gym
 import numpy as np
 
 from baselines import storage
-from baselines.batches import number
-from baselines.causal_model import CausalAnswers, CausalModel
+from baselines.causal_answers import CausalAnswers
+from baselines.causal_model import CausalModel
 from baselines.sb3 import DqnAgent
 from berry_gym import Transition
+from berry_gym.bounds import number
 from berry_gym.files import replacing
 from berry_gym.spelling import unknown
 

@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from baselines import storage
-from baselines.batches import as_batch, body_numbers, check_bodies, number
+from baselines.batches import as_batch, body_numbers, check_bodies
 from baselines.compiled.player import GREEDY
 from baselines.compiled.shortest import chase
 from baselines.compiled.sight import NONE, sees_objects
 from baselines.players import ObjectPlayer, freeze, make_learner, progress
 from berry_gym import Transition, View, interface
+from berry_gym.bounds import number
 
 
 class GreedyAgent:
@@ -28,7 +29,9 @@ class GreedyAgent:
     def _set_up(self, env: Any, seed: int, fair: bool, epsilon: float) -> None:
         if not isinstance(fair, bool):
             raise ValueError(f"fair must be true or false, not {fair!r}.")
-        legend, view = interface(env).legend, None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
+        self.made_for = interface(env, decodes=fair)
+        legend = self.made_for.legend
+        view = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
         if legend is None or (not fair and not isinstance(view, View)):
             raise TypeError("greedy plays berry-gym's worlds only. For another env, try q or random.")
         if fair and not sees_objects(legend):

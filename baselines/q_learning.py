@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from baselines import storage
-from baselines.batches import as_batch, number
+from baselines.batches import as_batch
 from baselines.compiled import player
 from baselines.compiled.model import Model
 from baselines.compiled.sight import bit_names, sees_objects
 from baselines.players import MovePlayer, ObjectPlayer, make_learner
 from berry_gym import Legend, Transition, interface
+from berry_gym.bounds import number, whole
 from berry_gym.spelling import unknown
 
 SOURCE = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning_rate": 0.1, "discount": 0.95}
@@ -44,7 +45,8 @@ class QAgent:
         bins: int = 20,
     ) -> None:
         """`preset`, "tuned" or "source", fills in the numbers that are not given. `over` is "objects" or "moves"."""
-        observations, actions, self._legend = interface(env)
+        self.made_for = interface(env, decodes=over != "moves")
+        observations, actions, self._legend = self.made_for
         if preset not in ("tuned", "source"):
             raise ValueError(unknown("preset", preset, ("tuned", "source")))
         over = self._checked(over, self._legend)
@@ -59,8 +61,8 @@ class QAgent:
             "preset": preset,
             "over": over,
             **{name: number(name, value, 0, 1000 if name == "curiosity" else 1) for name, value in numbers.items()},
-            "planning": number("planning", 10 * replays if planning is None else planning, 0, 10_000, whole=True),
-            "bins": number("bins", bins, 1, 10**6, whole=True),
+            "planning": whole("planning", 10 * replays if planning is None else planning, 0, 10_000),
+            "bins": whole("bins", bins, 1, 10**6),
         }
         self.prior_knowledge = "how to walk to an object" if over == "objects" else "none"
         self._senses, learner = storage.senses_of(env), make_learner(seed, self._METHOD, self.settings)

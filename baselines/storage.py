@@ -16,7 +16,7 @@ import numpy as np
 from berry_gym import interface
 from berry_gym.files import damaged, read_json, replacing, write_json
 
-FORMAT = 1
+FORMAT = 2
 Folder = str | os.PathLike[str]
 
 

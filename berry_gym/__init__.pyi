@@ -1,3 +1,7 @@
+from .agents.protocol import Agent as Agent
+from .agents.protocol import Transition as Transition
+from .agents.protocol import interface as interface
+from .agents.registry import make_agent as make_agent
 from .engine.legend import Legend as Legend
 from .engine.legend import Scene as Scene
 from .engine.legend import Sighting as Sighting
@@ -7,14 +11,10 @@ from .envs.population import aec_env as aec_env
 from .envs.population import parallel_env as parallel_env
 from .envs.sb3_batch import make_sb3_vec as make_sb3_vec
 from .render.graph import draw_graph as draw_graph
-from .run.agent import Agent as Agent
-from .run.agent import Transition as Transition
-from .run.agent import interface as interface
 from .run.evaluation import evaluate as evaluate
-from .run.registry import make_agent as make_agent
 from .run.runner import Runner as Runner
 from .study.collect import collect as collect
-from .study.compare import compare as compare
+from .study.scorecard.compare import compare as compare
 from .study.stored import load as load
 from .truth.changes import Change as Change
 from .truth.grading import grade as grade

@@ -5,7 +5,10 @@ from __future__ import annotations
 import json
 import math
 import os
+import shutil
 import tempfile
+import warnings
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,19 +35,23 @@ def plain(value: Any) -> Any:
 
 @contextmanager
 def replacing(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a scratch folder. Once all its files are on disk, they replace those of the same name in `folder`.
+    """Yields a scratch folder. Once all in it is on disk, each entry replaces the one of the same name in `folder`.
 
-    A link of that name is replaced too, and not followed.
+    A link of that name is replaced too, and not followed. An earlier folder is `.NAME.old` for a moment.
     """
     Path(folder).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as scratch:
         yield Path(scratch)
-        written = sorted(Path(scratch).iterdir())
-        for path in written:
+        for path in filter(Path.is_file, Path(scratch).rglob("*")):
             with path.open("ab") as file:
                 os.fsync(file.fileno())
-        for path in written:
-            path.replace(Path(folder, path.name))
+        for path in sorted(Path(scratch).iterdir()):
+            target = Path(folder, path.name)
+            earlier = Path(folder, f".{path.name}.old")
+            if path.is_dir() and target.exists():
+                target.rename(earlier)
+            path.replace(target)
+            shutil.rmtree(earlier, ignore_errors=True)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -53,7 +60,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def write_json(path: Path, value: Mapping[str, Any], version: int, indent: int | None = 1) -> None:
-    write_whole(path, json.dumps({"format": version, **plain(value)}, indent=indent) + "\n")
+    content = {"format": version, **plain(value)}
+    write_whole(path, json.dumps(content | {"checksum": _checksum(content)}, indent=indent) + "\n")
 
 
 def read_json(path: Path, version: int) -> dict[str, Any]:
@@ -65,13 +73,21 @@ def read_versioned(path: Path, version: int) -> tuple[int, dict[str, Any]]:
     """As `read_json`, with the file's own format first."""
     try:
         value = json.loads(path.read_bytes())
+        checksum = value.pop("checksum", None)
+        is_intact = checksum in (None, _checksum(value))  # Format 1 has none.
         stored = value.pop("format")
         newer = stored > version
     except (ValueError, KeyError, TypeError, AttributeError):
         raise damaged(path) from None
     if newer:
         raise ValueError(f"{path} has format {stored}, and this berry-gym reads up to {version}. Upgrade it.")
+    if not is_intact:
+        warnings.warn(f"{path} was changed after berry-gym wrote it.", stacklevel=2)
     return stored, value
+
+
+def _checksum(content: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
 def damaged(path: Path) -> ValueError:

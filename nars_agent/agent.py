@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from berry_gym import Legend, Transition, interface
+from berry_gym.bounds import number, whole
 from nars_agent import causes, explanation, knowledge, saved
 from nars_agent import settings as check
 from nars_agent.choice import Choice
@@ -60,7 +61,8 @@ class NarsAgent:
         transcript: str | os.PathLike[str] | None = None,
         thrift: bool | None = None,
     ) -> None:
-        observations, actions, self._legend = interface(env)
+        self.made_for = interface(env, decodes=perception is None)
+        observations, actions, self._legend = self.made_for
         body = check.body(observations, actions, self._legend)
         if (body is None or perception is not None) and (preset, beliefs, view_radius) != ("default", None, None):
             raise ValueError(
@@ -68,9 +70,11 @@ class NarsAgent:
                 "Leave them out for another env, or with a perception of your own."
             )
         check.own_perception(perception)
-        self._seed, families, wanted = check.whole("seed", seed), check.families(preset, beliefs), check.goals(goals)
+        self._seed = whole("seed", seed, 0)
+        families = check.families(preset, beliefs)
+        wanted = check.goals(goals)
         named = check.operations(operations, actions, body)
-        radius = None if view_radius is None else check.whole("view_radius", view_radius)
+        radius = None if view_radius is None else whole("view_radius", view_radius, 0)
         defaults = check.PRESETS[preset]
         given = knowledge.read(() if background is None else background, "background", named.values())
         lines = given + [
@@ -89,8 +93,8 @@ class NarsAgent:
             knowledge=self._knowledge,
             operations=named,
             weights=check.weights(named, body),
-            think_ticks=check.whole("think_ticks", think_ticks, check.MOST_THINK_TICKS),
-            exploration=check.share("exploration", exploration),
+            think_ticks=whole("think_ticks", think_ticks, 0, check.MOST_THINK_TICKS),
+            exploration=number("exploration", exploration, 0, 1),
             errands=check.switch("errands", errands),
             shuffle_operations=check.switch("shuffle_operations", shuffle_operations),
             thrift=check.switch("thrift", thrift),
@@ -172,10 +176,8 @@ class NarsAgent:
     def frozen(self) -> Iterator[None]:
         """Even a question changes ONA a little, so a second process answers in here, from a copy of the rules."""
         self._check_usable()
-        if not self._player.learns:
-            yield
-            return
         rules = self._rules()
+        player = self._player
         choice = self.choice
         self._twin = self._emptied(self._twin)
         self._twin.believe([*self._other_than_rules(), *rules])
@@ -183,7 +185,7 @@ class NarsAgent:
         try:
             yield
         finally:
-            self._player = self._learner
+            self._player = player
             self.choice = choice
 
     def close(self) -> None:

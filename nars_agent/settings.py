@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -40,19 +39,6 @@ PRESETS = {
 STATE_THINK_TICKS = 16  # Of a thrifty agent among states. More only send ONA round the same circles.
 MOST_THINK_TICKS = 10_000
 _FORWARD_SHARE = 0.5  # Of random actions. With less, a random walk mostly turns on the spot.
-
-
-def whole(name: str, value: Any, most: float = float("inf")) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not 0 <= int(value) <= most:
-        limit = "or more" if most == float("inf") else f"to {most:,}"
-        raise ValueError(f"{name} is a whole number, 0 {limit}, not {value!r}.")
-    return int(value)
-
-
-def share(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
-        raise ValueError(f"{name} is a share of the steps, from 0 to 1, not {value!r}.")
-    return float(value)
 
 
 def switch(name: str, value: Any) -> bool:

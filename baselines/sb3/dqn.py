@@ -8,8 +8,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from baselines.sb3.learner import Sb3Learner, counts, forward, layers_of, relu, shares, widths
+from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
 from berry_gym import Transition
+from berry_gym.bounds import number, whole
 from berry_gym.extras import require
 
 
@@ -37,12 +38,16 @@ class DqnAgent(Sb3Learner):
         With no `train_freq`, a short run trains after every step, and a run of 40,000 or more after every eighth.
         """
         settings = {
-            **shares(learning_rate=learning_rate, gamma=gamma),
-            **shares(exploration_fraction=exploration_fraction, exploration_final_eps=exploration_final_eps),
-            **counts(batch_size=batch_size, buffer_size=buffer_size, target_update_interval=target_update_interval),
-            **({"train_freq": None} if train_freq is None else counts(train_freq=train_freq)),
-            **counts(0, learning_starts=learning_starts),
-            **widths(net_arch),
+            "learning_rate": number("learning_rate", learning_rate, 0, 1),
+            "gamma": number("gamma", gamma, 0, 1),
+            "exploration_fraction": number("exploration_fraction", exploration_fraction, 0, 1),
+            "exploration_final_eps": number("exploration_final_eps", exploration_final_eps, 0, 1),
+            "batch_size": whole("batch_size", batch_size),
+            "buffer_size": whole("buffer_size", buffer_size),
+            "target_update_interval": whole("target_update_interval", target_update_interval),
+            "train_freq": None if train_freq is None else whole("train_freq", train_freq),
+            "learning_starts": whole("learning_starts", learning_starts, 0),
+            "net_arch": widths(net_arch),
         }
         super().__init__(env, seed, settings)
 

@@ -8,10 +8,10 @@ and lets them choose actions in NumPy, which for one observation is many times f
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from numbers import Integral, Real
 from typing import Any, Self
 
 import gymnasium as gym
@@ -20,6 +20,7 @@ import numpy as np
 from baselines import storage
 from baselines.sb3.senses import Echo, Senses
 from berry_gym import Transition, interface
+from berry_gym.bounds import whole
 from berry_gym.extras import require
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -33,9 +34,10 @@ class Sb3Learner:
         torch = require("torch", "sb3")
         self.versions = {"stable-baselines3": sb3.__version__, "torch": str(torch.__version__)}
         self.is_frozen = False
-        self._interface = interface(env)
+        self.made_for = interface(env)
+        self._senses_made_for = storage.senses_of(env)
         self._seed, self._steps, self._horizon = seed, 0, 100_000
-        self._first_action, self._actions = int(self._interface.action_space.start), int(self._interface.action_space.n)
+        self._first_action, self._actions = int(self.made_for.action_space.start), int(self.made_for.action_space.n)
         self._rng, self._sb3_rng = np.random.default_rng(seed).spawn(2)
         self._senses: dict[int, Senses] = {}
         flat = Echo(gym.spaces.Box(-np.inf, np.inf, (self._senses_of(0).size,)), gym.spaces.Discrete(self._actions))
@@ -81,7 +83,7 @@ class Sb3Learner:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The networks and the settings. Stored experience and the optimiser's state are left out."""
         weights = {name: part.numpy() for name, part in self.model.policy.state_dict().items()}
-        record = {"seed": self._seed, "steps": self._steps, "settings": self.settings}
+        record = {"seed": self._seed, "steps": self._steps, "settings": self.settings, "senses": self._senses_made_for}
         storage.write(folder, "network", type(self), record, weights)
 
     @classmethod
@@ -91,6 +93,10 @@ class Sb3Learner:
         parts = agent.model.policy.state_dict()
         if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
             raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
+        if record.get("senses", agent._senses_made_for) != agent._senses_made_for:  # Format 1 does not say.
+            warnings.warn(
+                f"The network in {folder} learned on other observations, and will misread these.", stacklevel=2
+            )
         for key, part in parts.items():
             part.numpy()[...] = arrays[key]
         agent._steps = record["steps"]
@@ -115,7 +121,7 @@ class Sb3Learner:
 
     def _senses_of(self, body: int) -> Senses:
         if body not in self._senses:
-            self._senses[body] = Senses(Echo(*self._interface), self.wrap)
+            self._senses[body] = Senses(Echo(*self.made_for), self.wrap)
         return self._senses[body]
 
     @contextmanager
@@ -151,21 +157,7 @@ def relu(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0)
 
 
-def counts(least: int = 1, **settings: Any) -> dict[str, int]:
-    for name, value in settings.items():
-        if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return {name: int(value) for name, value in settings.items()}
-
-
-def shares(**settings: Any) -> dict[str, float]:
-    for name, value in settings.items():
-        if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-            raise ValueError(f"{name} must be a number from 0 to 1, not {value!r}.")
-    return {name: float(value) for name, value in settings.items()}
-
-
-def widths(net_arch: Sequence[int]) -> dict[str, list[int]]:
+def widths(net_arch: Sequence[int]) -> list[int]:
     if not isinstance(net_arch, list | tuple):
         raise ValueError(f"net_arch lists the widths of the hidden layers, such as [64,64], not {net_arch!r}.")
-    return {"net_arch": [counts(net_arch=width)["net_arch"] for width in net_arch]}
+    return [whole("net_arch", width) for width in net_arch]

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from baselines.sb3.learner import Sb3Learner, counts, forward, layers_of, shares, widths
+from baselines.sb3.learner import Sb3Learner, forward, layers_of, widths
 from berry_gym import Transition
+from berry_gym.bounds import number, whole
 from berry_gym.extras import require
 
 
@@ -44,11 +45,15 @@ class PpoAgent(Sb3Learner):
     ) -> None:
         """The settings have SB3's names and meanings, with defaults tuned on the small worlds."""
         settings = {
-            **shares(learning_rate=learning_rate, gamma=gamma, gae_lambda=gae_lambda),
-            **shares(clip_range=clip_range, ent_coef=ent_coef),
-            **counts(2, n_steps=n_steps, batch_size=batch_size),
-            **counts(n_epochs=n_epochs),
-            **widths(net_arch),
+            "learning_rate": number("learning_rate", learning_rate, 0, 1),
+            "gamma": number("gamma", gamma, 0, 1),
+            "gae_lambda": number("gae_lambda", gae_lambda, 0, 1),
+            "clip_range": number("clip_range", clip_range, 0, 1),
+            "ent_coef": number("ent_coef", ent_coef, 0, 1),
+            "n_steps": whole("n_steps", n_steps, 2),
+            "batch_size": whole("batch_size", batch_size, 2),
+            "n_epochs": whole("n_epochs", n_epochs),
+            "net_arch": widths(net_arch),
         }
         super().__init__(env, seed, settings)
         self._thoughts: dict[int, Thought] = {}
@@ -161,7 +166,7 @@ class RecurrentPpoAgent(PpoAgent):
 
     def __init__(self, env: Any, *, seed: int = 0, lstm_hidden_size: int = 64, **settings: Any) -> None:
         """Takes the settings of `PpoAgent` too."""
-        self._width = counts(lstm_hidden_size=lstm_hidden_size)["lstm_hidden_size"]
+        self._width = whole("lstm_hidden_size", lstm_hidden_size)
         super().__init__(env, seed=seed, **settings)
         self.settings["lstm_hidden_size"] = self._width
 

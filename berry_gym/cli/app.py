@@ -11,11 +11,12 @@ from typing import Annotated, Any
 import typer
 
 from berry_gym import __version__
-from berry_gym.cli.compare import compare, report
+from berry_gym.cli.compare import compare
 from berry_gym.cli.explain import explain
 from berry_gym.cli.listing import listing
 from berry_gym.cli.play import play
 from berry_gym.cli.replay import replay
+from berry_gym.cli.report import report
 from berry_gym.cli.run import run
 from berry_gym.cli.study import study
 

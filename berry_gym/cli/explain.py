@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from berry_gym.agents import optional
 from berry_gym.cli.options import AsJson, opens_a_folder, print_json
 from berry_gym.run.folder import read_run
-from berry_gym.run.record import causal_graph_of
 
 
 @opens_a_folder
@@ -26,12 +26,11 @@ def explain(folder: Annotated[Path, typer.Argument(help="Of a run.")], as_json: 
     with ExitStack() as stack:
         env = stack.enter_context(closing(rebuild(stored.record["levels"][rows[-1].level if rows else 0])))
         agent = stored.load_agent(env)
-        if hasattr(agent, "close"):
-            stack.callback(agent.close)
-        learned = causal_graph_of(agent)
-        if learned is None and not hasattr(agent, "explain"):
+        stack.callback(optional.method(agent, "close"))
+        learned = optional.causal_graph(agent)
+        if learned is None and not optional.has(agent, "explain"):
             raise ValueError(f"{name} has neither explain() nor causal_graph(). `berry-gym replay` shows what it did.")
-        text = agent.explain() if hasattr(agent, "explain") else None
+        text = optional.method(agent, "explain")()
         graphs = {} if learned is None else _graphs(learned, env)
     if as_json:
         print_json({"agent": name, "explanation": text, **graphs})

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 
+from berry_gym.agents.registry import agent_names, resolve
 from berry_gym.cli.options import AsJson, print_json
 from berry_gym.engine.world import World
-from berry_gym.run.registry import agent_names, resolve
 
 
 def listing(as_json: AsJson = False) -> None:
@@ -15,7 +15,7 @@ def listing(as_json: AsJson = False) -> None:
     Example: berry-gym list
     """
     from berry_gym.envs.arguments import build_world, short_name, world_ids
-    from berry_gym.study.abilities import ABILITIES
+    from berry_gym.study.scorecard.abilities import ABILITIES
 
     groups = {
         "worlds": {short_name(env_id): _about_world(build_world(env_id)) for env_id in world_ids()},

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from berry_gym.files import plain
-from berry_gym.run.untrusted import no_code_from
+from berry_gym.run.untrusted import opening
 
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
@@ -28,7 +28,7 @@ def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def guarded(folder: Path, **options: Any) -> None:
-        with no_code_from(folder):
+        with opening(folder):
             command(folder, **options)
 
     return guarded

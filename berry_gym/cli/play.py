@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from berry_gym.agents.registry import parse_settings
 from berry_gym.cli.options import WORLD_HELP, Settings
-from berry_gym.run.registry import parse_settings
 
 ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
 CLEAR = "\x1b[2J\x1b[H"

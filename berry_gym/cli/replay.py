@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from berry_gym.agents.registry import parse_settings
 from berry_gym.cli.options import AsJson, opens_a_folder, print_json
 from berry_gym.run.folder import read_run
-from berry_gym.run.registry import parse_settings
 
 
 @opens_a_folder
@@ -30,7 +30,7 @@ def replay(
 
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
-    from berry_gym.render.gif import gif_bytes
+    from berry_gym.render.gif import gif_parts
     from berry_gym.study.revisit import revisit
     from berry_gym.truth.changes import Change
 
@@ -44,11 +44,12 @@ def replay(
     changed = change if constants or without or do else None
     frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
     if gif:
-        film = gif_bytes(frames)
         gif.parent.mkdir(parents=True, exist_ok=True)
-        gif.write_bytes(film)
-    elif frames:
-        print("\n".join(frames))
+        with gif.open("wb") as file:
+            file.writelines(gif_parts(frames))
+    else:
+        for frame in frames:
+            print(frame)
     if as_json:
         print_json(summary)
     else:

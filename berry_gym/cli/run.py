@@ -9,10 +9,11 @@ from typing import Annotated, Any
 
 import typer
 
+from berry_gym.agents import optional
+from berry_gym.agents.registry import make_agent, parse_settings
 from berry_gym.callbacks import MlflowLogger, NeptuneLogger, TensorBoardLogger
 from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Settings, print_json
 from berry_gym.run.folder import refuse_if_used
-from berry_gym.run.registry import make_agent, parse_settings
 from berry_gym.run.runner import Runner
 from berry_gym.spelling import unknown
 
@@ -48,14 +49,14 @@ def run(
         env = stack.enter_context(closing(make_world(world, **parse_settings(settings or ()))))
         trackers = [TRACKERS[name]() for name in dict.fromkeys(log or ())]
         runner = Runner(env, make_agent(agent, env, seed=seed))
-        if hasattr(runner.agent, "close"):
-            stack.callback(runner.agent.close)
+        stack.callback(optional.method(runner.agent, "close"))
         try:
             runner.run(episodes, steps=steps, max_steps=max_steps, seed=seed, out=out, callbacks=trackers)
         except KeyboardInterrupt:
             if runner.result.status != "interrupted":
                 raise
-    result, privileged = runner.result, bool(getattr(runner.agent, "privileged", False))
+    result = runner.result
+    privileged = optional.is_privileged(runner.agent)
     if as_json:
         print_json({"agent": agent, "privileged": privileged, **result.summary(), "out": out})
     else:

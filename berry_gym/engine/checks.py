@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from graphlib import CycleError
-from numbers import Real
 from typing import Any
 
+from berry_gym.bounds import number
 from berry_gym.engine import rules as r
 from berry_gym.engine.reach import dead_rules, is_winnable
 from berry_gym.engine.world import (
@@ -77,10 +76,10 @@ def check_playable(world: World) -> None:
 
 
 def check_number(name: str, value: Any, least: float, most: float, whole: bool) -> None:
-    fits = isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most
-    if not fits or (whole and value != math.floor(value)):
-        shown = f"{value:.12g}" if isinstance(value, float) else repr(value)
-        raise WorldError(f"{name} must be a {'whole ' * whole}number from {least:,.12g} to {most:,.12g}, not {shown}.")
+    try:
+        number(name, value, least, most, whole)
+    except ValueError as error:
+        raise WorldError(error) from None
 
 
 def _expect(owner: str, parts: Iterable[Any], sort: Any, wanted: str) -> None:
@@ -133,9 +132,9 @@ def _check_numbers(world: World) -> None:
         if len(kind.counts) != 2 or kind.counts[0] > kind.counts[1]:
             raise WorldError(f"{kind.name}_count must be a number or (least, most), not {kind.count}.")
     values: dict[str, float] = {}
-    for number in world.find(r.Const):
-        if values.setdefault(number.name, number) != number:
-            raise WorldError(f"Constant {number.name!r} is both {values[number.name]:g} and {number:g}; rename one.")
+    for each in world.find(r.Const):
+        if values.setdefault(each.name, each) != each:
+            raise WorldError(f"Constant {each.name!r} is both {values[each.name]:g} and {each:g}; rename one.")
 
 
 def _known(owner: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:

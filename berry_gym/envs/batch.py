@@ -14,11 +14,12 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.kernel import STEP, STEP_OR_RESET
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
-from berry_gym.envs.game import METADATA, Game, checked_seed
+from berry_gym.envs.game import METADATA, Game
 
 COPIES_A_THREAD = 512  # with fewer, waking a thread costs more than it saves
 
@@ -70,9 +71,9 @@ class BerryBatch(Game, VectorEnv):
             raise ValueError(f"Give one seed, or one for each of the {self.num_envs} copies; not {len(seed)}.")
         chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
         for copy in np.flatnonzero(chosen).tolist() if seed is not None else ():
-            own = seed[copy] if isinstance(seed, list | tuple) else checked_seed(seed) + copy
+            own = seed[copy] if isinstance(seed, list | tuple) else whole("A seed", seed, 0) + copy
             if own is not None or not self._simulation.state.copies["episode"][copy]:
-                self._simulation.seed(secrets.randbits(63) if own is None else checked_seed(own), copy)
+                self._simulation.seed(secrets.randbits(63) if own is None else whole("A seed", own, 0), copy)
         self._simulation.reset(chosen)
         return self._simulation.state.observations[:, 0].copy(), {}
 

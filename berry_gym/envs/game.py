@@ -149,9 +149,3 @@ class Game:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_window": None}
-
-
-def checked_seed(seed: Any) -> int:
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise ValueError(f"A seed is a whole number from 0 up, not {seed!r}.")
-    return int(seed)

@@ -11,8 +11,9 @@ from gymnasium.error import ResetNeeded
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
+from berry_gym.bounds import whole
 from berry_gym.engine.kernel import STEP
-from berry_gym.envs.game import METADATA, Game, checked_seed
+from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -46,7 +47,7 @@ class Population(Game, ParallelEnv):
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
         if seed is not None or not self._simulation.started:
-            self._simulation.seed(secrets.randbits(63) if seed is None else checked_seed(seed))
+            self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
         self.agents = []
         self._simulation.reset()
         self.agents = list(self.possible_agents)

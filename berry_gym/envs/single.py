@@ -10,8 +10,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.error import ResetNeeded
 
+from berry_gym.bounds import whole
 from berry_gym.engine.kernel import STEP
-from berry_gym.envs.game import METADATA, Game, checked_seed
+from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -41,12 +42,14 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         if seed is not None:
-            super().reset(seed=checked_seed(seed))
+            seed = whole("A seed", seed, 0)
+            super().reset(seed=seed)
             self._simulation.seed(seed)
         elif not self._simulation.started:
             self._simulation.seed(int(self.np_random.integers(2**63)))
         self._alive = False  # until the new map is known to be whole
-        self._simulation.reset()
+        # A probe lays out its own map, behind whatever wrappers there are.
+        (options or {}).get("arrange", self._simulation.reset)()
         self._alive = True
         if self.render_mode == "human":
             self.render()

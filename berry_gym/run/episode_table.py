@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from berry_gym.files import plain
-from berry_gym.run.hooks import EpisodeEnd
-from berry_gym.run.result import COLUMNS, Result
+from berry_gym.run.result import COLUMNS, EpisodeEnd, Result
 from berry_gym.run.seeds import episode_seed
 
 _ENDINGS = ("terminated", "truncated", "cut")

@@ -1,30 +1,36 @@
-"""A GIF of a recorded episode."""
+"""A recorded episode, played again and drawn."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import closing
 
+from berry_gym.agents.scripted import Script
+from berry_gym.arenas.envs import EnvArena, begin_episode
+from berry_gym.play import play
 from berry_gym.run.result import Recording
 
 MOST_STEPS = 200
 
 
-def film(recording: Recording) -> bytes | None:
-    """Its first 200 steps. None for an env that cannot be made again from its description, or cannot draw itself."""
+def moments(recording: Recording, render_mode: str | None) -> Iterator[EnvArena]:
+    """After the reset, and after each step, on an env that is made from its description."""
     from berry_gym.envs.catalogue import rebuild
+
+    with closing(rebuild(recording.env, render_mode)) as env:
+        arena = begin_episode(env, [recording.seed], len(recording.actions))
+        yield arena
+        for _ in play(arena, Script(recording.actions)):
+            yield arena
+
+
+def film(recording: Recording) -> bytes | None:
+    """A GIF of its first 200 steps. None for an env that cannot be made again, or cannot draw itself."""
     from berry_gym.render.gif import gif_bytes
 
+    start = recording._replace(actions=recording.actions[:MOST_STEPS])
     try:
-        env = rebuild(recording.env, render_mode="rgb_array")
-        with closing(env):
-            env.reset(seed=recording.seed)
-            frames = [env.render()]
-            for action in recording.actions[:MOST_STEPS]:
-                if isinstance(action, list):
-                    action = {name: a for name, a in zip(env.possible_agents, action, strict=True) if a is not None}
-                env.step(action)
-                frames.append(env.render())
-            return gif_bytes(frames)
+        return gif_bytes(arena.env.render() for arena in moments(start, "rgb_array"))
     except Exception:
         if "world" in recording.env:
             raise

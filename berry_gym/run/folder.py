@@ -6,7 +6,6 @@ import csv
 import json
 import math
 import os
-import shutil
 import time
 import warnings
 from collections.abc import Mapping, Sequence
@@ -15,17 +14,17 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from berry_gym.files import damaged, read_json, write_json
+from berry_gym.agents import optional
+from berry_gym.agents.registry import stored_class
+from berry_gym.files import damaged, read_json, replacing, write_json
 from berry_gym.run.episode_table import read_episodes
-from berry_gym.run.hooks import EpisodeEnd
-from berry_gym.run.registry import stored_class
-from berry_gym.run.result import COLUMNS, Recording, Result
-from berry_gym.run.untrusted import no_code_from
+from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result
+from berry_gym.run.untrusted import opening
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 1
+FORMAT = 2
 SAVE_EVERY = 60.0
 """Seconds between saves of the agent."""
 _RECORD = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": dict}
@@ -42,7 +41,9 @@ class RunWriter:
     def __init__(self, path: Path, settings: Mapping[str, Any], agent: Any) -> None:
         refuse_if_used(path)
         path.mkdir(parents=True, exist_ok=True)
-        self._path, self._settings, self._agent = path, settings, agent
+        self._path = path
+        self._settings = settings
+        self._agent = agent
         self._saved_at = time.monotonic()
         self.save_error: Exception | None = None
         """Why the latest save of the agent failed."""
@@ -70,23 +71,17 @@ class RunWriter:
         write_json(self._path / "run.json", {**self._settings, **result.summary()}, FORMAT)
 
     def _save_agent(self) -> None:
-        if not hasattr(self._agent, "save"):
+        if not optional.has(self._agent, "save"):
             return
-        new, saved, old = (self._path / name for name in (".agent.partial", "agent", ".agent.old"))
         try:
-            new.mkdir()
-            self._agent.save(new)
-            if saved.exists():
-                saved.rename(old)
-            new.rename(saved)
-            shutil.rmtree(old, ignore_errors=True)
+            with replacing(self._path) as scratch:
+                (scratch / "agent").mkdir()
+                self._agent.save(scratch / "agent")
             self.save_error = None
         except Exception as error:
             self.save_error = error
             warnings.warn(f"The agent could not be saved, and any earlier save is kept: {error}", stacklevel=2)
-        finally:
-            shutil.rmtree(new, ignore_errors=True)
-            self._saved_at = time.monotonic()
+        self._saved_at = time.monotonic()
 
 
 @dataclass(frozen=True, repr=False)
@@ -134,7 +129,7 @@ class StoredRun:
         # A kill between the two renames of a save leaves only the earlier save.
         for folder in (self.path / "agent", self.path / ".agent.old"):
             if folder.is_dir():
-                with no_code_from(self.path):
+                with opening(self.path):
                     return stored_class(name).load(folder, env, **settings)
         raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
 

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from berry_gym.run.agent import Transition
+from berry_gym.agents.protocol import Transition
+from berry_gym.run.result import EpisodeEnd, Result
 from berry_gym.spelling import unknown
-
-if TYPE_CHECKING:
-    from berry_gym.run.result import Result
 
 
 class Signal(Enum):
@@ -45,24 +43,6 @@ class Step:
     total_steps: int
     transition: Transition
     info: Mapping[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class EpisodeEnd:
-    """One row of `episodes.csv`. For a population, `reward` and `is_success` are means over its bodies."""
-
-    episode: int
-    level: int
-    seed: int | None
-    reward: float
-    steps: int
-    is_success: float | None
-    """1 or 0, and None where the env has no goal."""
-    ending: str
-    """`terminated`, `truncated`, or `cut` by the end of the run."""
-    total_steps: int
-    seconds: float
-    """Since the run began."""
 
 
 @dataclass(frozen=True, slots=True)

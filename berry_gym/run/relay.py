@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from berry_gym.run.agent import Transition
-from berry_gym.run.hooks import EpisodeEnd, EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
-from berry_gym.run.record import describe_agent, describe_env, stats_of, versions_of
-from berry_gym.run.result import Result
-
-
-@dataclass
-class _UnderWay:
-    episode: int
-    reward: float = 0.0
-    steps: int = 0
+from berry_gym.agents import optional
+from berry_gym.agents.protocol import Transition
+from berry_gym.arenas.envs import Tally
+from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
+from berry_gym.run.record import describe_env, versions_of
+from berry_gym.run.result import EpisodeLog, Result
 
 
 class Relay:
@@ -39,36 +32,39 @@ class Relay:
         Steps count on from `done`. If that is where this relay stopped, its episodes go on too.
         """
         if not done or done != self._steps:
-            self._began, self._numbers = time.perf_counter(), count()
-            self._rows: list[EpisodeEnd] = []
-            self._under_way: dict[int, _UnderWay] = {}
-        self._agent, self._steps = agent, done
+            self._log = EpisodeLog()
+            self._numbers = count()
+            self._under_way: dict[int, tuple[int, Tally]] = {}
+        self._agent = agent
+        self._steps = done
         self._hooks.stopped = False
-        settings = {"levels": [] if env is None else [describe_env(env)], "agent": describe_agent(agent), "seed": seed}
-        settings |= {"budget": {"steps": steps}, "versions": versions_of(agent)}
+        settings = {
+            "levels": [] if env is None else [describe_env(env)],
+            "agent": optional.description(agent),
+            "seed": seed,
+            "budget": {"steps": steps},
+            "versions": versions_of(agent),
+        }
         self._hooks.fire("on_run_start", RunStart(settings, env, agent))
 
     def step(self, transition: Transition, info: Mapping[str, Any]) -> None:
-        if (now := self._under_way.get(transition.body)) is None:
-            now = self._under_way[transition.body] = _UnderWay(next(self._numbers))
-            self._hooks.fire("on_episode_start", EpisodeStart(now.episode, 0, None))
-        now.reward += transition.reward
-        now.steps += 1
+        body = transition.body
+        if body not in self._under_way:
+            self._under_way[body] = next(self._numbers), Tally()
+            self._hooks.fire("on_episode_start", EpisodeStart(self._under_way[body][0], 0, None))
+        episode, tally = self._under_way[body]
+        tally.add(transition, info)
         self._steps += 1
-        self._hooks.fire("on_step", Step(now.episode, self._steps, transition, info))
+        self._hooks.fire("on_step", Step(episode, self._steps, transition, info))
         if transition.terminated or transition.truncated:
-            del self._under_way[transition.body]
-            success = float(info["is_success"]) if "is_success" in info else None
-            ending = "terminated" if transition.terminated else "truncated"
-            seconds = round(time.perf_counter() - self._began, 3)
-            row = EpisodeEnd(now.episode, 0, None, now.reward, now.steps, success, ending, self._steps, seconds)
-            self._rows.append(row)
+            del self._under_way[body]
+            row = self._log.add(tally.played(None), episode=episode, total_steps=self._steps)
             self._hooks.fire("on_episode_end", row)
 
     def end(self) -> Result:
-        result = Result(list(self._rows), "stopped" if self.stopped else "finished", stats_of(self._agent))
+        result = Result(list(self._log.rows), "stopped" if self.stopped else "finished", optional.stats(self._agent))
         try:
-            level = LevelEnd(0, len(self._rows), self._steps, result.mean_reward, result.success_rate)
+            level = LevelEnd(0, len(result.rows), self._steps, result.mean_reward, result.success_rate)
             self._hooks.fire("on_level_end", level)
         finally:
             self._hooks.fire("on_run_end", RunEnd(result))

@@ -2,18 +2,62 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
 from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from berry_gym.run.hooks import EpisodeEnd
+from berry_gym.arenas.envs import Played
 
 if TYPE_CHECKING:
     import pandas as pd
 
+
+@dataclass(frozen=True, slots=True)
+class EpisodeEnd:
+    """One row of `episodes.csv`. For a population, `reward` and `is_success` are means over its bodies."""
+
+    episode: int
+    level: int
+    seed: int | None
+    reward: float
+    steps: int
+    is_success: float | None
+    """1 or 0, and None where the env has no goal."""
+    ending: str
+    """`terminated`, `truncated`, or `cut` by the end of the run."""
+    total_steps: int
+    seconds: float
+    """Since the run began."""
+
+
 COLUMNS = [column.name for column in fields(EpisodeEnd)]
+
+
+class EpisodeLog:
+    """Numbers and times the episodes of a run."""
+
+    def __init__(self) -> None:
+        self.rows: list[EpisodeEnd] = []
+        self._began = time.perf_counter()
+
+    def add(self, played: Played, level: int = 0, **known: int) -> EpisodeEnd:
+        """Where episodes overlap, their `episode` and `total_steps` do not follow from the rows, and are `known`."""
+        row = EpisodeEnd(
+            episode=known.get("episode", len(self.rows)),
+            level=level,
+            seed=played.seed,
+            reward=played.reward,
+            steps=len(played.actions),
+            is_success=played.is_success,
+            ending=played.ending,
+            total_steps=known.get("total_steps", Result(self.rows).steps + len(played.actions)),
+            seconds=round(time.perf_counter() - self._began, 3),
+        )
+        self.rows.append(row)
+        return row
 
 
 class Recording(NamedTuple):

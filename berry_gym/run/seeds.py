@@ -1,7 +1,6 @@
 """The seed of each episode."""
 
 from hashlib import blake2b
-from numbers import Integral
 
 
 def episode_seed(run_seed: int, episode: int, *, held_out: bool = False) -> int:
@@ -13,8 +12,6 @@ def episode_seed(run_seed: int, episode: int, *, held_out: bool = False) -> int:
     return int.from_bytes(digest, "big") & ~1 | held_out
 
 
-def whole(name: str, value: object, least: int = 1) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)
+def hidden_seed(run_seed: int) -> int:
+    """For an agent whose world's rules are drawn from the run's seed. It has 31 bits, as every library takes those."""
+    return episode_seed(run_seed, -1) >> 17

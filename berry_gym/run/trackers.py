@@ -16,7 +16,8 @@ from typing import Any
 
 from berry_gym.extras import require
 from berry_gym.run.film import film
-from berry_gym.run.hooks import Callback, EpisodeEnd, LevelEnd, RunEnd, RunStart
+from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
+from berry_gym.run.result import EpisodeEnd
 
 _SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
 

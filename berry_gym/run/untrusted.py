@@ -12,12 +12,17 @@ from types import ModuleType
 
 
 @contextmanager
-def no_code_from(folder: str | os.PathLike[str]) -> Iterator[None]:
-    """In here no module is imported from inside `folder`, whatever names it: a stored record, or a library."""
+def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
+    """In here no module is imported from inside `folder`, whatever names it: a stored record, or a library.
+
+    A record that lacks a part, or has one of the wrong type, gives an error that names the folder.
+    """
     guard = _Guard(Path(folder).resolve())
     sys.meta_path.insert(0, guard)
     try:
         yield
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"{folder} may be damaged: reading it gave {type(error).__name__}: {error}") from error
     finally:
         sys.meta_path.remove(guard)
 

@@ -6,21 +6,23 @@ import os
 import random
 from typing import Any
 
+from berry_gym.agents import optional
+from berry_gym.agents.scripted import as_agent
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.run.folder import read_run
-from berry_gym.run.untrusted import no_code_from
+from berry_gym.run.untrusted import opening
 from berry_gym.spelling import unknown
 from berry_gym.truth.data import Data, Log
 from berry_gym.truth.forager import Forager
-from berry_gym.truth.replay import as_function, ask, borrowed
+from berry_gym.truth.replay import borrowed, script_for
 
 
 def collect(source: Any, policy: Any = "forager", steps: int = 20_000, seed: int = 0, kind: str | None = None) -> Data:
     """Log `steps` ticks of an env under a policy, or read the episodes of a run folder.
 
-    `policy` is "forager", "random", an agent, or a function of the observation. An agent does not learn here. What
+    `policy` is "forager", "random", an agent, or a function of the observation. An agent is frozen here. What
     such a policy heeds is unknown, so the graph gives it an edge from every variable that it can see.
     The table is of one `kind` of object: by default, the first whose outcomes depend on a context.
     """
@@ -28,21 +30,20 @@ def collect(source: Any, policy: Any = "forager", steps: int = 20_000, seed: int
         return _from_folder(source, kind)
     check_number("steps", steps, 1, 10**9, True)
     with borrowed(_game_of(source)) as game:
-        log, draws, actions = Log(game), random.Random(seed), len(game.legend.actions)
+        log = Log(game)
+        draws = random.Random(seed)
         scripts: dict[str, Any] = {
             "forager": (Forager(log.view, seed), [Forager.AVOIDS]),
-            "random": (lambda *_: draws.randrange(actions), []),
+            "random": (lambda *_: draws.randrange(len(game.legend.actions)), []),
         }
         if isinstance(policy, str) and policy not in scripts:
             raise ValueError(unknown("policy", policy, scripts))
-        choose, heeded = scripts[policy] if isinstance(policy, str) else (as_function(policy), None)
-        for tick in range(int(steps)):
-            if not tick or not game.state.copies["living"][0]:
-                if tick and hasattr(policy, "end_episode"):
-                    policy.end_episode()
-                log.begin(stream("collect", seed, log.episode + 1) % 2**48)
-            log.step(ask(choose, game))
-        return log.data(game.legend.variables if heeded is None else heeded, kind)
+        choose, heeded = scripts[policy] if isinstance(policy, str) else (policy, game.legend.variables)
+        agent = as_agent(choose)
+        with optional.frozen(agent) as listeners:
+            while log.steps < steps:
+                log.play(stream("collect", seed, log.episodes) % 2**48, agent, listeners, steps - log.steps)
+        return log.data(heeded, kind)
 
 
 def _game_of(env: Any) -> Any:
@@ -56,12 +57,8 @@ def _from_folder(folder: Any, kind: str | None) -> Data:
     recordings = [run.recording(episode) for episode in range(len(run.episodes))]
     if not recordings or any(recording[0] != recordings[0][0] for recording in recordings):
         raise ValueError(f"collect needs a run with episodes, all of one world; {folder} has none, or several levels.")
-    with no_code_from(folder):
+    with opening(folder):
         log = Log(_game_of(rebuild(recordings[0][0])))
     for episode, (_, seed, actions) in enumerate(recordings):
-        log.begin(seed)
-        reward = 0.0
-        for action in actions:
-            reward += log.step(action if isinstance(action, list) else [action])
-        run.check_replay(episode, reward)
+        run.check_replay(episode, log.play(seed, script_for(log.game, actions), [], len(actions)))
     return log.data(log.game.legend.variables, kind)

@@ -2,67 +2,62 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import repeat
 from typing import Any
 
+from berry_gym.agents import optional
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.render.frames import frame, frames_side_by_side
 from berry_gym.render.text import text, texts_side_by_side
+from berry_gym.run.film import moments
 from berry_gym.run.folder import StoredRun
 from berry_gym.truth.changes import Change
-from berry_gym.truth.replay import Counterfactual
+from berry_gym.truth.replay import Counterfactual, Episode, views
 
 
 def revisit(
     run: StoredRun, episode: int, change: Change | None, by_policy: bool, mode: str | None
-) -> tuple[list[Any], dict[str, Any]]:
-    """The frames in a render mode, and what each version of the episode came to."""
+) -> tuple[Iterator[Any], dict[str, Any]]:
+    """The frames in a render mode, each drawn when it is asked for; and what each version of the episode came to."""
     description, seed, actions = run.recording(episode)
     if "world" not in description:
         if change or by_policy:
             raise ValueError(f"{description['name']} is not one of berry-gym's worlds, so it replays only as it was.")
-        with closing(rebuild(description)) as plain:
-            modes = plain.metadata.get("render_modes", ())
-        if mode == "rgb_array" and mode not in modes:
-            raise ValueError(f"{description['name']} cannot draw itself, so there is no GIF; leave --gif out.")
-        frames, came_to = _as_it_was(rebuild(description, mode if mode in modes else None), seed, actions)
-        run.check_replay(episode, came_to["factual"]["reward"])
-        return frames, came_to
-    env, draw = rebuild(description), {"rgb_array": frame, "ansi": text, None: lambda view: None}[mode]
-    films: dict[str, list[Any]] = {}
-    episodes = {}
-    for name, each in ({"factual": None, "changed": change} if change else {"factual": None}).items():
-        with ExitStack() as stack:
-            source = {"policy": _frozen_policy(run, env, stack)} if by_policy else {"actions": actions}
-            film = films[name] = []
-            episodes[name] = env.unwrapped.truth.replay(
-                seed, **source, change=each, watch=lambda view, film=film: film.append(draw(view))
-            )
+        return _as_it_was(run, episode, mode)
+    env = rebuild(description)
+    changes = {"factual": Change()} | ({"changed": change} if change else {})
+    with ExitStack() as stack:
+        source: dict[str, Any] = {"actions": actions}
+        if by_policy:
+            source = {"policy": run.load_agent(env)}
+            stack.callback(optional.method(source["policy"], "close"))
+        episodes = {name: env.unwrapped.truth.replay(seed, **source, change=each) for name, each in changes.items()}
     if not by_policy:
         run.check_replay(episode, episodes["factual"].reward)
     summary: dict[str, Any] = {name: {"reward": e.reward, "steps": len(e.actions)} for name, e in episodes.items()}
     if change:
         summary["diverges_at"] = Counterfactual(**episodes).diverges_at
-    join = frames_side_by_side if mode == "rgb_array" else texts_side_by_side
-    ticks = range(max(map(len, films.values())) if mode else 0)  # the shorter rests on its last frame
-    return [join({name: film[min(tick, len(film) - 1)] for name, film in films.items()}) for tick in ticks], summary
+
+    def film(version: Episode, change: Change) -> Iterator[Any]:
+        for view in views(rebuild(description).unwrapped.truth.simulation, seed, list(version.actions), None, change):
+            yield (picture := frame(view) if mode == "rgb_array" else text(view))
+        yield from repeat(picture)  # The shorter version rests on its last frame.
+
+    films = {name: film(episodes[name], changes[name]) for name in changes}
+    join: Any = frames_side_by_side if mode == "rgb_array" else texts_side_by_side
+    ticks = 1 + max(len(version.actions) for version in episodes.values()) if mode else 0
+    return (join({name: next(each) for name, each in films.items()}) for _ in range(ticks)), summary
 
 
-def _frozen_policy(run: StoredRun, env: Any, stack: ExitStack) -> Any:
-    """Loaded anew for each version, so that both start from the same agent and the same noise of its own."""
-    agent = run.load_agent(env)
-    if hasattr(agent, "close"):
-        stack.callback(agent.close)
-    if hasattr(agent, "frozen"):
-        stack.enter_context(agent.frozen())
-    return agent.act
-
-
-def _as_it_was(env: Any, seed: int, actions: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-    with closing(env):
-        env.reset(seed=seed)
-        frames, total = [env.render()] if env.render_mode else [], 0.0
-        for action in actions:
-            total += float(env.step(action)[1])
-            frames += [env.render()] if env.render_mode else []
-    return frames, {"factual": {"reward": total, "steps": len(actions)}}
+def _as_it_was(run: StoredRun, episode: int, mode: str | None) -> tuple[Iterator[Any], dict[str, Any]]:
+    recording = run.recording(episode)
+    *_, arena = moments(recording, None)
+    (played,) = arena.played()
+    run.check_replay(episode, played.reward)
+    can_draw = mode in arena.env.metadata.get("render_modes", ())
+    if mode == "rgb_array" and not can_draw:
+        raise ValueError(f"{recording.env['name']} cannot draw itself, so there is no GIF; leave --gif out.")
+    frames = (arena.env.render() for arena in (moments(recording, mode) if can_draw else ()))
+    return frames, {"factual": {"reward": played.reward, "steps": arena.steps}}

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
 from functools import partial
 from hashlib import blake2b
 from importlib.util import resolve_name
@@ -13,25 +16,31 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import psutil
+
+_READ: dict[str, tuple[object, bytes]] = {}
+"""For each module, its spec, which a reload replaces, and the source that it had when first fingerprinted."""
+
 
 def fingerprint(maker: Any) -> str:
     """Covers the modules of the class and its bases, and all that they import from their own package.
 
-    For a class made in a notebook or a script, it covers the methods.
+    For what was made in a notebook or a script, it covers the methods, and the code that those name.
     """
     texts: dict[str, str] = {}
     if isinstance(maker, partial):
-        maker, texts["arguments"] = maker.func, repr((maker.args, maker.keywords))
+        texts["arguments"] = repr(_essence([maker.args, maker.keywords]))
+        maker = maker.func
     for part in getattr(maker, "__mro__", [maker]):
         name = getattr(part, "__module__", None) or "__main__"
         if name.partition(".")[0] in sys.stdlib_module_names - {"__main__"}:
             continue
-        if name != "__main__" and (root := _root_of(name)) is not None:
+        root = None if name == "__main__" else _root_of(name)
+        if root is not None:
             _follow(name, root, texts)
-        else:
-            members = vars(part).items() if isinstance(part, type) else [("", part)]
-            own = [(key, _essence(value)) for key, value in members if callable(value) or not key.startswith("__")]
-            texts[f"{name}:{getattr(part, '__qualname__', '')}"] = repr(own)
+        # What a function closes over is in no file.
+        if root is None or getattr(part, "__closure__", None):
+            texts[f"{name}:{getattr(part, '__qualname__', '')}"] = repr(_essence(part))
     return blake2b(repr(sorted(texts.items())).encode(), digest_size=8).hexdigest()
 
 
@@ -49,12 +58,30 @@ def _follow(module: str, root: Path, texts: dict[str, str]) -> None:
     if file is None or module in texts:
         return
     source = file.read_bytes().replace(b"\r\n", b"\n")
+    _check_is_loaded(module, file, source)
     texts[module] = blake2b(source).hexdigest()
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     for imported in _imports(ast.parse(source), package):
         # A lone file's neighbours are its package, unless it lies among installed libraries.
         if imported.partition(".")[0] == module.partition(".")[0] or not (package or root.name.endswith("-packages")):
             _follow(imported, root, texts)
+
+
+def _check_is_loaded(module: str, file: Path, source: bytes) -> None:
+    """Python goes on running a module as it was imported, whatever becomes of its file."""
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    if spec is None:
+        return
+    if module not in _READ or _READ[module][0] is not spec:
+        # An import leaves bytecode that is newer than the source.
+        bytecode = Path(spec.cached or file)
+        imported = max(psutil.Process().create_time(), bytecode.stat().st_mtime) if bytecode.exists() else math.inf
+        _READ[module] = spec, source if sys.dont_write_bytecode or file.stat().st_mtime <= imported else b""
+    if _READ[module][1] != source:
+        raise ValueError(
+            f"{file} has changed since this process imported it, so the old code would run. "
+            f"Restart, or call importlib.reload on {module} and on what imports it."
+        )
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
@@ -66,18 +93,47 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
             yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
 
 
-def _essence(value: Any) -> Any:
-    """What a member of a class does, without the addresses and line numbers that change between processes."""
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, _essence(value.co_consts)
-    if isinstance(value, tuple | list):
-        return [_essence(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _essence(item) for key, item in value.items()}
+def _essence(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """What a value does, without the addresses and line numbers that change between processes."""
+    if value is None or isinstance(value, str | int | float | bytes):
+        return value
     if isinstance(value, set | frozenset):
         return sorted(map(repr, value))
+    if id(value) in within:
+        return "itself"
+    parts = _parts_of(value)
+    return [_essence(part, (*within, id(value))) for part in parts] if parts else type(value).__name__
+
+
+def _parts_of(value: Any) -> Sequence[Any]:
+    if isinstance(value, tuple | list):
+        return value
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, value.co_consts
     if isinstance(value, property):
-        return _essence(value.fget)
+        return [value.fget]
+    if isinstance(value, os.PathLike):
+        return [os.fspath(value)]
+    if isinstance(value, type):
+        members = vars(value).items() if value.__module__ == "__main__" or "<locals>" in value.__qualname__ else ()
+        return [value.__qualname__, *(pair for pair in members if callable(pair[1]) or not pair[0].startswith("__"))]
+    if is_dataclass(value):
+        return [getattr(value, field.name) for field in fields(value)]
     if inspect.isfunction(function := inspect.unwrap(value)):
-        return _essence([function.__code__, function.__defaults__, function.__kwdefaults__])
-    return value if value is None or isinstance(value, str | int | float | bytes) else type(value).__name__
+        named = inspect.getclosurevars(function)
+        own_globals = named.globals.values() if function.__module__ == "__main__" else ()
+        code = _code_in([*named.nonlocals.values(), *own_globals])
+        return function.__code__, function.__defaults__, function.__kwdefaults__, code
+    return ()
+
+
+def _code_in(values: Iterable[Any]) -> list[Any]:
+    """Functions, classes and such as goals. Plain data may be an agent's own log, which changes with each run."""
+    flat = (each for value in values for each in (value if isinstance(value, list | tuple) else [value]))
+    return [each for each in flat if inspect.isfunction(each) or isinstance(each, type) or _holds_a_function(each)]
+
+
+def _holds_a_function(value: Any) -> bool:
+    return is_dataclass(value) and any(map(inspect.isfunction, _parts_of(value)))

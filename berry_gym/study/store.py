@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+import sys
+import traceback
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict, dataclass
 from hashlib import blake2b
 from pathlib import Path
@@ -14,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from berry_gym.files import PARTIAL, damaged, plain, read_json, subfolder, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,25 @@ class Outcome:
     value: Any = None
     error: str | None = None
     trace: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    condition: Mapping[str, str]
+    seed: int
+    work: Callable[[], Any]
+    """Returns JSON values. It reaches a worker by value, and only the parent process touches the store."""
+
+    def attempt(self) -> Outcome:
+        try:
+            # What a job prints must not get among the results that the parent prints.
+            with redirect_stdout(sys.stderr):
+                return Outcome(self.condition, self.seed, plain(self.work()))
+        except (Exception, SystemExit) as error:
+            return self.failed(" ".join(f"{type(error).__name__}: {error}".split()), traceback.format_exc())
+
+    def failed(self, error: str, trace: str | None = None) -> Outcome:
+        return Outcome(self.condition, self.seed, error=error, trace=trace)
 
 
 class Store:
@@ -58,12 +79,13 @@ class Store:
         finally:
             lock.release()
 
-    def fix(self, definitions: Mapping[str, Any], unused: Container[str] = ()) -> None:
-        """Add what results depend on to the plan, by name.
+    def fix(self, definitions: Mapping[str, Any], unused: Container[str] = (), jobs: Iterable[Job] = ()) -> None:
+        """Add to the plan what results depend on, by name, and the jobs that are to make them.
 
         What it holds with another value is refused, unless it is among the `unused`, on which no result depends yet.
         """
-        new, held = plain(definitions), self.plan["fixed"]
+        new = plain(definitions)
+        held = self.plan["fixed"]
         for name in (name for name in new if name in held and name not in unused):
             for where, old, now in _differences(held[name], new[name]):
                 raise ValueError(
@@ -71,32 +93,46 @@ class Store:
                     f"{_brief(now)}. They cannot be mixed: give a new folder, or go back to the old value."
                 )
         self.plan["fixed"] = held | new
+        self.plan["planned"] = sorted({*self.plan.get("planned", ()), *map(_name_of, jobs)})
         write_json(self.path / "plan.json", self.plan, FORMAT)
 
-    def is_done(self, condition: Mapping[str, str], seed: int) -> bool:
+    def is_done(self, job: Job) -> bool:
         """A run that failed is not done, so it is tried again."""
-        path = self._file(condition, seed)
+        path = self._results / _name_of(job)
         return path.exists() and _read(path).error is None
 
     def put(self, outcome: Outcome) -> None:
-        write_json(self._file(outcome.condition, outcome.seed), asdict(outcome), FORMAT, indent=None)
+        write_json(self._results / _name_of(outcome), asdict(outcome), FORMAT, indent=None)
 
     def outcomes(self) -> list[Outcome]:
         """In an order that does not depend on when each was made."""
-        found = map(_read, (self.path / "results").glob("[!.]*.json"))
+        found = map(_read, self._results.glob("[!.]*.json"))
         return sorted(found, key=lambda outcome: (sorted(outcome.condition.items()), outcome.seed))
 
-    def _file(self, condition: Mapping[str, str], seed: int) -> Path:
-        # A hash, because a user's name for an agent or a world need not be a file's name.
-        digest = blake2b(json.dumps(sorted(condition.items())).encode(), digest_size=8).hexdigest()
-        return subfolder(self.path, "results") / f"{digest}-{seed}.json"
+    def missing(self) -> int:
+        """How many planned jobs have no outcome. Format 1 does not say what was planned."""
+        return len(set(self.plan.get("planned", ())) - {path.name for path in self._results.glob("*.json")})
+
+    @property
+    def _results(self) -> Path:
+        return subfolder(self.path, "results")
+
+
+def _name_of(run: Job | Outcome) -> str:
+    # A hash, because a user's name for an agent or a world need not be a file's name.
+    digest = blake2b(json.dumps(sorted(run.condition.items())).encode(), digest_size=8).hexdigest()
+    return f"{digest}-{run.seed}.json"
 
 
 def _read(path: Path) -> Outcome:
     try:
-        return Outcome(**read_json(path, FORMAT))
-    except TypeError:
+        outcome = Outcome(**read_json(path, FORMAT))
+        name = _name_of(outcome)
+    except (TypeError, AttributeError):
         raise damaged(path) from None
+    if name != path.name:
+        raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if it is a copy, delete it.")
+    return outcome
 
 
 def _is_leftover(path: Path) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from berry_gym.files import read_json
 from berry_gym.run.folder import read_run
+from berry_gym.run.untrusted import opening
 from berry_gym.study.store import FORMAT
 
 
@@ -16,13 +17,14 @@ def load(folder: str | os.PathLike[str]) -> Any:
     path = Path(folder)
     if (path / "run.json").is_file():
         return read_run(path)
-    if (path / "plan.json").is_file():
+    if not (path / "plan.json").is_file():
+        problem = "has neither a run.json nor a plan.json" if path.is_dir() else "is not a folder"
+        raise FileNotFoundError(f"{path} {problem}. Give the --out folder of `berry-gym run`, `compare` or `study`.")
+    with opening(path):
         if read_json(path / "plan.json", FORMAT).get("kind") == "study":
-            from berry_gym.study.experiments.findings import Study
+            from berry_gym.study.experiments.report import Study
 
             return Study(path)
-        from berry_gym.study.scorecard import Scorecard
+        from berry_gym.study.scorecard.card import Scorecard
 
         return Scorecard(path)
-    problem = "has neither a run.json nor a plan.json" if path.is_dir() else "is not a folder"
-    raise FileNotFoundError(f"{path} {problem}. Give the --out folder of `berry-gym run`, `compare` or `study`.")

@@ -11,14 +11,16 @@ from typing import Any, NamedTuple
 import networkx as nx
 import pandas as pd
 
+from berry_gym.agents.protocol import Agent
+from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.reading import Act, Facts, Reading
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.view import View
+from berry_gym.engine.view import Body, View
+from berry_gym.play import play
 from berry_gym.spelling import unknown
 from berry_gym.truth.causes import contrast, links, mark_links
 from berry_gym.truth.contexts import Possible, phases, reward_name, use_name
-from berry_gym.truth.replay import step
 
 
 class Chance(NamedTuple):
@@ -135,37 +137,49 @@ class Log:
     """Plays a game, and notes each chance to use an object."""
 
     def __init__(self, game: Simulation) -> None:
-        self.game, self.view, self.chances, self.episode = game, View(game), list[Chance](), -1
+        self.game = game
+        self.view = View(game)
+        self.chances: list[Chance] = []
+        self.episodes = 0
+        self.steps = 0
         self._reading = self.view.reading()
 
-    def begin(self, seed: int) -> None:
-        self.episode += 1
+    def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
+        """One episode. Returns its reward, as a mean over the bodies."""
         self.game.seed(seed)
         self.game.reset()
+        reward = 0.0
+        offers = self._offers()
+        for _ in play(simulated(self.game, limit), actor, listeners):
+            for offer in offers:
+                self._note(*offer)
+            offers = self._offers()
+            reward += float(self.game.state.bodies["reward"][0].mean())
+            self.steps += 1
+        self.episodes += 1
+        return reward
 
-    def step(self, actions: Sequence[Any]) -> float:
-        """Returns the step's reward, as a mean over the bodies."""
-        view, tick = self.view, self.view.tick
-        before, objects = view.bodies(), {(thing.x, thing.y): thing for thing in view.objects()}
-        offers = [
-            (number, act, action, view.contexts(objects[cell]).union(_held(body.items), body.timers))
-            for number, body in enumerate(before)
+    def _offers(self) -> list[tuple[int, Body, Act, int, Facts]]:
+        """For each object that a body could use now: the body's number and state, the use, its action, its contexts."""
+        objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
+        return [
+            (number, body, act, action, self.view.contexts(objects[cell]).union(_held(body.items), body.timers))
+            for number, body in enumerate(self.view.bodies())
             if body.alive
-            for cell, enters, action in within_reach(view.legend, body)
+            for cell, enters, action in within_reach(self.view.legend, body)
             if cell in objects and (act := Act(objects[cell].kind, enters)) in self._reading.acts
         ]
-        step(self.game, actions)
-        for number, act, action, facts in offers:
-            body, record = view.body(number), self.game.state.bodies[0, number]
-            used = actions[number] == action
-            # A step spent on another object says nothing of this one, and nor does a contest that was lost.
-            if bool(record["used"]) == used:
-                started = [
-                    timer for timer, left in body.timers.items() if left != before[number].timers.get(timer, 0) - 1
-                ]
-                after = frozenset([*_held(body.items), *started])
-                self.chances.append(Chance(self.episode, tick, act, facts, used, float(record["reward"]), after))
-        return float(self.game.state.bodies["reward"][0].mean())
+
+    def _note(self, number: int, before: Body, act: Act, action: int, facts: Facts) -> None:
+        record = self.game.state.bodies[0, number]
+        used = bool(self.game.state.actions[0, number] == action)
+        # A step spent on another object says nothing of this one, and nor does a contest that was lost.
+        if bool(record["used"]) == used:
+            body = self.view.body(number)
+            started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
+            after = frozenset([*_held(body.items), *started])
+            tick = self.view.tick - 1
+            self.chances.append(Chance(self.episodes, tick, act, facts, used, float(record["reward"]), after))
 
     def data(self, heeded: Sequence[str], kind: str | None) -> Data:
         """Without a kind, the first whose outcomes depend on a context."""

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from berry_gym.agents import optional
+from berry_gym.agents.protocol import Agent, wrappers_of
+from berry_gym.arenas.envs import OneBody
+from berry_gym.arenas.simulated import FirstBody
 from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.kernel import OBSERVE
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Act, Facts, Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.world import World
+from berry_gym.play import Arena, play
 from berry_gym.truth.causes import variables_of
 from berry_gym.truth.contexts import Possible
-from berry_gym.truth.replay import Policy, borrowed, step
+from berry_gym.truth.replay import borrowed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,24 +72,41 @@ class Probed:
         return Probed(self.table.query(query))
 
 
-def probe(simulation: Simulation, policy: Policy, between: Callable[[], object] | None, tick: int) -> Probed:
+def probe(simulation: Simulation, agent: Agent, between: Callable[[], object], tick: int, env: Any = None) -> Probed:
     import pandas as pd
 
-    world, legend, rows = simulation.world, simulation.legend, []
+    world = simulation.world
+    legend = simulation.legend
     situations = _situations(world, legend, tick)
     names = list(dict.fromkeys([*legend.variables, *sorted({name for s in situations for name in s.facts})]))
-    with borrowed(simulation) as game:
+    is_wrapped = any(wrappers_of(env))
+    rows = []
+    with ExitStack() as stack:
+        if is_wrapped:
+            if env.unwrapped.truth.simulation is not simulation:
+                raise ValueError("through= takes the env whose truth this is, with its wrappers.")
+            stack.callback(env.unwrapped.restore, env.unwrapped.snapshot())
+            stack.enter_context(optional.frozen_wrappers(env))
+        game = stack.enter_context(borrowed(simulation))
+        listeners = stack.enter_context(optional.frozen(agent))
         game.restore(Simulation(_stage(world, tick), legend, *game.state.bodies.shape).snapshot())
         for situation in situations:
-            _arrange(game, situation, tick)
+            arrange = partial(_arrange, game, situation, tick)
+            if is_wrapped:
+                arena: Arena = OneBody(env, None, TICKS, options={"arrange": arrange})
+            else:
+                arrange()
+                arena = FirstBody(game, TICKS)
+            used = False
+            for _ in play(arena, agent, listeners):
+                used = _has_used(game, situation.act)
+                arena.is_over |= used
+            between()
             rows.append(
                 {"kind": situation.act.kind}
                 | {name: int(name in situation.facts) for name in names}
-                | {"reward": situation.reward, "worth": situation.worth, "scored": situation.scored}
-                | {"used": _is_used(game, policy, situation.act)}
+                | {"reward": situation.reward, "worth": situation.worth, "scored": situation.scored, "used": used}
             )
-            if between:
-                between()
     table = pd.DataFrame(rows, columns=["kind", *names, "reward", "worth", "scored", "used"])
     return Probed(table.astype({"worth": bool, "scored": bool, "used": bool}))
 
@@ -115,17 +138,9 @@ def _arrange(game: Simulation, situation: Situation, tick: int) -> None:
     game.run(OBSERVE)
 
 
-def _is_used(game: Simulation, policy: Policy, act: Act) -> bool:
-    state, use = game.state, len(game.legend.actions) - 1
-    for _ in range(TICKS):
-        if not state.copies["living"][0]:
-            break
-        step(game, [policy(state.observations[0, 0].copy()), *[None] * (state.bodies.shape[1] - 1)])
-        if state.bodies["used"][0, 0] == game.legend.kinds.index(act.kind) + 1 and act.enters != (
-            state.actions[0, 0] == use
-        ):
-            return True
-    return False
+def _has_used(game: Simulation, act: Act) -> bool:
+    walked = game.state.actions[0, 0] != game.legend.actions.index("use")
+    return bool(game.state.bodies["used"][0, 0] == game.legend.kinds.index(act.kind) + 1 and walked == act.enters)
 
 
 @lru_cache(maxsize=16)

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from berry_gym.engine.kernel import STEP
+from berry_gym.agents import optional
+from berry_gym.agents.scripted import STEP_ASIDE, Policy, Script, as_agent
+from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
+from berry_gym.play import play
 from berry_gym.truth.changes import Change, apply, set_variables
-
-Policy = Callable[..., Any]
-"""`policy(observation)` gives an action; in a population, `policy(observation, body)`."""
 
 
 @dataclass(frozen=True)
@@ -69,36 +70,37 @@ def borrowed(simulation: Simulation) -> Iterator[Simulation]:
         simulation.restore(before)
 
 
-def as_function(policy: Any) -> Policy:
-    """A policy, or an agent's `act`."""
-    if not callable(function := getattr(policy, "act", policy)):
-        raise TypeError(f"A policy is an agent, or a function of the observation; not {policy!r}.")
-    return function
+def script_for(simulation: Simulation, actions: Sequence[Any]) -> Script:
+    bodies = simulation.state.bodies.shape[1]
+    for step in actions:
+        if np.size(step) != bodies:
+            raise ValueError(f"{step!r} is not one action for each agent: there are {bodies}.")
+    return Script(actions)
 
 
-def ask(policy: Policy, simulation: Simulation) -> list[Any]:
-    """The policy's action for each body; None for one that has finished."""
-    observations, alive = simulation.state.observations[0].copy(), simulation.state.bodies["alive"][0].tolist()
-    if len(alive) == 1:
-        return [policy(observations[0])]
-    return [policy(observations[body], body) if lives else None for body, lives in enumerate(alive)]
-
-
-def step(simulation: Simulation, actions: Any) -> None:
-    """A body with no action, as when it outlives its recording, does what action 1 does: it turns or steps aside."""
-    chosen = list(actions) if isinstance(actions, list | tuple) or np.ndim(actions) else [actions]
-    choices = len(simulation.legend.actions)
-    try:
-        numbers = [1 if action is None else operator.index(action) for action in chosen]
-    except TypeError:
-        numbers = []
-    if len(numbers) != simulation.state.actions.shape[1] or not all(0 <= number < choices for number in numbers):
-        raise ValueError(
-            f"{actions!r} is not one action for each agent, from 0 to {choices - 1}. "
-            "To use an SB3 model as a policy, wrap it in baselines.from_sb3."
-        )
-    simulation.state.actions[0] = numbers
-    simulation.run(STEP)
+def views(
+    game: Simulation,
+    seed: int,
+    actions: Sequence[Any] | None,
+    policy: Policy | None,
+    change: Change,
+    stepped: Callable[[], object] = lambda: None,
+) -> Iterator[View]:
+    """Plays the game, and yields it before each step and after the last. `stepped` sees it before the change does."""
+    if (actions is None) == (policy is None):
+        raise ValueError("Give either actions= or policy=.")
+    if change.at >= game.world.ticks:
+        raise ValueError(f"The change at tick {change.at} comes after the episode's {game.world.ticks:g} ticks.")
+    agent = as_agent(policy) if actions is None else script_for(game, actions)
+    _begin(game, seed, change)
+    view = View(game)
+    arena = simulated(game, math.inf if actions is None else len(actions))
+    with optional.frozen(agent) as listeners:
+        for _ in chain(["reset"], play(arena, agent, listeners)):
+            stepped()
+            if view.tick == change.at > 0:
+                apply(change, game)
+            yield view
 
 
 def replay(
@@ -109,33 +111,27 @@ def replay(
     change: Change,
     watch: Callable[[View], object] | None,
 ) -> Episode:
-    if (actions is None) == (policy is None):
-        raise ValueError("Give either actions= or policy=.")
-    policy = policy if policy is None else as_function(policy)
-    if change.at >= simulation.world.ticks:
-        raise ValueError(f"The change at tick {change.at} comes after the episode's {simulation.world.ticks:g} ticks.")
     with borrowed(simulation) as game:
-        _begin(game, seed, change)
-        state, view = game.state, View(game)
-        observations, records, taken = [state.observations[0].copy()], [], []
-        while True:
-            if view.tick == change.at > 0:
-                apply(change, game)
+        observations, bodies, taken = [], [], []
+
+        def note() -> None:
+            observations.append(game.state.observations[0].copy())
+            bodies.append(game.state.bodies[0].copy())
+            taken.append(game.state.actions[0].astype(int))
+            game.state.actions[0] = STEP_ASIDE  # This is what the record shows for a body that has finished.
+
+        for view in views(game, seed, actions, policy, change, note):
             if watch:
                 watch(view)
-            if not state.copies["living"][0] or (actions is not None and view.tick == len(actions)):
-                break
-            step(game, actions[view.tick] if actions is not None else ask(policy, game))  # type: ignore[arg-type]
-            observations.append(state.observations[0].copy())
-            records.append(state.bodies[0].copy())
-            taken.append(state.actions[0].copy())
-        bodies = state.bodies.shape[1]
-        after = np.array(records, state.bodies.dtype).reshape(-1, bodies)
-        arrays = np.array(observations), np.array(taken, int).reshape(-1, bodies), after["reward"], after["health"]
-        succeeded = state.bodies["succeeded"][0].copy()
-    if bodies == 1:
-        return Episode(*(array[:, 0] for array in arrays), succeeded=succeeded[0])  # type: ignore[misc]
-    return Episode(*arrays, succeeded)
+    body: Any = slice(None) if len(bodies[0]) > 1 else 0
+    after = np.array(bodies)[1:, body]
+    return Episode(
+        observations=np.array(observations)[:, body],
+        actions=np.array(taken)[1:, body],
+        rewards=after["reward"],
+        health=after["health"],
+        succeeded=bodies[-1]["succeeded"][body],
+    )
 
 
 def _begin(game: Simulation, seed: int, change: Change) -> None:

@@ -3,30 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import networkx as nx
 import numpy as np
 
+from berry_gym.agents.scripted import Policy, after_each, as_agent
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
+from berry_gym.intervals import Interval, bootstrap
 from berry_gym.truth.causes import causal_graph, exact_effect
 from berry_gym.truth.changes import Change
 from berry_gym.truth.contexts import phases
 from berry_gym.truth.probes import Probed, probe
-from berry_gym.truth.replay import Counterfactual, Episode, Policy, as_function, replay
+from berry_gym.truth.replay import Counterfactual, Episode, replay
 
 Between = Callable[[], object] | None
-"""Called after each episode or situation, to make a policy forget it: an agent's `end_episode`."""
-
-
-class Interval(NamedTuple):
-    mean: float
-    low: float
-    high: float
+"""Called after each episode or situation, to make a function forget it. An agent is told by its `end_episode`."""
 
 
 class Truth:
@@ -80,12 +76,11 @@ class Truth:
         policy: Policy | None = None,
         between: Between = None,
     ) -> Counterfactual:
-        """The episode as it is and under the change, with the same noise. A policy must not draw noise of its own."""
+        """The episode as it is and under the change, with the same noise. A function must draw no noise of its own."""
         episodes = []
         for each in (None, change):
             episodes.append(self.replay(seed, actions=actions, policy=policy, change=each))
-            if between:
-                between()
+            after_each(policy, between)()
         return Counterfactual(*episodes)
 
     def episode_effect(
@@ -95,14 +90,13 @@ class Truth:
         check_number("episodes", episodes, 2, 10**6, True)
         seeds = (stream("effect", seed, episode) % 2**48 for episode in range(episodes))
         pairs = (self.counterfactual(change, each, policy=policy, between=between) for each in seeds)
-        differences = np.array([pair.changed.reward - pair.factual.reward for pair in pairs])
-        draws = np.random.default_rng(seed)
-        means = [draws.choice(differences, episodes).mean() for _ in range(4000)]
-        return Interval(float(differences.mean()), *np.percentile(means, (2.5, 97.5)).tolist())
+        return bootstrap([[pair.changed.reward - pair.factual.reward for pair in pairs]], np.mean, seed=seed)
 
-    def probe(self, policy: Policy, between: Between = None, tick: int | None = None) -> Probed:
+    def probe(self, policy: Policy, between: Between = None, tick: int | None = None, *, through: Any = None) -> Probed:
         """Put each object in each context before a policy, and see whether it uses it within 10 ticks.
 
-        Without a tick, under the rules that hold at the end of an episode.
+        Without a tick, under the rules that hold at the end of an episode. The policy sees the bare observations, or
+        those that come `through` the wrappers of this env.
         """
-        return probe(self.simulation, as_function(policy), between, phases(self.simulation.world, tick)[-1])
+        tick = phases(self.simulation.world, tick)[-1]
+        return probe(self.simulation, as_agent(policy), after_each(policy, between), tick, through)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import webencodings
 
 from berry_gym.spelling import unknown
 from nars_agent.parser import NarseseError, parse_long
@@ -73,6 +74,5 @@ def _text_of(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise type(error)(f"The knowledge in {path} cannot be read: {error.strerror}. Check the path.") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # A comment may be in any encoding. Outside one, the parser refuses whatever is not ASCII.
-    return data.decode("utf-16" if wide else "utf-8", errors="replace")
+    return webencodings.decode(data, "utf-8")[0]

@@ -127,7 +127,7 @@ def test_calls_out_of_order_are_refused():
     for call in (lambda: env.step(0), env.render):
         with pytest.raises(gym.error.ResetNeeded, match="Call reset"):
             call()
-    with pytest.raises(ValueError, match="A seed is a whole number"):
+    with pytest.raises(ValueError, match="A seed must be a whole number"):
         env.reset(seed=-1)
     env.reset()
     env.step(0)

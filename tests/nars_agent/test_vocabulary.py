@@ -157,7 +157,7 @@ def test_minigrid_and_discrete_observations_need_no_setting(nars):
         ("BerryGym/BerrySmall-v0", {"beliefs": ["contex"]}, "Did you mean 'contexts'"),
         ("BerryGym/BerrySmall-v0", {"goals": "GOT_REWRD"}, "Did you mean 'GOT_REWARD'"),
         ("BerryGym/BerrySmall-v0", {"goals": []}, "one goal or more"),
-        ("BerryGym/BerrySmall-v0", {"view_radius": -1}, "view_radius is a whole number"),
+        ("BerryGym/BerrySmall-v0", {"view_radius": -1}, "view_radius must be a whole number"),
         ("BerryGym/BerrySmall-v0", {"think_ticks": 10**9}, "0 to 10,000"),
         ("BerryGym/BerrySmall-v0", {"exploration": 5}, "from 0 to 1"),
         ("BerryGym/BerrySmall-v0", {"errands": "no"}, "True or False"),

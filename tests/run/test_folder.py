@@ -38,7 +38,7 @@ def test_a_folder_in_format_1_is_still_read():
 def test_the_record_holds_settings_seed_versions_and_the_agents_figures(corridor, listener, tmp_path):
     Runner(corridor(), listener()).run(episodes=2, seed=7, out=tmp_path)
     record = json.loads((tmp_path / "run.json").read_text())
-    assert (record["format"], record["seed"], record["status"], record["stats"]) == (1, 7, "finished", {"heard": 6})
+    assert (record["format"], record["seed"], record["status"], record["stats"]) == (2, 7, "finished", {"heard": 6})
     assert record["agent"]["settings"] == {"action": 1}
     assert "berry-gym" in record["versions"]
     assert (tmp_path / "agent/heard.txt").read_text() == "6"
@@ -107,7 +107,7 @@ def test_a_row_that_a_kill_cut_off_is_dropped(tmp_path):
     assert len(read_run(killed).episodes) == 1
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "has format 2"), ('{"form', "is damaged")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 3}', "has format 3"), ('{"form', "is damaged")])
 def test_a_newer_or_damaged_record_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ValueError, match=rf"run\.json {message}"):

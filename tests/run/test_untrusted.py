@@ -21,6 +21,7 @@ from berry_gym import Change, Runner, make_agent
 from berry_gym.cli import main
 from berry_gym.study.revisit import revisit
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*was changed after berry-gym wrote it")
 TESTS = Path(__file__).parent.parent
 PAYLOAD = "import pathlib\npathlib.Path(__file__).with_name('ran').touch()\n"
 

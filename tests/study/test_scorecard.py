@@ -10,9 +10,9 @@ import pytest
 from matplotlib.figure import Figure
 
 import berry_gym
-from berry_gym.study.abilities import abilities_of
-from berry_gym.study.intervals import estimate
-from berry_gym.study.scores import results_table, scores_table
+from berry_gym.study.scorecard.abilities import abilities_of
+from berry_gym.study.scorecard.scores import results_table, scores_table
+from berry_gym.study.statistics import estimate
 from berry_gym.study.store import Outcome
 from berry_gym.worlds import BERRY_SMALL
 
@@ -84,7 +84,7 @@ def test_an_agent_that_raises_is_reported_and_the_others_finish(card):
 
 
 def test_an_agent_that_only_failed_can_be_mended_in_the_same_folder(card, tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.study.scorecard.Scorecard.write", lambda card: None)
+    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
     folder = shutil.copytree(card.path, tmp_path / "card")
     assert berry_gym.compare({"broken": Wise}, ["berry-small"], seeds=2, out=folder, **SMALL).failures.empty
 
@@ -150,7 +150,7 @@ def test_confounding_tells_the_cause_from_its_companion_and_recovery_probes_the_
 
 
 def test_every_ability_is_measured_by_default_and_each_seed_has_its_own_mystery(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.study.scorecard.Scorecard.write", lambda card: None)
+    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
     card = berry_gym.compare([Wise], seeds=2, out=tmp_path, **SMALL)
     assert card.failures.empty
     assert card.scores.raw.notna().tolist() == [True] * 8 + [False]

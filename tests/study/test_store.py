@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 import subprocess
@@ -9,17 +10,17 @@ import pandas as pd
 import psutil
 import pytest
 
-from berry_gym.study.jobs import Job, run_jobs
+from berry_gym.study.jobs import run_jobs
 from berry_gym.study.source import fingerprint
-from berry_gym.study.store import Store
+from berry_gym.study.store import Job, Store
 from berry_gym.study.tables import write_csv
 
 pytestmark = pytest.mark.filterwarnings("ignore:A run failed")
 SLOW_STUDY = """
 import os, sys, time
 from pathlib import Path
-from berry_gym.study.jobs import Job, run_jobs
-from berry_gym.study.store import Store
+from berry_gym.study.jobs import run_jobs
+from berry_gym.study.store import Job, Store
 
 with Store.writing(Path(sys.argv[1]), "test") as store:
     store.fix({})
@@ -113,7 +114,10 @@ def test_a_fingerprint_follows_an_agents_imports_and_not_its_neighbours(tmp_path
     before = fingerprint(A)
     (tmp_path / "other.py").write_text("RATE = 2")
     assert fingerprint(A) == before
-    (tmp_path / "rates.py").write_text("RATE = 2")
+    (tmp_path / "rates.py").write_text("RATE = 20")
+    with pytest.raises(ValueError, match=r"rates\.py has changed since this process imported it"):
+        fingerprint(A)
+    importlib.reload(sys.modules["rates"])
     assert fingerprint(A) != before
 
 

@@ -1,19 +1,21 @@
-"""The sorts of pass mark. Each states itself, and finds its own evidence in a study's results."""
+"""Pass marks, and the experiments that are made of them. Each mark states itself, and finds its own evidence."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
-from berry_gym.study.experiments import statistics
+from berry_gym.study import statistics
 from berry_gym.study.experiments.design import Group, Panel
 from berry_gym.study.experiments.measures import MEASURES
+from berry_gym.study.experiments.samples import Samples
+from berry_gym.study.tables import decimal
 
-if TYPE_CHECKING:
-    from berry_gym.study.experiments.findings import Study
+_DIGITS = {0.01: 4, 2: 3, 10: 2, 1000: 1}
+"""For numbers below each size."""
 
 
 class Evidence(NamedTuple):
@@ -29,10 +31,8 @@ class Evidence(NamedTuple):
 
 def figure(value: float, sign: str = "") -> str:
     """Three decimals for a share, and fewer for larger numbers."""
-    if math.isnan(value):
-        return "–"
-    digits = 4 if 0 < abs(value) < 0.01 else 3 if abs(value) < 2 else 2 if abs(value) < 10 else int(abs(value) < 1000)
-    return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
+    digits = next((digits for below, digits in _DIGITS.items() if abs(value) < below), 0)
+    return decimal(value, digits if value else 3, sign)
 
 
 def interval(middle: float, low: float, high: float, sign: str = "") -> str:
@@ -53,7 +53,7 @@ class _Pair:
     def _says(self, verb: str, end: str = "") -> str:
         return f"{self.first.label} {verb} {self.second.label} in {self.metric}{end} ({self.panel.setting.name})"
 
-    def evidence(self, study: Study) -> Evidence:
+    def evidence(self, study: Samples) -> Evidence:
         first, second = (study.sample(self.panel, group.label, self.metric) for group in (self.first, self.second))
         if (fewest := int((first - second).count())) < statistics.FEWEST:
             return Evidence(f"Too few runs give both groups a value: {fewest}.")
@@ -66,7 +66,7 @@ class _Pair:
             f"{first.count()} and {second.count()} runs.{found.numbers}"
         )
 
-    def _test(self, study: Study, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
+    def _test(self, study: Samples, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
         raise NotImplementedError
 
 
@@ -77,7 +77,7 @@ class Beats(_Pair):
     def __str__(self) -> str:
         return self._says("beats", f", with d > {self.d}" if self.d else "")
 
-    def _test(self, study: Study, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
+    def _test(self, study: Samples, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
         analysis = study.analysis(self.panel, self.metric, self.first.label, self.second.label)
         assert analysis is not None
         good = -1 if MEASURES[self.metric].lower_is_better else 1
@@ -94,7 +94,7 @@ class Alike(_Pair):
     def __str__(self) -> str:
         return self._says("is like", f", within {self.margin}")
 
-    def _test(self, study: Study, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
+    def _test(self, study: Samples, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
         return Evidence("", "two one-sided paired tests", statistics.equivalence(first, second, self.margin), True)
 
 
@@ -105,7 +105,7 @@ class StillBeats(_Pair):
     def __str__(self) -> str:
         return self._says("beats", f", with {self.covariate} as a covariate")
 
-    def _test(self, study: Study, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
+    def _test(self, study: Samples, first: pd.Series, second: pd.Series, effect: statistics.Effect) -> Evidence:
         tables = (
             pd.DataFrame({"value": values, "covariate": study.sample(self.panel, group.label, self.covariate)})
             for values, group in ((first, self.first), (second, self.second))
@@ -128,7 +128,7 @@ class Mean:
         where = ", ".join(panel.setting.name for panel in self.panels)
         return f"{self.group.label} has {self.metric} {self.side} {self.threshold} ({where})"
 
-    def evidence(self, study: Study) -> Evidence:
+    def evidence(self, study: Samples) -> Evidence:
         samples = [study.sample(panel, self.group.label, self.metric) for panel in self.panels]
         values = pd.concat(samples, axis=1).mean(axis=1, skipna=False).dropna()
         if len(values) < statistics.FEWEST:
@@ -141,3 +141,29 @@ class Mean:
 
 
 Claim = Beats | Alike | StillBeats | Mean
+
+
+@dataclass(frozen=True)
+class Experiment:
+    number: int
+    title: str
+    hypothesis: str
+    panels: tuple[Panel, ...]
+    marks: tuple[Claim, ...]
+    """It passes if all are met."""
+    controls: tuple[Claim, ...] = ()
+    """Planned and corrected as the marks are, but they do not decide whether it passes."""
+    caveat: str = ""
+    """What the design cannot show, whatever the numbers."""
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the verdict. It is met if at least `needs` of its claims come out as `wanted`: all, by default."""
+
+    text: str
+    claims: tuple[Claim, ...]
+    needs: int | None = None
+    wanted: bool = True
+    given: tuple[Claim, ...] = ()
+    """Unless these are met, neither is the line."""

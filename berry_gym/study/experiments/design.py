@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from berry_gym.run.registry import Maker
-
-if TYPE_CHECKING:
-    from berry_gym.study.experiments.claims import Claim
+from berry_gym.agents.registry import Maker
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,29 +53,3 @@ class Panel:
     curves: tuple[str, ...] = ()
     open: bool = True
     """Added agents join it."""
-
-
-@dataclass(frozen=True)
-class Experiment:
-    number: int
-    title: str
-    hypothesis: str
-    panels: tuple[Panel, ...]
-    marks: tuple[Claim, ...]
-    """It passes if all are met."""
-    controls: tuple[Claim, ...] = ()
-    """Planned and corrected as the marks are, but they do not decide whether it passes."""
-    caveat: str = ""
-    """What the design cannot show, whatever the numbers."""
-
-
-@dataclass(frozen=True)
-class Line:
-    """A line of the verdict. It is met if at least `needs` of its claims come out as `wanted`: all, by default."""
-
-    text: str
-    claims: tuple[Claim, ...]
-    needs: int | None = None
-    wanted: bool = True
-    given: tuple[Claim, ...] = ()
-    """Unless these are met, neither is the line."""

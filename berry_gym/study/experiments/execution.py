@@ -1,46 +1,47 @@
-"""Stores the plan, makes the runs that a folder lacks, and writes the report."""
+"""The experiments as jobs."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from berry_gym.run.record import describe_env, versions_of
-from berry_gym.run.registry import name_of, resolve
-from berry_gym.run.seeds import whole
-from berry_gym.study.experiments.cluster import check_cluster, on_ray
-from berry_gym.study.experiments.design import Experiment, Group, Panel, Setting
-from berry_gym.study.experiments.findings import KIND, Study, protocol
+from berry_gym.bounds import whole
+from berry_gym.extras import require
+from berry_gym.run.record import describe_env
+from berry_gym.study.experiments.claims import Experiment
+from berry_gym.study.experiments.design import Group, Panel, Setting
+from berry_gym.study.experiments.findings import protocol
 from berry_gym.study.experiments.measures import measure
 from berry_gym.study.experiments.plan import EXPERIMENTS
-from berry_gym.study.experiments.trial import make_env
-from berry_gym.study.jobs import Job, run_jobs
+from berry_gym.study.experiments.report import Study
+from berry_gym.study.experiments.run import make_env
+from berry_gym.study.plan import Plan
 from berry_gym.study.source import fingerprint
-from berry_gym.study.store import Store
+from berry_gym.study.store import Job
+from berry_gym.study.trial import Entrant
 
 
-def run_study(
-    out: Path,
-    numbers: Iterable[int] = (),
-    agents: Sequence[str] = (),
-    *,
-    runs: int = 64,
-    slow_runs: int = 3,
-    first_seed: int = 1000,
-    workers: int | None = None,
-    ray_address: str | None = None,
-) -> Study:
-    """Run the experiments with these `numbers`, or all. `agents` join them as groups, with `runs` runs each."""
-    runs, slow_runs = whole("runs", runs), whole("slow_runs", slow_runs, 0)
-    first_seed, workers = whole("first_seed", first_seed, 0), workers if workers is None else whole("workers", workers)
+def plan_study(
+    numbers: Iterable[int], agents: Sequence[str], runs: int, slow_runs: int, first_seed: int
+) -> Plan[Study]:
+    """Of the experiments with these `numbers`, or of all. `agents` join them as groups, with `runs` runs each."""
+    require("statsmodels", "study")  # Now, and not after hours of runs.
+    runs = whole("runs", runs)
+    slow_runs = whole("slow_runs", slow_runs, 0)
+    first_seed = whole("first_seed", first_seed, 0)
     experiments = _chosen(numbers)
     counts: dict[tuple[Setting, Group], int] = {}
     for panel in (panel for experiment in experiments for panel in _needed(experiment)):
         for group in (*panel.groups, *panel.others):
             counts[panel.setting, group] = min(runs, slow_runs) if group.slow else runs
         counts |= {(panel.setting, _added(agent)): runs for agent in agents if panel.open}
+    for agent in agents:
+        envs = [make_env(setting, group, 0) for setting, group in counts if group == _added(agent)]
+        Entrant.of(agent).check(envs)
+        if not envs:
+            warnings.warn(f"{agent} is not run: Experiment {experiments[0].number} takes no added agent.", stacklevel=2)
     # Seed by seed, so that a study which is stopped early has as many runs in each group.
     jobs = {
         (setting.name, group.label, seed): _job(setting, group, seed)
@@ -49,7 +50,6 @@ def run_study(
         if seed < first_seed + count
     }
     definitions = {
-        "versions": versions_of(),
         "the study's source": fingerprint(measure),
         "protocol": protocol(),
         **{f"experiment {experiment.number}": experiment.title for experiment in experiments},
@@ -58,16 +58,7 @@ def run_study(
             f"group {g.label}": _agent(g) for g in dict.fromkeys(group for (_, group), count in counts.items() if count)
         },
     }
-    if ray_address is not None:
-        check_cluster(ray_address)
-    with Store.writing(out, KIND) as store:
-        # An agent whose every run failed may be mended.
-        scored = {f"group {run.condition['group']}" for run in store.outcomes() if run.error is None}
-        store.fix(definitions, unused={name for name in definitions if name.startswith("group ")} - scored)
-        run_jobs(store, jobs.values(), workers, pool=partial(on_ray, ray_address, workers) if ray_address else None)
-        study = Study(out)
-        study.write()
-    return study
+    return Plan(Study, definitions, list(jobs.values()))
 
 
 def _chosen(numbers: Iterable[int]) -> list[Experiment]:
@@ -108,7 +99,4 @@ def _world(setting: Setting) -> dict[str, Any]:
 
 
 def _agent(group: Group) -> dict[str, Any]:
-    if group.agent is None:
-        return {"name": "none", "settings": {}}
-    maker, settings = resolve(group.agent)
-    return {"name": name_of(maker), "settings": settings, "source": fingerprint(maker)}
+    return {"name": "none", "settings": {}} if group.agent is None else Entrant.of(group.agent).definition()

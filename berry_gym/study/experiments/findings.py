@@ -5,20 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
-from berry_gym.study.experiments import statistics
-from berry_gym.study.experiments.claims import Claim, Evidence
-from berry_gym.study.experiments.design import Experiment, Line, Panel
+from berry_gym.study import statistics
+from berry_gym.study.experiments.claims import Claim, Evidence, Experiment, Line
+from berry_gym.study.experiments.design import Panel
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import EXPERIMENTS, VERDICT
-from berry_gym.study.store import Store
+from berry_gym.study.experiments.samples import Samples
 
-KIND = "study"
-TIMINGS = ("seconds", "cpu_seconds")
 CLAIMS: list[Claim] = list(
     dict.fromkeys(
         [
@@ -66,56 +61,10 @@ def at_least(needed: int, outcomes: list[bool | None]) -> bool | None:
     return True if outcomes.count(True) >= needed else False if len(outcomes) - outcomes.count(False) < needed else None
 
 
-class Study:
-    """`results` has a row for each run, `curves` one for each point, and `failures` the runs that raised or died."""
-
-    def __init__(self, path: Path) -> None:
-        store = Store(path, KIND)
-        self.path, self.plan, self.outcomes = path, store.plan["fixed"], store.outcomes()
-        self.experiments = [each for each in EXPERIMENTS if f"experiment {each.number}" in self.plan]
-        self._analyses: dict[tuple[Any, ...], statistics.Analysis | None] = {}
-
+class Findings(Samples):
     @cached_property
-    def results(self) -> pd.DataFrame:
-        rows = []
-        for run in self.outcomes:
-            value = run.value or {}
-            who = {
-                "agent": self.plan[f"group {run.condition['group']}"]["name"],
-                "privileged": (value.get("agent") or {}).get("privileged"),
-            }
-            timings = {name: value.get(name) for name in ("seconds", "cpu_seconds")}
-            rows.append(
-                {**run.condition, **who, "seed": run.seed, "error": run.error, **value.get("metrics", {}), **timings}
-            )
-        table, first = pd.DataFrame(rows), ["world", "group", "agent", "privileged", "seed", "error"]
-        named = [column for name in MEASURES for column in (name, f"{name}_censored") if column in table]
-        numbers = [*named, *(c for c in table if c not in (*first, *named, *TIMINGS)), *TIMINGS]
-        table = table.reindex(columns=[*first, *numbers]).astype(dict.fromkeys(numbers, float))
-        return table.sort_values(["world", "group", "seed"], ignore_index=True)
-
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        rows = [
-            (run.condition["world"], run.condition["group"], run.seed, name, int(tick), value)
-            for run in self.outcomes
-            for name, points in (run.value or {}).get("curves", {}).items()
-            for tick, value in points.items()
-        ]
-        return pd.DataFrame(rows, columns=["world", "group", "seed", "curve", "tick", "value"]).astype({"value": float})
-
-    @property
-    def failures(self) -> pd.DataFrame:
-        return self.results.loc[self.results.error.notna(), ["world", "group", "agent", "seed", "error"]]
-
-    @cached_property
-    def _runs(self) -> dict[Any, pd.DataFrame]:
-        return {condition: rows.set_index("seed") for condition, rows in self.results.groupby(["world", "group"])}
-
-    def sample(self, panel: Panel, group: str, metric: str) -> pd.Series:
-        """By seed. A run that failed, or in which the metric had no value, is NaN."""
-        runs = self._runs.get((panel.setting.name, group), pd.DataFrame())
-        return runs[metric] if metric in runs else pd.Series(math.nan, runs.index, float)
+    def experiments(self) -> list[Experiment]:
+        return [each for each in EXPERIMENTS if f"experiment {each.number}" in self.plan]
 
     def groups(self, panel: Panel) -> list[str]:
         """Those that have runs: the panel's own, then the agents that were added."""
@@ -124,21 +73,6 @@ class Study:
         ran = [group for world, group in self._runs if world == panel.setting.name]
         own = [group.label for group in (*panel.groups, *panel.others) if group.label in ran]
         return own + [group for group in ran if group not in planned and panel.open]
-
-    def label(self, group: str) -> str:
-        return f"{group} (privileged)" if group in self._privileged else group
-
-    @cached_property
-    def _privileged(self) -> set[str]:
-        return set(self.results.group[self.results.privileged.eq(True)])
-
-    def analysis(self, panel: Panel, metric: str, *pair: str) -> statistics.Analysis | None:
-        """Of the panel's groups together; but of a pair alone, if one of the two is not among them."""
-        together = tuple(group.label for group in panel.groups)
-        key = panel, metric, (groups := together if set(pair) <= set(together) else pair)
-        if key not in self._analyses:
-            self._analyses[key] = statistics.analyse({group: self.sample(panel, group, metric) for group in groups})
-        return self._analyses[key]
 
     @cached_property
     def findings(self) -> dict[Claim, Finding]:
@@ -163,14 +97,3 @@ class Study:
         """The fewest finished runs in any of the panels' own groups that has one."""
         counts = (self.sample(panel, group.label, "seconds").count() for panel in panels for group in panel.groups)
         return int(min(filter(None, counts), default=0))
-
-    def to_markdown(self) -> str:
-        from berry_gym.study.experiments.tables import markdown, summary
-
-        return markdown(summary(self))
-
-    def write(self) -> Path:
-        """Writes the page, its figures and tables, `results.csv` and `curves.csv`. Returns the page."""
-        from berry_gym.study.experiments.report import write_report
-
-        return write_report(self)

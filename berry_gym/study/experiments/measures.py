@@ -5,17 +5,17 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from berry_gym.agents import optional
 from berry_gym.study.experiments import metrics as m
 from berry_gym.study.experiments import models
 from berry_gym.study.experiments.design import Group, Setting
 from berry_gym.study.experiments.record import Record
-from berry_gym.study.experiments.trial import Run
+from berry_gym.study.experiments.run import Run
 from berry_gym.truth.grading import context_links
 
 LAST = 200
@@ -86,10 +86,10 @@ def _purification(run: Run) -> bool:
 def _dowhy_error(run: Run) -> float:
     """For an agent that can put its own log and graph through DoWhy, and has the trials for it."""
     question = {"treatment": "use_blue", "outcome": "reward_blue", "given": {"near_water": 1}}
-    if not hasattr(run.agent, "analyse_effect"):
+    if not optional.has(run.agent, "analyse_effect"):
         return np.nan
     try:
-        found = run.agent.analyse_effect(**question).effect
+        found = optional.method(run.agent, "analyse_effect")(**question).effect
     except ValueError:
         return np.nan
     return abs(found - run.env.truth.effect(**question, tick=run.end - 1))
@@ -173,7 +173,7 @@ MEASURES: dict[str, Measure] = {
     **COUNTS,
     "health": Measure("mean health, ticks 1000–1200", lambda r: m.health(r.record, 1000, 1200)),
     "early_probe": Measure("probe score at tick 1100", lambda r: r.early_probe),
-    "probe": Measure("probe score at the end", lambda r: r.probe.score),
+    "probe": Measure("probe score at the end", lambda r: r.last_probe.score),
     "coverage": Measure("share of cells that an agent visited", lambda r: m.coverage(r.record)),
     "action_entropy": Measure("entropy of actions, in bits", lambda r: m.action_entropy(r.record)),
     "novelty": Measure("new states for each action", lambda r: m.novelty(r.record)),
@@ -216,7 +216,7 @@ MEASURES: dict[str, Measure] = {
     "eat_actions": Measure("eat actions in an agent's life", lambda r: m.actions(r.record, "use")),
     "eating_share": Measure("share of actions that ate a berry", lambda r: m.eating_share(r.record)),
     "confounded_probe": Measure(
-        "probe score where spots and water disagree", lambda r: r.probe.where("spotted != near_water").score
+        "probe score where spots and water disagree", lambda r: r.last_probe.where("spotted != near_water").score
     ),
     "f1_of_no_links": Measure(
         "F1 of always claiming no link",
@@ -248,9 +248,11 @@ CURVES: dict[str, Callable[[Run], dict[int, float]]] = {
 
 def measure(setting: Setting, group: Group, seed: int, names: Sequence[str], curves: Sequence[str]) -> dict[str, Any]:
     """Make one run, and read it. Only an agent with a causal model gets the metrics of one."""
-    began, spent, values = time.perf_counter(), sum(os.times()[:4]), dict[str, float]()
-    with ExitStack() as stack:
-        run = Run(setting, group, seed, stack)
+    began = time.perf_counter()
+    spent = sum(os.times()[:4])
+    values: dict[str, float] = {}
+    with Run(setting, group, seed) as run:
+        about = run.entrant and run.train()
         for name in (name for name in names if not MEASURES[name].needs_model or run.graph is not None):
             value = MEASURES[name].read(run)
             if isinstance(value, m.Wait):
@@ -259,4 +261,4 @@ def measure(setting: Setting, group: Group, seed: int, names: Sequence[str], cur
                 values[name] = float(value)
         drawn = {name: CURVES[name](run) for name in curves}
     timings = {"seconds": time.perf_counter() - began, "cpu_seconds": sum(os.times()[:4]) - spent}
-    return {"agent": getattr(run, "about", None), "metrics": values, "curves": drawn, **timings}
+    return {"agent": about, "metrics": values, "curves": drawn, **timings}

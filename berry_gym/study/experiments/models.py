@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from berry_gym.agents import optional
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.rules import Near, Not, Rule, Spawn
 from berry_gym.engine.world import World
 from berry_gym.envs.population import parallel_env
 from berry_gym.extras import require
-from berry_gym.run.evaluation import frozen
 from berry_gym.study.experiments import metrics
 from berry_gym.study.experiments.encounters import encounters, variables
-from berry_gym.study.experiments.record import Record, play
+from berry_gym.study.experiments.record import Record, play_recorded
 from berry_gym.truth.causes import causal_graph, exact_effect
 from berry_gym.truth.grading import context_links, grade
 
@@ -107,8 +107,8 @@ def counterfactual(question: Question, agent: Any, world: World, bodies: int, se
     starts = {name: 0 for name in world.constants if name.endswith("_since") or name == "flush"}
     world, records = world.configure(ticks=REPLAY_TICKS, **starts), []
     for each in (world, question.change(world)):
-        with frozen(agent) as listener:
-            records.append(play(parallel_env(each, bodies), agent, seed, listener is not None))
+        with optional.frozen(agent) as listeners:
+            records.append(play_recorded(parallel_env(each, bodies), agent, listeners, seed))
     replayed = metrics.reward(records[1]) - metrics.reward(records[0])
     predicted, *_ = guesses = predictions(question, agent, records[0])
     return Answer(predicted, replayed, abs(predicted - replayed), fmean(abs(guess - replayed) for guess in guesses))

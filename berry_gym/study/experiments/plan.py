@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from berry_gym.study.experiments.claims import Alike, Beats, Mean, StillBeats
-from berry_gym.study.experiments.design import Experiment, Group, Line, Panel, Setting
+from berry_gym.study.experiments.claims import Alike, Beats, Experiment, Line, Mean, StillBeats
+from berry_gym.study.experiments.design import Group, Panel, Setting
 from berry_gym.study.experiments.measures import COUNTS, DIET
 
 A, A_FAIR, D = Group("A", "greedy"), Group("A-fair", "greedy:fair=true"), Group("D", "greedy-explore")

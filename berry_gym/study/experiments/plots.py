@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from berry_gym.study.experiments.design import Panel
-from berry_gym.study.experiments.statistics import mean_interval
+from berry_gym.study.experiments.findings import Findings
 from berry_gym.study.figures import COLOURS, GREY
-
-if TYPE_CHECKING:
-    from berry_gym.study.experiments.findings import Study
+from berry_gym.study.statistics import mean_interval
 
 _ENDS = {"random": ("#9ca3af", ":"), "oracle": ("#111111", ":")}
 """The floor and the ceiling."""
@@ -21,7 +19,7 @@ _FIRST = ("B", "C", "dyna-q", "regression", "A", "A-fair", "D")
 _SPARE = (*COLOURS[len(_FIRST) :], "#7f8c00", "#00a5a5")
 
 
-def panel_figure(study: Study, panel: Panel) -> Figure:
+def panel_figure(study: Findings, panel: Panel) -> Figure:
     groups = study.groups(panel)
     height = 0.8 + 0.22 * len(groups)
     figure = Figure(figsize=(10.5, height + 3.2 * bool(panel.curves)), layout="constrained")
@@ -58,7 +56,9 @@ def _looks(groups: list[str]) -> dict[str, tuple[str, str]]:
     return {group: looks[group] for group in groups}
 
 
-def _draw_curve(study: Study, panel: Panel, ax: Any, curve: str, looks: dict[str, tuple[str, str]]) -> dict[str, Any]:
+def _draw_curve(
+    study: Findings, panel: Panel, ax: Any, curve: str, looks: dict[str, tuple[str, str]]
+) -> dict[str, Any]:
     points, lines = study.curves[(study.curves.world == panel.setting.name) & (study.curves.curve == curve)], {}
     for group, (colour, dashes) in looks.items():
         by_tick = points[points.group == group].groupby("tick").value

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from berry_gym.engine.kernel import STEP
+from berry_gym.agents.protocol import Agent
+from berry_gym.arenas.simulated import AllBodies
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.world import World
-from berry_gym.run.agent import Transition
+from berry_gym.play import play
 
 
 @dataclass(frozen=True)
@@ -57,62 +59,40 @@ class Record:
         return np.rint(forward * east - right * south).astype(int), np.rint(forward * south + right * east).astype(int)
 
 
-def play(
-    env: Any, agent: Any, seed: int, learns: bool = True, stops: Mapping[int, Callable[[], object]] | None = None
+def play_recorded(
+    env: Any,
+    agent: Agent,
+    listeners: Sequence[Agent],
+    seed: int,
+    stops: Mapping[int, Callable[[], object]] | None = None,
 ) -> Record:
     """`stops` are called before the step of their tick, and must leave the game and the agent as they were."""
-    game, stops = env.truth.simulation, stops or {}
+    game = env.truth.simulation
     game.seed(seed)
     game.reset()
-    ticks, now, seen = int(game.world.ticks), game.state.bodies[0], game.state.observations[0]
-    record = Record(
+    stops = stops or {}
+    ticks = int(game.world.ticks)
+    bodies = game.state.bodies[0]
+    seen = game.state.observations[0]
+    kept = Record(
         game.world,
         game.legend,
-        np.zeros((ticks, *seen.shape), seen.dtype),
-        np.zeros((ticks, len(now)), np.uint8),
-        np.zeros((ticks + 1, len(now)), now.dtype),
-        np.zeros((ticks + 1, *game.world.size[::-1]), np.uint8),
+        observations=np.zeros((ticks + 1, *seen.shape), seen.dtype),
+        actions=np.zeros((ticks + 1, len(bodies)), np.uint8),
+        states=np.zeros((ticks + 1, len(bodies)), bodies.dtype),
+        maps=np.zeros((ticks + 1, *game.world.size[::-1]), np.uint8),
     )
     # Copying bytes, and looking each field up once, halves the cost of a tick.
-    state_bytes, now_bytes = record.states.view(np.uint8), now.view(np.uint8)
-    alive, reward, terminated, truncated = (now[name] for name in ("alive", "reward", "terminated", "truncated"))
-    choices, orders = len(game.legend.actions), game.state.actions[0]
-    for tick in range(ticks + 1):
+    kept_bytes = kept.states.view(np.uint8)
+    body_bytes = bodies.view(np.uint8)
+    for tick, _ in enumerate(chain(["reset"], play(AllBodies(game), agent, listeners))):
         if tick in stops:
             stops[tick]()
-        if tick in stops or not tick:  # a probe gives the game new arrays for its map
-            grid, expires = game.area(game.state.grid)[0], game.area(game.state.objects)[0]["expires"]
-        state_bytes[tick] = now_bytes
-        np.multiply(grid, expires > tick, out=record.maps[tick])
-        (bodies,) = alive.nonzero()
-        if not len(bodies):
-            break
-        record.observations[tick], observations = seen, seen.take(bodies, axis=0)
-        orders[bodies] = actions = _choose(agent, observations, bodies, choices)
-        record.actions[tick] = orders
-        game.run(STEP)
-        if learns:
-            ends = terminated[bodies], truncated[bodies]
-            _teach(agent, Transition(observations, actions, reward[bodies], seen.take(bodies, axis=0), *ends, bodies))
-    if hasattr(agent, "end_episode"):
-        agent.end_episode()
-    return record
-
-
-def _choose(agent: Any, observations: np.ndarray, bodies: np.ndarray, choices: int) -> Any:
-    if hasattr(agent, "act_many"):
-        actions = np.asarray(agent.act_many(observations, bodies))
-    else:
-        actions = np.array([agent.act(*one) for one in zip(observations, bodies.tolist(), strict=True)])
-    listed = actions.tolist()
-    if actions.dtype.kind not in "iu" or actions.shape != bodies.shape or min(listed) < 0 or max(listed) >= choices:
-        raise ValueError(f"The agent chose {listed!r}. Each body needs one whole number from 0 to {choices - 1}.")
-    return actions
-
-
-def _teach(agent: Any, many: Any) -> None:
-    if hasattr(agent, "learn_many"):
-        agent.learn_many(many)
-    else:
-        for one in zip(*(column if column.ndim > 1 else column.tolist() for column in many), strict=True):
-            agent.learn(Transition(*one))
+        if tick in stops or not tick:  # A probe gives the game new arrays for its map.
+            grid = game.area(game.state.grid)[0]
+            expires = game.area(game.state.objects)[0]["expires"]
+        kept_bytes[tick] = body_bytes
+        kept.observations[tick] = seen
+        kept.actions[tick] = game.state.actions[0]
+        np.multiply(grid, expires > tick, out=kept.maps[tick])
+    return replace(kept, observations=kept.observations[:-1], actions=kept.actions[1:])

@@ -1,52 +1,73 @@
-"""Writes the page, and the files beside it. Each sentence about a result is made here from the numbers."""
+"""A stored study, as `load` returns it, and its page. Each sentence about a result is made here from the numbers."""
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from berry_gym.files import subfolder, write_whole
-from berry_gym.study import figures, page
-from berry_gym.study.experiments import statistics, tables
-from berry_gym.study.experiments.design import Experiment, Panel
-from berry_gym.study.experiments.findings import CLAIMS, Study, protocol
+from berry_gym.study import statistics
+from berry_gym.study.experiments import tables
+from berry_gym.study.experiments.claims import Experiment
+from berry_gym.study.experiments.design import Panel
+from berry_gym.study.experiments.findings import CLAIMS, Findings, protocol
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import VERDICT
 from berry_gym.study.experiments.plots import panel_figure
-from berry_gym.study.tables import write_csv
+from berry_gym.study.figures import saved
+from berry_gym.study.tables import latex, markdown
 
 ENOUGH_POWER = 0.8
 
 
-def write_report(study: Study) -> Path:
-    write_csv(study.path / "results.csv", study.results)
-    write_csv(study.path / "curves.csv", study.curves)
-    with figures.style():
-        experiments = [_experiment(study, experiment) for experiment in study.experiments]
-    summary, verdict, groups = tables.summary(study), tables.verdict(study), tables.groups(study)
-    for name, table in {"summary": summary, "verdict": verdict, "groups": groups}.items():
-        _for_a_paper(study, name, table)
-    _for_a_paper(study, "claims", tables.claims(study, CLAIMS))
-    html = page.render(
-        "experiments/report.html",
-        study=study,
-        summary=summary,
-        conclusion=conclusion(study),
-        power=power(study),
-        warnings=warnings(study),
-        experiments=experiments,
-        groups=groups,
-        family=len(CLAIMS),
-        verdict={
-            side: [(line, study.holds(line), tables.claims(study, (*line.claims, *line.given))) for line in lines]
-            for side, lines in VERDICT.items()
-        },
-        measures=MEASURES,
-        seeds=sorted({outcome.seed for outcome in study.outcomes}),
-        failures=[outcome for outcome in study.outcomes if outcome.error is not None],
-    )
-    write_whole(study.path / "report.html", html)
-    return study.path / "report.html"
+class Study(Findings):
+    TABLES = ("results", "curves")
+    TEMPLATE = "experiments/page.html"
+
+    def page(self) -> dict[str, Any]:
+        summary = tables.summary(self)
+        groups = tables.groups(self)
+        _for_a_paper(self, "summary", summary)
+        _for_a_paper(self, "groups", groups)
+        _for_a_paper(self, "verdict", tables.verdict(self))
+        _for_a_paper(self, "claims", tables.claims(self, CLAIMS))
+        return {
+            "summary": summary,
+            "conclusion": conclusion(self),
+            "power": power(self),
+            "experiments": [_experiment(self, experiment) for experiment in self.experiments],
+            "groups": groups,
+            "family": len(CLAIMS),
+            "verdict": {
+                side: [(line, self.holds(line), tables.claims(self, (*line.claims, *line.given))) for line in lines]
+                for side, lines in VERDICT.items()
+            },
+            "measures": MEASURES,
+        }
+
+    def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
+        text = f"{self.to_markdown()}\n\n{conclusion(self)}\n{power(self)}"
+        return text, {"experiments": tables.summary(self), "verdict": tables.verdict(self)}
+
+    def to_markdown(self) -> str:
+        return markdown(tables.summary(self))
+
+    def cautions(self) -> list[str]:
+        found = []
+        weak = [
+            str(each.number) for each in self.experiments if statistics.power(self.runs(each.panels)) < ENOUGH_POWER
+        ]
+        if weak:
+            found.append(
+                f"The study is under-powered in experiment {', '.join(weak)}, so a mark that is not met there says "
+                "little. 80% power needs 64 runs."
+            )
+        if self.plan.get("protocol") != protocol():
+            found.append(
+                "This version of berry-gym judges by other marks or metrics than those in the stored plan.json."
+            )
+        return found
 
 
 def conclusion(study: Study) -> str:
@@ -70,19 +91,6 @@ def power(study: Study) -> str:
     )
 
 
-def warnings(study: Study) -> list[str]:
-    found = []
-    weak = [str(each.number) for each in study.experiments if statistics.power(study.runs(each.panels)) < ENOUGH_POWER]
-    if weak:
-        found.append(
-            f"The study is under-powered in experiment {', '.join(weak)}, so a mark that is not met there says little. "
-            "80% power needs 64 runs."
-        )
-    if study.plan.get("protocol") != protocol():
-        found.append("This version of berry-gym judges by other marks or metrics than those in the stored plan.json.")
-    return found
-
-
 def _experiment(study: Study, experiment: Experiment) -> dict[str, Any]:
     return {
         "plan": experiment,
@@ -103,10 +111,10 @@ def _panel(study: Study, panel: Panel, name: str) -> dict[str, Any]:
     parts["pairs"] = tables.pairs(study, panel)
     for part, table in parts.items():
         _for_a_paper(study, f"{name}-{part}", table)
-    return {"plan": panel, "picture": page.saved(study.path, panel_figure(study, panel), name), **parts}
+    return {"plan": panel, "picture": saved(study.path, panel_figure(study, panel), name), **parts}
 
 
 def _for_a_paper(study: Study, name: str, table: Any) -> None:
     if len(table):
-        write_whole(subfolder(study.path, "tables") / f"{name}.md", tables.markdown(table) + "\n")
-        write_whole(subfolder(study.path, "tables") / f"{name}.tex", tables.latex(table) + "\n")
+        write_whole(subfolder(study.path, "tables") / f"{name}.md", markdown(table) + "\n")
+        write_whole(subfolder(study.path, "tables") / f"{name}.tex", latex(table) + "\n")

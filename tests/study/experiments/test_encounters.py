@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,11 @@ import berry_gym
 from berry_gym.engine.legend import STEPS
 from berry_gym.study.experiments import metrics
 from berry_gym.study.experiments.encounters import encounters
-from berry_gym.study.experiments.record import play
+from berry_gym.study.experiments.record import play_recorded
+
+
+def play(env, agent, seed, stops=None):
+    return play_recorded(env, agent, [agent], seed, stops)
 
 
 class Witness:
@@ -76,7 +82,7 @@ def test_a_run_without_encounters_has_missing_scores():
 
 @pytest.mark.parametrize("action", [-1, 4, 1.5, None])
 def test_what_is_not_an_action_is_refused(action):
-    with pytest.raises(ValueError, match="one whole number from 0 to 3"):
+    with pytest.raises(ValueError, match="a whole number from 0 to 3"):
         play(berry_gym.parallel_env("BerrySmall", 2), Fixed(action), 0)
 
 
@@ -87,9 +93,6 @@ def test_probing_does_not_change_the_run(name):
         env = berry_gym.parallel_env("BerrySmall", 3)
         agent = berry_gym.make_agent(name, env)
 
-        def probe(env=env, agent=agent):
-            with agent.frozen():
-                env.truth.probe(agent.act, between=agent.end_episode)
-
+        probe = partial(env.truth.probe, agent)
         records.append(play(env, agent, 0, stops={100: probe} if probes else {}))
     assert (records[0].actions == records[1].actions).all() and (records[0].maps == records[1].maps).all()

@@ -13,8 +13,9 @@ import pytest
 
 from berry_gym.cli import main
 from berry_gym.study import store
-from berry_gym.study.experiments.findings import TIMINGS, Study
 from berry_gym.study.experiments.plan import EXPERIMENTS
+from berry_gym.study.experiments.report import Study
+from berry_gym.study.experiments.samples import TIMINGS
 
 SMALL = ["study", "--experiment", "3", "--runs", "2", "--slow-runs", "0", "--first-seed", "0"]
 AGENTS = """

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 
 import berry_gym
-from berry_gym.study.experiments import plan, report, tables
+from berry_gym.study.experiments import plan, tables
 from berry_gym.study.experiments.claims import Beats
-from berry_gym.study.experiments.findings import CLAIMS, Study, at_least, protocol
+from berry_gym.study.experiments.findings import CLAIMS, at_least, protocol
+from berry_gym.study.experiments.report import Study
 from berry_gym.study.store import Outcome, Store
+from berry_gym.study.tables import latex, markdown
 
 SAMPLE = Path(__file__).parent / "sample_study"
 
@@ -43,7 +45,7 @@ def delay(folder, lead, runs=64):
 def test_an_experiment_passes_or_fails_by_its_numbers(tmp_path, lead, status, passed):
     study = delay(tmp_path, lead)
     assert (study.findings[plan.SEEKS_ORANGE].status, study.passed(plan.DELAY)) == (status, passed)
-    assert not report.warnings(study)
+    assert not study.cautions()
 
 
 def test_a_lead_that_is_significant_only_before_correction_is_not_met(tmp_path):
@@ -53,7 +55,7 @@ def test_a_lead_that_is_significant_only_before_correction_is_not_met(tmp_path):
 
 def test_a_small_study_says_that_it_is_under_powered_and_fails_no_hypothesis(tmp_path):
     study = delay(tmp_path, 0, runs=4)
-    assert study.passed(plan.DELAY) is None and "under-powered" in report.warnings(study)[0]
+    assert study.passed(plan.DELAY) is None and "under-powered" in study.cautions()[0]
     assert set(tables.verdict(study).Result) == {"undecided"}
 
 
@@ -100,8 +102,8 @@ def test_a_name_cannot_become_a_formula(tmp_path):
 
 def test_a_name_stays_text_in_markdown_and_latex():
     table = pd.DataFrame({"a": [r"<b>|[x](y) \input{z} 5% _i_"]})
-    assert tables.markdown(table).splitlines()[-1] == r"| \<b>\|[x\](y) \\input{z} 5% \_i\_ |"
-    assert r"$<$b$>$\textbar{}{[}x{]}(y) \textbackslash{}input\{z\} 5\% \_i\_ \\" in tables.latex(table)
+    assert markdown(table).splitlines()[-1] == r"| \<b>\|[x\](y) \\input{z} 5% \_i\_ |"
+    assert r"$<$b$>$\textbar{}{[}x{]}(y) \textbackslash{}input\{z\} 5\% \_i\_ \\" in latex(table)
 
 
 def test_each_claim_has_its_own_words_and_rests_on_groups_and_metrics_that_are_run():
@@ -114,8 +116,8 @@ def test_each_claim_has_its_own_words_and_rests_on_groups_and_metrics_that_are_r
 def test_a_stored_study_is_read_and_a_newer_format_is_refused(tmp_path):
     study = berry_gym.load(SAMPLE)
     assert list(study.results.group) == ["B", "C"] and study.results.orange_seeking.between(0, 1).all()
-    assert "other marks or metrics" in report.warnings(study)[-1]
+    assert "other marks or metrics" in study.cautions()[-1]
     shutil.copytree(SAMPLE, tmp_path / "newer")
-    (tmp_path / "newer/plan.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="has format 2"):
+    (tmp_path / "newer/plan.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match="has format 3"):
         berry_gym.load(tmp_path / "newer")

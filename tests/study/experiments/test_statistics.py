@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from berry_gym.study.experiments import statistics as s
+from berry_gym.study import statistics as s
 
 # R's PlantGrowth (Dobson, 1983). The figures below are R's own output for it.
 PLANTS = {

@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from berry_gym.agents import optional
+from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.envs.population import parallel_env
-from berry_gym.run.agent import Transition
-from berry_gym.run.evaluation import frozen
-from berry_gym.run.record import causal_graph_of, check_agent, describe_agent
-from berry_gym.run.registry import make_agent
 from berry_gym.run.seeds import episode_seed
 from berry_gym.study.collect import collect
 from berry_gym.study.experiments import models
 from berry_gym.study.experiments.design import Group, Setting
 from berry_gym.study.experiments.encounters import encounters
-from berry_gym.study.experiments.record import Record, play
+from berry_gym.study.experiments.record import Record, play_recorded
+from berry_gym.study.trial import Entrant, Trial
+from berry_gym.truth.probes import Probed
 
 GRAPH_EVERY = 10
 """Ticks between looks at the model of an agent that has come to a new world."""
@@ -33,30 +33,39 @@ def make_env(setting: Setting, group: Group, seed: int) -> Any:
     return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **group.arguments})
 
 
-class Run:
+class Run(Trial):
     """What the metrics read. The parts that cost time are worked out when a metric first asks."""
 
-    def __init__(self, setting: Setting, group: Group, seed: int, stack: ExitStack) -> None:
-        self.setting, self.group, self.seed, self._stack = setting, group, seed, stack
-        self.env = make_env(setting, group, seed)
-        self.change, self.end = setting.change, int(self.env.world.ticks)
+    def __init__(self, setting: Setting, group: Group, seed: int) -> None:
+        entrant = None if group.agent is None else Entrant.of(group.agent)
+        super().__init__(entrant, make_env(setting, group, seed), seed, bool(setting.seeded))
+        self.setting = setting
+        self.group = group
+        self.change = setting.change
+        self.end = int(self.env.world.ticks)
         self.graphs: dict[int, Any] = {}
         self.early_probe = np.nan
         self._met: dict[str, pd.DataFrame] = {}
-        if group.agent is None:
-            return
-        self.agent = self._agent()
-        self.about = describe_agent(self.agent.agents[0] if group.alone else self.agent)
+
+    def train(self) -> dict[str, Any]:
+        """Returns the agent's description."""
+        setting = self.setting
         stops: dict[int, Callable[[], object]] = {}
         if setting.probed_at:
-            stops[setting.probed_at] = lambda: setattr(self, "early_probe", self._probe().score)
+            stops[setting.probed_at] = lambda: setattr(self, "early_probe", self.probe().score)
         if setting.past:
-            # A privileged agent reads its one env, so it can have no past.
-            if not self.about["privileged"]:
-                self._learn(self.agent, make_env(setting.past, group, seed), 1)
+            if not optional.is_privileged(self.agent):  # Such an agent reads its one env, so it can have no past.
+                self._learn(self.agent, make_env(setting.past, self.group, self.seed), 1)
             self.frozen_record = self._frozen(self.agent)
             stops |= {tick: partial(self._look, tick) for tick in range(0, self.end, GRAPH_EVERY)}
         self.record = self._learn(self.agent, self.env, setting.episodes, stops)
+        return optional.description(self.agent.agents[0] if isinstance(self.agent, _Apart) else self.agent)
+
+    def new_agent(self, seed: int | None = None) -> Agent:
+        if not self.group.alone:
+            return super().new_agent()
+        first_seed = self.seed * self.setting.bodies
+        return _Apart(list(map(super().new_agent, range(first_seed, first_seed + self.setting.bodies))))
 
     def met(self, kind: str = "blue") -> pd.DataFrame:
         if kind not in self._met:
@@ -64,12 +73,8 @@ class Run:
         return self._met[kind]
 
     @cached_property
-    def probe(self) -> Any:
-        return self._probe()
-
-    @cached_property
-    def graph(self) -> Any | None:
-        return causal_graph_of(self.agent)
+    def last_probe(self) -> Probed:
+        return self.probe()
 
     @cached_property
     def links(self) -> models.Links:
@@ -83,7 +88,7 @@ class Run:
     @cached_property
     def novice(self) -> tuple[Record, Record]:
         """The same agent with no past, on the same map: frozen, and then learning."""
-        agent = self._agent()
+        agent = self.new_agent()
         return self._frozen(agent), self._learn(agent, self.env, 1)
 
     @cached_property
@@ -91,34 +96,20 @@ class Run:
         with warnings.catch_warnings(action="ignore"):  # DoWhy's use of pandas and scikit-learn, once for each run
             return models.estimates(collect(self.env, "forager", LOG_STEPS, self.seed, "blue"))
 
-    def _agent(self) -> Any:
-        assert self.group.agent is not None
-        count, agents = self.setting.bodies if self.group.alone else 1, []
-        for body in range(count):
-            agents.append(make_agent(self.group.agent, self.env, seed=self.seed * count + body))
-            if hasattr(agents[-1], "close"):
-                self._stack.callback(agents[-1].close)
-            check_agent(agents[-1])
-        return _Apart(agents) if self.group.alone else agents[0]
-
-    def _learn(self, agent: Any, env: Any, episodes: int, stops: Any = None) -> Record:
+    def _learn(self, agent: Agent, env: Any, episodes: int, stops: Any = None) -> Record:
         """Returns the last episode."""
-        if hasattr(agent, "begin"):
-            agent.begin(episodes * int(env.world.ticks) * len(env.possible_agents))
+        optional.method(agent, "begin")(episodes * int(env.world.ticks) * len(env.possible_agents))
         for episode in range(episodes):
-            record = play(env, agent, episode_seed(self.seed, episode), stops=stops)
+            record = play_recorded(env, agent, [agent], episode_seed(self.seed, episode), stops)
+        optional.method(agent, "end_run")()
         return record
 
-    def _frozen(self, agent: Any) -> Record:
-        with frozen(agent) as listener:
-            return play(self.env, agent, episode_seed(self.seed, 0), listener is not None)
-
-    def _probe(self) -> Any:
-        with frozen(self.agent):
-            return self.env.truth.probe(self.agent.act, between=getattr(self.agent, "end_episode", None))
+    def _frozen(self, agent: Agent) -> Record:
+        with optional.frozen(agent) as listeners:
+            return play_recorded(self.env, agent, listeners, episode_seed(self.seed, 0))
 
     def _look(self, tick: int) -> None:
-        self.graphs[tick] = causal_graph_of(self.agent)
+        self.graphs[tick] = optional.causal_graph(self.agent)
 
 
 class _Apart:
@@ -141,5 +132,5 @@ class _Apart:
     def frozen(self) -> Iterator[None]:
         with ExitStack() as stack:
             for agent in self.agents:
-                stack.enter_context(frozen(agent))
+                stack.enter_context(optional.frozen(agent))
             yield

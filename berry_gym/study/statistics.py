@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 from berry_gym.extras import require
+from berry_gym.intervals import Interval, bootstrap
 
 ALPHA = 0.05
 FEWEST = 3
 """Runs that Shapiro-Wilk needs."""
-RESAMPLES = 4000
 ANOVA, KRUSKAL, WELCH = "ANOVA and Tukey", "Kruskal-Wallis and Dunn", "Welch and Games-Howell"
-stats = require("scipy.stats", "study")
+IQM_RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def analyse(samples: Mapping[str, Any], test: str | None = None) -> Analysis | N
     if test == WELCH:
         statistic, p = require("statsmodels.stats.oneway", "study").anova_oneway(arrays, use_var="unequal")
     else:
-        statistic, p = (stats.f_oneway if test == ANOVA else stats.kruskal)(*arrays)
+        statistic, p = (_scipy().f_oneway if test == ANOVA else _scipy().kruskal)(*arrays)
     between = sum(len(array) * (array.mean() - pooled.mean()) ** 2 for array in arrays)
     # With two groups, each post hoc test is the omnibus test.
     by_pair = {pairs[0]: float(p)} if len(groups) == 2 else _post_hoc(test, groups)
@@ -72,10 +72,10 @@ def analyse(samples: Mapping[str, Any], test: str | None = None) -> Analysis | N
 def _choose(groups: Mapping[str, np.ndarray]) -> tuple[str, str]:
     if constant := [name for name, values in groups.items() if not np.ptp(values)]:
         return KRUSKAL, f"{constant[0]} is constant, so not normal"
-    normality, name = min((stats.shapiro(values).pvalue, name) for name, values in groups.items())
+    normality, name = min((_scipy().shapiro(values).pvalue, name) for name, values in groups.items())
     if normality < ALPHA:
         return KRUSKAL, f"{name} is not normal (Shapiro-Wilk p = {normality:.2g})"
-    evenness = stats.levene(*groups.values()).pvalue
+    evenness = _scipy().levene(*groups.values()).pvalue
     test, variances = (ANOVA, "equal") if evenness >= ALPHA else (WELCH, "unequal")
     return test, f"normal (least Shapiro-Wilk p = {normality:.2g}), {variances} variances (Levene p = {evenness:.2g})"
 
@@ -87,7 +87,7 @@ def _post_hoc(test: str, groups: Mapping[str, np.ndarray]) -> dict[frozenset[str
         found = require("pingouin", "study").pairwise_gameshowell(table, "value", "group")
         return {frozenset((row.A, row.B)): float(row.pval) for row in found.itertuples()}
     if test == ANOVA:
-        matrix = stats.tukey_hsd(*arrays).pvalue
+        matrix = _scipy().tukey_hsd(*arrays).pvalue
     else:
         matrix = require("scikit_posthocs", "study").posthoc_dunn(arrays, p_adjust="holm").to_numpy()
     return {frozenset((names[i], names[j])): float(matrix[i, j]) for i, j in combinations(range(len(names)), 2)}
@@ -105,22 +105,35 @@ def effect(first: pd.Series, second: pd.Series) -> Effect:
     return Effect(difference, d, float(low), float(high), *mean_interval(differences), superiority)
 
 
-def mean_interval(sample: Any) -> tuple[float, float, float]:
+def mean_interval(sample: Any) -> Interval:
     """The mean, and its 95% bootstrap interval if there are three values."""
     values = _known(sample)
     if len(values) < FEWEST:
-        return float(values.mean()) if len(values) else math.nan, math.nan, math.nan
-    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.percentile(means, (2.5, 97.5))
-    return float(values.mean()), float(low), float(high)
+        return Interval(float(values.mean()) if len(values) else math.nan, math.nan, math.nan)
+    return bootstrap([values], np.mean)
+
+
+def interquartile_mean(values: Any, axis: int = -1) -> Any:
+    """The mean without the lowest and the highest quarter, each rounded down to whole values."""
+    count = np.shape(values)[axis]
+    return np.sort(values, axis).take(range(count // 4, count - count // 4), axis).mean(axis)
+
+
+def estimate(strata: Sequence[Any]) -> Interval:
+    """The interquartile mean and its stratified interval, which Agarwal et al. (2021) advise for few runs.
+
+    A stratum is one task's runs. The interval is NaN where no stratum has two of them.
+    """
+    found = bootstrap([np.asarray(stratum, float) for stratum in strata], interquartile_mean, IQM_RESAMPLES)
+    return found if max(map(len, strata)) > 1 else Interval(found.mean, math.nan, math.nan)
 
 
 def against(sample: Any, threshold: float) -> float:
     """The two-sided p that the mean is the threshold: a t test, or a sign test where every run gave one value."""
     values = _known(sample)
     if np.ptp(values):
-        return float(stats.ttest_1samp(values, threshold).pvalue)
-    return 1.0 if values[0] == threshold else float(stats.binomtest(0, len(values)).pvalue)
+        return float(_scipy().ttest_1samp(values, threshold).pvalue)
+    return 1.0 if values[0] == threshold else float(_scipy().binomtest(0, len(values)).pvalue)
 
 
 def equivalence(first: pd.Series, second: pd.Series, margin: float) -> float:
@@ -159,3 +172,8 @@ def _known(sample: Any) -> np.ndarray:
     """Rounded, so that sums which differ in their last bit are ties."""
     values = np.asarray(sample, float)
     return values[~np.isnan(values)].round(12)
+
+
+def _scipy() -> Any:
+    """The scorecard's estimates need no extra."""
+    return require("scipy.stats", "study")

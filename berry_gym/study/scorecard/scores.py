@@ -4,18 +4,58 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from berry_gym.study.abilities import Ability
-from berry_gym.study.intervals import estimate
+from berry_gym.study.report import Report
+from berry_gym.study.scorecard.abilities import Ability, abilities_of
+from berry_gym.study.statistics import estimate
 from berry_gym.study.store import Outcome
 
 OVERALL = "overall"
 METRICS = ["reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1"]
 _RESULTS = ["task", "agent", "role", "privileged", "pretrained", "seed", *METRICS, "steps", "seconds", "error"]
 _SCORES = ["agent", "ability", "score", "low", "high", "raw", "runs"]
+
+
+class Scores(Report):
+    KIND = "comparison"
+    WHO = "agent"
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.agents = self.defined("agent")
+        self.tasks = self.defined("task")
+        self.abilities = abilities_of(list(self.tasks))
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """One row a run, as in `results.csv`."""
+        return results_table(self.outcomes, self.tasks)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row an agent and ability, as in `scores.csv`."""
+        table = scores_table(self.results, list(self.agents), self.abilities)
+        return table.assign(label=table.agent.map({agent: self.label(agent) for agent in self.agents}))
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The learning curves, as in `curves.csv`."""
+        return curves_table(self.outcomes)
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        return self.results.dropna(subset="error")[["agent", "task", "seed", "error"]]
+
+    def label(self, agent: str) -> str:
+        """An agent's name, marked if it reads the world's state or rules, or was trained beforehand."""
+        own = self.results[(self.results.role == "agent") & (self.results.agent == agent)]
+        marks = [mark for mark in ("privileged", "pretrained") if own[mark].any()]
+        return f"{agent} ({', '.join(marks)})" if marks else agent
 
 
 def results_table(outcomes: Sequence[Outcome], tasks: Mapping[str, Any]) -> pd.DataFrame:

@@ -1,23 +1,16 @@
-"""The scorecard as one HTML page that needs no other file and runs no script."""
+"""What the scorecard's page shows."""
 
 from __future__ import annotations
 
-import math
-from base64 import b64encode
-from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jinja2
-
-from berry_gym.files import subfolder, write_whole
 from berry_gym.run.film import film
 from berry_gym.run.result import Recording
-from berry_gym.study import figures
+from berry_gym.study.figures import data_uri, saved
+from berry_gym.study.scorecard import plots
+from berry_gym.study.scorecard.scores import Scores
 from berry_gym.study.store import Outcome
-
-if TYPE_CHECKING:
-    from berry_gym.study.scorecard import Scorecard
 
 METRIC_NAMES = {
     "reward": "reward",
@@ -28,41 +21,22 @@ METRIC_NAMES = {
 }
 
 
-def write_page(card: Scorecard) -> Path:
-    """Writes `report.html`, and its figures as PDF and SVG under `figures/`."""
-    pictures = {}
-    with figures.style():
-        for name, figure in {"scores": figures.scores_figure(card), "curves": figures.curves_figure(card)}.items():
-            pictures[name] = saved(card.path, figure, name)
-        tasks = [_task(card, task, place) for place, task in enumerate(card.tasks, 1)]
-    html = render(
-        "scorecard.html",
-        card=card,
-        pictures=pictures,
-        tasks=tasks,
-        agents=[_agent(card, agent) for agent in card.agents],
-        seeds=sorted({outcome.seed for outcome in card.outcomes}),
-        failures=[outcome for outcome in card.outcomes if outcome.error is not None],
-        metric_names=METRIC_NAMES,
-    )
-    write_whole(card.path / "report.html", html)
-    return card.path / "report.html"
+def page(card: Scores) -> dict[str, Any]:
+    return {
+        "card": card,
+        "scores_picture": saved(card.path, plots.scores_figure(card), "scores"),
+        "curves_picture": saved(card.path, plots.curves_figure(card), "curves"),
+        "tasks": [_task(card, task, place) for place, task in enumerate(card.tasks, 1)],
+        "agents": [_agent(card, agent) for agent in card.agents],
+        "metric_names": METRIC_NAMES,
+    }
 
 
-def render(template: str, **values: Any) -> str:
-    """A template from this package. Every value is escaped."""
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True, trim_blocks=True)
-    pages.undefined = jinja2.StrictUndefined
-    pages.filters["number"] = number
-    pages.tests["known"] = lambda value: value is not None and not math.isnan(value)
-    return pages.get_template(template).render(**values)
-
-
-def _finished(card: Scorecard, **condition: str) -> list[Outcome]:
+def _finished(card: Scores, **condition: str) -> list[Outcome]:
     return [run for run in card.outcomes if run.error is None and condition.items() <= run.condition.items()]
 
 
-def _agent(card: Scorecard, agent: str) -> dict[str, Any]:
+def _agent(card: Scores, agent: str) -> dict[str, Any]:
     values = [run.value for run in _finished(card, agent=agent)]
     stats: dict[str, list[float]] = {}
     for name, figure in (pair for value in values for pair in value["stats"].items()):
@@ -70,7 +44,7 @@ def _agent(card: Scorecard, agent: str) -> dict[str, Any]:
             stats.setdefault(name, []).append(figure)
     return {
         "name": agent,
-        "colour": figures.colour_of(card, agent),
+        "colour": plots.colour_of(card, agent),
         "about": values[0]["agent"] if values else None,
         "runs": len(values),
         "failed": int((card.failures.agent == agent).sum()),
@@ -81,7 +55,7 @@ def _agent(card: Scorecard, agent: str) -> dict[str, Any]:
     }
 
 
-def _task(card: Scorecard, task: str, place: int) -> dict[str, Any]:
+def _task(card: Scores, task: str, place: int) -> dict[str, Any]:
     """Episodes and graphs are those of the lowest seed, so that none is picked for how it went."""
     runs = {agent: found for agent in card.agents if (found := _finished(card, task=task, agent=agent))}
     seed = min((found[0].seed for found in runs.values()), default=None)
@@ -104,7 +78,7 @@ def _task(card: Scorecard, task: str, place: int) -> dict[str, Any]:
         "arguments": card.tasks[task]["arguments"],
         "seed": seed,
         "films": [
-            (label, _uri("image/gif", gif), value["reward"])
+            (label, data_uri("image/gif", gif), value["reward"])
             for label, value in films.items()
             if (gif := film(Recording(*value["recording"])))
         ],
@@ -124,21 +98,5 @@ def _choices(runs: dict[str, list[Outcome]]) -> dict[str, Any] | None:
     return {"columns": columns, "rows": rows} if rows else None
 
 
-def _graph(card: Scorecard, edges: list[Any], name: str) -> str:
-    return saved(card.path, figures.graph_figure(edges), f"graph-task{name}")
-
-
-def saved(folder: Path, figure: Any, name: str) -> str:
-    """Write a figure as SVG and PDF under `figures/` in `folder`, and return it as a data URI."""
-    svg = figures.encoded(figure, "svg")
-    write_whole(subfolder(folder, "figures") / f"{name}.svg", svg)
-    write_whole(subfolder(folder, "figures") / f"{name}.pdf", figures.encoded(figure, "pdf"))
-    return _uri("image/svg+xml", svg)
-
-
-def _uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{b64encode(content).decode()}"
-
-
-def number(value: float | None, digits: int = 2) -> str:
-    return "–" if value is None or math.isnan(value) else f"{value:z,.{digits}f}".replace("-", "−")
+def _graph(card: Scores, edges: list[Any], name: str) -> str:
+    return saved(card.path, plots.graph_figure(edges), f"graph-task{name}")

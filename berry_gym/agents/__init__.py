@@ -1,0 +1,1 @@
+"""What berry-gym asks of an agent, and how it finds one by name."""

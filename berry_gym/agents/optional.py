@@ -1,0 +1,121 @@
+"""The one place that asks which optional members an agent has."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
+
+import numpy as np
+
+from berry_gym.agents.protocol import Agent, Transition, wrappers_of
+from berry_gym.agents.registry import name_of
+from berry_gym.files import plain
+
+Method = Literal[
+    "begin", "end_episode", "end_run", "close", "frozen", "save", "stats", "explain", "causal_graph", "analyse_effect"
+]
+
+
+def has(agent: object, name: Method) -> bool:
+    return hasattr(agent, name)
+
+
+def method(agent: object, name: Method) -> Callable[..., Any]:
+    """The agent's own, or one that does nothing and returns None."""
+    return getattr(agent, name, lambda *_: None)
+
+
+@contextmanager
+def frozen(agent: Any) -> Iterator[list[Agent]]:
+    """Yields who may hear of each step: the agent, which has promised not to learn, or else nobody."""
+    if has(agent, "frozen"):
+        with agent.frozen():
+            yield [agent]
+    else:
+        yield []
+
+
+@contextmanager
+def frozen_wrappers(env: Any) -> Iterator[None]:
+    """A wrapper that learns, as the causal ones do, has a `frozen()` of its own. Gymnasium's have a switch."""
+    with ExitStack() as stack:
+        wrapper: Any
+        for wrapper in wrappers_of(env):
+            stack.enter_context(frozen(wrapper))
+            if getattr(wrapper, "update_running_mean", False):
+                stack.callback(setattr, wrapper, "update_running_mean", True)
+                wrapper.update_running_mean = False
+        yield
+
+
+def act_many(agent: Any) -> Callable[[Any, np.ndarray], Sequence[Any]]:
+    """A function from several bodies' observations and numbers to their actions."""
+    if _speaks_for(agent, "act_many", "act"):
+        return lambda observations, bodies: agent.act_many(np.asarray(observations), bodies)
+    return lambda observations, bodies: list(map(agent.act, observations, bodies.tolist()))
+
+
+def learn_many(agent: Any) -> Callable[[Transition], None]:
+    """A function that tells the agent of a `Transition` whose fields have an entry for each body."""
+    if _speaks_for(agent, "learn_many", "learn"):
+        return lambda many: agent.learn_many(Transition._make(map(np.asarray, many)))
+
+    def one_by_one(many: Transition) -> None:
+        for transition in each_of(many):
+            agent.learn(transition)
+
+    return one_by_one
+
+
+def each_of(many: Any) -> Iterator[Transition]:
+    """The transition of each body, with Python's numbers for NumPy's."""
+    columns = (column.tolist() if getattr(column, "ndim", 0) == 1 else column for column in many)
+    return map(Transition, *columns)
+
+
+def _speaks_for(agent: object, many: str, one: str) -> bool:
+    """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
+    owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
+
+    def depth(name: str) -> float:
+        return next((depth for depth, members in enumerate(owners) if name in members), math.inf)
+
+    return hasattr(agent, many) and depth(many) <= depth(one)
+
+
+def stats(agent: object) -> dict[str, Any]:
+    return plain(method(agent, "stats")() or {})
+
+
+def causal_graph(agent: object) -> Any | None:
+    """None for an agent that has no graph, or none with its present settings."""
+    try:
+        return method(agent, "causal_graph")()
+    except NotImplementedError:
+        return None
+
+
+def is_privileged(agent: object) -> bool:
+    return bool(getattr(agent, "privileged", False))
+
+
+def description(agent: object) -> dict[str, Any]:
+    """For a record, as JSON."""
+    return {
+        "name": name_of(type(agent)),
+        "settings": plain(getattr(agent, "settings", {})),
+        "privileged": is_privileged(agent),
+        "pretrained": bool(getattr(agent, "pretrained", False)),
+        "prior_knowledge": str(getattr(agent, "prior_knowledge", "not stated")),
+    }
+
+
+def versions(agent: object) -> dict[str, Any]:
+    return plain(getattr(agent, "versions", {}))
+
+
+def made_for(agent: object) -> tuple[Any, Any]:
+    """The `Interface` that it was made for, and the view of the one env that it reads. Either may be None."""
+    return getattr(agent, "made_for", None), getattr(agent, "view", None) if is_privileged(agent) else None

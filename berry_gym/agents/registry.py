@@ -1,0 +1,139 @@
+"""Finds agents by name: in the entry-point group `berry_gym.agents`, or as `package.module:Class`."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from berry_gym.bounds import whole
+from berry_gym.spelling import unknown
+
+Maker = Callable[..., Any]
+"""An agent's class, or a function that is called like one: `maker(env, seed=, **settings)`."""
+
+
+def make_agent(name: str | Maker, env: Any, *, seed: int = 0, **settings: Any) -> Any:
+    """Make the agent called `name` for `env`. The name may carry settings: `dqn:gamma=0.95,batch_size=64`."""
+    return build(*resolve(name, settings), env, seed)
+
+
+def build(maker: Maker, settings: Mapping[str, Any], env: Any, seed: int) -> Any:
+    try:
+        return maker(env, seed=whole("seed", seed, 0), **settings)
+    except TypeError as error:
+        # A class that hands `**settings` on to its base cannot be checked beforehand.
+        found = re.search(r"unexpected keyword argument '(\w+)'", str(error))
+        if found is None or found[1] not in settings:
+            raise
+        raise ValueError(_unknown_setting(maker, found[1])) from None
+
+
+def resolve(name: str | Maker, settings: dict[str, Any] | None = None) -> tuple[Maker, dict[str, Any]]:
+    """The class that `name` means, and its settings, checked against the class's signature."""
+    maker, given = name, {}
+    if isinstance(maker, str):
+        found = re.fullmatch(r"(.*?)(?::([^:=]*=.*))?", maker, re.DOTALL)
+        assert found is not None
+        maker, given = _find(found[1]), parse_settings(re.split(r",\s*(?=[\w-]+=)", found[2]) if found[2] else [])
+    if not callable(maker):
+        raise TypeError(
+            f"Each run makes its own agent, so give a name, a class, or a function such as "
+            f"`lambda env, seed: from_sb3(model)`, and not a {type(maker).__name__}."
+        )
+    given |= settings or {}
+    parameters = list(inspect.signature(maker).parameters.values())[1:]
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+    names = [parameter.name for parameter in parameters]
+    if not takes_any and "seed" not in names:
+        raise TypeError(f"{name_of(maker)} cannot be made as Class(env, seed=...), which is how every agent is made.")
+    for key in given:
+        if key == "seed":
+            raise ValueError("An agent's seed comes from the run, so it is not a setting. Give the run a seed.")
+        if not takes_any and key not in names:
+            raise ValueError(_unknown_setting(maker, key))
+    return maker, given
+
+
+def stored_class(name: Any) -> Any:
+    """The agent's class that a stored record names. Some modules act when imported, and those hold no agent."""
+    if not isinstance(name, str):
+        raise ValueError(f"The record is damaged: {name!r} is not an agent's name.")
+    module, colon, _ = name.partition(":")
+    package, *inner = module.split(".")
+    acts_when_imported = "__main__" in inner or (package != "__main__" and package in sys.stdlib_module_names)
+    found = None if colon and acts_when_imported else _find(name)
+    if not all(hasattr(found, method) for method in ("act", "learn", "load")):
+        raise ValueError(f"The record names {name!r}, which is not the class of an agent with act, learn and load.")
+    return found
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    """`key=value` pairs. A value that is not a Python literal, `true`, `false` or `null` stays text."""
+    settings = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals or not key:
+            raise ValueError(f"{pair!r} is not a setting. Write it as key=value.")
+        try:
+            value = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            value = {"true": True, "false": False, "null": None}.get(text, text)
+        settings[key.strip().replace("-", "_")] = value
+    return settings
+
+
+def agent_names() -> list[str]:
+    return sorted(_registered())
+
+
+def name_of(maker: Maker) -> str:
+    """The name by which `make_agent` finds this class."""
+    module, name = getattr(maker, "__module__", ""), getattr(maker, "__qualname__", type(maker).__qualname__)
+    for entry in _registered().values():
+        if entry.attr == name and f"{module}.".startswith(f"{entry.module}."):
+            return entry.name
+    return f"{module}:{name}"
+
+
+def _unknown_setting(maker: Maker, key: str) -> str:
+    names: list[str] = []
+    for part in getattr(maker, "__mro__", [maker]):
+        parameters = list(inspect.signature(part).parameters.values())[1:]
+        names += [one.name for one in parameters if one.kind is not one.VAR_KEYWORD and one.name != "seed"]
+        if not any(one.kind is one.VAR_KEYWORD for one in parameters):
+            break
+    return unknown(f"{name_of(maker)} setting", key, dict.fromkeys(names))
+
+
+@cache
+def _registered() -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in entry_points(group="berry_gym.agents")}
+
+
+def _find(name: str) -> Maker:
+    module, colon, attribute = name.partition(":")
+    if not colon:
+        if name not in _registered():
+            raise ValueError(unknown("agent", name, agent_names()) + " Name your own as module:Class.")
+        return _registered()[name].load()
+    if module in _registered():
+        raise ValueError(f"{attribute!r} is not a setting. Write it as {module}:key=value.")
+    if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
+        raise ValueError(f"{module!r} is not a module's name. For Mine in ./my_agent.py, write my_agent:Mine.")
+    try:
+        home = import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise ValueError(f"There is no module {module!r}. Work in its folder, or put that on PYTHONPATH.") from None
+    if not hasattr(home, attribute):
+        own = [key for key, value in vars(home).items() if getattr(value, "__module__", None) == module]
+        raise ValueError(unknown(f"class in {module}", attribute, own))
+    return getattr(home, attribute)

@@ -1,0 +1,267 @@
+"""Episodes played through Gymnasium's and PettingZoo's APIs, on any env."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from numbers import Real
+from statistics import fmean
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import iterate
+
+from berry_gym.agents.protocol import Transition, wrappers_of
+from berry_gym.arenas.actions import all_checked, checked, choices_in
+from berry_gym.engine.world import World
+from berry_gym.play import Arena
+
+LIMIT_IF_NONE = 1000
+"""Steps of an episode on an env that states no limit: a frozen agent that walks into a wall would never finish."""
+_LIMITS = ("_max_episode_steps", "max_steps", "max_cycles")
+"""As Gymnasium's TimeLimit, MiniGrid and PettingZoo's envs name theirs."""
+
+
+class Played(NamedTuple):
+    seed: int
+    reward: float
+    is_success: float | None
+    ending: str
+    actions: list[Any]
+
+
+class EnvArena(Arena):
+    """Resets the env. `infos` are those of the last step, one for each body that took it."""
+
+    def __init__(self, env: Any, seed: Any, max_steps: int | None, **options: Any) -> None:
+        _claim(env, self)
+        self.env = env
+        self.seed = seed
+        self.infos: Sequence[Mapping[str, Any]] = ()
+        self.observation = _kept(env.reset(seed=seed, **options)[0])
+        super().__init__(max_steps or step_limit(env))  # BabyAI sets its limit at each reset.
+
+    @abstractmethod
+    def played(self) -> list[Played]:
+        """The episode so far; in a batch, each copy's."""
+
+
+class OneBody(EnvArena):
+    is_single = True
+
+    def __init__(self, env: Any, seed: int | None, max_steps: int | None, **options: Any) -> None:
+        super().__init__(env, seed, max_steps, **options)
+        self._choices = choices_in(env.action_space)
+        self._tally = Tally()
+
+    def observe(self) -> tuple[Any, ...]:
+        return (self.observation,)
+
+    def step(self, action: Any) -> Transition:
+        action = checked(action, self._choices)
+        following, reward, terminated, truncated, info = self.env.step(action)
+        self.steps += 1
+        truncated = bool(truncated) or self.steps >= self.limit
+        transition = Transition(self.observation, action, float(reward), _kept(following), bool(terminated), truncated)
+        self.observation = transition.next_observation
+        self.infos = (info,)
+        self.is_over = transition.terminated or truncated
+        self._tally.add(transition, info)
+        return transition
+
+    def played(self) -> list[Played]:
+        return [self._tally.played(self.seed)]
+
+
+class Population(EnvArena):
+    """Of a PettingZoo parallel env. Its reward and its success are means over all possible bodies."""
+
+    def __init__(self, env: Any, seed: int, max_steps: int | None) -> None:
+        super().__init__(env, seed, max_steps)
+        self._numbers = {name: body for body, name in enumerate(env.possible_agents)}
+        self._choices = {name: choices_in(env.action_space(name)) for name in env.possible_agents}
+        self._tallies = {name: Tally() for name in env.possible_agents}
+        self._actions: list[list[int | None]] = []
+        self._ending = "cut"
+
+    def observe(self) -> tuple[Any, ...]:
+        names = self.env.agents
+        return [self.observation[name] for name in names], np.array([self._numbers[name] for name in names])
+
+    def step(self, actions: Any) -> Transition:
+        pairs = zip(self.env.agents, actions, strict=True)
+        chosen = {name: checked(action, self._choices[name]) for name, action in pairs}
+        following, rewards, terminated, truncated, infos = self.env.step(chosen)
+        following = _kept(following)
+        self.steps += 1
+        self.is_over = self.steps >= self.limit or not self.env.agents
+        self.infos = [infos.get(name, {}) for name in chosen]
+        self._actions.append([chosen.get(name) for name in self._numbers])
+        transitions = []
+        for name, info in zip(chosen, self.infos, strict=True):
+            transition = Transition(
+                self.observation[name],
+                chosen[name],
+                float(rewards[name]),
+                following[name],
+                bool(terminated[name]),
+                bool(truncated[name]) or self.steps >= self.limit,
+                self._numbers[name],
+            )
+            self._tallies[name].add(transition, info)
+            transitions.append(transition)
+        self.observation = following
+        self._ending = _ending(all(terminated[name] for name in chosen), self.is_over)
+        return Transition(*zip(*transitions, strict=True))
+
+    def played(self) -> list[Played]:
+        tallies = self._tallies.values()
+        has_goal = any(tally.is_success is not None for tally in tallies)
+        success = fmean(tally.is_success or 0 for tally in tallies) if has_goal else None
+        return [Played(self.seed, fmean(tally.reward for tally in tallies), success, self._ending, self._actions)]
+
+
+class Batch(EnvArena):
+    """Of a Gymnasium vector env. Copy i is body i, plays the episode of `seeds[i]`, and then waits for the others."""
+
+    def __init__(self, env: Any, seeds: list[int], max_steps: int | None) -> None:
+        try:
+            super().__init__(env, seeds + [0] * (env.num_envs - len(seeds)), max_steps)
+        except gymnasium.error.Error as error:
+            raise TypeError(
+                'Each copy needs its own seed. Use gym.make_vec(..., vectorization_mode="sync").'
+            ) from error
+        self._choices = choices_in(env.single_action_space)
+        self._tallies = [Tally() for _ in seeds]
+        self._bodies = np.arange(len(seeds))
+        self._seen = list(iterate(env.observation_space, self.observation))
+
+    def observe(self) -> tuple[Any, ...]:
+        return [self._seen[body] for body in self._bodies], self._bodies
+
+    def step(self, actions: Any) -> Transition:
+        chosen = np.full(self.env.num_envs, self._choices[0])
+        chosen[self._bodies] = all_checked(actions, len(self._bodies), self._choices)
+        observations, rewards, terminated, truncated, info = self.env.step(chosen)
+        ended = terminated | truncated
+        following = list(iterate(self.env.observation_space, _kept(observations)))
+        self.steps += 1
+        truncated = truncated | (self.steps >= self.limit)
+        transitions = []
+        for body in self._bodies.tolist():
+            was_reset = ended[body] and "final_obs" in info  # With same-step autoreset.
+            last = info["final_info"] if was_reset else info
+            transition = Transition(
+                self._seen[body],
+                int(chosen[body]),
+                float(rewards[body]),
+                info["final_obs"][body] if was_reset else following[body],
+                bool(terminated[body]),
+                bool(truncated[body]),
+                body,
+            )
+            self._tallies[body].add(
+                transition, {"is_success": last["is_success"][body]} if "is_success" in last else {}
+            )
+            transitions.append(transition)
+        if ended.any() and self.env.metadata.get("autoreset_mode") is AutoresetMode.DISABLED:
+            self.env.reset(options={"reset_mask": ended})
+        self._seen = following
+        self._bodies = self._bodies[~(terminated | truncated)[self._bodies]]
+        self.is_over = not len(self._bodies)
+        return Transition(*zip(*transitions, strict=True))
+
+    def played(self) -> list[Played]:
+        return list(map(Tally.played, self._tallies, self.seed))
+
+
+class Tally:
+    """Of one body's episode."""
+
+    def __init__(self) -> None:
+        self.reward = 0.0
+        self.is_success: float | None = None
+        self.ending = "cut"
+        self.actions: list[int] = []
+
+    def add(self, transition: Transition, info: Mapping[str, Any]) -> None:
+        self.reward += transition.reward
+        self.ending = _ending(transition.terminated, transition.truncated)
+        self.actions.append(transition.action)
+        self.is_success = float(info["is_success"]) if "is_success" in info else None
+
+    def played(self, seed: Any) -> Played:
+        return Played(seed, self.reward, self.is_success, self.ending, self.actions)
+
+
+def playable(env: Any) -> Any:
+    """The env itself, but for a PettingZoo AEC env, which plays as a parallel one."""
+    if not hasattr(env, "agent_iter"):
+        return env
+    from pettingzoo.utils import aec_to_parallel
+
+    if not env.metadata.get("is_parallelizable"):
+        raise TypeError("This AEC env's agents take turns, and here all act at once. Give a PettingZoo parallel env.")
+    return aec_to_parallel(env)
+
+
+def begin_episode(env: Any, seeds: list[int], max_steps: int | None = None) -> EnvArena:
+    """There is one seed; for a batch, up to one for each copy."""
+    if hasattr(env, "num_envs"):
+        return Batch(env, seeds, max_steps)
+    if hasattr(env, "possible_agents"):
+        return Population(env, seeds[0], max_steps)
+    return OneBody(env, seeds[0], max_steps)
+
+
+def bodies_of(env: Any) -> int:
+    return len(getattr(env, "possible_agents", [0]))
+
+
+def world_of(env: Any) -> World | None:
+    """None for an env that is not one of ours."""
+    world = getattr(getattr(env, "unwrapped", env), "world", None)
+    return world if isinstance(world, World) else None
+
+
+def step_limit(env: Any) -> int:
+    layers = [*wrappers_of(env), getattr(env, "unwrapped", env)]
+    limits: list[Any] = [getattr(layer, name, None) for layer in layers for name in _LIMITS]
+    limits.append(getattr(world_of(env), "ticks", None))
+    limits.append(getattr(getattr(env, "spec", None), "max_episode_steps", None))
+    stated = [int(float(limit)) for limit in limits if isinstance(limit, Real) and 0 < float(limit) < math.inf]
+    return min(stated, default=LIMIT_IF_NONE)
+
+
+_LATEST: WeakValueDictionary[int, EnvArena] = WeakValueDictionary()
+
+
+def _claim(env: Any, arena: EnvArena) -> None:
+    """A reset ends the episode that the env was in."""
+    key = id(getattr(env, "unwrapped", env))
+    earlier = _LATEST.get(key)
+    _LATEST[key] = arena
+    if earlier is not None and not getattr(earlier, "is_over", True):
+        earlier.is_over = True
+        warnings.warn(
+            "This env is in the middle of an episode, which is now cut short. To score an agent during a run, "
+            "give it an env of its own, or do so in on_episode_end.",
+            stacklevel=6,
+        )
+
+
+def _kept(observation: Any) -> Any:
+    """An env may write its next observation into the same buffer."""
+    return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
+
+
+def _ending(terminated: bool, truncated: bool) -> str:
+    if terminated:
+        return "terminated"
+    return "truncated" if truncated else "cut"

@@ -1,0 +1,67 @@
+"""Episodes played straight on the simulation, from its present state. They need no env, and cost least."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from berry_gym.agents.protocol import Transition
+from berry_gym.arenas.actions import all_checked, checked
+from berry_gym.engine.kernel import STEP
+from berry_gym.engine.simulation import Simulation
+from berry_gym.play import Arena
+
+
+class AllBodies(Arena):
+    def __init__(self, simulation: Simulation, limit: float = math.inf) -> None:
+        super().__init__(limit)
+        self._simulation = simulation
+        self._choices = range(len(simulation.legend.actions))
+        # Views, which follow the simulation. Looking each up once halves the cost of a tick.
+        self._observations = simulation.state.observations[0]
+        self._actions = simulation.state.actions[0]
+        self._alive = simulation.state.bodies["alive"][0]
+        self._outcomes = [simulation.state.bodies[name][0] for name in ("reward", "terminated", "truncated")]
+
+    def observe(self) -> tuple[Any, ...]:
+        (self._bodies,) = self._alive.nonzero()
+        self._seen = self._observations.take(self._bodies, axis=0)
+        return self._seen, self._bodies
+
+    def step(self, actions: Any) -> Transition:
+        bodies = self._bodies
+        self._actions[bodies] = chosen = all_checked(actions, len(bodies), self._choices)
+        is_late = self._advance()
+        reward, terminated, truncated = (column[bodies] for column in self._outcomes)
+        following = self._observations.take(bodies, axis=0)
+        return Transition._make((self._seen, chosen, reward, following, terminated, truncated | is_late, bodies))
+
+    def _advance(self) -> bool:
+        self._simulation.run(STEP)
+        self.steps += 1
+        is_late = self.steps >= self.limit
+        self.is_over = is_late or not np.count_nonzero(self._alive)
+        return is_late
+
+
+class FirstBody(AllBodies):
+    """For a simulation in which no other body lives."""
+
+    is_single = True
+
+    def observe(self) -> tuple[Any, ...]:
+        self._seen = self._observations[0].copy()
+        return (self._seen,)
+
+    def step(self, action: Any) -> Transition:
+        self._actions[0] = chosen = checked(action, self._choices)
+        is_late = self._advance()
+        reward, terminated, truncated = (column.item(0) for column in self._outcomes)
+        return Transition(self._seen, chosen, reward, self._observations[0].copy(), terminated, truncated or is_late)
+
+
+def simulated(simulation: Simulation, limit: float = math.inf) -> Arena:
+    is_alone = simulation.state.bodies.shape[1] == 1
+    return FirstBody(simulation, limit) if is_alone else AllBodies(simulation, limit)

@@ -1,0 +1,1 @@
+"""The scorecard: a plan that scores agents on basic abilities."""

@@ -1,0 +1,49 @@
+"""A stored comparison, as `compare` and `load` return it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from berry_gym.study.scorecard.scores import Scores
+from berry_gym.study.tables import markdown
+
+
+class Scorecard(Scores):
+    TABLES = ("results", "scores", "curves")
+    TEMPLATE = "scorecard/page.html"
+
+    def plot_curves(self, ax: Any = None, task: str | None = None) -> Any:
+        """Draw the learning curves of one task, by default the first, and return the matplotlib axes."""
+        from berry_gym.study.scorecard.plots import plot_curves
+
+        return plot_curves(self, ax, task or next(iter(self.tasks)))
+
+    def page(self) -> dict[str, Any]:
+        from berry_gym.study.scorecard.page import page
+
+        return page(self)
+
+    def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
+        text = f"{self.to_markdown()}\n\n0 is random and 1 is the oracle; 95% intervals in brackets."
+        return text, {"scores": self.scores}
+
+    def to_markdown(self) -> str:
+        """The scores, an agent a row."""
+        table = []
+        for agent, rows in self.scores.groupby("agent", sort=False):
+            failed = agent in set(self.failures.agent)
+            table.append([self.label(str(agent)), *(_cell(row, failed) for row in rows.itertuples())])
+        return markdown(pd.DataFrame(table, columns=["agent", *self.scores.ability.unique()]), aligned=True)
+
+    __repr__ = _repr_markdown_ = to_markdown
+
+
+def _cell(row: Any, failed: bool) -> str:
+    if not math.isnan(row.score):
+        return f"{row.score:z.2f}" + ("" if math.isnan(row.low) else f" ({row.low:z.2f} to {row.high:z.2f})")
+    if not math.isnan(row.raw):
+        return f"{row.raw:z.2f} unscaled"
+    return "failed" if failed else "-"

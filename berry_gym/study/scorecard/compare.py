@@ -1,0 +1,183 @@
+"""`compare`: train agents alike, score them frozen, and write the scorecard."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import gymnasium as gym
+
+from berry_gym.agents import optional
+from berry_gym.agents.protocol import interface, wrappers_of
+from berry_gym.agents.registry import Maker, name_of
+from berry_gym.arenas.envs import step_limit, world_of
+from berry_gym.bounds import whole
+from berry_gym.envs.catalogue import make_world, rebuild
+from berry_gym.run.record import describe_env
+from berry_gym.run.runner import warn_of_late_rules
+from berry_gym.spelling import unknown
+from berry_gym.study.plan import Plan
+from berry_gym.study.report import FIRST_SEED
+from berry_gym.study.scorecard.abilities import ABILITIES, TASKS, Task
+from berry_gym.study.scorecard.card import Scorecard
+from berry_gym.study.scorecard.measures import measure
+from berry_gym.study.source import fingerprint
+from berry_gym.study.store import Job
+from berry_gym.study.trial import Entrant, Trial
+
+
+def compare(
+    agents: Iterable[str | Maker] | Mapping[str, str | Maker],
+    worlds: Iterable[Any] = (),
+    *,
+    abilities: Iterable[str] = (),
+    seeds: int | Iterable[int] = 5,
+    steps: int = 20_000,
+    episodes: int = 20,
+    arguments: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str],
+    workers: int | None = None,
+    progress: bool | None = None,
+    address: str | None = None,
+) -> Scorecard:
+    """Train each agent for `steps` on each world and seed, and score it on `episodes` held-out episodes.
+
+    Agents are names or classes, or a mapping to those from the labels to show. Worlds are names, `World`s or envs;
+    `abilities` add the worlds that measure them, and with neither every ability is measured. `arguments` go to each
+    world that is not yet an env. A number of `seeds` counts from 1000. The same `out` resumes or extends.
+    With an `address`, the runs are made on that Ray cluster.
+    """
+    steps = whole("steps", steps, 2)
+    episodes = whole("episodes", episodes)
+    numbers = _seeds(seeds)
+    entrants = _entrants(agents)
+    settings = _settings(_listed(worlds), _listed(abilities), arguments or {})
+    definitions: dict[str, Any] = {"steps": steps, "episodes": episodes}
+    jobs = []
+    with ExitStack() as stack:
+        envs = {name: stack.enter_context(setting.phases(numbers[0])[-1]()) for name, setting in settings.items()}
+        for name, setting in settings.items():
+            env = envs[name]
+            interface(env)
+            warn_of_late_rules(env, min(steps, step_limit(env)), stacklevel=3)
+            anchors = {"floor": setting.task.floor} | ({"ceiling": "oracle"} if world_of(env) else {})
+            definitions[f"task {name}"] = setting.definition() | {
+                end: Entrant.of(agent).definition() | {"name": agent} for end, agent in anchors.items()
+            }
+            for seed in numbers:
+                phases = setting.phases(seed)
+                work = partial(measure, seed=seed, seeds_the_rules=bool(setting.task.seeded), episodes=episodes)
+                for end, agent in anchors.items():
+                    jobs.append(
+                        Job({"task": name, "anchor": end}, seed, partial(work, Entrant.of(agent), phases, steps=0))
+                    )
+                for label, entrant in entrants.items():
+                    jobs.append(Job({"task": name, "agent": label}, seed, partial(work, entrant, phases, steps=steps)))
+        task = next(iter(settings))
+        for label, entrant in entrants.items():
+            entrant.check(list(envs.values()))
+            definitions[f"agent {label}"] = entrant.definition()
+            if not isinstance(entrant.maker, type):
+                # A function's source does not show which model it returns, and the settings of what it makes may.
+                with suppress(Exception), Trial(entrant, envs[task], numbers[0]) as trial:
+                    made = optional.description(trial.agent)["settings"]
+                    definitions |= {f"what {label} makes for {task}, seed {numbers[0]}": made} if made else {}
+    return Plan(Scorecard, definitions, jobs).carry_out(out, workers, address, progress)
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """A task, with the world and the arguments that it is run on."""
+
+    task: Task
+    world: Any
+    arguments: Mapping[str, Any]
+
+    def phases(self, seed: int) -> list[Callable[[], Any]]:
+        """For each phase of training, a function that makes its env in any process."""
+        seeded = {self.task.seeded: seed} if self.task.seeded else {}
+        changes = [self.task.first_half, {}] if self.task.first_half else [{}]
+        if isinstance(self.world, gym.Env):
+            return [_remaker(self.world)]
+        return [_remaker(self.world, **{**seeded, **self.arguments, **change}) for change in changes]
+
+    def definition(self) -> dict[str, Any]:
+        phases = []
+        for make_env in self.phases(0):
+            with make_env() as env:
+                phases.append(describe_env(env))
+                wrappers = {name: fingerprint(layer) for name, layer in _layers(env).items()}
+        return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers}
+
+
+def _remaker(world: Any, **arguments: Any) -> Callable[[], Any]:
+    if not isinstance(world, gym.Env):
+        with closing(make_world(world, **arguments)) as env:
+            spec = env.unwrapped.spec
+            return partial(gym.make, gym.spec(spec.id), **arguments) if spec else partial(rebuild, describe_env(env))
+    description = describe_env(world)
+    with closing(rebuild(description)) as env:
+        if lost := _layers(world).keys() - _layers(env).keys():
+            raise ValueError(
+                f"Workers make {description['name']} anew, without its wrappers ({', '.join(sorted(lost))}). "
+                "Register the wrapped env under an id and give that, or put the wrappers inside your agent."
+            )
+    return partial(rebuild, description)
+
+
+def _layers(env: Any) -> dict[str, type]:
+    """The wrappers that change what an agent meets."""
+    classes = {type(wrapper).__name__: type(wrapper) for wrapper in wrappers_of(env)}
+    return {name: each for name, each in classes.items() if name not in ("OrderEnforcing", "PassiveEnvChecker")}
+
+
+def _settings(worlds: list[Any], abilities: list[str], arguments: Mapping[str, Any]) -> dict[str, _Setting]:
+    by_name = {ability.name: ability.tasks for ability in ABILITIES}
+    for name in abilities:
+        if name not in by_name:
+            raise ValueError(unknown("ability", name, by_name))
+    settings = {}
+    for world in worlds:
+        if hasattr(world, "possible_agents"):
+            raise TypeError("compare takes envs for one body. Run a population with Runner.")
+        own = {} if isinstance(world, gym.Env) else arguments
+        with _remaker(world, **own)() as env:
+            name = describe_env(env)["name"]
+        if name in settings:
+            raise ValueError(f"Two worlds are called {name}. Compare each in a folder of its own, or rename one.")
+        settings[name] = _Setting(TASKS.get(name, Task(name)), world, own)
+    for ability in abilities or ([] if worlds else by_name):
+        for name in by_name[ability]:
+            settings.setdefault(name, _Setting(TASKS[name], TASKS[name].world, arguments))
+    return settings
+
+
+def _entrants(agents: Any) -> dict[str, Entrant]:
+    if not isinstance(agents, Mapping):
+        named: dict[str, Any] = {}
+        for agent in _listed(agents):
+            label = agent if isinstance(agent, str) else name_of(agent).rpartition(":")[2]
+            if named.setdefault(label, agent) != agent:
+                raise ValueError(f"Two agents are called {label}. Label them: compare({{'a': ..., 'b': ...}}).")
+        agents = named
+    if not agents:
+        raise ValueError("Name at least one agent to compare.")
+    return {str(label): Entrant.of(agent) for label, agent in agents.items()}
+
+
+def _seeds(seeds: Any) -> list[int]:
+    if isinstance(seeds, Integral) or not isinstance(seeds, Iterable):
+        return list(range(FIRST_SEED, FIRST_SEED + whole("seeds", seeds)))
+    numbers = sorted({whole("a seed", seed, 0) for seed in seeds})
+    if not numbers:
+        raise ValueError("seeds is empty. Give a count, or the seeds themselves.")
+    return numbers
+
+
+def _listed(things: Any) -> list[Any]:
+    return list(things) if isinstance(things, Iterable) and not isinstance(things, str) else [things]
