@@ -27,10 +27,7 @@ class CausalAnswers:
         return self.causal_model.estimate_effect(treatment, outcome, treatment_value, given)
 
     def analyse_effect(self, treatment: str, outcome: str, given: Mapping[str, float] | None = None) -> Analysis:
-        """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
-        from baselines.causal_dowhy import analyse
-
-        return analyse(self.causal_model, treatment, outcome, given)
+        return self.causal_model.analyse_effect(treatment, outcome, given)
 
     def explain(self) -> str:
         return self.causal_model.explain()

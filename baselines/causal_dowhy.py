@@ -10,7 +10,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from baselines.causal_model import CausalModel
 from berry_gym.extras import require
 
 _SIMULATIONS = 20
@@ -34,7 +33,7 @@ class Analysis(NamedTuple):
     graph: nx.DiGraph
 
 
-def analyse(model: CausalModel, treatment: str, outcome: str, given: Mapping[str, float] | None) -> Analysis:
+def analyse(model: Any, treatment: str, outcome: str, given: Mapping[str, float] | None) -> Analysis:
     dowhy = require("dowhy", "causal")
     kind, column, held = model.question(treatment, outcome, given)
     if kind is None or not len(model.trials(kind)):
@@ -62,7 +61,7 @@ def analyse(model: CausalModel, treatment: str, outcome: str, given: Mapping[str
     return Analysis(effect, float(means[1] - means[0]), tuple(adjusted), refutations, table, graph)
 
 
-def _table(model: CausalModel, kind: int, column: int, outcome: str) -> pd.DataFrame:
+def _table(model: Any, kind: int, column: int, outcome: str) -> pd.DataFrame:
     """A row for each trial since the mechanism last changed, and for a sample of the steps that left the kind alone."""
     trials = model.trials(kind, column)
     rows = np.concatenate([trials, model.passes(kind)])

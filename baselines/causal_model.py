@@ -102,6 +102,12 @@ class CausalModel:
             effect = mean(used, situations | bit) - mean(used, situations & ~bit)
         return effect * treatment_value + 0.0
 
+    def analyse_effect(self, treatment: str, outcome: str, given: Mapping[str, float] | None = None) -> Any:
+        """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
+        from baselines.causal_dowhy import analyse
+
+        return analyse(self, treatment, outcome, given)
+
     def explain(self) -> str:
         lines = []
         for k, outcome, child in self._mechanisms():

@@ -43,7 +43,7 @@ def read_files(folder: Folder, stem: str, owner: type) -> tuple[dict[str, Any], 
     if record["class"] != owner.__name__:
         raise ValueError(f"{path} holds a {record['class']}, not a {owner.__name__}. Load it with that class.")
     try:
-        with np.load(path / f"{stem}.npz", allow_pickle=False) as stored:
+        with (path / f"{stem}.npz").open("rb") as file, np.load(file, allow_pickle=False) as stored:
             return record, dict(stored)
     except (ValueError, TypeError, EOFError, BadZipFile, zlib.error):
         raise damaged(path / f"{stem}.npz") from None

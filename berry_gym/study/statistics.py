@@ -113,6 +113,11 @@ def mean_interval(sample: Any) -> Interval:
     return bootstrap([values], np.mean)
 
 
+def half_width(sample: Any) -> float:
+    """Of the mean's 95% interval by Student's t."""
+    return float(_scipy().t.ppf(0.975, len(sample) - 1) * _scipy().sem(sample))
+
+
 def interquartile_mean(values: Any, axis: int = -1) -> Any:
     """The mean without the lowest and the highest quarter, each rounded down to whole values."""
     count = np.shape(values)[axis]

@@ -180,8 +180,8 @@ def test_a_save_that_does_not_fit_is_refused(tmp_path):
     np.savez(tmp_path / "network.npz", pickled=np.array([{}]))
     with pytest.raises(ValueError, match="damaged"):
         baselines.DqnAgent.load(tmp_path, Cue())
-    (tmp_path / "network.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="format 2"):
+    (tmp_path / "network.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match="format 3"):
         baselines.DqnAgent.load(tmp_path, Cue())
 
 

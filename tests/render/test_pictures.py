@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import weakref
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +13,7 @@ import berry_gym
 from berry_gym import Change
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
-from berry_gym.render.gif import gif_bytes
+from berry_gym.render.gif import gif_bytes, gif_parts
 from berry_gym.render.tiles import looks, tile
 from berry_gym.worlds import BERRY_SMALL, Thing, WorldError
 
@@ -89,3 +90,14 @@ def test_a_bad_shape_or_colour_is_named():
 def test_a_drawn_graph_names_its_nodes_and_durations():
     ax = berry_gym.draw_graph(make_world("OrangeBoost").truth.graph(), Figure().subplots())
     assert {"use_orange", "boost", "reward_red", "50 ticks"} <= {text.get_text() for text in ax.texts}
+
+
+def test_a_gif_is_written_without_keeping_its_frames():
+    drawn = []
+
+    def frames():
+        for shade in range(20):
+            drawn.append(weakref.ref(frame := np.full((8, 8, 3), shade, np.uint8)))
+            yield frame
+
+    assert max(sum(ref() is not None for ref in drawn) for _ in gif_parts(frames())) <= 4

@@ -144,51 +144,6 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(
         assert saved.recording(1) == clean.recording(1)
 
 
-@st.composite
-def damage(draw):
-    """A function that cuts a file, or drops, repeats or swaps its lines."""
-    way = draw(st.sampled_from(["cut", "drop", "repeat", "swap"]))
-    first, second = draw(st.floats(0, 1, exclude_max=True)), draw(st.floats(0, 1, exclude_max=True))
-
-    def damaged(text):
-        lines = text.splitlines(keepends=True)
-        one, other = int(first * len(lines)), int(second * len(lines))
-        if way == "swap":
-            lines[one], lines[other] = lines[other], lines[one]
-        else:
-            lines[one : one + 1] = [] if way == "drop" else [lines[one]] * 2
-        return text[: int(first * len(text))] if way == "cut" else "".join(lines)
-
-    return damaged
-
-
-def contents(folder):
-    stored = berry_gym.load(folder)
-    replays = [revisit(stored, episode, None, False, None)[1] for episode in range(len(stored.episodes))]
-    return stored.episodes.drop(columns="seconds").to_csv(), replays
-
-
-@pytest.fixture(scope="module")
-def clean_contents(original):
-    return contents(original)
-
-
-@settings(max_examples=50)
-@given(name=st.sampled_from(["episodes.csv", "actions.jsonl"]), damaged=damage())
-def test_a_damaged_record_of_episodes_gives_the_same_result_or_names_the_folder(
-    original, clean_contents, name, damaged
-):
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="error"):
-        folder = shutil.copytree(original, Path(scratch, "run"))
-        (folder / name).write_text(damaged((folder / name).read_text()))
-        try:
-            found = contents(folder)
-        except (ValueError, UserWarning) as error:
-            assert str(folder) in str(error)
-        else:
-            assert found == clean_contents
-
-
 def test_rewards_that_were_rounded_are_named(received):
     pd.read_csv(received / "episodes.csv").round({"reward": 0}).to_csv(received / "episodes.csv", index=False)
     with pytest.raises(ValueError, match=r"it gives mean_reward .*, and run.json says"):

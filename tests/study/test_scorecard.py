@@ -1,14 +1,18 @@
+import importlib
 import math
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import gymnasium as gym
+import joblib
 import networkx as nx
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+import baselines
 import berry_gym
 from berry_gym.study.scorecard.abilities import abilities_of
 from berry_gym.study.scorecard.scores import results_table, scores_table
@@ -170,6 +174,7 @@ def test_another_env_has_no_oracle_so_its_reward_is_shown_unscaled(tmp_path):
     [
         ({"agents": []}, "at least one agent"),
         ({"abilities": ["contxt"]}, "Did you mean 'context'"),
+        ({"agents": ["q:epsilon=7"]}, "epsilon must be a number from 0 to 1"),
         ({"seeds": 0}, "seeds must be"),
         ({"workers": 0}, "workers must be"),
         ({"worlds": ["berry-small", "BerrySmall"]}, "Two worlds"),
@@ -203,3 +208,69 @@ def test_the_interquartile_mean_ignores_the_tails_and_strata_are_resampled_apart
     assert estimate([[-100, 0, 1, 2, 3, 6, 7, 100]])[0] == 3
     assert estimate([[0, 0], [1, 1]]) == (0.5, 0.5, 0.5)
     assert math.isnan(estimate([[1], [2]])[1])
+
+
+class Stacked(Wise):
+    """Reads the newer of two frames."""
+
+    def act(self, observation, body=0):
+        assert observation.shape == (2, len(self.legend.features))
+        return super().act(observation[-1])
+
+
+class Featured(Wise):
+    def act(self, observation, body=0):
+        assert len(observation) > len(self.legend.features)
+        return super().act(observation[: len(self.legend.features)])
+
+
+STACK = gym.wrappers.FrameStackObservation.wrapper_spec(stack_size=2)
+BARE = gym.spec("BerryGym/BerrySmall-v0")
+
+
+@pytest.mark.parametrize(
+    ("agent", "workers", "registered"),
+    [
+        (Stacked, 2, {"entry_point": BARE.entry_point, "kwargs": BARE.kwargs, "additional_wrappers": (STACK,)}),
+        (Featured, 1, {"entry_point": lambda **arguments: baselines.CausalFeatures(gym.make(BARE, **arguments))}),
+    ],
+)
+def test_the_wrappers_of_an_id_hold_in_training_scoring_and_probes(tmp_path, monkeypatch, agent, workers, registered):
+    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
+    monkeypatch.setitem(gym.registry, "Wrapped-v0", gym.envs.registration.EnvSpec("Wrapped-v0", **registered))
+    with joblib.parallel_config("multiprocessing", prefer="processes"):
+        card = berry_gym.compare([agent], ["Wrapped-v0"], seeds=1, out=tmp_path, **SMALL | {"workers": workers})
+    assert card.failures.empty
+    assert scores_of(card)[agent.__name__, "context"] == 1
+
+
+EDITABLE = """
+class Mine:
+    prior_knowledge = "{}"
+    def __init__(self, env, *, seed): pass
+    def act(self, observation, body=0): return 1
+    def learn(self, transition): pass
+"""
+
+
+def test_an_edited_file_is_named_and_once_reloaded_its_new_code_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def knowledge(out):
+        card = berry_gym.compare("editable:Mine", "CartPole-v1", seeds=2, steps=2, out=tmp_path / out, workers=2)
+        return {run.value["agent"]["prior_knowledge"] for run in card.outcomes if "agent" in run.condition}
+
+    (tmp_path / "editable.py").write_text(EDITABLE.format("old"))
+    assert knowledge("first") == {"old"}
+    (tmp_path / "editable.py").write_text(EDITABLE.format("newer"))
+    with pytest.raises(ValueError, match=r"editable\.py has changed"):
+        knowledge("second")
+    importlib.reload(sys.modules["editable"])
+    assert knowledge("second") == {"newer"}
+
+
+def test_tuning_seeds_among_published_ones_are_named(tmp_path):
+    with pytest.warns(UserWarning, match="Seeds below 1000"):
+        card = berry_gym.compare("random", "CartPole-v1", seeds=[0, 1000], steps=2, out=tmp_path, workers=1)
+    assert "Seeds below 1000" in (card.path / "report.html").read_text()

@@ -135,3 +135,21 @@ def test_a_notebook_class_keeps_its_fingerprint_until_its_code_changes():
 def test_text_cannot_become_a_formula_and_negative_numbers_stay_numbers(tmp_path):
     write_csv(tmp_path / "t.csv", pd.DataFrame({"agent": ["=1+1", " @x", "ok"], "reward": [-1.5, 0, 1]}))
     assert (tmp_path / "t.csv").read_text() == "agent,reward\n'=1+1,-1.5\n' @x,0.0\nok,1.0\n"
+
+
+@pytest.mark.parametrize(
+    "maker",
+    [
+        "lambda env, seed: NarsAgent(env, goals=goals)",
+        "partial(NarsAgent, goals=goals)",
+        "(lambda own: lambda env, seed: NarsAgent(env, goals=own))(goals)",
+    ],
+)
+def test_a_fingerprint_covers_a_goals_lambda_and_not_a_log(maker):
+    def cell(least, log):
+        names = {"__name__": "__main__", "log": log}
+        exec("from functools import partial\nfrom nars_agent import Goal, NarsAgent", names)
+        exec(f"goals = [Goal('RICH', lambda before, action, reward, after: log.append(1) or reward > {least})]", names)
+        return fingerprint(eval(maker, names))
+
+    assert cell(0, []) == cell(0, [1]) != cell(1, [])

@@ -84,7 +84,10 @@ def compare(
             definitions[f"agent {label}"] = entrant.definition()
             if not isinstance(entrant.maker, type):
                 # A function's source does not show which model it returns, and the settings of what it makes may.
-                with suppress(Exception), Trial(entrant, envs[task], numbers[0]) as trial:
+                with (
+                    suppress(Exception),
+                    Trial(entrant, envs[task], numbers[0], bool(settings[task].task.seeded)) as trial,
+                ):
                     made = optional.description(trial.agent)["settings"]
                     definitions |= {f"what {label} makes for {task}, seed {numbers[0]}": made} if made else {}
     return Plan(Scorecard, definitions, jobs).carry_out(out, workers, address, progress)

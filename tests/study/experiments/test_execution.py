@@ -11,8 +11,10 @@ import time
 import pandas as pd
 import pytest
 
+import berry_gym
 from berry_gym.cli import main
 from berry_gym.study import store
+from berry_gym.study.experiments.execution import plan_study
 from berry_gym.study.experiments.plan import EXPERIMENTS
 from berry_gym.study.experiments.report import Study
 from berry_gym.study.experiments.samples import TIMINGS
@@ -158,12 +160,33 @@ def test_a_ray_cluster_gives_the_same_results_and_outlives_a_dead_worker(done, t
     ]
 
 
+def test_a_comparison_runs_on_the_cluster_that_the_caller_has_joined(tmp_path, cluster):
+    import ray
+
+    def results(out, **where):
+        card = berry_gym.compare("random", "CartPole-v1", seeds=2, steps=50, episodes=2, out=tmp_path / out, **where)
+        return card.results.drop(columns="seconds")
+
+    ray.init(cluster, logging_level="error")
+    try:
+        assert results("there", address=f"ray://{cluster}").equals(results("here", workers=1))
+        assert ray.is_initialized()
+    finally:
+        ray.shutdown()
+
+
+def test_an_agent_that_no_chosen_experiment_takes_is_named():
+    with pytest.warns(UserWarning, match="dyna-q is not run: Experiment 0 takes no added agent"):
+        plan_study([0], ["dyna-q"], runs=1, slow_runs=0, first_seed=0)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--experiment", "8"], "no experiment 8. They go from 0 to 7"),
         (["--runs", "0"], "runs must be a whole number, 1 or more"),
         (["--first-seed", "-1"], "first_seed must be"),
+        (["--agent", "q:epsilon=7"], "epsilon must be a number from 0 to 1"),
         (["--agent", "nar"], "nars"),
         (["--backend", "dask"], "dask"),
         (["--backend", "ray"], "go together"),

@@ -1,0 +1,63 @@
+"""What the results scripts share: their runs are the study's jobs, so they use all cores, and resume."""
+
+import sys
+from functools import cache, partial
+from hashlib import blake2b
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from berry_gym.spelling import unknown
+from berry_gym.study.jobs import run_jobs
+from berry_gym.study.statistics import half_width
+from berry_gym.study.store import Job, Store
+from berry_gym.study.tables import decimal, markdown
+
+ROOT = Path(__file__).parent.parent
+
+
+@cache
+def folder():
+    """Under out/. Any change to the code gives a new one."""
+    script = Path(sys.argv[0])
+    sources = [path for package in ("berry_gym", "baselines", "nars_agent") for path in (ROOT / package).rglob("*.py")]
+    digest = blake2b(b"".join(path.read_bytes() for path in (script, *sorted(sources))), digest_size=4)
+    return ROOT / "out" / f"{script.name}-{digest.hexdigest()}"
+
+
+def over_seeds(seeds, measure, *arguments):
+    """A list with `measure(seed, *arguments)` for each seed."""
+    condition = {"measure": measure.__name__, "arguments": repr(arguments)}
+    with Store.writing(folder(), "figures") as store:
+        store.fix({})
+        run_jobs(store, [Job(condition, seed, partial(measure, seed, *arguments)) for seed in seeds], None)
+        outcomes = [outcome for outcome in store.outcomes() if outcome.condition == condition]
+    for outcome in outcomes:
+        if outcome.error:
+            sys.exit(outcome.trace or outcome.error)
+    return [outcome.value for outcome in outcomes]
+
+
+def spread(values, digits=2):
+    """The mean, and half its 95% interval."""
+    return f"{decimal(np.mean(values), digits)} ± {decimal(half_width(values), digits)}"
+
+
+def spreads(runs, digits=2):
+    """Of each column."""
+    return [spread(column, digits) for column in zip(*runs, strict=True)]
+
+
+def print_table(titles, rows):
+    print(markdown(pd.DataFrame(rows, columns=titles).fillna("").map(str)), end="\n\n", flush=True)
+
+
+def main(*parts, on_request=()):
+    """Runs the parts that the command line names, or all but those `on_request`."""
+    by_name = {part.__name__.replace("_", "-"): part for part in (*parts, *on_request)}
+    for name in sys.argv[1:]:
+        if name not in by_name:
+            sys.exit(unknown("part", name, by_name))
+    for part in [by_name[name] for name in sys.argv[1:]] or parts:
+        part()

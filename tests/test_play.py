@@ -1,0 +1,287 @@
+"""One contract, whichever way an agent is played."""
+
+import re
+import warnings
+from contextlib import contextmanager
+from typing import ClassVar
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from pettingzoo.utils import BaseWrapper
+
+import baselines
+import berry_gym
+from berry_gym import Change, Runner, evaluate, make_agent
+from berry_gym.cli import main
+from berry_gym.study.experiments.design import Group, Setting
+from berry_gym.study.experiments.measures import measure
+from berry_gym.worlds import mystery
+
+ID = "BerryGym/BerrySmall-v0"
+
+
+class Unfreezable:
+    """Writes a letter for each call."""
+
+    made: ClassVar[list] = []
+
+    def __init__(self, env=None, *, seed=0):
+        self.calls = []
+        self.made.append(self)
+
+    def begin(self, total_steps):
+        self.calls.append("B")
+
+    def act(self, observation, body=0):
+        self.calls.append("a")
+        return 1
+
+    def learn(self, transition):
+        assert type(transition.action) is int and type(transition.terminated) is bool
+        self.calls.append("l")
+
+    def end_episode(self):
+        self.calls.append("e")
+
+    def end_run(self):
+        self.calls.append("R")
+
+    def close(self):
+        self.calls.append("C")
+
+    def save(self, folder):
+        pass
+
+    @classmethod
+    def load(cls, folder, env):
+        return cls()
+
+
+class Counting(Unfreezable):
+    @contextmanager
+    def frozen(self):
+        self.calls.append("<")
+        yield
+        self.calls.append(">")
+
+
+def single(**arguments):
+    return gym.make(ID, **{"ticks": 3} | arguments)
+
+
+def pair():
+    return berry_gym.parallel_env(ID, 2, ticks=3)
+
+
+def in_compare(cls, folder):
+    berry_gym.compare([cls], [single()], seeds=1, steps=6, episodes=2, out=folder, workers=1)
+
+
+def in_the_study(cls, folder):
+    setting = Setting("", "BerrySmall", {"ticks": 3}, bodies=2, episodes=2)
+    measure(setting, Group("", cls), 0, ["probe"], [])
+
+
+def in_a_stored_run(cls, folder):
+    Runner(single(), cls()).run(1, out=folder)
+    assert main(["replay", str(folder), "--policy", "--without", "toxic", "--json"]) == 0
+
+
+ONE, TWO, PROBES = "(al){3}e", "(aall){3}e", "<((al){10}e)+>"
+WAYS = {
+    "Runner": (lambda cls, _: Runner(single(), cls()).run(2), f"B({ONE}){{2}}R"),
+    "Runner, cut": (lambda cls, _: Runner(single(), cls()).run(steps=4), f"B{ONE}aleR"),
+    "Runner, population": (lambda cls, _: Runner(pair(), cls()).run(2), f"B({TWO}){{2}}R"),
+    "Runner, AEC": (lambda cls, _: Runner(berry_gym.aec_env(ID, 2, ticks=3), cls()).run(1), f"B{TWO}R"),
+    "pupil": (lambda cls, _: Runner(single(), cls()).run(1, teacher=[0, 0, 0]), "BllleR"),
+    "teacher": (lambda cls, _: Runner(single(), make_agent("random", single())).run(1, teacher=cls()), f"<{ONE}>"),
+    "evaluate": (lambda cls, _: evaluate(cls(), single(), 2), f"<({ONE}){{2}}>"),
+    "evaluate, population": (lambda cls, _: evaluate(cls(), pair(), 1), f"<{TWO}>"),
+    "evaluate, batch": (lambda cls, _: evaluate(cls(), gym.make_vec(ID, 2, ticks=3), 3), f"<{TWO}{ONE}>"),
+    "probe": (lambda cls, _: single().truth.probe(cls()), PROBES),
+    "probe, by act": (lambda cls, _: pair().truth.probe((agent := cls()).act, agent.end_episode), PROBES),
+    "probe, wrapped": (lambda cls, _: (env := single()).truth.probe(cls(), through=gym.Wrapper(env)), PROBES),
+    "replay": (lambda cls, _: single().truth.replay(0, policy=cls()), f"<{ONE}>"),
+    "replay, population": (lambda cls, _: pair().truth.replay(0, policy=cls()), f"<{TWO}>"),
+    "counterfactual": (lambda cls, _: single().truth.counterfactual(Change(), 0, policy=cls()), f"(<{ONE}>){{2}}"),
+    "episode_effect": (lambda cls, _: single().truth.episode_effect(Change(), cls(), episodes=2), f"(<{ONE}>){{4}}"),
+    "collect": (lambda cls, _: berry_gym.collect(single(), cls(), steps=4), f"<{ONE}ale>"),
+    "replay --policy": (in_a_stored_run, f"(<{ONE}>){{2}}C"),
+    "compare": (in_compare, f"B({ONE}){{2}}R<({ONE}){{2}}>{PROBES}C"),
+    "study": (in_the_study, f"B({TWO}){{2}}R{PROBES}C"),
+}
+
+
+@pytest.fixture
+def no_page(monkeypatch):
+    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_in_makes_the_documented_calls(way, tmp_path, no_page):
+    call, contract = WAYS[way]
+    call(Counting, tmp_path)
+    assert re.fullmatch(contract, "".join(Counting.made[-1].calls))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_agent_without_frozen_hears_no_step_of_a_test(way, tmp_path, no_page):
+    call, contract = WAYS[way]
+    call(Unfreezable, tmp_path)
+    unheard = re.sub("<(.*?)>", lambda test: test[1].replace("l", ""), contract)
+    assert re.fullmatch(unheard, "".join(Unfreezable.made[-1].calls))
+
+
+def test_the_protocol_is_a_type():
+    assert isinstance(Counting(), berry_gym.Agent)
+    assert not isinstance(single(), berry_gym.Agent)
+
+
+@pytest.mark.parametrize("way", ["Runner, population", "evaluate, batch", "replay, population", "study"])
+def test_a_subclass_is_not_skipped_by_the_act_many_that_it_inherits(way, tmp_path):
+    calls = []
+
+    class Mine(baselines.QAgent):
+        def __init__(self, env=None, *, seed=0):
+            super().__init__(single())
+
+        def act(self, observation, body=0):
+            calls.append("a")
+            return super().act(observation, body)
+
+        def learn(self, transition):
+            calls.append("l")
+            super().learn(transition)
+
+    WAYS[way][0](Mine, tmp_path)
+    assert "".join(calls).startswith("aall" * 3)
+
+
+@pytest.mark.parametrize("name", ["causal-q", "random", "counting"])
+def test_no_change_is_the_same_episode_for_an_agent_that_draws_noise(name):
+    env = gym.make(ID)
+    agent = make_agent(name, env)
+    Runner(env, agent).run(2)
+    for seed in range(4):
+        assert env.truth.counterfactual(Change(), seed, policy=agent).diverges_at is None
+        with agent.frozen():
+            assert env.truth.counterfactual(Change(), seed, policy=agent.act).diverges_at is None
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+@pytest.mark.parametrize("vectors", ["vector_entry_point", "sync"])
+def test_a_batch_scores_the_episodes_that_one_env_does(mode, vectors):
+    heard = []
+
+    class Walker(Counting):
+        def act(self, observation, body=0):
+            return int(abs(observation).sum() * 7 + observation[0] * 991) % 4
+
+        def learn(self, transition):
+            heard.append((transition.observation.tobytes(), transition.next_observation.tobytes(), *transition[4:6]))
+
+    world = {"id": ID, "width": 7, "height": 7, "red_rate": 1, "hunger": 5, "ticks": 24}
+    alone = evaluate(Walker(), gym.make(**world), 7).episodes.drop(columns="seconds")
+    steps = sorted(heard)
+    heard.clear()
+    autoreset = {"autoreset_mode": mode}
+    arguments = {"vector_kwargs": autoreset} if vectors == "sync" else autoreset
+    batch = gym.make_vec(**world, num_envs=3, vectorization_mode=vectors, **arguments)
+    assert evaluate(Walker(), batch, 7).episodes.drop(columns="seconds").equals(alone)
+    assert sorted(heard) == steps
+    assert alone.steps.nunique() > 1
+
+
+def test_a_batch_whose_copies_share_one_seed_is_refused():
+    with pytest.raises(TypeError, match='vectorization_mode="sync"'):
+        evaluate(Counting(), gym.make_vec("CartPole-v1", 2))
+
+
+def test_a_limit_that_is_set_at_reset_holds():
+    env = gym.make("minigrid:BabyAI-GoToSeq-v0")
+    result = evaluate(Counting(), env, 1, seed=1)
+    assert result.steps == env.unwrapped.max_steps > 1000
+
+
+class Buffered(gym.Env):
+    """Writes each observation into one array, and has no spec."""
+
+    observation_space = gym.spaces.Box(0, 2000, (1,))
+    action_space = gym.spaces.Discrete(2, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        self.buffer = np.zeros(1, np.float32)
+        return self.buffer, {}
+
+    def step(self, action):
+        self.buffer += 1
+        return self.buffer, 0, False, False, {}
+
+
+def test_a_reused_buffer_does_not_change_what_was_seen_and_a_wrappers_limit_holds():
+    agent = Counting()
+    heard = []
+    agent.learn = heard.append
+    Runner(gym.wrappers.TimeLimit(Buffered(), 1100), agent).run(1)
+    assert [(step.observation[0], step.next_observation[0]) for step in heard] == [(n, n + 1) for n in range(1100)]
+
+
+def test_agents_that_take_turns_are_refused():
+    turns = BaseWrapper(berry_gym.aec_env(ID))
+    turns.metadata = {}
+    with pytest.raises(TypeError, match="take turns"):
+        Runner(turns, Counting())
+
+
+def test_scoring_on_the_training_env_in_mid_episode_is_named_and_no_held_out_step_is_trained_on():
+    env = single(ticks=5)
+
+    class Peek:
+        def on_step(self, step):
+            if step.total_steps == 2:
+                evaluate(Counting(), env, 1, max_steps=1)
+
+        def on_episode_end(self, record):
+            evaluate(Counting(), env, 1)
+
+    with pytest.warns(UserWarning, match="in the middle of an episode") as caught:
+        result = Runner(env, Counting()).run(2, callbacks=[Peek()])
+    assert result.episodes[["steps", "ending"]].to_numpy().tolist() == [[2, "cut"], [5, "truncated"]]
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("name", ["q", "causal-q", "greedy:fair=true", "counting"])
+def test_a_wrapper_that_changes_what_the_legend_describes_is_named(name):
+    with pytest.warns(UserWarning, match="RescaleObservation changes them"):
+        make_agent(name, gym.wrappers.RescaleObservation(single(), np.float32(0), np.float32(1)))
+
+
+@pytest.mark.parametrize("name", ["q", "dqn", "counting"])
+def test_an_agent_on_another_world_with_as_many_features_is_named(name):
+    agent = make_agent(name, single())
+    with pytest.warns(UserWarning, match="made for other observations"):
+        Runner(gym.make("BerryGym/DrunkDwarf-v0"), agent)
+    with warnings.catch_warnings(action="error"):
+        Runner(single(harm=-5), agent)
+
+
+def test_a_saved_network_on_another_world_is_named(tmp_path):
+    make_agent("dqn", single()).save(tmp_path)
+    with pytest.warns(UserWarning, match="learned on other observations"):
+        baselines.DqnAgent.load(tmp_path, gym.make("BerryGym/DrunkDwarf-v0"))
+
+
+def test_an_agents_seed_does_not_give_away_the_rules(tmp_path, no_page):
+    guesses = []
+
+    def guesser(env, *, seed):
+        guesses.append(mystery(seed).rules == env.unwrapped.world.rules)
+        return Counting()
+
+    berry_gym.compare([guesser], abilities=["unseen-rules"], seeds=3, steps=2, episodes=1, out=tmp_path, workers=1)
+    setting = Setting("", "Mystery", bodies=1, seeded="rules_seed")
+    for seed in range(1000, 1003):
+        measure(setting, Group("", guesser), seed, [], [])
+    assert len(guesses) >= 6
+    assert np.mean(guesses) < 0.5  # Some worlds are common, so a guess can be lucky.
