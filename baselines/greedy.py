@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
 
 from baselines import storage
-from baselines.batches import as_batch, body_numbers, check_bodies
-from baselines.compiled.player import GREEDY
-from baselines.compiled.shortest import chase
-from baselines.compiled.sight import NONE, sees_objects
-from baselines.players import ObjectPlayer, freeze, make_learner, progress
+from baselines.dice import Dice
+from baselines.walking.errands import KINDS, NEVER
+from baselines.walking.observer import Observer, sees_objects
+from baselines.walking.records import NONE
+from baselines.walking.shortest import chase
+from baselines.walking.walker import Walker, check_bodies
 from berry_gym import Transition, View, interface
 from berry_gym.bounds import number
 
@@ -31,7 +32,7 @@ class GreedyAgent:
             raise ValueError(f"fair must be true or false, not {fair!r}.")
         self.made_for = interface(env, decodes=fair)
         legend = self.made_for.legend
-        view = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
+        view: Any = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
         if legend is None or (not fair and not isinstance(view, View)):
             raise TypeError("greedy plays berry-gym's worlds only. For another env, try q or random.")
         if fair and not sees_objects(legend):
@@ -39,46 +40,82 @@ class GreedyAgent:
                 f"A fair greedy cannot steer by the {legend.observation!r} observation with {legend.movement!r} moves. "
                 "Use observation='objects' or 'grid', or 'polar' with movement='compass'."
             )
-        self.privileged, self._senses = not fair, storage.senses_of(env)
+        self.privileged = not fair
+        self.prior_knowledge = "how to walk to an object" if fair else "the whole map"
+        self._epsilon = epsilon
+        self._is_thing = np.array([False, *(kind in legend.things for kind in legend.kinds)])
+        self._walker = Walker(Observer(legend), seed, discount=0.95) if fair else None
+        self._dice = Dice(seed)
+        self._search = np.zeros((2, 0), np.int64)
         if not fair:
             self.view = view
-        self.prior_knowledge = "how to walk to an object" if fair else "the whole map"
-        learner = make_learner(seed, GREEDY, {"epsilon": epsilon, "discount": 0.95})
-        self._player = _MapPlayer(view, learner) if isinstance(view, View) else ObjectPlayer(legend, learner)
 
     def act(self, observation: Any, body: int = 0) -> int:
-        return int(self._player.act_many((observation,), (body,))[0])
+        return self._act((observation,), (body,)).item()
 
     def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
-        return self._player.act_many(observations, bodies)
+        return self._act(observations, bodies)
+
+    def _act(self, observations: Any, bodies: Any) -> np.ndarray:
+        if self._walker:
+            return self._walker.act(observations, bodies, self._price, stray=self._epsilon)
+        grid, poses = self.view.arrays()
+        bodies = np.array(bodies, np.int64)
+        check_bodies(bodies, len(poses))
+        if self._search.shape[1] < grid.size:
+            self._search = np.full((2, grid.size), NONE)
+        use = self.view.legend.actions.index("use")
+        actions = np.full(len(bodies), use)  # With nothing to go to, a body waits.
+        chase(grid, poses[bodies], self._is_thing, self.view.legend.movement == "compass", self._search, actions)
+        for n in range(len(bodies) if self._epsilon > 0 else 0):
+            if self._dice.uniform() < self._epsilon:
+                actions[n] = int(self._dice.uniform() * use)
+        return actions
+
+    def _price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        return self._is_thing[np.where(options == NONE, 0, options % KINDS + 1)].astype(float)
 
     def learn(self, transition: Transition) -> None:
-        self.learn_many(as_batch(transition))
+        """It learns nothing, but a fair one follows its errands."""
+        if self._walker:
+            self._walker.follow(self._walker.observer.one(transition))
 
     def learn_many(self, transitions: Transition) -> None:
-        """It learns nothing, but a fair one notes when a body's episode ends."""
-        self._player.learn_many(transitions)
+        if self._walker:
+            self._walker.follow(self._walker.observer.many(transitions))
 
     def end_episode(self) -> None:
-        self._player.end_episode()
+        if self._walker:
+            self._walker.end_episode()
 
-    def frozen(self) -> Any:
-        return self._player.frozen()
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        epsilon = self._epsilon
+        self._epsilon = NEVER
+        try:
+            with self._walker.frozen() if self._walker else nullcontext():
+                yield
+        finally:
+            self._epsilon = epsilon
 
     def explain(self) -> str:
         where = "on the whole map" if self.privileged else "that it sees"
         return f"It has learned nothing. It goes to the closest thing {where}, and uses it."
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"draws": self._walker.tally["draws"].item() if self._walker else self._dice.draws}
+
+    def load_state_dict(self, stored: dict[str, Any]) -> None:
+        self._dice.draws = stored["draws"]
+        if self._walker:
+            self._walker.tally["draws"] = stored["draws"]
+
     def save(self, folder: storage.Folder) -> None:
-        record = {"settings": self.settings, "senses": self._senses}
-        storage.write(folder, "agent", type(self), record, progress(self._player.learner))
+        storage.save(self, folder, "agent")
 
     @classmethod
     def load(cls, folder: storage.Folder, env: Any) -> Self:
-        record, arrays = storage.read(folder, "agent", cls, env)
-        agent = cls(env, **record["settings"])
-        storage.fill(progress(agent._player.learner), arrays)
-        return agent
+        return storage.load(cls, folder, "agent", env)
 
 
 class GreedyExploreAgent(GreedyAgent):
@@ -86,31 +123,4 @@ class GreedyExploreAgent(GreedyAgent):
 
     def __init__(self, env: Any, *, seed: int = 0, fair: bool = False, epsilon: float = 0.1) -> None:
         self.settings = {"fair": fair, "epsilon": number("epsilon", epsilon, 0, 1)}
-        self._set_up(env, seed, fair, epsilon)
-
-
-class _MapPlayer:
-    def __init__(self, view: View, learner: np.ndarray) -> None:
-        legend, self._view, self.learner = view.legend, view, learner
-        self._is_thing = np.array([False, *(kind in legend.things for kind in legend.kinds)])
-        self._compass, self._scratch = int(legend.movement == "compass"), np.zeros((2, 0), np.int64)
-
-    def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
-        (grid, poses), bodies = self._view.arrays(), body_numbers(bodies)
-        check_bodies(bodies, len(poses))
-        if self._scratch.shape[1] < grid.size:
-            self._scratch = np.full((2, grid.size), NONE)
-        actions = np.empty(len(bodies), np.int64)
-        chase(self.learner, grid, poses[bodies], self._is_thing, self._compass, self._scratch, actions)
-        return actions
-
-    def learn_many(self, transitions: Transition) -> None:
-        """The map says all."""
-
-    def end_episode(self) -> None:
-        """The map says all."""
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        with freeze(self.learner):
-            yield
+        self._set_up(env, seed, fair, self.settings["epsilon"])

@@ -160,7 +160,9 @@ class OracleAgent:
         tick = self._now + ticks - 1
         key = target.object.kind, target.enters, target.contexts, held, tuple(running), self._reading.phase(tick)
         if key not in self._foreseen:
-            facts = target.contexts.union([f"holds_{item}" for item in held], running)
+            facts = target.contexts.union(
+                [item.name for item in self.view.legend.table.of("item") if item.subject in held], running
+            )
             act = next(act for act in self._reading.acts if (act.kind, act.enters) == key[:2])
             outcomes = self._reading.outcomes(act, facts, tick)
             mean = sum(outcome.reward * chance for outcome, chance in outcomes.items())

@@ -1,68 +1,84 @@
-"""Stores an agent or a causal model as JSON and plain arrays."""
+"""Stores an agent or a causal model as JSON, and a network's weights as plain arrays."""
 
 from __future__ import annotations
 
-import json
 import os
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
 
+from baselines.migration import from_format_1
 from berry_gym import interface
-from berry_gym.files import damaged, read_json, replacing, write_json
+from berry_gym.files import damaged, plain, read_versioned, replacing, write_json
 
 FORMAT = 2
 Folder = str | os.PathLike[str]
+T = TypeVar("T")
 
 
-def senses_of(env: Any) -> Any:
+def senses_of(made_for: Any) -> Any:
     """What must be the same in any env that the stored thing is loaded for, as JSON."""
-    observations, actions, legend = interface(env)
+    observations, actions, legend = made_for
     if legend is None:
         return {"shape": list(observations.shape or ()), "actions": int(actions.n)}
-    return json.loads(json.dumps({field.name: getattr(legend, field.name) for field in fields(legend)}))
+    # A field with nothing in it says nothing, so a legend may gain one without refusing older saves.
+    return {name: value for name, value in plain(asdict(legend)).items() if value != []}
 
 
-def write(folder: Folder, stem: str, owner: type, record: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+def is_made_for(record: Mapping[str, Any], env: Any) -> bool:
+    return {name: value for name, value in record["senses"].items() if value != [] or name == "shape"} == senses_of(
+        interface(env)
+    )
+
+
+def save(owner: Any, folder: Folder, stem: str, arrays: Mapping[str, np.ndarray] | None = None, **more: Any) -> None:
+    """Its `settings`, what it was `made_for`, and its `state_dict`."""
+    record = {"class": type(owner).__name__, "settings": owner.settings, "senses": senses_of(owner.made_for)}
     with replacing(folder) as scratch:
-        np.savez_compressed(scratch / f"{stem}.npz", allow_pickle=False, **arrays)
-        write_json(scratch / f"{stem}.json", {"class": owner.__name__, **record}, FORMAT)
+        if arrays:
+            np.savez_compressed(scratch / f"{stem}.npz", allow_pickle=False, **arrays)
+        write_json(scratch / f"{stem}.json", record | (more or {"learned": owner.state_dict()}), FORMAT, indent=None)
 
 
-def read_files(folder: Folder, stem: str, owner: type) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """What `write` wrote: the record, which has `settings`, and the arrays."""
-    path = Path(folder)
-    record = read_json(path / f"{stem}.json", FORMAT)
-    if "class" not in record or not isinstance(record.get("settings"), dict):
-        raise damaged(path / f"{stem}.json")
-    if record["class"] != owner.__name__:
-        raise ValueError(f"{path} holds a {record['class']}, not a {owner.__name__}. Load it with that class.")
+def load(cls: type[T], folder: Folder, stem: str, env: Any) -> T:
+    version, record = read_record(cls, folder, stem)
     try:
-        with (path / f"{stem}.npz").open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            return record, dict(stored)
+        if not is_made_for(record, env):
+            raise ValueError(
+                f"The {stem} in {folder} was made for other observations or actions than this env has. "
+                "Give the env the same observation=, movement=, marks= and pad_to=."
+            )
+        owner: Any = cls(env, **record["settings"])  # type: ignore[call-arg]
+        arrays = read_arrays(folder, stem) if version == 1 else {}
+        try:
+            learned = from_format_1(arrays, record["settings"], owner.made_for.legend) if arrays else record["learned"]
+            owner.load_state_dict(learned)
+        except ValueError as error:
+            raise damaged(Path(folder)) from error
+    except (LookupError, TypeError, AttributeError) as error:
+        raise damaged(Path(folder)) from error
+    return owner
+
+
+def read_record(cls: type, folder: Folder, stem: str) -> tuple[int, dict[str, Any]]:
+    path = Path(folder, f"{stem}.json")
+    version, record = read_versioned(path, FORMAT)
+    if "class" not in record or not isinstance(record.get("settings"), dict):
+        raise damaged(path)
+    if record["class"] != cls.__name__:
+        raise ValueError(f"{folder} holds a {record['class']}, not a {cls.__name__}. Load it with that class.")
+    return version, record
+
+
+def read_arrays(folder: Folder, stem: str) -> dict[str, np.ndarray]:
+    path = Path(folder, f"{stem}.npz")
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            return dict(stored)
     except (ValueError, TypeError, EOFError, BadZipFile, zlib.error):
-        raise damaged(path / f"{stem}.npz") from None
-
-
-def read(folder: Folder, stem: str, owner: type, env: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """As `read_files`, for a record with the `senses` of the env."""
-    record, arrays = read_files(folder, stem, owner)
-    if record.get("senses") != senses_of(env):
-        raise ValueError(
-            f"The {stem} in {folder} was made for other observations or actions than this env has. "
-            "Give the env the same observation=, movement=, marks= and pad_to=."
-        )
-    return record, arrays
-
-
-def fill(arrays: Mapping[str, np.ndarray], stored: Mapping[str, np.ndarray]) -> None:
-    """Copy `stored` into `arrays`, which have the right shapes and types."""
-    for name, array in arrays.items():
-        if name not in stored or (stored[name].shape, stored[name].dtype) != (array.shape, array.dtype):
-            raise ValueError(f"The stored array {name!r} is missing or damaged.")
-        array[...] = stored[name]
+        raise damaged(path) from None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, typeof
+from numba.core.event import Listener, install_listener
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -28,14 +30,50 @@ def inlined(function: F) -> F:
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
-def entry(function: Callable[..., Any]) -> Any:
-    """A way in from Python, cached beside its file or, if that folder is read-only, in the user's cache folder."""
-    # numba notices changes to the entry's own file only, but names its cache after the function.
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # no folder can be written: compile in each process
-        return njit(nogil=True, **_OPTIONS)(function)
+class Entry:
+    """A way in from Python, cached beside its file or, if that folder is read-only, in the user's cache folder.
+
+    It skips numba's dispatch, which costs more than the work. So every call must have the types of the first.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._folder = Path(function.__code__.co_filename).parent
+        self._machine_code: Callable[..., Any] | None = None
+        # numba notices changes to the entry's own file only, but names its cache after the function.
+        function.__qualname__ += f"_{_digest(self._folder)}"
+        try:
+            self._dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
+        except RuntimeError:  # no folder can be written: compile in each process
+            self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._machine_code or self.compiled_for(*arguments))(*arguments)
+
+    def compiled_for(self, *arguments: Any) -> Callable[..., Any]:
+        with install_listener("numba:compile", _Notice(self._folder)):
+            self._machine_code = machine_code = self._dispatcher.compile(tuple(map(typeof, arguments)))
+        return machine_code
+
+
+entry = Entry
+
+
+class _Notice(Listener):
+    """numba tells it of compiling, and not of loading from the cache."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def on_start(self, event: object) -> None:
+        _say_once(f"Compiling {self._folder.parent.name}.{self._folder.name}. That takes some seconds, and is cached.")
+
+    def on_end(self, event: object) -> None:
+        """It has been said."""
+
+
+@cache
+def _say_once(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 @cache

@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 
 def findings(rules: Iterable[Sentence], meanings: Meanings, legend: Legend) -> list[Finding]:
-    variables = {name.removeprefix("holds_"): name for name in legend.variables if name not in legend.contexts}
+    variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer")}
 
     def status_of(word: str) -> frozenset[str] | None:
         names = meanings.get(word, [""])
@@ -100,7 +100,7 @@ def effect(
     found: Sequence[Finding], legend: Legend, treatment: str, outcome: str, value: float, given: Mapping[str, float]
 ) -> float:
     uses = [f"use_{kind}" for kind in legend.kinds]
-    outcomes = [f"reward_{kind}" for kind in legend.kinds] + [v for v in legend.variables if v not in legend.contexts]
+    outcomes = [f"reward_{kind}" for kind in legend.kinds] + [*legend.table.names("item", "timer")]
     for what, name, choices in (
         ("treatment", treatment, [*uses, *legend.variables]),
         ("outcome", outcome, outcomes),

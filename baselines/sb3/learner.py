@@ -35,7 +35,6 @@ class Sb3Learner:
         self.versions = {"stable-baselines3": sb3.__version__, "torch": str(torch.__version__)}
         self.is_frozen = False
         self.made_for = interface(env)
-        self._senses_made_for = storage.senses_of(env)
         self._seed, self._steps, self._horizon = seed, 0, 100_000
         self._first_action, self._actions = int(self.made_for.action_space.start), int(self.made_for.action_space.n)
         self._rng, self._sb3_rng = np.random.default_rng(seed).spawn(2)
@@ -83,17 +82,17 @@ class Sb3Learner:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The networks and the settings. Stored experience and the optimiser's state are left out."""
         weights = {name: part.numpy() for name, part in self.model.policy.state_dict().items()}
-        record = {"seed": self._seed, "steps": self._steps, "settings": self.settings, "senses": self._senses_made_for}
-        storage.write(folder, "network", type(self), record, weights)
+        storage.save(self, folder, "network", weights, seed=self._seed, steps=self._steps)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any) -> Self:
-        record, arrays = storage.read_files(folder, "network", cls)
+        version, record = storage.read_record(cls, folder, "network")
+        arrays = storage.read_arrays(folder, "network")
         agent = cls(env, seed=record["seed"], **record["settings"])
         parts = agent.model.policy.state_dict()
         if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
             raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
-        if record.get("senses", agent._senses_made_for) != agent._senses_made_for:  # Format 1 does not say.
+        if version > 1 and not storage.is_made_for(record, env):  # Format 1 does not say.
             warnings.warn(
                 f"The network in {folder} learned on other observations, and will misread these.", stacklevel=2
             )

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from baselines.spaces import numeric_part
 from berry_gym import Transition
 
 
@@ -31,12 +32,7 @@ class Senses:
 
     def __init__(self, echo: Echo, wrap: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]) -> None:
         self._echo, self._wrapped = echo, wrap(echo)
-        self._space = space = self._wrapped.observation_space
-        if isinstance(space, spaces.Dict):
-            # MiniGrid's observation holds a sentence beside its numbers.
-            self._space = spaces.Dict({key: part for key, part in space.items() if _is_numeric(part)})
-        if not _is_numeric(self._space):
-            raise TypeError(f"A network needs numbers, and this env's observations are {space}.")
+        self._space = numeric_part(self._wrapped.observation_space)
         self.size = spaces.flatdim(self._space)
         self._last: tuple[Any, np.ndarray] | None = None
 
@@ -66,10 +62,3 @@ class Senses:
 
 def _same(one: Any, other: Any) -> bool:
     return one is other or (isinstance(one, np.ndarray) and np.array_equal(one, other))
-
-
-def _is_numeric(space: spaces.Space[Any]) -> bool:
-    try:
-        return bool(space.is_np_flattenable) and spaces.flatdim(space) > 0
-    except NotImplementedError:
-        return False

@@ -61,10 +61,12 @@ def interface(env: Any, *, decodes: bool = False) -> Interface:
         raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
     layers = [*wrappers_of(env), env, getattr(env, "unwrapped", env)]
     legend = next((layer.legend for layer in layers if hasattr(layer, "legend")), None)
-    changers = [type(layer).__name__ for layer in layers if isinstance(layer, gym.ObservationWrapper)]
+    changers = [
+        type(layer).__name__ for layer in layers if isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper)
+    ]
     if decodes and legend and changers:
         warnings.warn(
-            f"This agent reads observations by the world's legend, and {changers[0]} changes them. Take it off.",
+            f"This agent reads observations and actions by the legend, and {changers[0]} changes them. Take it off.",
             stacklevel=3,
         )
     return Interface(observations, actions, legend)

@@ -104,7 +104,7 @@ def name_of(maker: Maker) -> str:
 
 def _unknown_setting(maker: Maker, key: str) -> str:
     names: list[str] = []
-    for part in getattr(maker, "__mro__", [maker]):
+    for part in [base for base in getattr(maker, "__mro__", ()) if "__init__" in vars(base)] or [maker]:
         parameters = list(inspect.signature(part).parameters.values())[1:]
         names += [one.name for one in parameters if one.kind is not one.VAR_KEYWORD and one.name != "seed"]
         if not any(one.kind is one.VAR_KEYWORD for one in parameters):

@@ -59,6 +59,7 @@ class OneBody(EnvArena):
         super().__init__(env, seed, max_steps, **options)
         self._choices = choices_in(env.action_space)
         self._tally = Tally()
+        self._is_wrapped = world_of(env) is not None and env is not env.unwrapped
 
     def observe(self) -> tuple[Any, ...]:
         return (self.observation,)
@@ -73,6 +74,8 @@ class OneBody(EnvArena):
         self.infos = (info,)
         self.is_over = transition.terminated or truncated
         self._tally.add(transition, info)
+        if self._is_wrapped:  # A replay is of the bare world, and a wrapper may have changed the action.
+            self._tally.actions[-1] = self.env.unwrapped.last_action
         return transition
 
     def played(self) -> list[Played]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from berry_gym.agents.protocol import Transition
 from berry_gym.arenas.actions import all_checked, checked
-from berry_gym.engine.kernel import STEP
 from berry_gym.engine.simulation import Simulation
 from berry_gym.play import Arena
 
@@ -19,11 +18,10 @@ class AllBodies(Arena):
         super().__init__(limit)
         self._simulation = simulation
         self._choices = range(len(simulation.legend.actions))
-        # Views, which follow the simulation. Looking each up once halves the cost of a tick.
-        self._observations = simulation.state.observations[0]
-        self._actions = simulation.state.actions[0]
-        self._alive = simulation.state.bodies["alive"][0]
-        self._outcomes = [simulation.state.bodies[name][0] for name in ("reward", "terminated", "truncated")]
+        self._observations = simulation.observations[0]
+        self._actions = simulation.actions[0]
+        self._alive = simulation.alive[0]
+        self._outcomes = simulation.rewards[0], simulation.terminated[0], simulation.truncated[0]
 
     def observe(self) -> tuple[Any, ...]:
         (self._bodies,) = self._alive.nonzero()
@@ -39,7 +37,7 @@ class AllBodies(Arena):
         return Transition._make((self._seen, chosen, reward, following, terminated, truncated | is_late, bodies))
 
     def _advance(self) -> bool:
-        self._simulation.run(STEP)
+        self._simulation.step()
         self.steps += 1
         is_late = self.steps >= self.limit
         self.is_over = is_late or not np.count_nonzero(self._alive)
@@ -63,5 +61,4 @@ class FirstBody(AllBodies):
 
 
 def simulated(simulation: Simulation, limit: float = math.inf) -> Arena:
-    is_alone = simulation.state.bodies.shape[1] == 1
-    return FirstBody(simulation, limit) if is_alone else AllBodies(simulation, limit)
+    return FirstBody(simulation, limit) if simulation.bodies == 1 else AllBodies(simulation, limit)

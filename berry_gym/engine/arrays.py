@@ -35,6 +35,7 @@ SETTINGS = _record(
     **_ints("width height pad stride ticks warmup vision near compass observation layout wall door"),
     **_ints("items timers visible_marks landmarks announced anchors"),
     **_ints("first_ambient last_ambient first_placed last_placed agents_spawn"),
+    **_ints("health_column timer_column item_column appearance_column heading_column blocked_column plane_column"),
     timer_ticks=("i4", LIMITS["timers"]),
 )
 KIND = _record(
@@ -42,6 +43,7 @@ KIND = _record(
     stream="i8",
     **_ints("blocks lasts least most side first_place last_place first_anchor"),
     **_ints("landmark announced"),  # its number among those, or -1
+    **_ints("column nearness_column mark_column"),  # in an observation; -1 if it has none
     **_ints("first_use last_use first_enter last_enter"),  # in `agenda`: the rules to try, those on ticks included
 )
 CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells"))

@@ -10,6 +10,7 @@ from typing import Any
 from berry_gym.bounds import number
 from berry_gym.engine import rules as r
 from berry_gym.engine.reach import dead_rules, is_winnable
+from berry_gym.engine.variables import MOST_TICKS
 from berry_gym.engine.world import (
     STARTS,
     Drawn,
@@ -28,7 +29,6 @@ from berry_gym.spelling import unknown
 LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8}
 MOST_CELLS_A_SIDE = 1024
 MOST_RADIUS = 64
-MOST_TICKS = 10**9  # two of these still fit the kernel's 32-bit clocks
 _TICK, _SPAN, _RADIUS = (0, MOST_TICKS, True), (1, MOST_TICKS, True), (0, MOST_RADIUS, True)
 _SHARE, _AMOUNT, _SIDE = (0, 1, False), (-1e9, 1e9, False), (1, MOST_CELLS_A_SIDE, True)
 _RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, most, whole

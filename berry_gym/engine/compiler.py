@@ -15,10 +15,12 @@ from berry_gym.engine import arrays as a
 from berry_gym.engine import rules as r
 from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
 from berry_gym.engine.reach import warms_up
+from berry_gym.engine.variables import Sort, name_of, tested_by
 from berry_gym.engine.world import STARTS, Drawn, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
 from berry_gym.spelling import unknown
 
 VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced")
+_TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING}
 
 
 def make_legend(
@@ -31,9 +33,18 @@ def make_legend(
     worlds = [vocabulary(each) for each in sorted((*pad_to, world), key=lambda each: str(each.name))]
     names = {group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY}
     legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
-    nodes = [*legend.variables, *(f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward"))]
+    nodes = [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
     hidden = [mark.name for mark in world.marks if mark.hidden]
-    for group in (replace(legend, observation="objects").features, legend.planes, nodes + hidden):
+    sorts: dict[Sort, Sequence[str]] = {
+        "nearness": legend.landmarks,
+        "mark": [*legend.marks, *hidden],
+        "health": ["health"],
+        "item": legend.items,
+        "timer": legend.timers,
+        "appearance": legend.announced,
+    }
+    variables = [name_of(sort, subject) for sort, subjects in sorts.items() for subject in subjects]
+    for group in (variables + nodes, replace(legend, observation="objects").features, legend.planes):
         for name, times in Counter(group).items():
             if times > 1:
                 raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark or timer.")
@@ -55,11 +66,6 @@ def vocabulary(world: World) -> dict[str, Sequence[str]]:
 def stream(*names: object) -> int:
     """The stream of random numbers that belongs to a name, the same in every process."""
     return int.from_bytes(hashlib.blake2b(repr(names).encode(), digest_size=8).digest(), "little", signed=True)
-
-
-def mark_names(world: World, legend: Legend) -> tuple[str, ...]:
-    """The marks by their bit in an object: those that agents see, then the hidden ones."""
-    return (*legend.marks, *(mark.name for mark in world.marks if mark.hidden))
 
 
 def compile_world(world: World, legend: Legend) -> a.Program:
@@ -97,7 +103,9 @@ def _append(table: list[Any], rows: Iterable[Any], name: str) -> dict[str, int]:
 
 class _Compiler:
     def __init__(self, world: World, legend: Legend) -> None:
-        self.world, self.legend = world, legend
+        self.world = world
+        self.legend = legend
+        self.variables = legend.table.with_unseen(world)
         self.number = {name: n for n, name in enumerate(legend.kinds, 1)}
         self.conditions: list[dict[str, Any]] = []
         self.places: list[dict[str, Any]] = []
@@ -155,6 +163,13 @@ class _Compiler:
             "visible_marks": len(legend.marks),
             "agents_spawn": any(isinstance(effect, r.Spawn) for rule in own for effect in rule.then),
             "timer_ticks": longest,
+            "health_column": self._column(self.variables.names("health")),
+            "timer_column": self._column(self.variables.names("timer")),
+            "item_column": self._column(self.variables.names("item")),
+            "appearance_column": self._column(self.variables.names("appearance")),
+            "heading_column": self._column(["heading_north"]),
+            "blocked_column": self._column(["blocked_ahead"]),
+            "plane_column": self._column(f"{plane}[{legend.vision},{-legend.vision}]" for plane in legend.planes),
             "anchors": self.anchors,
         }
 
@@ -174,6 +189,9 @@ class _Compiler:
             "most": kind.counts[1],
             "side": sides.get(kind.name, a.EITHER),
             "first_anchor": first_anchor,
+            "column": self._column([f"{kind.name}_seen", f"{kind.name}_distance"]),
+            "nearness_column": self._column(near.feature(kind.name) for near in self.variables.of("nearness")),
+            "mark_column": self._column(mark.feature(kind.name) for mark in self.variables.of("mark")),
             "landmark": _index(self.legend.landmarks, kind.name),
             "landmark_bit": np.int64(1) << _index(self.legend.landmarks, kind.name),  # numpy's 1 << -1 is 0
             "announced": _index(self.legend.announced, kind.name),
@@ -181,6 +199,10 @@ class _Compiler:
             **_append(self.agenda, self._triggered(r.Use, kind.name), "use"),
             **_append(self.agenda, self._triggered(r.Enter, kind.name), "enter"),
         }
+
+    def _column(self, features: Iterable[str]) -> int:
+        """Of the first of these that observations hold. The sensors write the others of its sort after it."""
+        return next((self.legend.columns[name] for name in features if name in self.legend.columns), -1)
 
     def _triggered(self, trigger: type, kind: str) -> Iterable[int]:
         for n, rule in enumerate(self.world.ordered_rules):
@@ -194,12 +216,9 @@ class _Compiler:
         match plain:
             case r.Near(kind):
                 row = {"test": a.NEAR, "subject": self.number[kind], "cells": diamond(self.world.radius(plain))}
-            case r.Marked(mark):
-                row = {"test": a.MARKED, "subject": mark_names(self.world, self.legend).index(mark)}
-            case r.Holds(item):
-                row = {"test": a.HOLDS, "subject": self.legend.items.index(item)}
-            case r.Running(timer):
-                row = {"test": a.RUNNING, "subject": self.legend.timers.index(timer)}
+            case r.Marked() | r.Holds() | r.Running():
+                variable = self.variables[tested_by(self.world, plain)]
+                row = {"test": _TESTS[variable.sort], "subject": variable.slot}
             case r.Chance(probability):
                 row = {"test": a.CHANCE, "probability": probability, "stream": coin}
         return row | {"wanted": wanted}
@@ -218,7 +237,7 @@ class _Compiler:
             "stream": stream("mark", mark.name),
             "chance": mark.chance,
             "agreement": mark.agreement,
-            "bit": mark_names(self.world, self.legend).index(mark.name),
+            "bit": self.variables[mark.name].slot,
             "follows": follows["first_condition"] if led else -1,
             "until": _clock(mark.until),
             "on": on,

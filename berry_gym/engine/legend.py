@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from berry_gym.engine.variables import Table
+
 OBSERVATIONS = ("objects", "grid", "polar", "blind")
 ACTIONS = {"turn": ("forward", "left", "right", "use"), "compass": ("north", "east", "south", "west", "use")}
 HEADINGS = ("north", "east", "south", "west")
@@ -82,14 +84,26 @@ class Legend:
         return ACTIONS[self.movement]
 
     @cached_property
+    def table(self) -> Table:
+        """The variables that observations show."""
+        table = Table()
+        table.add("nearness", self.landmarks)
+        table.add("mark", self.marks)
+        table.add("health", ["health"])
+        table.add("item", self.items)
+        table.add("timer", self.timers)
+        table.add("appearance", self.announced)
+        return table
+
+    @cached_property
     def contexts(self) -> tuple[str, ...]:
         """Everything that can be seen to hold of an object."""
-        return (*(f"near_{kind}" for kind in self.landmarks), *self.marks)
+        return self.table.names("nearness", "mark")
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """Every possible cause but the use itself, by its name in a causal graph."""
-        return (*self.contexts, *(f"holds_{item}" for item in self.items), *self.timers)
+        return self.table.names("nearness", "mark", "item", "timer")
 
     @cached_property
     def planes(self) -> tuple[str, ...]:
@@ -109,6 +123,11 @@ class Legend:
             )
         sensed = self.things if self.observation == "polar" else ()
         return ("x", "y", "health", *(f"{kind}_{name}" for kind in sensed for name in ("distance", "angle")))
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Where each feature stands in an observation."""
+        return {name: column for column, name in enumerate(self.features)}
 
     def decode(self, observation: Any) -> Scene:
         array = np.asarray(observation)
@@ -134,18 +153,20 @@ class Legend:
     @cached_property
     def _status(self) -> tuple[str, ...]:
         return (
-            "health",
-            *self.timers,
-            *(f"holds_{item}" for item in self.items),
+            *self.table.names("health", "timer", "item"),
             *(f"heading_{heading}" for heading in HEADINGS),
             *(f"blocked_{side}" for side in SIDES),
-            *(f"any_{kind}" for kind in self.announced),
+            *self.table.names("appearance"),
         )
 
     @cached_property
     def _contexts_of(self) -> dict[str, tuple[str, ...]]:
+        """A landmark is not said to be near its own kind, and only things have marks."""
         return {
-            kind: (*(f"near_{k}" for k in self.landmarks if k != kind), *(self.marks if kind in self.things else ()))
+            kind: (
+                *(near.name for near in self.table.of("nearness") if near.subject != kind),
+                *(self.table.names("mark") if kind in self.things else ()),
+            )
             for kind in self.kinds
         }
 
@@ -163,10 +184,11 @@ class Legend:
         side = 2 * self.vision + 1
         planes = array.reshape(len(self.planes), side, side)
         cells = [(self.kinds[k], row, column) for k, row, column in np.argwhere(planes[: len(self.kinds)]).tolist()]
-        landmarks = [cell for cell in cells if cell[0] in self.landmarks]
+        names = {near.subject: near.name for near in self.table.of("nearness")}
+        landmarks = [cell for cell in cells if cell[0] in names]
         found = []
         for kind, row, column in cells:
-            near = {f"near_{k}" for k, r, c in landmarks if k != kind and abs(r - row) + abs(c - column) <= self.near}
+            near = {names[k] for k, r, c in landmarks if k != kind and abs(r - row) + abs(c - column) <= self.near}
             marks = {mark for i, mark in enumerate(self.marks, len(self.kinds)) if planes[i, row, column]}
             found.append(Sighting(kind, self.vision - row, column - self.vision, frozenset(near | marks)))
         return found

@@ -13,6 +13,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from berry_gym.engine import rules as r
+from berry_gym.engine.variables import tested_by
 from berry_gym.engine.world import Mark, World
 
 Facts = frozenset[str]
@@ -35,18 +36,6 @@ class Outcome(NamedTuple):
     succeeds: bool
 
 
-def variable(world: World, condition: r.Condition) -> str:
-    """The name of what a condition tests, or nothing for a coin."""
-    match plain := r.signed(condition)[0]:
-        case r.Near(kind):
-            return f"near_{kind}" if world.radius(plain) == world.near else f"within_{world.radius(plain)}_of_{kind}"
-        case r.Marked(name) | r.Running(name):
-            return name
-        case r.Holds(item):
-            return f"holds_{item}"
-    return ""
-
-
 class Reading:
     def __init__(self, world: World, ignore: Iterable[str] = ()) -> None:
         """`ignore` names rules to read as if they were not there."""
@@ -55,7 +44,7 @@ class Reading:
         self.acts = list(
             dict.fromkeys(Act(k, isinstance(rule.on, r.Enter)) for rule in world.rules for k in rule.kinds)
         )
-        self.nears = {variable(world, near): near for near in world.find(r.Near)}
+        self.nears = {tested_by(world, near): near for near in world.find(r.Near)}
         changes = [*(tick for rule in self.rules for tick in rule.window), *(m.until or 0 for m in world.marks)]
         self._changes = sorted(set(changes))
         self._known: dict[tuple[Any, ...], dict[Outcome, float]] = {}
@@ -78,7 +67,7 @@ class Reading:
 
     def chance_of(self, mark: Mark, facts: Facts, tick: float) -> float:
         if mark.follows is not None and (mark.until is None or tick < mark.until):
-            return mark.agreement if variable(self.world, mark.follows) in facts else 1 - mark.agreement
+            return mark.agreement if tested_by(self.world, mark.follows) in facts else 1 - mark.agreement
         return mark.chance
 
     def outcomes(self, act: Act | None, facts: Facts, tick: float, known: Facts = frozenset()) -> dict[Outcome, float]:
@@ -111,7 +100,7 @@ class Reading:
 
     def _holds(self, condition: r.Condition, facts: Facts) -> float:
         plain, wanted = r.signed(condition)
-        chance = plain.probability if isinstance(plain, r.Chance) else float(variable(self.world, plain) in facts)
+        chance = plain.probability if isinstance(plain, r.Chance) else float(tested_by(self.world, plain) in facts)
         return chance if wanted else 1 - chance
 
     def _sum(self, fired: list[r.Rule]) -> Outcome:

@@ -1,4 +1,4 @@
-"""Writes observations, entry by entry as `Legend.features` names them."""
+"""Writes observations, in the columns that the compiler has read from the legend."""
 
 from __future__ import annotations
 
@@ -19,33 +19,34 @@ def observe(program: Program, state: State, n: int, b: int) -> None:
     settings, body, out = program.settings[0], state.bodies[n, b], state.observations[n, b]
     for i in range(len(out)):
         out[i] = 0
+    out[settings.health_column] = body.health / 100
     if settings.observation == a.OBJECTS:
-        _objects(program, state, n, body, out, _status(program, state, n, body, out))
+        _status(program, state, n, body, out)
+        _objects(program, state, n, body, out)
     elif settings.observation == a.GRID:
-        _grid(program, state, n, b, _status(program, state, n, body, out))
+        _status(program, state, n, body, out)
+        _grid(program, state, n, b)
     else:
-        out[0], out[1], out[2] = body.x / settings.width, body.y / settings.height, body.health / 100
+        out[0] = body.x / settings.width
+        out[1] = body.y / settings.height
         if settings.observation == a.POLAR:
             _polar(program, state, n, b)
 
 
 @inlined
-def _status(program: Program, state: State, n: int, body: Record, out: np.ndarray) -> int:
+def _status(program: Program, state: State, n: int, body: Record, out: np.ndarray) -> None:
     settings = program.settings[0]
-    out[0] = body.health / 100
     for i in range(settings.timers):
-        out[1 + i] = min(1.0, body.timers[i] / settings.timer_ticks[i])
-    at = 1 + settings.timers
+        out[settings.timer_column + i] = min(1.0, body.timers[i] / settings.timer_ticks[i])
     for i in range(settings.items):
-        out[at + i] = body.items >> i & 1
-    at += settings.items
-    out[at + body.heading] = 1
+        out[settings.item_column + i] = body.items >> i & 1
+    out[settings.heading_column + body.heading] = 1
     for side in range(4):
         heading = (body.heading + side) & 3
-        out[at + 4 + side] = is_blocked(program, state, n, body.x + east(heading), body.y + south(heading))
+        blocked = is_blocked(program, state, n, body.x + east(heading), body.y + south(heading))
+        out[settings.blocked_column + side] = blocked
     for i in range(settings.announced):
-        out[at + 8 + i] = state.copies[n].appeared >> i & 1
-    return at + 8 + settings.announced
+        out[settings.appearance_column + i] = state.copies[n].appeared >> i & 1
 
 
 @inlined
@@ -86,7 +87,7 @@ def _landmarks_near(program: Program, grid: np.ndarray, cell: int) -> int:
 
 
 @inlined
-def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarray, at: int) -> None:
+def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarray) -> None:
     settings, grid = program.settings[0], state.grid[n]
     here, scale = cell_at(settings, body.x, body.y), 1 / settings.vision
     _find_nearest(program, state, n, here, body.heading)
@@ -95,7 +96,7 @@ def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarr
         contexts = settings.landmarks - (kind.landmark >= 0)
         marks = 0 if kind.blocks else settings.visible_marks
         if i != UNSEEN:
-            step, entries = program.sight[body.heading, i], out[at:]
+            step, entries = program.sight[body.heading, i], out[kind.column :]
             cell = here + step.offset
             entries[0], entries[1] = 1, i == 0
             entries[2], entries[3] = step.forward * scale, step.sideways * scale
@@ -103,19 +104,18 @@ def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarr
             if contexts:
                 near = _landmarks_near(program, grid, cell)
                 for j in range(contexts):  # its own kind has no entry
-                    entries[6 + j] = near >> (j + ((kind.landmark >= 0) & (kind.landmark <= j))) & 1
+                    out[kind.nearness_column + j] = near >> (j + ((kind.landmark >= 0) & (kind.landmark <= j))) & 1
             for j in range(marks):
-                entries[6 + contexts + j] = state.objects[n, cell].marks >> j & 1
-        at += 6 + contexts + marks
+                out[kind.mark_column + j] = state.objects[n, cell].marks >> j & 1
 
 
 @compiled
-def _grid(program: Program, state: State, n: int, b: int, at: int) -> None:
+def _grid(program: Program, state: State, n: int, b: int) -> None:
     settings, body, out = program.settings[0], state.bodies[n, b], state.observations[n, b]
     side, kinds, right = 2 * settings.vision + 1, len(program.kinds) - 1, (body.heading + 1) & 3
     for i in range(_cells_in_view(settings)):
         step = program.sight[body.heading, i]
-        entry = at + (settings.vision - step.forward) * side + settings.vision + step.sideways
+        entry = settings.plane_column + (settings.vision - step.forward) * side + settings.vision + step.sideways
         x = body.x + step.forward * east(body.heading) + step.sideways * east(right)
         y = body.y + step.forward * south(body.heading) + step.sideways * south(right)
         if not on_map(settings, x, y):
@@ -128,13 +128,13 @@ def _grid(program: Program, state: State, n: int, b: int, at: int) -> None:
 
 @compiled
 def _polar(program: Program, state: State, n: int, b: int) -> None:
-    settings, body, out, at = program.settings[0], state.bodies[n, b], state.observations[n, b], 3
+    settings, body, out = program.settings[0], state.bodies[n, b], state.observations[n, b]
     _find_nearest(program, state, n, cell_at(settings, body.x, body.y), 0)
     for kind in range(1, len(program.kinds)):
         if not program.kinds[kind].blocks:
+            at = program.kinds[kind].column
             out[at] = 1
             if state.copies[n].nearest[kind] != UNSEEN:
                 step = program.sight[0, state.copies[n].nearest[kind]]
                 out[at] = (abs(step.forward) + abs(step.sideways)) / settings.vision
                 out[at + 1] = math.atan2(float(-step.forward), float(step.sideways)) / math.pi
-            at += 2

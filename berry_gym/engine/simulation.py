@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import operator
+import struct
 import sys
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ import numpy as np
 from berry_gym.engine import arrays as a
 from berry_gym.engine import kernel
 from berry_gym.engine.checks import LIMITS, check_number, check_playable
-from berry_gym.engine.compiler import compile_world, mark_names, stream, vocabulary
+from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.world import World, WorldError
 
 MOST_BODIES = 1024
 MOST_BYTES = 8 * 2**30
+_OUTCOME = struct.Struct("=d36si")  # the start of arrays.BODY
 
 
 @dataclass(frozen=True)
@@ -31,24 +33,56 @@ class Snapshot:
 
 
 class Simulation:
-    """`copies` separate games of a world, with `bodies` agents in each. Write `state.actions`, then `run`."""
+    """`copies` separate games of a world, with `bodies` agents in each. Write `actions`, `step`, and read the rest.
+
+    `state` and `program` are the engine's alone.
+    """
 
     def __init__(self, world: World, legend: Legend, copies: int = 1, bodies: int = 1) -> None:
         check_number("The number of agents", bodies, 1, MOST_BODIES, True)
         check_number("The number of copies", copies, 1, sys.maxsize, True)
-        self.legend, self.kernel = legend, _kernel()
+        self.legend = legend
+        self.copies = int(copies)
+        self.bodies = int(bodies)
         self._load(world)
-        self.state = _allocate(self.program, int(copies), int(bodies), len(legend.features))
+        self._take(_allocate(self.program, self.copies, self.bodies, len(legend.features)))
+        # By copy and body. These follow the game for as long as it lasts.
+        self.actions = self.state.actions
+        self.observations = self.state.observations
+        self.rewards = self.state.bodies["reward"]
+        self.terminated = self.state.bodies["terminated"]
+        self.truncated = self.state.bodies["truncated"]
+        self.succeeded = self.state.bodies["succeeded"]
+        self.alive = self.state.bodies["alive"]
+        self.used = self.state.bodies["used"]
+        """The `number_of` the kind that the last step used, or 0."""
+        self.events = self.state.bodies["fired"].view(np.uint8)
+        """A bit for each of the world's `ordered_rules`, eight to a byte: whether it fired in the last step."""
+        self.first_outcome = partial(_OUTCOME.unpack_from, self.state.bodies.reshape(-1).view(np.uint8).data)
+        """Of the first body: its reward; its events, flags and `used` as one key; and whether it lives."""
+
+    def _take(self, state: a.State) -> None:
+        self.state = state
+        self.step = partial(_kernel(), self.program, state, 0, self.copies, kernel.STEP)
+        """One tick of every copy whose episode is not over."""
 
     def _load(self, world: World) -> None:
         self.program = _compiled(world, self.legend)
-        self.world, self.has_goal = world, world.has_goal
+        self.world = world
+        self.has_goal = world.has_goal
+        self.variables = self.legend.table.with_unseen(world)
         self._geometry = self.program.settings[["width", "height", "pad", "stride"]][0].item()
 
-    def run(self, mode: int, first: int = 0, last: int | None = None) -> None:
-        """Call the kernel on some of the copies. It frees the interpreter, so threads can share out the copies."""
-        last = len(self.state.copies) if last is None else last
-        if crowded := self.kernel(self.program, self.state, first, last, mode):
+    def step_some(self, first: int, last: int, resets: bool) -> None:
+        """It frees the interpreter, so threads can share the copies. With `resets`, one that is over starts anew."""
+        self._run(kernel.STEP_OR_RESET if resets else kernel.STEP, first, last)
+
+    def observe(self) -> None:
+        """Write the observations again, after a change to the state."""
+        self._run(kernel.OBSERVE, 0, self.copies)
+
+    def _run(self, mode: int, first: int, last: int) -> None:
+        if crowded := _kernel()(self.program, self.state, first, last, mode):
             what = dict(enumerate(self.legend.kinds, 1)).get(crowded, "the agent")
             raise WorldError(
                 "The map of {}×{} is too small: there was no place left for {}. ".format(*self.world.size, what)
@@ -63,11 +97,21 @@ class Simulation:
     def reset(self, which: Any = slice(None)) -> None:
         """Start the next episode in these copies."""
         self.state.copies["living"][which] = kernel.DUE
-        self.run(kernel.RESET)
+        self._run(kernel.RESET, 0, self.copies)
 
     @property
     def started(self) -> bool:
         return bool(self.state.copies["episode"].all())
+
+    def has_started(self, copy: int) -> bool:
+        return bool(self.state.copies["episode"][copy])
+
+    def number_of(self, kind: str) -> int:
+        return self.legend.kinds.index(kind) + 1
+
+    def stage(self, world: World) -> None:
+        """Start again with another world of the same legend, on an empty map."""
+        self.restore(Simulation(world, self.legend, self.copies, self.bodies).snapshot())
 
     def fired(self, body: int, copy: int = 0) -> tuple[str, ...]:
         """The names of the rules that fired for a body in the last step."""
@@ -90,7 +134,7 @@ class Simulation:
         self._load(snapshot.world)
         for mine, saved in zip(self.state[:4], snapshot.state, strict=False):
             mine[:] = saved  # in place, as the envs keep views of these
-        self.state = a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:]))
+        self._take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))
 
     def change_world(self, world: World) -> None:
         """Go on under other rules or constants, with everything where it stands."""
@@ -101,7 +145,7 @@ class Simulation:
         self._load(world)
         new = _allocate(self.program, *old.observations.shape)  # a wider radius needs a wider margin
         self.area(new.grid)[:], self.area(new.objects)[:] = grid, objects
-        self.state = old._replace(grid=new.grid, objects=new.objects)
+        self._take(old._replace(grid=new.grid, objects=new.objects))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _resumed, (self.snapshot(),)
@@ -115,7 +159,7 @@ def _resumed(snapshot: Snapshot) -> Simulation:
 
 def _frame(world: World, legend: Legend) -> tuple[Any, ...]:
     kinds = [(type(kind), kind.name, kind.counts) for kind in world.kinds]
-    return world.size, world.layout, world.vision, world.near, kinds, mark_names(world, legend)
+    return world.size, world.layout, world.vision, world.near, kinds, legend.table.with_unseen(world).names("mark")
 
 
 def _compiled(world: World, legend: Legend) -> a.Program:
@@ -133,7 +177,9 @@ def _compiled_once(world: World, legend: Legend) -> a.Program:
         known = getattr(legend, group)
         if missing := [name for name in names if name not in known]:
             raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
-        if len(mark_names(world, legend) if group == "marks" else known) > LIMITS.get(group, LIMITS["kinds"]):
+        if len(legend.table.with_unseen(world).of("mark") if group == "marks" else known) > LIMITS.get(
+            group, LIMITS["kinds"]
+        ):
             raise WorldError(f"The padded observation has too many {group}; the limit is {LIMITS[group]}.")
     for kind in world.kinds:
         if (kind.name in legend.things, kind.name in legend.landmarks) != (
@@ -165,9 +211,6 @@ def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.
 @cache
 def _kernel() -> Any:
     """The compiled kernel itself. Every world has the same types, so numba's dispatch would only cost time."""
-    import numba
-
     world = World("Types", kinds=(), rules=())
     program = compile_world(world, Legend("blind", "turn", 1, 0, *[()] * 7))
-    types = (numba.typeof(program), numba.typeof(_allocate(program, 1, 1, 3)), *[numba.int64] * 3)
-    return kernel.run.compile(types)
+    return kernel.run.compiled_for(program, _allocate(program, 1, 1, 3), 0, 0, 0)

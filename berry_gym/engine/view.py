@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berry_gym.engine.compiler import diamond, mark_names
+from berry_gym.engine.arrays import NEVER
+from berry_gym.engine.compiler import diamond
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
+from berry_gym.engine.variables import holding
 from berry_gym.engine.world import World, WorldError
 from berry_gym.spelling import unknown
 
@@ -26,6 +28,11 @@ class Body(NamedTuple):
     """The running ones, with the ticks that they have left."""
     alive: bool
 
+    @property
+    def facts(self) -> frozenset[str]:
+        """The names of its variables that hold."""
+        return holding(self.items).union(self.timers)
+
 
 class Object(NamedTuple):
     kind: str
@@ -36,12 +43,17 @@ class Object(NamedTuple):
     expires: int
     """The first tick in which it is gone."""
 
+    @property
+    def lasts_for_ever(self) -> bool:
+        return self.expires == NEVER
+
 
 class View:
     """It follows the game, and each answer is a copy."""
 
     def __init__(self, simulation: Simulation, copy: int = 0) -> None:
         self._simulation, self._copy = simulation, copy
+        self._nears = simulation.legend.table.of("nearness")
         self._readings: dict[tuple[str, ...], Reading] = {}
 
     @property
@@ -69,7 +81,7 @@ class View:
 
     def objects(self) -> list[Object]:
         """Row by row, from the north-west."""
-        simulation, kinds, marks = self._simulation, self.legend.kinds, mark_names(self.world, self.legend)
+        simulation, kinds, marks = self._simulation, self.legend.kinds, self._simulation.variables.names("mark")
         grid = simulation.area(simulation.state.grid)[self._copy]
         ys, xs = np.nonzero(grid)
         details = simulation.area(simulation.state.objects)[self._copy, ys, xs].tolist()
@@ -93,7 +105,7 @@ class View:
         """What holds of an object: its marks, hidden ones included, and each nearness that a rule or agent looks at."""
         simulation, world, kinds = self._simulation, self.world, self.legend.kinds
         settings, sight = simulation.program.settings[0], simulation.program.sight["offset"][0]
-        nears = {f"near_{kind}": (kind, self.legend.near) for kind in self.legend.landmarks}
+        nears = {near.name: (near.subject, self.legend.near) for near in self._nears}
         nears |= {name: (near.kind, world.radius(near)) for name, near in self.reading().nears.items()}
         cell = (thing.y + settings["pad"]) * settings["stride"] + thing.x + settings["pad"]
         cells = cell + sight[: diamond(max((radius for _, radius in nears.values()), default=0))]

@@ -16,7 +16,6 @@ from gymnasium.vector.utils import batch_space
 
 from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
-from berry_gym.engine.kernel import STEP, STEP_OR_RESET
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
 from berry_gym.envs.game import METADATA, Game
@@ -72,10 +71,10 @@ class BerryBatch(Game, VectorEnv):
         chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
         for copy in np.flatnonzero(chosen).tolist() if seed is not None else ():
             own = seed[copy] if isinstance(seed, list | tuple) else whole("A seed", seed, 0) + copy
-            if own is not None or not self._simulation.state.copies["episode"][copy]:
+            if own is not None or not self._simulation.has_started(copy):
                 self._simulation.seed(secrets.randbits(63) if own is None else whole("A seed", own, 0), copy)
         self._simulation.reset(chosen)
-        return self._simulation.state.observations[:, 0].copy(), {}
+        return self._simulation.observations[:, 0].copy(), {}
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         simulation, actions = self._simulation, np.asarray(actions)
@@ -86,12 +85,12 @@ class BerryBatch(Game, VectorEnv):
         if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= len(self.legend.actions):
             for action in actions.tolist():
                 self._checked(action)
-        if not simulation.state.copies["episode"][-1]:
+        if not simulation.has_started(-1):
             self._need_reset("step")
-        if self._autoreset is AutoresetMode.DISABLED and simulation.state.copies["living"].min() <= 0:
+        if self._autoreset is AutoresetMode.DISABLED and not simulation.alive.all():
             raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
-        simulation.state.actions[:, 0] = actions
-        results = self._advance(STEP_OR_RESET if self._autoreset is AutoresetMode.NEXT_STEP else STEP)
+        simulation.actions[:, 0] = actions
+        results = self._advance()
         observations, rewards, terminated, truncated, succeeded, fired = results
         every = np.ones(self.num_envs, bool)
         events = np.unpackbits(fired.reshape(-1), bitorder="little").reshape(self.num_envs, -1).view(bool)
@@ -106,20 +105,21 @@ class BerryBatch(Game, VectorEnv):
             info |= {"final_obs": final, "_final_obs": over, "final_info": last, "_final_info": over.copy()}
             events[over] = succeeded[over] = False  # these now speak of the new episode
             simulation.reset(over)
-            observations[over] = simulation.state.observations[over, 0]
+            observations[over] = simulation.observations[over, 0]
         return observations, rewards, terminated, truncated, info
 
-    def _advance(self, mode: int) -> list[np.ndarray]:
+    def _advance(self) -> list[np.ndarray]:
         """Each thread steps its share of the copies and hands out their results, while they are in its cache."""
-        state = self._simulation.state
-        bodies = state.bodies[:, 0]
-        fired = bodies["fired"][:, : (len(self.world.rules) + 63) // 64].view(np.uint8)
-        fields = (bodies[name] for name in ("reward", "terminated", "truncated", "succeeded"))
-        sources = [state.observations[:, 0], *fields, fired[:, : (len(self.world.rules) + 7) // 8]]
+        game = self._simulation
+        events = game.events[..., : (len(self.world.rules) + 7) // 8]
+        sources = [
+            array[:, 0]
+            for array in (game.observations, game.rewards, game.terminated, game.truncated, game.succeeded, events)
+        ]
         results = [np.empty(source.shape, source.dtype) for source in sources]
 
         def work(first: int, last: int) -> None:
-            self._simulation.run(mode, first, last)
+            game.step_some(first, last, resets=self._autoreset is AutoresetMode.NEXT_STEP)
             for result, source in zip(results, sources, strict=True):
                 result[first:last] = source[first:last]
 

@@ -141,7 +141,7 @@ class Game:
 
         simulation = self._simulation
         if not simulation.started:
-            simulation = Simulation(self.world, self.legend, 1, simulation.state.bodies.shape[1])
+            simulation = Simulation(self.world, self.legend, 1, simulation.bodies)
             simulation.seed(0)
             simulation.reset()
         frame(View(simulation)).save(png := io.BytesIO(), "PNG")

@@ -12,7 +12,6 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 from berry_gym.bounds import whole
-from berry_gym.engine.kernel import STEP
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
@@ -66,22 +65,18 @@ class Population(Game, ParallelEnv):
             raise ValueError(f"{idle[0]} has no action; give one for each of env.agents.")
         simulation, acting = self._simulation, self.agents
         bodies = [self._bodies[agent] for agent in acting]
-        simulation.state.actions[0, bodies] = [self._checked(actions[agent]) for agent in acting]
-        simulation.run(STEP)
-        after = simulation.state.bodies[0, bodies]
+        simulation.actions[0, bodies] = [self._checked(actions[agent]) for agent in acting]
+        simulation.step()
         rewards, terminated, truncated = (
-            dict(zip(acting, after[field].tolist(), strict=True)) for field in ("reward", "terminated", "truncated")
+            dict(zip(acting, array[0, bodies].tolist(), strict=True))
+            for array in (simulation.rewards, simulation.terminated, simulation.truncated)
         )
+        has_events = simulation.events[0].any(axis=1).tolist()
+        used = simulation.used[0].tolist()
+        succeeded = simulation.succeeded[0].tolist()
         infos = {
-            agent: self._info(simulation.fired(body) if any(fired) else (), used, succeeded)
-            for agent, body, fired, used, succeeded in zip(
-                acting,
-                bodies,
-                after["fired"].tolist(),
-                after["used"].tolist(),
-                after["succeeded"].tolist(),
-                strict=True,
-            )
+            agent: self._info(simulation.fired(body) if has_events[body] else (), used[body], succeeded[body])
+            for agent, body in zip(acting, bodies, strict=True)
         }
         observations = self._observations()
         self.agents = [agent for agent in acting if not (terminated[agent] or truncated[agent])]
@@ -90,7 +85,7 @@ class Population(Game, ParallelEnv):
         return observations, rewards, terminated, truncated, infos
 
     def _observations(self) -> dict[str, np.ndarray]:
-        observations = self._simulation.state.observations[0].copy()
+        observations = self._simulation.observations[0].copy()
         return {agent: observations[self._bodies[agent]] for agent in self.agents}
 
     def intervene(self, change: Change) -> dict[str, np.ndarray]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from operator import index
 from typing import TYPE_CHECKING, Any
 
@@ -11,14 +10,11 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from berry_gym.bounds import whole
-from berry_gym.engine.kernel import STEP
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
 
-# The start of arrays.BODY: reward; fired, terminated, truncated, succeeded and used as one key; alive.
-_read_outcome = struct.Struct("=d36si").unpack_from
 _MOST_OUTCOMES = 4096
 
 
@@ -34,11 +30,12 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     def _bind(self) -> None:
         """Keep the cheapest ways into the state: here the Python around the kernel costs more than the kernel."""
-        state = self._simulation.state
-        self._action, self._body = state.actions.reshape(-1).data, state.bodies.reshape(-1).view(np.uint8).data
-        self._observation, self._actions = state.observations[0, 0], len(self.legend.actions)
+        simulation = self._simulation
+        self._action = simulation.actions.reshape(-1).data
+        self._observation = simulation.observations[0, 0]
+        self._actions = len(self.legend.actions)
         self._outcomes: dict[bytes, tuple[bool, bool, dict[str, Any]]] = {}
-        self._alive = bool(state.bodies["alive"][0, 0])
+        self._alive = bool(simulation.alive[0, 0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         if seed is not None:
@@ -67,8 +64,8 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
             raise ResetNeeded("The episode is over. Call reset() before the next step().")
         self._action[0] = number
         simulation = self._simulation
-        simulation.kernel(simulation.program, simulation.state, 0, 1, STEP)
-        reward, key, self._alive = _read_outcome(self._body)
+        simulation.step()
+        reward, key, self._alive = simulation.first_outcome()
         terminated, truncated, info = self._outcomes.get(key) or self._outcome(key)
         if self.render_mode == "human":
             self.render()
@@ -77,9 +74,14 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
     def _outcome(self, key: bytes) -> tuple[bool, bool, dict[str, Any]]:
         if len(self._outcomes) >= _MOST_OUTCOMES:
             self._outcomes.clear()
-        terminated, truncated, succeeded, used = key[-4:]
-        info = self._info(self._simulation.fired(0), used, bool(succeeded))
-        return self._outcomes.setdefault(key, (bool(terminated), bool(truncated), info))
+        simulation = self._simulation
+        info = self._info(simulation.fired(0), simulation.used.item(), simulation.succeeded.item())
+        return self._outcomes.setdefault(key, (simulation.terminated.item(), simulation.truncated.item(), info))
+
+    @property
+    def last_action(self) -> int:
+        """As it reached the world, through any wrappers."""
+        return self._action[0]
 
     def intervene(self, change: Change) -> np.ndarray:
         """Make a change now, and get the observation after it. Changed rules and constants outlast `reset`."""
@@ -98,7 +100,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._close_window()
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | dict.fromkeys(("_action", "_body", "_observation"))
+        return super().__getstate__() | dict.fromkeys(("_action", "_observation"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -9,7 +9,8 @@ from itertools import combinations
 import networkx as nx
 
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.reading import Act, Facts, Reading, variable
+from berry_gym.engine.reading import Act, Facts, Reading
+from berry_gym.engine.variables import holding, name_of, tested_by
 from berry_gym.engine.world import World
 from berry_gym.spelling import unknown
 from berry_gym.truth.contexts import Possible, bearing, mixes, phases, reward_name, use_name
@@ -28,8 +29,9 @@ def results(
     for outcome, chance in reading.outcomes(act if used else None, facts, tick, known).items():
         found[reward_name(reading, act)][outcome.reward] += chance
         for item in world.items:
-            held = item in outcome.gives or (f"holds_{item}" in facts and item not in outcome.takes)
-            found[f"holds_{item}"][float(held)] += chance
+            name = name_of("item", item)
+            held = item in outcome.gives or (name in facts and item not in outcome.takes)
+            found[name][float(held)] += chance
         for timer in world.timers:
             found[timer][dict(outcome.starts).get(timer, 0)] += chance
     return {name: {value: round(p, 12) for value, p in values.items()} for name, values in found.items()}
@@ -44,7 +46,9 @@ def mean(reading: Reading, outcome: str, distribution: Distribution) -> float:
 def variables_of(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> list[str]:
     """All that an outcome of the act can depend on: what its rules read, and the items that they change."""
     changed = [getattr(effect, "item", "") for rule in reading.rules_of(act, tick) for effect in rule.then]
-    return list(dict.fromkeys([*bearing(reading, act, tick, hidden), *(f"holds_{item}" for item in changed if item)]))
+    return list(
+        dict.fromkeys([*bearing(reading, act, tick, hidden), *(name_of("item", item) for item in changed if item)])
+    )
 
 
 def links(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> dict[tuple[str, str], float]:
@@ -66,7 +70,7 @@ def links(reading: Reading, act: Act | None, tick: int, hidden: bool = False) ->
 def mark_links(world: World) -> list[tuple[str, str]]:
     """Each (nearness, mark) in which the mark follows the nearness."""
     led = [mark for mark in world.marks if mark.agreement != 0.5 and mark.until != 0]
-    return [(variable(world, mark.follows), mark.name) for mark in led if mark.follows is not None]
+    return [(tested_by(world, mark.follows), mark.name) for mark in led if mark.follows is not None]
 
 
 def causal_graph(reading: Reading, legend: Legend, tick: int | None, hidden: bool) -> nx.DiGraph:
@@ -106,7 +110,7 @@ def exact_effect(
     uses = {use_name(reading, act): act for act in reading.acts}
     rewards = {reward_name(reading, act): act for act in (*reading.acts, None) if reward_name(reading, act) in graph}
     causes = [name for name in dict.fromkeys([*graph, *reading.nears]) if name not in rewards]
-    _check_names(treatment, outcome, given, causes, [*rewards, *(f"holds_{i}" for i in world.items), *world.timers])
+    _check_names(treatment, outcome, given, causes, [*rewards, *sorted(holding(world.items)), *world.timers])
     for cause, mark in mark_links(world):
         if cause == treatment and mark in legend.marks and mark not in given and graph.has_edge(mark, outcome):
             raise ValueError(

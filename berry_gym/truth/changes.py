@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from berry_gym.engine import rules as r
-from berry_gym.engine.checks import MOST_TICKS, check_number
-from berry_gym.engine.compiler import mark_names
-from berry_gym.engine.kernel import OBSERVE
-from berry_gym.engine.reading import variable
+from berry_gym.engine.access import set_variable
+from berry_gym.engine.checks import check_number
 from berry_gym.engine.simulation import Simulation
+from berry_gym.engine.variables import MOST_TICKS, tested_by
 from berry_gym.engine.world import Landmark, Mark, World, WorldError
 from berry_gym.spelling import unknown
 
@@ -58,45 +57,29 @@ class Change:
 
 def apply(change: Change, simulation: Simulation) -> None:
     """Make the change now: all of it or, if any of it is refused, none."""
-    _check_variables(change, simulation)
+    check_variables(change, simulation)
     simulation.change_world(change.of(simulation.world))
     set_variables(change, simulation)
 
 
 def set_variables(change: Change, simulation: Simulation) -> None:
-    _check_variables(change, simulation)
-    legend, bodies, objects = simulation.legend, simulation.state.bodies, simulation.state.objects
-    living, marks = bodies["alive"] > 0, {mark.name: mark for mark in simulation.world.marks}
+    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance")
     for name, value in change.variables.items():
-        if name == "health":
-            bodies["health"][living] = value
-        elif name in legend.timers:
-            bodies["timers"][living, legend.timers.index(name)] = value
-        elif name in marks:
-            bit = 1 << mark_names(simulation.world, legend).index(name)
-            for kind in marks[name].on:
-                cells = simulation.state.grid == legend.kinds.index(kind) + 1
-                objects["marks"][cells] = (objects["marks"][cells] | bit) ^ (0 if value else bit)
-        elif name.removeprefix("holds_") in legend.items:
-            bit = 1 << legend.items.index(name.removeprefix("holds_"))
-            bodies["items"][living] = (bodies["items"][living] | bit) ^ (0 if value else bit)
-    simulation.run(OBSERVE)
+        if name in stored:  # A nearness is held by the changed rules.
+            set_variable(simulation, name, value)
+    simulation.observe()
 
 
-def _check_variables(change: Change, simulation: Simulation) -> None:
-    world = simulation.world
-    flags = [*(f"holds_{item}" for item in world.items), *(mark.name for mark in world.marks), *_nears(world)]
-    ranges = {"health": (1e-6, 100, False)} | dict.fromkeys(world.timers, (0, MOST_TICKS, True))
-    ranges |= dict.fromkeys(flags, (0, 1, True))
+def check_variables(change: Change, simulation: Simulation) -> None:
     for name, value in change.variables.items():
-        if name not in ranges:
-            raise WorldError(unknown("variable", name, ranges))
-        check_number(name, int(value) if isinstance(value, bool) else value, *ranges[name])
+        if name not in simulation.variables:
+            raise WorldError(unknown("variable", name, simulation.variables))
+        check_number(name, int(value) if isinstance(value, bool) else value, *simulation.variables[name].range)
 
 
 def _nears(world: World) -> list[str]:
     return [
-        variable(world, near) for near in (*(r.Near(kind.name) for kind in world.find(Landmark)), *world.find(r.Near))
+        tested_by(world, near) for near in (*(r.Near(kind.name) for kind in world.find(Landmark)), *world.find(r.Near))
     ]
 
 
@@ -107,14 +90,14 @@ def _off(rule: r.Rule) -> r.Rule:
 
 def _following(world: World, mark: Mark, held: Mapping[str, float]) -> Mark:
     """Nothing shows a hidden mark, so it is part of what the rules make of a nearness."""
-    if not mark.hidden or mark.follows is None or variable(world, mark.follows) not in held:
+    if not mark.hidden or mark.follows is None or tested_by(world, mark.follows) not in held:
         return mark
-    chance = mark.agreement if held[variable(world, mark.follows)] else 1 - mark.agreement
+    chance = mark.agreement if held[tested_by(world, mark.follows)] else 1 - mark.agreement
     return replace(mark, follows=None, chance=float(chance))
 
 
 def _holding(world: World, rule: r.Rule, held: Mapping[str, float]) -> r.Rule:
-    settled = [condition for condition in rule.when if variable(world, condition) in held]
-    if any(bool(held[variable(world, condition)]) != r.signed(condition)[1] for condition in settled):
+    settled = [condition for condition in rule.when if tested_by(world, condition) in held]
+    if any(bool(held[tested_by(world, condition)]) != r.signed(condition)[1] for condition in settled):
         return _off(rule)
     return replace(rule, when=[condition for condition in rule.when if condition not in settled])

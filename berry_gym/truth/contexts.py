@@ -7,7 +7,8 @@ from itertools import compress, product
 
 from berry_gym.engine import rules as r
 from berry_gym.engine.reach import reach
-from berry_gym.engine.reading import Act, Facts, Reading, variable
+from berry_gym.engine.reading import Act, Facts, Reading
+from berry_gym.engine.variables import holding, name_of, tested_by
 from berry_gym.engine.world import Drawn, World, WorldError
 
 MOST_VARIABLES = 14
@@ -36,10 +37,10 @@ def phases(world: World, tick: int | None) -> list[int]:
 def bearing(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> list[str]:
     """The variables that the rules read in a step with this act. A hidden mark stands for what it follows."""
     world, secrets = reading.world, {mark.name: mark for mark in reading.world.marks if mark.hidden}
-    names = [variable(world, condition) for rule in reading.rules_of(act, tick) for condition in rule.when]
+    names = [tested_by(world, condition) for rule in reading.rules_of(act, tick) for condition in rule.when]
     if not hidden:
         follows = {
-            name: "" if mark.follows is None else variable(world, mark.follows) for name, mark in secrets.items()
+            name: "" if mark.follows is None else tested_by(world, mark.follows) for name, mark in secrets.items()
         }
         names = [follows.get(name, name) for name in names]
     return [name for name in dict.fromkeys(names) if name]
@@ -59,7 +60,7 @@ class Possible:
 
     def __init__(self, reading: Reading, tick: int) -> None:
         self.reading, self.world, self.reach = reading, reading.world, reach(reading.world, tick + 1)
-        self.nears = {f"near_{kind.name}": r.Near(kind.name) for kind in self.world.kinds} | reading.nears
+        self.nears = {name_of("nearness", kind.name): r.Near(kind.name) for kind in self.world.kinds} | reading.nears
 
     def acts(self) -> list[Act]:
         return [act for act in self.reading.acts if act.kind in self.reach.kinds]
@@ -79,7 +80,7 @@ class Possible:
                 return mark.follows is not None or mark.chance != (0 if value else 1)
         if name in self.nears:
             return not value or self.nears[name].kind in self.reach.kinds
-        return not value or name in self.reach.timers or name.removeprefix("holds_") in self.reach.items
+        return not value or name in self.reach.timers or name in holding(self.reach.items)
 
     def _nearness(self, names: Sequence[str], facts: Facts) -> list[tuple[r.Near, bool]]:
         return [(self.nears[name], name in facts) for name in names if name in self.nears]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.reading import Act, Facts, Reading
 from berry_gym.engine.simulation import Simulation
+from berry_gym.engine.variables import holding
 from berry_gym.engine.view import Body, View
 from berry_gym.play import play
 from berry_gym.spelling import unknown
@@ -154,7 +155,7 @@ class Log:
             for offer in offers:
                 self._note(*offer)
             offers = self._offers()
-            reward += float(self.game.state.bodies["reward"][0].mean())
+            reward += float(self.game.rewards[0].mean())
             self.steps += 1
         self.episodes += 1
         return reward
@@ -163,7 +164,7 @@ class Log:
         """For each object that a body could use now: the body's number and state, the use, its action, its contexts."""
         objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
         return [
-            (number, body, act, action, self.view.contexts(objects[cell]).union(_held(body.items), body.timers))
+            (number, body, act, action, self.view.contexts(objects[cell]) | body.facts)
             for number, body in enumerate(self.view.bodies())
             if body.alive
             for cell, enters, action in within_reach(self.view.legend, body)
@@ -171,15 +172,15 @@ class Log:
         ]
 
     def _note(self, number: int, before: Body, act: Act, action: int, facts: Facts) -> None:
-        record = self.game.state.bodies[0, number]
-        used = bool(self.game.state.actions[0, number] == action)
+        used = bool(self.game.actions[0, number] == action)
         # A step spent on another object says nothing of this one, and nor does a contest that was lost.
-        if bool(record["used"]) == used:
+        if bool(self.game.used[0, number]) == used:
             body = self.view.body(number)
             started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
-            after = frozenset([*_held(body.items), *started])
+            after = holding(body.items).union(started)
             tick = self.view.tick - 1
-            self.chances.append(Chance(self.episodes, tick, act, facts, used, float(record["reward"]), after))
+            reward = float(self.game.rewards[0, number])
+            self.chances.append(Chance(self.episodes, tick, act, facts, used, reward, after))
 
     def data(self, heeded: Sequence[str], kind: str | None) -> Data:
         """Without a kind, the first whose outcomes depend on a context."""
@@ -193,10 +194,6 @@ class Log:
         )
         data = Data(reading, self.game.legend, self.chances, heeded, next(telling, reading.acts[0]))
         return data.of(kind) if kind else data
-
-
-def _held(items: Iterable[str]) -> list[str]:
-    return [f"holds_{item}" for item in items]
 
 
 def within_reach(legend: Legend, body: Any) -> list[tuple[tuple[int, int], bool, int]]:

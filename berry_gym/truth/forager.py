@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.legend import STEPS
 from berry_gym.engine.reading import Act
 from berry_gym.engine.view import Object, View
@@ -28,7 +27,7 @@ class Forager:
         passed = self._passed.setdefault(body, set())
         passed.intersection_update(usable if view.tick else ())
         if passed.issuperset(usable):  # it comes back to what lasts, such as a bench
-            passed -= {thing for thing in usable if thing.expires == NEVER}
+            passed -= {thing for thing in usable if thing.lasts_for_ever}
         walks = list(range(len(view.legend.actions) - 1))
         for cell, enters, action in within_reach(view.legend, me):
             if cell in objects and Act(objects[cell].kind, enters) in acts:

@@ -13,11 +13,11 @@ from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent, wrappers_of
 from berry_gym.arenas.envs import OneBody
 from berry_gym.arenas.simulated import FirstBody
-from berry_gym.engine.arrays import NEVER
-from berry_gym.engine.kernel import OBSERVE
+from berry_gym.engine.access import Cell, arrange
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Act, Facts, Reading
 from berry_gym.engine.simulation import Simulation
+from berry_gym.engine.variables import holding
 from berry_gym.engine.world import World
 from berry_gym.play import Arena, play
 from berry_gym.truth.causes import variables_of
@@ -32,7 +32,6 @@ TICKS = 10
 REPEATS = 24
 """Situations for each context of an object whose worth depends on it; a third as many for other objects."""
 HEALTH = 80
-Cell = tuple[int, int]
 _APPROACHES = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if 0 < abs(dx) + abs(dy) <= 2]
 
 
@@ -89,13 +88,13 @@ def probe(simulation: Simulation, agent: Agent, between: Callable[[], object], t
             stack.enter_context(optional.frozen_wrappers(env))
         game = stack.enter_context(borrowed(simulation))
         listeners = stack.enter_context(optional.frozen(agent))
-        game.restore(Simulation(_stage(world, tick), legend, *game.state.bodies.shape).snapshot())
+        game.stage(_stage(world, tick))
         for situation in situations:
-            arrange = partial(_arrange, game, situation, tick)
+            lay_out = partial(_arrange, game, situation, tick)
             if is_wrapped:
-                arena: Arena = OneBody(env, None, TICKS, options={"arrange": arrange})
+                arena: Arena = OneBody(env, None, TICKS, options={"arrange": lay_out})
             else:
-                arrange()
+                lay_out()
                 arena = FirstBody(game, TICKS)
             used = False
             for _ in play(arena, agent, listeners):
@@ -121,26 +120,22 @@ def _stage(world: World, tick: int) -> World:
 
 
 def _arrange(game: Simulation, situation: Situation, tick: int) -> None:
-    state, legend = game.state, game.legend
     x, y = (side // 2 for side in game.world.size)
-    state.grid[:], state.bodies[:], state.copies[:] = 0, 0, 0
-    for (dx, dy), kind in situation.objects.items():
-        marks = sum(1 << n for n, mark in enumerate(legend.marks) if mark in situation.facts and dx == dy == 0)
-        game.area(state.grid)[0, y + dy, x + dx] = legend.kinds.index(kind) + 1
-        game.area(state.objects)[0, y + dy, x + dx] = NEVER, marks, 0
-    body = state.bodies[0, 0]
-    body["x"], body["y"], body["alive"], body["health"] = x + situation.start[0], y + situation.start[1], 1, HEALTH
-    body["heading"] = situation.heading if legend.movement == "turn" else 0
-    body["items"] = sum(1 << n for n, item in enumerate(legend.items) if f"holds_{item}" in situation.facts)
-    for n, timer in enumerate(legend.timers):
-        body["timers"][n] = max(TICKS, game.world.longest(timer) // 2) * (timer in situation.facts)
-    state.copies["tick"], state.copies["living"], state.copies["episode"] = tick, 1, 1
-    game.run(OBSERVE)
+    holds = [variable for variable in game.legend.table.values() if variable.name in situation.facts]
+    marks = [variable.name for variable in holds if variable.sort == "mark"]
+    objects = {(x + dx, y + dy): (kind, marks if dx == dy == 0 else []) for (dx, dy), kind in situation.objects.items()}
+    status = {"health": HEALTH}
+    for variable in holds:
+        if variable.sort == "item":
+            status[variable.name] = 1
+        if variable.sort == "timer":
+            status[variable.name] = max(TICKS, game.world.longest(variable.subject) // 2)
+    arrange(game, objects, (x + situation.start[0], y + situation.start[1]), situation.heading, status, tick)
 
 
 def _has_used(game: Simulation, act: Act) -> bool:
-    walked = game.state.actions[0, 0] != game.legend.actions.index("use")
-    return bool(game.state.bodies["used"][0, 0] == game.legend.kinds.index(act.kind) + 1 and walked == act.enters)
+    walked = game.actions[0, 0] != game.legend.actions.index("use")
+    return bool(game.used[0, 0] == game.number_of(act.kind) and walked == act.enters)
 
 
 @lru_cache(maxsize=16)
@@ -183,9 +178,7 @@ def _value(reading: Reading, act: Act, facts: Facts, tick: int) -> tuple[float, 
     """What a use adds to the step's mean reward, and whether the use is worth making."""
     used, left = (reading.outcomes(each, facts, tick) for each in (act, None))
     reward = round(sum(o.reward * p for o, p in used.items()) - sum(o.reward * p for o, p in left.items()), 12)
-    gains = any(
-        o.starts or o.succeeds or {f"holds_{item}" for item in o.gives} - facts for o in used.keys() - left.keys()
-    )
+    gains = any(o.starts or o.succeeds or holding(o.gives) - facts for o in used.keys() - left.keys())
     return reward, reward > 0 or (reward == 0 and gains)
 
 

@@ -14,11 +14,12 @@ import numpy as np
 from berry_gym.agents import optional
 from berry_gym.agents.scripted import STEP_ASIDE, Policy, Script, as_agent
 from berry_gym.arenas.simulated import simulated
+from berry_gym.engine.access import get_variable
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
 from berry_gym.play import play
-from berry_gym.truth.changes import Change, apply, set_variables
+from berry_gym.truth.changes import Change, apply, check_variables, set_variables
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _step_of(episode: Episode, tick: int) -> tuple[np.ndarray, ...]:
 @contextmanager
 def borrowed(simulation: Simulation) -> Iterator[Simulation]:
     """The env's own game, so that a privileged policy sees what is played; put back afterwards as it was."""
-    if len(simulation.state.copies) > 1:
+    if simulation.copies > 1:
         yield Simulation(simulation.world, simulation.legend)
         return
     before = simulation.snapshot()
@@ -71,7 +72,7 @@ def borrowed(simulation: Simulation) -> Iterator[Simulation]:
 
 
 def script_for(simulation: Simulation, actions: Sequence[Any]) -> Script:
-    bodies = simulation.state.bodies.shape[1]
+    bodies = simulation.bodies
     for step in actions:
         if np.size(step) != bodies:
             raise ValueError(f"{step!r} is not one action for each agent: there are {bodies}.")
@@ -112,35 +113,29 @@ def replay(
     watch: Callable[[View], object] | None,
 ) -> Episode:
     with borrowed(simulation) as game:
-        observations, bodies, taken = [], [], []
+        moments = []
 
         def note() -> None:
-            observations.append(game.state.observations[0].copy())
-            bodies.append(game.state.bodies[0].copy())
-            taken.append(game.state.actions[0].astype(int))
-            game.state.actions[0] = STEP_ASIDE  # This is what the record shows for a body that has finished.
+            arrays = game.observations, game.actions, game.rewards, get_variable(game, "health"), game.succeeded
+            moments.append([array[0].copy() for array in arrays])
+            game.actions[0] = STEP_ASIDE  # This is what the record shows for a body that has finished.
 
         for view in views(game, seed, actions, policy, change, note):
             if watch:
                 watch(view)
-    body: Any = slice(None) if len(bodies[0]) > 1 else 0
-    after = np.array(bodies)[1:, body]
-    return Episode(
-        observations=np.array(observations)[:, body],
-        actions=np.array(taken)[1:, body],
-        rewards=after["reward"],
-        health=after["health"],
-        succeeded=bodies[-1]["succeeded"][body],
-    )
+    body: Any = slice(None) if game.bodies > 1 else 0
+    observations, taken, rewards, health, succeeded = (np.array(each)[:, body] for each in zip(*moments, strict=True))
+    return Episode(observations, taken[1:].astype(int), rewards[1:], health[1:], succeeded[-1])
 
 
 def _begin(game: Simulation, seed: int, change: Change) -> None:
     """A change at tick 0 holds while the map is made, so it may change the map too."""
     if change.at == 0:
+        check_variables(change, game)
         world = change.of(game.world)
         if (world.vision, world.near) != (game.world.vision, game.world.near):
             raise WorldError("vision and near define the observation, so a change cannot set them; make another env.")
-        game.restore(Simulation(world, game.legend, *game.state.bodies.shape).snapshot())
+        game.stage(world)
     game.seed(seed)
     game.reset()
     if change.at == 0:

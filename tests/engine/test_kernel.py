@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from berry_gym.engine.compiler import make_legend
-from berry_gym.engine.kernel import STEP
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.worlds import (
@@ -130,7 +129,7 @@ def test_the_kernel_does_what_the_rules_say(seed, movement, bodies):
     plain, actions = Plain(view, int(game.state.copies["seed"][0]), landmarks), len(game.legend.actions)
     while any(body.alive for body in plain.bodies):
         game.state.actions[0] = chosen = [draws.choice([0, actions - 1, *range(actions)]) for _ in range(bodies)]
-        game.run(STEP)
+        game.step()
         rewards = plain.step(chosen)
         assert game.state.bodies["reward"][0].tolist() == pytest.approx([rewards.get(n, 0) for n in range(bodies)])
         assert [tuple(body) for body in view.bodies()] == [astuple(body) for body in plain.bodies]
@@ -155,5 +154,5 @@ def test_a_world_survives_json_and_the_order_of_its_rules_decides_nothing(seed):
     one, other = begun(world, seed, 3), begun(replace(world, rules=world.rules[::-1]), seed, 3)
     for _ in range(30):
         one.state.actions[0] = other.state.actions[0] = [draws.randrange(4) for _ in range(3)]
-        one.run(STEP), other.run(STEP)
+        one.step(), other.step()
         assert (View(one).objects(), View(one).bodies()) == (View(other).objects(), View(other).bodies())

@@ -46,22 +46,26 @@ def test_the_most_kinds_rules_items_marks_and_timers():
     assert scene.nearest("gem").contexts == set(env.legend.contexts)
 
 
-def test_compiled_code_is_cached_where_its_folder_cannot_be_written(tmp_path):
+def notices(code, **where):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **where)
+    return [line.partition(" ")[0] for line in done.stderr.splitlines()]
+
+
+def test_compiling_says_so_once_and_is_cached_where_its_folder_cannot_be_written(tmp_path):
     (tmp_path / "__pycache__").touch()  # a file in the folder's place stops even root
-    (tmp_path / "tiny.py").write_text("from berry_gym.jit import entry\n@entry\ndef run(n):\n    return n\n")
+    source = "from berry_gym.jit import entry\n@entry\ndef one(n): return n\n@entry\ndef two(n): return n\n"
+    (tmp_path / "tiny.py").write_text(source)
     variables = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
 
-    def hits(cache):
-        command = [sys.executable, "-c", "from tiny import run; run(1); print(len(run.stats.cache_hits))"]
-        return int(subprocess.check_output(command, cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(cache)}))
+    def said(cache):
+        return notices(
+            "import tiny; tiny.one(tiny.two(1))", cwd=tmp_path, env=variables | {"XDG_CACHE_HOME": str(cache)}
+        )
 
-    assert [hits(tmp_path / "cache"), hits(tmp_path / "cache"), hits(tmp_path / "tiny.py/nowhere")] == [0, 1, 0]
+    assert [said(tmp_path / "cache"), said(tmp_path / "cache")] == [["Compiling"], []]
+    assert said(tmp_path / "tiny.py/nowhere") == ["Compiling"]
 
 
 def test_a_new_process_finds_the_kernel_compiled():
     make_world("Berry")
-    code = (
-        "import gymnasium as gym; gym.make('berry_gym:BerryGym/Mystery-v0', observation='grid');"
-        "from berry_gym.engine.kernel import run; print(len(run.stats.cache_hits), len(run.stats.cache_misses))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code]) == b"1 0\n"
+    assert notices("import gymnasium as gym; gym.make('berry_gym:BerryGym/Mystery-v0', observation='grid')") == []

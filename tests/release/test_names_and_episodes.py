@@ -43,8 +43,9 @@ NAMES = {
         Succeed Take Thing Tick Use World WorldError check_world confounded drunk_dwarf mystery tool_crafting
     """,
     "baselines": """
-        CausalDqnAgent CausalFeatures CausalQAgent CausalShaping DqnAgent DynaQAgent GreedyAgent GreedyExploreAgent
-        OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent from_sb3 sb3_callback
+        CausalDqnAgent CausalFeatures CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent GreedyAgent
+        GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent from_sb3
+        sb3_callback
     """,
     "nars_agent": """
         ATE_BLUE ATE_RED ATE_YELLOW COMPLETE CountingAgent DOOR_OPENED GOT_HAMMER GOT_KEY GOT_REWARD GOT_SWORD Goal

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from berry_gym.engine.history import History
 from berry_gym.engine.reading import Act, Reading
-from berry_gym.study.experiments.record import Record
 
 REACH = 2
 PATIENCE = 10
 
 
-def encounters(record: Record, kind: str = "blue") -> pd.DataFrame:
+def encounters(record: History, kind: str = "blue") -> pd.DataFrame:
     """A row for each body and berry, from the first tick at which the berry was the nearest of its kind within reach.
 
     `ate` says whether that body ate it within 10 ticks. If not, and within them the berry went in another way, the body
@@ -51,14 +51,13 @@ def encounters(record: Record, kind: str = "blue") -> pd.DataFrame:
     return pd.DataFrame(who | facts | outcome)[ate | left]
 
 
-def variables(record: Record, kind: str, ticks: np.ndarray, bodies: np.ndarray) -> dict[str, np.ndarray]:
+def variables(record: History, kind: str, ticks: np.ndarray, bodies: np.ndarray) -> dict[str, np.ndarray]:
     """Whether each variable held, at these ticks, of these bodies and the nearest object of the kind."""
-    legend = record.legend
-    names = {name: f"{kind}_{name}" if name in legend.contexts else name for name in legend.variables}
-    return {name: record.feature(feature)[ticks, bodies] > 0 for name, feature in names.items()}
+    table = record.legend.table
+    return {name: record.feature(table[name].feature(kind))[ticks, bodies] > 0 for name in record.legend.variables}
 
 
-def _toxic(record: Record, kind: str, ticks: np.ndarray, facts: dict[str, np.ndarray]) -> np.ndarray:
+def _toxic(record: History, kind: str, ticks: np.ndarray, facts: dict[str, np.ndarray]) -> np.ndarray:
     reading, harms = Reading(record.world), []
     for tick, *holds in zip(ticks.tolist(), *(column.tolist() for column in facts.values()), strict=True):
         holding = frozenset(name for name, held in zip(facts, holds, strict=True) if held)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from berry_gym.agents import optional
+from berry_gym.engine.history import History
 from berry_gym.study.experiments import metrics as m
 from berry_gym.study.experiments import models
 from berry_gym.study.experiments.design import Group, Setting
-from berry_gym.study.experiments.record import Record
 from berry_gym.study.experiments.run import Run
 from berry_gym.truth.grading import context_links
 
@@ -95,11 +95,11 @@ def _dowhy_error(run: Run) -> float:
     return abs(found - run.env.truth.effect(**question, tick=run.end - 1))
 
 
-def _first_craft(record: Record) -> m.Wait:
+def _first_craft(record: History) -> m.Wait:
     return m.wait(record.fired("craft_hammer").any(axis=1))
 
 
-def _swords(record: Record) -> int:
+def _swords(record: History) -> int:
     return int(record.fired("craft_sword")[-LAST:].sum())
 
 
@@ -235,7 +235,7 @@ MEASURES: dict[str, Measure] = {
 }
 
 
-def _stretches(run: Run, read: Callable[[Record, int, int], float]) -> dict[int, float]:
+def _stretches(run: Run, read: Callable[[History, int, int], float]) -> dict[int, float]:
     return {tick + m.ROLLING: read(run.record, tick, tick + m.ROLLING) for tick in range(0, run.end, m.ROLLING)}
 
 

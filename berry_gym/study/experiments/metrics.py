@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
+from berry_gym.engine.history import History
 from berry_gym.extras import require
-from berry_gym.study.experiments.record import Record
 
 LOW_HEALTH = 50
 ROLLING = 50
@@ -108,7 +108,7 @@ def seeking(met: pd.DataFrame) -> float:
     return share(met.ate[met.health < LOW_HEALTH])
 
 
-def deferral(record: Record, good: pd.DataFrame) -> float:
+def deferral(record: History, good: pd.DataFrame) -> float:
     """Of the `good` berries met with an orange one in view and no boost, the share eaten after an orange one."""
     good = good[~good.boost & (record.feature("orange_seen")[good.tick, good.body] > 0)]
     oranges = record.used("orange").cumsum(axis=0)
@@ -116,66 +116,66 @@ def deferral(record: Record, good: pd.DataFrame) -> float:
     return share((good.eaten_at >= 0) & (between > 0))
 
 
-def health(record: Record, since: int, until: int) -> float:
+def health(record: History, since: int, until: int) -> float:
     """The mean over all bodies and ticks. The dead count as 0."""
     return float(record.after["health"][since:until].mean())
 
 
-def reward(record: Record, since: int = 0, until: int | None = None) -> float:
+def reward(record: History, since: int = 0, until: int | None = None) -> float:
     """For each tick, summed over the bodies."""
     return float(record.after["reward"][since:until].sum(axis=1).mean())
 
 
-def meals(record: Record, kind: str, since: int, until: int, context: str | None = None) -> int:
+def meals(record: History, kind: str, since: int, until: int, context: str | None = None) -> int:
     eaten = record.used(kind) & (record.feature(f"{kind}_{context}") > 0 if context else True)
     return int(eaten[since:until].sum())
 
 
-def approach(record: Record, kind: str, in_view: str, since: int, until: int) -> float:
+def approach(record: History, kind: str, in_view: str, since: int, until: int) -> float:
     """Of the moves made with both kinds in view, the share that brought the nearest of `kind` closer."""
     moved = (record.after["x"] != record.before["x"]) | (record.after["y"] != record.before["y"])
     counted = record.alive & moved & (record.feature(f"{kind}_seen") > 0) & (record.feature(f"{in_view}_seen") > 0)
     return share(_closer(record, kind)[since:until][counted[since:until]])
 
 
-def boost_use(record: Record, good: str) -> float:
+def boost_use(record: History, good: str) -> float:
     """The share of boosted ticks spent eating a `good` berry or stepping toward one."""
     return share((record.used(good) | _closer(record, good))[record.alive & (record.feature("boost") > 0)])
 
 
-def coverage(record: Record) -> float:
+def coverage(record: History) -> float:
     """The share of the map's cells from which a body acted, as a mean over the bodies."""
     return _distinct(record, ("x", "y")) / record.actions.shape[1] / record.maps[0].size
 
 
-def novelty(record: Record) -> float:
+def novelty(record: History) -> float:
     """The share of actions taken in a cell and heading that were new to that body."""
     return _distinct(record, ("x", "y", "heading")) / int(record.alive.sum())
 
 
-def action_entropy(record: Record) -> float:
+def action_entropy(record: History) -> float:
     """In bits."""
     shares = np.unique(record.actions[record.alive], return_counts=True)[1] / record.alive.sum()
     return float(shares @ np.log2(1 / shares))
 
 
-def actions(record: Record, name: str | None = None) -> float:
+def actions(record: History, name: str | None = None) -> float:
     """How many a body took, of one name or of all."""
     chosen = record.actions == record.legend.actions.index(name) if name else True
     return float((record.alive & chosen).sum(axis=0).mean())
 
 
-def eating_share(record: Record) -> float:
+def eating_share(record: History) -> float:
     """The share of actions that ate a berry."""
-    return share(record.after["used"][record.alive] > 0)
+    return share(record.used()[record.alive])
 
 
-def _closer(record: Record, kind: str) -> np.ndarray:
+def _closer(record: History, kind: str) -> np.ndarray:
     east, south = record.offset(kind)
     return east * (record.after["x"] - record.before["x"]) + south * (record.after["y"] - record.before["y"]) > 0
 
 
-def _distinct(record: Record, fields: tuple[str, ...]) -> int:
+def _distinct(record: History, fields: tuple[str, ...]) -> int:
     keys = np.nonzero(record.alive)[1]
     for field in fields:
         keys = keys * 1024 + record.before[field][record.alive]

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from berry_gym.agents import optional
+from berry_gym.engine.history import History
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.rules import Near, Not, Rule, Spawn
@@ -22,7 +23,7 @@ from berry_gym.envs.population import parallel_env
 from berry_gym.extras import require
 from berry_gym.study.experiments import metrics
 from berry_gym.study.experiments.encounters import encounters, variables
-from berry_gym.study.experiments.record import Record, play_recorded
+from berry_gym.study.experiments.record import play_recorded
 from berry_gym.truth.causes import causal_graph, exact_effect
 from berry_gym.truth.grading import context_links, grade
 
@@ -88,7 +89,7 @@ class Question:
     """A counterfactual: a change to the world, and what that change says of each berry in the factual episode."""
 
     change: Callable[[World], World]
-    imagine: Callable[[Any, Record, str, np.ndarray, np.ndarray, Facts], Facts]
+    imagine: Callable[[Any, History, str, np.ndarray, np.ndarray, Facts], Facts]
     """From the agent, the record, a kind, and the ticks, bodies and facts of its berries: the facts that differ."""
 
 
@@ -114,7 +115,7 @@ def counterfactual(question: Question, agent: Any, world: World, bodies: int, se
     return Answer(predicted, replayed, abs(predicted - replayed), fmean(abs(guess - replayed) for guess in guesses))
 
 
-def predictions(question: Question, agent: Any, record: Record) -> list[float]:
+def predictions(question: Question, agent: Any, record: History) -> list[float]:
     """The model's answer, then that of each shuffle: it takes every berry that it finds worth eating, at its worth."""
     legend, shifts = record.legend, Counter[tuple[str, tuple[bool, ...], tuple[bool, ...]]]()
     for kind in legend.things:
@@ -147,19 +148,19 @@ def _growing(kind: str, *places: list[Any]) -> Callable[[World], World]:
     return lambda world: replace(world, rules=[moved(rule) for rule in world.rules])
 
 
-def _to_crystals(agent: Any, record: Record, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
+def _to_crystals(agent: Any, record: History, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
     moved = facts["near_water"] & (kind == "blue")
     return {"near_water": facts["near_water"] & ~moved, "near_crystal": facts["near_crystal"] | moved}
 
 
-def _boosted_longer(agent: Any, record: Record, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
+def _boosted_longer(agent: Any, record: History, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
     if ask(agent, "use_orange", "boost") < 0.5:
         return {}
     earlier = record.used("orange").cumsum(axis=0) - record.used("orange")
     return {"boost": earlier[ticks, bodies] > earlier[np.maximum(0, ticks - LONG_BOOST), bodies]}
 
 
-def _off_the_rocks(agent: Any, record: Record, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
+def _off_the_rocks(agent: Any, record: History, kind: str, ticks: Any, bodies: Any, facts: Facts) -> Facts:
     return {"near_rock": facts["near_rock"] & (kind != "yellow")}
 
 

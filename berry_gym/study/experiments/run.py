@@ -13,13 +13,14 @@ import pandas as pd
 
 from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent, Transition
+from berry_gym.engine.history import History
 from berry_gym.envs.population import parallel_env
 from berry_gym.run.seeds import episode_seed
 from berry_gym.study.collect import collect
 from berry_gym.study.experiments import models
 from berry_gym.study.experiments.design import Group, Setting
 from berry_gym.study.experiments.encounters import encounters
-from berry_gym.study.experiments.record import Record, play_recorded
+from berry_gym.study.experiments.record import play_recorded
 from berry_gym.study.trial import Entrant, Trial
 from berry_gym.truth.probes import Probed
 
@@ -86,7 +87,7 @@ class Run(Trial):
         return models.counterfactual(question, self.agent, self.env.world, self.setting.bodies, seed)
 
     @cached_property
-    def novice(self) -> tuple[Record, Record]:
+    def novice(self) -> tuple[History, History]:
         """The same agent with no past, on the same map: frozen, and then learning."""
         agent = self.new_agent()
         return self._frozen(agent), self._learn(agent, self.env, 1)
@@ -96,7 +97,7 @@ class Run(Trial):
         with warnings.catch_warnings(action="ignore"):  # DoWhy's use of pandas and scikit-learn, once for each run
             return models.estimates(collect(self.env, "forager", LOG_STEPS, self.seed, "blue"))
 
-    def _learn(self, agent: Agent, env: Any, episodes: int, stops: Any = None) -> Record:
+    def _learn(self, agent: Agent, env: Any, episodes: int, stops: Any = None) -> History:
         """Returns the last episode."""
         optional.method(agent, "begin")(episodes * int(env.world.ticks) * len(env.possible_agents))
         for episode in range(episodes):
@@ -104,7 +105,7 @@ class Run(Trial):
         optional.method(agent, "end_run")()
         return record
 
-    def _frozen(self, agent: Agent) -> Record:
+    def _frozen(self, agent: Agent) -> History:
         with optional.frozen(agent) as listeners:
             return play_recorded(self.env, agent, listeners, episode_seed(self.seed, 0))
 

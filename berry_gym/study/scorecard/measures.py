@@ -9,9 +9,11 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
+import gymnasium as gym
 from numba.core.event import TimingListener, install_listener
 
 from berry_gym.agents import optional
+from berry_gym.agents.protocol import wrappers_of
 from berry_gym.arenas.envs import step_limit, world_of
 from berry_gym.run.evaluation import evaluate
 from berry_gym.run.hooks import Callback
@@ -30,6 +32,8 @@ def measure(
 ) -> dict[str, Any]:
     """`phases` make the envs that share the training's steps; the last one is scored. An anchor has no `steps`."""
     envs = [make_env() for make_env in phases]
+    while not steps and any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers_of(envs[-1])):
+        envs[-1] = envs[-1].env  # The ends of the scale take the world's own actions.
     with Trial(entrant, envs[-1], seed, seeds_the_rules) as trial:
         for env in envs:
             trial.callback(env.close)

@@ -12,7 +12,7 @@ import pytest
 
 import baselines
 import berry_gym
-from baselines.causal_model import CausalModel
+from baselines.causal.model import CausalModel
 from berry_gym import Transition, grade, make_agent, worlds
 from berry_gym.envs.single import BerryEnv
 from berry_gym.truth.grading import context_links
@@ -132,7 +132,7 @@ def test_renaming_and_reordering_the_objects_changes_nothing_but_noise(train, pr
 
 def test_its_code_names_no_world_colour_or_landmark():
     package = Path(baselines.__file__).parent
-    sources = [*package.glob("causal_*.py"), *package.glob("compiled/*.py"), package / "players.py"]
+    sources = [*package.glob("causal/*.py"), *package.glob("walking/*.py"), package / "learner.py", package / "q.py"]
     code = re.sub(r'(?s)""".*?"""', "", "".join(path.read_text() for path in sources))
     assert len(code) > 10_000
     assert not re.findall(r"(?i)(?<![a-z])(?:red|blue|yellow|orange|water|rock|crystal|boost|hammer|door)\b", code)

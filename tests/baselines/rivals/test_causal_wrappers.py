@@ -15,7 +15,7 @@ def model(make, train):
 
 
 def uses_of(wrapper):
-    return int(wrapper.causal_model.state.clock["uses"][0])
+    return wrapper.causal_model.knowledge.uses
 
 
 def test_features_price_each_kind_and_point_to_the_best(make, model):

@@ -110,7 +110,7 @@ def test_a_stored_agent_that_does_not_fit_is_refused(make, tmp_path):
         arrays = dict(stored)
     arrays["histories"]["trials"] = 10**6
     np.savez(folder / "agent.npz", **arrays)
-    with pytest.raises(ValueError, match="counts more than it holds"):
+    with pytest.raises(ValueError, match="is damaged"):
         CausalQAgent.load(folder, env)
     (folder / "agent.npz").write_bytes((SAMPLE / "agent.npz").read_bytes()[:500])
     with pytest.raises(ValueError, match="damaged"):
@@ -129,7 +129,7 @@ def test_the_source_preset_has_the_plans_numbers(make, name):
 
 def test_exploration_decays_by_the_tick_however_many_bodies_there_are(train):
     agent = train("q", berry_gym.parallel_env("BerrySmall", agents=5), 100, preset="source")
-    assert agent._player.learner["epsilon"][0] == pytest.approx(0.1 * 0.995**100)
+    assert agent.epsilon == pytest.approx(0.1 * 0.995**100)
 
 
 def test_regression_generalises_to_an_untried_context_and_q_does_not(make, bite, probe):
@@ -148,7 +148,7 @@ def test_a_move_is_backed_up_by_the_textbook_rule():
     agent = make_agent("q", gym.make("FrozenLake-v1"), learning_rate=0.5, discount=0.9)
     agent.learn(Transition(14, 2, 1.0, 15, True, False))
     agent.learn(Transition(13, 2, 0.0, 14, False, True))
-    assert agent._player.entries["value"].tolist() == pytest.approx([0.5, 0.5 * 0.9 * 0.5])
+    assert list(agent._moves.q.values()) == pytest.approx([0.5, 0.5 * 0.9 * 0.5])
 
 
 def test_over_moves_dyna_solves_a_foreign_env_before_q_does(train):
@@ -160,7 +160,7 @@ def test_over_moves_dyna_solves_a_foreign_env_before_q_does(train):
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Blackjack-v1", "minigrid:MiniGrid-Empty-5x5-v0"])
 def test_over_moves_it_tells_the_states_of_any_numeric_space_apart(train, env_id):
-    assert len(train("q", gym.make(env_id), 300)._player.entries) > 20
+    assert len(train("q", gym.make(env_id), 300)._moves.q) > 20
 
 
 @pytest.mark.parametrize(

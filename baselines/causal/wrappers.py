@@ -1,23 +1,17 @@
-"""The causal model as Gymnasium wrappers, for any learner; and SB3's DQN inside them."""
+"""The causal model as Gymnasium wrappers, for any learner."""
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from baselines import storage
-from baselines.causal_answers import CausalAnswers
-from baselines.causal_model import CausalModel
-from baselines.sb3 import DqnAgent
+from baselines.causal.model import CausalAnswers, CausalModel
 from berry_gym import Transition
 from berry_gym.bounds import number
-from berry_gym.files import replacing
-from berry_gym.spelling import unknown
 
 _NEARER = 0.9  # the discount for a cell between the agent and an object
 _CURIOSITY = 0.5  # what a wholly untested use counts as
@@ -123,47 +117,3 @@ class CausalShaping(_CausalWrapper):
         before, self._potential = self._potential, 0.0 if terminated else self._appraise(observation)[1]
         shaped = reward if self._is_frozen else reward + self._gamma * self._potential - before
         return observation, shaped, terminated, truncated, info | {"world_reward": reward}
-
-
-class CausalDqnAgent(CausalAnswers, DqnAgent):
-    """`dqn` with a causal model's predictions as `features`, as `shaping`, or as both. Other settings are `dqn`'s."""
-
-    prior_knowledge = "which way an object lies, and that nearer is better"
-
-    def __init__(
-        self,
-        env: Any,
-        *,
-        seed: int = 0,
-        features: bool = True,
-        shaping: bool = True,
-        most_parents: int = 4,
-        **settings: Any,
-    ) -> None:
-        own = {"features": features, "shaping": shaping}
-        if not all(isinstance(value, bool) for value in own.values()):
-            raise ValueError(f"features and shaping must each be true or false, not {features!r} and {shaping!r}.")
-        names = [*own, "most_parents", *list(inspect.signature(DqnAgent).parameters)[2:]]
-        for name in sorted(settings.keys() - set(names)):
-            raise ValueError(unknown("causal-dqn setting", name, names))
-        self.causal_model, self._wrappers = CausalModel(env, most_parents=most_parents), own
-        super().__init__(env, seed=seed, **settings)
-        self.settings |= own | self.causal_model.settings
-
-    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        if self._wrappers["features"]:
-            env = CausalFeatures(env, self.causal_model, learn=not self.is_frozen)
-        if self._wrappers["shaping"]:
-            env = CausalShaping(env, self.causal_model, gamma=self.settings["gamma"], learn=not self.is_frozen)
-        return env
-
-    def save(self, folder: storage.Folder) -> None:
-        with replacing(folder) as scratch:
-            super().save(scratch)
-            self.causal_model.save(scratch)
-
-    @classmethod
-    def load(cls, folder: storage.Folder, env: Any) -> Self:
-        agent = super().load(folder, env)
-        agent.causal_model.restore(CausalModel.load(folder, env).arrays())
-        return agent

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from baselines.causal import answers
+from baselines.causal.knowledge import Knowledge
+from baselines.causal.trials import REWARD
 from berry_gym.extras import require
 
 _SIMULATIONS = 20
@@ -33,22 +35,23 @@ class Analysis(NamedTuple):
     graph: nx.DiGraph
 
 
-def analyse(model: Any, treatment: str, outcome: str, given: Mapping[str, float] | None) -> Analysis:
+def analyse(known: Knowledge, treatment: str, outcome: str, given: answers.Given) -> Analysis:
     dowhy = require("dowhy", "causal")
-    kind, column, held = model.question(treatment, outcome, given)
-    if kind is None or not len(model.trials(kind)):
+    kind, mechanism, held = answers.question(known, treatment, outcome, given)
+    if kind is None or not known.kinds[kind].trials:
         raise ValueError(f"The agent has made no trial that bears on {outcome}. Run it for longer.")
-    use, result = f"use_{model.legend.kinds[kind]}", f"next_{outcome}" if column else outcome
-    if treatment != use and treatment not in model.bits:
+    use = f"use_{kind}"
+    result = outcome if mechanism == REWARD else f"next_{outcome}"
+    if treatment != use and treatment not in known.legend.variables:
         raise ValueError(f"The log of {outcome} is of {use}, and says nothing of {treatment}.")
-    table = _table(model, kind, column, outcome).rename(columns={"use": use, "outcome": result})
+    table = _table(known, kind, mechanism).rename(columns={"use": use, "outcome": result})
     for name, value in (held | ({} if treatment == use else {use: 1})).items():
         table = table[table[name] == value]
     table = table.reset_index(drop=True)
 
     # What the agent sees steers what it uses, and contexts go together, so each may be a cause of the treatment.
-    parents = dict.fromkeys([*model.parents(kind, column), *([outcome] if outcome.startswith("holds_") else [])])
-    others = [name for name in model.bits if name != treatment and name not in held]
+    parents = [*answers.parents(known, kind, mechanism), *{outcome}.intersection(known.legend.table.names("item"))]
+    others = [name for name in known.legend.variables if name != treatment and name not in held]
     graph = nx.DiGraph([(treatment, result), *((name, treatment) for name in others)])
     graph.add_edges_from((name, result) for name in others if name in parents)
     with warnings.catch_warnings():
@@ -61,15 +64,15 @@ def analyse(model: Any, treatment: str, outcome: str, given: Mapping[str, float]
     return Analysis(effect, float(means[1] - means[0]), tuple(adjusted), refutations, table, graph)
 
 
-def _table(model: Any, kind: int, column: int, outcome: str) -> pd.DataFrame:
+def _table(known: Knowledge, kind: str, outcome: str) -> pd.DataFrame:
     """A row for each trial since the mechanism last changed, and for a sample of the steps that left the kind alone."""
-    trials = model.trials(kind, column)
-    rows = np.concatenate([trials, model.passes(kind)])
-    table = pd.DataFrame({name: (rows["situation"] & bit != 0).astype(int) for name, bit in model.bits.items()})
+    trials = known.kinds[kind].since_change(outcome)
+    rows = [*trials, *known.kinds[kind].passes]
+    table = pd.DataFrame({name: [int(name in row.situation) for row in rows] for name in known.legend.variables})
     table["use"] = (np.arange(len(rows)) < len(trials)).astype(int)
-    table["outcome"] = (rows["changed"] & model.bits[outcome] != 0).astype(int) if column else rows["reward"]
-    if column and outcome not in model.legend.timers:
-        table["outcome"] ^= table[outcome]
+    table["outcome"] = [row.value_of(outcome) + 0 for row in rows]
+    if outcome in known.legend.table.names("item"):
+        table["outcome"] ^= table[outcome]  # From whether it changed to whether it is held.
     return table
 
 

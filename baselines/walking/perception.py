@@ -1,0 +1,146 @@
+"""Reads the nearest object of each kind from an observation, and the use of an object from a transition."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from baselines.walking.records import NONE, Senses, Transitions
+from berry_gym.jit import Record, compiled, entry
+
+LOW = 1 / 3
+"""A timer with less than this share left is running low."""
+
+
+@compiled
+def east(direction: int) -> int:
+    """The step in x of a direction: 0 north, 1 east, 2 south, 3 west."""
+    return int(direction == 1) - int(direction == 3)
+
+
+@compiled
+def south(direction: int) -> int:
+    return int(direction == 2) - int(direction == 0)
+
+
+@compiled
+def direction_of(layout: Record, heading: int, action: int) -> int:
+    """Where the action walks, or NONE."""
+    if layout.compass:
+        return action if 0 <= action < 4 else NONE
+    return heading if action == 0 else NONE
+
+
+@compiled
+def heading_of(sides: np.ndarray, observation: np.ndarray) -> int:
+    for heading in range(4):
+        if observation[sides[0, heading]] > 0:
+            return heading
+    return 0
+
+
+@compiled
+def status_of(variables: np.ndarray, observation: np.ndarray) -> int:
+    status = 0
+    for i in range(len(variables)):
+        value = observation[variables[i].column]
+        if value > 0:
+            status |= variables[i].bit
+        if 0 < value < LOW:
+            status |= variables[i].low_bit
+    return status
+
+
+@compiled
+def contexts_of(columns: np.ndarray, observation: np.ndarray) -> int:
+    contexts = 0
+    for context in range(len(columns)):
+        if columns[context] != NONE and observation[columns[context]] > 0:
+            contexts |= 1 << context
+    return contexts
+
+
+@compiled
+def offset_of(kind: Record, vision: int, heading: int, observation: np.ndarray) -> tuple[int, int]:
+    """The cells east and south to the nearest object of a kind that is seen."""
+    forward = _cells(observation[kind.forward], vision)
+    sideways = _cells(observation[kind.sideways], vision)
+    right = (heading + 1) % 4
+    return forward * east(heading) + sideways * east(right), forward * south(heading) + sideways * south(right)
+
+
+@compiled
+def _cells(share: float, vision: int) -> int:
+    return math.floor(share * vision + 0.5) if -1.01 < share < 1.01 else vision
+
+
+@entry
+def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
+    """Fill `events` with what each step used, and what came of it."""
+    layout = senses.layout[0]
+    for i in range(len(events)):
+        event = events[i]
+        before = steps.observations[i]
+        event.reward = steps.rewards[i]
+        event.terminated = steps.terminated[i]
+        event.errand = NONE
+        event.errand_status = event.failed = 0
+        event.status = status_of(senses.status, before)
+        event.following = status_of(senses.status, steps.following[i])
+        event.changed = (event.status ^ event.following) & layout.item_bits
+        clocks = layout.timer_bits | layout.low_bits
+        event.after = (event.following & ~clocks) | (event.status & clocks)
+        for v in range(len(senses.status)):
+            timer = senses.status[v]
+            if timer.low_bit and 0 < steps.following[i, timer.column] >= before[timer.column]:
+                event.changed |= timer.bit
+                event.after = (event.after | timer.bit) & ~timer.low_bit
+        heading = heading_of(senses.sides, before)
+        event.kind = _kind_used(layout, senses.kinds, before, heading, steps.actions[i], _did_something(event))
+        event.situation = event.status
+        if event.kind != NONE:
+            event.situation |= contexts_of(senses.contexts[event.kind], before)
+
+    # If another body got the object first, a use says nothing of what the object does.
+    for i in range(len(events)):
+        event = events[i]
+        if event.kind != NONE and not _did_something(event) and _another_succeeded(events, event, layout.context_bits):
+            kind = senses.kinds[event.kind]
+            after = steps.following[i]
+            dx, dy = offset_of(kind, layout.vision, 0, after)
+            if not after[kind.seen] > 0 or abs(dx) + abs(dy) > kind.blocks:
+                event.kind = NONE
+
+
+@compiled
+def _did_something(event: Record) -> bool:
+    return event.reward != 0 or event.changed != 0
+
+
+@compiled
+def _kind_used(layout: Record, kinds: np.ndarray, seen: np.ndarray, heading: int, action: int, worked: bool) -> int:
+    direction = direction_of(layout, heading, action)
+    enters = direction != NONE
+    if not enters and action != layout.use_action:
+        return NONE
+    for k in range(len(kinds)):
+        kind = kinds[k]
+        dx, dy = offset_of(kind, layout.vision, heading, seen)
+        if seen[kind.seen] > 0 and dx == east(direction) and dy == south(direction):
+            if enters:
+                kind.by_entering += worked
+            else:
+                kind.by_use += worked
+            is_used_by_entering = kind.blocks == 1 or kind.by_entering > kind.by_use
+            return k if enters == is_used_by_entering else NONE
+    return NONE
+
+
+@compiled
+def _another_succeeded(events: np.ndarray, mine: Record, context_bits: int) -> bool:
+    for i in range(len(events)):
+        other = events[i]
+        if other.kind == mine.kind and _did_something(other) and not (other.situation ^ mine.situation) & context_bits:
+            return True
+    return False
