@@ -17,13 +17,14 @@ from berry_gym import Transition, interface
 from berry_gym.bounds import whole
 
 
-class ChooseObject(gym.ActionWrapper[Any, Any, Any]):
+class ChooseObject(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Action k is "go and use the nearest of `legend.kinds[k]`", and the last is "wander". `choices` names them.
 
     A step is still one tick: an errand goes on while its kind is chosen. With none of the kind known, it wanders.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)
         observations, _, legend = interface(env, decodes=True)
         if legend is None or not sees_objects(legend) or observations.shape != (len(legend.features),):
@@ -52,7 +53,7 @@ class ChooseObject(gym.ActionWrapper[Any, Any, Any]):
         def price(options: np.ndarray, observations: np.ndarray) -> np.ndarray:
             return ((options != NONE) & (options % KINDS == kind)).astype(float)
 
-        return self._walker.act((self._observation,), (0,), price).item()
+        return self._walker.act(self._observation, 0, price)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         before = self._observation

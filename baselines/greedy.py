@@ -51,14 +51,16 @@ class GreedyAgent:
             self.view = view
 
     def act(self, observation: Any, body: int = 0) -> int:
-        return self._act((observation,), (body,)).item()
+        if self._walker:
+            return self._walker.act(observation, body, self._price, stray=self._epsilon)
+        return self._chase([body]).item()
 
     def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
-        return self._act(observations, bodies)
-
-    def _act(self, observations: Any, bodies: Any) -> np.ndarray:
         if self._walker:
-            return self._walker.act(observations, bodies, self._price, stray=self._epsilon)
+            return self._walker.act_many(observations, bodies, self._price, NEVER, self._epsilon)
+        return self._chase(bodies)
+
+    def _chase(self, bodies: Any) -> np.ndarray:
         grid, poses = self.view.arrays()
         bodies = np.array(bodies, np.int64)
         check_bodies(bodies, len(poses))

@@ -99,9 +99,8 @@ class Learner(ABC):
         """One step of each living body. Call `reconsider` for what changes."""
 
     def after_tick(self) -> None:
-        self.epsilon = max(
-            min(self.epsilon, self.settings["epsilon_min"]), self.epsilon * self.settings["epsilon_decay"]
-        )
+        if self.epsilon > self.settings["epsilon_min"]:
+            self.epsilon = max(self.settings["epsilon_min"], self.epsilon * self.settings["epsilon_decay"])
 
     def reconsider(self, kinds: Collection[str] | None = None) -> None:
         """The walker keeps each worth until it is told that those of these kinds, or of all, may have changed."""
@@ -113,16 +112,20 @@ class Learner(ABC):
                 self._worths.pop(option, None)
 
     def act(self, observation: Any, body: int = 0) -> int:
-        return self._act((observation,), (body,)).item()
+        if self._moves:
+            return self._moves.act(observation, None if self.is_frozen else self.epsilon)
+        return self.walker.act(observation, body, self.price, NEVER if self.is_frozen else self.epsilon)
 
     def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
-        return self._act(observations, bodies)
+        if self._moves:
+            return np.array([Learner.act(self, observation) for observation in observations], np.int64)
+        return self.walker.act_many(observations, bodies, self.price, NEVER if self.is_frozen else self.epsilon)
 
     def learn(self, transition: Transition) -> None:
         if not self._moves:
             self._learn(self.walker.observer.one(transition))
         elif not self.is_frozen:
-            self._count_tick(transition.body)
+            self._count_tick(transition.body, transition.body)
             self._moves.learn(transition)
 
     def learn_many(self, transitions: Transition) -> None:
@@ -174,8 +177,7 @@ class Learner(ABC):
         return storage.load(cls, folder, "agent", env)
 
     def price(self, options: np.ndarray, observations: Any) -> np.ndarray:
-        worths = map(self._worths.__getitem__, options.ravel().tolist())
-        return np.fromiter(worths, float, options.size).reshape(options.shape)
+        return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
 
     def reach_rate(self, kind: str, situation: Situation) -> float:
         lasting = situation.intersection(self.walker.observer.lasting)
@@ -189,12 +191,6 @@ class Learner(ABC):
         worth = self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
         return worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
 
-    def _act(self, observations: Any, bodies: Any) -> np.ndarray:
-        if self._moves:
-            epsilon = None if self.is_frozen else self.epsilon
-            return np.array([self._moves.act(observation, epsilon) for observation in observations], np.int64)
-        return self.walker.act(observations, bodies, self.price, NEVER if self.is_frozen else self.epsilon)
-
     def _learn(self, transitions: Transitions) -> None:
         if self.is_frozen or not len(transitions.bodies):
             self.walker.follow(transitions)
@@ -207,14 +203,14 @@ class Learner(ABC):
                 self.failure_rates[step.errand] = rate + max(0.1, 1 / (count + 2)) * (step.failed - rate), count + 1
                 if rate or step.failed:
                     self.reconsider([step.errand[0]])
-        self._count_tick(transitions.bodies.item(0))
-        self._last_body = transitions.bodies.item(-1)
+        bodies = transitions.bodies.tolist()
+        self._count_tick(bodies[0], bodies[-1])
 
-    def _count_tick(self, body: int) -> None:
+    def _count_tick(self, first_body: int, last_body: int) -> None:
         """Bodies are heard in order, so a tick has passed when one is not later than the last."""
-        if body <= self._last_body:
+        if first_body <= self._last_body:
             self.after_tick()
-        self._last_body = int(body)
+        self._last_body = int(last_body)
 
     def _over(self, over: str | None) -> str:
         name = type(self).__name__

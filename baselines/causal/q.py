@@ -53,9 +53,9 @@ class CausalQAgent(CausalAnswers, QAgent):
     def price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
         worths = super().price(options, observations)
         if self._known.timers:
-            for place, option in enumerate(options.ravel().tolist()):
+            for place, option in enumerate(options.tolist()):
                 if self._starts[option]:
-                    worths.flat[place] = self._worth_with_timers(option, observations[place // options.shape[1]])
+                    worths[place] = self._worth_with_timers(option, observations[place // self.walker.slots])
         return worths
 
     def _worth_with_timers(self, option: int, observation: np.ndarray) -> float:

@@ -54,10 +54,11 @@ def survey(senses: Senses, walkers: Bodies, observations: np.ndarray, numbers: n
                 place.until = 0
         if body.target != NONE:
             _review(layout, body, places[body.target])
-        options[i, 0] = NONE if body.target == NONE else (body.goal_contexts | body.status) * KINDS + body.target
+        own = options[i * (1 + len(places)) :]
+        own[0] = NONE if body.target == NONE else (body.goal_contexts | body.status) * KINDS + body.target
         for k in range(len(places)):
             is_open = _is_open(layout, body, places[k])
-            options[i, 1 + k] = (places[k].contexts | body.status) * KINDS + k if is_open else NONE
+            own[1 + k] = (places[k].contexts | body.status) * KINDS + k if is_open else NONE
     return True
 
 
@@ -154,7 +155,7 @@ def steer(
         walls = walkers.walls[numbers[i]]
         if body.target == NONE or not body.is_exploring:
             explores = body.target == NONE and epsilon != NEVER and uniform(tally) < epsilon
-            _choose(layout, body, places, worths[i], discounts, explores, tally)
+            _choose(layout, body, places, worths[i * (1 + len(places)) :], discounts, explores, tally)
         if body.target != NONE and body.goal_x == body.x and body.goal_y == body.y:
             action = layout.use_action
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ MOST_VARIABLES = 55
 """A situation and a kind make one 64-bit number."""
 HEADINGS = ("north", "east", "south", "west")
 SIDES = ("ahead", "right", "behind", "left")
+_EVENT_BYTES = np.dtype((np.void, EVENT.itemsize))
 
 Situation = frozenset[str]
 """The names of the variables that hold: an object's contexts, and the body's status."""
@@ -69,16 +71,19 @@ class Observer:
         """The part of a status that time alone does not change."""
         self._shape = (len(legend.features),)
         self.columns = legend.columns
-        if legend.observation != "objects":
+        self._is_objects = legend.observation == "objects"
+        if not self._is_objects:
             features = (*replace(legend, observation="objects").features, "x", "y")
             self.columns = {name: column for column, name in enumerate(features)}
         self._kind_columns = {kind: self._columns_of(kind) for kind in legend.kinds}
         self.senses = self._make_senses()
         self.situations = Memo(self._situation)
         """By their bits."""
+        self.event_buffers: Memo[int, np.ndarray] = Memo(partial(np.zeros, dtype=EVENT), most=64)
         self._steps = Memo(self._step)
-        self._buffers = Memo(self._buffer, most=8)
         self._decoded = Memo(self._as_objects, most=256)
+        blank = np.zeros((1, *self._shape))
+        self._one = self.many((blank, [0], [0], blank, [0], [0], 0))
 
     def rows(self, observations: Any) -> np.ndarray:
         """As `objects` observations, in the one type that compiled code takes."""
@@ -89,21 +94,25 @@ class Observer:
                 f"This agent reads observations of {self._shape[0]} numbers, not an array of shape {array.shape[1:]}. "
                 "Give it the observation=, marks= and pad_to= of the env that it was made with."
             )
-        if self.legend.observation != "objects":
+        if not self._is_objects:
             array = np.array([self._decoded[row.tobytes()] for row in array], np.float32)
         return array if array.size else array.reshape(0, len(self.columns))
+
+    def copy_row(self, observation: Any, rows: np.ndarray) -> None:
+        """As `rows` of one observation, into an array that is there. That saves a third of a step's time."""
+        is_ready = self._is_objects and getattr(observation, "shape", None) == self._shape
+        rows[0] = observation if is_ready else self.rows((observation,))[0]
 
     def one(self, transition: Transition) -> Transitions:
         """Valid until the next call."""
         observation, action, reward, following, terminated, truncated, body = transition
         if not math.isfinite(reward):
             raise ValueError(f"A reward must be a finite number, not {reward}.")
-        both = self.rows((observation, following))
-        steps = self._buffers[1]
-        steps.observations[0] = both[0]
+        steps = self._one
+        self.copy_row(observation, steps.observations)
+        self.copy_row(following, steps.following)
         steps.actions[0] = action
         steps.rewards[0] = reward
-        steps.following[0] = both[1]
         steps.terminated[0] = terminated
         steps.truncated[0] = truncated
         steps.bodies[0] = body
@@ -129,12 +138,15 @@ class Observer:
         return steps
 
     def events(self, transitions: Transitions) -> np.ndarray:
-        events = np.empty(len(transitions.actions), EVENT)
+        """Valid until the next call."""
+        events = self.event_buffers[len(transitions.actions)]
         perception.notice(self.senses, transitions, events)
         return events
 
     def steps(self, events: np.ndarray) -> list[Step]:
-        return list(map(self._steps.__getitem__, events.tolist()))
+        if len(events) == 1:
+            return [self._steps[events.tobytes()]]
+        return list(map(self._steps.__getitem__, events.view(_EVENT_BYTES).tolist()))
 
     def in_view(self, row: np.ndarray) -> dict[str, Situation]:
         """The contexts of the nearest object of each kind that one of `rows` shows."""
@@ -155,8 +167,9 @@ class Observer:
     def _situation(self, bits: int) -> Situation:
         return frozenset(name for bit, name in enumerate(self.names) if bits >> bit & 1)
 
-    def _step(self, event: tuple[Any, ...]) -> Step:
-        kind, situation, status, after, following, changed, terminated, errand, errand_status, failed, reward = event
+    def _step(self, event: bytes) -> Step:
+        fields = np.frombuffer(event, EVENT).item()
+        kind, situation, status, after, following, changed, terminated, errand, errand_status, failed, reward = fields
         return Step(
             kind=None if kind == NONE else self.legend.kinds[kind],
             situation=self.situations[situation],
@@ -169,10 +182,6 @@ class Observer:
             failed=bool(failed),
             reward=reward,
         )
-
-    def _buffer(self, count: int) -> Transitions:
-        rows = np.zeros((count, *self._shape))
-        return self.many((rows, *np.zeros((2, count)), rows, *np.zeros((3, count))))
 
     def _as_objects(self, observation: bytes) -> np.ndarray:
         scene: Scene = self.legend.decode(np.frombuffer(observation, np.float32))

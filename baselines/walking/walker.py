@@ -12,12 +12,15 @@ from baselines.dice import first_draw
 from baselines.walking import errands
 from baselines.walking.errands import KINDS, LONGEST_WALK, MEMORY, NEVER
 from baselines.walking.observer import Observer, Situation, Step
-from baselines.walking.records import BODY, EVENT, NONE, PLACE, TALLY, Bodies, Transitions
+from baselines.walking.records import BODY, NONE, PLACE, TALLY, Bodies, Transitions
 from baselines.walking.routes import SIDE
 
 MOST_BODIES = 1 << 16
 _FAR = 1 << 12
 """A new episode moves a body's own coordinates so far, which forgets its old map at no cost."""
+
+Price = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From all bodies' options, end to end, and their observations: each option's worth. `Walker.option` reads one."""
 
 
 class Walker:
@@ -29,35 +32,51 @@ class Walker:
         self.tally["draws"] = first_draw(seed)
         self._discounts = discount ** np.arange(LONGEST_WALK + 1.0)
         self._search = np.zeros((2, SIDE * SIDE), np.int64)
-        self._options = 1 + len(observer.legend.kinds)
+        self.slots = 1 + len(observer.legend.kinds)
+        """Options of each body."""
+        row = np.zeros((1, len(observer.columns)), np.float32)
+        self._one = row, np.zeros(1, np.int64), np.zeros(self.slots, np.int64), np.zeros(1, np.int64)
         self._walkers = self._new_bodies(1)
 
-    def act(
-        self,
-        observations: Any,
-        bodies: Any,
-        price: Callable[[np.ndarray, np.ndarray], np.ndarray],
-        epsilon: float = NEVER,
-        stray: float = NEVER,
-    ) -> np.ndarray:
-        """`price(options, rows)` gives the worth of each body's options. `option` says what their numbers mean.
+    def act(self, observation: Any, body: int, price: Price, epsilon: float = NEVER, stray: float = NEVER) -> int:
+        """`epsilon` is the chance that a new errand is a random one, and `stray` that the action is a random move."""
+        rows, numbers, options, actions = self._one
+        self.observer.copy_row(observation, rows)
+        numbers[0] = body
+        self._walk(rows, numbers, options, actions, price, epsilon, stray)
+        return actions.item()
 
-        `epsilon` is the chance that a new errand is a random one, and `stray` that an action is a random move.
-        """
+    def act_many(
+        self, observations: Any, bodies: Any, price: Price, epsilon: float, stray: float = NEVER
+    ) -> np.ndarray:
         rows = self.observer.rows(observations)
         numbers = np.array(bodies, np.int64)
         if numbers.shape != (len(rows),):
             raise ValueError(f"bodies holds a whole number for each of {len(rows)} observations, not {bodies!r}.")
-        options = np.empty((len(rows), self._options), np.int64)
-        while not errands.survey(self.observer.senses, self._walkers, rows, numbers, options):
+        actions = np.empty(len(rows), np.int64)
+        self._walk(rows, numbers, np.empty(len(rows) * self.slots, np.int64), actions, price, epsilon, stray)
+        return actions
+
+    def _walk(
+        self,
+        rows: np.ndarray,
+        numbers: np.ndarray,
+        options: np.ndarray,
+        actions: np.ndarray,
+        price: Price,
+        epsilon: float,
+        stray: float,
+    ) -> None:
+        senses = self.observer.senses
+        while not errands.survey(senses, self._walkers, rows, numbers, options):
             check_bodies(numbers, MOST_BODIES)
             more = self._new_bodies(int(numbers.max()) + 1 - len(self._walkers.bodies))
-            self._walkers = Bodies(*map(np.concatenate, zip(self._walkers[:3], more, strict=False)), tally=self.tally)  # type: ignore[misc]
-        actions = np.empty(len(rows), np.int64)
-        layout = self.observer.senses.layout
+            bodies, places, walls = map(np.concatenate, zip(self._walkers[:3], more[:3], strict=True))
+            self._walkers = Bodies(bodies, places, walls, self.tally)
         worths = price(options, rows)
-        errands.steer(layout, self._walkers, self._search, numbers, worths, self._discounts, epsilon, stray, actions)
-        return actions
+        errands.steer(
+            senses.layout, self._walkers, self._search, numbers, worths, self._discounts, epsilon, stray, actions
+        )
 
     def option(self, number: int) -> tuple[str, Situation] | None:
         """The kind of an object and the situation that it is in. None where there is no such object."""
@@ -73,7 +92,7 @@ class Walker:
 
     def follow(self, transitions: Transitions, events: np.ndarray | None = None) -> None:
         """As `hear`, for one that does not learn."""
-        events = np.empty(len(transitions.bodies), EVENT) if events is None else events
+        events = self.observer.event_buffers[len(transitions.bodies)] if events is None else events
         if errands.conclude(self._walkers, transitions, events):
             ended = transitions.bodies[transitions.terminated | transitions.truncated]
             self.end_episode(ended[(ended >= 0) & (ended < len(self._walkers.bodies))])
@@ -109,7 +128,7 @@ class Walker:
         bodies = np.zeros(count, BODY)
         bodies["x"] = bodies["y"] = _FAR
         bodies["target"] = bodies["stepping"] = bodies["ended_target"] = NONE
-        places = np.zeros((count, self._options - 1), PLACE)
+        places = np.zeros((count, self.slots - 1), PLACE)
         return Bodies(bodies, places, np.zeros((count, SIDE * SIDE), np.int64), self.tally)
 
 

@@ -189,18 +189,23 @@ class Tally:
 
     def __init__(self) -> None:
         self.reward = 0.0
-        self.is_success: float | None = None
-        self.ending = "cut"
         self.actions: list[int] = []
+        self._last = Transition(None, 0, 0, None, False, False)
+        self._info: Mapping[str, Any] = {}
 
     def add(self, transition: Transition, info: Mapping[str, Any]) -> None:
         self.reward += transition.reward
-        self.ending = _ending(transition.terminated, transition.truncated)
         self.actions.append(transition.action)
-        self.is_success = float(info["is_success"]) if "is_success" in info else None
+        self._last = transition
+        self._info = info
+
+    @property
+    def is_success(self) -> float | None:
+        return float(self._info["is_success"]) if "is_success" in self._info else None
 
     def played(self, seed: Any) -> Played:
-        return Played(seed, self.reward, self.is_success, self.ending, self.actions)
+        ending = _ending(self._last.terminated, self._last.truncated)
+        return Played(seed, self.reward, self.is_success, ending, self.actions)
 
 
 def playable(env: Any) -> Any:

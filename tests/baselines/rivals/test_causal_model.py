@@ -206,3 +206,10 @@ agent.analyse_effect("use_red", "reward_red")
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "1 True\n"
     assert "berry-gym's 'causal' extra" in done.stderr
+
+
+def test_it_does_not_starve_on_a_gamble_near_even_odds(make):
+    env = make("BerrySmall")
+    for seed in (1000, *range(6)):
+        episodes = berry_gym.Runner(env, make_agent("causal-q", env, seed=seed)).run(steps=6000, seed=seed).episodes
+        assert episodes.query("total_steps > 1000 and ending != 'cut'").reward.rolling(2).mean().min() > 15

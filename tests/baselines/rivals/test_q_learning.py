@@ -1,6 +1,7 @@
 import copy
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -194,3 +195,41 @@ def test_bad_input_is_refused_and_teaches_nothing(make, bite):
     assert not agent.causal_graph().edges
     assert agent.act(np.full(len(good.observation), np.nan)) in range(4)
     assert agent.act_many([], []).shape == (0,)
+
+
+class Shuffled(StandIn):
+    """Its observations, and its legend's features, are in another order."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        order = np.random.default_rng(0).permutation(len(self.legend.features))
+        features = tuple(np.array(self.legend.features)[order].tolist())
+        self.legend = replace(self.legend)
+        vars(self.legend)["features"] = features
+        self.reset = lambda seed=None, options=None: (env.reset(seed=seed)[0][order], {})
+        self.step = lambda action: ((step := env.step(action))[0][order], *step[1:4], {})
+
+
+@pytest.mark.parametrize("name", [*LEARNERS, "greedy:fair=true"])
+@pytest.mark.parametrize("world", ["OrangeBoostSmall", "DrunkDwarf"])
+def test_it_reads_an_observation_by_the_legends_names_and_not_by_offsets(make, actions_of, name, world):
+    plain, shuffled = (face(make(world, marks=2)) for face in (StandIn, Shuffled))
+    assert actions_of(make_agent(name, shuffled), shuffled, 600) == actions_of(make_agent(name, plain), plain, 600)
+
+
+def test_an_estimator_that_does_not_say_what_changed_is_asked_again_about_every_kind(make, bite):
+    class Gloomy(QAgent):
+        mood = 1
+
+        def estimate(self, kind, situation):
+            return self.mood
+
+        def update(self, kind, situation, advantage):
+            self.mood = advantage
+
+    env = make("BerrySmall")
+    agent, legend = Gloomy(env, epsilon=0, curiosity=0), env.unwrapped.legend
+    red = bite(legend, "red", 0).observation
+    assert agent.act(red, body=0) == legend.actions.index("use")
+    agent.learn(bite(legend, "blue", -2, body=1))
+    assert agent.act(red, body=2) != legend.actions.index("use")
