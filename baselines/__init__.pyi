@@ -1,4 +1,5 @@
 from .causal.dqn import CausalDqnAgent as CausalDqnAgent
+from .causal.model import CausalModel as CausalModel
 from .causal.q import CausalQAgent as CausalQAgent
 from .causal.wrappers import CausalFeatures as CausalFeatures
 from .causal.wrappers import CausalShaping as CausalShaping
@@ -15,3 +16,4 @@ from .sb3 import PpoAgent as PpoAgent
 from .sb3 import RecurrentPpoAgent as RecurrentPpoAgent
 from .sb3 import from_sb3 as from_sb3
 from .sb3 import sb3_callback as sb3_callback
+from .stock import sb3_agent as sb3_agent

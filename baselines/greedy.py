@@ -17,10 +17,13 @@ from baselines.walking.shortest import chase
 from baselines.walking.walker import Walker, check_bodies
 from berry_gym import Transition, View, interface
 from berry_gym.bounds import number
+from berry_gym.display import brief
 
 
 class GreedyAgent:
     """Goes to the closest berry and eats it. It sees the whole map, or with `fair=True` only the observation."""
+
+    __repr__ = brief
 
     def __init__(self, env: Any, *, seed: int = 0, fair: bool = False) -> None:
         # The same seed for all: a fair one that sees nothing wanders, and does so the same way in every run.

@@ -19,6 +19,7 @@ from baselines.walking.records import Transitions
 from baselines.walking.walker import Walker
 from berry_gym import Transition, interface
 from berry_gym.bounds import number, whole
+from berry_gym.display import brief
 from berry_gym.spelling import unknown
 
 SOURCE = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning_rate": 0.1, "discount": 0.95}
@@ -34,6 +35,7 @@ class Learner(ABC):
     """What `scripts/causal-results tune` chose, where that is not the source preset's."""
     LEARNS_OVER_MOVES = False
     PLANNING = 0
+    __repr__ = brief
 
     def __init__(
         self,
@@ -153,6 +155,21 @@ class Learner(ABC):
         finally:
             self.is_frozen, self._worths, self._priced = before
 
+    def reasons(self, body: int = 0) -> dict[str, Any]:
+        """What each object that the body knew of was worth at its last action, before the walk is counted."""
+        if self._moves:
+            return {}
+        options, observation, errand = self.walker.last_options(body)
+        worths = {option: self.worth_to(observation, *option) for option in options}
+        lines = [
+            f"{worths[kind, situation]:+z.2f}  {kind}" + (f" with {self.words(situation)}" if situation else "")
+            for kind, situation in sorted(worths, key=worths.__getitem__, reverse=True)
+        ]
+        return {"Sets out to": errand, "Worth" if self.is_frozen else "Worth, with curiosity": lines}
+
+    def words(self, situation: Collection[str]) -> str:
+        return ", ".join(name for name in self.walker.observer.names if name in situation)
+
     def state_dict(self) -> dict[str, Any]:
         """All that it has learned, as values that JSON can hold. A set is stored as a sorted list."""
         return {
@@ -179,6 +196,9 @@ class Learner(ABC):
     def price(self, options: np.ndarray, observations: Any) -> np.ndarray:
         return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
 
+    def worth_to(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        return self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
+
     def reach_rate(self, kind: str, situation: Situation) -> float:
         lasting = situation.intersection(self.walker.observer.lasting)
         return 1 - self.failure_rates.get((kind, lasting), (0, 0))[0]
@@ -188,7 +208,7 @@ class Learner(ABC):
             return 0.0
         kind, situation = described
         self._priced[kind].append(option)
-        worth = self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
+        worth = self.worth_to(None, kind, situation)
         return worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
 
     def _learn(self, transitions: Transitions) -> None:

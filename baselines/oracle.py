@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from berry_gym import Transition, View
+from berry_gym.display import brief
 
 Pose = tuple[int, int, int]  # x, y, heading
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
@@ -57,6 +58,7 @@ class OracleAgent:
 
     privileged = True
     prior_knowledge = "the whole map and the rules"
+    __repr__ = brief
 
     def __init__(self, env: Any, *, seed: int | None = None, ignore: str | Sequence[str] = ()) -> None:
         self.view: Any = getattr(env.unwrapped, "view", None)

@@ -101,9 +101,6 @@ class QAgent(Learner):
             )
         return "\n".join(lines)
 
-    def words(self, situation: Collection[str]) -> str:
-        return ", ".join(name for name in self.walker.observer.names if name in situation)
-
     def state_dict(self) -> dict[str, Any]:
         uses = [(*option, *astuple(use)) for option, use in self.uses.items()]
         return super().state_dict() | {"values": list(self.values.items()), "uses": uses}

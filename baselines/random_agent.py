@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from berry_gym import Transition, interface
+from berry_gym.display import brief
 
 
 class RandomAgent:
     """Takes each action with equal chance."""
 
     prior_knowledge = "none"
+    __repr__ = brief
 
     def __init__(self, env: Any, *, seed: int = 0) -> None:
         space = interface(env).action_space

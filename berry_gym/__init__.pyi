@@ -13,6 +13,7 @@ from .envs.sb3_batch import make_sb3_vec as make_sb3_vec
 from .render.graph import draw_graph as draw_graph
 from .run.evaluation import evaluate as evaluate
 from .run.runner import Runner as Runner
+from .run.watch import watch as watch
 from .study.collect import collect as collect
 from .study.scorecard.compare import compare as compare
 from .study.stored import load as load

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import shutil
 import tempfile
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -99,3 +101,10 @@ def subfolder(folder: Path, name: str) -> Path:
     if (folder / name).is_symlink():
         raise ValueError(f"{folder / name} is a link, and nothing is written outside {folder}. Remove the link.")
     return folder / name
+
+
+def free_name(taken: Path) -> Path:
+    """A folder beside this one that does not exist: `out-2`, or else `out-3`, and so on."""
+    stem = re.sub(r"-\d{1,3}$", "", taken.name or taken.resolve().name)
+    parent = taken.parent if taken.name else taken.resolve().parent
+    return next(path for n in count(2) if not (path := parent / f"{stem}-{n}").exists())

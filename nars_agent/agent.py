@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from berry_gym import Legend, Transition, interface
 from berry_gym.bounds import number, whole
+from berry_gym.display import brief
 from nars_agent import causes, explanation, knowledge, saved
 from nars_agent import settings as check
 from nars_agent.choice import Choice
@@ -27,6 +28,7 @@ from nars_agent.player import Player
 from nars_agent.process import CLOSED, FORKED, OnaError
 from nars_agent.progress import GoalWarning
 from nars_agent.reasoner import Reasoner
+from nars_agent.reasons import reasons
 from nars_agent.terms import Sentence, is_rule, normal_form
 
 if TYPE_CHECKING:
@@ -35,12 +37,15 @@ if TYPE_CHECKING:
 
 QUERY_TICKS = 200
 """The most cycles that ONA gets to derive a fact that it is asked for."""
+RULES_EVERY = 50
+"""Actions for which `reasons` keeps its copy of the rules, as reading them takes longer than many steps."""
 
 
 class NarsAgent:
     """An agent whose decisions are made by OpenNARS for Applications. docs/nars.md describes each setting."""
 
     _REASONER = "ONA"
+    __repr__ = brief
 
     def __init__(
         self,
@@ -120,6 +125,8 @@ class NarsAgent:
         self._objects = seeing if isinstance(seeing, OneAtATime) else None
         self._owner = os.getpid()
         self._final_rules: list[Sentence] | None = None
+        self._rules_read: list[explanation.Rule] = []
+        self._rules_read_at = -RULES_EVERY - 1
         self._twin: Reasoning | None = None
         self._scholar: Reasoning | None = None
         self._scholar_is_current = False
@@ -146,6 +153,18 @@ class NarsAgent:
     def end_run(self) -> None:
         if doubt := self._learner.progress.doubt():
             warnings.warn(doubt, GoalWarning, stacklevel=3)
+
+    def reasons(self, body: int = 0) -> dict[str, Any]:
+        """Who chose the body's last action; and if the reasoner did, on what beliefs, for what goal, by which rules."""
+        choice = self._player.choice_of(body)
+        if choice is None:
+            return {}
+        actions = self._learner.counts["actions"]
+        is_stale = actions - self._rules_read_at > (RULES_EVERY if self._player.learns else 0)
+        if choice.rule and is_stale:
+            self._rules_read = self._table()
+            self._rules_read_at = actions
+        return reasons(choice.respelled(self._spelled_out), self._rules_read, self._REASONER)
 
     def tell(self, narsese: knowledge.Source | Iterable[knowledge.Source]) -> None:
         """Add to the background knowledge, at any time."""

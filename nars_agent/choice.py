@@ -21,6 +21,8 @@ class Choice:
     """What ONA had been told."""
     reused: bool = False
     """Whether this is ONA's earlier answer to the same question."""
+    goals: tuple[str, ...] = ()
+    """What ONA had been asked to achieve."""
 
     @property
     def scripted(self) -> bool:
@@ -30,7 +32,9 @@ class Choice:
     def respelled(self, spell: Callable[[str], str]) -> Choice:
         if self.rule is None:
             return self
-        return replace(self, rule=spell(self.rule), beliefs=tuple(map(spell, self.beliefs)))
+        return replace(
+            self, rule=spell(self.rule), beliefs=tuple(map(spell, self.beliefs)), goals=tuple(map(spell, self.goals))
+        )
 
     def __str__(self) -> str:
         if self.scripted:

@@ -82,6 +82,10 @@ class Player:
         if step.terminated or step.truncated:
             del self._episodes[step.body]
 
+    def choice_of(self, body: int) -> Choice | None:
+        """Between `act` and `learn`."""
+        return self._episodes[body].choice if body in self._episodes else None
+
     def end_episode(self) -> None:
         self._episodes.clear()
 
@@ -182,6 +186,7 @@ class Player:
             decision.confidence,
             question.beliefs,
             reused,
+            question.goals,
         )
 
     def _report(self, episode: _Episode, step: Transition, after: Any, achieved: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -70,6 +71,8 @@ class CausalModel(CausalAnswers):
         self.observer = Observer(legend)
         self.knowledge = Knowledge(self.observer, self.settings["most_parents"])
         self.causal_model = self
+        self.process = os.getpid()
+        """In which it was made. Any other has a copy."""
 
     def learn(self, transition: Transition) -> None:
         transitions = self.observer.one(transition)

@@ -36,7 +36,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         self._starts = Memo(self._timers_started)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
-        """Timers aside: `price` adds those, as their worth depends on the time that they have left."""
+        """Timers aside: `worth_to` adds those, as their worth depends on the time that they have left."""
         reward, changed = self._known.forecast(kind, situation)
         if not changed:
             bonus = curiosity * HORIZON * value_of_a_trial(reward.mean, reward.informed, reward.noisy_trials)
@@ -55,15 +55,17 @@ class CausalQAgent(CausalAnswers, QAgent):
         if self._known.timers:
             for place, option in enumerate(options.tolist()):
                 if self._starts[option]:
-                    worths[place] = self._worth_with_timers(option, observations[place // self.walker.slots])
+                    kind, situation = self.walker.option(option)  # type: ignore[misc]
+                    worth = self.worth_to(observations[place // self.walker.slots], kind, situation)
+                    worths[place] = worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
         return worths
 
-    def _worth_with_timers(self, option: int, observation: np.ndarray) -> float:
-        kind, situation = self.walker.option(option)  # type: ignore[misc]
-        worth = self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
-        for name in self._starts[option]:
-            worth += self._known.timers[name].worth(observation.item(self.walker.observer.columns[name]))
-        return worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
+    def worth_to(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        worth = super().worth_to(observation, kind, situation)
+        if observation is not None:
+            for name in self._known.forecast(kind, situation).changed.intersection(self._known.timers):
+                worth += self._known.timers[name].worth(observation.item(self.walker.observer.columns[name]))
+        return worth
 
     def _timers_started(self, option: int) -> frozenset[str]:
         described = self.walker.option(option)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -24,8 +26,17 @@ class _CausalWrapper(CausalAnswers, gym.Wrapper[Any, Any, Any, Any]):
         gym.Wrapper.__init__(self, env)
         inner = env.get_wrapper_attr("causal_model") if env.has_wrapper_attr("causal_model") else None
         self.causal_model = model or inner or CausalModel(env)
-        self._learns, self._is_frozen = learn and self.causal_model is not inner, False
-        self._size, shape = len(self.causal_model.legend.features), env.observation_space.shape
+        self._learns = learn and self.causal_model is not inner
+        self._is_frozen = False
+        self._expects_a_taught_model = self.causal_model is not inner and hasattr(env.unwrapped, "world")
+        if model is not None and self._learns and model.process != os.getpid():
+            warnings.warn(
+                "This wrapper teaches a copy of the causal model, in another process, and yours learns nothing. "
+                'Use DummyVecEnv, or fetch a copy with venv.get_attr("causal_model").',
+                stacklevel=3,
+            )
+        self._size = len(self.causal_model.legend.features)
+        shape = env.observation_space.shape
         if not shape or len(shape) != 1 or shape[0] < self._size or (inner is None and shape[0] > self._size):
             raise ValueError(
                 f"The causal model reads observations of {self._size} numbers, and this env's have the shape {shape}. "
@@ -43,6 +54,13 @@ class _CausalWrapper(CausalAnswers, gym.Wrapper[Any, Any, Any, Any]):
         before, self._last = self._last, observation[: self._size]
         if self._learns and not self._is_frozen:
             self.causal_model.learn(Transition(before, action, float(reward), self._last, terminated, truncated))
+        elif self._expects_a_taught_model and not self.causal_model.knowledge.steps:
+            self._expects_a_taught_model = False
+            warnings.warn(
+                "This wrapper's causal model is empty, and may not learn here. Give it the one from training: "
+                "env.causal_model.save(folder), and then model=CausalModel.load(folder, env).",
+                stacklevel=2,
+            )
         return observation, reward, terminated, truncated, info
 
     @contextmanager

@@ -1,17 +1,16 @@
-"""For a user's own SB3 model: score it as an agent, and run our callbacks inside its `learn`."""
+"""Scores a user's own SB3 model as an agent."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from berry_gym import Transition
-from berry_gym.callbacks import Relay
+from berry_gym.display import brief
 from berry_gym.extras import require
 
 
@@ -36,6 +35,7 @@ def from_sb3(model: Any, *, deterministic: bool = True) -> TrainedModel:
 
 class TrainedModel:
     pretrained = False
+    __repr__ = brief
 
     def __init__(self, model: Any, deterministic: bool) -> None:
         self.model, self._deterministic = model, deterministic
@@ -70,41 +70,3 @@ class TrainedModel:
 
     def end_episode(self) -> None:
         self._memories.clear()
-
-
-def sb3_callback(callbacks: Iterable[Any]) -> Any:
-    """Our callbacks as one SB3 callback, for `model.learn(callback=...)`. Each copy of the env counts as a body."""
-    relay = Relay(callbacks)
-
-    class Callbacks(require("stable_baselines3.common.callbacks", "sb3").BaseCallback):  # type: ignore[misc]
-        def _on_training_start(self) -> None:
-            inner = self.training_env.unwrapped
-            env = inner.envs[0] if hasattr(inner, "envs") else None
-            steps = self.locals["total_timesteps"] - self.model.num_timesteps
-            relay.start(
-                env, TrainedModel(self.model, False), seed=self.model.seed, steps=steps, done=self.model.num_timesteps
-            )
-
-        def _on_step(self) -> bool:
-            step, normalizer = self.locals, self.model.get_vec_normalize_env()
-            rewards = step["rewards"] if normalizer is None else normalizer.get_original_reward()
-            for body, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
-                before = _pick(self.model._last_obs, body)
-                after = info["terminal_observation"] if done else _pick(step["new_obs"], body)
-                truncated = bool(done and info.get("TimeLimit.truncated"))
-                action, reward = np.asarray(step["actions"][body]).tolist(), float(rewards[body])
-                relay.step(
-                    Transition(before, action, reward, after, bool(done) and not truncated, truncated, body), info
-                )
-            return not relay.stopped
-
-        def _on_training_end(self) -> None:
-            relay.end()
-
-    return Callbacks()
-
-
-def _pick(observations: Any, body: int) -> Any:
-    if isinstance(observations, dict):
-        return {key: part[body] for key, part in observations.items()}
-    return observations[body]

@@ -21,6 +21,7 @@ from baselines import storage
 from baselines.sb3.senses import Echo, Senses
 from berry_gym import Transition, interface
 from berry_gym.bounds import whole
+from berry_gym.display import brief
 from berry_gym.extras import require
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
@@ -28,17 +29,24 @@ Layers = list[tuple[np.ndarray, np.ndarray]]
 
 class Sb3Learner:
     prior_knowledge = "none"
+    __repr__ = brief
 
     def __init__(self, env: Any, seed: int, settings: dict[str, Any]) -> None:
-        sb3, self.settings = require("stable_baselines3", "sb3"), settings
+        sb3 = require("stable_baselines3", "sb3")
         torch = require("torch", "sb3")
+        self.settings = settings
         self.versions = {"stable-baselines3": sb3.__version__, "torch": str(torch.__version__)}
         self.is_frozen = False
         self.made_for = interface(env)
-        self._seed, self._steps, self._horizon = seed, 0, 100_000
-        self._first_action, self._actions = int(self.made_for.action_space.start), int(self.made_for.action_space.n)
+        self._seed = seed
+        self._steps = 0
+        self._horizon = 100_000
+        self._first_action = int(self.made_for.action_space.start)
+        self._actions = int(self.made_for.action_space.n)
         self._rng, self._sb3_rng = np.random.default_rng(seed).spawn(2)
         self._senses: dict[int, Senses] = {}
+        self._statistics: dict[str, Any] = {}
+        """The running means of any normalisers in `wrap`."""
         flat = Echo(gym.spaces.Box(-np.inf, np.inf, (self._senses_of(0).size,)), gym.spaces.Discrete(self._actions))
         with self._alone(), torch.random.fork_rng(devices=[]):
             torch.random.default_generator.manual_seed(int(self._sb3_rng.integers(2**63)))
@@ -56,7 +64,8 @@ class Sb3Learner:
 
         `env` has the spaces and the `legend`, and repeats one body's steps with an empty `info`. This is called once
         for each body, the first time from `__init__`, and again inside each `frozen()`, where `is_frozen` is true.
-        Wrappers may change observations and rewards, but not actions.
+        Wrappers may change observations and rewards, but not actions. Gymnasium's normalisers keep one running mean for
+        all bodies, which stands still in `frozen()` and is saved.
         """
         return env
 
@@ -82,7 +91,8 @@ class Sb3Learner:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """The networks and the settings. Stored experience and the optimiser's state are left out."""
         weights = {name: part.numpy() for name, part in self.model.policy.state_dict().items()}
-        storage.save(self, folder, "network", weights, seed=self._seed, steps=self._steps)
+        statistics = {name: vars(running) for name, running in self._statistics.items()}
+        storage.save(self, folder, "network", weights, seed=self._seed, steps=self._steps, statistics=statistics)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any) -> Self:
@@ -98,6 +108,9 @@ class Sb3Learner:
             )
         for key, part in parts.items():
             part.numpy()[...] = arrays[key]
+        for name, running in agent._statistics.items():
+            for part, value in record.get("statistics", {}).get(name, {}).items():
+                setattr(running, part, np.asarray(value, np.asarray(getattr(running, part)).dtype))
         agent._steps = record["steps"]
         agent._read_weights()
         return agent
@@ -121,6 +134,7 @@ class Sb3Learner:
     def _senses_of(self, body: int) -> Senses:
         if body not in self._senses:
             self._senses[body] = Senses(Echo(*self.made_for), self.wrap)
+            self._senses[body].share(self._statistics, self.is_frozen)
         return self._senses[body]
 
     @contextmanager
@@ -129,16 +143,25 @@ class Sb3Learner:
 
         With its own generator and one thread, an agent learns the same whatever else the process does.
         """
-        torch = require("torch", "sb3")
         numpy_global: Any = np.random
-        generator, threads = numpy_global.get_bit_generator(), torch.get_num_threads()
+        generator = numpy_global.get_bit_generator()
         numpy_global.set_bit_generator(self._sb3_rng.bit_generator)
-        torch.set_num_threads(1)
         try:
-            yield
+            with one_thread():
+                yield
         finally:
             numpy_global.set_bit_generator(generator)
-            torch.set_num_threads(threads)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    torch = require("torch", "sb3")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def layers_of(*modules: Any) -> Layers:
@@ -147,9 +170,11 @@ def layers_of(*modules: Any) -> Layers:
 
 
 def forward(layers: Layers, activation: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    for weight, bias in layers[:-1]:
-        x = activation(weight @ x + bias)
-    return layers[-1][0] @ x + layers[-1][1]
+    """`x` is one input, or has a row for each."""
+    *hidden, (last_weight, last_bias) = layers
+    for weight, bias in hidden:
+        x = activation(x @ weight.T + bias)
+    return x @ last_weight.T + last_bias
 
 
 def relu(x: np.ndarray) -> np.ndarray:

@@ -5,24 +5,20 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, widths
+from baselines.sb3.rollout import Rollout, Steps, advantages
+from baselines.sb3.senses import check_finite, flat_rows
 from berry_gym import Transition
 from berry_gym.bounds import number, whole
 from berry_gym.extras import require
 
-
-class Thought(NamedTuple):
-    """The networks' answer to one observation. A memory is None at the start of an episode, and without an LSTM."""
-
-    log_chances: np.ndarray
-    value: float
-    memory_before: Any
-    memory_after: Any
+ROLLOUT = 2048
+"""Steps between updates, of all bodies together, unless `n_steps` is given."""
 
 
 class PpoAgent(Sb3Learner):
@@ -36,61 +32,74 @@ class PpoAgent(Sb3Learner):
         learning_rate: float = 2e-3,
         gamma: float = 0.9,
         gae_lambda: float = 0.6,
-        n_steps: int = 2048,
+        n_steps: int | None = None,
         batch_size: int = 256,
         n_epochs: int = 6,
         clip_range: float = 0.2,
         ent_coef: float = 0.02,
         net_arch: Sequence[int] = (64, 64),
     ) -> None:
-        """The settings have SB3's names and meanings, with defaults tuned on the small worlds."""
+        """The settings have SB3's names and meanings, with defaults tuned on the small worlds.
+
+        As in SB3, `n_steps` counts for each body. With none, it learns after 2,048 steps of all bodies together.
+        """
         settings = {
             "learning_rate": number("learning_rate", learning_rate, 0, 1),
             "gamma": number("gamma", gamma, 0, 1),
             "gae_lambda": number("gae_lambda", gae_lambda, 0, 1),
             "clip_range": number("clip_range", clip_range, 0, 1),
             "ent_coef": number("ent_coef", ent_coef, 0, 1),
-            "n_steps": whole("n_steps", n_steps, 2),
+            "n_steps": None if n_steps is None else whole("n_steps", n_steps, 2),
             "batch_size": whole("batch_size", batch_size, 2),
             "n_epochs": whole("n_epochs", n_epochs),
             "net_arch": widths(net_arch),
         }
         super().__init__(env, seed, settings)
-        self._thoughts: dict[int, Thought] = {}
-        self._acted: set[int] = set()
-        self._paths: list[list[tuple[Transition, Thought]]] = []
-        """The rollout: stretches of steps, each of one body in one episode."""
-        self._open_paths: dict[int, list[tuple[Transition, Thought]]] = {}
-        self._collected = 0
+        self._rollout = Rollout()
+        self._bodies = 1
+        self._steps_at_start = 0
 
     def begin(self, total_steps: int) -> None:
         super().begin(total_steps)
-        if self._collected + total_steps < self.settings["n_steps"]:
+        self._bodies = 1
+        self._steps_at_start = self._steps
+
+    def end_run(self) -> None:
+        if 0 < (steps := self._steps - self._steps_at_start) <= self._rollout.size:
             warnings.warn(
-                f"PPO learns once in n_steps={self.settings['n_steps']} steps, so it learns nothing in a run of "
-                f"{total_steps}. Run longer, or lower n_steps.",
-                stacklevel=2,
+                f"PPO learns once in {self._due:,} steps, so it learns nothing in a run of {steps:,}. "
+                "Run longer, or lower n_steps, which counts for each body.",
+                stacklevel=3,
             )
 
     def act(self, observation: Any, body: int = 0) -> int:
         """Drawn from the policy, frozen or not: that is the policy which PPO improves."""
-        thought = self._advance(self._senses_of(body).see(observation), body)
-        self._acted.add(body)
-        return self._first_action + int((thought.log_chances + self._rng.gumbel(size=self._actions)).argmax())
+        return int(self._draw(self._senses_of(body).see(observation)[None], [body])[0])
+
+    def act_many(self, observations: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        if not self._senses_of(0).is_plain:
+            return np.array(list(map(self.act, observations, bodies.tolist())))
+        return self._draw(flat_rows(observations), bodies.tolist())
+
+    def learn_many(self, many: Any) -> None:
+        if not self._senses_of(0).is_plain:
+            for transition in zip(*many, strict=True):
+                self.learn(Transition(*transition))
+        elif not self.is_frozen:
+            check_finite("A reward", many.reward)
+            self._steps += len(many.body)
+            self._collect(
+                many._replace(
+                    observation=flat_rows(many.observation),
+                    action=many.action - self._first_action,
+                    next_observation=flat_rows(many.next_observation),
+                )
+            )
 
     def end_episode(self) -> None:
         super().end_episode()
-        self._thoughts, self._acted, self._open_paths = {}, set(), {}
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        before = self._thoughts, self._acted, self._open_paths
-        self._thoughts, self._acted, self._open_paths = {}, set(), {}
-        try:
-            with super().frozen():
-                yield
-        finally:
-            self._thoughts, self._acted, self._open_paths = before
+        if not self.is_frozen:
+            self._rollout.end_episode()
 
     def _build(self, env: gym.Env[Any, Any]) -> Any:
         return require("stable_baselines3", "sb3").PPO("MlpPolicy", env, **self._arguments())
@@ -98,67 +107,72 @@ class PpoAgent(Sb3Learner):
     def _arguments(self, **policy: Any) -> dict[str, Any]:
         policy |= {"net_arch": self.settings["net_arch"], "optimizer_kwargs": {"fused": True, "eps": 1e-5}}
         passed = {name: value for name, value in self.settings.items() if name not in policy}
-        return {**passed, "policy_kwargs": policy, "device": "cpu"}
+        # `_fill` sizes the buffer, once the number of bodies is known.
+        return {**passed, "n_steps": self.settings["batch_size"], "policy_kwargs": policy, "device": "cpu"}
 
     def _read_weights(self) -> None:
         policy = self.model.policy
         self._actor = layers_of(*policy.mlp_extractor.policy_net, policy.action_net)
         self._critic = layers_of(*policy.mlp_extractor.value_net, policy.value_net)
 
-    def _remember(self, seen: np.ndarray, memory: Any) -> tuple[np.ndarray, np.ndarray, Any]:
-        """The actor's input, the critic's input, and the new memory."""
-        return seen, seen, None
+    @property
+    def _due(self) -> int:
+        """The size of a full rollout."""
+        return ROLLOUT if self.settings["n_steps"] is None else self.settings["n_steps"] * self._bodies
 
-    def _think(self, seen: np.ndarray, memory: Any) -> Thought:
-        for_actor, for_critic, new_memory = self._remember(seen, memory)
-        logits = forward(self._actor, np.tanh, for_actor)
-        value = float(forward(self._critic, np.tanh, for_critic)[0])
-        return Thought(logits - np.logaddexp.reduce(logits), value, memory, new_memory)
-
-    def _advance(self, seen: np.ndarray, body: int) -> Thought:
-        last = self._thoughts.get(body)
-        self._thoughts[body] = self._think(seen, last.memory_after if last else None)
-        return self._thoughts[body]
+    def _draw(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+        logits = forward(self._actor, np.tanh, self._see_anew(seen, bodies))
+        return self._first_action + (logits + self._rng.gumbel(size=logits.shape)).argmax(axis=1)
 
     def _learn(self, transition: Transition) -> None:
-        body = transition.body
-        # In a demonstration `act` was not asked.
-        thought = self._thoughts[body] if body in self._acted else self._advance(transition.observation, body)
-        self._acted.discard(body)
-        if body not in self._open_paths:
-            self._paths.append(self._open_paths.setdefault(body, []))
-        self._open_paths[body].append((transition, thought))
-        if transition.terminated or transition.truncated:
-            del self._open_paths[body], self._thoughts[body]
-        self._collected += 1
-        if self._collected == self.settings["n_steps"]:
-            self._fill(self.model.rollout_buffer)
+        self._collect(Transition._make(np.array([part]) for part in transition))
+
+    def _collect(self, many: Any) -> None:
+        self._rollout.add(many, self._memories_before(many))
+        self._bodies = max(self._bodies, int(many.body[-1]) + 1)
+        if self._rollout.size >= self._due:
+            self._fill(self.model.rollout_buffer, self._rollout.steps())
             with self._alone():
                 self._train()
             self._read_weights()
-            self._paths, self._open_paths, self._collected = [], {}, 0
+            self._rollout = Rollout()
+
+    def _fill(self, buffer: Any, steps: Steps) -> None:
+        """A path that stops short of a terminal state is paid the value of where it stopped."""
+        gamma = self.settings["gamma"]
+        for_actor, for_critic, memories = self._remember(steps.observations, steps.memories)
+        logits = forward(self._actor, np.tanh, for_actor)
+        log_chances = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        values = forward(self._critic, np.tanh, for_critic)[:, 0]
+        next_values = forward(self._critic, np.tanh, self._remember(steps.following, memories)[1])[:, 0]
+        errors = steps.rewards + gamma * next_values * ~steps.terminated - values
+
+        buffer.buffer_size = len(values)
+        buffer.reset()
+        buffer.observations[:, 0] = steps.observations
+        buffer.actions[:, 0, 0] = steps.actions
+        buffer.values[:, 0] = values
+        buffer.log_probs[:, 0] = log_chances[np.arange(len(values)), steps.actions]
+        buffer.advantages[:, 0] = advantages(errors, steps.ends_path, gamma * self.settings["gae_lambda"])
+        buffer.returns[:] = buffer.advantages + buffer.values
+        buffer.episode_starts[1:, 0] = steps.ends_path[:-1]
+        buffer.full = True
 
     def _train(self) -> None:
         self.model.train()
 
-    def _fill(self, buffer: Any) -> None:
-        """Lay the paths end to end. One that stops short of a terminal state is paid the value of where it stopped."""
-        buffer.reset()
-        steps = [step for path in self._paths for step in path]
-        buffer.observations[:, 0] = [transition.observation for transition, _ in steps]
-        buffer.actions[:, 0, 0] = [transition.action for transition, _ in steps]
-        buffer.rewards[:, 0] = [transition.reward for transition, _ in steps]
-        buffer.values[:, 0] = [thought.value for _, thought in steps]
-        buffer.log_probs[:, 0] = [thought.log_chances[transition.action] for transition, thought in steps]
-        ends = np.cumsum([len(path) for path in self._paths])
-        buffer.episode_starts[ends[:-1]] = 1
-        for end in ends:
-            last, thought = steps[end - 1]
-            if not last.terminated:
-                rest = self._think(last.next_observation, thought.memory_after).value
-                buffer.rewards[end - 1] += self.settings["gamma"] * rest
-        buffer.pos, buffer.full = len(steps), True
-        buffer.compute_returns_and_advantage(require("torch", "sb3").zeros(1), dones=np.ones(1))
+    # These three are for an LSTM to override.
+
+    def _see_anew(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+        """The actor's input, for each body's next action."""
+        return seen
+
+    def _memories_before(self, many: Any) -> np.ndarray:
+        return np.empty((len(many.body), 0))
+
+    def _remember(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The actor's input, the critic's input, and the new memories."""
+        return seen, seen, memories
 
 
 class RecurrentPpoAgent(PpoAgent):
@@ -169,6 +183,27 @@ class RecurrentPpoAgent(PpoAgent):
         self._width = whole("lstm_hidden_size", lstm_hidden_size)
         super().__init__(env, seed=seed, **settings)
         self.settings["lstm_hidden_size"] = self._width
+        self._blank = np.zeros((2, 2, self._width), np.float32)
+        """A memory has the shape (actor or critic, hidden or cell state, width)."""
+        self._memories: dict[int, np.ndarray] = {}
+        self._earlier: dict[int, np.ndarray] = {}
+        """The memory from before its action, of each body that has acted and not yet heard the result."""
+
+    def end_episode(self) -> None:
+        super().end_episode()
+        self._memories = {}
+        self._earlier = {}
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        before = self._memories, self._earlier
+        self._memories = {}
+        self._earlier = {}
+        try:
+            with super().frozen():
+                yield
+        finally:
+            self._memories, self._earlier = before
 
     def _build(self, env: gym.Env[Any, Any]) -> Any:
         arguments = self._arguments(lstm_hidden_size=self._width)
@@ -179,33 +214,57 @@ class RecurrentPpoAgent(PpoAgent):
         lstms = self.model.policy.lstm_actor, self.model.policy.lstm_critic
         self._lstms = [[part.detach().numpy() for part in lstm.all_weights[0]] for lstm in lstms]
 
-    def _remember(self, seen: np.ndarray, memory: Any) -> tuple[np.ndarray, np.ndarray, Any]:
-        """A memory has the shape (actor or critic, hidden or cell state, width)."""
-        old = self._or_blank(memory)
-        new = np.empty_like(old)
-        for which, (from_input, from_hidden, input_bias, hidden_bias) in enumerate(self._lstms):
-            gates = (from_input @ seen + input_bias + from_hidden @ old[which, 0] + hidden_bias).reshape(4, -1)
-            admit, keep, _, show = 0.5 + 0.5 * np.tanh(gates / 2)  # The logistic function, without overflow.
-            new[which, 1] = keep * old[which, 1] + admit * np.tanh(gates[2])
-            new[which, 0] = show * np.tanh(new[which, 1])
-        return new[0, 0], new[1, 0], new
+    def _see_anew(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+        old = np.array([self._memories.get(body, self._blank) for body in bodies])
+        for_actor, _, new = self._remember(seen, old)
+        self._earlier.update(zip(bodies, old, strict=True))
+        self._memories.update(zip(bodies, new, strict=True))
+        return for_actor
 
-    def _fill(self, buffer: Any) -> None:
-        super()._fill(buffer)
-        memories = np.array([self._or_blank(thought.memory_before) for path in self._paths for _, thought in path])
-        buffer.hidden_states_pi[:, 0, 0], buffer.cell_states_pi[:, 0, 0] = memories[:, 0, 0], memories[:, 0, 1]
-        buffer.hidden_states_vf[:, 0, 0], buffer.cell_states_vf[:, 0, 0] = memories[:, 1, 0], memories[:, 1, 1]
+    def _memories_before(self, many: Any) -> np.ndarray:
+        bodies = many.body.tolist()
+        if not self._earlier.keys() >= set(bodies):  # In a demonstration `act` was not asked.
+            self._see_anew(many.observation, bodies)
+        for body in many.body[many.terminated | many.truncated].tolist():
+            del self._memories[body]
+        return np.array([self._earlier.pop(body) for body in bodies])
+
+    def _remember(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        new = np.empty_like(memories)
+        for network, (from_input, from_hidden, input_bias, hidden_bias) in enumerate(self._lstms):
+            hidden = memories[:, network, 0]
+            cell = memories[:, network, 1]
+            gates = seen @ from_input.T + input_bias + hidden @ from_hidden.T + hidden_bias
+            admit, keep, candidate, show = gates.reshape(len(seen), 4, -1).swapaxes(0, 1)
+            new[:, network, 1] = _logistic(keep) * cell + _logistic(admit) * np.tanh(candidate)
+            new[:, network, 0] = _logistic(show) * np.tanh(new[:, network, 1])
+        return new[:, 0, 0], new[:, 1, 0], new
+
+    def _fill(self, buffer: Any, steps: Steps) -> None:
+        buffer.hidden_state_shape = (len(steps.actions), *buffer.hidden_state_shape[1:])
+        super()._fill(buffer, steps)
+        buffer.hidden_states_pi[:, 0, 0] = steps.memories[:, 0, 0]
+        buffer.cell_states_pi[:, 0, 0] = steps.memories[:, 0, 1]
+        buffer.hidden_states_vf[:, 0, 0] = steps.memories[:, 1, 0]
+        buffer.cell_states_vf[:, 0, 0] = steps.memories[:, 1, 1]
 
     def _train(self) -> None:
         """Each sequence starts from its stored memory, so the flags that would blank it are cleared once they have
         split the rollout. sb3-contrib then runs the LSTM over whole sequences, and not step by step in Python."""
         buffer = self.model.rollout_buffer
         batches = buffer.get
-        buffer.get = lambda size: (one._replace(episode_starts=0 * one.episode_starts) for one in batches(size))
+
+        def unflagged(size: int) -> Iterator[Any]:
+            for batch in batches(size):
+                if batch.mask.sum() > 1:  # The advantage of a lone step cannot be normalised.
+                    yield batch._replace(episode_starts=0 * batch.episode_starts)
+
+        buffer.get = unflagged
         try:
             super()._train()
         finally:
             del buffer.get
 
-    def _or_blank(self, memory: Any) -> np.ndarray:
-        return np.zeros((2, 2, self._width), np.float32) if memory is None else memory
+
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(x / 2)  # This form cannot overflow.

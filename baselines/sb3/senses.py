@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 import gymnasium as gym
@@ -31,10 +32,25 @@ class Senses:
     """Of one body."""
 
     def __init__(self, echo: Echo, wrap: Callable[[gym.Env[Any, Any]], gym.Env[Any, Any]]) -> None:
-        self._echo, self._wrapped = echo, wrap(echo)
+        self._echo = echo
+        self._wrapped = wrap(echo)
         self._space = numeric_part(self._wrapped.observation_space)
         self.size = spaces.flatdim(self._space)
+        self.is_plain = self._wrapped is echo and isinstance(self._space, spaces.Box)
+        """Whether it only flattens, which can be done for many bodies at once."""
         self._last: tuple[Any, np.ndarray] | None = None
+
+    def share(self, statistics: dict[str, Any], is_frozen: bool) -> None:
+        """Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
+        wrapper: Any = self._wrapped
+        for depth in count():
+            if not isinstance(wrapper, gym.Wrapper):
+                return
+            for name in ("obs_rms", "return_rms"):
+                if name in vars(wrapper):
+                    setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
+                    wrapper.update_running_mean &= not is_frozen  # type: ignore[attr-defined]
+            wrapper = wrapper.env
 
     def see(self, observation: Any) -> np.ndarray:
         """An observation that does not follow from the last step starts an episode, as far as the wrappers know."""
@@ -48,6 +64,7 @@ class Senses:
         self._echo.told = transition
         following, reward, terminated, truncated, _ = self._wrapped.step(transition.action)
         after = self._flat(following)
+        check_finite("A reward", reward)
         self._last = None if terminated or truncated else (transition.next_observation, after)
         return Transition(before, transition.action, float(reward), after, terminated, truncated, transition.body)
 
@@ -57,7 +74,18 @@ class Senses:
     def _flat(self, observation: Any) -> np.ndarray:
         if not isinstance(self._space, spaces.Box):
             observation = spaces.flatten(self._space, observation)
-        return np.array(observation, np.float32).ravel()
+        return flat_rows([observation])[0]
+
+
+def flat_rows(observations: Any) -> np.ndarray:
+    rows = np.array(observations, np.float32).reshape(len(observations), -1)
+    check_finite("An observation", rows)
+    return rows
+
+
+def check_finite(what: str, values: Any) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} holds NaN or infinity, which would ruin the network. Mend the env or its wrappers.")
 
 
 def _same(one: Any, other: Any) -> bool:

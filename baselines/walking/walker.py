@@ -73,6 +73,7 @@ class Walker:
             more = self._new_bodies(int(numbers.max()) + 1 - len(self._walkers.bodies))
             bodies, places, walls = map(np.concatenate, zip(self._walkers[:3], more[:3], strict=True))
             self._walkers = Bodies(bodies, places, walls, self.tally)
+        self._last = numbers, options, rows
         worths = price(options, rows)
         errands.steer(
             senses.layout, self._walkers, self._search, numbers, worths, self._discounts, epsilon, stray, actions
@@ -84,6 +85,17 @@ class Walker:
             return None
         situation, kind = divmod(number, KINDS)
         return self.observer.legend.kinds[kind], self.observer.situations[situation]
+
+    def last_options(self, body: int) -> tuple[list[tuple[str, Situation]], np.ndarray, str]:
+        """At the body's last action: the objects that it knew of, its observation, and what it set out to do."""
+        numbers, options, rows = self._last
+        row = numbers.tolist().index(body)
+        known = filter(None, map(self.option, options.reshape(-1, self.slots)[row, 1:].tolist()))
+        record = self._walkers.bodies[body]
+        if record["target"] == NONE:
+            return list(known), rows[row], "wander"
+        errand = f"use {self.observer.legend.kinds[record['target']]}"
+        return list(known), rows[row], errand + (", drawn at random" if record["is_exploring"] else "")
 
     def hear(self, transitions: Transitions) -> list[Step]:
         events = self.observer.events(transitions)

@@ -15,6 +15,8 @@ def check_agent(agent: object, env: Any) -> None:
         hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
         raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
     expected, view = optional.made_for(agent)
+    if view is not None and hasattr(env, "num_envs"):
+        raise ValueError("A privileged agent reads one env, and cannot play a batch.")
     if view is not None and view is not getattr(env.unwrapped, "view", None):
         raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
     if isinstance(expected, Interface) and expected.legend and expected != offered:

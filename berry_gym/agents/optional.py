@@ -14,7 +14,18 @@ from berry_gym.agents.registry import name_of
 from berry_gym.files import plain
 
 Method = Literal[
-    "begin", "end_episode", "end_run", "close", "frozen", "save", "stats", "explain", "causal_graph", "analyse_effect"
+    "begin",
+    "end_episode",
+    "end_run",
+    "close",
+    "frozen",
+    "save",
+    "stats",
+    "explain",
+    "causal_graph",
+    "analyse_effect",
+    "reasons",
+    "train_on",
 ]
 
 

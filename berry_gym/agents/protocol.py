@@ -59,6 +59,7 @@ def interface(env: Any, *, decodes: bool = False) -> Interface:
         actions = env.action_space
     if not isinstance(actions, gym.spaces.Discrete):
         raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
+    env = first_copy(env)
     layers = [*wrappers_of(env), env, getattr(env, "unwrapped", env)]
     legend = next((layer.legend for layer in layers if hasattr(layer, "legend")), None)
     changers = [
@@ -77,3 +78,8 @@ def wrappers_of(env: Any) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
     while isinstance(env, gym.Wrapper):
         yield env
         env = env.env
+
+
+def first_copy(env: Any) -> Any:
+    """The first env of a vector env that holds separate ones. Any other env is itself."""
+    return env.unwrapped.envs[0] if isinstance(getattr(env, "unwrapped", None), gym.vector.SyncVectorEnv) else env

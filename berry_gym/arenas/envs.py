@@ -12,13 +12,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import iterate
 
-from berry_gym.agents.protocol import Transition, wrappers_of
-from berry_gym.arenas.actions import all_checked, checked, choices_in
+from berry_gym.agents.protocol import Transition, first_copy, wrappers_of
+from berry_gym.arenas.actions import checked, choices_in
 from berry_gym.engine.world import World
 from berry_gym.play import Arena
 
@@ -37,19 +34,33 @@ class Played(NamedTuple):
 
 
 class EnvArena(Arena):
-    """Resets the env. `infos` are those of the last step, one for each body that took it."""
+    """Resets the env."""
 
     def __init__(self, env: Any, seed: Any, max_steps: int | None, **options: Any) -> None:
         _claim(env, self)
         self.env = env
         self.seed = seed
-        self.infos: Sequence[Mapping[str, Any]] = ()
+        self.counted = 0
+        """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
+        self._infos: Sequence[Mapping[str, Any]] = ()
         self.observation = _kept(env.reset(seed=seed, **options)[0])
         super().__init__(max_steps or step_limit(env))  # BabyAI sets its limit at each reset.
 
     @abstractmethod
     def played(self) -> list[Played]:
         """The episode so far; in a batch, each copy's."""
+
+    @property
+    def reward(self) -> float:
+        """So far, as a mean over bodies or copies."""
+        return fmean(played.reward for played in self.played())
+
+    def infos(self) -> Sequence[Mapping[str, Any]]:
+        """Of the last step, for each body that took it."""
+        return self._infos
+
+    def allow(self, steps: int) -> None:
+        """The next tick may count as so many steps at most. A batch cuts short the copies that are too many."""
 
 
 class OneBody(EnvArena):
@@ -67,11 +78,11 @@ class OneBody(EnvArena):
     def step(self, action: Any) -> Transition:
         action = checked(action, self._choices)
         following, reward, terminated, truncated, info = self.env.step(action)
-        self.steps += 1
+        self.counted = self.steps = self.steps + 1
         truncated = bool(truncated) or self.steps >= self.limit
         transition = Transition(self.observation, action, float(reward), _kept(following), bool(terminated), truncated)
         self.observation = transition.next_observation
-        self.infos = (info,)
+        self._infos = (info,)
         self.is_over = transition.terminated or truncated
         self._tally.add(transition, info)
         if self._is_wrapped:  # A replay is of the bare world, and a wrapper may have changed the action.
@@ -102,12 +113,12 @@ class Population(EnvArena):
         chosen = {name: checked(action, self._choices[name]) for name, action in pairs}
         following, rewards, terminated, truncated, infos = self.env.step(chosen)
         following = _kept(following)
-        self.steps += 1
+        self.counted = self.steps = self.steps + 1
         self.is_over = self.steps >= self.limit or not self.env.agents
-        self.infos = [infos.get(name, {}) for name in chosen]
+        self._infos = [infos.get(name, {}) for name in chosen]
         self._actions.append([chosen.get(name) for name in self._numbers])
         transitions = []
-        for name, info in zip(chosen, self.infos, strict=True):
+        for name, info in zip(chosen, self._infos, strict=True):
             transition = Transition(
                 self.observation[name],
                 chosen[name],
@@ -120,7 +131,7 @@ class Population(EnvArena):
             self._tallies[name].add(transition, info)
             transitions.append(transition)
         self.observation = following
-        self._ending = _ending(all(terminated[name] for name in chosen), self.is_over)
+        self._ending = ending_of(all(terminated[name] for name in chosen), self.is_over)
         return Transition(*zip(*transitions, strict=True))
 
     def played(self) -> list[Played]:
@@ -128,60 +139,6 @@ class Population(EnvArena):
         has_goal = any(tally.is_success is not None for tally in tallies)
         success = fmean(tally.is_success or 0 for tally in tallies) if has_goal else None
         return [Played(self.seed, fmean(tally.reward for tally in tallies), success, self._ending, self._actions)]
-
-
-class Batch(EnvArena):
-    """Of a Gymnasium vector env. Copy i is body i, plays the episode of `seeds[i]`, and then waits for the others."""
-
-    def __init__(self, env: Any, seeds: list[int], max_steps: int | None) -> None:
-        try:
-            super().__init__(env, seeds + [0] * (env.num_envs - len(seeds)), max_steps)
-        except gymnasium.error.Error as error:
-            raise TypeError(
-                'Each copy needs its own seed. Use gym.make_vec(..., vectorization_mode="sync").'
-            ) from error
-        self._choices = choices_in(env.single_action_space)
-        self._tallies = [Tally() for _ in seeds]
-        self._bodies = np.arange(len(seeds))
-        self._seen = list(iterate(env.observation_space, self.observation))
-
-    def observe(self) -> tuple[Any, ...]:
-        return [self._seen[body] for body in self._bodies], self._bodies
-
-    def step(self, actions: Any) -> Transition:
-        chosen = np.full(self.env.num_envs, self._choices[0])
-        chosen[self._bodies] = all_checked(actions, len(self._bodies), self._choices)
-        observations, rewards, terminated, truncated, info = self.env.step(chosen)
-        ended = terminated | truncated
-        following = list(iterate(self.env.observation_space, _kept(observations)))
-        self.steps += 1
-        truncated = truncated | (self.steps >= self.limit)
-        transitions = []
-        for body in self._bodies.tolist():
-            was_reset = ended[body] and "final_obs" in info  # With same-step autoreset.
-            last = info["final_info"] if was_reset else info
-            transition = Transition(
-                self._seen[body],
-                int(chosen[body]),
-                float(rewards[body]),
-                info["final_obs"][body] if was_reset else following[body],
-                bool(terminated[body]),
-                bool(truncated[body]),
-                body,
-            )
-            self._tallies[body].add(
-                transition, {"is_success": last["is_success"][body]} if "is_success" in last else {}
-            )
-            transitions.append(transition)
-        if ended.any() and self.env.metadata.get("autoreset_mode") is AutoresetMode.DISABLED:
-            self.env.reset(options={"reset_mask": ended})
-        self._seen = following
-        self._bodies = self._bodies[~(terminated | truncated)[self._bodies]]
-        self.is_over = not len(self._bodies)
-        return Transition(*zip(*transitions, strict=True))
-
-    def played(self) -> list[Played]:
-        return list(map(Tally.played, self._tallies, self.seed))
 
 
 class Tally:
@@ -204,28 +161,8 @@ class Tally:
         return float(self._info["is_success"]) if "is_success" in self._info else None
 
     def played(self, seed: Any) -> Played:
-        ending = _ending(self._last.terminated, self._last.truncated)
+        ending = ending_of(self._last.terminated, self._last.truncated)
         return Played(seed, self.reward, self.is_success, ending, self.actions)
-
-
-def playable(env: Any) -> Any:
-    """The env itself, but for a PettingZoo AEC env, which plays as a parallel one."""
-    if not hasattr(env, "agent_iter"):
-        return env
-    from pettingzoo.utils import aec_to_parallel
-
-    if not env.metadata.get("is_parallelizable"):
-        raise TypeError("This AEC env's agents take turns, and here all act at once. Give a PettingZoo parallel env.")
-    return aec_to_parallel(env)
-
-
-def begin_episode(env: Any, seeds: list[int], max_steps: int | None = None) -> EnvArena:
-    """There is one seed; for a batch, up to one for each copy."""
-    if hasattr(env, "num_envs"):
-        return Batch(env, seeds, max_steps)
-    if hasattr(env, "possible_agents"):
-        return Population(env, seeds[0], max_steps)
-    return OneBody(env, seeds[0], max_steps)
 
 
 def bodies_of(env: Any) -> int:
@@ -234,11 +171,12 @@ def bodies_of(env: Any) -> int:
 
 def world_of(env: Any) -> World | None:
     """None for an env that is not one of ours."""
-    world = getattr(getattr(env, "unwrapped", env), "world", None)
+    world = getattr(getattr(first_copy(env), "unwrapped", env), "world", None)
     return world if isinstance(world, World) else None
 
 
 def step_limit(env: Any) -> int:
+    env = first_copy(env)
     layers = [*wrappers_of(env), getattr(env, "unwrapped", env)]
     limits: list[Any] = [getattr(layer, name, None) for layer in layers for name in _LIMITS]
     limits.append(getattr(world_of(env), "ticks", None))
@@ -269,7 +207,7 @@ def _kept(observation: Any) -> Any:
     return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
 
 
-def _ending(terminated: bool, truncated: bool) -> str:
+def ending_of(terminated: bool, truncated: bool) -> str:
     if terminated:
         return "terminated"
     return "truncated" if truncated else "cut"

@@ -9,7 +9,7 @@ import typer
 
 from berry_gym.agents.registry import parse_settings
 from berry_gym.bounds import whole
-from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Settings
+from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings
 from berry_gym.cli.report import Address, Backend, FirstSeed, Out, Workers, carry_out
 
 
@@ -24,6 +24,9 @@ def compare(
     first_seed: FirstSeed = 1000,
     steps: Annotated[int, typer.Option(help="Of training, in each run.")] = 20_000,
     episodes: Annotated[int, typer.Option(help="Held-out episodes that score each run.")] = 20,
+    checkpoints: Annotated[int, typer.Option(help="Also score each run at its start and after so many stretches.")] = 0,
+    copies: Annotated[int, typer.Option(help="Of the world, among which a run's steps are shared.")] = 1,
+    log: Log = None,
     settings: Settings = None,
     workers: Workers = None,
     backend: Backend = "joblib",
@@ -48,5 +51,8 @@ def compare(
         out=out,
         workers=workers,
         address=address,
+        checkpoints=checkpoints,
+        copies=copies,
+        log=log or (),
     )
     carry_out(work, out, backend, address, as_json)

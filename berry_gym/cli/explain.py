@@ -14,7 +14,13 @@ from berry_gym.run.folder import read_run
 
 
 @opens_a_folder
-def explain(folder: Annotated[Path, typer.Argument(help="Of a run.")], as_json: AsJson = False) -> None:
+def explain(
+    folder: Annotated[Path, typer.Argument(help="Of a run.")],
+    step: Annotated[
+        int | None, typer.Option(help="Say why it acted so at this step of a run with --decisions.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Show what a stored agent learned, and its causal graph beside the true one.
 
     Example: berry-gym explain out/first
@@ -22,6 +28,9 @@ def explain(folder: Annotated[Path, typer.Argument(help="Of a run.")], as_json: 
     from berry_gym.envs.catalogue import rebuild
 
     stored = read_run(folder)
+    if step is not None:
+        (print_json if as_json else _print_reasons)(stored.why(step))
+        return
     name, rows = stored.record["agent"]["name"], stored.result.rows
     with ExitStack() as stack:
         env = stack.enter_context(closing(rebuild(stored.record["levels"][rows[-1].level if rows else 0])))
@@ -36,6 +45,11 @@ def explain(folder: Annotated[Path, typer.Argument(help="Of a run.")], as_json: 
         print_json({"agent": name, "explanation": text, **graphs})
     else:
         print("\n\n".join(filter(None, [f"{name}, after {stored.result.steps:,} steps", text, _side_by_side(graphs)])))
+
+
+def _print_reasons(reasons: dict[str, Any]) -> None:
+    for heading, value in reasons.items():
+        print(f"{heading}:" + ("".join(f"\n  {line}" for line in value) if isinstance(value, list) else f" {value}"))
 
 
 def _graphs(learned: Any, env: Any) -> dict[str, Any]:

@@ -11,11 +11,13 @@ from typing import Annotated, Any
 import typer
 
 from berry_gym.files import plain
+from berry_gym.run.trackers import TRACKERS
 from berry_gym.run.untrusted import opening
 
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
 Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A world argument; repeatable.")]
+Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(TRACKERS)}; repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

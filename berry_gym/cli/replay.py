@@ -24,6 +24,7 @@ def replay(
     at: Annotated[int, typer.Option(help="The tick at which the changes take hold.")] = 0,
     policy: Annotated[bool, typer.Option("--policy", help="Let the saved agent play both, frozen.")] = False,
     gif: Annotated[Path | None, typer.Option(help="Write a GIF here, and print no maps.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write a page to step through here, and print no maps.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a stored episode again; with a change, beside what would have happened with the same noise and actions.
@@ -31,6 +32,7 @@ def replay(
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
     from berry_gym.render.gif import gif_parts
+    from berry_gym.run.watch import watch
     from berry_gym.study.revisit import revisit
     from berry_gym.truth.changes import Change
 
@@ -40,8 +42,12 @@ def replay(
         variables=parse_settings(do or ()),
         at=at,
     )
-    mode = "rgb_array" if gif else None if as_json else "ansi"
     changed = change if constants or without or do else None
+    if html and (changed or policy):
+        raise ValueError("--html shows the episode as it was. For a change or --policy, use --gif.")
+    if html:
+        watch(folder, episode=episode).save(html)
+    mode = "rgb_array" if gif else None if as_json or html else "ansi"
     frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
     if gif:
         gif.parent.mkdir(parents=True, exist_ok=True)

@@ -5,19 +5,16 @@ from __future__ import annotations
 import sys
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from berry_gym.agents import optional
 from berry_gym.agents.registry import make_agent, parse_settings
-from berry_gym.callbacks import MlflowLogger, NeptuneLogger, TensorBoardLogger
-from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Settings, print_json
+from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, print_json
 from berry_gym.run.folder import refuse_if_used
 from berry_gym.run.runner import Runner
-from berry_gym.spelling import unknown
-
-TRACKERS: dict[str, Any] = {"neptune": NeptuneLogger, "mlflow": MlflowLogger, "tensorboard": TensorBoardLogger}
+from berry_gym.run.trackers import tracker_called
 
 
 def run(
@@ -29,7 +26,8 @@ def run(
     seed: Annotated[int, typer.Option(help="Of the maps and the agent.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A new folder for the record and the saved agent.")] = None,
     settings: Settings = None,
-    log: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(TRACKERS)}; repeatable.")] = None,
+    log: Log = None,
+    decisions: Annotated[bool, typer.Option("--decisions", help="Keep the agent's reason for each action.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Let one agent learn one world.
@@ -38,20 +36,20 @@ def run(
     """
     from berry_gym.envs.catalogue import make_world
 
-    for name in log or ():
-        if name not in TRACKERS:
-            raise ValueError(unknown("tracker", name, TRACKERS))
+    loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
     if out is not None:
         refuse_if_used(out)
     with ExitStack() as stack:
         # What agents and trackers print must not get into the results.
         stack.enter_context(redirect_stdout(sys.stderr))
         env = stack.enter_context(closing(make_world(world, **parse_settings(settings or ()))))
-        trackers = [TRACKERS[name]() for name in dict.fromkeys(log or ())]
+        trackers = [logger() for logger in loggers]
         runner = Runner(env, make_agent(agent, env, seed=seed))
         stack.callback(optional.method(runner.agent, "close"))
         try:
-            runner.run(episodes, steps=steps, max_steps=max_steps, seed=seed, out=out, callbacks=trackers)
+            runner.run(
+                episodes, steps=steps, max_steps=max_steps, seed=seed, out=out, callbacks=trackers, decisions=decisions
+            )
         except KeyboardInterrupt:
             if runner.result.status != "interrupted":
                 raise

@@ -7,7 +7,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -19,6 +19,9 @@ from berry_gym.engine.checks import check_number
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
 from berry_gym.envs.game import METADATA, Game
+
+if TYPE_CHECKING:
+    from berry_gym.truth.changes import Change
 
 COPIES_A_THREAD = 512  # with fewer, waking a thread costs more than it saves
 
@@ -130,6 +133,11 @@ class BerryBatch(Game, VectorEnv):
             for other in others:
                 other.result()
         return results
+
+    def intervene(self, change: Change) -> np.ndarray:
+        """Make a change now in every copy, and get the observations after it."""
+        self._intervene(change)
+        return self._simulation.observations[:, 0].copy()
 
     def render(self) -> Any:
         frames = tuple(self._draw(View(self._simulation, copy)) for copy in range(self.num_envs))

@@ -17,7 +17,7 @@ from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
 from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
 from berry_gym.spelling import unknown
 
-__all__ = ["describe", "make_world", "rebuild", "register_world", "world_ids"]
+__all__ = ["batch_of", "describe", "make_world", "rebuild", "register_world", "world_ids"]
 
 
 def register_world(world: World | Callable[..., World], version: int = 0) -> str:
@@ -57,6 +57,18 @@ def make_world(name: str | World, /, **arguments: Any) -> gym.Env[Any, Any]:
         others = "Or give any Gymnasium id, as module:id if a module must register it."
         raise WorldError(f"{unknown('world', name, map(short_name, world_ids()))} {others}")
     return BerryEnv(name, **arguments)
+
+
+def batch_of(env: Any, make_env: Callable[[], Any], copies: int) -> Any:
+    """Of `env`, which `make_env` made. Wrappers and other envs need separate copies, and then `env` is the first."""
+    from berry_gym.envs.batch import BerryBatch
+
+    if not hasattr(env, "recipe"):
+        return gym.vector.SyncVectorEnv([lambda: env, *[make_env] * (copies - 1)])
+    recipe = env.recipe()
+    return BerryBatch(
+        copies, threads=1, **recipe | {"world": env.world, "pad_to": list(map(_stored_world, recipe["pad_to"]))}
+    )
 
 
 def describe(env: Any) -> dict[str, Any]:

@@ -23,7 +23,8 @@ def make_sb3_vec(world: Any, num_envs: int, seed: int | None = None, **arguments
 
 class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def __init__(self, batch: BerryBatch) -> None:
-        self.batch, self.legend = batch, batch.legend
+        self.batch = batch
+        self.legend = batch.legend
         super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
 
     def reset(self) -> np.ndarray:
@@ -36,15 +37,19 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
 
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         over = terminated | truncated
-        for copy in np.flatnonzero(over):
-            infos[copy] = {
-                "terminal_observation": info["final_obs"][copy],
-                "TimeLimit.truncated": bool(truncated[copy]),
-            }
-            if "is_success" in info:
-                infos[copy]["is_success"] = bool(info["final_info"]["is_success"][copy])
+        told = {name: info[name] for name in ("events", "is_success") if name in info}
+        for name in told if over.any() else ():  # For a copy that has begun anew, the step is in `final_info`.
+            told[name][over] = info["final_info"][name][over]
+        infos: list[dict[str, Any]] = [{"events": ()} for _ in range(self.num_envs)]
+        names = self.batch.rule_names
+        for copy, rule in np.argwhere(told["events"]).tolist():
+            infos[copy]["events"] += (names[rule],)
+        for copy in np.flatnonzero(over).tolist():
+            infos[copy]["terminal_observation"] = info["final_obs"][copy]
+            infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])
+            if "is_success" in told:
+                infos[copy]["is_success"] = bool(told["is_success"][copy])
         return observations, rewards.astype(np.float32), over, infos
 
     def get_images(self) -> Any:
@@ -57,7 +62,12 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
         raise NotImplementedError("The copies of a batch share their attributes; pass arguments to make_sb3_vec.")
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
-        raise NotImplementedError("The copies of a batch are not separate envs; call the method on its .batch.")
+        if method_name != "intervene" or sorted(self._get_indices(indices)) != list(range(self.num_envs)):
+            raise NotImplementedError(
+                'The copies of a batch are not separate envs, so env_method takes only "intervene", for all of them. '
+                "For separate envs, use SB3's make_vec_env."
+            )
+        return list(self.batch.intervene(*args, **kwargs))
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

@@ -7,7 +7,7 @@ from typing import Any
 from berry_gym.agents import optional
 from berry_gym.agents.checks import check_agent
 from berry_gym.agents.protocol import Agent
-from berry_gym.arenas.envs import begin_episode, playable
+from berry_gym.arenas.begin import begin_episode, copies_of, playable
 from berry_gym.bounds import whole
 from berry_gym.play import play
 from berry_gym.run.record import describe_env
@@ -22,7 +22,7 @@ def evaluate(agent: Agent, env: Any, episodes: int = 20, *, seed: int = 0, max_s
     seed = whole("seed", seed, 0)
     seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]
     max_steps = max_steps if max_steps is None else whole("max_steps", max_steps)
-    copies = getattr(env, "num_envs", 1)
+    copies = copies_of(env)
     log = EpisodeLog()
     with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
         for first in range(0, len(seeds), copies):

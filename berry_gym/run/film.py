@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from berry_gym.agents.scripted import Script
-from berry_gym.arenas.envs import EnvArena, begin_episode
+from berry_gym.arenas.begin import begin_episode
+from berry_gym.arenas.envs import EnvArena
 from berry_gym.play import play
 from berry_gym.run.result import Recording
 

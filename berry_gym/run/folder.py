@@ -1,4 +1,4 @@
-"""The run folder: `run.json`, `episodes.csv`, `actions.jsonl` and `agent/`."""
+"""The run folder: `run.json`, `episodes.csv`, `actions.jsonl`, `decisions.jsonl` and `agent/`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,9 @@ from typing import TYPE_CHECKING, Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.registry import stored_class
-from berry_gym.files import damaged, read_json, replacing, write_json
+from berry_gym.bounds import whole
+from berry_gym.files import damaged, free_name, read_json, replacing, write_json
+from berry_gym.run.decisions import Reasons
 from berry_gym.run.episode_table import read_episodes
 from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result
 from berry_gym.run.untrusted import opening
@@ -32,7 +35,9 @@ _RECORD = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": d
 
 def refuse_if_used(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise FileExistsError(f"{path} is not an empty folder. Give a new one, so that nothing is overwritten.")
+        raise FileExistsError(
+            f"{path} is not an empty folder, and nothing is overwritten. Give a new one, such as {free_name(path)}."
+        )
 
 
 class RunWriter:
@@ -52,10 +57,21 @@ class RunWriter:
             file.write(",".join(COLUMNS) + "\n")
         self._write_record(Result([], "running"))
 
-    def add(self, row: EpisodeEnd, actions: Sequence[Any]) -> None:
-        # The actions go first, so that every episode in the table can be replayed.
-        with (self._path / "actions.jsonl").open("a") as file:
-            file.write(json.dumps(actions, separators=(",", ":")) + "\n")
+    def point_to(self, logs: Mapping[str, str | Path]) -> None:
+        """A folder is named from the run's own, so that the two can be moved together."""
+        if logs:
+            places = {
+                name: os.path.relpath(at, self._path) if isinstance(at, Path) else at for name, at in logs.items()
+            }
+            self._settings = {**self._settings, "logs": places}
+            self._write_record(Result([], "running"))
+
+    def add(self, row: EpisodeEnd, actions: Sequence[Any], decisions: Sequence[Reasons] | None) -> None:
+        # These go first, so that every episode in the table can be replayed.
+        for name, steps in {"actions": actions, "decisions": decisions}.items():
+            if steps is not None:
+                with (self._path / f"{name}.jsonl").open("a") as file:
+                    file.write(json.dumps(steps, separators=(",", ":")) + "\n")
         with (self._path / "episodes.csv").open("a", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow(astuple(row))
         if time.monotonic() - self._saved_at >= SAVE_EVERY:
@@ -97,21 +113,46 @@ class StoredRun:
 
     def recording(self, episode: int = -1) -> Recording:
         """The env's description, the seed and the actions of an episode. Negative numbers count from the end."""
+        row = self._row(episode)
+        actions = self._line("actions", row)
+        if len(actions) != row.steps:
+            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
+        assert row.seed is not None
+        return Recording(self.record["levels"][row.level], row.seed, actions)
+
+    def decisions(self, episode: int = -1) -> list[Reasons]:
+        """The agent's reasons in each step of an episode. It is empty if the run kept none."""
+        return self._line("decisions", self._row(episode)) if (self.path / "decisions.jsonl").exists() else []
+
+    def why(self, step: int) -> Reasons:
+        """The episode, the action and the agent's reasons at a step of the run. The first step is 1."""
+        step = whole("step", step, 1, self.result.steps)
+        row = next(row for row in self.result.rows if step <= row.total_steps)
+        tick = step - (row.total_steps - row.steps) - 1
+        decisions = self.decisions(row.episode)
+        if not decisions:
+            raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
+        place = {"Episode": row.episode, "Its step": tick + 1, "Action": self.recording(row.episode).actions[tick]}
+        return place | (decisions[tick] if tick < len(decisions) else {})
+
+    @property
+    def logs(self) -> dict[str, Path | str]:
+        """Where each tracker logged the run: a folder, or an id on its server."""
+        places = self.record.get("logs", {})
+        return {name: (self.path / at).resolve() if (self.path / at).exists() else at for name, at in places.items()}
+
+    def _row(self, episode: int) -> EpisodeEnd:
         rows = self.result.rows
         if not -len(rows) <= episode < len(rows):
             held = f"episodes 0 to {len(rows) - 1}" if rows else "no finished episode"
             raise ValueError(f"There is no episode {episode}: {self.path} holds {held}.")
-        row = rows[episode]
-        with (self.path / "actions.jsonl").open("rb") as file:
-            line = next(islice(file, row.episode, None), b"")
-        try:
-            actions = json.loads(line)
-        except ValueError:
-            actions = None
-        if not isinstance(actions, list) or len(actions) != row.steps:
-            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
-        assert row.seed is not None
-        return Recording(self.record["levels"][row.level], row.seed, actions)
+        return rows[episode]
+
+    def _line(self, name: str, row: EpisodeEnd) -> list[Any]:
+        with (self.path / f"{name}.jsonl").open("rb") as file, suppress(ValueError):
+            if isinstance(steps := json.loads(next(islice(file, row.episode, None), b"")), list):
+                return steps
+        raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} {name} of episode {row.episode}.")
 
     def check_replay(self, episode: int, reward: float) -> None:
         """Warn if the stored actions, played again, earned something else than they did in the run."""
@@ -134,7 +175,8 @@ class StoredRun:
         raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
 
     def __repr__(self) -> str:
-        return f"{self.path}, {self.result}"
+        worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
+        return f"{self.path}, {self.record['agent']['name']} on {worlds}, {self.result}"
 
 
 def read_run(folder: str | os.PathLike[str]) -> StoredRun:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,10 @@ class RunStart:
     env: Any
     agent: Any
     out: Path | None = None
+    logs: dict[str, str | Path] = field(default_factory=dict)
+    """A tracker adds where it logs, under its name, and `run.json` then points there."""
+    steps_before: int = 0
+    """From which the steps count on, as in SB3's `learn(reset_num_timesteps=False)`."""
 
 
 @dataclass(frozen=True, slots=True)

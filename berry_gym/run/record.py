@@ -10,13 +10,14 @@ import numpy as np
 
 from berry_gym import __version__
 from berry_gym.agents import optional
+from berry_gym.agents.protocol import first_copy
 from berry_gym.files import plain
 
 
 def describe_env(env: Any) -> dict[str, Any]:
     from berry_gym.envs.catalogue import describe
 
-    return plain(describe(env))
+    return plain(describe(first_copy(env)))
 
 
 def versions_of(agent: object = None) -> dict[str, Any]:

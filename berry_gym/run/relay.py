@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 from berry_gym.agents import optional
@@ -20,11 +21,26 @@ class Relay:
     def __init__(self, callbacks: Iterable[Any]) -> None:
         self._hooks = Hooks(callbacks)
         self._steps = 0
+        self._forget()
+        self.logs: dict[str, str | Path] = {}
+        """Where each tracker logs."""
 
     @property
     def stopped(self) -> bool:
         """Whether a callback has asked for the run to end."""
         return self._hooks.stopped
+
+    def _forget(self) -> None:
+        self._log = EpisodeLog()
+        self._numbers = count()
+        self._under_way: dict[int, tuple[int, Tally]] = {}
+
+    def take_over(self, earlier: Relay) -> None:
+        """Go on with the episodes of another relay, which had other callbacks. Call it before `start`."""
+        self._steps = earlier._steps
+        self._log = earlier._log
+        self._numbers = earlier._numbers
+        self._under_way = earlier._under_way
 
     def start(self, env: Any, agent: Any, *, seed: int | None = None, steps: int | None = None, done: int = 0) -> None:
         """`env` may be None where it is out of reach, as in another process.
@@ -32,9 +48,7 @@ class Relay:
         Steps count on from `done`. If that is where this relay stopped, its episodes go on too.
         """
         if not done or done != self._steps:
-            self._log = EpisodeLog()
-            self._numbers = count()
-            self._under_way: dict[int, tuple[int, Tally]] = {}
+            self._forget()
         self._agent = agent
         self._steps = done
         self._hooks.stopped = False
@@ -45,7 +59,7 @@ class Relay:
             "budget": {"steps": steps},
             "versions": versions_of(agent),
         }
-        self._hooks.fire("on_run_start", RunStart(settings, env, agent))
+        self._hooks.fire("on_run_start", RunStart(settings, env, agent, logs=self.logs, steps_before=done))
 
     def step(self, transition: Transition, info: Mapping[str, Any]) -> None:
         body = transition.body
@@ -58,14 +72,23 @@ class Relay:
         self._hooks.fire("on_step", Step(episode, self._steps, transition, info))
         if transition.terminated or transition.truncated:
             del self._under_way[body]
-            row = self._log.add(tally.played(None), episode=episode, total_steps=self._steps)
+            played = tally.played(None)
+            # A monitor around the env also knows the steps from before the start.
+            if (monitored := info.get("episode")) and monitored.get("l", 0) > len(played.actions):
+                played = played._replace(reward=float(monitored["r"]), actions=[None] * int(monitored["l"]))
+            row = self._log.add(played, episode=episode, total_steps=self._steps)
             self._hooks.fire("on_episode_end", row)
 
-    def end(self) -> Result:
-        result = Result(list(self._log.rows), "stopped" if self.stopped else "finished", optional.stats(self._agent))
+    def end(self, error: BaseException | None = None) -> Result:
+        """Call it however the loop ends, with the `error` that ended it, so that trackers close."""
+        status = "stopped" if self.stopped else "finished"
+        if error is not None:
+            status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        result = Result(list(self._log.rows), status, {} if error else optional.stats(self._agent))
         try:
             level = LevelEnd(0, len(result.rows), self._steps, result.mean_reward, result.success_rate)
-            self._hooks.fire("on_level_end", level)
+            if error is None:
+                self._hooks.fire("on_level_end", level)
         finally:
             self._hooks.fire("on_run_end", RunEnd(result))
         return result

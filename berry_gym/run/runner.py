@@ -14,11 +14,13 @@ from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.checks import check_agent
-from berry_gym.agents.protocol import Agent, interface
+from berry_gym.agents.protocol import Agent, Transition, interface
 from berry_gym.agents.scripted import Script
-from berry_gym.arenas.envs import begin_episode, bodies_of, playable, step_limit, world_of
+from berry_gym.arenas.begin import begin_episode, copies_of, playable
+from berry_gym.arenas.envs import EnvArena, bodies_of, step_limit, world_of
 from berry_gym.bounds import number, whole
 from berry_gym.play import play
+from berry_gym.run.decisions import Decisions
 from berry_gym.run.folder import RunWriter
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.interrupts import Interrupts
@@ -37,15 +39,13 @@ class EarlyEndWarning(UserWarning):
 
 
 class Runner:
-    """Runs `agent` on `env`: a Gymnasium env, a PettingZoo env, or a list of either as a curriculum."""
+    """Runs `agent` on `env`: a Gymnasium env or vector env, a PettingZoo env, or a list of those as a curriculum."""
 
     def __init__(self, env: Any, agent: Agent) -> None:
         self.levels = [playable(level) for level in (env if isinstance(env, list | tuple) else [env])]
         if not self.levels:
             raise ValueError("A curriculum needs at least one env.")
         for index, level in enumerate(self.levels):
-            if hasattr(level, "num_envs"):
-                raise TypeError("This takes one env, and not a vector of them. Give it gym.make(...).")
             check_agent(agent, level)
             if interface(level) != interface(self.levels[0]):
                 raise ValueError(
@@ -53,6 +53,8 @@ class Runner:
                     "Give all levels the same observation=, movement= and pad_to=."
                 )
         self.agent = agent
+        self.listeners: list[Any] = []
+        """Others that hear of each step after the agent, as it does."""
         self.result = Result([], "running")
         """The last run's episodes, however it ended."""
         self.save_error: Exception | None = None
@@ -70,12 +72,14 @@ class Runner:
         teacher: Any = None,
         promote_at: float | None = None,
         progress: bool | None = None,
+        decisions: bool = False,
     ) -> Result:
         """Learn for `episodes` (50 by default) or for `steps`, on each level.
 
         `max_steps` ends an episode before the env's own limit. `out` is a new folder for the run's record.
         A `teacher`, an agent or a list of actions, acts in the agent's place while the agent learns.
         With `promote_at`, a level ends early once the last 20 episodes reach that rate of success.
+        With `decisions`, the folder keeps the agent's reasons for each action.
         """
         budget = _Budget.checked(episodes, steps, max_steps, promote_at)
         if isinstance(teacher, Iterable) and not isinstance(teacher, str) and not hasattr(teacher, "act"):
@@ -86,7 +90,11 @@ class Runner:
         if teacher is not None:
             for level in self.levels:
                 check_agent(teacher, level)
+        if decisions and (out is None or not optional.has(self.agent if teacher is None else teacher, "reasons")):
+            raise ValueError("To keep decisions, a run needs out=, and an agent with reasons(), such as nars or q.")
         run = _Run(self.levels, self.agent, teacher, budget, whole("seed", seed, 0), Hooks(callbacks), out)
+        run.keeps_decisions = decisions
+        run.listeners += self.listeners
         status = "failed"
         try:
             status = run.play(progress)
@@ -163,6 +171,7 @@ class _Run:
         self.log = EpisodeLog()
         self.last: Recording | None = None
         self.steps = 0
+        self.keeps_decisions = False
         self.interrupts = Interrupts()
 
     def play(self, progress: bool | None) -> str:
@@ -171,7 +180,9 @@ class _Run:
         with self.interrupts, progress_bar(each_level * len(self.levels), unit, progress) as show, ExitStack() as stack:
             if self.actor is not self.agent:
                 self.listeners += stack.enter_context(optional.frozen(self.actor))
-            self.hooks.fire("on_run_start", RunStart(self.settings, self.levels[0], self.agent, self.out))
+            self.hooks.fire("on_run_start", start := RunStart(self.settings, self.levels[0], self.agent, self.out))
+            if self.writer:
+                self.writer.point_to(start.logs)
             transitions = sum(self.budget.most_steps(env) * bodies_of(env) for env in self.levels)
             optional.method(self.agent, "begin")(transitions)
             for level in range(len(self.levels)):
@@ -200,8 +211,9 @@ class _Run:
         warned = warn_of_late_rules(env, min(self.budget.episode_limit(env), self.budget.most_steps(env)))
         rows: list[EpisodeEnd] = []
         while not (self.hooks.stopped or self.budget.level_is_over(rows, self.steps - first_step)):
-            if row := self._play_episode(level, last_step):
-                rows.append(row)
+            left = last_step - self.steps if self.budget.steps else (self.budget.episodes or 0) - len(rows)
+            if played := self._play_round(level, min(copies_of(env), left), last_step):
+                rows += played
                 done = self.steps - first_step if self.budget.steps else len(rows)
                 show(shown_before + done, f"reward {fmean(row.reward for row in rows[-RECENT:]):.2f}")
             self.interrupts.raise_pending()
@@ -210,31 +222,43 @@ class _Run:
         result = Result(rows)
         self.hooks.fire("on_level_end", LevelEnd(level, len(rows), self.steps, result.mean_reward, result.success_rate))
 
-    def _play_episode(self, level: int, last_step: int) -> EpisodeEnd | None:
-        episode = len(self.log.rows)
-        seed = episode_seed(self.seed, episode)
-        self.hooks.fire("on_episode_start", EpisodeStart(episode, level, seed))
+    def _play_round(self, level: int, episodes: int, last_step: int) -> list[EpisodeEnd]:
+        """One episode; or, in a batch, one for each of so many copies."""
+        first = len(self.log.rows)
+        seeds = [episode_seed(self.seed, episode) for episode in range(first, first + episodes)]
+        for episode, seed in enumerate(seeds, first):
+            self.hooks.fire("on_episode_start", EpisodeStart(episode, level, seed))
         if self.hooks.stopped:
-            return None
-        arena = begin_episode(self.levels[level], [seed], self.budget.max_steps)
-        for step in play(arena, self.actor, self.listeners):
-            self.steps += 1
+            return []
+        arena = begin_episode(self.levels[level], seeds, self.budget.max_steps)
+        decisions = Decisions(self.actor, episodes)
+        steps_before = self.steps
+        for step in play(arena, self.actor, [decisions, *self.listeners] if self.keeps_decisions else self.listeners):
             if self.hooks.hear_steps:
-                transitions = [step] if arena.is_single else optional.each_of(step)
-                for transition, info in zip(transitions, arena.infos, strict=True):
-                    self.hooks.fire("on_step", Step(episode, self.steps, transition, info))
+                self._tell_of(step, arena, first)
+            self.steps = steps_before + arena.counted
             if self.steps == last_step or self.hooks.stopped or self.interrupts.is_pending:
                 arena.is_over = True
-        (played,) = arena.played()
-        if played.ending == "cut" and self.interrupts.is_pending:
-            return None
-        row = self.log.add(played, level)
-        if played.ending != "cut" or self.last is None:
-            self.last = Recording(self.settings["levels"][level], seed, played.actions)
-        if self.writer:
-            self.writer.add(row, played.actions)
-        self.hooks.fire("on_episode_end", row)
-        return row
+            elif episodes > 1:
+                arena.allow(last_step - self.steps)
+        for body, played in enumerate(arena.played()):
+            if played.ending == "cut" and self.interrupts.is_pending:
+                break  # The table has no gaps, so in a batch the later copies go too.
+            row = self.log.add(played, level)
+            if played.ending != "cut" or self.last is None:
+                self.last = Recording(self.settings["levels"][level], played.seed, played.actions)
+            if self.writer:
+                self.writer.add(row, played.actions, decisions.by_body.get(body))
+            self.hooks.fire("on_episode_end", row)
+        return self.log.rows[first:]
+
+    def _tell_of(self, step: Transition, arena: EnvArena, first_episode: int) -> None:
+        is_batch = hasattr(arena.env, "num_envs")
+        transitions = [step] if arena.is_single else optional.each_of(step)
+        for n, (transition, info) in enumerate(zip(transitions, arena.infos(), strict=True)):
+            episode = first_episode + (transition.body if is_batch else 0)
+            total_steps = self.steps + 1 + (n if is_batch else 0)
+            self.hooks.fire("on_step", Step(episode, total_steps, transition, info))
 
 
 def warn_of_late_rules(env: Any, longest: int, stacklevel: int = 5) -> bool:

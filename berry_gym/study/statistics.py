@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -118,6 +119,15 @@ def half_width(sample: Any) -> float:
     return float(_scipy().t.ppf(0.975, len(sample) - 1) * _scipy().sem(sample))
 
 
+def paired(first: pd.Series, second: pd.Series) -> tuple[Interval, float]:
+    """The mean difference over the seeds that both have, with its 95% t interval and its two-sided p."""
+    differences = _known(first - second)
+    if len(differences) < 2:
+        return Interval(differences[0] if len(differences) else math.nan, math.nan, math.nan), math.nan
+    mean = float(differences.mean())
+    return Interval(mean, mean - half_width(differences), mean + half_width(differences)), against(differences, 0)
+
+
 def interquartile_mean(values: Any, axis: int = -1) -> Any:
     """The mean without the lowest and the highest quarter, each rounded down to whole values."""
     count = np.shape(values)[axis]
@@ -180,5 +190,5 @@ def _known(sample: Any) -> np.ndarray:
 
 
 def _scipy() -> Any:
-    """The scorecard's estimates need no extra."""
-    return require("scipy.stats", "study")
+    """It takes a second to import."""
+    return import_module("scipy.stats")

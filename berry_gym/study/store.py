@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from berry_gym.files import PARTIAL, damaged, plain, read_json, subfolder, write_json
+from berry_gym.files import PARTIAL, damaged, free_name, plain, read_json, subfolder, write_json
 
 FORMAT = 2
 
@@ -59,7 +59,9 @@ class Store:
         if (path / "plan.json").exists():
             self.plan = read_json(path / "plan.json", FORMAT)
         if self.plan.get("kind") != kind:
-            raise ValueError(f"{path} holds a {self.plan.get('kind')}, not a {kind}. Give another folder.")
+            raise ValueError(
+                f"{path} holds a {self.plan.get('kind')}, not a {kind}. Give another, such as {free_name(path)}."
+            )
 
     @classmethod
     @contextmanager
@@ -67,7 +69,9 @@ class Store:
         """For one process at a time. The lock goes with the process, so a kill leaves none behind."""
         fresh = not (path / "plan.json").exists()
         if path.is_file() or (fresh and path.exists() and any(not _is_leftover(entry) for entry in path.iterdir())):
-            raise FileExistsError(f"{path} is neither an empty folder nor a {kind}. Give a new folder.")
+            raise FileExistsError(
+                f"{path} is neither an empty folder nor a {kind}. Give a new one, such as {free_name(path)}."
+            )
         path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path / ".lock", blocking=False)
         try:
@@ -90,7 +94,8 @@ class Store:
             for where, old, now in _differences(held[name], new[name]):
                 raise ValueError(
                     f"{self.path} holds results for which {name}{where} was {_brief(old)}, and now it is "
-                    f"{_brief(now)}. They cannot be mixed: give a new folder, or go back to the old value."
+                    f"{_brief(now)}. They cannot be mixed: go back to the old value, or give a new folder, "
+                    f"such as {free_name(self.path)}."
                 )
         self.plan["fixed"] = held | new
         self.plan["planned"] = sorted({*self.plan.get("planned", ()), *map(_name_of, jobs)})

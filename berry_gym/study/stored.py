@@ -8,16 +8,22 @@ from typing import Any
 
 from berry_gym.files import read_json
 from berry_gym.run.folder import read_run
+from berry_gym.run.trackers.neptune import offline_runs, read_series
 from berry_gym.run.untrusted import opening
 from berry_gym.study.store import FORMAT
 
 
 def load(folder: str | os.PathLike[str]) -> Any:
-    """A `StoredRun`, a `Scorecard` or a `Study`, from the folder of a run, a comparison or a study."""
+    """A `StoredRun`, a `Scorecard` or a `Study`, from the folder of a run, a comparison or a study.
+
+    The folder of an offline Neptune run, or of several, gives a table of its series.
+    """
     path = Path(folder)
     if (path / "run.json").is_file():
         return read_run(path)
     if not (path / "plan.json").is_file():
+        if runs := offline_runs(path):
+            return read_series(runs)
         problem = "has neither a run.json nor a plan.json" if path.is_dir() else "is not a folder"
         raise FileNotFoundError(f"{path} {problem}. Give the --out folder of `berry-gym run`, `compare` or `study`.")
     with opening(path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from berry_gym.agents import optional
@@ -33,7 +33,7 @@ class Entrant(NamedTuple):
     def check(self, envs: list[Any]) -> None:
         """Refuse settings that suit none of the envs. Any other error is for its trials to report."""
         errors = []
-        for env in envs if self.settings else ():
+        for env in envs if self.settings or isinstance(self.maker, partial) else ():
             try:
                 with Trial(self, env, 0) as trial:
                     trial.new_agent()

@@ -11,8 +11,9 @@ import pytest
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import baselines
 import berry_gym
@@ -109,9 +110,9 @@ def test_dqn_acts_as_sb3_would():
 def test_sb3_finds_the_chances_and_values_that_ppo_stored_for_a_population(name):
     env = berry_gym.parallel_env("BerryGym/BerrySmall-v0", agents=3, ticks=15)
     agent = make_agent(QUICK[name], env, learning_rate=0.0)
-    Runner(env, agent).run(steps=45)
+    Runner(env, agent).run(steps=2 * 64)
     logged = agent.model.logger.name_to_value
-    assert logged["train/n_updates"] == 12
+    assert logged["train/n_updates"] == 12  # As in SB3, n_steps counts for each body.
     assert logged["train/approx_kl"] < 1e-9
     buffer = agent.model.rollout_buffer
     assert logged["train/value_loss"] == pytest.approx(np.mean((buffer.returns - buffer.values) ** 2), rel=1e-4)
@@ -288,3 +289,103 @@ def test_a_callback_stops_sb3s_learn():
     collector = Collector(stop_after=10)
     model = DQN("MlpPolicy", "CartPole-v1", buffer_size=100).learn(1000, callback=baselines.sb3_callback([collector]))
     assert (model.num_timesteps, collector.result.status) == (10, "stopped")
+
+
+@pytest.mark.parametrize("monitored", [True, False])
+def test_episodes_go_on_through_calls_of_learn_that_each_have_a_new_callback(monitored):
+    def make():
+        return gym.make("BerryGym/BerrySmall-v0", ticks=50)
+
+    model = DQN("MlpPolicy", make() if monitored else DummyVecEnv([make]), buffer_size=100, learning_starts=999)
+    if monitored:
+        model.learn(32)
+    for _ in range(4 if monitored else 5):
+        model.learn(32, callback=baselines.sb3_callback([collector := Collector()]), reset_num_timesteps=False)
+    assert collector.result.episodes.steps.tolist() == [50, 50, 50]
+
+
+@pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, "interrupted"), (OSError, "failed")])
+def test_callbacks_hear_the_end_however_learn_ends(error, status, tmp_path):
+    class Breaks(gym.Wrapper):
+        def step(self, action):
+            if model.num_timesteps == 5:
+                model.save(tmp_path / "model")
+                raise error
+            return self.env.step(action)
+
+    collectors = Collector(), Collector()
+    model = DQN("MlpPolicy", Breaks(gym.make("CartPole-v1")), buffer_size=100)
+    with pytest.raises(error):
+        model.learn(20, callback=[baselines.sb3_callback([collector]) for collector in collectors])
+    assert [collector.result.status for collector in collectors] == [status] * 2
+    assert type(model) is type(DQN.load(tmp_path / "model")) is DQN
+
+
+def test_the_sb3_batch_gives_events_its_world_and_interventions():
+    class Hears(Callback):
+        def on_run_start(self, record):
+            self.world = record.settings["levels"][0]["name"]
+
+    envs = berry_gym.make_sb3_vec("BerrySmall", 8, seed=0, ticks=7)
+    single = gym.make("BerryGym/BerrySmall-v0", ticks=7)
+    envs.reset(), single.reset(seed=3)
+    change = berry_gym.Change(variables={"health": 10})
+    assert envs.env_method("intervene", change)[3].tolist() == single.intervene(change).tolist()
+    events = []
+    for actions in np.random.default_rng(0).integers(4, size=(150, 8)):
+        *_, terminated, truncated, info = single.step(actions[3])
+        events.append(info["events"])
+        assert envs.step(actions)[3][3]["events"] == info["events"]
+        if terminated or truncated:
+            single.reset()
+    assert any(events)
+    DQN("MlpPolicy", envs, buffer_size=100).learn(8, callback=baselines.sb3_callback([hears := Hears()]))
+    assert hears.world == "BerrySmall"
+
+
+@every_agent
+@pytest.mark.parametrize("field", ["observation", "reward"])
+def test_nan_is_named_before_it_reaches_a_network(name, field):
+    wrapper = gym.wrappers.TransformReward if field == "reward" else gym.wrappers.TransformObservation
+    env = wrapper(gym.make("CartPole-v1"), lambda value: value * np.nan, *[None] * (field == "observation"))
+    with pytest.raises(ValueError, match=f"{field} holds NaN"):
+        trained(name, env)
+
+
+def test_a_minibatch_of_one_step_is_left_out():
+    assert np.isfinite(weights(trained("recurrent-ppo:n_steps=65,batch_size=64", gym.make("CartPole-v1"), 70))).all()
+
+
+def test_ppos_advantages_on_a_batch_are_sb3s():
+    envs = gym.make_vec("BerryGym/BerrySmall-v0", 4)
+    agent, collector = make_agent("ppo:n_steps=32,learning_rate=0.0", envs), Collector()
+    Runner(envs, agent).run(steps=4 * 32, callbacks=[collector])
+    policy = agent.model.policy
+    theirs = RolloutBuffer(32, envs.single_observation_space, envs.single_action_space, "cpu", 0.6, 0.9, n_envs=4)
+    with torch.no_grad():
+        for tick in range(32):
+            seen, actions, rewards, following, *_ = map(
+                np.array, zip(*collector.steps[4 * tick : 4 * tick + 4], strict=True)
+            )
+            values, log_chances, _ = policy.evaluate_actions(torch.tensor(seen), torch.tensor(actions))
+            theirs.add(seen, actions, rewards, np.zeros(4), values, log_chances)
+        theirs.compute_returns_and_advantage(policy.predict_values(torch.tensor(following)), np.zeros(4))
+    assert agent.model.rollout_buffer.advantages.ravel() == pytest.approx(theirs.advantages.T.ravel(), abs=1e-5)
+
+
+def test_a_normaliser_in_wrap_is_one_for_training_scoring_and_the_save(tmp_path):
+    class Normalised(baselines.DqnAgent):
+        def wrap(self, env):
+            return gym.wrappers.NormalizeObservation(env)
+
+    def seen_by(agent):
+        with agent.frozen():
+            return agent._senses_of(0).see(np.ones(4, np.float32)).tolist()
+
+    env = gym.make("CartPole-v1")
+    agent = trained(Normalised, env, 100)
+    agent.save(tmp_path)
+    before = seen_by(agent)
+    evaluate(agent, env, 2)
+    assert before[0] > 3  # The cart is never so far out in these steps.
+    assert seen_by(agent) == before == pytest.approx(seen_by(Normalised.load(tmp_path, env)))

@@ -31,7 +31,7 @@ def test_each_id_plays_the_episodes_that_it_was_released_with(env_id):
 NAMES = {
     "berry_gym": """
         Agent Change Legend Runner Scene Sighting Transition View aec_env collect compare draw_graph evaluate grade
-        interface load make_agent make_sb3_vec parallel_env register_world
+        interface load make_agent make_sb3_vec parallel_env register_world watch
     """,
     "berry_gym.callbacks": """
         Callback EpisodeEnd EpisodeStart LevelEnd MlflowLogger NeptuneLogger Relay RunEnd RunStart STOP Step
@@ -43,9 +43,9 @@ NAMES = {
         Succeed Take Thing Tick Use World WorldError check_world confounded drunk_dwarf mystery tool_crafting
     """,
     "baselines": """
-        CausalDqnAgent CausalFeatures CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent GreedyAgent
-        GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent from_sb3
-        sb3_callback
+        CausalDqnAgent CausalFeatures CausalModel CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent
+        GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent
+        from_sb3 sb3_agent sb3_callback
     """,
     "nars_agent": """
         ATE_BLUE ATE_RED ATE_YELLOW COMPLETE CountingAgent DOOR_OPENED GOT_HAMMER GOT_KEY GOT_REWARD GOT_SWORD Goal

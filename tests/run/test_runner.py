@@ -275,11 +275,6 @@ def test_a_privileged_agent_is_refused_on_an_env_that_it_does_not_read(listener)
             misuse()
 
 
-def test_a_vector_env_is_refused(listener):
-    with pytest.raises(TypeError, match="not a vector"):
-        Runner(gym.make_vec("CartPole-v1", 2), listener())
-
-
 def test_evaluation_holds_gymnasiums_normaliser_still(listener):
     env = gym.wrappers.NormalizeObservation(gym.make("CartPole-v1"))
     evaluate(listener(), env, 1)

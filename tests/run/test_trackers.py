@@ -22,6 +22,9 @@ def offline(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     for name in ("NEPTUNE_PROJECT", "NEPTUNE_API_TOKEN", "NEPTUNE_MODE", "MLFLOW_TRACKING_URI"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"):
+        monkeypatch.setenv(name, "")  # So that what MLflow sets is undone.
+        monkeypatch.delenv(name)
 
 
 def run(tracker, **arguments):
@@ -80,8 +83,17 @@ def test_a_users_neptune_run_stays_open_and_takes_a_curriculum_and_a_second_run(
     assert (found["train/0/completed_rate"], found["train/1/completed_rate"], found["mine"]) == ([(2, 1)], [(6, 0)], 1)
 
 
-@pytest.mark.parametrize(("project", "mode"), [("team/berries", "async"), ("", "offline")])
-def test_neptune_goes_online_only_with_project_and_token_and_the_token_leaks_nowhere(project, mode, monkeypatch, capfd):
+@pytest.mark.parametrize(
+    ("project", "wish", "mode"),
+    [
+        ("team/berries", "", "async"),
+        ("", "", "offline"),
+        ("team/berries", "offline", "offline"),
+        ("", "sync", "offline"),
+    ],
+)
+def test_neptune_goes_online_only_when_asked_and_the_token_leaks_nowhere(project, wish, mode, monkeypatch, capfd):
+    monkeypatch.setenv("NEPTUNE_MODE", wish)
     asked = {}
 
     def refuse(**options):
@@ -115,6 +127,81 @@ def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tm
         Runner(corridor(), listener()).run(episodes=1, callbacks=[MlflowLogger()])
         stored = client.get_run(own.info.run_id)
     assert (stored.info.status, stored.data.metrics["train/episode_reward"]) == ("RUNNING", 1)
+
+
+def test_mlflow_takes_the_users_experiment_and_run_and_compare_makes_children(monkeypatch, tmp_path, no_report):
+    import mlflow
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    client = mlflow.MlflowClient()
+    mine = mlflow.set_experiment("mine").experiment_id
+    run(tracker := MlflowLogger())
+    assert client.get_run(tracker.run_id).info.experiment_id == mine
+
+    parent = client.create_run(mine).info.run_id
+    monkeypatch.setenv("MLFLOW_RUN_ID", parent)
+    run(MlflowLogger())
+    assert "train/episode_reward" in client.get_run(parent).data.metrics
+
+    card = berry_gym.compare(["random"], "DrunkDwarf", seeds=2, steps=9, episodes=1, log="mlflow", out="c", workers=1)
+    children = [client.get_run(place) for place in card.logs.place]
+    assert [child.info.run_name for child in children] == ["random-DrunkDwarf-seed1000", "random-DrunkDwarf-seed1001"]
+    assert {child.data.tags["mlflow.parentRunId"] for child in children} == {parent}
+    assert [child.data.metrics["eval/reward"] for child in children] == card.results.query(
+        "role == 'agent'"
+    ).reward.tolist()
+
+
+def test_an_offline_neptune_run_is_named_found_from_the_run_folder_and_read_back(corridor, listener):
+    result = Runner(corridor(), listener()).run(episodes=3, out="run", callbacks=[NeptuneLogger(name="first try")])
+    place = berry_gym.load("run").logs["neptune"]
+    table = berry_gym.load(place)
+    assert set(table.run) == {"first try"}
+    assert table.step.tolist() == table["agent/heard"].tolist() == [3, 6, 9]
+    assert table["train/episode_reward"].tolist() == result.episodes.reward.tolist()
+
+    (log,) = place.glob("data-*.log")
+    log.write_bytes(log.read_bytes() + b'{"obj": {"ty')
+    assert berry_gym.load(".neptune").equals(table)
+    log.write_bytes(log.read_bytes() + b"\n")
+    with pytest.raises(ValueError, match="damaged: line"):
+        berry_gym.load(place)
+
+
+def test_two_loggers_put_two_worlds_into_one_neptune_run():
+    import neptune
+
+    with neptune.init_run(mode="offline", capture_hardware_metrics=False, source_files=[], git_ref=False) as own:
+        for world, ticks in (("BerrySmall", 3), ("DrunkDwarf", 4)):
+            env = gym.make(f"BerryGym/{world}-v0", ticks=ticks)
+            Runner(env, make_agent("random", env)).run(episodes=2, callbacks=[NeptuneLogger(own)])
+    found = read_neptune()
+    assert [step for step, _ in found["train/episode_reward"]] == [3, 6, 10, 14]
+    assert (found["parameters/levels/0/name"], found["parameters-2/levels/0/name"]) == ("BerrySmall", "DrunkDwarf")
+
+
+def test_compare_logs_each_run_with_its_checkpoints(no_report):
+    small = {"seeds": 2, "steps": 40, "episodes": 1, "arguments": {"ticks": 10}, "workers": 1}
+    card = berry_gym.compare(["q"], "BerrySmall", checkpoints=2, log=["neptune", "tensorboard"], out="card", **small)
+    table = berry_gym.load(".neptune").dropna(subset="eval/probe").sort_values(["run", "step"])
+    assert table.run.unique().tolist() == ["q-BerrySmall-seed1000", "q-BerrySmall-seed1001"]
+    assert table[["step", "eval/probe"]].to_numpy().tolist() == card.checkpoints[["step", "probe"]].to_numpy().tolist()
+    events = read_tensorboard("card/tensorboard/q-BerrySmall-seed1001")
+    assert [event.step for event in events.Scalars("train/episode_reward")] == [10, 20, 30, 40]
+
+
+@pytest.mark.parametrize(("log", "cause"), [("neptun", "neptune"), (NeptuneLogger, "tracker of its own")])
+def test_a_bad_log_is_refused_before_anything_is_stored(log, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        berry_gym.compare(["q"], "BerrySmall", log=[log() if callable(log) else log], out="card")
+    assert not Path("card").exists()
+
+
+def test_quick_tensorboard_runs_get_a_folder_each(corridor, listener):
+    for _ in range(6):
+        Runner(corridor(), listener()).run(episodes=1, callbacks=[TensorBoardLogger()])
+    assert len(list(Path("runs").iterdir())) == 6
 
 
 def test_tensorboard_writes_event_files_into_the_run_folder():

@@ -14,8 +14,8 @@ from berry_gym.study.experiments.design import Panel
 from berry_gym.study.experiments.findings import CLAIMS, Findings, protocol
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import VERDICT
-from berry_gym.study.experiments.plots import panel_figure
-from berry_gym.study.figures import saved
+from berry_gym.study.experiments.plots import panel_figures
+from berry_gym.study.figures import all_saved
 from berry_gym.study.tables import latex, markdown
 
 ENOUGH_POWER = 0.8
@@ -52,6 +52,8 @@ class Study(Findings):
 
     def to_markdown(self) -> str:
         return markdown(tables.summary(self))
+
+    __repr__ = _repr_markdown_ = to_markdown
 
     def cautions(self) -> list[str]:
         found = []
@@ -111,7 +113,7 @@ def _panel(study: Study, panel: Panel, name: str) -> dict[str, Any]:
     parts["pairs"] = tables.pairs(study, panel)
     for part, table in parts.items():
         _for_a_paper(study, f"{name}-{part}", table)
-    return {"plan": panel, "picture": saved(study.path, panel_figure(study, panel), name), **parts}
+    return {"plan": panel, "pictures": all_saved(study.path, panel_figures(study, panel), name), **parts}
 
 
 def _for_a_paper(study: Study, name: str, table: Any) -> None:

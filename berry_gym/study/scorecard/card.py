@@ -7,23 +7,32 @@ from typing import Any
 
 import pandas as pd
 
+from berry_gym.files import write_whole
 from berry_gym.study.scorecard.scores import Scores
-from berry_gym.study.tables import markdown
+from berry_gym.study.tables import latex, markdown
 
 
 class Scorecard(Scores):
-    TABLES = ("results", "scores", "curves")
+    TABLES = ("results", "scores", "curves", "checkpoints", "pairs")
     TEMPLATE = "scorecard/page.html"
 
-    def plot_curves(self, ax: Any = None, task: str | None = None) -> Any:
-        """Draw the learning curves of one task, by default the first, and return the matplotlib axes."""
+    def plot_curves(self, ax: Any = None, task: str | None = None, metric: str | None = None) -> Any:
+        """Draw the learning curves of one task, by default the first, and return the matplotlib axes.
+
+        `metric` is a column of `checkpoints`, or "training" for the reward in training. By default it is the frozen
+        agent's reward if there are checkpoints.
+        """
         from berry_gym.study.scorecard.plots import plot_curves
 
-        return plot_curves(self, ax, task or next(iter(self.tasks)))
+        return plot_curves(
+            self, ax, task or next(iter(self.tasks)), metric or ("reward" if len(self.checkpoints) else "training")
+        )
 
     def page(self) -> dict[str, Any]:
-        from berry_gym.study.scorecard.page import page
+        from berry_gym.study.scorecard.page import page, pairs_text
 
+        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
+        write_whole(self.path / "pairs.tex", latex(pairs_text(self.pairs)) + "\n")
         return page(self)
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
@@ -32,13 +41,20 @@ class Scorecard(Scores):
 
     def to_markdown(self) -> str:
         """The scores, an agent a row."""
+        return markdown(self._cells(), aligned=True)
+
+    def to_latex(self) -> str:
+        """The same table. It needs the booktabs package."""
+        return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
+
+    __repr__ = _repr_markdown_ = to_markdown
+
+    def _cells(self) -> pd.DataFrame:
         table = []
         for agent, rows in self.scores.groupby("agent", sort=False):
             failed = agent in set(self.failures.agent)
             table.append([self.label(str(agent)), *(_cell(row, failed) for row in rows.itertuples())])
-        return markdown(pd.DataFrame(table, columns=["agent", *self.scores.ability.unique()]), aligned=True)
-
-    __repr__ = _repr_markdown_ = to_markdown
+        return pd.DataFrame(table, columns=["agent", *self.scores.ability.unique()])
 
 
 def _cell(row: Any, failed: bool) -> str:

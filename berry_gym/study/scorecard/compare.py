@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -25,10 +27,14 @@ from berry_gym.study.plan import Plan
 from berry_gym.study.report import FIRST_SEED
 from berry_gym.study.scorecard.abilities import ABILITIES, TASKS, Task
 from berry_gym.study.scorecard.card import Scorecard
-from berry_gym.study.scorecard.measures import measure
+from berry_gym.study.scorecard.logs import Logger, loggers_of
+from berry_gym.study.scorecard.measures import Schedule, measure, measure_anchor
 from berry_gym.study.source import fingerprint
 from berry_gym.study.store import Job
 from berry_gym.study.trial import Entrant, Trial
+
+MOST_CHECKPOINTS = 1000
+MOST_COPIES = 65_536
 
 
 def compare(
@@ -44,6 +50,9 @@ def compare(
     workers: int | None = None,
     progress: bool | None = None,
     address: str | None = None,
+    checkpoints: int = 0,
+    copies: int = 1,
+    log: Iterable[str | Logger] = (),
 ) -> Scorecard:
     """Train each agent for `steps` on each world and seed, and score it on `episodes` held-out episodes.
 
@@ -51,33 +60,44 @@ def compare(
     `abilities` add the worlds that measure them, and with neither every ability is measured. `arguments` go to each
     world that is not yet an env. A number of `seeds` counts from 1000. The same `out` resumes or extends.
     With an `address`, the runs are made on that Ray cluster.
+
+    With `checkpoints=k` each agent is also scored before training and after each kth of it. The steps are shared among
+    `copies` of the world. `log` names trackers, each of which gets every run.
     """
     steps = whole("steps", steps, 2)
-    episodes = whole("episodes", episodes)
+    schedule = Schedule(
+        steps,
+        whole("episodes", episodes),
+        whole("checkpoints", checkpoints, 0, min(steps, MOST_CHECKPOINTS)),
+        whole("copies", copies, 1, min(steps, MOST_COPIES)),
+    )
     numbers = _seeds(seeds)
     entrants = _entrants(agents)
     settings = _settings(_listed(worlds), _listed(abilities), arguments or {})
-    definitions: dict[str, Any] = {"steps": steps, "episodes": episodes}
+    loggers = loggers_of(_listed(log or ()), Path(out))
+    definitions = asdict(schedule)
     jobs = []
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setting.phases(numbers[0])[-1]()) for name, setting in settings.items()}
         for name, setting in settings.items():
             env = envs[name]
             interface(env)
-            warn_of_late_rules(env, min(steps, step_limit(env)), stacklevel=3)
+            longest = min(math.ceil(steps / schedule.copies), step_limit(env))
+            warn_of_late_rules(env, longest, stacklevel=3)
             anchors = {"floor": setting.task.floor} | ({"ceiling": "oracle"} if world_of(env) else {})
             definitions[f"task {name}"] = setting.definition() | {
                 end: Entrant.of(agent).definition() | {"name": agent} for end, agent in anchors.items()
             }
             for seed in numbers:
                 phases = setting.phases(seed)
-                work = partial(measure, seed=seed, seeds_the_rules=bool(setting.task.seeded), episodes=episodes)
+                seeded = bool(setting.task.seeded)
                 for end, agent in anchors.items():
-                    jobs.append(
-                        Job({"task": name, "anchor": end}, seed, partial(work, Entrant.of(agent), phases, steps=0))
-                    )
+                    work = partial(measure_anchor, Entrant.of(agent), phases[-1], seed, seeded, schedule.episodes)
+                    jobs.append(Job({"task": name, "anchor": end}, seed, work))
                 for label, entrant in entrants.items():
-                    jobs.append(Job({"task": name, "agent": label}, seed, partial(work, entrant, phases, steps=steps)))
+                    work = partial(measure, entrant, phases, seed, seeded, schedule, loggers=loggers)
+                    work = partial(work, name=f"{label}-{name}-seed{seed}", is_shown=seed == numbers[0])
+                    jobs.append(Job({"task": name, "agent": label}, seed, work))
         task = next(iter(settings))
         for label, entrant in entrants.items():
             entrant.check(list(envs.values()))

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
+import pandas as pd
+
+from berry_gym.files import subfolder
 from berry_gym.run.film import film
 from berry_gym.run.result import Recording
-from berry_gym.study.figures import data_uri, saved
+from berry_gym.run.watch import watch_recording
+from berry_gym.study.figures import all_saved, data_uri, saved
 from berry_gym.study.scorecard import plots
+from berry_gym.study.scorecard.checkpoints import SCORES
 from berry_gym.study.scorecard.scores import Scores
 from berry_gym.study.store import Outcome
+from berry_gym.study.tables import decimal
 
 METRIC_NAMES = {
     "reward": "reward",
@@ -22,14 +29,51 @@ METRIC_NAMES = {
 
 
 def page(card: Scores) -> dict[str, Any]:
+    scored = card.scores.dropna(subset="score").ability.unique()
     return {
         "card": card,
-        "scores_picture": saved(card.path, plots.scores_figure(card), "scores"),
-        "curves_picture": saved(card.path, plots.curves_figure(card), "curves"),
+        "scores_pictures": all_saved(card.path, [plots.scores_figure(card, name) for name in scored], "scores"),
+        "curves_pictures": all_saved(
+            card.path, [plots.curves_figure(card, t, "training") for t in card.tasks], "curves"
+        ),
+        "checkpoints_pictures": {
+            f"{task}: {plots.AXES[metric]}": saved(
+                card.path, plots.curves_figure(card, task, metric), f"{metric}-task{n}"
+            )
+            for n, task in enumerate(card.tasks, 1)
+            for metric in SCORES
+            if len(plots.points_of(card, task, metric))
+        },
+        "pairs": pairs_text(card.pairs[card.pairs["first"] == next(iter(card.agents))]),
         "tasks": [_task(card, task, place) for place, task in enumerate(card.tasks, 1)],
         "agents": [_agent(card, agent) for agent in card.agents],
         "metric_names": METRIC_NAMES,
     }
+
+
+def pairs_text(pairs: pd.DataFrame) -> pd.DataFrame:
+    rows = [
+        (
+            f"{row.first} − {row.second}",
+            row.ability,
+            decimal(row.difference, sign="+"),
+            f"{decimal(row.low)} to {decimal(row.high)}",
+            "< 0.001" if row.p < 0.001 else decimal(row.p, 3),
+            str(row.seeds),
+        )
+        for row in cast(Any, pairs[pairs.seeds > 1].itertuples())
+    ]
+    return pd.DataFrame(rows, columns=["Agents", "Ability", "Difference", "95% interval", "p", "Seeds"])
+
+
+def _episode_page(card: Scores, label: str, value: Mapping[str, Any], name: str) -> str | None:
+    """Writes an episode to step through, and returns its path from the folder."""
+    recording = Recording(*value["recording"])
+    if "world" not in recording.env:
+        return None
+    viewer = watch_recording(f"{label} in {recording.env['name']}", recording, value.get("reasons", ()))
+    viewer.save(subfolder(card.path, "episodes") / f"{name}.html")
+    return f"episodes/{name}.html"
 
 
 def _finished(card: Scores, **condition: str) -> list[Outcome]:
@@ -44,7 +88,7 @@ def _agent(card: Scores, agent: str) -> dict[str, Any]:
             stats.setdefault(name, []).append(figure)
     return {
         "name": agent,
-        "colour": plots.colour_of(card, agent),
+        "colour": plots.look_of(card, agent)["color"],
         "about": values[0]["agent"] if values else None,
         "runs": len(values),
         "failed": int((card.failures.agent == agent).sum()),
@@ -78,8 +122,13 @@ def _task(card: Scores, task: str, place: int) -> dict[str, Any]:
         "arguments": card.tasks[task]["arguments"],
         "seed": seed,
         "films": [
-            (label, data_uri("image/gif", gif), value["reward"])
-            for label, value in films.items()
+            (
+                label,
+                data_uri("image/gif", gif),
+                value["reward"],
+                _episode_page(card, label, value, f"task{place}-agent{n}"),
+            )
+            for n, (label, value) in enumerate(films.items(), 1)
             if (gif := film(Recording(*value["recording"])))
         ],
         "graphs": graphs,

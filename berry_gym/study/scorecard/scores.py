@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from berry_gym.spelling import unknown
 from berry_gym.study.report import Report
 from berry_gym.study.scorecard.abilities import Ability, abilities_of
-from berry_gym.study.statistics import estimate
+from berry_gym.study.scorecard.checkpoints import SCORES
+from berry_gym.study.statistics import estimate, paired
 from berry_gym.study.store import Outcome
 
 OVERALL = "overall"
 METRICS = ["reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1"]
 _RESULTS = ["task", "agent", "role", "privileged", "pretrained", "seed", *METRICS, "steps", "seconds", "error"]
+_PAIRS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
 _SCORES = ["agent", "ability", "score", "low", "high", "raw", "runs"]
 
 
@@ -46,6 +50,64 @@ class Scores(Report):
     def curves(self) -> pd.DataFrame:
         """The learning curves, as in `curves.csv`."""
         return curves_table(self.outcomes)
+
+    @cached_property
+    def checkpoints(self) -> pd.DataFrame:
+        """One row a run and checkpoint, with the frozen agent's unscaled scores, as in `checkpoints.csv`."""
+        rows = [
+            {**run.condition, "seed": run.seed, **row}
+            for run in self.outcomes
+            for row in (run.value or {}).get("checkpoints", ())
+        ]
+        return pd.DataFrame(rows, columns=["task", "agent", "seed", "step", *SCORES]).astype(
+            dict.fromkeys(SCORES, float)
+        )
+
+    @cached_property
+    def logs(self) -> pd.DataFrame:
+        """Where each tracker logged each run: a folder, or an id on its server."""
+        rows = [
+            {**run.condition, "seed": run.seed, "tracker": tracker, "place": place}
+            for run in self.outcomes
+            for tracker, place in (run.value or {}).get("logs", {}).items()
+        ]
+        return pd.DataFrame(rows, columns=["task", "agent", "seed", "tracker", "place"])
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """`paired` of every two agents, as in `pairs.csv`."""
+        tables = [self.paired(*pair) for pair in combinations(self.agents, 2)]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_PAIRS)
+
+    def paired(self, first: str, second: str) -> pd.DataFrame:
+        """For each ability, the first agent's mean score less the second's, by a t test that pairs their seeds.
+
+        `low` and `high` are the 95% interval. No `p` is corrected for the others.
+        """
+        for agent in (first, second):
+            if agent not in self.agents:
+                raise ValueError(unknown("agent of this comparison", agent, self.agents))
+        rows = []
+        for ability in self.abilities:
+            one, other = (self._by_seed[agent, ability.name] for agent in (first, second))
+            difference, p = paired(one, other)
+            rows.append((first, second, ability.name, *difference, p, (one - other).count()))
+        return pd.DataFrame(rows, columns=_PAIRS)
+
+    @cached_property
+    def _by_seed(self) -> dict[tuple[str, str], pd.Series]:
+        """Each agent's score on each ability, as a mean over its tasks. A task with no scale counts unscaled."""
+        runs = self.results[self.results.role == "agent"].set_index("seed")
+        found = {}
+        for ability in self.abilities:
+            ends = {task: scale(self.results, task, ability.metric, self.seeds) or (0, 1) for task in ability.tasks}
+            for agent in self.agents:
+                by_task = [
+                    (runs[(runs.agent == agent) & (runs.task == task)][ability.metric] - floor) / (ceiling - floor)
+                    for task, (floor, ceiling) in ends.items()
+                ]
+                found[agent, ability.name] = pd.concat(by_task, axis=1).mean(axis=1, skipna=False)
+        return found
 
     @property
     def failures(self) -> pd.DataFrame:

@@ -1,7 +1,13 @@
+import subprocess
+import sys
+
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
 
+import baselines
+import berry_gym
 from baselines import CausalDqnAgent, CausalFeatures, CausalShaping, from_sb3
 from berry_gym import Runner, evaluate, make_agent
 
@@ -82,3 +88,30 @@ def test_causal_dqn_learns_its_model_and_is_stored_with_it(make, actions_of, tmp
 def test_a_misspelt_setting_of_causal_dqn_gets_the_right_one(make):
     with pytest.raises(ValueError, match="Did you mean 'gamma'"):
         make_agent("causal-dqn:gama=0.5", make("BerrySmall"))
+
+
+def test_a_wrappers_model_is_saved_and_loaded_and_an_empty_one_is_named(tmp_path):
+    def world():
+        return gym.make("BerryGym/BerrySmall-v0")
+
+    taught = baselines.CausalFeatures(world())
+    agent = berry_gym.make_agent("random", taught)
+    berry_gym.Runner(taught, agent).run(steps=2000)
+    taught.causal_model.save(tmp_path)
+    loaded = baselines.CausalFeatures(world(), baselines.CausalModel.load(tmp_path, world()))
+    empty = baselines.CausalFeatures(world())
+    assert loaded.reset(seed=1)[0].tolist() == taught.reset(seed=1)[0].tolist() != empty.reset(seed=1)[0].tolist()
+    with pytest.warns(UserWarning, match="CausalModel.load") as caught:
+        berry_gym.evaluate(agent, loaded, 1)
+        berry_gym.evaluate(agent, empty, 2)
+    assert len(caught) == 1
+
+
+def test_a_model_that_is_shared_with_another_process_is_named(tmp_path):
+    code = (
+        "import baselines, gymnasium as gym, pickle, sys;"
+        "baselines.CausalFeatures(gym.make('berry_gym:BerryGym/BerrySmall-v0'), pickle.load(sys.stdin.buffer))"
+    )
+    model = cloudpickle.dumps(baselines.CausalModel(gym.make("BerryGym/BerrySmall-v0")))
+    done = subprocess.run([sys.executable, "-c", code], input=model, capture_output=True, check=True)
+    assert b"in another process" in done.stderr

@@ -5,7 +5,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
@@ -88,6 +88,10 @@ def informed_in(cell):
     return (1 - noise_in(cell)) * max(plain, 0) + noise_in(cell) * integrate.trapezoid(grid * density, grid)
 
 
+ALL_BUT_ONE_MIX = [(frozenset(names), int(names in ("a", "ab"))) for names in ("", "b", "a", "ab", "c", "bc", "ac")] * 3
+
+
+@example(ALL_BUT_ONE_MIX, frozenset("abc"))
 @settings(max_examples=40)
 @given(logs, situations)
 def test_the_value_of_information_is_that_of_choosing_with_the_truth_known(log, situation):

@@ -1,0 +1,103 @@
+"""An episode as one HTML page that needs no network. The browser draws our worlds, from what each tick changed."""
+
+from __future__ import annotations
+
+import html
+import io
+import os
+from base64 import b64encode
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from berry_gym.engine.view import View
+from berry_gym.files import plain, write_whole
+from berry_gym.render.frames import AGENTS, FLOOR, LINE
+from berry_gym.render.tiles import looks, tile
+
+TILE = 48
+MOST_PIXELS = 400
+"""A side of another library's picture."""
+
+
+class Viewer:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.reward = 0.0
+        self._frames: list[dict[str, Any]] = []
+        self._steps: list[dict[str, Any]] = []
+        self._world: dict[str, Any] | None = None
+        self._objects: set[tuple[int, int, str, tuple[str, ...]]] = set()
+
+    def add_frame(self, env: Any) -> None:
+        view = getattr(env.unwrapped, "view", None)
+        if isinstance(view, View):
+            self._world = self._world or _world(view)
+            self._frames.append(self._changes(view))
+        elif getattr(env, "render_mode", None) == "rgb_array":
+            picture = Image.fromarray(env.render())
+            picture.thumbnail((MOST_PIXELS, MOST_PIXELS))
+            self._frames.append({"picture": _data_uri(picture.quantize(128, Image.Quantize.FASTOCTREE))})
+        else:
+            self._frames.append({"status": 'For a picture, make the env with render_mode="rgb_array".'})
+
+    def add_step(self, action: str, reward: float, reasons: Mapping[str, Any]) -> None:
+        """What followed the frame of the same number."""
+        self.reward += reward
+        self._steps.append({"action": action, "reward": reward, "total": self.reward, "reasons": list(reasons.items())})
+
+    def html(self) -> str:
+        pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
+        pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        episode = plain({"world": self._world, "frames": self._frames, "steps": self._steps})
+        return pages.get_template("viewer.html").render(title=self.title, episode=episode)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        write_whole(Path(path), self.html())
+        return Path(path)
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that several can share a notebook."""
+        look = "width: 100%; height: 560px; border: 0; resize: vertical"
+        page = html.escape(self.html())
+        return f'<iframe title="An episode" sandbox="allow-scripts" style="{look}" srcdoc="{page}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f'{self.title}: {len(self._steps):,} steps, reward {self.reward:g}. Write it with .save("episode.html").'
+
+    def _changes(self, view: View) -> dict[str, Any]:
+        shown = view.legend.marks
+        objects = {(o.x, o.y, o.kind, tuple(mark for mark in shown if mark in o.marks)) for o in view.objects()}
+        bodies = view.bodies()
+        status = [f"health {bodies[0].health:.0f}", *(f"{timer} {left}" for timer, left in bodies[0].timers.items())]
+        changes = {
+            "gone": sorted(each[:2] for each in self._objects - objects),
+            "new": sorted(objects - self._objects),
+            "bodies": [(body.x, body.y, body.heading if body.health else None) for body in bodies],
+            "status": ", ".join([*status, *(f"holds {item}" for item in sorted(bodies[0].items))]),
+        }
+        self._objects = objects
+        return changes
+
+
+def _world(view: View) -> dict[str, Any]:
+    colours = AGENTS[: len(view.bodies())]
+    return {
+        "name": view.world.name,
+        "size": view.world.size,
+        "vision": view.legend.vision,
+        "marks": view.legend.marks,
+        "floor": FLOOR,
+        "line": LINE,
+        "kinds": [(kind, _data_uri(tile(*look, TILE))) for kind, look in looks(view.world).items()],
+        "living": [_data_uri(tile("agent", colour, TILE)) for colour in colours],
+        "dead": _data_uri(tile("dead", AGENTS[0], TILE)),
+    }
+
+
+def _data_uri(image: Image.Image) -> str:
+    image.save(png := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"

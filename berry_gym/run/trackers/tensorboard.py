@@ -1,0 +1,80 @@
+"""Logs to TensorBoard's event files."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from berry_gym.extras import require
+from berry_gym.run.hooks import RunStart
+from berry_gym.run.trackers.tracker import Tracker, safe
+
+
+class TensorBoardLogger(Tracker):
+    """Writes event files to `log_dir`: by default `tensorboard/` in the run folder, or a new folder under `runs/`.
+
+    With a `name`, it writes to a new folder of that name in `log_dir` or `runs/`.
+    """
+
+    KEY = "tensorboard"
+
+    def __init__(self, log_dir: str | os.PathLike[str] | None = None, *, name: str | None = None) -> None:
+        super().__init__(name=name)
+        # TensorBoard's own writer needs neither torch nor TensorFlow.
+        self._writers = require("tensorboard.summary.writer.event_file_writer", "tensorboard")
+        self._events = require("tensorboard.compat.proto.event_pb2", "tensorboard")
+        self.log_dir = self._given_dir = None if log_dir is None else Path(log_dir)
+
+    def _folder(self, record: RunStart) -> Path:
+        if self._name:
+            return _new_folder(self._given_dir or Path("runs"), self._name)
+        if self._given_dir:
+            return self._given_dir
+        if record.out:
+            return record.out / "tensorboard"
+        return _new_folder(Path("runs"), f"{time.strftime('%Y%m%d-%H%M%S')}-{self._run_name(record)}")
+
+    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> Path:
+        self._writer: Any = None
+        self.log_dir = self._folder(record)
+        self._writer = self._writers.EventFileWriter(str(self.log_dir), flush_secs=5)
+        # Indented, so that TensorBoard shows it as text and does not read it as Markdown.
+        text = "\n".join(f"    {line}" for line in json.dumps(settings, indent=0).splitlines()[1:-1])
+        tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
+        self._write(0, [{"tag": "parameters", "tensor": tensor, "metadata": {"plugin_data": {"plugin_name": "text"}}}])
+        return self.log_dir.resolve()
+
+    def _log(self, figures: Mapping[str, float], step: int) -> None:
+        self._write(step, [{"tag": name, "simple_value": value} for name, value in figures.items()])
+
+    def _attach(self, gif: bytes, step: int) -> None:
+        from PIL import Image
+
+        width, height = Image.open(io.BytesIO(gif)).size
+        image = {"width": width, "height": height, "colorspace": 3, "encoded_image_string": gif}
+        self._write(step, [{"tag": "train/last_episode", "image": image}])
+
+    def _close(self, status: str) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+    def _write(self, step: int, values: list[dict[str, Any]]) -> None:
+        self._writer.add_event(self._events.Event(wall_time=time.time(), step=step, summary={"value": values}))
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    """Making it is the claim, so two processes never share one."""
+    stem = safe(name).replace("/", "_")[:100]
+    parent.mkdir(parents=True, exist_ok=True)
+    for n in count(1):
+        with suppress(FileExistsError):
+            (folder := parent / (stem if n == 1 else f"{stem}-{n}")).mkdir()
+            break
+    return folder

@@ -1,0 +1,132 @@
+"""What is logged, and when. A tracker's own class says only how."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from berry_gym.agents import optional
+from berry_gym.run.film import film
+from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
+from berry_gym.run.result import EpisodeEnd
+
+_SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
+
+
+class Tracker(Callback):
+    """A tracker that fails warns once and is left out for the rest of the run, which goes on."""
+
+    KEY: str
+    """Its name in `--log` and in `run.json`."""
+    _token: str | None = None
+
+    def __init__(self, *, name: str | None = None) -> None:
+        self._name = name
+
+    def on_run_start(self, record: RunStart) -> None:
+        self._failed = False
+        self._total_reward = 0.0
+        self._agent = record.agent
+        self._is_curriculum = len(record.settings["levels"]) > 1
+        self._last_steps: dict[str, int] = {}
+        with self._guard():
+            if place := self._open(record, dict(_flatten(record.settings))):
+                record.logs[self.KEY] = place
+
+    def on_episode_end(self, record: EpisodeEnd) -> None:
+        if self._failed or record.ending == "cut":
+            return
+        self._total_reward += record.reward
+        figures = {"episode_reward": record.reward, "total_reward": self._total_reward, "episode_steps": record.steps}
+        self.add("train", {**figures, "completed": record.is_success}, record.total_steps)
+        with self._guard():
+            self.add("agent", optional.stats(self._agent), record.total_steps)
+
+    def on_level_end(self, record: LevelEnd) -> None:
+        if self._is_curriculum:
+            self.add(f"train/{record.level}", _means(record), record.total_steps)
+
+    def on_run_end(self, record: RunEnd) -> None:
+        result = record.result
+        self.add("train", _means(result), result.steps)
+        self.add("agent", result.stats, result.steps)
+        with self._guard():
+            if not self._failed and result.last is not None and (gif := film(result.last)) is not None:
+                self._attach(gif, result.steps)
+        with self._guard():
+            self._close(result.status)
+
+    def add(self, group: str, figures: Mapping[str, Any], step: int) -> None:
+        """Log each number to the series `group/name`, unless that has reached this step already."""
+        numbers = {
+            safe(f"{group}/{name}"): float(value)
+            for name, value in figures.items()
+            if isinstance(value, int | float) and math.isfinite(value)
+        }
+        new = {name: value for name, value in numbers.items() if step > self._last_steps.get(name, -1)}
+        self._last_steps |= dict.fromkeys(new, step)
+        if new and not self._failed:
+            with self._guard():
+                self._log(new, step)
+
+    def _run_name(self, record: RunStart) -> str:
+        settings = record.settings
+        worlds = dict.fromkeys(level["name"] for level in settings["levels"])
+        seed = [] if settings["seed"] is None else [f"seed{settings['seed']}"]
+        return self._name or "-".join([settings["agent"]["name"], *worlds, *seed])
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._failed:
+                self._failed = True
+                why = self._without_secrets(f"{type(error).__name__}: {error}")
+                # Where warnings are errors, this one still must not end the run.
+                with suppress(Warning):
+                    warnings.warn(f"{type(self).__name__} failed, and the run goes on without it. {why}", stacklevel=3)
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in filter(None, [self._token, *map(os.environ.get, _SECRETS)]):
+            text = text.replace(secret, "***").replace(secret.strip(), "***")
+        return " ".join(re.sub(r"://\S*@", "://***@", text).split())
+
+    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | Path | None:
+        """Returns where it logs: a folder, or an id on a server."""
+        raise NotImplementedError
+
+    def _log(self, figures: Mapping[str, float], step: int) -> None:
+        raise NotImplementedError
+
+    def _attach(self, gif: bytes, step: int) -> None:
+        raise NotImplementedError
+
+    def _close(self, status: str) -> None:
+        raise NotImplementedError
+
+
+def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as names and single values. A list's entries are numbered if they are mappings."""
+    if isinstance(value, list) and value and isinstance(value[0], Mapping):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _flatten(item, f"{path}/{key}" if path else str(key))
+    elif value is not None and value != []:
+        yield path, json.dumps(value) if isinstance(value, list) else value
+
+
+def _means(of: Any) -> dict[str, float | None]:
+    return {"avg_ep_reward": of.mean_reward, "completed_rate": of.success_rate}
+
+
+def safe(name: str) -> str:
+    return re.sub(r"[^\w/-]", "_", name)
