@@ -24,6 +24,8 @@ from berry_gym.spelling import unknown
 
 SOURCE = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning_rate": 0.1, "discount": 0.95}
 """Those of ARLA's "Toxic Berries" validation plan."""
+MANY_OPTIONS = 400
+"""From here on it is quicker to price each distinct one once."""
 WORTHWHILE = 1e-3
 """An object that is worth no more is left alone."""
 
@@ -194,7 +196,11 @@ class Learner(ABC):
         return storage.load(cls, folder, "agent", env)
 
     def price(self, options: np.ndarray, observations: Any) -> np.ndarray:
-        return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
+        if len(options) < MANY_OPTIONS:
+            return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
+        ordered = np.sort(options)
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        return np.array([self._worths[option] for option in distinct.tolist()])[distinct.searchsorted(options)]
 
     def worth_to(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
         return self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])

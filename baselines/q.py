@@ -75,7 +75,7 @@ class QAgent(Learner):
             values[step.status] += self.learning_rate * (step.reward + self.discount * later - values[step.status])
 
     def _learn_use(self, kind: str, step: Step) -> None:
-        use = self.uses.setdefault((kind, step.situation), Use())
+        use = self.uses.get((kind, step.situation)) or self.uses.setdefault((kind, step.situation), Use())
         use.count += 1
         use.reward = step.reward
         use.after = step.after

@@ -35,7 +35,7 @@ class Finding(NamedTuple):
 
 
 def findings(rules: Iterable[Sentence], meanings: Meanings, legend: Legend) -> list[Finding]:
-    variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer")}
+    variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
 
     def status_of(word: str) -> frozenset[str] | None:
         names = meanings.get(word, [""])
@@ -100,7 +100,7 @@ def effect(
     found: Sequence[Finding], legend: Legend, treatment: str, outcome: str, value: float, given: Mapping[str, float]
 ) -> float:
     uses = [f"use_{kind}" for kind in legend.kinds]
-    outcomes = [f"reward_{kind}" for kind in legend.kinds] + [*legend.table.names("item", "timer")]
+    outcomes = [f"reward_{kind}" for kind in legend.kinds] + [*legend.table.names("item", "timer", "flag")]
     for what, name, choices in (
         ("treatment", treatment, [*uses, *legend.variables]),
         ("outcome", outcome, outcomes),

@@ -50,7 +50,10 @@ def analyse(known: Knowledge, treatment: str, outcome: str, given: answers.Given
     table = table.reset_index(drop=True)
 
     # What the agent sees steers what it uses, and contexts go together, so each may be a cause of the treatment.
-    parents = [*answers.parents(known, kind, mechanism), *{outcome}.intersection(known.legend.table.names("item"))]
+    parents = [
+        *answers.parents(known, kind, mechanism),
+        *{outcome}.intersection(known.legend.table.names("item", "flag")),
+    ]
     others = [name for name in known.legend.variables if name != treatment and name not in held]
     graph = nx.DiGraph([(treatment, result), *((name, treatment) for name in others)])
     graph.add_edges_from((name, result) for name in others if name in parents)
@@ -71,7 +74,7 @@ def _table(known: Knowledge, kind: str, outcome: str) -> pd.DataFrame:
     table = pd.DataFrame({name: [int(name in row.situation) for row in rows] for name in known.legend.variables})
     table["use"] = (np.arange(len(rows)) < len(trials)).astype(int)
     table["outcome"] = [row.value_of(outcome) + 0 for row in rows]
-    if outcome in known.legend.table.names("item"):
+    if outcome in known.legend.table.names("item", "flag"):
         table["outcome"] ^= table[outcome]  # From whether it changed to whether it is held.
     return table
 

@@ -50,7 +50,7 @@ def effect(known: Knowledge, treatment: str, outcome: str, given: Given) -> floa
     if kind is None or not known.kinds[kind].fitted:
         return math.nan
     mechanism = known.kinds[kind].mechanisms.get(outcome)
-    is_item = outcome in known.legend.table.names("item")
+    is_item = outcome in known.legend.table.names("item", "flag")
 
     def mean(situation: Situation, used: float) -> float:
         value = mechanism.predict(situation).mean * used if mechanism else 0.0
@@ -89,7 +89,7 @@ def question(known: Knowledge, treatment: str, outcome: str, given: Given) -> Qu
     variables = known.legend.variables
     uses = {f"use_{kind}": kind for kind in known.kinds}
     rewards = {f"reward_{kind}": kind for kind in known.kinds}
-    outcomes = [*rewards, *known.legend.table.names("item", "timer")]
+    outcomes = [*rewards, *known.legend.table.names("item", "timer", "flag")]
     if outcome not in outcomes:
         raise ValueError(unknown("outcome", outcome, outcomes))
     for name, value in {treatment: 1, **given}.items():
@@ -123,7 +123,7 @@ def sightings(known: Knowledge, kind: str, held: Given) -> dict[Situation, float
 def _active_mechanisms(known: Knowledge) -> Iterator[tuple[str, str, str]]:
     """The kind, the outcome and its node, of each mechanism that has done something since it last changed."""
     for name, kind in known.kinds.items():
-        for outcome in (REWARD, *known.legend.table.names("item", "timer")):
+        for outcome in (REWARD, *known.legend.table.names("item", "timer", "flag")):
             if outcome in kind.mechanisms and any(trial.value_of(outcome) for trial in kind.since_change(outcome)):
                 yield name, outcome, f"reward_{name}" if outcome == REWARD else outcome
 

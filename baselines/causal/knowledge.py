@@ -44,7 +44,7 @@ class Knowledge:
         """The best reward so far."""
         self._most_parents = most_parents
         self._variables = frozenset(legend.variables)
-        self._items = legend.table.names("item")
+        self._items = legend.table.names("item", "flag")
         self._hypotheses = ParentSets(legend.variables, self.live, most_parents)
 
     def forecast(self, kind: str, situation: Situation) -> Forecast:

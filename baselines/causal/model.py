@@ -83,7 +83,9 @@ class CausalModel(CausalAnswers):
         from 0 to 1; and its cells ahead and to the right. All are 0 for a kind out of view."""
         known = self.knowledge
         scene = self.legend.decode(observation)
-        status = {item.name for item in self.legend.table.of("item") if scene.holds(item.subject)}.union(scene.timers)
+        status = {item.name for item in self.legend.table.of("item") if scene.holds(item.subject)}.union(
+            scene.timers, scene.flags
+        )
         appraisal = np.zeros((len(self.legend.kinds), 4))
         for k, kind in enumerate(self.legend.kinds):
             if seen := scene.nearest(kind):

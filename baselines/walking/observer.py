@@ -36,7 +36,7 @@ class Step(NamedTuple):
     following: Situation
     """The status in the next observation."""
     changed: frozenset[str]
-    """The items that came or went, and the timers that started."""
+    """The items and flags that came or went, and the timers that started."""
     terminated: bool
     errand: tuple[str, Situation] | None
     """The kind and the status, less timers, of an errand that has just ended."""
@@ -67,7 +67,7 @@ class Observer:
             raise ValueError(
                 f"This agent tells at most {MOST_VARIABLES} contexts, items and timers apart, not {len(self.names)}."
             )
-        self.lasting = legend.table.names("item", "appearance")
+        self.lasting = legend.table.names("item", "appearance", "flag")
         """The part of a status that time alone does not change."""
         self._shape = (len(legend.features),)
         self.columns = legend.columns
@@ -190,6 +190,7 @@ class Observer:
         features |= {f"blocked_{side}": 1 for side in scene.blocked}
         features |= {item.name: scene.holds(item.subject) for item in table.of("item")}
         features |= {each.name: each.subject in scene.appeared for each in table.of("appearance")}
+        features |= dict.fromkeys(scene.flags, 1)
         features |= zip("xy", scene.position or (), strict=False)
         for seen in scene.objects:
             if f"{seen.kind}_seen" not in features:
@@ -220,7 +221,7 @@ class Observer:
         layout["x"] = columns.get("x", NONE)
         layout["y"] = columns.get("y", NONE)
         layout["context_bits"] = sum(bits[name] for name in legend.contexts)
-        layout["item_bits"] = sum(bits[name] for name in table.names("item"))
+        layout["item_bits"] = sum(bits[name] for name in table.names("item", "flag"))
         layout["timer_bits"] = sum(bits[name] for name in legend.timers)
         layout["low_bits"] = sum(low_bits.values())
         kinds = np.zeros(len(legend.kinds), KIND)
@@ -228,7 +229,8 @@ class Observer:
             kinds[name] = [columns[f"{kind}_{name}"] for kind in legend.kinds]
         kinds["blocks"] = [kind not in legend.things for kind in legend.kinds]
         status = [
-            (columns[name], bits[name], low_bits.get(name, 0)) for name in table.names("item", "timer", "appearance")
+            (columns[name], bits[name], low_bits.get(name, 0))
+            for name in table.names("item", "timer", "appearance", "flag")
         ]
         contexts = [[own.get(name, NONE) for name in legend.contexts] for _, own in self._kind_columns.values()]
         sides = [

@@ -112,6 +112,11 @@ def is_privileged(agent: object) -> bool:
     return bool(getattr(agent, "privileged", False))
 
 
+def cannot_plan(agent: object) -> str | None:
+    """Why an oracle's play is no ceiling."""
+    return getattr(agent, "cannot_plan", None)
+
+
 def description(agent: object) -> dict[str, Any]:
     """For a record, as JSON."""
     return {

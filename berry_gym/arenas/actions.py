@@ -22,10 +22,10 @@ def checked(action: Any, choices: range) -> int:
 
 
 def all_checked(actions: Any, bodies: int, choices: range) -> np.ndarray:
+    are_whole = isinstance(actions, np.ndarray) and actions.dtype.kind in "iu" and actions.shape == (bodies,)
+    if are_whole and (distinct := set(actions.tolist())) and min(distinct) in choices and max(distinct) in choices:
+        return actions
     listed = actions.tolist() if isinstance(actions, np.ndarray) else list(actions)
     if len(listed) != bodies:
         raise ValueError(f"The agent chose {listed!r}, and there are {bodies} bodies. Each needs one action.")
-    are_whole = isinstance(actions, np.ndarray) and actions.dtype.kind in "iu" and actions.ndim == 1
-    if are_whole and min(listed) in choices and max(listed) in choices:
-        return actions
     return np.array([checked(action, choices) for action in listed])

@@ -37,17 +37,20 @@ class Batch(EnvArena):
         self._playing = self._playing[:steps]
 
     def observe(self) -> tuple[Any, ...]:
-        self._seen = self.observation[self._playing]
+        is_full = len(self._playing) == self.env.num_envs
+        self._rows = slice(None) if is_full else self._playing  # A slice spares a copy of each array.
+        self._seen = self.observation[self._rows]
         return self._seen, self._playing
 
     def step(self, actions: Any) -> Transition:
         bodies = self._bodies = self._playing
+        rows = self._rows
         chosen = np.full(self.env.num_envs, self._choices[0])
-        chosen[bodies] = all_checked(actions, len(bodies), self._choices)
+        chosen[rows] = all_checked(actions, len(bodies), self._choices)
         observations, rewards, terminated, truncated, self._info = self.env.step(chosen)
         self.observation = observations.copy()
         self._was_reset = (terminated | truncated) & ("final_obs" in self._info)  # With same-step autoreset.
-        following = self.observation.copy()
+        following = self.observation.copy() if self._was_reset.any() else self.observation
         for body in np.flatnonzero(self._was_reset):
             following[body] = self._info["final_obs"][body]
         if not self._resets_itself and (terminated | truncated).any():
@@ -55,16 +58,17 @@ class Batch(EnvArena):
         self.steps += 1
         self.counted += len(bodies)
         self._actions.append(chosen)
-        self._rewards[bodies] += rewards[bodies]
-        self._lengths[bodies] += 1
+        self._rewards[rows] += rewards[rows]
+        self._lengths[rows] += 1
         truncated = truncated | (self.steps >= self.limit)
-        has_ended = (terminated | truncated)[bodies]
+        has_ended = (terminated | truncated)[rows]
+        has_goal = "is_success" in self._info.keys() | self._info.get("final_info", ())
         for body in bodies[has_ended].tolist():
-            success = self._info_of(body).get("is_success")
+            success = self._info_of(body).get("is_success") if has_goal else None
             self._ends[body] = None if success is None else float(success), ending_of(terminated[body], True)
         self._playing = bodies[~has_ended]
         self.is_over = not len(self._playing)
-        fields = (array[bodies] for array in (chosen, rewards, following, terminated, truncated))
+        fields = (array[rows] for array in (chosen.copy(), rewards.copy(), following, terminated.copy(), truncated))
         return Transition._make((self._seen, *fields, bodies))
 
     def infos(self) -> list[dict[str, Any]]:

@@ -51,6 +51,8 @@ def _store_of(game: Simulation, variable: Variable) -> tuple[np.ndarray, bool]:
             return game.area(game.state.objects)["marks"], True
         case "appearance":
             return game.state.copies["appeared"], True
+        case "flag":
+            return game.state.copies["flags"], True
     raise ValueError(f"{variable.name} follows from the map, so it is not stored.")
 
 
@@ -64,7 +66,7 @@ def arrange(
 ) -> None:
     """A map with only these objects, each a kind with its marks; and the first body, with these variables set."""
     state = game.state
-    state.grid[:] = state.bodies[:] = state.copies[:] = 0
+    state.grid[:] = state.bodies[:] = state.copies[:] = state.pending[:] = 0
     for (x, y), (kind, marks) in objects.items():
         game.area(state.grid)[0, y, x] = game.number_of(kind)
         game.area(state.objects)[0, y, x] = NEVER, sum(1 << game.variables[mark].slot for mark in marks), 0

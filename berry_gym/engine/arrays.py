@@ -14,7 +14,9 @@ from berry_gym.engine.checks import LIMITS
 
 NEVER = 2**31 - 1
 KEEP = -1
-NEAR, MARKED, HOLDS, RUNNING, CHANCE = range(5)
+NEAR, MARKED, HOLDS, RUNNING, ON, CHANCE = range(6)
+PASSED, FAILED = -1, -2
+"""Conditions are a chain of jumps, from test to test, that ends in one of these."""
 OPEN, ROOMS, DRAWN = range(3)
 EITHER, BEFORE, BEHIND = range(3)
 OBJECTS, GRID, POLAR, BLIND = range(4)
@@ -32,11 +34,16 @@ def _ints(names: str) -> dict[str, str]:
 SETTINGS = _record(
     hunger="f8",
     reward_per_health="f8",
+    held_health="f8",  # 0 if it is not held
+    held_items="i8",
+    held_item_values="i8",
     **_ints("width height pad stride ticks warmup vision near compass observation layout wall door"),
-    **_ints("items timers visible_marks landmarks announced anchors"),
+    **_ints("timers visible_items visible_timers visible_flags visible_marks landmarks announced anchors"),
     **_ints("first_ambient last_ambient first_placed last_placed agents_spawn"),
     **_ints("health_column timer_column item_column appearance_column heading_column blocked_column plane_column"),
+    **_ints("flag_column holds first_delay pending"),  # the rules from `first_delay` on are the delays' arrivals
     timer_ticks=("i4", LIMITS["timers"]),
+    held_timers=("i4", LIMITS["timers"]),  # -1 for one that is not held
 )
 KIND = _record(
     landmark_bit="i8",
@@ -46,7 +53,8 @@ KIND = _record(
     **_ints("column nearness_column mark_column"),  # in an observation; -1 if it has none
     **_ints("first_use last_use first_enter last_enter"),  # in `agenda`: the rules to try, those on ticks included
 )
-CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells"))
+CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells if_true if_false"))
+FLAG = _record(stream="i8", chance="f8", **_ints("bit is_wire condition"))
 PLACE = _record(**_ints("first_condition last_condition anchor cells"))
 SPAWN = _record(stream="i8", **_ints("kind count first_place last_place"))
 MARK = _record(stream="i8", chance="f8", agreement="f8", **_ints("bit follows until"), on=("u1", LIMITS["kinds"] + 1))
@@ -57,8 +65,11 @@ RULE = _record(
     scale="f8",
     gives="i8",
     takes="i8",
+    sets="i8",
+    clears="i8",
     cancellers=("i8", RULE_WORDS),
-    **_ints("since until first_condition last_condition first_spawn last_spawn becomes succeeds on_object"),
+    **_ints("since until condition first_spawn last_spawn becomes succeeds on_object"),
+    **_ints("cause delay first_pending"),  # of an arrival
     starts=("i4", LIMITS["timers"]),
 )
 SIGHT = _record(offset="i4", forward="i2", sideways="i2")
@@ -69,6 +80,9 @@ COPY = _record(
     episode="i8",
     seed="i8",
     appeared="i8",
+    flags="i8",
+    sets="i8",  # the flags that the rules of this step turn on
+    clears="i8",
     **_ints("tick living"),
     nearest=("i2", LIMITS["kinds"] + 1),  # the sensor's scratch space
     fired=("i8", RULE_WORDS),
@@ -95,6 +109,8 @@ class Program(NamedTuple):
     places: np.ndarray
     spawns: np.ndarray
     marks: np.ndarray
+    flags: np.ndarray
+    """Those that are drawn, then the wires, each after those that it follows."""
     rules: np.ndarray
     agenda: np.ndarray
     """Lists of rule and kind numbers, end to end."""
@@ -116,3 +132,5 @@ class State(NamedTuple):
     objects: np.ndarray
     anchors: np.ndarray
     """For each kind of landmark, how many the map started with, then each one's x and y."""
+    pending: np.ndarray
+    """For each body and each delay, a ring with an entry for each tick of it: whether a dose is due then."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from berry_gym.engine.arrays import NEVER, Program, State
+from berry_gym.engine.arrays import CHANCE, HOLDS, MARKED, NEAR, NEVER, ON, PASSED, Program, State
 from berry_gym.engine.chance import draw, share
-from berry_gym.jit import Record, inlined
+from berry_gym.jit import Record, compiled, inlined
 
 
 @inlined
@@ -55,6 +55,34 @@ def is_near(program: Program, state: State, n: int, cell: int, condition: Record
 
 
 @inlined
+def holds(program: Program, state: State, n: int, first: int, tick: int, b: int, cell: int) -> bool:
+    """Whether the conditions that begin at `first` hold, of body `b` and of the object in `cell`."""
+    at = first
+    while at >= 0:
+        condition = program.conditions[at]
+        if condition.test == CHANCE:
+            is_true = share(draw(state.copies[n].seed, tick, condition.stream, b)) < condition.probability
+        elif condition.test == NEAR:
+            is_true = is_near(program, state, n, cell, condition)
+        elif condition.test == MARKED:
+            is_true = state.objects[n, cell].marks >> condition.subject & 1 == 1
+        elif condition.test == HOLDS:
+            is_true = state.bodies[n, b].items >> condition.subject & 1 == 1
+        elif condition.test == ON:
+            is_true = state.copies[n].flags >> condition.subject & 1 == 1
+        else:
+            is_true = state.bodies[n, b].timers[condition.subject] > 0
+        at = condition.if_true if is_true else condition.if_false
+    return at == PASSED
+
+
+@compiled
+def holds_now(program: Program, state: State, n: int, first: int, cell: int) -> bool:
+    """For marks and wires, which are about no body."""
+    return holds(program, state, n, first, state.copies[n].tick, 0, cell)
+
+
+@inlined
 def put(program: Program, state: State, n: int, cell: int, kind: int, key: int) -> None:
     """Make an object. Its marks are drawn from `key`, which names the spawn that made it."""
     copy, made = state.copies[n], state.objects[n, cell]
@@ -66,7 +94,7 @@ def put(program: Program, state: State, n: int, cell: int, kind: int, key: int) 
         if mark.on[kind]:
             coin = share(draw(key, 0, mark.stream, 0))
             if mark.follows >= 0 and copy.tick < mark.until:
-                has = is_near(program, state, n, cell, program.conditions[mark.follows]) == (coin < mark.agreement)
+                has = holds_now(program, state, n, mark.follows, cell) == (coin < mark.agreement)
             else:
                 has = coin < mark.chance
             made.marks |= has << mark.bit

@@ -9,24 +9,28 @@ from typing import Any
 
 from berry_gym.bounds import number
 from berry_gym.engine import rules as r
-from berry_gym.engine.reach import dead_rules, is_winnable
-from berry_gym.engine.variables import MOST_TICKS
+from berry_gym.engine.reach import can_be, dead_rules, is_winnable, reach
+from berry_gym.engine.variables import MOST_TICKS, holding
 from berry_gym.engine.world import (
     STARTS,
     Drawn,
+    Flag,
     Kind,
     Landmark,
     Mark,
     Obstacle,
     Rooms,
     Thing,
+    Wire,
     World,
     WorldError,
     walk,
 )
 from berry_gym.spelling import unknown
 
-LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8}
+LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}
+MOST_PENDING = 16_384
+"""The ticks of all delays together: so many doses can be on their way to one agent."""
 MOST_CELLS_A_SIDE = 1024
 MOST_RADIUS = 64
 _TICK, _SPAN, _RADIUS = (0, MOST_TICKS, True), (1, MOST_TICKS, True), (0, MOST_RADIUS, True)
@@ -43,7 +47,9 @@ _RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, m
         "reward_per_health": (0, 1e9, False),
     },
     Thing: {"lasts": _SPAN},
-    Mark: {"chance": _SHARE, "agreement": _SHARE, "until": _TICK},
+    Mark: {"chance": _SHARE, "agreement": _SHARE, "until": _TICK, "tempts": _SHARE},
+    Flag: {"chance": _SHARE},
+    r.After: {"ticks": _SPAN},
     r.Rule: {"since": _TICK, "until": _TICK},
     r.At: {"tick": _TICK},
     r.Near: {"radius": _RADIUS},
@@ -59,8 +65,24 @@ _RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, m
 def check_world(world: World) -> None:
     """Raise `WorldError` for a world that cannot be played, or that has a rule which can never fire."""
     check_playable(world)
+    for flag in world.find(Flag):
+        if flag.name not in world.settable and not flag.chance and not isinstance(flag.chance, r.Const):
+            raise WorldError(
+                f"Nothing can set flag {flag.name!r}. Give it a chance, or a rule with Set({flag.name!r})."
+            )
     for name, reason in dead_rules(world).items():
         raise WorldError(f"Rule {name!r} can never fire: {reason}.")
+    found = reach(world, world.ticks)
+    for each in world.flags:
+        is_open = any(isinstance(part, r.Const) for part in walk(each))
+        if not is_open and not can_be(world, (), r.On(each.name), True, found):
+            raise WorldError(f"Nothing can turn {each.name!r} on.")
+    starts = {rule.name: rule.window[0] for rule in world.rules}
+    for delay in world.delays:
+        if starts[delay.cause] + delay.ticks >= world.ticks:
+            raise WorldError(
+                f"What rule {delay.cause!r} does after {delay.ticks} ticks never comes: an episode has {world.ticks:g}."
+            )
 
 
 def check_playable(world: World) -> None:
@@ -71,6 +93,8 @@ def check_playable(world: World) -> None:
     _check_numbers(world)
     _check_references(world)
     _check_scopes(world)
+    _check_flags(world)
+    _check_delays(world)
     _check_marks(world)
     _check_map(world)
 
@@ -94,16 +118,30 @@ def _check_classes(world: World) -> None:
     _expect("Each mark", world.marks, Mark, "a Mark")
     _expect("A layout", [world.layout], Rooms | Drawn | None, "Rooms, Drawn or None")
     _expect("A map", [drawn.text for drawn in world.find(Drawn)], str, "text")
-    _expect("What a mark follows", [mark.follows for mark in world.marks], r.Near | None, "a Near")
+    _expect(
+        "What a mark follows",
+        [mark.follows for mark in world.marks],
+        r.Near | r.Marked | r.On | None,
+        "Near, Marked or On",
+    )
+    _expect("Each flag", world.flags, Flag | Wire, "a Flag or a Wire")
+    for wire in world.find(Wire):
+        _expect(f"Each condition of wire {wire.name!r}", r.tests_in(wire.when), r.On | r.Chance, "On or Chance")
     for rule in world.rules:
         _expect(f"The trigger of rule {rule.name!r}", [rule.on], r.Trigger, "Use, Enter, Tick or At")
-        conditions = [r.signed(condition)[0] for condition in rule.when]
+        conditions = [*rule.when, *r.tests_in(rule.when)]
         _expect(f"Each condition of rule {rule.name!r}", conditions, r.Condition, "a condition, such as Near")
-        _expect(f"Each effect of rule {rule.name!r}", rule.then, r.Effect, "an effect, such as Health")
+        _expect(f"Each effect of rule {rule.name!r}", rule.effects, r.Effect, "an effect, such as Health")
+        _expect(
+            f"The value that rule {rule.name!r} sets",
+            [e.value for e in walk(rule) if isinstance(e, r.Set)],
+            bool,
+            "True or False",
+        )
 
 
 def _check_names(world: World) -> None:
-    groups = {group: [part.name for part in getattr(world, group)] for group in ("rules", "kinds", "marks")}
+    groups = {group: [part.name for part in getattr(world, group)] for group in ("rules", "kinds", "marks", "flags")}
     for group, names in (groups | {"items": list(world.items), "timers": list(world.timers)}).items():
         if len(names) > LIMITS[group]:
             raise WorldError(f"{world.name} has {len(names)} {group}; the limit is {LIMITS[group]}.")
@@ -116,7 +154,7 @@ def _check_names(world: World) -> None:
 
 def _owned(world: World) -> Iterable[tuple[str, Any]]:
     """Every part, with the kind, rule or mark that it belongs to."""
-    for word, group in (("Kind", world.kinds), ("Mark", world.marks), ("Rule", world.rules)):
+    for word, group in (("Kind", world.kinds), ("Mark", world.marks), ("Flag", world.flags), ("Rule", world.rules)):
         yield from ((f"{word} {owner.name!r}", part) for owner in group for part in walk(owner))
 
 
@@ -161,6 +199,10 @@ def _check_references(world: World) -> None:
                 _known(owner, "item (one that some rule gives)", [name], world.items)
             case r.Running(name):
                 _known(owner, "timer (one that some rule starts)", [name], world.timers)
+            case r.On(name) | r.Set(name):
+                _known(owner, "flag", [name], [flag.name for flag in world.flags])
+            case Flag(shows_on=names) | Wire(shows_on=names):
+                _known(owner, "kind", names, kinds)
             case r.Rule():
                 _known(owner, "rule", part.cancels, [rule.name for rule in world.rules])
         if isinstance(part, r.Spawn | Kind):
@@ -170,6 +212,16 @@ def _check_references(world: World) -> None:
                 k for k in landmarks if not isinstance(part, Landmark) or kinds.index(k) < kinds.index(part.name)
             ]
             _known(owner, "Landmark (placed before it)", [near.kind for near in nears], earlier)
+    _known(
+        "hidden",
+        "item or timer (a mark or a flag has a `hidden` of its own)",
+        world.hidden,
+        [*world.items, *world.timers],
+    )
+    holdable = ["health", *holding(world.items), *world.timers, *(flag.name for flag in world.flags)]
+    _known("held", "variable", dict(world.held), holdable)
+    for name, value in world.held:
+        check_number(name, value, *(_AMOUNT if name == "health" else _TICK if name in world.timers else (0, 1, True)))
     if isinstance(world.layout, Rooms):
         _known("Rooms", "Obstacle", [world.layout.wall, world.layout.door], [k.name for k in world.find(Obstacle)])
         _known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
@@ -188,6 +240,27 @@ def _check_scopes(world: World) -> None:
             raise WorldError(f"Rule {rule.name!r} is about one agent, so it cannot cancel the world's {spawners[0]!r}.")
 
 
+def _check_flags(world: World) -> None:
+    try:
+        wires = world.wires
+    except CycleError as error:
+        raise WorldError(f"These wires follow each other in a ring: {' → '.join(error.args[1])}.") from None
+    for wire in (wire for wire in wires if wire.name in world.settable):
+        raise WorldError(f"{wire.name!r} is a wire, so no rule can set it. Let it follow a flag, and set that.")
+    for flag in (flag for flag in world.flags if flag.hidden and flag.shows_on):
+        raise WorldError(f"{flag.name!r} is hidden, so it cannot show on anything.")
+
+
+def _check_delays(world: World) -> None:
+    for delay in world.delays:
+        for effect in delay.arrival.each(r.Remove | r.Replace | r.Scale | r.After):
+            raise WorldError(f"Rule {delay.cause!r}: {type(effect).__name__} cannot be put off by After.")
+    if (pending := sum(delay.ticks for delay in world.delays)) > MOST_PENDING:
+        raise WorldError(f"The delays of {world.name} come to {pending:,} ticks; the limit is {MOST_PENDING:,}.")
+    if (count := len(world.rules) + len(world.delays)) > LIMITS["rules"]:
+        raise WorldError(f"{world.name} has {count} rules and delays; the limit is {LIMITS['rules']}.")
+
+
 def _check_marks(world: World) -> None:
     """The odds of a hidden mark must follow from what can be seen now, or no effect could be exact."""
     changing = {spawn.kind for spawn in world.find(r.Spawn)} | {change.kind for change in world.find(r.Replace)}
@@ -195,12 +268,22 @@ def _check_marks(world: World) -> None:
         k for rule in world.rules if any(isinstance(e, r.Remove | r.Replace) for e in rule.then) for k in rule.kinds
     }
     fixed = {kind.name for kind in world.find(Landmark)} - changing
+    lasting = {flag.name for flag in world.find(Flag)} - world.settable
+    earlier: dict[str, Mark] = {}
     for mark in world.marks:
-        if mark.hidden and mark.follows is not None and (mark.follows.kind not in fixed or mark.until is not None):
-            raise WorldError(
-                f"Mark {mark.name!r} is hidden, so it can follow only a landmark that never comes or goes, "
-                "and cannot have `until`."
-            )
+        match mark.follows:
+            case r.Marked(name) if name not in earlier or not set(mark.on) <= set(earlier[name].on):
+                raise WorldError(f"Mark {mark.name!r} follows {name!r}, which must come before it and be on its kinds.")
+            case r.Near(name) if mark.hidden and (name not in fixed or mark.until is not None):
+                raise WorldError(
+                    f"Mark {mark.name!r} is hidden, so it can follow only a landmark that never comes or goes, "
+                    "and cannot have `until`."
+                )
+            case r.On(name) if mark.hidden and name not in lasting:
+                raise WorldError(f"Mark {mark.name!r} is hidden, so it can follow only a Flag that no rule sets.")
+            case r.On() | r.Marked() if mark.hidden and mark.until is not None:
+                raise WorldError(f"Mark {mark.name!r} is hidden, so it cannot have `until`.")
+        earlier[mark.name] = mark
 
 
 def _check_map(world: World) -> None:

@@ -15,12 +15,12 @@ from berry_gym.engine import arrays as a
 from berry_gym.engine import rules as r
 from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
 from berry_gym.engine.reach import warms_up
-from berry_gym.engine.variables import Sort, name_of, tested_by
-from berry_gym.engine.world import STARTS, Drawn, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
+from berry_gym.engine.variables import Sort, changed_by, name_of, tested_by
+from berry_gym.engine.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
 from berry_gym.spelling import unknown
 
-VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced")
-_TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING}
+VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced", "flags")
+_TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING, "flag": a.ON}
 
 
 def make_legend(
@@ -34,20 +34,22 @@ def make_legend(
     names = {group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY}
     legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
     nodes = [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
-    hidden = [mark.name for mark in world.marks if mark.hidden]
     sorts: dict[Sort, Sequence[str]] = {
         "nearness": legend.landmarks,
-        "mark": [*legend.marks, *hidden],
+        "mark": legend.marks,
         "health": ["health"],
         "item": legend.items,
         "timer": legend.timers,
         "appearance": legend.announced,
+        "flag": legend.flags,
     }
     variables = [name_of(sort, subject) for sort, subjects in sorts.items() for subject in subjects]
+    variables += [part.name for part in (*world.marks, *world.flags) if part.hidden]
+    variables += [name_of("timer" if name in world.timers else "item", name) for name in dict.fromkeys(world.hidden)]
     for group in (variables + nodes, replace(legend, observation="objects").features, legend.planes):
         for name, times in Counter(group).items():
             if times > 1:
-                raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark or timer.")
+                raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark, flag or timer.")
     return legend
 
 
@@ -57,8 +59,9 @@ def vocabulary(world: World) -> dict[str, Sequence[str]]:
         "things": [kind.name for kind in world.find(Thing)],
         "landmarks": [kind.name for kind in world.find(Landmark)],
         "marks": [mark.name for mark in world.marks if not mark.hidden],
-        "items": world.items,
-        "timers": world.timers,
+        "items": [item for item in world.items if item not in world.hidden],
+        "timers": [timer for timer in world.timers if timer not in world.hidden],
+        "flags": [flag.name for flag in world.flags if not flag.hidden],
         "announced": [effect.kind for effect in world.find(r.Replace)],
     }
 
@@ -112,6 +115,8 @@ class _Compiler:
         self.spawns: list[dict[str, Any]] = []
         self.agenda: list[int] = []
         self.anchors = 0
+        self.pending = 0
+        self.held = dict(world.held)
         self.pad = max(legend.vision, legend.near, *map(world.radius, world.find(r.Near)))
 
     def program(self) -> a.Program:
@@ -120,6 +125,8 @@ class _Compiler:
         # The legend may name kinds of other worlds. They never appear, but keep their place in observations.
         kinds = [self._kind(by_name.get(name, Kind(name))) for name in ("", *self.legend.kinds)]
         rules = [self._rule(rule) for rule in world.ordered_rules]
+        rules += [self._arrival(delay) for delay in world.delays]
+        flags = self._flags()
         marks = [self._mark(mark) for mark in world.marks]
         return a.Program(
             settings=_table(a.SETTINGS, [self._settings()]),
@@ -128,6 +135,7 @@ class _Compiler:
             places=_table(a.PLACE, self.places),
             spawns=_table(a.SPAWN, self.spawns),
             marks=_table(a.MARK, marks),
+            flags=_table(a.FLAG, flags),
             rules=_table(a.RULE, rules),
             agenda=np.array(self.agenda, np.int32),
             sight=self._sight(),
@@ -143,7 +151,12 @@ class _Compiler:
         ambient = (n for n, rule in enumerate(world.ordered_rules) if rule.name in world.ambient)
         return {
             **{name: getattr(world, name) for name in ("hunger", "reward_per_health", "ticks", "warmup")},
-            **{name: len(getattr(legend, name)) for name in ("items", "timers", "landmarks", "announced")},
+            **{name: len(getattr(legend, name)) for name in ("landmarks", "announced")},
+            **{f"visible_{name}": len(getattr(legend, name)) for name in ("items", "timers", "flags", "marks")},
+            **self._holds(),
+            "timers": len(self.variables.of("timer")),
+            "first_delay": len(world.rules),
+            "pending": self.pending,
             **(
                 {"wall": self.number[layout.wall], "door": self.number[layout.door]}
                 if isinstance(layout, Rooms)
@@ -160,18 +173,52 @@ class _Compiler:
             "compass": legend.movement == "compass",
             "observation": OBSERVATIONS.index(legend.observation),
             "layout": a.OPEN if layout is None else a.ROOMS if isinstance(layout, Rooms) else a.DRAWN,
-            "visible_marks": len(legend.marks),
-            "agents_spawn": any(isinstance(effect, r.Spawn) for rule in own for effect in rule.then),
+            "agents_spawn": any(isinstance(effect, r.Spawn) for rule in own for effect in rule.effects),
             "timer_ticks": longest,
             "health_column": self._column(self.variables.names("health")),
-            "timer_column": self._column(self.variables.names("timer")),
-            "item_column": self._column(self.variables.names("item")),
+            "timer_column": self._column(legend.timers),
+            "item_column": self._column(legend.table.names("item")),
             "appearance_column": self._column(self.variables.names("appearance")),
+            "flag_column": self._column(legend.flags),
             "heading_column": self._column(["heading_north"]),
             "blocked_column": self._column(["blocked_ahead"]),
             "plane_column": self._column(f"{plane}[{legend.vision},{-legend.vision}]" for plane in legend.planes),
             "anchors": self.anchors,
         }
+
+    def _holds(self) -> dict[str, Any]:
+        items = [item.name for item in self.variables.of("item") if item.name in self.held]
+        timers = np.full(a.SETTINGS["held_timers"].shape, -1)
+        for timer in self.variables.of("timer"):
+            timers[timer.slot] = self.held.get(timer.name, -1)
+        return {
+            "holds": bool(self.held),
+            "held_health": self.held.get("health", 0),
+            "held_items": self._bits(items),
+            "held_item_values": self._bits(name for name in items if self.held[name]),
+            "held_timers": timers,
+        }
+
+    def _bits(self, names: Iterable[str]) -> int:
+        return sum({1 << self.variables[name].slot for name in names})
+
+    def _flags(self) -> list[dict[str, Any]]:
+        """One that is held counts as a flag that is sure to start so, and that nothing sets."""
+        drawn = {flag.name: flag.chance for flag in self.world.flags if isinstance(flag, Flag)}
+        drawn |= {flag.name: self.held[flag.name] for flag in self.world.flags if flag.name in self.held}
+        rows = [
+            {"bit": self.variables[name].slot, "chance": chance, "stream": stream("flag", name)}
+            for name, chance in drawn.items()
+        ]
+        return rows + [
+            {
+                "bit": self.variables[wire.name].slot,
+                "is_wire": True,
+                "condition": self._chain(wire.when, "wire", wire.name),
+            }
+            for wire in self.world.wires
+            if wire.name not in drawn
+        ]
 
     def _kind(self, kind: Kind) -> dict[str, Any]:
         layout = self.world.layout
@@ -210,51 +257,73 @@ class _Compiler:
             if on_ticks or (isinstance(rule.on, trigger) and kind in rule.kinds):
                 yield n
 
-    def _condition(self, condition: r.Condition, coin: int = 0) -> dict[str, Any]:
-        plain, wanted = r.signed(condition)
-        row: dict[str, Any]
-        match plain:
+    def _chain(self, conditions: Any, *owner: str) -> int:
+        """Adds their tests to the table, each with where to go next. Returns where to begin."""
+        # Only coins are counted, so a new condition of another sort moves no draw.
+        coins = [stream(*owner, n) for n, _ in enumerate(t for t in r.tests_in(conditions) if isinstance(t, r.Chance))]
+
+        def jump(condition: Any, if_true: int, if_false: int) -> int:
+            """It works from right to left, since a test must know where the next one is."""
+            match condition:
+                case tuple():
+                    for each in reversed(condition):
+                        if_true = jump(each, if_true, if_false)
+                    return if_true
+                case r.Or(options):
+                    for each in reversed(options):
+                        if_false = jump(each, if_true, if_false)
+                    return if_false
+                case r.Not(inner):
+                    return jump(inner, if_false, if_true)
+            coin = {"stream": coins.pop()} if isinstance(condition, r.Chance) else {}
+            self.conditions.append(self._test(condition) | coin | {"if_true": if_true, "if_false": if_false})
+            return len(self.conditions) - 1
+
+        return jump(conditions, a.PASSED, a.FAILED)
+
+    def _test(self, test: Any) -> dict[str, Any]:
+        match test:
             case r.Near(kind):
-                row = {"test": a.NEAR, "subject": self.number[kind], "cells": diamond(self.world.radius(plain))}
-            case r.Marked() | r.Holds() | r.Running():
-                variable = self.variables[tested_by(self.world, plain)]
-                row = {"test": _TESTS[variable.sort], "subject": variable.slot}
+                return {"test": a.NEAR, "subject": self.number[kind], "cells": diamond(self.world.radius(test))}
             case r.Chance(probability):
-                row = {"test": a.CHANCE, "probability": probability, "stream": coin}
-        return row | {"wanted": wanted}
+                return {"test": a.CHANCE, "probability": probability}
+        variable = self.variables[tested_by(self.world, test)]
+        return {"test": _TESTS[variable.sort], "subject": variable.slot}
 
     def _place(self, place: r.Place) -> dict[str, Any]:
-        rows = [self._condition(condition) for condition in r.conditions_of(place)]
+        rows = [self._test(near) | {"wanted": wanted} for near, wanted in map(r.signed, r.conditions_of(place))]
         anchor = next(({"anchor": row["subject"], "cells": row["cells"]} for row in rows if row["wanted"]), {})
         return anchor | _append(self.conditions, rows, "condition")
 
     def _mark(self, mark: Mark) -> dict[str, Any]:
         on = np.zeros(a.MARK["on"].shape)
         on[[self.number[kind] for kind in mark.on]] = 1
-        led = [] if mark.follows is None else [self._condition(mark.follows)]
-        follows = _append(self.conditions, led, "condition")
         return {
             "stream": stream("mark", mark.name),
             "chance": mark.chance,
             "agreement": mark.agreement,
             "bit": self.variables[mark.name].slot,
-            "follows": follows["first_condition"] if led else -1,
+            "follows": -1 if mark.follows is None else self._chain(mark.follows),
             "until": _clock(mark.until),
             "on": on,
         }
 
-    def _rule(self, rule: r.Rule) -> dict[str, Any]:
-        def every(sort: type) -> list[Any]:
-            return [effect for effect in rule.then if isinstance(effect, sort)]
+    def _arrival(self, delay: Delay) -> dict[str, Any]:
+        cause = [rule.name for rule in self.world.ordered_rules].index(delay.cause)
+        self.pending += delay.ticks
+        return self._rule(delay.arrival) | {
+            "cause": cause,
+            "delay": delay.ticks,
+            "first_pending": self.pending - delay.ticks,
+        }
 
+    def _rule(self, rule: r.Rule) -> dict[str, Any]:
+        every = rule.each
+        free = [effect for effect in every(r.Set) if effect.flag not in self.held]
         cancellers = sum(1 << n for n, other in enumerate(self.world.ordered_rules) if rule.name in other.cancels)
         starts = np.zeros(a.RULE["starts"].shape)
         for start in sorted(every(r.Start), key=lambda start: start.ticks):
-            starts[self.legend.timers.index(start.timer)] = start.ticks
-        conditions, coins = [], 0
-        for condition in rule.when:  # only coins are counted, so a new condition of another sort moves no draw
-            conditions.append(self._condition(condition, stream("chance", rule.name, coins)))
-            coins += conditions[-1]["test"] == a.CHANCE
+            starts[self.variables[start.timer].slot] = start.ticks
         spawns = [
             {"stream": stream("spawn", rule.name, n), "kind": self.number[spawn.kind], "count": spawn.count}
             | _append(self.places, map(self._place, spawn.where), "place")
@@ -265,8 +334,10 @@ class _Compiler:
             "health": sum(effect.amount for effect in every(r.Health)),
             "reward": sum(effect.amount for effect in every(r.Reward)),
             "scale": math.prod(effect.factor for effect in every(r.Scale)),
-            "gives": sum({1 << self.legend.items.index(effect.item) for effect in every(r.Give)}),
-            "takes": sum({1 << self.legend.items.index(effect.item) for effect in every(r.Take)}),
+            "gives": self._bits(map(changed_by, every(r.Give))),
+            "takes": self._bits(map(changed_by, every(r.Take))),
+            "sets": self._bits(effect.flag for effect in free if effect.value),
+            "clears": self._bits(effect.flag for effect in free if not effect.value),
             "cancellers": np.frombuffer(cancellers.to_bytes(8 * a.RULE_WORDS, "little"), "<i8"),
             "since": -a.NEVER if warms_up(self.world, rule) else _clock(rule.window[0]),
             "until": _clock(rule.window[1]),
@@ -274,7 +345,7 @@ class _Compiler:
             "succeeds": bool(every(r.Succeed)),
             "on_object": bool(rule.kinds),
             "starts": starts,
-            **_append(self.conditions, conditions, "condition"),
+            "condition": self._chain(rule.when, "chance", rule.name),
             **_append(self.spawns, spawns, "spawn"),
         }
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import Program, State
-from berry_gym.engine.cells import cell_at, east, is_blocked, is_near, kind_in, on_map, put, south
-from berry_gym.engine.chance import EPISODE, LOT, draw, share
+from berry_gym.engine.cells import cell_at, east, holds, is_blocked, kind_in, on_map, put, south
+from berry_gym.engine.chance import EPISODE, LOT, draw
+from berry_gym.engine.flags import draw_flags, settle_flags
 from berry_gym.engine.maps import lay_out, spawn
 from berry_gym.engine.sensors import observe
 from berry_gym.jit import Record, compiled, entry, inlined
@@ -31,7 +32,9 @@ def run(program: Program, state: State, first: int, last: int, mode: int) -> int
             crowded = _reset(program, state, n)
             if crowded:
                 return crowded
-        elif mode != OBSERVE:
+        elif mode == OBSERVE:
+            settle_flags(program, state, n)
+        else:
             continue
         for b in range(state.bodies.shape[1]):
             observe(program, state, n, b)
@@ -44,6 +47,7 @@ def _reset(program: Program, state: State, n: int) -> int:
     copy.seed = draw(copy.run_seed, copy.episode, EPISODE, 0)
     copy.episode += 1
     copy.tick = copy.appeared = 0
+    draw_flags(program, state, n)
     crowded = lay_out(program, state, n)
     if crowded:
         return crowded
@@ -58,6 +62,9 @@ def _reset(program: Program, state: State, n: int) -> int:
         body.heading *= 1 - settings.compass
         for i in range(len(body.timers)):
             body.timers[i] = 0
+        for i in range(settings.pending):
+            state.pending[n, b, i] = 0
+        _hold(settings, body)
     return 0
 
 
@@ -71,6 +78,8 @@ def _step(program: Program, state: State, n: int) -> None:
             _judge(program, state, n, b, True)
     if len(bodies) > 1:
         _settle_contests(program, state, n)
+    if program.settings[0].pending:
+        _pass_doses_on(program, state, n)
     for b in range(len(bodies)):
         if bodies[b].alive:
             _move(program, state, n, b)
@@ -81,6 +90,8 @@ def _step(program: Program, state: State, n: int) -> None:
     if program.settings[0].agents_spawn:
         _spawn_for_bodies(program, state, n, tick)
     _ambient(program, state, n, tick)
+    if len(program.flags):
+        settle_flags(program, state, n)
 
 
 @inlined
@@ -139,22 +150,8 @@ def _judge(program: Program, state: State, n: int, b: int, touches: bool) -> Non
 def _fires(
     program: Program, state: State, n: int, rule: Record, tick: int, fired: np.ndarray, b: int, cell: int
 ) -> bool:
-    if not rule.since <= tick < rule.until:
+    if not rule.since <= tick < rule.until or not holds(program, state, n, rule.condition, tick, b, cell):
         return False
-    for c in range(rule.first_condition, rule.last_condition):
-        condition = program.conditions[c]
-        if condition.test == a.CHANCE:
-            holds = share(draw(state.copies[n].seed, tick, condition.stream, b)) < condition.probability
-        elif condition.test == a.NEAR:
-            holds = is_near(program, state, n, cell, condition)
-        elif condition.test == a.MARKED:
-            holds = state.objects[n, cell].marks >> condition.subject & 1 == 1
-        elif condition.test == a.HOLDS:
-            holds = state.bodies[n, b].items >> condition.subject & 1 == 1
-        else:
-            holds = state.bodies[n, b].timers[condition.subject] > 0
-        if holds != condition.wanted:
-            return False
     cancelled = 0
     for word in range(a.RULE_WORDS):
         cancelled |= fired[word] & rule.cancellers[word]
@@ -177,6 +174,30 @@ def _settle_contests(program: Program, state: State, n: int) -> None:
             _judge(program, state, n, b, False)
 
 
+@compiled
+def _pass_doses_on(program: Program, state: State, n: int) -> None:
+    """An arrival fires if its cause did so many ticks ago. Its ring's entry is then free for this tick's dose."""
+    for b in range(state.bodies.shape[1]):
+        body = state.bodies[n, b]
+        if not body.alive:
+            continue
+        for r in range(program.settings[0].first_delay, len(program.rules)):
+            arrival = program.rules[r]
+            due = arrival.first_pending + state.copies[n].tick % arrival.delay
+            body.fired[r >> 6] |= np.int64(state.pending[n, b, due]) << (r & 63)
+            state.pending[n, b, due] = _has(body.fired, arrival.cause)
+
+
+@compiled
+def _hold(settings: Record, body: Record) -> None:
+    body.items = body.items & ~settings.held_items | settings.held_item_values
+    for i in range(settings.timers):
+        if settings.held_timers[i] >= 0:
+            body.timers[i] = settings.held_timers[i]
+    if settings.held_health:
+        body.health = settings.held_health
+
+
 @inlined
 def _move(program: Program, state: State, n: int, b: int) -> None:
     settings, body, action = program.settings[0], state.bodies[n, b], state.actions[n, b]
@@ -197,6 +218,8 @@ def _apply(program: Program, state: State, n: int, b: int) -> None:
     if body.fired[0] | body.fired[1] | body.fired[2] | body.fired[3]:
         gain = _effects(program, state, n, b)
     body.health = min(FULL_HEALTH, body.health + gain - settings.hunger)
+    if settings.holds:
+        _hold(settings, body)
     if body.health <= DEAD:
         body.health = 0.0
     body.terminated = body.succeeded or body.health == 0
@@ -216,6 +239,8 @@ def _effects(program: Program, state: State, n: int, b: int) -> float:
             rule = program.rules[r]
             health, reward, scale = health + rule.health, reward + rule.reward, scale * rule.scale
             gives, takes = gives | rule.gives, takes | rule.takes
+            copy.sets |= rule.sets
+            copy.clears |= rule.clears
             body.succeeded |= rule.succeeds != 0
             for i in range(settings.timers):
                 if rule.starts[i]:  # of several starts in one step, the longest counts

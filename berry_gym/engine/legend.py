@@ -52,6 +52,8 @@ class Scene:
     appeared: frozenset[str] = frozenset()
     """Kinds that objects have turned into, in view or not: `open_door`."""
     position: tuple[float, float] | None = None
+    flags: frozenset[str] = frozenset()
+    """The world's flags and wires that are on."""
 
     def holds(self, item: str) -> bool:
         return item in self.items
@@ -78,6 +80,8 @@ class Legend:
     timers: tuple[str, ...]
     announced: tuple[str, ...]
     """Kinds whose appearance is seen from anywhere."""
+    flags: tuple[str, ...] = ()
+    """The world's flags and wires. They too are seen from anywhere."""
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -93,6 +97,7 @@ class Legend:
         table.add("item", self.items)
         table.add("timer", self.timers)
         table.add("appearance", self.announced)
+        table.add("flag", self.flags)
         return table
 
     @cached_property
@@ -103,7 +108,7 @@ class Legend:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         """Every possible cause but the use itself, by its name in a causal graph."""
-        return self.table.names("nearness", "mark", "item", "timer")
+        return self.table.names("nearness", "mark", "item", "timer", "flag")
 
     @cached_property
     def planes(self) -> tuple[str, ...]:
@@ -145,6 +150,7 @@ class Legend:
             heading="".join([heading for heading in HEADINGS if next(values)]),
             blocked=frozenset([side for side in SIDES if next(values)]),
             appeared=frozenset([kind for kind in self.announced if next(values)]),
+            flags=frozenset([flag for flag in self.flags if next(values)]),
             objects=_nearest_first(
                 self._decode_grid(rest) if self.observation == "grid" else self._decode_objects(rest)
             ),
@@ -156,7 +162,7 @@ class Legend:
             *self.table.names("health", "timer", "item"),
             *(f"heading_{heading}" for heading in HEADINGS),
             *(f"blocked_{side}" for side in SIDES),
-            *self.table.names("appearance"),
+            *self.table.names("appearance", "flag"),
         )
 
     @cached_property

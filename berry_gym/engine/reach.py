@@ -1,15 +1,20 @@
-"""What can come to be in a world, read from its rules: which kinds, items and timers, and which rules can fire.
+"""What can come to be in a world, read from its rules: which kinds, items, timers and flags, and which rules can fire.
 
 The reading is hopeful: nothing is used up. So what it calls impossible is impossible.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 from berry_gym.engine import rules as r
-from berry_gym.engine.world import STARTS, Drawn, Rooms, Thing, World
+from berry_gym.engine.variables import name_of
+from berry_gym.engine.world import STARTS, Drawn, Flag, Rooms, Thing, World
+
+Cell = tuple[int, int]
 
 
 @dataclass
@@ -18,21 +23,31 @@ class Reach:
     items: set[str] = field(default_factory=set)
     timers: set[str] = field(default_factory=set)
     rules: set[str] = field(default_factory=set)
+    flags: set[tuple[str, bool]] = field(default_factory=set)
+    """Each value that a flag can have. `can_be` answers for wires too."""
 
 
 def reach(world: World, tick: float = float("inf"), kinds: set[str] | None = None) -> Reach:
     """What the steps before `tick` can bring about, from these kinds (by default, those of a new map)."""
     found = Reach(starting_kinds(world) if kinds is None else set(kinds))
+    for flag in world.find(Flag):
+        found.flags |= {(flag.name, value) for value in (False, True) if flag.chance != (not value)}
+    found.items |= {item for item in world.items if dict(world.held).get(name_of("item", item))}
+    found.timers |= {timer for timer in world.timers if dict(world.held).get(timer)}
     waiting = [rule for rule in world.rules if rule.window[0] < tick or warms_up(world, rule)]
     while ready := [rule for rule in waiting if not _hindrance(world, rule, found)]:
         waiting = [rule for rule in waiting if rule not in ready]
-        for rule in ready:
-            found.rules.add(rule.name)
-            found.kinds |= {
-                e.kind for e in rule.then if isinstance(e, r.Replace) or (isinstance(e, r.Spawn) and e.count)
-            }
-            found.items |= {effect.item for effect in rule.then if isinstance(effect, r.Give)}
-            found.timers |= {effect.timer for effect in rule.then if isinstance(effect, r.Start)}
+        found.rules |= {rule.name for rule in ready}
+        for effect in (effect for rule in ready for effect in rule.effects):
+            match effect:
+                case r.Replace(kind) | r.Spawn(kind) if getattr(effect, "count", 1):
+                    found.kinds.add(kind)
+                case r.Give(item):
+                    found.items.add(item)
+                case r.Start(timer):
+                    found.timers.add(timer)
+                case r.Set(flag_name, value):
+                    found.flags.add((flag_name, bool(value)))
     return found
 
 
@@ -67,7 +82,7 @@ def _hindrance(world: World, rule: r.Rule, found: Reach) -> str:
     for condition, wanted in asked:
         if _contradicts(world, condition, wanted, asked):
             return f"it needs {condition} both to hold and not to"
-        if not _can_be(world, rule, condition, wanted, found):
+        if not can_be(world, rule.kinds, condition, wanted, found):
             return f"{condition} is never {'true' if wanted else 'false'}"
     for other in world.rules:
         if rule.name in other.cancels and _always_with(world, other, rule):
@@ -79,16 +94,29 @@ def _contradicts(world: World, condition: r.Condition, wanted: bool, asked: list
     if isinstance(condition, r.Near) and wanted:
         far = [c for c, holds in asked if isinstance(c, r.Near) and c.kind == condition.kind and not holds]
         return any(world.radius(c) >= world.radius(condition) for c in far)
-    return not isinstance(condition, r.Chance) and (condition, not wanted) in asked
+    return _is_sure(condition) and (condition, not wanted) in asked
 
 
-def _can_be(world: World, rule: r.Rule, condition: r.Condition, wanted: bool, found: Reach) -> bool:
+def _is_sure(condition: r.Condition) -> bool:
+    return not any(isinstance(test, r.Chance) for test in r.tests_in(condition))
+
+
+def can_be(world: World, kinds: Sequence[str], condition: Any, wanted: bool, found: Reach) -> bool:
+    """Whether a condition, or a list of them, can have this truth value at an object of these kinds."""
     match condition:
+        case r.Not(inner):
+            return can_be(world, kinds, inner, not wanted, found)
+        case tuple():
+            return (all if wanted else any)(can_be(world, kinds, each, wanted, found) for each in condition)
+        case r.Or(options):
+            return (any if wanted else all)(can_be(world, kinds, each, wanted, found) for each in options)
+        case r.On(name):
+            return _flag_can_be(world, name, wanted, found)
         case r.Chance(probability):
             return probability != (0 if wanted else 1)
         case r.Marked(name) if wanted:
             mark = next(mark for mark in world.marks if mark.name == name)
-            return bool(set(mark.on) & set(rule.kinds)) and (mark.chance > 0 or mark.follows is not None)
+            return bool(set(mark.on) & set(kinds)) and (mark.chance > 0 or mark.follows is not None)
         case r.Near(kind) if wanted:
             return kind in found.kinds
         case r.Holds(item) if wanted:
@@ -98,10 +126,19 @@ def _can_be(world: World, rule: r.Rule, condition: r.Condition, wanted: bool, fo
     return True
 
 
+def _flag_can_be(world: World, name: str, wanted: bool, found: Reach) -> bool:
+    if name in (held := dict(world.held)):
+        return bool(held[name]) == wanted
+    wire = next((wire for wire in world.wires if wire.name == name), None)
+    if wire and (name, wanted) not in found.flags and can_be(world, (), wire.when, wanted, found):
+        found.flags.add((name, wanted))
+    return (name, wanted) in found.flags
+
+
 def _always_with(world: World, other: r.Rule, rule: r.Rule) -> bool:
     """Whether `other` is sure to fire whenever `rule` would."""
     triggered = not other.kinds or (type(other.on) is type(rule.on) and set(rule.kinds) <= set(other.kinds))
-    implied = all(c in rule.when and not isinstance(r.signed(c)[0], r.Chance) for c in other.when)
+    implied = all(c in rule.when and _is_sure(c) for c in other.when)
     ticks = (other.window[0], *rule.window, other.window[1])
     uncancelled = all(other.name not in third.cancels for third in world.rules)
     return triggered and implied and uncancelled and all(a <= b for a, b in pairwise(ticks))
@@ -111,12 +148,13 @@ def is_winnable(world: World, drawn: Drawn) -> bool:
     """Whether, from every start, an agent can get at all that success needs."""
     names = {kind.letter: kind.name for kind in world.kinds}
     objects = {(x, y): names[char] for x, y, char in drawn.cells() if char not in STARTS}
-    winning = {rule.name for rule in world.rules if r.Succeed() in rule.then}
+    winning = {rule.name for rule in world.rules if r.Succeed() in rule.effects}
     landmarks = {near.kind for near in world.find(r.Near)} & set(objects.values())
     for start in [(x, y) for x, y, char in drawn.cells() if char in STARTS]:
         passable = {kind.name for kind in world.find(Thing)}
         while True:
-            found = reach(world, world.ticks, _touched(world, objects, start, passable) | landmarks)
+            at_hand = {objects[cell] for cell in touched(world, objects, start, passable)}
+            found = reach(world, world.ticks, at_hand | landmarks)
             clearing = [rule for rule in world.rules if any(isinstance(e, r.Remove | r.Replace) for e in rule.then)]
             opened = {kind for rule in clearing if rule.name in found.rules for kind in rule.kinds}
             if opened <= passable:
@@ -127,7 +165,8 @@ def is_winnable(world: World, drawn: Drawn) -> bool:
     return True
 
 
-def _touched(world: World, objects: dict[tuple[int, int], str], start: tuple[int, int], passable: set[str]) -> set[str]:
+def touched(world: World, objects: dict[Cell, str], start: Cell, passable: set[str]) -> set[Cell]:
+    """The cells of the objects that an agent can get at."""
     width, height = world.size
     seen, frontier = {start}, [start]
     while frontier:
@@ -137,4 +176,4 @@ def _touched(world: World, objects: dict[tuple[int, int], str], start: tuple[int
                 seen.add(cell)
                 if cell not in objects or objects[cell] in passable:
                     frontier.append(cell)
-    return {objects[cell] for cell in seen & objects.keys()}
+    return seen & objects.keys()

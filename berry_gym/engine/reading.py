@@ -1,22 +1,26 @@
-"""What the rules say will happen when an object is used: the exact distribution, with no map and no draw.
-
-A situation is given as `facts`: the names of the variables that are true in it.
-"""
+"""What the rules say will happen in one step: the exact distribution, with no map and no draw."""
 
 from __future__ import annotations
 
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from berry_gym.engine import rules as r
-from berry_gym.engine.variables import tested_by
-from berry_gym.engine.world import Mark, World
+from berry_gym.engine.odds import Facts as Facts
+from berry_gym.engine.odds import Odds, chance_of, check_cases
+from berry_gym.engine.variables import changed_by, read_by, tested_by
+from berry_gym.engine.world import World
 
-Facts = frozenset[str]
+REWARD = "the reward"
+OBJECT = "the object and the goal"
+"""What a step is asked `about` is either of these, the name of a variable, or a `firing`."""
+
+
+def firing(rule: r.Rule) -> str:
+    return f"whether {rule.name!r} fires"
 
 
 class Act(NamedTuple):
@@ -28,18 +32,38 @@ class Act(NamedTuple):
 
 class Outcome(NamedTuple):
     reward: float
-    gives: frozenset[str]
-    takes: frozenset[str]
+    turns_on: frozenset[str]
+    """The variables of the items that are given and of the flags that are set."""
+    turns_off: frozenset[str]
     starts: tuple[tuple[str, int], ...]
     """Timers, with their ticks."""
     consumes: bool
     succeeds: bool
+    fired: frozenset[str]
+    """Those of the rules whose firing was asked about."""
+
+
+class _Sums(NamedTuple):
+    """Of the rules that have fired so far in a step."""
+
+    health: float = 0.0
+    reward: float = 0.0
+    scale: float = 1.0
+    ons: frozenset[str] = frozenset()
+    offs: frozenset[str] = frozenset()
+    starts: frozenset[tuple[str, int]] = frozenset()
+    consumes: bool = False
+    succeeds: bool = False
+    fired: frozenset[str] = frozenset()
+    cancelled: frozenset[str] = frozenset()
 
 
 class Reading:
     def __init__(self, world: World, ignore: Iterable[str] = ()) -> None:
         """`ignore` names rules to read as if they were not there."""
         self.world = world
+        self.odds = Odds(world)
+        self.held = dict(world.held)
         self.rules = [rule for rule in world.ordered_rules if rule.name not in {*world.ambient, *ignore}]
         self.acts = list(
             dict.fromkeys(Act(k, isinstance(rule.on, r.Enter)) for rule in world.rules for k in rule.kinds)
@@ -47,7 +71,7 @@ class Reading:
         self.nears = {tested_by(world, near): near for near in world.find(r.Near)}
         changes = [*(tick for rule in self.rules for tick in rule.window), *(m.until or 0 for m in world.marks)]
         self._changes = sorted(set(changes))
-        self._known: dict[tuple[Any, ...], dict[Outcome, float]] = {}
+        self._known: dict[tuple[Any, ...], Any] = {}
 
     def phase(self, tick: float) -> int:
         """A number that is the same for ticks in which the same rules hold."""
@@ -62,61 +86,109 @@ class Reading:
             and (not rule.kinds or (act and act.kind in rule.kinds and act.enters == isinstance(rule.on, r.Enter)))
         ]
 
-    def hidden_marks(self, act: Act | None) -> list[Mark]:
-        return [mark for mark in self.world.marks if mark.hidden and act and act.kind in mark.on]
+    def subject_of(self, effect: r.Effect) -> str:
+        """What an effect is about. It is nothing for one on a variable that is held."""
+        if isinstance(effect, r.Health | r.Reward | r.Scale):
+            return REWARD
+        if isinstance(effect, r.Remove | r.Replace | r.Succeed):
+            return OBJECT
+        return "" if changed_by(effect) in self.held else changed_by(effect)
 
-    def chance_of(self, mark: Mark, facts: Facts, tick: float) -> float:
-        if mark.follows is not None and (mark.until is None or tick < mark.until):
-            return mark.agreement if tested_by(self.world, mark.follows) in facts else 1 - mark.agreement
-        return mark.chance
-
-    def outcomes(self, act: Act | None, facts: Facts, tick: float, known: Facts = frozenset()) -> dict[Outcome, float]:
-        """Each outcome's probability. A hidden mark is left to chance unless it is `known`: then `facts` tells."""
-        key = act, facts, self.phase(tick), known
+    def deciding(self, act: Act | None, tick: float, about: frozenset[str]) -> list[r.Rule]:
+        """The rules that bear on these things, with those that cancel them."""
+        key = "deciding", act, self.phase(tick), about
         if key not in self._known:
+            names: set[str] = set()
+            rules = self.rules_of(act, tick)
+            for rule in reversed(rules):
+                bears = not about.isdisjoint([firing(rule), *map(self.subject_of, rule.then)])
+                if bears or not names.isdisjoint(rule.cancels):
+                    names.add(rule.name)
+            self._known[key] = [rule for rule in rules if rule.name in names]
+        return self._known[key]
+
+    def reads(self, act: Act | None, tick: float, about: frozenset[str]) -> list[str]:
+        return read_by(self.world, [rule.when for rule in self.deciding(act, tick, about)])
+
+    def step(
+        self, act: Act | None, facts: Facts, tick: float, about: frozenset[str], due: Sequence[r.Rule] = ()
+    ) -> dict[Outcome, float]:
+        """Each outcome's probability, where `facts` tells all. `due` are the arrivals of delayed effects.
+
+        An outcome holds only what it is asked `about`, so that the cases stay few however many rules have a coin.
+        """
+        key = "step", act, facts, self.phase(tick), about, *(rule.name for rule in due)
+        if key not in self._known:
+            lacks = [mark.name for mark in self.world.marks if not act or act.kind not in mark.on]
+            facts = facts.difference(lacks, self.held).union(name for name, value in self.held.items() if value)
+            rules = [*self.deciding(act, tick, about), *due]
+            cases = {_Sums(): 1.0}
+            for place, rule in enumerate(rules):
+                holds = chance_of(self.world, rule.when, facts)
+                to_come = {later.name for later in rules[place + 1 :]}
+                grown: dict[_Sums, float] = defaultdict(float)
+                for sums, weight in cases.items():
+                    fires = 0.0 if rule.name in sums.cancelled else holds
+                    for after, chance in ((self._added(sums, rule, about), fires), (sums, 1 - fires)):
+                        if chance:
+                            grown[after._replace(cancelled=after.cancelled & to_come)] += weight * chance
+                cases = grown
+                check_cases(cases)
             found: dict[Outcome, float] = defaultdict(float)
-            marks = [mark for mark in self.hidden_marks(act) if mark.name not in known]
-            seen = facts - {mark.name for mark in marks}
-            for has in product((False, True), repeat=len(marks)):
-                chances = [self.chance_of(mark, seen, tick) for mark in marks]
-                weight = math.prod(p if yes else 1 - p for p, yes in zip(chances, has, strict=True))
-                every = seen | {mark.name for mark, yes in zip(marks, has, strict=True) if yes}
-                for fired, chance in self._firings(self.rules_of(act, tick), every):
-                    if weight * chance:
-                        found[self._sum(fired)] += weight * chance
+            for sums, weight in cases.items():
+                found[self._outcome(sums)] += weight
             self._known[key] = dict(found)
         return self._known[key]
 
-    def _firings(self, rules: list[r.Rule], facts: Facts) -> list[tuple[list[r.Rule], float]]:
-        branches: list[tuple[list[r.Rule], float]] = [([], 1.0)]
-        for rule in rules:
-            holds = math.prod(self._holds(condition, facts) for condition in rule.when)
-            grown = []
-            for fired, chance in branches:
-                fires = 0 if any(rule.name in other.cancels for other in fired) else holds
-                grown += [([*fired, rule], chance * fires), (fired, chance * (1 - fires))]
-            branches = [branch for branch in grown if branch[1]]
-        return branches
+    def outcomes(
+        self, act: Act | None, facts: Facts, tick: float, known: Facts = frozenset(), about: Collection[str] = ()
+    ) -> dict[Outcome, float]:
+        """As `step`, by default about everything. What is hidden is left to its odds, unless it is `known`."""
+        key = "outcomes", act, facts, self.phase(tick), known, frozenset(about)
+        if key not in self._known:
+            effects = (effect for rule in self.rules for effect in rule.then)
+            asked = frozenset(about or {REWARD, *map(self.subject_of, effects)} - {""})
+            situations = self.odds.unseen(act and act.kind, facts, tick, self.reads(act, tick, asked), known)
+            found: dict[Outcome, float] = defaultdict(float)
+            for situation, weight in situations.items():
+                for outcome, chance in self.step(act, situation, tick, asked).items():
+                    found[outcome] += weight * chance
+            self._known[key] = dict(found)
+        return self._known[key]
 
-    def _holds(self, condition: r.Condition, facts: Facts) -> float:
-        plain, wanted = r.signed(condition)
-        chance = plain.probability if isinstance(plain, r.Chance) else float(tested_by(self.world, plain) in facts)
-        return chance if wanted else 1 - chance
+    def _added(self, sums: _Sums, rule: r.Rule, about: frozenset[str]) -> _Sums:
+        effects = [effect for effect in rule.then if self.subject_of(effect) in about]
 
-    def _sum(self, fired: list[r.Rule]) -> Outcome:
         def every(sort: Any) -> list[Any]:
-            return [effect for rule in fired for effect in rule.then if isinstance(effect, sort)]
+            return [effect for effect in effects if isinstance(effect, sort)]
 
-        scale = math.prod(effect.factor for effect in every(r.Scale))
-        health, reward = (sum(effect.amount for effect in every(sort)) for sort in (r.Health, r.Reward))
-        health, reward = (amount * scale if amount > 0 else amount for amount in (health, reward))
-        gives, takes = (frozenset(effect.item for effect in every(sort)) for sort in (r.Give, r.Take))
-        starts = dict(sorted((effect.timer, int(effect.ticks)) for effect in every(r.Start)))
-        return Outcome(
-            reward=round(reward + health * self.world.reward_per_health, 12),
-            gives=gives - takes,
-            takes=takes - gives,
-            starts=tuple(starts.items()),
-            consumes=bool(every(r.Remove | r.Replace)),
-            succeeds=bool(every(r.Succeed)),
+        ons = [*every(r.Give), *(effect for effect in every(r.Set) if effect.value)]
+        offs = [*every(r.Take), *(effect for effect in every(r.Set) if not effect.value)]
+        return _Sums(
+            health=round(sums.health + sum(float(effect.amount) for effect in every(r.Health)), 12),
+            reward=round(sums.reward + sum(float(effect.amount) for effect in every(r.Reward)), 12),
+            scale=sums.scale * math.prod(float(effect.factor) for effect in every(r.Scale)),
+            ons=sums.ons.union(map(changed_by, ons)),
+            offs=sums.offs.union(map(changed_by, offs)),
+            starts=sums.starts.union((effect.timer, int(effect.ticks)) for effect in every(r.Start)),
+            consumes=sums.consumes or bool(every(r.Remove | r.Replace)),
+            succeeds=sums.succeeds or bool(every(r.Succeed)),
+            fired=sums.fired | {rule.name} if firing(rule) in about else sums.fired,
+            cancelled=sums.cancelled.union(rule.cancels),
         )
+
+    def _outcome(self, sums: _Sums) -> Outcome:
+        health, reward = (amount * sums.scale if amount > 0 else amount for amount in (sums.health, sums.reward))
+        return Outcome(
+            reward=round(reward + health * float(self.world.reward_per_health), 12),
+            turns_on=sums.ons - sums.offs,
+            turns_off=sums.offs - sums.ons,
+            starts=tuple(dict(sorted(sums.starts)).items()),  # Of several starts, the longest counts.
+            consumes=sums.consumes,
+            succeeds=sums.succeeds,
+            fired=sums.fired,
+        )
+
+
+def mean_reward(outcomes: dict[Outcome, float]) -> float:
+    return sum(outcome.reward * chance for outcome, chance in outcomes.items())

@@ -6,26 +6,12 @@ rule that cancels it fires. The effects of the rules that fire add up, and a ben
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
-
-class Const(float):
-    """A number with a name. The name is an argument of `gym.make`, which sets every number of that name."""
-
-    name: str
-
-    def __new__(cls, name: str, value: float) -> Const:
-        number = super().__new__(cls, value)
-        number.name = name
-        return number
-
-    def __reduce__(self) -> tuple[type, tuple[str, float]]:
-        return Const, (self.name, float(self))
-
-    def __repr__(self) -> str:
-        return f"Const({self.name!r}, {self:g})"
+from berry_gym.engine.constants import Const as Const
 
 
 @dataclass(frozen=True)
@@ -72,7 +58,9 @@ class At(Part):
 
 class _Test(Part):
     def __bool__(self) -> bool:
-        raise TypeError("`and`, `or` and `not` do not join conditions. List those that must all hold, and use Not().")
+        raise TypeError(
+            "`and`, `or` and `not` do not join conditions. List those that must all hold, and use Or() and Not()."
+        )
 
 
 @dataclass(frozen=True)
@@ -108,8 +96,15 @@ class Running(_Test):
 
 
 @dataclass(frozen=True)
+class On(_Test):
+    """Condition: this flag or wire of the world is on."""
+
+    flag: str
+
+
+@dataclass(frozen=True)
 class Chance(_Test):
-    """Condition: a coin, tossed anew in each tick. For a coin that stays with an object, use a hidden `Mark`."""
+    """Condition: a coin, tossed anew in each tick. A coin that stays is a hidden `Mark` or `Flag`."""
 
     probability: float
 
@@ -121,8 +116,19 @@ class Not(_Test):
     condition: Condition
 
 
+@dataclass(frozen=True, init=False)
+class Or(_Test):
+    """Condition: one of these holds. A list among them holds if all in it do."""
+
+    options: Sequence[Condition | Sequence[Condition]]
+
+    def __init__(self, *listed: Condition | Sequence[Condition], options: Sequence[Any] = ()) -> None:
+        object.__setattr__(self, "options", _frozen([*listed, *options]))
+
+
 Trigger = Use | Enter | Tick | At
-Condition = Near | Marked | Holds | Running | Chance | Not
+Test = Near | Marked | Holds | Running | On | Chance
+Condition = Test | Not | Or
 Place = Near | Not | Sequence[Near | Not]
 """Where an object may be put: conditions on landmarks that must all hold there."""
 
@@ -196,7 +202,23 @@ class Succeed(Part):
     """Effect: the agent's episode ends as a success."""
 
 
-Effect = Health | Reward | Give | Take | Start | Scale | Remove | Replace | Spawn | Succeed
+@dataclass(frozen=True)
+class Set(Part):
+    """Effect: a flag goes on, or with False off. Both in one step undo each other."""
+
+    flag: str
+    value: bool = True
+
+
+@dataclass(frozen=True)
+class After(Part):
+    """Effect: these effects come to the agent so many ticks later. Nothing shows them coming, and doses add up."""
+
+    ticks: float
+    then: Sequence[Effect]
+
+
+Effect = Health | Reward | Give | Take | Start | Scale | Remove | Replace | Spawn | Succeed | Set | After
 
 
 @dataclass(frozen=True)
@@ -227,13 +249,36 @@ class Rule(Part):
     def holds_at(self, tick: float) -> bool:
         return self.window[0] <= tick < self.window[1]
 
+    def each(self, sort: Any) -> list[Any]:
+        """Its effects of this class that come at once."""
+        return [effect for effect in self.then if isinstance(effect, sort)]
 
-def signed(condition: Condition) -> tuple[Near | Marked | Holds | Running | Chance, bool]:
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """Those that come at once, and those that come later."""
+        return [*self.then, *(effect for after in self.each(After) for effect in after.then)]
+
+
+def signed(condition: Condition) -> tuple[Test | Or, bool]:
     """A condition without its `Not`s, and the truth value that it asks for."""
     wanted = True
     while isinstance(condition, Not):
         condition, wanted = condition.condition, not wanted
     return condition, wanted
+
+
+def tests_in(condition: Any) -> Iterator[Test]:
+    """Of a condition or a list of them, from left to right."""
+    match condition:
+        case tuple() | list():
+            for each in condition:
+                yield from tests_in(each)
+        case Not(inner):
+            yield from tests_in(inner)
+        case Or(options):
+            yield from tests_in(options)
+        case _:
+            yield condition
 
 
 def conditions_of(place: Place) -> Sequence[Near | Not]:

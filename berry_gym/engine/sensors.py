@@ -36,9 +36,9 @@ def observe(program: Program, state: State, n: int, b: int) -> None:
 @inlined
 def _status(program: Program, state: State, n: int, body: Record, out: np.ndarray) -> None:
     settings = program.settings[0]
-    for i in range(settings.timers):
+    for i in range(settings.visible_timers):
         out[settings.timer_column + i] = min(1.0, body.timers[i] / settings.timer_ticks[i])
-    for i in range(settings.items):
+    for i in range(settings.visible_items):
         out[settings.item_column + i] = body.items >> i & 1
     out[settings.heading_column + body.heading] = 1
     for side in range(4):
@@ -47,6 +47,8 @@ def _status(program: Program, state: State, n: int, body: Record, out: np.ndarra
         out[settings.blocked_column + side] = blocked
     for i in range(settings.announced):
         out[settings.appearance_column + i] = state.copies[n].appeared >> i & 1
+    for i in range(settings.visible_flags):
+        out[settings.flag_column + i] = state.copies[n].flags >> i & 1
 
 
 @inlined

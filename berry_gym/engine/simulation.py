@@ -16,6 +16,7 @@ from berry_gym.engine import kernel
 from berry_gym.engine.checks import LIMITS, check_number, check_playable
 from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend
+from berry_gym.engine.variables import Sort
 from berry_gym.engine.world import World, WorldError
 
 MOST_BODIES = 1024
@@ -45,7 +46,7 @@ class Simulation:
         self.copies = int(copies)
         self.bodies = int(bodies)
         self._load(world)
-        self._take(_allocate(self.program, self.copies, self.bodies, len(legend.features)))
+        self.take(_allocate(self.program, self.copies, self.bodies, len(legend.features)))
         # By copy and body. These follow the game for as long as it lasts.
         self.actions = self.state.actions
         self.observations = self.state.observations
@@ -61,7 +62,7 @@ class Simulation:
         self.first_outcome = partial(_OUTCOME.unpack_from, self.state.bodies.reshape(-1).view(np.uint8).data)
         """Of the first body: its reward; its events, flags and `used` as one key; and whether it lives."""
 
-    def _take(self, state: a.State) -> None:
+    def take(self, state: a.State) -> None:
         self.state = state
         self.step = partial(_kernel(), self.program, state, 0, self.copies, kernel.STEP)
         """One tick of every copy whose episode is not over."""
@@ -71,6 +72,9 @@ class Simulation:
         self.world = world
         self.has_goal = world.has_goal
         self.variables = self.legend.table.with_unseen(world)
+        sorts: tuple[Sort, ...] = ("mark", "item", "timer", "flag")
+        self.subjects = {sort: tuple(each.subject for each in self.variables.of(sort)) for sort in sorts}
+        """For each of these sorts, what its slots stand for."""
         self._geometry = self.program.settings[["width", "height", "pad", "stride"]][0].item()
 
     def step_some(self, first: int, last: int, resets: bool) -> None:
@@ -78,7 +82,7 @@ class Simulation:
         self._run(kernel.STEP_OR_RESET if resets else kernel.STEP, first, last)
 
     def observe(self) -> None:
-        """Write the observations again, after a change to the state."""
+        """Let the wires follow and write the observations again, after a change to the state."""
         self._run(kernel.OBSERVE, 0, self.copies)
 
     def _run(self, mode: int, first: int, last: int) -> None:
@@ -134,18 +138,23 @@ class Simulation:
         self._load(snapshot.world)
         for mine, saved in zip(self.state[:4], snapshot.state, strict=False):
             mine[:] = saved  # in place, as the envs keep views of these
-        self._take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))
+        self.take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))
 
     def change_world(self, world: World) -> None:
         """Go on under other rules or constants, with everything where it stands."""
         before, old, grid, objects = self.world, self.state, self.area(self.state.grid), self.area(self.state.objects)
         _compiled(world, self.legend)
+        keeps_doses = _rings(world) == _rings(before)
+        if not keeps_doses and old.pending.any():
+            raise WorldError("A delayed effect is on its way, so the delays and their lengths cannot change now.")
         if _frame(world, self.legend) != _frame(before, self.legend):
-            raise WorldError("In mid-episode the map, vision, `near`, kinds, counts and names of marks cannot change.")
+            raise WorldError(
+                "In mid-episode the map, vision, `near`, kinds, counts and names of variables cannot change."
+            )
         self._load(world)
         new = _allocate(self.program, *old.observations.shape)  # a wider radius needs a wider margin
         self.area(new.grid)[:], self.area(new.objects)[:] = grid, objects
-        self._take(old._replace(grid=new.grid, objects=new.objects))
+        self.take(old._replace(grid=new.grid, objects=new.objects, pending=old.pending if keeps_doses else new.pending))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _resumed, (self.snapshot(),)
@@ -159,7 +168,12 @@ def _resumed(snapshot: Snapshot) -> Simulation:
 
 def _frame(world: World, legend: Legend) -> tuple[Any, ...]:
     kinds = [(type(kind), kind.name, kind.counts) for kind in world.kinds]
-    return world.size, world.layout, world.vision, world.near, kinds, legend.table.with_unseen(world).names("mark")
+    slots = legend.table.with_unseen(world).names("mark", "item", "timer", "flag")
+    return world.size, world.layout, world.vision, world.near, kinds, slots
+
+
+def _rings(world: World) -> list[tuple[str, int]]:
+    return [(delay.arrival.name, delay.ticks) for delay in world.delays]
 
 
 def _compiled(world: World, legend: Legend) -> a.Program:
@@ -177,10 +191,10 @@ def _compiled_once(world: World, legend: Legend) -> a.Program:
         known = getattr(legend, group)
         if missing := [name for name in names if name not in known]:
             raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
-        if len(legend.table.with_unseen(world).of("mark") if group == "marks" else known) > LIMITS.get(
-            group, LIMITS["kinds"]
-        ):
-            raise WorldError(f"The padded observation has too many {group}; the limit is {LIMITS[group]}.")
+        sort: Any = group.removesuffix("s")
+        count = max(len(known), len(legend.table.with_unseen(world).of(sort)))
+        if count > (most := LIMITS.get(group, LIMITS["kinds"])):
+            raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
     for kind in world.kinds:
         if (kind.name in legend.things, kind.name in legend.landmarks) != (
             kind.name in vocabulary(world)["things"],
@@ -201,6 +215,7 @@ def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.
         ((cells,), np.uint8),
         ((cells,), a.OBJECT),
         ((int(settings["anchors"]),), np.int32),
+        ((bodies, int(settings["pending"])), np.uint8),
     ]
     size = copies * sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in shapes)
     if size > MOST_BYTES:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from berry_gym.engine import rules as r
 from berry_gym.engine.world import World
 
 MOST_TICKS = 10**9  # two of these still fit the kernel's 32-bit clocks
 Owner = Literal["object", "body", "world"]
-Sort = Literal["nearness", "mark", "health", "item", "timer", "appearance"]
+Sort = Literal["nearness", "mark", "health", "item", "timer", "appearance", "flag"]
 
 
 class Range(NamedTuple):
@@ -35,6 +35,7 @@ _SORTS: dict[Sort, _Sort] = {
     "item": _Sort("body", "holds_{}"),
     "timer": _Sort("body", "{}", Range(0, MOST_TICKS, True)),
     "appearance": _Sort("world", "any_{}"),
+    "flag": _Sort("world", "{}"),
 }
 
 
@@ -43,7 +44,7 @@ class Variable:
     name: str
     sort: Sort
     subject: str
-    """The landmark, mark, item, timer or kind that it is about."""
+    """The landmark, mark, item, timer, kind or flag that it is about."""
     slot: int
     """Its number among those of its sort."""
     visible: bool = True
@@ -79,6 +80,9 @@ class Table(dict[str, Variable]):
         """Also those that the world's rules read, and no observation shows."""
         table = Table(self)
         table.add("mark", (mark.name for mark in world.marks if mark.hidden), visible=False)
+        table.add("item", (item for item in world.items if item in world.hidden), visible=False)
+        table.add("timer", (timer for timer in world.timers if timer in world.hidden), visible=False)
+        table.add("flag", (flag.name for flag in world.flags if flag.hidden), visible=False)
         for near in world.find(r.Near):
             name = tested_by(world, near)
             table.setdefault(name, Variable(name, "nearness", near.kind, len(table.of("nearness")), visible=False))
@@ -107,4 +111,30 @@ def tested_by(world: World, condition: r.Condition) -> str:
             return name_of("timer", timer)
         case r.Holds(item):
             return name_of("item", item)
+        case r.On(flag):
+            return name_of("flag", flag)
     return ""
+
+
+def read_by(world: World, conditions: Any) -> list[str]:
+    """The variables that a condition, or a list of them, tests."""
+    return [name for name in dict.fromkeys(tested_by(world, test) for test in r.tests_in(conditions)) if name]
+
+
+def changed_by(effect: r.Effect) -> str:
+    """The name of the variable that an effect changes, or nothing."""
+    match effect:
+        case r.Give(item) | r.Take(item):
+            return name_of("item", item)
+        case r.Start(timer):
+            return name_of("timer", timer)
+        case r.Set(flag):
+            return name_of("flag", flag)
+    return ""
+
+
+def hidden_in(world: World) -> frozenset[str]:
+    """The marks, flags, items and timers that no observation shows."""
+    names = [part.name for part in (*world.marks, *world.flags) if part.hidden]
+    names += [timer for timer in world.timers if timer in world.hidden]
+    return holding(item for item in world.items if item in world.hidden).union(names)

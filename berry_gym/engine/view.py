@@ -8,6 +8,7 @@ import numpy as np
 
 from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.compiler import diamond
+from berry_gym.engine.futures import Futures
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
@@ -24,6 +25,7 @@ class Body(NamedTuple):
     """0 north, 1 east, 2 south, 3 west."""
     health: float
     items: frozenset[str]
+    """Hidden ones included, as with the timers."""
     timers: dict[str, int]
     """The running ones, with the ticks that they have left."""
     alive: bool
@@ -68,20 +70,32 @@ class View:
     def tick(self) -> int:
         return int(self._simulation.state.copies["tick"][self._copy])
 
+    @property
+    def flags(self) -> frozenset[str]:
+        """The flags and wires that are on, hidden ones included."""
+        return _named(self._simulation.subjects["flag"], int(self._simulation.state.copies["flags"][self._copy]))
+
+    def futures(self, copies: int, seed: int, body: int = 0, ignore: tuple[str, ...] = ()) -> Futures:
+        """Copies of the game as it is now, with this body alone in each, and without the rules in `ignore`."""
+        return Futures.of(self._simulation, self._copy, body, copies, seed, ignore)
+
     def body(self, body: int = 0) -> Body:
-        record, legend = self._simulation.state.bodies[self._copy, body], self.legend
+        record = self._simulation.state.bodies[self._copy, body]
+        subjects = self._simulation.subjects
         x, y, heading, health, items, alive = (
             record[f].item() for f in ("x", "y", "heading", "health", "items", "alive")
         )
-        timers = {timer: left for timer, left in zip(legend.timers, record["timers"].tolist(), strict=False) if left}
-        return Body(x, y, heading, health, _named(legend.items, items), timers, bool(alive))
+        timers = {
+            timer: left for timer, left in zip(subjects["timer"], record["timers"].tolist(), strict=False) if left
+        }
+        return Body(x, y, heading, health, _named(subjects["item"], items), timers, bool(alive))
 
     def bodies(self) -> list[Body]:
         return [self.body(body) for body in range(self._simulation.state.bodies.shape[1])]
 
     def objects(self) -> list[Object]:
         """Row by row, from the north-west."""
-        simulation, kinds, marks = self._simulation, self.legend.kinds, self._simulation.variables.names("mark")
+        simulation, kinds, marks = self._simulation, self.legend.kinds, self._simulation.subjects["mark"]
         grid = simulation.area(simulation.state.grid)[self._copy]
         ys, xs = np.nonzero(grid)
         details = simulation.area(simulation.state.objects)[self._copy, ys, xs].tolist()

@@ -7,15 +7,34 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from berry_gym.engine import rules as language
-from berry_gym.engine.rules import Chance, Const, Give, Near, Part, Place, Rule, Spawn, Start, Succeed, signed
+from berry_gym.engine.constants import Const, Formula
+from berry_gym.engine.rules import (
+    After,
+    Chance,
+    Condition,
+    Give,
+    Marked,
+    Near,
+    On,
+    Part,
+    Place,
+    Rule,
+    Set,
+    Spawn,
+    Start,
+    Succeed,
+    Tick,
+    tests_in,
+)
 from berry_gym.spelling import unknown
 
 STARTS = "^>v<@"
 """In a drawn map, an agent's start: facing north, east, south, west, or a way drawn from the seed."""
-_NUMBERS = ("width", "height", "ticks", "hunger", "vision", "near", "warmup", "reward_per_health")
+NUMBERS = ("width", "height", "ticks", "hunger", "vision", "near", "warmup", "reward_per_health")
+_GROUPS = ("kinds", "rules", "marks", "flags")
 P = TypeVar("P")
 
 
@@ -70,10 +89,46 @@ class Mark(Part):
     on: Sequence[str]
     chance: float = 0.5
     hidden: bool = False
-    follows: Near | None = None
+    follows: Near | Marked | On | None = None
     """Before tick `until`, the mark is not drawn by `chance`: it equals this condition, `agreement` of the time."""
     agreement: float = 1.0
     until: float | None = None
+    tempts: float | None = None
+    """What it adds to the chance that the scripted forager of `collect` uses the object. The forager senses it."""
+
+
+@dataclass(frozen=True)
+class Flag(Part):
+    """A variable of the world, on or off, which rules set. At the start of each episode it is on by `chance`."""
+
+    name: str
+    chance: float = 0.0
+    hidden: bool = False
+    shows_on: Sequence[str] = ()
+    """The kinds that are drawn lit while it is on."""
+
+
+@dataclass(frozen=True)
+class Wire(Part):
+    """A variable of the world that is on while these conditions hold. It follows them within the step."""
+
+    name: str
+    when: Sequence[Condition]
+    hidden: bool = False
+    shows_on: Sequence[str] = ()
+
+    @property
+    def parents(self) -> list[str]:
+        return list(dict.fromkeys(test.flag for test in tests_in(self.when) if isinstance(test, On)))
+
+
+class Delay(NamedTuple):
+    """One `After` of a world."""
+
+    cause: str
+    ticks: int
+    arrival: Rule
+    """Its effects, as a rule that fires when they are due."""
 
 
 @dataclass(frozen=True)
@@ -124,17 +179,27 @@ class World(Part):
     spare_timers: Sequence[str] = ()
     """Timers that observations show though no rule need start them, so that showing one gives no rule away."""
     about: str = ""
+    flags: Sequence[Flag | Wire] = ()
+    hidden: Sequence[str] = ()
+    """Items and timers that observations do not show."""
+    held: Sequence[tuple[str, float]] = ()
+    """Variables that an intervention holds, with their values."""
 
     def extend(self, name: str, *, without: Sequence[str] = (), **changes: Any) -> World:
-        """A new world, less the kinds, rules and marks named in `without`.
+        """A new world, less the kinds, rules, marks and flags named in `without`.
 
-        `kinds`, `rules` and `marks` are added, each in place of one with its name. Other arguments replace fields.
+        `kinds`, `rules`, `marks` and `flags` are added, each in place of one with its name. Other arguments replace
+        fields.
         """
-        known = [part.name for group in (self.kinds, self.rules, self.marks) for part in group]
+        names = [field.name for field in fields(self)]
+        for argument in (argument for argument in changes if argument not in names):
+            hint = f" To set that constant, use .configure({argument}=...)." * (argument in self.constants)
+            raise WorldError(unknown("field of a world", argument, names) + hint)
+        known = [part.name for group in _GROUPS for part in getattr(self, group)]
         dropped = (without,) if isinstance(without, str) else without
         for missing in (part for part in dropped if part not in known):
             raise WorldError(unknown(f"part of {self.name}", missing, known))
-        for group in ("kinds", "rules", "marks"):
+        for group in _GROUPS:
             kept = {part.name: part for part in getattr(self, group) if part.name not in dropped}
             changes[group] = tuple((kept | {part.name: part for part in changes.get(group, ())}).values())
         return replace(self, name=name, **changes)
@@ -142,7 +207,7 @@ class World(Part):
     @property
     def constants(self) -> dict[str, Any]:
         """Every argument of `configure`, with its present value."""
-        found: dict[str, Any] = {name: getattr(self, name) for name in _NUMBERS}
+        found: dict[str, Any] = {name: getattr(self, name) for name in NUMBERS}
         if isinstance(self.layout, Drawn):
             del found["width"], found["height"]
         else:
@@ -163,9 +228,12 @@ class World(Part):
         def rebind(leaf: Any) -> Any:
             return Const(leaf.name, constants.get(leaf.name, leaf)) if isinstance(leaf, Const) else leaf
 
-        world = _rebuilt(self, rebind)
+        try:
+            world = _rebuilt(self, rebind)
+        except (ArithmeticError, TypeError) as error:
+            raise WorldError(f"With {constants}, a formula of {self.name} has no value: {error}.") from None
         kinds = [replace(kind, count=constants.get(f"{kind.name}_count", kind.count)) for kind in world.kinds]
-        return replace(world, kinds=kinds, **{name: constants[name] for name in _NUMBERS if name in constants})
+        return replace(world, kinds=kinds, **{name: constants[name] for name in NUMBERS if name in constants})
 
     def find(self, sort: type[P]) -> list[P]:
         """Every part of this class, at any depth."""
@@ -208,12 +276,32 @@ class World(Part):
         return tuple(by_name[name] for name in TopologicalSorter(cancellers).static_order())
 
     @cached_property
+    def wires(self) -> tuple[Wire, ...]:
+        """Each after those that it follows."""
+        by_name = {flag.name: flag for flag in self.flags if isinstance(flag, Wire)}
+        order = TopologicalSorter({name: wire.parents for name, wire in by_name.items()}).static_order()
+        return tuple(by_name[name] for name in order if name in by_name)
+
+    @cached_property
+    def settable(self) -> frozenset[str]:
+        """The flags that some rule sets."""
+        return frozenset(effect.flag for effect in self.find(Set))
+
+    @cached_property
+    def delays(self) -> tuple[Delay, ...]:
+        return tuple(
+            Delay(rule.name, int(after.ticks), Rule(f"{rule.name}, delay {n}", Tick(), then=after.then))
+            for rule in self.ordered_rules
+            for n, after in enumerate(rule.each(After))
+        )
+
+    @cached_property
     def ambient(self) -> frozenset[str]:
         """The names of the rules that run once a tick for the whole world, not for each agent."""
         names: set[str] = set()
         for rule in reversed(self.ordered_rules):
             spawns = all(isinstance(effect, Spawn) for effect in rule.then) and names.issuperset(rule.cancels)
-            if spawns and not rule.kinds and all(isinstance(signed(c)[0], Chance) for c in rule.when):
+            if spawns and not rule.kinds and all(isinstance(test, Chance) for test in tests_in(rule.when)):
                 names.add(rule.name)
         return frozenset(names)
 
@@ -222,6 +310,8 @@ class World(Part):
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> World:
+        if not isinstance(data, dict):
+            raise WorldError(f"from_json takes what to_json gave, not {str(data)[:60]!r}. For text, use json.loads.")
         return _decoded(data)
 
 
@@ -229,6 +319,8 @@ def walk(part: Any) -> Iterator[Any]:
     """A part and everything in it."""
     yield part
     inside = [getattr(part, f.name) for f in fields(part)] if isinstance(part, Part) else part
+    if isinstance(part, Formula):
+        inside = part.operands
     if isinstance(inside, list | tuple):
         for child in inside:
             yield from walk(child)
@@ -237,6 +329,8 @@ def walk(part: Any) -> Iterator[Any]:
 def _rebuilt(part: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(part, Part):
         return replace(part, **{f.name: _rebuilt(getattr(part, f.name), change) for f in fields(part)})
+    if isinstance(part, Formula):
+        return Formula(part.operation, _rebuilt(part.operands, change))
     return tuple(_rebuilt(child, change) for child in part) if isinstance(part, tuple) else change(part)
 
 
@@ -246,6 +340,8 @@ def _encoded(part: Any) -> Any:
         return {"type": type(part).__name__} | {name: _encoded(getattr(part, name)) for name in given}
     if isinstance(part, Const):
         return {"type": "Const", "name": part.name, "value": float(part)}
+    if isinstance(part, Formula):
+        return {"type": "Formula", "operation": part.operation, "operands": _encoded(part.operands)}
     if isinstance(part, tuple):
         return [_encoded(child) for child in part]
     return part.item() if hasattr(part, "item") else part  # numpy's numbers are not JSON
@@ -262,5 +358,5 @@ def _decoded(data: Any) -> Any:
 _CLASSES = {
     name: part
     for name, part in (vars(language) | globals()).items()
-    if isinstance(part, type) and issubclass(part, Part | Const)
+    if isinstance(part, type) and issubclass(part, Part | Const | Formula)
 }

@@ -12,10 +12,9 @@ import gymnasium as gym
 from berry_gym import worlds
 from berry_gym.engine.checks import LIMITS, check_number, check_playable
 from berry_gym.engine.world import Drawn, Mark, Thing, World, WorldError
+from berry_gym.envs.doubts import ENV_ARGUMENTS, warn_of_slips
 from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
 from berry_gym.spelling import unknown
-
-ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "marks", "map")
 
 
 def world_ids() -> list[str]:
@@ -68,9 +67,12 @@ def build_world(world: Any, /, marks: int = 0, map: str | None = None, **argumen
         if name not in built.constants:
             raise WorldError(unknown(f"argument of {built.name}", name, [*own, *ENV_ARGUMENTS, *built.constants]))
     built = built.configure(**arguments) if arguments else built
+    check_playable(built)
     check_number("marks", marks, 0, LIMITS["marks"] - len(built.marks), True)
     if marks:
         things = [kind.name for kind in built.find(Thing)]
         built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])
-    check_playable(built)
+        check_playable(built)
+    if map is not None or built.name not in SHIPPED:
+        warn_of_slips(built)
     return built

@@ -18,6 +18,7 @@ from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
+from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class BerryBatch(Game, VectorEnv):
         return [rule.name for rule in self.world.ordered_rules]
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+        warn_of_options(options, ("reset_mask",))
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             self._need_reset("a masked reset")

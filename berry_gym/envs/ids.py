@@ -18,6 +18,10 @@ SHIPPED = {  # the name of each world, and its own or its factory's in berry_gym
     "DrunkDwarf": "drunk_dwarf",
     "Confounded": "confounded",
     "Mystery": "mystery",
+    "Switches": "SWITCHES",
+    "Blicket": "blicket",
+    "HiddenCause": "HIDDEN_CAUSE",
+    "SlowPoison": "SLOW_POISON",
 }
 ENTRY_POINT = "berry_gym.envs.single:BerryEnv"
 

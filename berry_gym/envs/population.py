@@ -12,6 +12,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 from berry_gym.bounds import whole
+from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Population(Game, ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
+        warn_of_options(options)
         if seed is not None or not self._simulation.started:
             self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
         self.agents = []

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from berry_gym.bounds import whole
+from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
@@ -38,6 +39,8 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._alive = bool(simulation.alive[0, 0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+        if options:
+            warn_of_options(options, ("arrange",))
         if seed is not None:
             seed = whole("A seed", seed, 0)
             super().reset(seed=seed)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import textwrap
 from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from berry_gym.engine.view import View
-from berry_gym.render.tiles import INK, LIGHT, looks, tile
+from berry_gym.render.tiles import INK, LIGHT, lit_kinds, looks, tile
 
 FLOOR, LINE, PANEL, HEALTH, TIMER, EMPTY = "#f3efe2", "#e2dcc8", "#23252b", "#4cc366", "#f77f00", "#4a4d57"
+GLOW = "#ffe86b"
 AGENTS = ("#12a594", "#e0409a", "#7a9a01", "#6d4ad1", "#b5651d", "#444b5a")
 LEAST_WIDTH, ROW = 288, 18
 
@@ -22,7 +24,13 @@ def frame(view: View) -> Image.Image:
     size = max(2, min(48, max(384 // max(columns, rows), min(14, 2048 // max(columns, rows)))))
     width = max(LEAST_WIDTH, columns * size)
     left, top = (width - columns * size) // 2, rows * size
-    image = Image.new("RGB", (width, top + 8 + ROW * (1 + len(legend.timers) + bool(legend.items))), PANEL)
+    flags = [flag for flag in legend.flags if flag in view.flags]
+    lit = lit_kinds(world, flags)
+    # There is room for the lines that all flags would take.
+    flag_lines = textwrap.wrap(f"on: {', '.join(legend.flags)}", width // 7) if legend.flags else []
+    image = Image.new(
+        "RGB", (width, top + 8 + ROW * (1 + len(legend.timers) + bool(legend.items) + len(flag_lines))), PANEL
+    )
     image.paste(_floor(columns, rows, size), (left, 0))
     pen, look = ImageDraw.Draw(image), looks(world)
 
@@ -30,11 +38,13 @@ def frame(view: View) -> Image.Image:
         image.paste(picture, (left + x * size, y * size), picture)
 
     for number, body in enumerate(bodies):
-        if body.timers:
+        if not body.timers.keys().isdisjoint(legend.timers):
             pen.rectangle(_box(left + body.x * size, body.y * size, size - 1, size - 1), "#ffd9a8")
         if not body.health:
             stamp(tile("dead", AGENTS[number % len(AGENTS)], size), body.x, body.y)
     for thing in view.objects():
+        if thing.kind in lit:
+            pen.rectangle(_box(left + thing.x * size, thing.y * size, size - 1, size - 1), GLOW)
         stamp(tile(*look[thing.kind], size), thing.x, thing.y)
         dot = max(2, size // 6)
         for n, mark in enumerate(legend.marks):  # each mark has its own place along the cell's edge
@@ -58,6 +68,10 @@ def frame(view: View) -> Image.Image:
     if legend.items:
         held = ", ".join(item for item in legend.items if item in first.items)
         pen.text((6, top + 5 + len(bars) * ROW), f"holds {held or 'nothing'}", LIGHT, _font())
+    if legend.flags:
+        lines = textwrap.wrap(f"on: {', '.join(flags) or 'nothing'}", width // 7)
+        for row, line in enumerate(lines, len(bars) + bool(legend.items)):
+            pen.text((6, top + 5 + row * ROW), line, LIGHT, _font())
     return image
 
 

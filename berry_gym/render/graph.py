@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import networkx as nx
@@ -21,25 +22,28 @@ def draw_graph(graph: nx.DiGraph, ax: Any = None) -> Any:
     nodes = [node for node in graph if graph.degree(node)]
     if not nodes:
         ax.text(0.5, 0.5, "no links", ha="center", color=PLAIN)
-    causes = sorted((n for n in nodes if not graph.in_degree(n)), key=lambda n: (not _is_use(n), n))
-    ends = sorted(n for n in nodes if not graph.out_degree(n))
-    between = sorted(n for n in nodes if n not in causes and n not in ends)
-    place = {node: (0.0, 1 - (row + 0.5) / len(causes)) for row, node in enumerate(causes)}
-    for x, column in ((0.5, between), (1.0, ends)):  # each opposite its parents, so that few edges cross
+    columns = _columns(graph.subgraph(nodes))
+    causes = columns[0] if columns else []
+    between = [node for column in columns[1:-1] for node in column]
+    place: dict[str, tuple[float, float]] = {}
+    for depth, column in enumerate(columns):  # each opposite its parents, so that few edges cross
         column.sort(key=lambda n: -_mean([place[p][1] for p in graph.predecessors(n) if p in place]))
+        x = depth / max(1, len(columns) - 1)
         place |= {node: (x, 1 - (row + 0.5) / len(column)) for row, node in enumerate(column)}
     boxes = {}
     for node, (x, y) in place.items():
         fill = USE if _is_use(node) else REWARD if node.startswith("reward") else CONTEXT if node in causes else STATE
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": "#6b7280", "linewidth": 0.6}
         boxes[node] = ax.text(x, y, node, ha="center", va="center", size=8.5, bbox=box, zorder=3, parse_math=False)
-    for parent, child, duration in graph.edges(data="duration"):
+    for parent, child, attributes in graph.edges(data=True):
+        duration = attributes.get("duration") or attributes.get("delay")
         (x0, y0), (x1, y1) = place[parent], place[child]
-        in_the_way = x1 - x0 == 1 and any(abs(place[node][1] - (y0 + y1) / 2) < 0.08 for node in between)
-        bend = 0.75 if x0 == x1 else 0.2 if in_the_way else 0
+        passed = [place[node] for node in between if min(x0, x1) < place[node][0] < max(x0, x1)]
+        in_the_way = any(abs(y - y0 - (y1 - y0) * (x - x0) / (x1 - x0)) < 0.08 for x, y in passed)
+        bend = 0.75 if x0 == x1 else math.copysign(0.2, y0 + y1 - 0.7) * in_the_way
         arrow = {
             "arrowstyle": "-|>",
-            "color": PLAIN if _is_use(parent) else LINK,
+            "color": PLAIN if _is_use(parent) or _is_use(child) else LINK,
             "connectionstyle": f"arc3,rad={bend}",
         }
         arrow |= {"patchA": boxes[parent].get_bbox_patch(), "patchB": boxes[child].get_bbox_patch()}
@@ -49,8 +53,31 @@ def draw_graph(graph: nx.DiGraph, ax: Any = None) -> Any:
         if duration:
             x, y = (x0 + x1) / 2, (y0 + y1) / 2
             label = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-            ax.text(x, y, f"{duration:g} ticks", size=7.5, ha="center", va="center", bbox=label, zorder=5)
+            ax.text(
+                x,
+                y,
+                f"{'after ' * ('delay' in attributes)}{duration:g} ticks",
+                size=7.5,
+                ha="center",
+                va="center",
+                bbox=label,
+                zorder=5,
+            )
     return ax
+
+
+def _columns(graph: nx.DiGraph) -> list[list[str]]:
+    """Causes first and ends last. Between them each node stands after its parents, and a cycle shares a column."""
+    groups = nx.condensation(graph)
+    ends = sorted(node for node in graph if not graph.out_degree(node))
+    columns = [
+        sorted(
+            {node for group in generation for node in groups.nodes[group]["members"]}.difference(ends),
+            key=lambda n: (not _is_use(n), n),
+        )
+        for generation in nx.topological_generations(groups)
+    ]
+    return [column for column in (*columns, ends) if column]
 
 
 def _is_use(node: str) -> bool:

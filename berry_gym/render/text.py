@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import zip_longest
 
-from berry_gym.engine.view import View
+from berry_gym.engine.view import Body, View
 from berry_gym.engine.world import STARTS
 
 
@@ -17,13 +17,21 @@ def text(view: View) -> str:
     lines, bodies = [], view.bodies()
     for number, body in enumerate(bodies):
         status = [f"agent {number}" if len(bodies) > 1 else f"tick {view.tick}", f"health {body.health:.1f}"]
-        status += [f"{timer} {left}" for timer, left in body.timers.items()]
-        status += [f"holds {', '.join(sorted(body.items))}"] if body.items else []
+        status += status_words(view, body)
         status += [f"on {kind}" for kind, letter in letters.items() if letter == rows[body.y][body.x]][:1]
         lines.append("  ".join(status))
     for body in bodies:
         rows[body.y][body.x] = STARTS[body.heading] if body.health else "†"
     return "\n".join([*map(" ".join, rows), *([f"tick {view.tick}"] if len(bodies) > 1 else []), *lines]) + "\n"
+
+
+def status_words(view: View, body: Body) -> list[str]:
+    """Its timers and items, and the flags that are on; as far as they are visible."""
+    legend = view.legend
+    items = sorted(body.items.intersection(legend.items))
+    flags = [flag for flag in legend.flags if flag in view.flags]
+    words = [f"{timer} {left}" for timer, left in body.timers.items() if timer in legend.timers]
+    return words + [f"{label} {', '.join(names)}" for label, names in (("holds", items), ("on:", flags)) if names]
 
 
 def texts_side_by_side(texts: dict[str, str]) -> str:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 from PIL import Image, ImageColor, ImageDraw
 
-from berry_gym.engine.world import Kind, World, WorldError
+from berry_gym.engine.world import World
 from berry_gym.spelling import unknown
 
 INK, LEAF, LIGHT, GOLD = "#23252b", "#2e8b46", "#ffffff", "#ffd45e"
@@ -60,6 +60,19 @@ SHAPES: dict[str, list[Stroke]] = {
     "square": [("box", OWN, (20, 20, 80, 80))],
     "burst": [("polygon", OWN, _star(9, 42, 26))],
 }
+_SPARE = list(reversed(SHAPES))
+"""For kinds that name no shape. Those below mean something, so they are never handed out."""
+SHAPES |= {
+    "switch": [("box", OWN, (16, 62, 84, 86)), ("line", INK, (50, 64, 70, 24)), ("oval", OWN, (58, 10, 84, 36))],
+    "lamp": [("box", "#9a9ca3", (38, 60, 62, 90)), ("oval", OWN, (22, 10, 78, 68))],
+    "bell": [
+        ("oval", INK, (42, 72, 58, 92)),
+        ("polygon", OWN, (12, 78, 26, 62, 30, 26, 50, 10, 70, 26, 74, 62, 88, 78)),
+    ],
+    "candle": [("box", LIGHT, (36, 44, 64, 92)), ("polygon", OWN, (50, 6, 64, 30, 50, 44, 36, 30))],
+    "chest": [("box", OWN, (10, 26, 90, 84)), ("line", INK, (10, 48, 90, 48)), ("box", GOLD, (42, 42, 58, 62))],
+    "mushroom": [("box", LIGHT, (38, 50, 62, 90)), ("polygon", OWN, (8, 56, 20, 26, 50, 12, 80, 26, 92, 56))],
+}
 COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
 AGENT: list[Stroke] = [("polygon", OWN, (50, 8, 86, 88, 50, 70, 14, 88))]
 DEAD: list[Stroke] = [("line", INK, (24, 24, 76, 76)), ("line", INK, (24, 76, 76, 24))]
@@ -68,21 +81,34 @@ _FINE = 200  # strokes are drawn this large and scaled down, which smooths their
 
 def looks(world: World) -> dict[str, tuple[str, str]]:
     """Each kind's shape and colour. A kind that names no shape gets one that no other has, while there are any."""
-    spare = [shape for shape in reversed(SHAPES) if all(kind.shape != shape for kind in world.kinds)] or list(SHAPES)
+    spare = [shape for shape in _SPARE if all(kind.shape != shape for kind in world.kinds)] or _SPARE[::-1]
     return {
-        kind.name: _checked(kind, kind.shape or spare[n % len(spare)], kind.colour or COLOURS[n % len(COLOURS)])
+        kind.name: (
+            kind.shape if kind.shape in SHAPES else spare[n % len(spare)],
+            kind.colour if _is_colour(kind.colour) else COLOURS[n % len(COLOURS)],
+        )
         for n, kind in enumerate(world.kinds)
     }
 
 
-def _checked(kind: Kind, shape: str, colour: str) -> tuple[str, str]:
-    if shape not in SHAPES:
-        raise WorldError(f"Kind {kind.name!r}: {unknown('shape', shape, SHAPES)}")
+def unknown_looks(world: World) -> Iterator[str]:
+    for kind in world.kinds:
+        if kind.shape and kind.shape not in SHAPES:
+            yield f"Kind {kind.name!r} gets another shape. {unknown('shape', kind.shape, SHAPES)}"
+        if kind.colour and not _is_colour(kind.colour):
+            yield f"Kind {kind.name!r} gets another colour: {kind.colour!r} is not one. Give a CSS name or #rrggbb."
+
+
+def lit_kinds(world: World, flags: Collection[str]) -> set[str]:
+    return {kind for flag in world.flags if flag.name in flags for kind in flag.shows_on}
+
+
+def _is_colour(colour: str) -> bool:
     try:
         ImageColor.getrgb(colour)
-    except ValueError:
-        raise WorldError(f"Kind {kind.name!r}: {colour!r} is not a colour; give a CSS name or #rrggbb.") from None
-    return shape, colour
+    except (ValueError, TypeError):
+        return False
+    return True
 
 
 @lru_cache(maxsize=1024)

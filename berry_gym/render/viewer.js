@@ -39,6 +39,8 @@ function drawMap(tick) {
   for (let y = 1; y < rows && size >= 8; y++) pen.fillRect(0, y * size, canvas.width, 1);
 
   for (const [x, y, kind, marks] of objectsAt(tick)) {
+    pen.fillStyle = world.glow;
+    if (frames[tick].lit.includes(kind)) pen.fillRect(x * size, y * size, size, size);
     pen.drawImage(tiles.get(kind), x * size, y * size, size, size);
     for (const place of marks.map((mark) => world.marks.indexOf(mark))) {
       pen.beginPath();

@@ -15,8 +15,9 @@ from PIL import Image
 
 from berry_gym.engine.view import View
 from berry_gym.files import plain, write_whole
-from berry_gym.render.frames import AGENTS, FLOOR, LINE
-from berry_gym.render.tiles import looks, tile
+from berry_gym.render.frames import AGENTS, FLOOR, GLOW, LINE
+from berry_gym.render.text import status_words
+from berry_gym.render.tiles import lit_kinds, looks, tile
 
 TILE = 48
 MOST_PIXELS = 400
@@ -72,12 +73,12 @@ class Viewer:
         shown = view.legend.marks
         objects = {(o.x, o.y, o.kind, tuple(mark for mark in shown if mark in o.marks)) for o in view.objects()}
         bodies = view.bodies()
-        status = [f"health {bodies[0].health:.0f}", *(f"{timer} {left}" for timer, left in bodies[0].timers.items())]
         changes = {
             "gone": sorted(each[:2] for each in self._objects - objects),
             "new": sorted(objects - self._objects),
             "bodies": [(body.x, body.y, body.heading if body.health else None) for body in bodies],
-            "status": ", ".join([*status, *(f"holds {item}" for item in sorted(bodies[0].items))]),
+            "status": "; ".join([f"health {bodies[0].health:.0f}", *status_words(view, bodies[0])]),
+            "lit": sorted(lit_kinds(view.world, view.flags)),
         }
         self._objects = objects
         return changes
@@ -92,6 +93,7 @@ def _world(view: View) -> dict[str, Any]:
         "marks": view.legend.marks,
         "floor": FLOOR,
         "line": LINE,
+        "glow": GLOW,
         "kinds": [(kind, _data_uri(tile(*look, TILE))) for kind, look in looks(view.world).items()],
         "living": [_data_uri(tile("agent", colour, TILE)) for colour in colours],
         "dead": _data_uri(tile("dead", AGENTS[0], TILE)),

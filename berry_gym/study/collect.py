@@ -32,8 +32,9 @@ def collect(source: Any, policy: Any = "forager", steps: int = 20_000, seed: int
     with borrowed(_game_of(source)) as game:
         log = Log(game)
         draws = random.Random(seed)
+        forager = Forager(log.view, seed)
         scripts: dict[str, Any] = {
-            "forager": (Forager(log.view, seed), [Forager.AVOIDS]),
+            "forager": (forager, forager.heeds),
             "random": (lambda *_: draws.randrange(len(game.legend.actions)), []),
         }
         if isinstance(policy, str) and policy not in scripts:

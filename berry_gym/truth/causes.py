@@ -1,168 +1,173 @@
-"""The causal graph and exact effects, worked out from the rules."""
+"""The causal graph, worked out from the rules.
+
+An edge is missing only where no change of the parent can reach the child that way. Three things are passed over,
+since they would join all to all: the end of an episode; that a use may use its own object up; and that objects take up
+cells on which others might spawn.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import combinations
+from typing import Any
 
 import networkx as nx
 
+from berry_gym.engine import rules as r
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.reading import Act, Facts, Reading
-from berry_gym.engine.variables import holding, name_of, tested_by
+from berry_gym.engine.odds import chance_of
+from berry_gym.engine.reading import REWARD, Act, Facts, Outcome, Reading, firing
+from berry_gym.engine.variables import changed_by, holding, read_by, tested_by
 from berry_gym.engine.world import World
-from berry_gym.spelling import unknown
-from berry_gym.truth.contexts import Possible, bearing, mixes, phases, reward_name, use_name
+from berry_gym.truth.contexts import Possible, phases, reward_name, use_name
+from berry_gym.truth.objects import reached_through_objects
 
-Distribution = dict[float, float]
-
-
-def results(
-    reading: Reading, act: Act | None, used: bool, facts: Facts, tick: int, known: Facts = frozenset()
-) -> dict[str, Distribution]:
-    """The distribution of each outcome of one step at an object, which is used or not.
-
-    An item's outcome is whether it is held after the step. A timer's is the ticks for which the step starts it.
-    """
-    world, found = reading.world, defaultdict[str, Distribution](lambda: defaultdict(float))
-    for outcome, chance in reading.outcomes(act if used else None, facts, tick, known).items():
-        found[reward_name(reading, act)][outcome.reward] += chance
-        for item in world.items:
-            name = name_of("item", item)
-            held = item in outcome.gives or (name in facts and item not in outcome.takes)
-            found[name][float(held)] += chance
-        for timer in world.timers:
-            found[timer][dict(outcome.starts).get(timer, 0)] += chance
-    return {name: {value: round(p, 12) for value, p in values.items()} for name, values in found.items()}
+Links = dict[tuple[str, str], dict[str, Any]]
+"""Each (parent, child), with the edge's attributes."""
 
 
-def mean(reading: Reading, outcome: str, distribution: Distribution) -> float:
-    """The mean of an outcome; for a timer, the chance that it starts."""
-    timer = outcome in reading.world.timers
-    return sum((bool(value) if timer else value) * chance for value, chance in distribution.items())
+@lru_cache(maxsize=32)
+def reading_of(world: World) -> Reading:
+    return Reading(world)
 
 
-def variables_of(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> list[str]:
-    """All that an outcome of the act can depend on: what its rules read, and the items that they change."""
-    changed = [getattr(effect, "item", "") for rule in reading.rules_of(act, tick) for effect in rule.then]
-    return list(
-        dict.fromkeys([*bearing(reading, act, tick, hidden), *(name_of("item", item) for item in changed if item)])
-    )
+def value_of(reading: Reading, subject: str, outcome: Outcome, facts: Facts) -> float:
+    """After a step: its reward, whether an item or flag holds, or the ticks for which it starts a timer."""
+    if subject == REWARD:
+        return outcome.reward
+    if subject in reading.world.timers:
+        return dict(outcome.starts).get(subject, 0)
+    return float(subject in outcome.turns_on or (subject in facts and subject not in outcome.turns_off))
 
 
-def links(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> dict[tuple[str, str], float]:
-    """Each (parent, child) in steps at this act's object, with the child's greatest value."""
-    names = variables_of(reading, act, tick, hidden)
-    known = frozenset(mark.name for mark in reading.world.marks if hidden and mark.hidden)
-    found: dict[tuple[str, str], float] = {}
-    for facts in Possible(reading, tick).contexts(act, names):
-        for used in {False, bool(act)}:
-            base = results(reading, act, used, facts, tick, known)
-            changed = {name: results(reading, act, used, facts ^ {name}, tick, known) for name in names}
-            changed |= {use_name(reading, act): results(reading, act, not used, facts, tick, known)} if act else {}
-            for parent, after in changed.items():
-                for child in (child for child in base if base[child] != after[child]):
-                    found[parent, child] = max(found.get((parent, child), 0), *base[child], *after[child])
+def step_links(reading: Reading, act: Act | None, tick: int) -> Links:
+    """What decides the reward and each variable in a step at this act's object. An item may be its own parent."""
+    effects = [effect for rule in reading.rules_of(act, tick) for effect in rule.then]
+    changed = [changed_by(effect) for effect in effects if changed_by(effect) and reading.subject_of(effect)]
+    # A rule that only scales shows when there is a delayed gain to scale.
+    arrivals = [[delay.arrival] for delay in reading.world.delays if any(isinstance(e, r.Scale) for e in effects)]
+    found: Links = {}
+    for subject in dict.fromkeys([REWARD, *changed]):
+        child = reward_name(reading, act) if subject == REWARD else subject
+        is_timer = subject in reading.world.timers
+        own = [] if subject == REWARD or is_timer else [subject]
+        for due in [[], *arrivals * (subject == REWARD)]:
+            measure = partial(value_of, reading, subject)
+            for parent, most in _parents(reading, act, tick, subject, measure, own, due).items():
+                found[parent, child] = {"duration": int(most)} if is_timer else {}
     return found
 
 
+def later_links(reading: Reading, act: Act | None, tick: int) -> Links:
+    """From what makes a rule fire, to what it does later, and to what it changes through objects."""
+    world = reading.world
+    found: Links = {}
+    for rule in (rule for rule in reading.rules_of(act, tick) if bool(rule.kinds) == bool(act)):
+        children: dict[str, dict[str, Any]] = {
+            child: {"delay": int(after.ticks)}
+            for after in rule.each(r.After)
+            for child in map(reading.subject_of, after.then)
+            if child in (REWARD, *holding(world.items), *world.timers, *world.settable)
+        }
+        children |= {child: {"through": way} for child, way in reached_through_objects(reading, rule, act).items()}
+        parents = _parents(reading, act, tick, firing(rule), lambda outcome, _: len(outcome.fired)) if children else {}
+        for parent in parents:
+            for child, attributes in children.items():
+                found[parent, reward_name(reading, None) if child == REWARD else child] = attributes
+    return found
+
+
+def _parents(
+    reading: Reading,
+    act: Act | None,
+    tick: int,
+    subject: str,
+    measure: Callable[[Outcome, Facts], float],
+    also: Any = (),
+    due: Any = (),
+) -> dict[str, float]:
+    """Those whose change alone changes the measure's distribution in some context, with its greatest value there."""
+    about = frozenset([subject])
+    names = list(dict.fromkeys([*reading.reads(act, tick, about), *also]))
+
+    def distribution(used: bool, facts: Facts) -> dict[float, float]:
+        chances: dict[float, float] = defaultdict(float)
+        for outcome, chance in reading.step(act if used else None, facts, tick, about, due).items():
+            chances[measure(outcome, facts)] += chance
+        return {value: round(chance, 12) for value, chance in chances.items()}
+
+    found: dict[str, float] = {}
+    for facts in Possible(reading, tick).contexts(act, names):
+        for used in {False, bool(act)}:
+            base = distribution(used, facts)
+            changed = {name: distribution(used, facts ^ {name}) for name in names}
+            if act:
+                changed[use_name(reading, act)] = distribution(not used, facts)
+            for parent, after in changed.items():
+                if after != base:
+                    found[parent] = max(found.get(parent, 0), *base, *after)
+    return found
+
+
+def wire_links(reading: Reading, tick: int) -> Iterator[tuple[str, str]]:
+    world = reading.world
+    for wire in (wire for wire in world.wires if wire.name not in reading.held):
+        chance = partial(chance_of, world, wire.when)
+        contexts = Possible(reading, tick).contexts(None, wire.parents)
+        for parent in read_by(world, wire.when):
+            if any(abs(chance(facts) - chance(facts ^ {parent})) > 1e-12 for facts in contexts):
+                yield parent, wire.name
+
+
 def mark_links(world: World) -> list[tuple[str, str]]:
-    """Each (nearness, mark) in which the mark follows the nearness."""
+    """Each (variable, mark) in which the mark follows the variable."""
     led = [mark for mark in world.marks if mark.agreement != 0.5 and mark.until != 0]
     return [(tested_by(world, mark.follows), mark.name) for mark in led if mark.follows is not None]
 
 
-def causal_graph(reading: Reading, legend: Legend, tick: int | None, hidden: bool) -> nx.DiGraph:
-    world, graph = reading.world, nx.DiGraph()
-    graph.add_nodes_from(name for act in reading.acts for name in (use_name(reading, act), reward_name(reading, act)))
-    graph.add_nodes_from([*legend.variables, *(mark.name for mark in world.marks if hidden and mark.hidden)])
-    for at in phases(world, tick):
-        for act in [*Possible(reading, at).acts(), None]:
-            for (parent, child), most in sorted(links(reading, act, at, hidden).items()):
+@lru_cache(maxsize=256)
+def links_at(reading: Reading, tick: int) -> nx.MultiDiGraph:
+    """Every link of one tick, hidden ones included. Its key says how it acts: `at once`, in a `step`, or `later`."""
+    graph: Any = nx.MultiDiGraph()
+    for parent, child in [*wire_links(reading, tick), *mark_links(reading.world)]:
+        graph.add_edge(parent, child, "at once")
+    for act in [*Possible(reading, tick).acts(), None]:
+        for how, links in (("step", step_links), ("later", later_links)):
+            for (parent, child), attributes in sorted(links(reading, act, tick).items()):
                 if parent != child:
-                    graph.add_edge(parent, child, **({"duration": int(most)} if child in world.timers else {}))
-    following = {mark: cause for cause, mark in mark_links(world)}
-    graph.add_edges_from(
-        (following[m.name], m.name) for m in world.marks if hidden and m.hidden and m.name in following
-    )
-    graph.graph["mark_links"] = mark_links(world)  # true, but a mark is no outcome: `grade` passes over these
+                    graph.add_edge(parent, child, how, **attributes)
     return graph
 
 
-def contrast(
-    reading: Reading, act: Act | None, treatment: str, outcome: str, facts: Facts, tick: int, known: Facts
-) -> float:
-    """The outcome with the treatment, less without, in one situation. `facts` names the use too, if it is used."""
-
-    def expected(now: Facts) -> float:
-        used = act is not None and use_name(reading, act) in now
-        distribution = results(reading, act, used, now, tick, known).get(outcome, {})
-        return mean(reading, outcome, distribution)
-
-    return round(expected(facts | {treatment}) - expected(facts - {treatment}), 12)
-
-
-def exact_effect(
-    reading: Reading, legend: Legend, treatment: str, outcome: str, given: Mapping[str, float], tick: int | None
-) -> float:
-    world, graph = reading.world, causal_graph(reading, legend, tick, hidden=True)
-    uses = {use_name(reading, act): act for act in reading.acts}
-    rewards = {reward_name(reading, act): act for act in (*reading.acts, None) if reward_name(reading, act) in graph}
-    causes = [name for name in dict.fromkeys([*graph, *reading.nears]) if name not in rewards]
-    _check_names(treatment, outcome, given, causes, [*rewards, *sorted(holding(world.items)), *world.timers])
-    for cause, mark in mark_links(world):
-        if cause == treatment and mark in legend.marks and mark not in given and graph.has_edge(mark, outcome):
-            raise ValueError(
-                f"{treatment} also acts on {outcome} through {mark}; pass given={{{mark!r}: 1}}, or with 0."
-            )
-    secret = frozenset(mark.name for mark in world.marks if mark.hidden and mark.name in (treatment, *given))
-    # A reward belongs to one object, which is taken to be used. An item or a timer may change at any.
-    named: list[Act | None] = [uses[name] for name in (treatment, *given) if name in uses and given.get(name, 1)]
-    acts = [rewards[outcome]] if outcome in rewards else named[:1] or [*reading.acts, None]
-    effects: dict[tuple[int, Facts], float] = {}
+def causal_graph(reading: Reading, legend: Legend, tick: int | None, hidden: bool) -> nx.DiGraph:
+    world = reading.world
+    secrets = reading.odds.hidden
+    # A visible mark is no outcome, so a link to it is left out, and `grade` passes over a claim of one.
+    to_marks = [link for link in mark_links(world) if link[1] not in secrets]
+    graph: Any = nx.DiGraph(mark_links=mark_links(world))
+    graph.add_nodes_from(name for act in reading.acts for name in (use_name(reading, act), reward_name(reading, act)))
+    graph.add_nodes_from([*legend.variables, *sorted(secrets)])
     for at in phases(world, tick):
-        for act in acts:
-            free = [name for name in variables_of(reading, act, at) if name not in (treatment, *given)]
-            use = {use_name(reading, act): 1} if act else {}
-            fixed = frozenset(name for name, value in (use | dict(given)).items() if value)
-            for facts in Possible(reading, at).contexts(act, free) or mixes(free):
-                effects[at, facts | fixed] = contrast(reading, act, treatment, outcome, facts | fixed, at, secret)
-    if len(set(effects.values())) > 1:
-        raise ValueError(f"The effect of {treatment} on {outcome} depends on {_deciders(effects)}.")
-    value = next(iter(effects.values()))
-    if not value and treatment in graph and outcome in graph and not graph.has_edge(treatment, outcome):
-        way = nx.shortest_path(graph, treatment, outcome) if nx.has_path(graph, treatment, outcome) else []
-        if between := [name for name in way[1:-1] if name in legend.variables and name not in given]:
-            raise ValueError(
-                f"{treatment} acts on {outcome} in later steps, through {between[0]}, so its effect depends on the "
-                "policy. Ask for each link, or use episode_effect."
-            )
-    return value
+        links = links_at(reading, at).edges(data=True)
+        graph.add_edges_from(link for link in links if link[:2] not in to_marks or link[0] in secrets)
+    return graph if hidden else without(graph, secrets)
 
 
-def _check_names(
-    treatment: str, outcome: str, given: Mapping[str, float], causes: list[str], outcomes: list[str]
-) -> None:
-    for what, name, choices in [("treatment", treatment, causes), ("outcome", outcome, outcomes)] + [
-        ("variable", name, causes) for name in given
-    ]:
-        if name not in choices:
-            raise ValueError(unknown(what, name, choices))
-    for name, value in given.items():
-        if value not in (0, 1):
-            raise ValueError(f"{name} is 0 or 1, not {value!r}.")
+def without(graph: nx.DiGraph, secrets: frozenset[str]) -> nx.DiGraph:
+    """The latent projection: a path through hidden nodes becomes an edge.
 
-
-def _deciders(effects: dict[tuple[int, Facts], float]) -> str:
-    """What to give so that the effect has one value."""
-    at_one_tick = [
-        one ^ other
-        for ((tick, one), first), ((other_tick, other), second) in combinations(effects.items(), 2)
-        if tick == other_tick and first != second
-    ]
-    if not at_one_tick:
-        return f"the tick, as the rules change at {sorted({tick for tick, _ in effects} - {0})}; pass tick="
-    fewest = min(map(len, at_one_tick))
-    names = sorted({name for differing in at_one_tick if len(differing) == fewest for name in differing})
-    return f"{' and '.join(names)}; pass given={dict.fromkeys(names, 1)}, or with 0"
+    `confounded` lists the pairs that have a hidden common cause.
+    """
+    projected: Any = graph.copy()
+    confounded: set[tuple[str, str]] = set()
+    for name in sorted(secrets.intersection(graph)):
+        onward = nx.subgraph_view(graph, filter_edge=lambda parent, _: parent in secrets)
+        children = sorted(nx.descendants(onward, name) - secrets)
+        confounded.update(combinations(children, 2))
+        for parent in (parent for parent in graph.predecessors(name) if parent not in secrets):
+            projected.add_edges_from((parent, child) for child in children if child != parent)
+    projected.remove_nodes_from(secrets)
+    projected.graph["confounded"] = sorted(confounded)
+    return projected

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from berry_gym.engine import rules as r
 from berry_gym.engine.access import set_variable
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import MOST_TICKS, tested_by
+from berry_gym.engine.variables import MOST_TICKS, holding, tested_by
 from berry_gym.engine.world import Landmark, Mark, World, WorldError
 from berry_gym.spelling import unknown
 
@@ -19,14 +20,16 @@ class Change:
     """What to change. In a replay it takes hold just before the step of tick `at`.
 
     `rules` maps a name to a new or replacing rule, or to None to switch the rule off. `variables` sets `health`,
-    `holds_<item>` or a timer's ticks, once, for every living agent; or holds a mark or a `near_<landmark>` at 0 or 1
-    from then on. A held nearness is what the rules and new objects' hidden marks read; what agents see stays.
+    `holds_<item>` or a timer's ticks, for every living agent: once, or with `hold` from then on. A mark, a flag, a wire
+    or a `near_<landmark>` is always held, at 0 or 1, and what led to it is cut. A held nearness is what the rules and
+    new objects' hidden marks read; what agents see stays.
     """
 
     constants: Mapping[str, float] = field(default_factory=dict)
     rules: Mapping[str, r.Rule | None] = field(default_factory=dict)
     variables: Mapping[str, float] = field(default_factory=dict)
     at: int = 0
+    hold: bool = False
 
     def __post_init__(self) -> None:
         check_number("at", self.at, 0, MOST_TICKS, True)
@@ -48,8 +51,14 @@ class Change:
             else mark
             for mark in world.marks
         ]
+        flags = [flag.name for flag in world.flags]
+        can_hold = [*flags, "health", *holding(world.items), *world.timers] if self.hold else flags
+        kept = {name: value for name, value in world.held if name not in self.variables}
         return replace(
             world,
+            held=list(
+                (kept | {name: float(self.variables[name]) for name in can_hold if name in self.variables}).items()
+            ),
             marks=[_following(world, mark, held) for mark in marks],
             rules=[_holding(world, rule, held) for rule in world.rules],
         )
@@ -63,7 +72,7 @@ def apply(change: Change, simulation: Simulation) -> None:
 
 
 def set_variables(change: Change, simulation: Simulation) -> None:
-    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance")
+    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
     for name, value in change.variables.items():
         if name in stored:  # A nearness is held by the changed rules.
             set_variable(simulation, name, value)
@@ -100,4 +109,18 @@ def _holding(world: World, rule: r.Rule, held: Mapping[str, float]) -> r.Rule:
     settled = [condition for condition in rule.when if tested_by(world, condition) in held]
     if any(bool(held[tested_by(world, condition)]) != r.signed(condition)[1] for condition in settled):
         return _off(rule)
-    return replace(rule, when=[condition for condition in rule.when if condition not in settled])
+    return replace(rule, when=[_within(world, each, held) for each in rule.when if each not in settled])
+
+
+def _within(world: World, condition: Any, held: Mapping[str, float]) -> Any:
+    """Inside an `Or`, a held nearness becomes `Or()`, which never holds, or its opposite. So no coin moves."""
+    match condition:
+        case tuple():
+            return [_within(world, each, held) for each in condition]
+        case r.Or(options):
+            return r.Or(*_within(world, options, held))
+        case r.Not(inner):
+            return r.Not(_within(world, inner, held))
+        case r.Near() if (name := tested_by(world, condition)) in held:
+            return r.Not(r.Or()) if held[name] else r.Or()
+    return condition

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import compress, product
 
 from berry_gym.engine import rules as r
-from berry_gym.engine.reach import reach
+from berry_gym.engine.reach import can_be, reach
 from berry_gym.engine.reading import Act, Facts, Reading
-from berry_gym.engine.variables import holding, name_of, tested_by
+from berry_gym.engine.variables import holding, name_of, read_by
 from berry_gym.engine.world import Drawn, World, WorldError
 
 MOST_VARIABLES = 14
+_reach = lru_cache(maxsize=64)(reach)
 
 
 def use_name(reading: Reading, act: Act) -> str:
@@ -34,18 +36,6 @@ def phases(world: World, tick: int | None) -> list[int]:
     return sorted(int(at) for at in changes if at < world.ticks)
 
 
-def bearing(reading: Reading, act: Act | None, tick: int, hidden: bool = False) -> list[str]:
-    """The variables that the rules read in a step with this act. A hidden mark stands for what it follows."""
-    world, secrets = reading.world, {mark.name: mark for mark in reading.world.marks if mark.hidden}
-    names = [tested_by(world, condition) for rule in reading.rules_of(act, tick) for condition in rule.when]
-    if not hidden:
-        follows = {
-            name: "" if mark.follows is None else tested_by(world, mark.follows) for name, mark in secrets.items()
-        }
-        names = [follows.get(name, name) for name in names]
-    return [name for name in dict.fromkeys(names) if name]
-
-
 def mixes(names: Sequence[str]) -> Iterator[Facts]:
     if len(names) > MOST_VARIABLES:
         raise WorldError(f"One outcome depends on {len(names)} variables; exact truth stops at {MOST_VARIABLES}.")
@@ -55,35 +45,45 @@ def mixes(names: Sequence[str]) -> Iterator[Facts]:
 class Possible:
     """What a world can produce by a tick.
 
-    It reads hopefully: items and timers that can each be had can be had together, and so can landmarks be near.
+    It reads hopefully: items, timers and flags that can each be had can be had together, and so can landmarks be near.
     """
 
     def __init__(self, reading: Reading, tick: int) -> None:
-        self.reading, self.world, self.reach = reading, reading.world, reach(reading.world, tick + 1)
+        self.reading = reading
+        self.world = reading.world
+        self.reach = _reach(reading.world, tick + 1)
+        self._known_places: dict[Act | None, list[list]] = {}
+        self._of_the_object = read_by(self.world, [rule.when for rule in reading.rules if rule.kinds])
         self.nears = {name_of("nearness", kind.name): r.Near(kind.name) for kind in self.world.kinds} | reading.nears
 
     def acts(self) -> list[Act]:
         return [act for act in self.reading.acts if act.kind in self.reach.kinds]
 
     def contexts(self, act: Act | None, names: Sequence[str]) -> list[Facts]:
-        places = self._places(act.kind) if act else [[]]
-        return [
-            facts
-            for facts in mixes(names)
-            if all(self._can_be(act, name, name in facts) for name in names)
-            and any(self._fit([*place, *self._nearness(names, facts)]) for place in places)
-        ]
+        return [facts for facts in mixes(names) if self.allows(act, names, facts)]
+
+    def allows(self, act: Act | None, names: Sequence[str], facts: Facts) -> bool:
+        """Whether these variables can be as `facts` has them."""
+        if act not in self._known_places:
+            self._known_places[act] = self._places(act.kind) if act else [[]]
+        nearness = [(self.nears[name], name in facts) for name in names if name in self.nears]
+        return all(self._can_be(act, name, name in facts) for name in names) and any(
+            self._fit([*place, *nearness]) for place in self._known_places[act]
+        )
 
     def _can_be(self, act: Act | None, name: str, value: bool) -> bool:
+        if name in self.reading.held:
+            return bool(self.reading.held[name]) == value
+        if any(flag.name == name for flag in self.world.flags):
+            return can_be(self.world, (), r.On(name), value, self.reach)
         for mark in self.world.marks:
             if mark.name == name and act and act.kind in mark.on:
                 return mark.follows is not None or mark.chance != (0 if value else 1)
+        if name in self.nears and act and self.nears[name].kind == act.kind and name in self._of_the_object:
+            return value  # An object is near itself.
         if name in self.nears:
             return not value or self.nears[name].kind in self.reach.kinds
         return not value or name in self.reach.timers or name in holding(self.reach.items)
-
-    def _nearness(self, names: Sequence[str], facts: Facts) -> list[tuple[r.Near, bool]]:
-        return [(self.nears[name], name in facts) for name in names if name in self.nears]
 
     def _fit(self, asked: list[tuple[r.Near, bool]]) -> bool:
         radius = self.world.radius
@@ -96,7 +96,7 @@ class Possible:
     def _places(self, name: str) -> list[list]:
         """The conditions of each place where this kind appears."""
         kind = next(kind for kind in self.world.kinds if kind.name == name)
-        effects = [effect for rule in self.world.rules if rule.name in self.reach.rules for effect in rule.then]
+        effects = [effect for rule in self.world.rules if rule.name in self.reach.rules for effect in rule.effects]
         sources = [effect.where for effect in effects if isinstance(effect, r.Spawn) and effect.kind == name]
         sources += [kind.where] if kind.counts[1] else []
         if isinstance(self.world.layout, Drawn) or r.Replace(name) in effects or not sources or not all(sources):

@@ -14,14 +14,16 @@ import pandas as pd
 from berry_gym.agents.protocol import Agent
 from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.legend import STEPS, Legend
-from berry_gym.engine.reading import Act, Facts, Reading
+from berry_gym.engine.reading import REWARD, Act, Facts, Reading
+from berry_gym.engine.rules import Scale
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.variables import holding
 from berry_gym.engine.view import Body, View
 from berry_gym.play import play
 from berry_gym.spelling import unknown
-from berry_gym.truth.causes import contrast, links, mark_links
+from berry_gym.truth.causes import mark_links, step_links, wire_links, without
 from berry_gym.truth.contexts import Possible, phases, reward_name, use_name
+from berry_gym.truth.course import Course
 
 
 class Chance(NamedTuple):
@@ -34,7 +36,7 @@ class Chance(NamedTuple):
     used: bool
     reward: float
     after: Facts
-    """The items held after the step, and the timers that it started."""
+    """The items and flags that hold after the step, and the timers that it started."""
 
 
 @dataclass(frozen=True)
@@ -72,18 +74,27 @@ class Data:
             )
             for c in self._rows
         ]
-        return pd.DataFrame(rows, columns=["episode", "tick", *self._variables, use, reward, *updated.values()])
+        variables = [f"{name}_" if name in ("episode", "tick") else name for name in self._variables]
+        return pd.DataFrame(rows, columns=["episode", "tick", *variables, use, reward, *updated.values()])
 
     @cached_property
     def graph(self) -> nx.DiGraph:
-        """The true graph over the table's columns, with the edges of the logging policy and of marks."""
-        world, use, graph = self._reading.world, use_name(self._reading, self._act), nx.DiGraph()
+        """The true graph over the table's columns, with the edges of the logging policy, of wires and of marks.
+
+        A hidden common cause of two columns is a node too, and no column: that is how DoWhy takes a confounder.
+        """
+        world = self._reading.world
+        graph: Any = nx.DiGraph()
         graph.add_nodes_from(self.table.columns)
         graph.add_edges_from((parent, self._updated.get(child, child)) for parent, child in self._links)
-        graph.add_edges_from((name, use) for name in self._heeded if name in graph)
+        graph.add_edges_from(link for tick in phases(world, None) for link in wire_links(self._reading, tick))
         own = [mark.name for mark in world.marks if self._act.kind in mark.on]
-        graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in own and mark in graph)
-        return graph
+        graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in own)
+        heeded = [name for name in self._heeded if name in self.table or name in own]
+        graph.add_edges_from((name, use_name(self._reading, self._act)) for name in heeded)
+        hidden = self._reading.odds.hidden.intersection(graph)
+        confounders = {name for name in hidden if without(graph, hidden - {name}).out_degree(name) > 1}
+        return without(graph, hidden - confounders)
 
     def effect(self, treatment: str, outcome: str, treatment_value: float = 1) -> float:
         """The mean of the exact effect in each row, with all else as it was there, the use included."""
@@ -100,16 +111,27 @@ class Data:
             n for n in self.graph.successors(treatment) if n != outcome and nx.has_path(self.graph, n, outcome)
         ]:
             raise ValueError(f"{treatment} also acts on {outcome} through {between[0]}, so the rules alone do not say.")
-        # Hidden marks count as they fell, since play can favour some; but for those that the treatment sways.
-        world = self._reading.world
-        known = frozenset(m.name for m in world.marks if m.hidden and (treatment, m.name) not in mark_links(world))
+        if self._reading.world.delays and self._reading.world.find(Scale):
+            raise ValueError("A delayed gain may have been scaled in any row, so the rules alone do not say.")
         first_ticks = {self._reading.phase(chance.tick): chance.tick for chance in self._rows}
         groups = Counter((c.facts | ({use} if c.used else set()), self._reading.phase(c.tick)) for c in self._rows)
+        subject = outcomes[outcome] if outcome in self._updated.values() else REWARD
         total = sum(
-            rows * contrast(self._reading, self._act, treatment, outcomes[outcome], facts, first_ticks[phase], known)
+            rows * self._contrast(treatment, subject, facts, first_ticks[phase])
             for (facts, phase), rows in groups.items()
         )
         return total / len(self._rows) * treatment_value
+
+    def _contrast(self, treatment: str, subject: str, facts: Facts, tick: int) -> float:
+        """What is hidden counts as it fell, since play can favour some; but for what the treatment sways."""
+        odds = self._reading.odds
+        fixed = odds.parts.keys() - odds.descendants(treatment)
+        means = []
+        for each in (facts | {treatment}, facts - {treatment}):
+            is_used = use_name(self._reading, self._act) in each
+            course = Course(self._reading, [self._act if is_used else None], tick, subject, ())
+            means.append(course.mean(odds.situations(self._act.kind, each, tick, course.needs, fixed)))
+        return round(means[0] - means[1], 12)
 
     def _label(self, act: Act) -> str:
         return use_name(self._reading, act).removeprefix("use_")
@@ -121,7 +143,8 @@ class Data:
     @cached_property
     def _links(self) -> list[tuple[str, str]]:
         ticks = phases(self._reading.world, None)
-        return sorted({link for tick in ticks for link in links(self._reading, self._act, tick)})
+        links = {link for tick in ticks for link in step_links(self._reading, self._act, tick)}
+        return sorted(link for link in links if link[1] not in self._reading.odds.hidden)
 
     @cached_property
     def _variables(self) -> list[str]:
@@ -129,7 +152,7 @@ class Data:
 
     @cached_property
     def _updated(self) -> dict[str, str]:
-        """The items and timers that are outcomes here, with their columns. A table needs two names to stay acyclic."""
+        """The variables that are outcomes here, with their columns. A table needs two names to stay acyclic."""
         children = dict.fromkeys(child for _, child in self._links if child in self._variables)
         return {name: f"started_{name}" if name in self._legend.timers else f"next_{name}" for name in children}
 
@@ -164,7 +187,7 @@ class Log:
         """For each object that a body could use now: the body's number and state, the use, its action, its contexts."""
         objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
         return [
-            (number, body, act, action, self.view.contexts(objects[cell]) | body.facts)
+            (number, body, act, action, self.view.contexts(objects[cell]) | body.facts | self.view.flags)
             for number, body in enumerate(self.view.bodies())
             if body.alive
             for cell, enters, action in within_reach(self.view.legend, body)
@@ -177,7 +200,7 @@ class Log:
         if bool(self.game.used[0, number]) == used:
             body = self.view.body(number)
             started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
-            after = holding(body.items).union(started)
+            after = holding(body.items).union(started, self.view.flags)
             tick = self.view.tick - 1
             reward = float(self.game.rewards[0, number])
             self.chances.append(Chance(self.episodes, tick, act, facts, used, reward, after))
@@ -187,10 +210,14 @@ class Log:
         reading, last = self._reading, phases(self.game.world, None)[-1]
         if not reading.acts:
             raise ValueError(f"{self.game.world.name} has no object to use, so there is nothing to collect.")
+        led = {mark for _, mark in mark_links(reading.world)}
+        idle = reading.odds.hidden - led - set(heeded)
         telling = (
             act
             for act in Possible(reading, last).acts()
-            if any(parent not in (use_name(reading, act), child) for parent, child in links(reading, act, last))
+            if any(
+                parent not in (use_name(reading, act), child, *idle) for parent, child in step_links(reading, act, last)
+            )
         )
         data = Data(reading, self.game.legend, self.chances, heeded, next(telling, reading.acts[0]))
         return data.of(kind) if kind else data

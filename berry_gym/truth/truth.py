@@ -9,15 +9,16 @@ import networkx as nx
 import numpy as np
 
 from berry_gym.agents.scripted import Policy, after_each, as_agent
+from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.intervals import Interval, bootstrap
-from berry_gym.truth.causes import causal_graph, exact_effect
+from berry_gym.truth.causes import causal_graph, reading_of
 from berry_gym.truth.changes import Change
 from berry_gym.truth.contexts import phases
+from berry_gym.truth.effects import exact_effect, exact_probability
 from berry_gym.truth.probes import Probed, probe
 from berry_gym.truth.replay import Counterfactual, Episode, replay
 
@@ -34,9 +35,9 @@ class Truth:
     def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
         """An edge means that changing the parent alone changes the child, in some context that the world can produce.
 
-        Without a tick, the edges of any tick of an episode. `hidden` adds the marks that agents cannot see.
+        Without a tick, the edges of any tick of an episode. `hidden` adds the variables that agents cannot see.
         """
-        return causal_graph(Reading(self.simulation.world), self.simulation.legend, tick, hidden)
+        return causal_graph(reading_of(self.simulation.world), self.simulation.legend, tick, hidden)
 
     def effect(
         self,
@@ -45,15 +46,26 @@ class Truth:
         treatment_value: float = 1,
         given: Mapping[str, float] | None = None,
         tick: int | None = None,
+        after: int | None = None,
     ) -> float:
         """The outcome's exact mean with the treatment at this value, less its mean with the treatment at 0.
 
-        An effect that depends on a context or tick not given is refused, with the name of what to give.
+        It is the effect in one step; or `after` so many ticks, in which the agent waits. An effect that depends on a
+        context or tick not given is refused, with the name of what to give; and so is a 0 where there is a path.
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
-        reading, legend = Reading(self.simulation.world), self.simulation.legend
-        return float(exact_effect(reading, legend, treatment, outcome, given or {}, tick) * treatment_value) + 0.0
+        world = self.simulation.world
+        if after is not None:
+            after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
+        effect = exact_effect(reading_of(world), self.simulation.legend, treatment, outcome, given or {}, tick, after)
+        return float(effect * treatment_value) + 0.0
+
+    def probability(
+        self, flag: str, given: Mapping[str, float] | None = None, do: Mapping[str, float] | None = None
+    ) -> float:
+        """That a flag or wire is on at the start of an episode, where those `given` are seen and those in `do` held."""
+        return exact_probability(self.simulation.world, flag, given or {}, do or {})
 
     def replay(
         self,

@@ -2,6 +2,7 @@
 
 from berry_gym.engine.checks import check_world
 from berry_gym.engine.rules import (
+    After,
     At,
     Chance,
     Const,
@@ -12,12 +13,15 @@ from berry_gym.engine.rules import (
     Marked,
     Near,
     Not,
+    On,
+    Or,
     Remove,
     Replace,
     Reward,
     Rule,
     Running,
     Scale,
+    Set,
     Spawn,
     Start,
     Succeed,
@@ -25,13 +29,17 @@ from berry_gym.engine.rules import (
     Tick,
     Use,
 )
-from berry_gym.engine.world import Drawn, Landmark, Mark, Obstacle, Rooms, Thing, World, WorldError
+from berry_gym.engine.world import Drawn, Flag, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError
 from berry_gym.worlds.berry import BERRY, BERRY_SMALL
+from berry_gym.worlds.blicket import blicket
 from berry_gym.worlds.confounded import confounded
 from berry_gym.worlds.crystal import CRYSTAL, CRYSTAL_SMALL
 from berry_gym.worlds.drunk_dwarf import drunk_dwarf
+from berry_gym.worlds.hidden_cause import HIDDEN_CAUSE
 from berry_gym.worlds.mystery import mystery
 from berry_gym.worlds.orange_boost import ORANGE_BOOST, ORANGE_BOOST_SMALL
+from berry_gym.worlds.slow_poison import SLOW_POISON
+from berry_gym.worlds.switches import SWITCHES
 from berry_gym.worlds.tool_crafting import tool_crafting
 
 __all__ = [
@@ -39,13 +47,18 @@ __all__ = [
     "BERRY_SMALL",
     "CRYSTAL",
     "CRYSTAL_SMALL",
+    "HIDDEN_CAUSE",
     "ORANGE_BOOST",
     "ORANGE_BOOST_SMALL",
+    "SLOW_POISON",
+    "SWITCHES",
+    "After",
     "At",
     "Chance",
     "Const",
     "Drawn",
     "Enter",
+    "Flag",
     "Give",
     "Health",
     "Holds",
@@ -55,6 +68,8 @@ __all__ = [
     "Near",
     "Not",
     "Obstacle",
+    "On",
+    "Or",
     "Remove",
     "Replace",
     "Reward",
@@ -62,6 +77,7 @@ __all__ = [
     "Rule",
     "Running",
     "Scale",
+    "Set",
     "Spawn",
     "Start",
     "Succeed",
@@ -69,8 +85,10 @@ __all__ = [
     "Thing",
     "Tick",
     "Use",
+    "Wire",
     "World",
     "WorldError",
+    "blicket",
     "check_world",
     "confounded",
     "drunk_dwarf",

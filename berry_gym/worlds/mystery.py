@@ -39,6 +39,9 @@ def mystery(rules_seed: int = 0) -> World:
 
     In 4 worlds of 5 one colour is harmed near one landmark, and in half of those another landmark makes it safe. In 1
     world of 3, another colour gives nothing but starts a boost.
+
+    Seeds 0 to 999 give 141 different worlds, so seeds from 1000 up mostly repeat those: they are new to an agent that
+    starts afresh, and not to one that was trained on many. The default, 0, has no harm to find. `rules_seed=2` has.
     """
     check_number("rules_seed", rules_seed, 0, 2**53, True)
 

@@ -79,7 +79,7 @@ def body_of(legend: Legend) -> Body:
         legend.things,
         legend.contexts,
         legend.items,
-        (*legend.items, *legend.timers, *legend.announced),
+        (*legend.items, *legend.timers, *legend.announced, *legend.flags),
         legend.vision,
         sees_all=legend.observation == "grid",
         sees_sides=legend.observation != "blind" and (legend.observation, legend.movement) != ("polar", "turn"),

@@ -69,7 +69,7 @@ class Words:
     def held(self, scene: Scene) -> frozenset[str]:
         if not self.statuses:
             return frozenset()
-        return frozenset({*scene.items, *scene.timers, *scene.appeared} or [NOTHING])
+        return frozenset({*scene.items, *scene.timers, *scene.appeared, *scene.flags} or [NOTHING])
 
     def situation(self, seen: Sighting, held: frozenset[str]) -> Situation:
         contexts = frozenset(seen.contexts or [PLAIN]) if self.contexts else frozenset()

@@ -133,7 +133,7 @@ def test_an_outside_agent_enters_the_scorecard_and_one_that_raises_stops_nobody(
         ("run berry-small --agent nars", "ONA_BINARY"),
         ("run Pendulum-v1 --agent random", "Discrete"),
         ("compare --agent random --ability dely --out card", "Did you mean 'delay'"),
-        ("compare --agent random --world berry-small --out outsider.py", "Give a new folder"),
+        ("compare --agent random --world berry-small --out outsider.py", "Give a new one"),
         ("explain nowhere", "not a run folder"),
         ("report .", "neither a run.json nor a plan.json"),
     ],

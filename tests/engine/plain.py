@@ -5,26 +5,34 @@ from dataclasses import dataclass, field
 
 from berry_gym.engine.chance import LOT, SPOT
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.rules import conditions_of
+from berry_gym.engine.rules import conditions_of, tests_in
+from berry_gym.engine.view import View
 from berry_gym.worlds import (
+    After,
     Chance,
     Enter,
+    Flag,
     Give,
     Health,
     Holds,
     Marked,
     Near,
     Not,
+    On,
+    Or,
     Remove,
     Replace,
     Reward,
+    Rule,
     Running,
     Scale,
+    Set,
     Spawn,
     Start,
     Succeed,
     Take,
     Thing,
+    Tick,
     Use,
 )
 
@@ -62,6 +70,29 @@ class Plain:
         self.kinds, self.landmarks = {kind.name: kind for kind in view.world.kinds}, landmarks
         self.objects = {(o.x, o.y): (o.kind, o.marks, o.expires) for o in view.objects()}
         self.bodies = [Body(b.x, b.y, b.heading) for b in view.bodies()]
+        self.held, self.doses = {}, []
+        drawn = [flag for flag in self.world.flags if isinstance(flag, Flag)]
+        self.flags = {flag.name for flag in drawn if self.toss(flag.chance, seed, 0, stream("flag", flag.name), 0)}
+        self.settle()
+
+    def toss(self, chance, *key):
+        return draw(*key) / 2**63 < chance
+
+    def all_hold(self, conditions, owner, cell=None, number=0):
+        """Each coin has the stream of its place among the coins, whether or not the others are tossed."""
+        coins = [id(test) for test in tests_in(conditions) if isinstance(test, Chance)]
+        assert len(set(coins)) == len(coins)
+
+        def coin(test):
+            return self.toss(test.probability, self.seed, self.tick, stream(*owner, coins.index(id(test))), number)
+
+        return self.holds(conditions, cell, self.bodies[number], coin)
+
+    def settle(self):
+        for wire in self.world.wires:
+            self.flags.discard(wire.name)
+            if self.held[wire.name] if wire.name in self.held else self.all_hold(wire.when, ("wire", wire.name)):
+                self.flags.add(wire.name)
 
     def on_map(self, cell):
         return 0 <= cell[0] < self.world.width and 0 <= cell[1] < self.world.height
@@ -75,6 +106,12 @@ class Plain:
         match condition:
             case Not(inner):
                 return not self.holds(inner, cell, body, coin)
+            case tuple():
+                return all(self.holds(each, cell, body, coin) for each in condition)
+            case Or(options):
+                return any(self.holds(each, cell, body, coin) for each in options)
+            case On(flag):
+                return flag in self.flags
             case Near(kind):
                 away = [abs(x - cell[0]) + abs(y - cell[1]) for (x, y), o in self.objects.items() if o[0] == kind]
                 return min(away, default=math.inf) <= self.world.radius(condition)
@@ -84,15 +121,14 @@ class Plain:
                 return item in body.items
             case Running(timer):
                 return timer in body.timers
-            case Chance(probability):
-                return next(coin) < probability
+            case Chance():
+                return coin(condition)
 
     def fired(self, rules, number, cell=None):
         body, fired = self.bodies[number], []
         for rule in rules:  # those that cancel come first
-            coin = (draw(self.seed, self.tick, stream("chance", rule.name, n), number) / 2**63 for n in range(9))
             where = cell if rule.kinds else (body.x, body.y)
-            applies = rule.holds_at(self.tick) and all(self.holds(c, where, body, coin) for c in rule.when)
+            applies = rule.holds_at(self.tick) and self.all_hold(rule.when, ("chance", rule.name), where, number)
             if applies and not any(rule.name in other.cancels for other in fired):
                 fired.append(rule)
         return fired
@@ -116,6 +152,14 @@ class Plain:
                 (m for m in claimants if target[m] == target[n]), key=lambda m: draw(self.seed, self.tick, LOT, m)
             ):
                 fired[n] = self.fired(on_ticks, n)
+        arrivals = {}
+        for rule in rules:
+            for index, after in enumerate(effects([rule], After)):
+                arrival = arrivals[rule.name, index] = Rule(f"{rule.name}, delay {index}", Tick(), then=after.then)
+                self.doses += [(self.tick + after.ticks, n, arrival) for n in living if rule in fired[n]]
+        for due, n, arrival in self.doses:
+            if due == self.tick and n in living:
+                fired[n].append(arrival)
         ambient = self.fired([rule for rule in rules if rule.name in self.world.ambient], 0)
         for n in living:
             if walks[n] and not self.blocked(target[n]):
@@ -125,10 +169,16 @@ class Plain:
         self.tick += 1
         self.objects = {cell: o for cell, o in self.objects.items() if o[2] > self.tick}
         rewards = {n: self.apply(n, fired[n], target[n]) for n in living}
-        for rule, sources in [(r, [n for n in living if r in fired[n]]) for r in rules] + [(r, [0]) for r in ambient]:
+        for rule, sources in [(r, [n for n in living if r in fired[n]]) for r in (*rules, *arrivals.values())] + [
+            (r, [0]) for r in ambient
+        ]:
             for index, spawn in enumerate(effects([rule], Spawn)):
                 for key in (n << 16 | i for n in sources for i in range(spawn.count)):
                     self.spawn(spawn, draw(self.seed, self.tick - 1, stream("spawn", rule.name, index), key))
+        sets = [effect for n in living for effect in effects(fired[n], Set) if effect.flag not in self.held]
+        on, off = ({effect.flag for effect in sets if effect.value == value} for value in (True, False))
+        self.flags = (self.flags | (on - off)) - (off - on)
+        self.settle()
         return rewards
 
     def apply(self, number, fired, cell):
@@ -138,7 +188,8 @@ class Plain:
         given, taken = ({e.item for e in effects(fired, sort)} for sort in (Give, Take))
         body.items = (body.items | (given - taken)) - (taken - given)
         body.timers = {timer: left - 1 for timer, left in body.timers.items() if left > 1}
-        body.timers |= dict(sorted((e.timer, e.ticks) for e in effects(fired, Start)))
+        self.started = dict(sorted((e.timer, e.ticks) for e in effects(fired, Start)))
+        body.timers |= self.started
         body.health = max(0, min(100, body.health + health - self.world.hunger))
         body.alive = body.health > 0 and not effects(fired, Succeed) and self.tick < self.world.ticks
         if effects(fired, Remove | Replace):
@@ -165,12 +216,18 @@ class Plain:
             if self.on_map(cell) and all(self.holds(condition, cell) for condition in place):
                 return cell in self.objects or self.put(cell, spawn.kind, key)
 
-    def put(self, cell, kind, key):
+    def put(self, cell, kind, key, fixed=()):
         marks = set()
+        self.objects[cell] = kind, marks, math.inf
         for mark in (mark for mark in self.world.marks if kind in mark.on):
-            coin = draw(key, 0, stream("mark", mark.name), 0) / 2**63
-            follows = mark.follows is not None and self.tick < mark.until
-            if self.holds(mark.follows, cell) == (coin < mark.agreement) if follows else coin < mark.chance:
+            coin = key, 0, stream("mark", mark.name), 0
+            if mark.name in fixed:
+                has = fixed[mark.name]
+            elif mark.follows is not None and (mark.until is None or self.tick < mark.until):
+                has = self.holds(mark.follows, cell) == self.toss(mark.agreement, *coin)
+            else:
+                has = self.toss(mark.chance, *coin)
+            if has:
                 marks.add(mark.name)
         lasts = getattr(self.kinds[kind], "lasts", None)
         self.objects[cell] = kind, marks, self.tick + lasts if lasts else 2**31 - 1
@@ -178,3 +235,15 @@ class Plain:
 
 def effects(rules, sort):
     return [effect for rule in rules for effect in rule.then if isinstance(effect, sort)]
+
+
+def plain_game(game, seed):
+    """Starts the simulation's episode, and the interpreter on its map."""
+    game.seed(seed)
+    game.reset()
+    anchors = game.state.anchors[0].tolist()
+    landmarks = {
+        name: [(anchors[at + 1 + 2 * n], anchors[at + 2 + 2 * n]) for n in range(anchors[at])]
+        for name, at in zip(game.legend.landmarks, game.program.kinds["first_anchor"][1:], strict=False)
+    }
+    return Plain(View(game), int(game.state.copies["seed"][0]), landmarks)

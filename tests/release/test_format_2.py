@@ -36,5 +36,5 @@ def test_a_comparison_gives_its_tables_and_its_page(tmp_path):
 
 
 def test_a_study_gives_its_runs():
-    sums = berry_gym.load(SAMPLES / "study").runs[list(EXPECTED["study"])].sum()
+    sums = berry_gym.load(SAMPLES / "study").results[list(EXPECTED["study"])].sum()
     assert sums.to_dict() == pytest.approx(EXPECTED["study"], abs=1e-5)

@@ -21,6 +21,9 @@ import berry_gym
 from tests.release import reach
 from tests.release.reach import PINS, pinned
 
+MISSED_LINKS = {"BerryGym/DrunkDwarf-v0": ["holds_key -> use_coffin_bed", "use_door -> use_coffin_bed"]}
+"""A corrected wrong result: the release's graph had no path to the bed."""
+
 
 def sections(name):
     parts = [part.splitlines() for part in (PINS / name).read_text(encoding="utf-8").split("\n\n")]
@@ -110,7 +113,7 @@ def test_a_world_keeps_its_arguments_and_the_names_on_its_page(env_id):
     env = gym.make(env_id, **released["arguments"]).unwrapped
     assert [rule.name for rule in env.view.world.rules] == released["rules"]
     assert list(env.legend.features) == released["features"]
-    assert sorted(map(" -> ".join, env.truth.graph().edges)) == released["graph"]
+    assert sorted(map(" -> ".join, env.truth.graph().edges)) == sorted(released["graph"] + MISSED_LINKS.get(env_id, []))
 
 
 FACES = {

@@ -38,9 +38,10 @@ NAMES = {
         TensorBoardLogger
     """,
     "berry_gym.worlds": """
-        At BERRY BERRY_SMALL CRYSTAL CRYSTAL_SMALL Chance Const Drawn Enter Give Health Holds Landmark Mark Marked
-        Near Not ORANGE_BOOST ORANGE_BOOST_SMALL Obstacle Remove Replace Reward Rooms Rule Running Scale Spawn Start
-        Succeed Take Thing Tick Use World WorldError check_world confounded drunk_dwarf mystery tool_crafting
+        After At BERRY BERRY_SMALL CRYSTAL CRYSTAL_SMALL Chance Const Drawn Enter Flag Give HIDDEN_CAUSE Health Holds
+        Landmark Mark Marked Near Not ORANGE_BOOST ORANGE_BOOST_SMALL Obstacle On Or Remove Replace Reward Rooms Rule
+        Running SLOW_POISON SWITCHES Scale Set Spawn Start Succeed Take Thing Tick Use Wire World WorldError blicket
+        check_world confounded drunk_dwarf mystery tool_crafting
     """,
     "baselines": """
         CausalDqnAgent CausalFeatures CausalModel CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent

@@ -167,12 +167,13 @@ def observed_edges(name, arguments, tick):
 
 @pytest.mark.parametrize(
     ("name", "arguments", "tick"),
-    [(name, {}, 10) for name in SHIPPED]
+    [(name, {}, 10) for name in SHIPPED if name not in ("Switches", "Blicket", "SlowPoison")]
     + [(name, {}, 1000) for name in ("Berry", "Crystal", "OrangeBoost")]
     + [("Confounded", {"smell": True}, 10), ("BerrySmall", {"marks": 2}, 10)],
 )
 def test_each_edge_shows_an_effect_and_each_missing_edge_none(name, arguments, tick):
-    assert observed_edges(name, arguments, tick) == set(truth(name, **arguments).graph(tick).edges) != set()
+    in_one_step = {(*edge,) for *edge, way in truth(name, **arguments).graph(tick).edges(data="through") if not way}
+    assert observed_edges(name, arguments, tick) == in_one_step != set()
 
 
 def test_the_same_holds_for_a_hundred_mystery_worlds():

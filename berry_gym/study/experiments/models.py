@@ -24,7 +24,8 @@ from berry_gym.extras import require
 from berry_gym.study.experiments import metrics
 from berry_gym.study.experiments.encounters import encounters, variables
 from berry_gym.study.experiments.record import play_recorded
-from berry_gym.truth.causes import causal_graph, exact_effect
+from berry_gym.truth.causes import causal_graph
+from berry_gym.truth.effects import exact_effect
 from berry_gym.truth.grading import context_links, grade
 
 REPLAY_TICKS = 600

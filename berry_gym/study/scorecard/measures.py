@@ -52,6 +52,9 @@ def measure_anchor(
         env = env.env
     with closing(env), Trial(entrant, env, seed, seeds_the_rules) as trial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "This wrapper's causal model is empty")
+        warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
+        if why := optional.cannot_plan(trial.agent):
+            return {"cannot_plan": why}
         scored = evaluate(trial.agent, env, episodes, seed=seed)
     return {"reward": scored.mean_reward, "success_rate": scored.success_rate, "recording": scored.last}
 

@@ -107,7 +107,7 @@ def _task(card: Scores, task: str, place: int) -> dict[str, Any]:
     films = {card.label(agent): value for agent, value in shown.items()}
     if "oracle" not in card.agents:
         for run in _finished(card, task=task, anchor="ceiling"):
-            if run.seed == seed:
+            if run.seed == seed and "recording" in run.value:
                 films["oracle (privileged)"] = run.value
     graphs: list[tuple[str, str, float | None]] = []
     for index, (agent, value) in enumerate(shown.items(), 1):

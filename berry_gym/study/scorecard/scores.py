@@ -113,6 +113,17 @@ class Scores(Report):
     def failures(self) -> pd.DataFrame:
         return self.results.dropna(subset="error")[["agent", "task", "seed", "error"]]
 
+    def cautions(self) -> list[str]:
+        why = {
+            run.condition["task"]: run.value["cannot_plan"]
+            for run in self.outcomes
+            if "cannot_plan" in (run.value or {})
+        }
+        return [
+            f"The oracle cannot plan in {task}, so rewards there are not scaled: {reason}."
+            for task, reason in why.items()
+        ]
+
     def label(self, agent: str) -> str:
         """An agent's name, marked if it reads the world's state or rules, or was trained beforehand."""
         own = self.results[(self.results.role == "agent") & (self.results.agent == agent)]

@@ -1,16 +1,31 @@
-"""The oracle: it reads the whole map and the rules, and so marks the top of every scale."""
+"""Plans the best short tour of objects, by shortest paths and the rules' exact outcomes.
+
+It knows a hidden mark's odds and not its toss, so a yellow berry is to it the bad bet that it is to anyone.
+"""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from berry_gym import Transition, View
-from berry_gym.display import brief
+from berry_gym import View
+from berry_gym.worlds import (
+    Give,
+    Health,
+    Holds,
+    Remove,
+    Replace,
+    Reward,
+    Spawn,
+    Start,
+    Succeed,
+    Take,
+    Thing,
+    World,
+)
 
 Pose = tuple[int, int, int]  # x, y, heading
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
@@ -18,6 +33,8 @@ DISCOUNT = 0.96
 TARGETS = 7  # the nearest worthwhile objects, from which tours are made
 TOURS = 100  # tours grow by one more object while there are fewer than this many
 TICKS_A_MEAL = 10  # to price what is left of a timer when a tour ends
+MOST_POSES = 10_000  # that a search visits: all of a map of 50×50
+IDLING = 20  # ticks between searches of a wider map, with nothing to go to
 
 
 class Target(NamedTuple):
@@ -49,53 +66,48 @@ class Plan:
     expects: tuple[int, Pose] | None = None
 
 
-class OracleAgent:
-    """Takes the first step of the best short tour of objects, by shortest paths and the true rules.
+def suits_tours(world: World) -> bool:
+    """Whether all that a use is good or bad for shows at once: as reward, as an item, or as a boost."""
+    if world.flags or world.hidden or world.held or world.delays:
+        return False
+    things = {kind.name for kind in world.find(Thing)}
+    for rule in (rule for rule in world.rules if rule.name not in world.ambient):
+        pays = sum(effect.amount for effect in rule.each(Health | Reward)) > 0
+        is_sure = not rule.when or all(isinstance(getattr(each, "condition", each), Holds) for each in rule.when)
+        needs = sum(isinstance(each, Holds) for each in rule.when)
+        made = [effect.kind for effect in rule.each(Replace)]
+        if not rule.kinds or rule.each(Spawn) or any(kind in other.kinds for kind in made for other in world.rules):
+            return False
+        if rule.each(Give | Take | Start | Succeed) and not is_sure:
+            return False
+        opens_a_way = rule.each(Remove | Replace) and not things.issuperset(rule.kinds)
+        if needs > 2 or ((needs or opens_a_way) and not (pays or rule.cancels)):
+            return False
+    return True
 
-    It knows a hidden mark's odds and not its toss, so a yellow berry is to it the bad bet that it is to anyone.
-    `ignore` names rules that it does not know of: the gap to the full oracle is what a world pays for them.
-    """
 
-    privileged = True
-    prior_knowledge = "the whole map and the rules"
-    __repr__ = brief
-
-    def __init__(self, env: Any, *, seed: int | None = None, ignore: str | Sequence[str] = ()) -> None:
-        self.view: Any = getattr(env.unwrapped, "view", None)
-        if not isinstance(self.view, View):
-            raise TypeError("The oracle reads a world's rules, so it plays only berry-gym's own envs.")
-        self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
-        self._reading = self.view.reading(self._ignore)
+class Tours:
+    def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
+        self.view: Any = view
+        self.plans: dict[int, Plan] = {}
+        self._reading = view.reading(ignore)
         self._foreseen: dict[tuple[Any, ...], tuple[float, Any]] = {}
-        self._compass = self.view.legend.movement == "compass"
-        self._plans: dict[int, Plan] = {}
-        self.settings = {"ignore": list(self._ignore)}
+        self._compass = view.legend.movement == "compass"
 
-    def learn(self, transition: Transition) -> None:
-        pass
-
-    def end_episode(self) -> None:
-        self._plans.clear()
-
-    def frozen(self) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def act(self, observation: Any, body: int = 0) -> int:
-        view, plan = self.view, self._plans.get(body, Plan())
+    def act(self, body: int) -> int:
+        view = self.view
+        plan = self.plans.get(body, Plan())
         me, objects = view.body(body), frozenset(view.objects())
         pose = me.x, me.y, me.heading
-        if not (
-            plan.actions and plan.expects == (view.tick, pose) and plan.target in objects and objects <= plan.objects
-        ):
-            self._plans.pop(body, None)
-            plan = self._plans[body] = self._plan(me, objects)
+        still_holds = plan.target is None or (plan.target in objects and objects <= plan.objects)
+        if not (plan.actions and plan.expects == (view.tick, pose) and still_holds):
+            self.plans.pop(body, None)
+            plan = self.plans[body] = self._plan(me, objects)
         action = plan.actions.pop(0)
         plan.expects = view.tick + 1, dict(self._moves(pose)).get(action, pose)
         return action
 
     def _plan(self, me: Any, objects: frozenset[Any]) -> Plan:
-        if self._reading.world is not self.view.world:
-            self._reading, self._foreseen = self.view.reading(self._ignore), {}
         self._now, self._last = self.view.tick, int(self.view.world.ticks)
         targets, idling = self._search(me, objects)
         best = start = Tour(0.0, 0, (me.x, me.y, me.heading), me.items, me.timers, frozenset(), None)
@@ -109,7 +121,7 @@ class OracleAgent:
             if len(tours) >= TOURS:
                 break
         if best.first is None:
-            return Plan(objects, [idling])
+            return Plan(objects, idling)
         return Plan(objects, list(best.first.actions), best.first.object, self._now + len(best.first.actions))
 
     def _moves(self, pose: Pose) -> Iterator[tuple[int, Pose]]:
@@ -119,11 +131,11 @@ class OracleAgent:
         ahead = x + STEPS[heading][0], y + STEPS[heading][1], heading
         return enumerate((ahead, (x, y, (heading - 1) % 4), (x, y, (heading + 1) % 4)))
 
-    def _search(self, me: Any, objects: frozenset[Any]) -> tuple[list[Target], int]:
-        """Breadth first: the nearest objects worth a visit, and an action toward the middle for when none is."""
+    def _search(self, me: Any, objects: frozenset[Any]) -> tuple[list[Target], list[int]]:
+        """Breadth first: the nearest objects worth a visit, and a way toward the middle for when none is."""
         (width, height), things = self.view.world.size, self.view.legend.things
         use, at = len(self.view.legend.actions) - 1, {(o.x, o.y): o for o in objects}
-        acts, taken = set(self._reading.acts), {plan.target: plan.arrives for plan in self._plans.values()}
+        acts, taken = set(self._reading.acts), {plan.target: plan.arrives for plan in self.plans.values()}
         targets: dict[tuple[Any, bool], Target | None] = {}
         found: list[Target] = []
 
@@ -138,7 +150,7 @@ class OracleAgent:
         start = me.x, me.y, me.heading
         ways: dict[Pose, tuple[int, ...]] = {start: ()}
         frontier, furthest = deque([start]), float("inf")
-        while frontier and len(ways[frontier[0]]) < furthest:
+        while frontier and len(ways[frontier[0]]) < furthest and len(ways) <= MOST_POSES:
             pose = frontier.popleft()
             if under := at.get(pose[:2]):
                 meet(under, False, (*ways[pose], use), pose)
@@ -153,9 +165,22 @@ class OracleAgent:
                 frontier.append(after)
             if len(found) >= TARGETS:  # look a little further, for a kind that is not among them yet
                 furthest = min(furthest, len(ways[pose]) + 4)
-        middle = min(ways, key=lambda pose: abs(pose[0] - width // 2) + abs(pose[1] - height // 2))
+        x, y = width // 2, height // 2
+        is_wide = len(ways) > MOST_POSES
+        if is_wide and not found:  # Head for the nearest object that is worth it, as the crow flies.
+            far = (
+                o
+                for o in objects
+                if any(
+                    self._may_pay(Target(o, act.enters, self.view.contexts(o), (use,), start))
+                    for act in acts
+                    if act.kind == o.kind
+                )
+            )
+            x, y = min(((o.x, o.y) for o in far), key=lambda to: abs(to[0] - me.x) + abs(to[1] - me.y), default=(x, y))
+        way = ways[min(ways, key=lambda pose: abs(pose[0] - x) + abs(pose[1] - y))]
         standing = use if start[:2] not in at else next((way[0] for way in ways.values() if way), use)
-        return found, ways[middle][0] if ways[middle] else standing
+        return found, list(way if is_wide else way[:1]) or [standing] * (IDLING if is_wide else 1)
 
     def _foresee(self, target: Target, held: frozenset[str], running: Sequence[str], ticks: int) -> tuple[float, Any]:
         """The mean reward of using the target so many ticks from now, and the likeliest outcome."""
@@ -170,6 +195,9 @@ class OracleAgent:
             mean = sum(outcome.reward * chance for outcome, chance in outcomes.items())
             self._foreseen[key] = mean, max(outcomes, key=outcomes.__getitem__)
         return self._foreseen[key]
+
+    def _items(self, variables: frozenset[str]) -> frozenset[str]:
+        return frozenset(item.subject for item in self.view.legend.table.of("item") if item.name in variables)
 
     def _may_pay(self, target: Target) -> bool:
         """Where items matter, anything may: what is held on arrival is not yet known."""
@@ -210,7 +238,7 @@ class OracleAgent:
             return None
         running = [timer for timer, end in tour.timers.items() if end >= ticks]
         reward, outcome = self._foresee(target, tour.items, running, ticks)
-        items = (tour.items | outcome.gives) - outcome.takes
+        items = (tour.items | self._items(outcome.turns_on)) - self._items(outcome.turns_off)
         if reward <= 0 and items == tour.items and not (outcome.starts or outcome.succeeds):
             return None
         return Tour(
