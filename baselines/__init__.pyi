@@ -5,6 +5,7 @@ from .causal.wrappers import CausalFeatures as CausalFeatures
 from .causal.wrappers import CausalShaping as CausalShaping
 from .choose_object import ChooseObject as ChooseObject
 from .dyna import DynaQAgent as DynaQAgent
+from .forest import ForestAgent as ForestAgent
 from .greedy import GreedyAgent as GreedyAgent
 from .greedy import GreedyExploreAgent as GreedyExploreAgent
 from .oracle import OracleAgent as OracleAgent

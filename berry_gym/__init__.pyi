@@ -15,6 +15,7 @@ from .run.evaluation import evaluate as evaluate
 from .run.runner import Runner as Runner
 from .run.watch import watch as watch
 from .study.collect import collect as collect
+from .study.examination.plan import exam as exam
 from .study.scorecard.compare import compare as compare
 from .study.stored import load as load
 from .truth.changes import Change as Change

@@ -12,6 +12,7 @@ import typer
 
 from berry_gym import __version__
 from berry_gym.cli.compare import compare
+from berry_gym.cli.exam import exam
 from berry_gym.cli.explain import explain
 from berry_gym.cli.listing import listing
 from berry_gym.cli.play import play
@@ -22,7 +23,7 @@ from berry_gym.cli.study import study
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("list")(listing)
-for command in (play, run, replay, explain, compare, study, report):
+for command in (play, run, replay, explain, compare, exam, study, report):
     app.command()(command)
 
 

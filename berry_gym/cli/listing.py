@@ -10,17 +10,19 @@ from berry_gym.engine.world import World
 
 
 def listing(as_json: AsJson = False) -> None:
-    """List the worlds, the agents and the scorecard's abilities.
+    """List the worlds, the agents, the scorecard's abilities and the exam's tasks.
 
     Example: berry-gym list
     """
     from berry_gym.envs.arguments import build_world, short_name, world_ids
     from berry_gym.study.scorecard.abilities import ABILITIES
+    from berry_gym.tasks import TASKS
 
     groups = {
         "worlds": {short_name(env_id): _about_world(build_world(env_id)) for env_id in world_ids()},
         "agents": {name: _about_agent(name) for name in agent_names()},
         "abilities": {ability.name: ability.about.split(". ")[0].rstrip(".") + "." for ability in ABILITIES},
+        "tasks": {name: f"Defeats {task.shortcut}." for name, task in TASKS.items()},
     }
     if as_json:
         print_json(groups)

@@ -25,7 +25,7 @@ Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Of Ray's
 
 @opens_a_folder
 def report(
-    folder: Annotated[Path, typer.Argument(help="Of a comparison or a study.")], as_json: AsJson = False
+    folder: Annotated[Path, typer.Argument(help="Of a comparison, an exam or a study.")], as_json: AsJson = False
 ) -> None:
     """Make a folder's page, figures and tables again from its stored results.
 

@@ -187,7 +187,8 @@ def _compiled(world: World, legend: Legend) -> a.Program:
 @lru_cache(maxsize=256)
 def _compiled_once(world: World, legend: Legend) -> a.Program:
     check_playable(world)
-    for group, names in vocabulary(world).items():
+    own = vocabulary(world)
+    for group, names in own.items():
         known = getattr(legend, group)
         if missing := [name for name in names if name not in known]:
             raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
@@ -197,8 +198,8 @@ def _compiled_once(world: World, legend: Legend) -> a.Program:
             raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
     for kind in world.kinds:
         if (kind.name in legend.things, kind.name in legend.landmarks) != (
-            kind.name in vocabulary(world)["things"],
-            kind.name in vocabulary(world)["landmarks"],
+            kind.name in own["things"],
+            kind.name in own["landmarks"],
         ):
             raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
     return compile_world(world, legend)

@@ -237,11 +237,14 @@ class World(Part):
 
     def find(self, sort: type[P]) -> list[P]:
         """Every part of this class, at any depth."""
-        return [part for part in self._parts if isinstance(part, sort)]
+        if sort not in self._parts:
+            self._parts[sort] = [part for part in self._parts[object] if isinstance(part, sort)]
+        return list(self._parts[sort])
 
     @cached_property
-    def _parts(self) -> list[Any]:
-        return list(walk(self))
+    def _parts(self) -> dict[type, list[Any]]:
+        """By the class that was asked for."""
+        return {object: list(walk(self))}
 
     @property
     def size(self) -> tuple[int, int]:

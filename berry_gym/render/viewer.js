@@ -27,7 +27,7 @@ function objectsAt(tick) {
 
 function drawMap(tick) {
   const canvas = element("map");
-  const [columns, rows] = world.size;
+  const [columns, rows] = frames[tick].size;
   const size = Math.max(1, Math.min(96, Math.floor(840 / Math.max(columns, rows))));
   canvas.width = columns * size;
   canvas.height = rows * size;

@@ -78,6 +78,7 @@ class Viewer:
             "new": sorted(objects - self._objects),
             "bodies": [(body.x, body.y, body.heading if body.health else None) for body in bodies],
             "status": "; ".join([f"health {bodies[0].health:.0f}", *status_words(view, bodies[0])]),
+            "size": view.world.size,
             "lit": sorted(lit_kinds(view.world, view.flags)),
         }
         self._objects = objects
@@ -88,7 +89,6 @@ def _world(view: View) -> dict[str, Any]:
     colours = AGENTS[: len(view.bodies())]
     return {
         "name": view.world.name,
-        "size": view.world.size,
         "vision": view.legend.vision,
         "marks": view.legend.marks,
         "floor": FLOOR,

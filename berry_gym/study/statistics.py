@@ -143,6 +143,18 @@ def estimate(strata: Sequence[Any]) -> Interval:
     return found if max(map(len, strata)) > 1 else Interval(found.mean, math.nan, math.nan)
 
 
+def mean_of_estimates(groups: Sequence[Sequence[Any]]) -> Interval:
+    """The mean of the groups' interquartile means, with its stratified interval. Each group is a list of strata."""
+    strata = [np.asarray(stratum, float) for group in groups for stratum in group]
+    ends = np.cumsum([sum(map(len, group)) for group in groups])[:-1]
+
+    def statistic(values: np.ndarray, axis: int) -> Any:
+        return np.mean([interquartile_mean(part, axis) for part in np.split(values, ends, axis)], axis=0)
+
+    found = bootstrap(strata, statistic, IQM_RESAMPLES)
+    return found if max(map(len, strata)) > 1 else Interval(found.mean, math.nan, math.nan)
+
+
 def against(sample: Any, threshold: float) -> float:
     """The two-sided p that the mean is the threshold: a t test, or a sign test where every run gave one value."""
     values = _known(sample)

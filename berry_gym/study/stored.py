@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,15 @@ from berry_gym.run.trackers.neptune import offline_runs, read_series
 from berry_gym.run.untrusted import opening
 from berry_gym.study.store import FORMAT
 
+_REPORTS = {
+    "comparison": ("scorecard.card", "Scorecard"),
+    "study": ("experiments.report", "Study"),
+    "exam": ("examination.report", "Exam"),
+}
+
 
 def load(folder: str | os.PathLike[str]) -> Any:
-    """A `StoredRun`, a `Scorecard` or a `Study`, from the folder of a run, a comparison or a study.
+    """A `StoredRun`, a `Scorecard`, a `Study` or an `Exam`, from its folder.
 
     The folder of an offline Neptune run, or of several, gives a table of its series.
     """
@@ -27,10 +34,6 @@ def load(folder: str | os.PathLike[str]) -> Any:
         problem = "has neither a run.json nor a plan.json" if path.is_dir() else "is not a folder"
         raise FileNotFoundError(f"{path} {problem}. Give the --out folder of `berry-gym run`, `compare` or `study`.")
     with opening(path):
-        if read_json(path / "plan.json", FORMAT).get("kind") == "study":
-            from berry_gym.study.experiments.report import Study
-
-            return Study(path)
-        from berry_gym.study.scorecard.card import Scorecard
-
-        return Scorecard(path)
+        kind = read_json(path / "plan.json", FORMAT).get("kind")
+        module, name = _REPORTS.get(str(kind), _REPORTS["comparison"])
+        return getattr(import_module(f"berry_gym.study.{module}"), name)(path)

@@ -30,8 +30,8 @@ def test_each_id_plays_the_episodes_that_it_was_released_with(env_id):
 
 NAMES = {
     "berry_gym": """
-        Agent Change Legend Runner Scene Sighting Transition View aec_env collect compare draw_graph evaluate grade
-        interface load make_agent make_sb3_vec parallel_env register_world watch
+        Agent Change Legend Runner Scene Sighting Transition View aec_env collect compare draw_graph evaluate exam
+        grade interface load make_agent make_sb3_vec parallel_env register_world watch
     """,
     "berry_gym.callbacks": """
         Callback EpisodeEnd EpisodeStart LevelEnd MlflowLogger NeptuneLogger Relay RunEnd RunStart STOP Step
@@ -43,9 +43,10 @@ NAMES = {
         Running SLOW_POISON SWITCHES Scale Set Spawn Start Succeed Take Thing Tick Use Wire World WorldError blicket
         check_world confounded drunk_dwarf mystery tool_crafting
     """,
+    "berry_gym.tasks": "GUIDED Instance PASSED Probe TASKS Task drilled free shuffled watched",
     "baselines": """
         CausalDqnAgent CausalFeatures CausalModel CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent
-        GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent
+        ForestAgent GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent
         from_sb3 sb3_agent sb3_callback
     """,
     "nars_agent": """

@@ -98,7 +98,6 @@ def test_every_answer_is_that_of_brute_force_and_few_questions_are_refused():
             assert answer == pytest.approx(means[0] - means[1], abs=1e-9), (seed, asked)
             tally["not 0"] += answer != 0
             tally["not 0, and later"] += bool(answer and after)
-    print(tally)
     assert tally["refused"] <= tally["asked"] / 10
     assert tally["not 0"] > tally["asked"] / 15
     assert tally["not 0, and later"] > 20

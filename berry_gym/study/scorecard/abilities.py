@@ -52,7 +52,13 @@ ABILITIES = (
         "Eats orange berries, which pay only later. Here 0 is the oracle that ignores the boost, so a poor forager "
         "is far below 0.",
     ),
-    Ability("sequence", ("ToolCrafting", "DrunkDwarf"), "success_rate", "Completes a chain of prerequisites."),
+    Ability(
+        "sequence",
+        ("ToolCrafting", "DrunkDwarf"),
+        "success_rate",
+        "Completes a chain of prerequisites. Trying each object in turn does that too, so this shows walking and "
+        "exploring, and not that the order is understood.",
+    ),
     Ability(
         "recovery",
         ("BerrySmall-late",),

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,20 @@ import gymnasium as gym
 
 from berry_gym.agents import optional
 from berry_gym.agents.protocol import interface, wrappers_of
-from berry_gym.agents.registry import Maker, name_of
+from berry_gym.agents.registry import Maker
 from berry_gym.arenas.envs import step_limit, world_of
 from berry_gym.bounds import whole
 from berry_gym.envs.catalogue import make_world, rebuild
 from berry_gym.run.record import describe_env
 from berry_gym.run.runner import warn_of_late_rules
 from berry_gym.spelling import unknown
+from berry_gym.study.entries import entrants_of, listed, seeds_of
 from berry_gym.study.plan import Plan
-from berry_gym.study.report import FIRST_SEED
 from berry_gym.study.scorecard.abilities import ABILITIES, TASKS, Task
 from berry_gym.study.scorecard.card import Scorecard
 from berry_gym.study.scorecard.logs import Logger, loggers_of
 from berry_gym.study.scorecard.measures import Schedule, measure, measure_anchor
+from berry_gym.study.scorecard.scores import SCORING
 from berry_gym.study.source import fingerprint
 from berry_gym.study.store import Job
 from berry_gym.study.trial import Entrant, Trial
@@ -71,11 +71,11 @@ def compare(
         whole("checkpoints", checkpoints, 0, min(steps, MOST_CHECKPOINTS)),
         whole("copies", copies, 1, min(steps, MOST_COPIES)),
     )
-    numbers = _seeds(seeds)
-    entrants = _entrants(agents)
-    settings = _settings(_listed(worlds), _listed(abilities), arguments or {})
-    loggers = loggers_of(_listed(log or ()), Path(out))
-    definitions = asdict(schedule)
+    numbers = seeds_of(seeds)
+    entrants = entrants_of(agents)
+    settings = _settings(listed(worlds), listed(abilities), arguments or {})
+    loggers = loggers_of(listed(log or ()), Path(out))
+    definitions = asdict(schedule) | {"scoring": SCORING}
     jobs = []
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setting.phases(numbers[0])[-1]()) for name, setting in settings.items()}
@@ -178,29 +178,3 @@ def _settings(worlds: list[Any], abilities: list[str], arguments: Mapping[str, A
         for name in by_name[ability]:
             settings.setdefault(name, _Setting(TASKS[name], TASKS[name].world, arguments))
     return settings
-
-
-def _entrants(agents: Any) -> dict[str, Entrant]:
-    if not isinstance(agents, Mapping):
-        named: dict[str, Any] = {}
-        for agent in _listed(agents):
-            label = agent if isinstance(agent, str) else name_of(agent).rpartition(":")[2]
-            if named.setdefault(label, agent) != agent:
-                raise ValueError(f"Two agents are called {label}. Label them: compare({{'a': ..., 'b': ...}}).")
-        agents = named
-    if not agents:
-        raise ValueError("Name at least one agent to compare.")
-    return {str(label): Entrant.of(agent) for label, agent in agents.items()}
-
-
-def _seeds(seeds: Any) -> list[int]:
-    if isinstance(seeds, Integral) or not isinstance(seeds, Iterable):
-        return list(range(FIRST_SEED, FIRST_SEED + whole("seeds", seeds)))
-    numbers = sorted({whole("a seed", seed, 0) for seed in seeds})
-    if not numbers:
-        raise ValueError("seeds is empty. Give a count, or the seeds themselves.")
-    return numbers
-
-
-def _listed(things: Any) -> list[Any]:
-    return list(things) if isinstance(things, Iterable) and not isinstance(things, str) else [things]

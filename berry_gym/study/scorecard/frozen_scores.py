@@ -25,7 +25,8 @@ def probed(trial: Trial) -> dict[str, Any]:
     shares = probe.table.groupby(["kind", "worth"]).used.mean()
     found = {"probe": probe.score, "choices": [(*key, share) for key, share in shares.items()]}
     if {"spotted", "near_water"} <= set(probe.table):
-        found["probe_confounded"] = probe.where("spotted != near_water").score
+        halves = (probe.where(f"spotted {sign} near_water") for sign in ("==", "!="))
+        found["probe_confounded"] = min(half.score for half in halves)
     return found
 
 

@@ -24,8 +24,9 @@ METRIC_NAMES = {
     "success_rate": "success rate",
     "probe": "probe score",
     "probe_after_change": "probe score after the change",
-    "probe_confounded": "probe score where spots and water disagree",
+    "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
 }
+FIRST_METRIC_NAMES = METRIC_NAMES | {"probe_confounded": "probe score where spots and water disagree"}
 
 
 def page(card: Scores) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def page(card: Scores) -> dict[str, Any]:
         "pairs": pairs_text(card.pairs[card.pairs["first"] == next(iter(card.agents))]),
         "tasks": [_task(card, task, place) for place, task in enumerate(card.tasks, 1)],
         "agents": [_agent(card, agent) for agent in card.agents],
-        "metric_names": METRIC_NAMES,
+        "metric_names": FIRST_METRIC_NAMES if card.pools_runs else METRIC_NAMES,
     }
 
 

@@ -15,10 +15,12 @@ from berry_gym.spelling import unknown
 from berry_gym.study.report import Report
 from berry_gym.study.scorecard.abilities import Ability, abilities_of
 from berry_gym.study.scorecard.checkpoints import SCORES
-from berry_gym.study.statistics import estimate, paired
+from berry_gym.study.statistics import estimate, mean_of_estimates, paired
 from berry_gym.study.store import Outcome
 
 OVERALL = "overall"
+SCORING = 2
+"""Under 1, `confounding` counted only where spots and water disagree, and `overall` pooled all runs."""
 METRICS = ["reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1"]
 _RESULTS = ["task", "agent", "role", "privileged", "pretrained", "seed", *METRICS, "steps", "seconds", "error"]
 _PAIRS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
@@ -34,6 +36,7 @@ class Scores(Report):
         self.agents = self.defined("agent")
         self.tasks = self.defined("task")
         self.abilities = abilities_of(list(self.tasks))
+        self.pools_runs = self.plan.get("scoring", 1) == 1
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -43,7 +46,7 @@ class Scores(Report):
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row an agent and ability, as in `scores.csv`."""
-        table = scores_table(self.results, list(self.agents), self.abilities)
+        table = scores_table(self.results, list(self.agents), self.abilities, self.pools_runs)
         return table.assign(label=table.agent.map({agent: self.label(agent) for agent in self.agents}))
 
     @cached_property
@@ -159,7 +162,9 @@ def scale(results: pd.DataFrame, task: str, metric: str, seeds: Iterable[int]) -
     return (floor, ceiling) if ceiling > floor else None
 
 
-def scores_table(results: pd.DataFrame, agents: Sequence[str], abilities: Sequence[Ability]) -> pd.DataFrame:
+def scores_table(
+    results: pd.DataFrame, agents: Sequence[str], abilities: Sequence[Ability], pools_runs: bool = False
+) -> pd.DataFrame:
     """One row an agent and ability. `score` is scaled, with its interval; `raw` is the plain mean of the metric.
 
     A score takes a run on each of the ability's tasks, and an overall score takes every ability.
@@ -167,15 +172,18 @@ def scores_table(results: pd.DataFrame, agents: Sequence[str], abilities: Sequen
     rows = []
     for agent in agents:
         own = results[(results.role == "agent") & (results.agent == agent)]
-        everything: list[Any] = []
+        by_ability: list[list[Any]] = []
         for ability in abilities:
             runs = [own[own.task == task].dropna(subset=ability.metric) for task in ability.tasks]
             strata = [_scaled(results, run, ability.metric) for run in runs]
             raw = pd.concat(runs)[ability.metric]
             rows.append((agent, ability.name, *_estimate(strata), raw.mean(), len(raw)))
-            everything += strata
+            by_ability.append(strata)
         if len(abilities) > 1:
-            rows.append((agent, OVERALL, *_estimate(everything), math.nan, int(own.error.isna().sum())))
+            everything = [stratum for strata in by_ability for stratum in strata]
+            is_whole = all(stratum is not None for stratum in everything)
+            overall = mean_of_estimates(by_ability) if is_whole and not pools_runs else _estimate(everything)
+            rows.append((agent, OVERALL, *overall, math.nan, int(own.error.isna().sum())))
     return pd.DataFrame(rows, columns=_SCORES)
 
 

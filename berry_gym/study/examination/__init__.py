@@ -1,0 +1,1 @@
+"""The exam: a plan that has agents sit tasks of causal reasoning."""
