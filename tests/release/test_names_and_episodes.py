@@ -46,8 +46,8 @@ NAMES = {
     "berry_gym.tasks": "GUIDED Instance PASSED Probe TASKS Task drilled free shuffled watched",
     "baselines": """
         CausalDqnAgent CausalFeatures CausalModel CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent
-        ForestAgent GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent RegressionAgent
-        from_sb3 sb3_agent sb3_callback
+        ForestAgent GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent
+        RegressionAgent from_sb3 sb3_agent sb3_callback
     """,
     "nars_agent": """
         ATE_BLUE ATE_RED ATE_YELLOW COMPLETE CountingAgent DOOR_OPENED GOT_HAMMER GOT_KEY GOT_REWARD GOT_SWORD Goal

@@ -276,3 +276,17 @@ def test_tuning_seeds_among_published_ones_are_named(tmp_path):
     with pytest.warns(UserWarning, match="Seeds below 1000"):
         card = berry_gym.compare("random", "CartPole-v1", seeds=[0, 1000], steps=2, out=tmp_path, workers=1)
     assert "Seeds below 1000" in (card.path / "report.html").read_text()
+
+
+def test_going_by_the_spots_either_way_fails_confounding(tmp_path, no_report):
+    class Contrary(Forager):
+        def likes(self, berry):
+            return berry.kind == "blue" and "spotted" in berry.contexts
+
+    card = berry_gym.compare([Contrary, Superstitious, Wise], abilities="confounding", seeds=1, out=tmp_path, **SMALL)
+    assert card.scores.score.tolist() == [-1, -1, 1]
+
+
+def test_overall_is_the_mean_of_the_abilities(card):
+    scores = scores_of(card)[HOSTILE]
+    assert scores.overall == pytest.approx((scores.foraging + scores.context) / 2)

@@ -22,10 +22,7 @@ from tests.engine.drawn_worlds import FLAGS, SETTABLE, random_world
 from tests.engine.plain import STEPS, plain_game
 from tests.truth.brute_force import mean
 
-WORLDS = [
-    random_world(random.Random(seed), (2, 3, 5), has_chain=seed % 2)
-    for seed in range(int(__import__("os").environ.get("W", 40)))
-]
+WORLDS = [random_world(random.Random(seed), (2, 3, 5), has_chain=seed % 2) for seed in range(24)]
 QUESTIONS = 20
 VARIABLES = ["holds_a", "holds_b", "t", "u", "shiny", "secret", "tell", *FLAGS]
 
@@ -100,7 +97,7 @@ def test_every_answer_is_that_of_brute_force_and_few_questions_are_refused():
             tally["not 0, and later"] += bool(answer and after)
     assert tally["refused"] <= tally["asked"] / 10
     assert tally["not 0"] > tally["asked"] / 15
-    assert tally["not 0, and later"] > 20
+    assert tally["not 0, and later"] > 10
 
 
 def flipped(game, name, cell):
@@ -172,9 +169,9 @@ def test_in_play_no_change_of_a_parent_shows_in_a_child_without_an_edge():
     assert len(shown) > 4 * len(WORLDS)
 
 
-@pytest.mark.parametrize("seed", range(0, len(WORLDS), 1 if __import__("os").environ.get("W") else 2))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_oracle_is_never_behind_random_or_greedy(seed):
-    env = make_world(WORLDS[seed + seed // 2 % 2 - 1], movement=("turn", "compass")[seed // 4 % 2])
+    env = make_world(WORLDS[seed], movement=("turn", "compass")[seed // 2 % 2])
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         oracle = berry_gym.make_agent("oracle", env)

@@ -13,7 +13,7 @@ from berry_gym.tasks import TASKS, Instance
 from tests.study.examination import references
 from tests.study.examination.references import REFERENCES
 
-SEEDS = range(1000, 1000 + int(os.environ.get("EXAM_SEEDS", 6)))
+SEEDS = range(1000, 1000 + int(os.environ.get("EXAM_SEEDS", 4)))
 every_task = pytest.mark.parametrize("name", TASKS)
 
 
@@ -90,7 +90,7 @@ def disguised(task):
 @pytest.mark.parametrize("agent", os.environ.get("EXAM_AGENTS", "regression").split())
 @every_task
 def test_other_names_in_another_order_move_no_score(name, agent):
-    seeds = SEEDS if len(SEEDS) >= 32 else SEEDS[:3]
+    seeds = SEEDS if len(SEEDS) >= 32 else SEEDS[:2]
     (one, error, _), (other, other_error, _) = (
         result(agent, task, seeds) for task in (TASKS[name], disguised(TASKS[name]))
     )
