@@ -13,9 +13,12 @@ from baselines.memo import Memo
 from baselines.walking import perception
 from baselines.walking.records import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
 from berry_gym import Legend, Scene, Transition
+from berry_gym.tasks.parts import GUIDED, PASSED
 
 MOST_VARIABLES = 55
 """A situation and a kind make one 64-bit number."""
+WHO_ACTS = frozenset([GUIDED, PASSED])
+"""The flags that tell of a teacher. When they change, that is no effect of the step."""
 HEADINGS = ("north", "east", "south", "west")
 SIDES = ("ahead", "right", "behind", "left")
 _EVENT_BYTES = np.dtype((np.void, EVENT.itemsize))
@@ -60,8 +63,10 @@ def situation_names(legend: Legend) -> tuple[str, ...]:
 class Observer:
     """It learns one thing: whether each kind is used by standing on it, or by walking into it."""
 
-    def __init__(self, legend: Legend) -> None:
+    def __init__(self, legend: Legend, is_wary: bool = False) -> None:
+        """If it `is_wary`, a reward that comes now and then as it walks into a kind is taken for chance."""
         self.legend = legend
+        self._is_wary = is_wary
         self.names = situation_names(legend)
         if len(self.names) > MOST_VARIABLES:
             raise ValueError(
@@ -158,7 +163,8 @@ class Observer:
         }
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: self.senses.kinds[name].tolist() for name in ("by_use", "by_entering")}
+        counts = ("by_use", "by_entering", "entries") if self._is_wary else ("by_use", "by_entering")
+        return {name: self.senses.kinds[name].tolist() for name in counts}
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
         for name in self.state_dict():
@@ -221,7 +227,8 @@ class Observer:
         layout["x"] = columns.get("x", NONE)
         layout["y"] = columns.get("y", NONE)
         layout["context_bits"] = sum(bits[name] for name in legend.contexts)
-        layout["item_bits"] = sum(bits[name] for name in table.names("item", "flag"))
+        layout["item_bits"] = sum(bits[name] for name in table.names("item", "flag") if name not in WHO_ACTS)
+        layout["is_wary"] = self._is_wary
         layout["timer_bits"] = sum(bits[name] for name in legend.timers)
         layout["low_bits"] = sum(low_bits.values())
         kinds = np.zeros(len(legend.kinds), KIND)

@@ -129,10 +129,12 @@ def _kind_used(layout: Record, kinds: np.ndarray, seen: np.ndarray, heading: int
         dx, dy = offset_of(kind, layout.vision, heading, seen)
         if seen[kind.seen] > 0 and dx == east(direction) and dy == south(direction):
             if enters:
+                kind.entries += 1
                 kind.by_entering += worked
             else:
                 kind.by_use += worked
-            is_used_by_entering = kind.blocks == 1 or kind.by_entering > kind.by_use
+            may_be_chance = layout.is_wary and kind.by_entering <= max(1, kind.entries / 2)
+            is_used_by_entering = kind.blocks == 1 or (kind.by_entering > kind.by_use and not may_be_chance)
             return k if enters == is_used_by_entering else NONE
     return NONE
 

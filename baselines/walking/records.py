@@ -16,10 +16,11 @@ def _record(whole: str, real: str = "") -> np.dtype:
     return np.dtype([*((name, "i8") for name in whole.split()), *((name, "f8") for name in real.split())], align=True)
 
 
-LAYOUT = _record("compass use_action vision feels_bumps x y context_bits item_bits timer_bits low_bits")
+LAYOUT = _record("compass use_action vision feels_bumps x y context_bits item_bits timer_bits low_bits is_wary")
 """`x` and `y` are columns. A body that `feels_bumps` sees no wall, and notices one when its position stays the same."""
-KIND = _record("seen forward sideways blocks by_use by_entering")
-"""Three columns; and how often using the kind, and walking into it, did something. The greater is how it is used."""
+KIND = _record("seen forward sideways blocks by_use by_entering entries")
+"""Three columns; and how often using the kind, and walking into it, did something. The greater is how it is used.
+`entries` counts each walk into it."""
 STATUS = _record("column bit low_bit")
 """A variable of the body or the world. Only a timer has a `low_bit`."""
 

@@ -118,7 +118,7 @@ def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
 
 
 def _stored_world(data: Any) -> World:
-    world = World.from_json(data)
+    world = World.from_json(data) if isinstance(data, dict) else None
     if not isinstance(world, World):
         raise WorldError(f"The record is damaged: it has {str(data)[:60]!r} where a world should be, in full.")
     return world

@@ -46,7 +46,7 @@ class Population(Game, ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
-        warn_of_options(options)
+        warn_of_options(options, ("options",))  # PettingZoo's own tests pass that one.
         if seed is not None or not self._simulation.started:
             self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
         self.agents = []

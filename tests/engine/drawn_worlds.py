@@ -79,7 +79,7 @@ def random_world(draws, sizes=(3, 6, 10, 10, 70), has_chain=False):
         return pick(
             [Health(pick([-9, 4, 12])), Reward(pick([-1, 2])), Give(pick("ab")), Take(pick("ab")), spawn()]
             + [Start(pick(["t", "u"]), pick([1, 2, 5])), Set(pick(SETTABLE)), Set(pick(SETTABLE), False)]
-            + [Succeed()] * (draws.random() < 0.1)
+            + [Succeed()] * (draws.random() < 0.3)
         )
 
     def effect(on_object):

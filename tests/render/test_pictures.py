@@ -15,7 +15,7 @@ from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
 from berry_gym.render.gif import gif_bytes, gif_parts
 from berry_gym.render.tiles import looks, tile
-from berry_gym.worlds import BERRY_SMALL, Thing, WorldError
+from berry_gym.worlds import BERRY_SMALL, Thing
 
 
 @pytest.mark.parametrize("world", [*SHIPPED, BERRY_SMALL.extend("Plain", kinds=[Thing(n) for n in "fgh"])])
@@ -81,10 +81,11 @@ def test_a_gif_keeps_every_frame_and_its_colours():
 def test_a_bad_shape_or_colour_is_named():
     for kind, message in (
         (Thing("x", shape="stra"), "Did you mean 'star'"),
-        (Thing("x", colour="bleu"), "not a colour"),
+        (Thing("x", colour="bleu"), "'bleu' is not one"),
     ):
-        with pytest.raises(WorldError, match=message):
-            make_world(BERRY_SMALL.extend("Odd", kinds=[kind]))._repr_png_()
+        with pytest.warns(UserWarning, match=message):
+            env = make_world(BERRY_SMALL.extend("Odd", kinds=[kind]))
+        assert env._repr_png_().startswith(b"\x89PNG")
 
 
 def test_a_drawn_graph_names_its_nodes_and_durations():

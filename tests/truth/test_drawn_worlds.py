@@ -22,7 +22,7 @@ from tests.engine.drawn_worlds import FLAGS, SETTABLE, random_world
 from tests.engine.plain import STEPS, plain_game
 from tests.truth.brute_force import mean
 
-WORLDS = [random_world(random.Random(seed), (2, 3, 5), has_chain=seed % 2) for seed in range(24)]
+WORLDS = [random_world(random.Random(seed), (2, 3, 5), has_chain=seed % 3) for seed in range(24)]
 QUESTIONS = 20
 VARIABLES = ["holds_a", "holds_b", "t", "u", "shiny", "secret", "tell", *FLAGS]
 

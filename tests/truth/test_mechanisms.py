@@ -114,7 +114,7 @@ def test_the_graphs_of_the_new_worlds():
     def links(world, **arguments):
         return {edge for edge in make_world(world, **arguments).truth.graph().edges if not edge[0].startswith("use_")}
 
-    chain = {("powered", "lit"), ("lit", "open"), ("open", "reward_chest")}
+    chain = {("powered", "lit"), ("lit", "open"), ("pried", "open"), ("open", "reward_chest")}
     assert links("Switches") == chain | {("powered", "ringing"), ("pressed", "ringing"), ("burning", "lit")}
     blickets = {("cube_placed", "glowing"), ("wedge_placed", "glowing"), ("glowing", "reward_detector")}
     assert links("Blicket") == links("Blicket", form="either") == blickets

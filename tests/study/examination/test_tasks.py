@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from berry_gym.engine.world import World
+from berry_gym.study.examination.report import PASS_MARK
 from berry_gym.study.examination.sitting import sit
 from berry_gym.study.trial import Entrant
 from berry_gym.tasks import TASKS, Instance
@@ -34,7 +35,7 @@ def result(agent, task, seeds=SEEDS):
 @every_task
 def test_the_shortcut_passes_its_control_and_stays_under_the_ceiling_as_does_q(name):
     score, error, control = result(REFERENCES[name][0], TASKS[name])
-    assert control >= 0.75
+    assert control >= PASS_MARK
     assert score <= TASKS[name].ceiling + 2 * error
     score, error, _ = result("q", TASKS[name])
     assert score <= TASKS[name].ceiling + 2 * error
@@ -87,11 +88,9 @@ def disguised(task):
     return replace(task, draw=draw)
 
 
-@pytest.mark.parametrize("agent", os.environ.get("EXAM_AGENTS", "regression").split())
 @every_task
-def test_other_names_in_another_order_move_no_score(name, agent):
-    seeds = SEEDS if len(SEEDS) >= 32 else SEEDS[:2]
-    (one, error, _), (other, other_error, _) = (
-        result(agent, task, seeds) for task in (TASKS[name], disguised(TASKS[name]))
-    )
+def test_other_names_in_another_order_move_no_score(name):
+    """A learner's score is too noisy to compare on a few seeds. An ideal observer's is not."""
+    agent = "regression" if len(SEEDS) >= 32 else "q"
+    (one, error, _), (other, other_error, _) = (result(agent, task) for task in (TASKS[name], disguised(TASKS[name])))
     assert abs(one - other) <= 3 * np.hypot(error, other_error)
