@@ -1,5 +1,6 @@
 from .causal.dqn import CausalDqnAgent as CausalDqnAgent
 from .causal.model import CausalModel as CausalModel
+from .causal.planner import CausalPlannerAgent as CausalPlannerAgent
 from .causal.q import CausalQAgent as CausalQAgent
 from .causal.wrappers import CausalFeatures as CausalFeatures
 from .causal.wrappers import CausalShaping as CausalShaping

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from baselines.causal import answers
+from baselines.causal.answers import Question
 from baselines.causal.knowledge import Knowledge
-from baselines.causal.trials import REWARD
+from baselines.causal.trials import LATE, REWARD, Trial
 from berry_gym.extras import require
 
 _SIMULATIONS = 20
@@ -35,23 +36,26 @@ class Analysis(NamedTuple):
     graph: nx.DiGraph
 
 
-def analyse(known: Knowledge, treatment: str, outcome: str, given: answers.Given) -> Analysis:
+def analyse(
+    known: Knowledge, treatment: str, outcome: str, asked: Question, trials: list[Trial], causes: Collection[str]
+) -> Analysis:
+    """`trials` are those of the mechanism that is asked about, and `causes` its parents in the model's graph."""
     dowhy = require("dowhy", "causal")
-    kind, mechanism, held = answers.question(known, treatment, outcome, given)
-    if kind is None or not known.kinds[kind].trials:
+    kind, mechanism, held = asked
+    if kind is None or not trials:
         raise ValueError(f"The agent has made no trial that bears on {outcome}. Run it for longer.")
     use = f"use_{kind}"
-    result = outcome if mechanism == REWARD else f"next_{outcome}"
+    result = outcome if mechanism in (REWARD, LATE) else f"next_{outcome}"
     if treatment != use and treatment not in known.legend.variables:
         raise ValueError(f"The log of {outcome} is of {use}, and says nothing of {treatment}.")
-    table = _table(known, kind, mechanism).rename(columns={"use": use, "outcome": result})
+    table = _table(known, kind, mechanism, trials).rename(columns={"use": use, "outcome": result})
     for name, value in (held | ({} if treatment == use else {use: 1})).items():
         table = table[table[name] == value]
     table = table.reset_index(drop=True)
 
     # What the agent sees steers what it uses, and contexts go together, so each may be a cause of the treatment.
     parents = [
-        *answers.parents(known, kind, mechanism),
+        *causes,
         *{outcome}.intersection(known.legend.table.names("item", "flag")),
     ]
     others = [name for name in known.legend.variables if name != treatment and name not in held]
@@ -67,9 +71,8 @@ def analyse(known: Knowledge, treatment: str, outcome: str, given: answers.Given
     return Analysis(effect, float(means[1] - means[0]), tuple(adjusted), refutations, table, graph)
 
 
-def _table(known: Knowledge, kind: str, outcome: str) -> pd.DataFrame:
-    """A row for each trial since the mechanism last changed, and for a sample of the steps that left the kind alone."""
-    trials = known.kinds[kind].since_change(outcome)
+def _table(known: Knowledge, kind: str, outcome: str, trials: list[Trial]) -> pd.DataFrame:
+    """A row for each trial, and for a sample of the steps that left the kind alone."""
     rows = [*trials, *known.kinds[kind].passes]
     table = pd.DataFrame({name: [int(name in row.situation) for row in rows] for name in known.legend.variables})
     table["use"] = (np.arange(len(rows)) < len(trials)).astype(int)

@@ -17,8 +17,6 @@ from berry_gym.spelling import unknown
 if TYPE_CHECKING:
     import networkx as nx
 
-SURE = 0.9
-"""The posterior probability at which a link enters the graph."""
 Given = Mapping[str, float]
 
 
@@ -36,7 +34,7 @@ def causal_graph(known: Knowledge) -> nx.DiGraph:
     graph = nx.DiGraph()
     graph.add_nodes_from(f"{role}_{kind}" for kind in known.kinds for role in ("use", "reward"))
     graph.add_nodes_from(known.legend.variables)
-    for kind, outcome, child in _active_mechanisms(known):
+    for kind, outcome, child in active_mechanisms(known):
         ticks = _duration(known, outcome)
         graph.add_edge(f"use_{kind}", child, **({"duration": ticks} if ticks else {}))
         for parent, probability in parents(known, kind, outcome).items():
@@ -67,7 +65,7 @@ def effect(known: Knowledge, treatment: str, outcome: str, given: Given) -> floa
 
 def explanation(known: Knowledge) -> str:
     lines = []
-    for kind, outcome, child in _active_mechanisms(known):
+    for kind, outcome, child in active_mechanisms(known):
         names = list(parents(known, kind, outcome))
         trials = known.kinds[kind].since_change(outcome)
         since = f", since a change at step {trials[0].step:,}" if known.kinds[kind].start_of(outcome) else ""
@@ -103,14 +101,14 @@ def question(known: Knowledge, treatment: str, outcome: str, given: Given) -> Qu
             _refuse_later_steps(known, treatment, outcome, held)
         return Question(rewards[outcome], REWARD, held)
     named = [uses[name] for name in (treatment, *given) if name in uses and given.get(name, 1)]
-    movers = [kind for kind, each, _ in _active_mechanisms(known) if each == outcome]
+    movers = [kind for kind, each, _ in active_mechanisms(known) if each == outcome]
     movers.sort(key=lambda kind: treatment not in parents(known, kind, outcome))
     return Question(next(iter(named + movers), None), outcome, held)
 
 
 def parents(known: Knowledge, kind: str, outcome: str) -> dict[str, float]:
     mechanism = known.kinds[kind].mechanisms.get(outcome)
-    return {name: chance for name, chance in mechanism.parents().items() if chance >= SURE} if mechanism else {}
+    return mechanism.sure_parents() if mechanism else {}
 
 
 def sightings(known: Knowledge, kind: str, held: Given) -> dict[Situation, float]:
@@ -120,7 +118,7 @@ def sightings(known: Knowledge, kind: str, held: Given) -> dict[Situation, float
     return {situation: count / len(seen) for situation, count in counts.items()}
 
 
-def _active_mechanisms(known: Knowledge) -> Iterator[tuple[str, str, str]]:
+def active_mechanisms(known: Knowledge) -> Iterator[tuple[str, str, str]]:
     """The kind, the outcome and its node, of each mechanism that has done something since it last changed."""
     for name, kind in known.kinds.items():
         for outcome in (REWARD, *known.legend.table.names("item", "timer", "flag")):

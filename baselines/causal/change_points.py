@@ -28,8 +28,13 @@ def last_change(log_evidence: np.ndarray) -> int:
 
     `log_evidence[i, j]` is that of the trials from cut i up to cut j, under one mechanism.
     """
+    return best_partition(log_evidence, CHANGE)[1]
+
+
+def best_partition(log_evidence: np.ndarray, change: float) -> tuple[float, int]:
+    """Its log score, in which each segment costs a factor of `change`; and the cut at which its last one starts."""
     best = [0.0]
     for end in range(1, len(log_evidence)):
-        scores = [best[start] + math.log(CHANGE) + log_evidence[start, end] for start in range(end)]
+        scores = [best[start] + math.log(change) + log_evidence[start, end] for start in range(end)]
         best.append(max(scores))
-    return scores.index(best[-1])
+    return best[-1], scores.index(best[-1])

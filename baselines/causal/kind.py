@@ -103,11 +103,14 @@ class KindModel:
         }
 
     def load_state_dict(self, stored: dict[str, Any], hypotheses: ParentSets, prize: float) -> None:
-        self.trials = list(map(_trial, stored["trials"]))
-        self.passes.extend(map(_trial, stored["passes"]))
+        self._load_log(stored)
         self.levels = list(stored["levels"])
         self.fitted = stored["fitted"]
         self._set_mechanisms(stored["starts"] if self.fitted else {}, hypotheses, prize)
+
+    def _load_log(self, stored: dict[str, Any]) -> None:
+        self.trials = list(map(_trial, stored["trials"]))
+        self.passes.extend(map(_trial, stored["passes"]))
 
 
 def _trial(fields: list[Any]) -> Trial:

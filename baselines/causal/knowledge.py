@@ -72,14 +72,10 @@ class Knowledge:
                 due |= self._add_trial(step.kind, step)
             elif is_sampled:
                 self._add_passes(step, transitions.observations[row])
-        if self.live != live:
-            self._hypotheses = ParentSets(self.legend.variables, self.live, self._most_parents)
         if self.live != live or self.prize != prize:
             due = set(self.kinds)
-        for kind in due:
-            self.kinds[kind].fit(self._hypotheses, self.prize or 1.0)
         if due:
-            self._plan()
+            due = self._refit(due, has_grown=self.live != live)
         if self.timers and (due or self.uses // PRICED != uses // PRICED):
             self._price_timers()
         return None if due and self.item_values else due
@@ -90,9 +86,21 @@ class Knowledge:
         self.recent.append(RecentUse(kind, situation, self.steps))
         self.uses += 1
         self.prize = max(self.prize, step.reward)
+        return {kind} if self._keep_trial(kind, Trial(situation, step.reward, step.changed, self.steps)) else set()
+
+    def _keep_trial(self, kind: str, trial: Trial) -> bool:
+        """Returns whether the kind is due to be fitted again."""
         was_full = self.kinds[kind].make_room(self._hypotheses, self.prize or 1.0)
-        is_due = self.kinds[kind].add(Trial(situation, step.reward, step.changed, self.steps))
-        return {kind} if is_due or was_full else set()
+        return self.kinds[kind].add(trial) or was_full
+
+    def _refit(self, due: set[str], has_grown: bool) -> set[str]:
+        """Returns the kinds that it has fitted. `has_grown` says that more variables are live."""
+        if has_grown:
+            self._hypotheses = ParentSets(self.legend.variables, self.live, self._most_parents)
+        for kind in due:
+            self.kinds[kind].fit(self._hypotheses, self.prize or 1.0)
+        self._plan()
+        return due
 
     def _add_passes(self, step: Step, observation: Any) -> None:
         for kind, contexts in self.observer.in_view(observation).items():

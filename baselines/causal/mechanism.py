@@ -17,6 +17,8 @@ from baselines.walking.observer import Situation
 
 NEGLIGIBLE = 1e-4
 """A hypothesis that is less probable has no say in predictions."""
+SURE = 0.9
+"""The posterior probability at which a link enters the graph."""
 LEAST_DOUBT = 0.05
 """The weight that an untested exception to the best hypothesis keeps, so that it gets its trial."""
 
@@ -90,6 +92,9 @@ class Mechanism:
         """The posterior probability that each variable is one."""
         chances = np.minimum(self.probabilities @ self._hypotheses.members, 1)
         return dict(zip(self._hypotheses.variables, chances.tolist(), strict=True))
+
+    def sure_parents(self) -> dict[str, float]:
+        return {name: chance for name, chance in self.parents().items() if chance >= SURE}
 
 
 def options_of(outcome: str, levels: list[float]) -> int:

@@ -40,13 +40,20 @@ class CausalAnswers:
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
-        return answers.effect(self.causal_model.knowledge, treatment, outcome, given or {}) * treatment_value + 0.0
+        return self._effect(treatment, outcome, given or {}) * treatment_value + 0.0
+
+    def _effect(self, treatment: str, outcome: str, given: answers.Given) -> float:
+        return answers.effect(self.causal_model.knowledge, treatment, outcome, given)
 
     def analyse_effect(self, treatment: str, outcome: str, given: answers.Given | None = None) -> Analysis:
         """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
         from baselines.causal.analysis import analyse
 
-        return analyse(self.causal_model.knowledge, treatment, outcome, given or {})
+        known = self.causal_model.knowledge
+        kind, mechanism, _ = asked = answers.question(known, treatment, outcome, given or {})
+        trials = known.kinds[kind].since_change(mechanism) if kind else []
+        causes = answers.parents(known, kind, mechanism) if kind else ()
+        return analyse(known, treatment, outcome, asked, trials, causes)
 
     def explain(self) -> str:
         return answers.explanation(self.causal_model.knowledge)
@@ -69,14 +76,19 @@ class CausalModel(CausalAnswers):
         self.legend = legend
         self.settings = {"most_parents": whole("most_parents", most_parents, 0, MOST_PARENTS)}
         self.observer = Observer(legend)
-        self.knowledge = Knowledge(self.observer, self.settings["most_parents"])
+        self.learning = Knowledge(self.observer, self.settings["most_parents"])
         self.causal_model = self
         self.process = os.getpid()
         """In which it was made. Any other has a copy."""
 
+    @property
+    def knowledge(self) -> Knowledge:
+        """What questions are put to."""
+        return self.learning
+
     def learn(self, transition: Transition) -> None:
         transitions = self.observer.one(transition)
-        self.knowledge.learn_steps(self.observer.steps(self.observer.events(transitions)), transitions)
+        self.learning.learn_steps(self.observer.steps(self.observer.events(transitions)), transitions)
 
     def appraise(self, observation: Any) -> np.ndarray:
         """[kind, 4], for the nearest of each: what using it is worth, later gains included; how untested that is,
@@ -99,11 +111,11 @@ class CausalModel(CausalAnswers):
         return appraisal
 
     def state_dict(self) -> dict[str, Any]:
-        return self.observer.state_dict() | {"model": self.knowledge.state_dict()}
+        return self.observer.state_dict() | {"model": self.learning.state_dict()}
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
         self.observer.load_state_dict(stored)
-        self.knowledge.load_state_dict(stored["model"])
+        self.learning.load_state_dict(stored["model"])
 
     def save(self, folder: storage.Folder) -> None:
         storage.save(self, folder, "model")

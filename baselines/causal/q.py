@@ -30,10 +30,13 @@ class CausalQAgent(CausalAnswers, QAgent):
 
     def __init__(self, env: Any, **settings: Any) -> None:
         super().__init__(env, **settings)
-        self.causal_model = CausalModel(env)
+        self.causal_model = self._new_model(env)
         self.walker.observer = self.causal_model.observer
-        self._known = self.causal_model.knowledge
+        self._known = self.causal_model.learning
         self._starts = Memo(self._timers_started)
+
+    def _new_model(self, env: Any) -> CausalModel:
+        return CausalModel(env)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
         """Timers aside: `worth_to` adds those, as their worth depends on the time that they have left."""
@@ -88,7 +91,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         `contexts` holds variables of a kind at 0 or 1: `{"blue": {"near_water": 0}}`. `durations` gives timers
         other lengths in ticks: `{"boost": 100}`.
         """
-        return what_if(self._known, contexts or {}, durations or {}, self.walker.tally["busy"].item())
+        return what_if(self.causal_model.knowledge, contexts or {}, durations or {}, self.walker.tally["busy"].item())
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | self.causal_model.state_dict()

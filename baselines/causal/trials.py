@@ -12,6 +12,8 @@ MOST_LEVELS = 7
 """Distinct rewards that are told apart. Any other counts as the nearest."""
 REWARD = "reward"
 """The first outcome of a use. The others are whether each item comes or goes, and whether each timer starts."""
+LATE = "reward_on_ticks"
+"""The reward that comes some ticks after a use. Only the wide hypotheses have it."""
 
 
 class Trial(NamedTuple):
@@ -27,7 +29,7 @@ class Trial(NamedTuple):
     """The outcomes that the model did not expect."""
 
     def value_of(self, outcome: str) -> float:
-        return self.reward if outcome == REWARD else outcome in self.changed
+        return self.reward if outcome in (REWARD, LATE) else outcome in self.changed
 
     def level_of(self, outcome: str) -> int:
         return self.level if outcome == REWARD else outcome in self.changed

@@ -13,7 +13,7 @@ from baselines.memo import Memo
 from baselines.walking import perception
 from baselines.walking.records import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
 from berry_gym import Legend, Scene, Transition
-from berry_gym.tasks.parts import GUIDED, PASSED
+from berry_gym.tasks import GUIDED, PASSED
 
 MOST_VARIABLES = 55
 """A situation and a kind make one 64-bit number."""
@@ -161,6 +161,11 @@ class Observer:
             for kind, (seen, contexts) in self._kind_columns.items()
             if values[seen] > 0
         }
+
+    def underfoot(self, row: np.ndarray) -> str | None:
+        offsets = row[self.senses.kinds["forward"]] ** 2 + row[self.senses.kinds["sideways"]] ** 2
+        (here,) = np.nonzero((row[self.senses.kinds["seen"]] > 0) & (offsets == 0))
+        return next((self.legend.kinds[k] for k in here if self.legend.kinds[k] in self.legend.things), None)
 
     def state_dict(self) -> dict[str, Any]:
         counts = ("by_use", "by_entering", "entries") if self._is_wary else ("by_use", "by_entering")

@@ -79,6 +79,11 @@ class Walker:
             senses.layout, self._walkers, self._search, numbers, worths, self._discounts, epsilon, stray, actions
         )
 
+    @property
+    def acting(self) -> np.ndarray:
+        """The bodies whose options are being priced."""
+        return self._last[0]
+
     def option(self, number: int) -> tuple[str, Situation] | None:
         """The kind of an object and the situation that it is in. None where there is no such object."""
         if number == NONE:
