@@ -104,7 +104,7 @@ def _review(layout: Record, body: Record, place: Record) -> None:
     nearest = abs(place.x - body.x) + abs(place.y - body.y) if is_seen else layout.vision + 1
     has_gone = abs(body.goal_x - body.x) + abs(body.goal_y - body.y) < nearest
     if body.arrived:
-        if is_there:
+        if is_there and body.goal_status == _lasting(layout, body):  # A use that changed something is worth repeating.
             _spend(body, place)
         _end_errand(body, False)
     elif has_gone or body.goal_status != _lasting(layout, body):
