@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from baselines.causal.experiments import Experiment, best_experiment
+from baselines.causal.foraging import Forager
 from baselines.causal.information import value_of_a_trial
 from baselines.causal.lookahead import Lookahead
 from baselines.causal.q import HORIZON, MOST_OPTIMISM, CausalQAgent
@@ -37,7 +38,9 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         super().__init__(env, **settings)
         self.settings["without"] = without
         self._statuses_tried: dict[str, set[Situation]] = {kind: set() for kind in self.legend.kinds}
+        self._forages = not self.legend.table.of("item", "flag") and "lookahead" not in self._without
         self._under_way: dict[int, Experiment] = {}
+        self._forager = Forager(self.walker, self._known, self._reachable_worth)
         self._take_up(self.causal_model.learning)
 
     def _new_model(self, env: Any) -> WideModel:
@@ -50,6 +53,13 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         self._designs = Memo(self._design)
         self._starts.clear()
         self.reconsider()
+
+    def reconsider(self, kinds: Collection[str] | None = None) -> None:
+        super().reconsider(kinds)
+        self._forager.reconsider()
+
+    def _reachable_worth(self, kind: str, situation: Situation) -> float:
+        return self.worth_to(None, kind, situation) * self.reach_rate(kind, situation)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
         reward = self._known.forecast(kind, situation).reward
@@ -67,7 +77,9 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         if self._known.is_due and not self._under_way.keys() >= set(bodies):
             self.causal_model.learning.fit()
             self._take_up(self._known)
-        if self.is_frozen or not self.walker.observer.lasting or "experiments" in self._without:
+        if self._forages:
+            return np.ravel([self._forager.price(body, row) for body, row in zip(bodies, observations, strict=True)])
+        if self.is_frozen or "experiments" in self._without:
             return super().price(options, observations)
         worths = []
         for row, own in enumerate(options.reshape(len(bodies), -1)):
@@ -142,11 +154,12 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._known, self._lookahead, self._designs
+        before = self._known, self._lookahead, self._designs, self._forager
         with super().frozen():
+            self._forager = Forager(self.walker, self.causal_model.knowledge, self._reachable_worth)
             self._take_up(self.causal_model.knowledge)
             try:
                 yield
             finally:
-                self._known, self._lookahead, self._designs = before
+                self._known, self._lookahead, self._designs, self._forager = before
                 self._starts.clear()

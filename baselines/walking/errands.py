@@ -165,6 +165,8 @@ def steer(
                 if direction == NONE:
                     _spend(body, places[body.target])
                     _end_errand(body, True)
+            elif body.is_patrolling:
+                direction = way_to_goal(walls, search, body, body.direction if layout.compass else body.heading)
             body.direction = wander(walls, body, tally) if direction == NONE else direction
             action = action_for(layout.compass, body.heading, body.direction)
         if stray != NEVER and uniform(tally) < stray:

@@ -39,7 +39,7 @@ class Senses(NamedTuple):
 
 BODY = _record(
     "x y tick heading blocked status direction stepping "
-    "target goal_x goal_y goal_contexts goal_status closest deadline is_exploring arrived "
+    "target goal_x goal_y goal_contexts goal_status closest deadline is_exploring is_patrolling arrived "
     "ended_target ended_status failed",
     "seen_x seen_y",
 )

@@ -13,7 +13,8 @@ from baselines.walking import errands
 from baselines.walking.errands import KINDS, LONGEST_WALK, MEMORY, NEVER
 from baselines.walking.observer import Observer, Situation, Step
 from baselines.walking.records import BODY, NONE, PLACE, TALLY, Bodies, Transitions
-from baselines.walking.routes import SIDE
+from baselines.walking.routes import SIDE, cell
+from baselines.walking.sights import Pose, Sight
 
 MOST_BODIES = 1 << 16
 _FAR = 1 << 12
@@ -83,6 +84,46 @@ class Walker:
     def acting(self) -> np.ndarray:
         """The bodies whose options are being priced."""
         return self._last[0]
+
+    def look(self, body: int) -> tuple[Pose, Situation, list[Sight], Sight | None]:
+        """Of a body that is acting: its status less timers, the objects that it sees, and that of its errand."""
+        kinds = self.observer.legend.kinds
+        situations = self.observer.situations
+        own = dict(zip(BODY.names or (), self._walkers.bodies[body].item(), strict=True))
+        seen = [
+            Sight(kind, x, y, situations[contexts])
+            for kind, (until, x, y, contexts, *_) in zip(kinds, self._walkers.places[body].tolist(), strict=True)
+            if until == own["tick"] + MEMORY
+        ]
+        errand = None
+        if own["target"] != NONE:
+            errand = Sight(kinds[own["target"]], own["goal_x"], own["goal_y"], situations[own["goal_contexts"]])
+        pose = Pose(own["x"], own["y"], own["heading"], own["tick"])
+        return pose, situations[own["status"]].intersection(self.observer.lasting), seen, errand
+
+    def is_spent(self, body: int, sight: Sight) -> bool:
+        """Whether the body has lately tried this object in vain."""
+        place = self._walkers.places[body, self.observer.legend.kinds.index(sight.kind)]
+        return (
+            place["spent_cell"] == cell(sight.x, sight.y) and place["spent_until"] > self._walkers.bodies[body]["tick"]
+        )
+
+    def offer(self, body: int, sight: Sight) -> int:
+        """Makes this object the body's option of its kind, in place of the nearest. Returns the option's slot."""
+        k = self.observer.legend.kinds.index(sight.kind)
+        place = self._walkers.places[body, k]
+        place["x"] = sight.x
+        place["y"] = sight.y
+        place["contexts"] = sum(1 << self.observer.names.index(name) for name in sight.contexts)
+        place["until"] = self._walkers.bodies[body]["tick"] + 1
+        return 1 + k
+
+    def patrol(self, body: int, corner: tuple[int, int] | None) -> None:
+        """With no errand, the body heads for this cell and does not wander."""
+        own = self._walkers.bodies[body]
+        own["is_patrolling"] = corner is not None
+        if corner and not (own["target"] != NONE and own["is_exploring"]):
+            own["goal_x"], own["goal_y"] = corner
 
     def option(self, number: int) -> tuple[str, Situation] | None:
         """The kind of an object and the situation that it is in. None where there is no such object."""

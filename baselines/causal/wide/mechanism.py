@@ -7,13 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from baselines.causal.wide.laws import PLAIN
 from baselines.causal.wide.search import NEXT, Found, as_array
 from baselines.memo import Memo
 from baselines.walking.observer import Situation
 
 NEGLIGIBLE = 1e-3
 """The least probable hypotheses, which together have this weight, have no say."""
+NO_PARENT = 0.01
 
 
 class RuleMechanism:
@@ -64,16 +64,17 @@ class RuleMechanism:
         return dict(zip(self.names, chances.tolist(), strict=True))
 
     def sure_parents(self) -> dict[str, float]:
-        """Those that are more probable than not. Where a shorter rule fits as well, a longer one is never ruled out."""
+        """Once it is sure that there are some, those that are more probable than not.
+
+        It cannot ask for more, as a longer rule that fits as well as the true one is never ruled out.
+        """
+        if self.weights @ (self.hypotheses.rules.sizes() == 0) > NO_PARENT:
+            return {}
         return {name.removeprefix(NEXT): chance for name, chance in self.parents.items() if chance > 0.5}
 
     @cached_property
     def best_parents(self) -> Situation:
         return frozenset(np.array(self.names)[self.hypotheses.rules.take(slice(1)).reads(len(self.names))[0]].tolist())
-
-    @property
-    def reads_intent(self) -> bool:
-        return bool(self.weights @ (self.hypotheses.styles != PLAIN) > 0.5)
 
     def cells(self, situations: Sequence[Situation]) -> np.ndarray:
         """Of the most probable rule."""
