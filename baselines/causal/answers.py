@@ -98,7 +98,7 @@ def question(known: Knowledge, treatment: str, outcome: str, given: Given) -> Qu
     held = {name: value for name, value in given.items() if name in variables and name != treatment}
     if outcome in rewards:
         if treatment in uses and uses[treatment] != rewards[outcome]:
-            _refuse_later_steps(known, treatment, outcome, held)
+            refuse_later_steps(causal_graph(known), treatment, outcome, held)
         return Question(rewards[outcome], REWARD, held)
     named = [uses[name] for name in (treatment, *given) if name in uses and given.get(name, 1)]
     movers = [kind for kind, each, _ in active_mechanisms(known) if each == outcome]
@@ -130,10 +130,11 @@ def _duration(known: Knowledge, outcome: str) -> int | None:
     return known.timers[outcome].duration if outcome in known.timers else None
 
 
-def _refuse_later_steps(known: Knowledge, treatment: str, outcome: str, held: Given) -> None:
-    graph = causal_graph(known)
-    for between in graph[treatment]:
-        if graph.has_edge(between, outcome) and between not in held:
-            raise ValueError(
-                f"{treatment} acts on {outcome} in later steps, through {between}. Ask for each link, or use what_if."
-            )
+def refuse_later_steps(graph: nx.DiGraph, treatment: str, outcome: str, held: Given) -> None:
+    import networkx as nx
+
+    if path := nx.single_source_shortest_path(nx.restricted_view(graph, held, []), treatment).get(outcome):
+        raise ValueError(
+            f"{treatment} acts on {outcome} in later steps, through {', then '.join(path[1:-1])}. "
+            "Ask for each link, or use what_if."
+        )

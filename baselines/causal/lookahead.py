@@ -49,6 +49,10 @@ class Lookahead:
             values |= self._iterate([before, *afters], sorted(at_hand))
         return sum(chance * values[after] for after, chance in afters.items()) - values[before]
 
+    def can_wait(self, kind: str, situation: Situation) -> bool:
+        """Whether the use ends a plan: what it pays goes by the status, which it leaves as it is."""
+        return bool(self._payers.get(kind)) and self._afters(kind, situation).keys() == {situation & self._relevant}
+
     def _iterate(self, statuses: list[Situation], kinds: list[str]) -> dict[Situation, float]:
         """V(s) = max(0, γ max_k [r + Σ P(s') V(s')]). A use that leaves the status as it is ends the plan.
 

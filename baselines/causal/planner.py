@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from baselines.causal.experiments import Experiment, best_experiment
+from baselines.causal.experiments import Experimenter
 from baselines.causal.foraging import Forager
 from baselines.causal.information import value_of_a_trial
 from baselines.causal.lookahead import Lookahead
 from baselines.causal.q import HORIZON, MOST_OPTIMISM, CausalQAgent
 from baselines.causal.wide.answers import reason
+from baselines.causal.wide.knowledge import WideKnowledge
 from baselines.causal.wide.model import WideAnswers, WideModel
+from baselines.learner import WORTHWHILE
 from baselines.memo import Memo
+from baselines.storage import Folder
 from baselines.walking.observer import Situation, Step
 from baselines.walking.records import Transitions
 from berry_gym.spelling import unknown
@@ -29,6 +32,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
     """`causal-q` with wider hypotheses. It plans several uses ahead, and chooses its experiments."""
 
     causal_model: WideModel
+    _known: WideKnowledge
 
     def __init__(self, env: Any, *, without: str = "", **settings: Any) -> None:
         """`without` names parts to switch off, joined by +."""
@@ -39,18 +43,21 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         self.settings["without"] = without
         self._statuses_tried: dict[str, set[Situation]] = {kind: set() for kind in self.legend.kinds}
         self._forages = not self.legend.table.of("item", "flag") and "lookahead" not in self._without
-        self._under_way: dict[int, Experiment] = {}
+        self._experimenter = Experimenter(self.causal_model.learning, self._draws)
         self._forager = Forager(self.walker, self._known, self._reachable_worth)
         self._take_up(self.causal_model.learning)
 
     def _new_model(self, env: Any) -> WideModel:
         return WideModel(env, self._without)
 
-    def _take_up(self, known: Any) -> None:
+    def _draws(self) -> int:
+        return int(self.walker.tally["draws"].item())
+
+    def _take_up(self, known: WideKnowledge) -> None:
         """Whatever was worked out from another fit goes."""
         self._known = known
         self._lookahead = Lookahead(known)
-        self._designs = Memo(self._design)
+        self._prepares = Memo(self._is_a_preparation)
         self._starts.clear()
         self.reconsider()
 
@@ -63,7 +70,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
         reward = self._known.forecast(kind, situation).reward
-        worth = reward.mean + (0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation))
+        worth = reward.mean + self._gain(kind, situation)
         bonus = curiosity * HORIZON * value_of_a_trial(reward.mean, reward.informed, reward.noisy_trials)
         worth = max(worth, min(curiosity * MOST_OPTIMISM, worth + bonus))
         tried = self._statuses_tried[kind]
@@ -72,94 +79,89 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         return worth
 
     def price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """While a body's experiment is under way, its next uses are worth 1, and all others nothing."""
         bodies = self.walker.acting.tolist()
-        if self._known.is_due and not self._under_way.keys() >= set(bodies):
-            self.causal_model.learning.fit()
+        if self._known.is_due and not self._experimenter.under_way.keys() >= set(bodies):
+            self._known.fit()
+            self._experimenter.reconsider()
             self._take_up(self._known)
         if self._forages:
             return np.ravel([self._forager.price(body, row) for body, row in zip(bodies, observations, strict=True)])
-        if self.is_frozen or "experiments" in self._without:
-            return super().price(options, observations)
-        worths = []
-        for row, own in enumerate(options.reshape(len(bodies), -1)):
-            described = list(map(self.walker.option, own.tolist()))
-            if uses := self._next_uses(bodies[row], tuple(filter(None, described[1:]))):
-                worths.append([float(bool(each and each[0] in uses)) for each in described])
-            else:
-                worths.append(super().price(own, observations[row : row + 1]).tolist())
-        return np.ravel(worths)
+        rows = zip(bodies, options.reshape(len(bodies), -1), observations, strict=True)
+        return np.ravel([self._price_for(*row) for row in rows])
 
-    def _next_uses(self, body: int, at_hand: tuple[tuple[str, Situation], ...]) -> frozenset[str]:
-        kinds = {kind for kind, _ in at_hand}
-        experiment = self._under_way.pop(body, None)
-        if not experiment or experiment.trial not in kinds:
-            experiment = self._designs[at_hand]
-        if not experiment:
-            return frozenset()
-        self._under_way[body] = experiment = experiment._replace(preparation=experiment.preparation & kinds)
-        return experiment.preparation or frozenset([experiment.trial])
+    def _price_for(self, body: int, options: np.ndarray, observation: np.ndarray) -> np.ndarray:
+        described = list(map(self.walker.option, options.tolist()))
+        at_hand = tuple(filter(None, described[1:]))
+        experiments = not self.is_frozen and self.settings["curiosity"] and "experiments" not in self._without
+        if experiments and (uses := self._experimenter.next_uses(body, at_hand)):
+            return np.array([bool(each and each[0] in uses) for each in described], float)
+        worths = super().price(options, observation[None])
+        if any(self._prepares[each] for each in at_hand):
+            worths[[bool(each and self._lookahead.can_wait(*each)) for each in described]] = 0
+        return worths
 
-    def _design(self, at_hand: tuple[tuple[str, Situation], ...]) -> Experiment | None:
-        if not self.settings["curiosity"]:
-            return None
-        return best_experiment(self._known, dict(at_hand), self.walker.tally["draws"].item())
+    def _is_a_preparation(self, option: tuple[str, Situation]) -> bool:
+        """Whether the use pays by what it makes of later ones."""
+        gain = self._gain(*option)
+        return min(gain, gain + self._known.forecast(*option).reward.mean) > WORTHWHILE
+
+    def _gain(self, kind: str, situation: Situation) -> float:
+        return 0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation)
 
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
-        self._known.learn_steps(steps, transitions)
-        for row, step in enumerate(steps):
+        for step, body in zip(steps, transitions.bodies.tolist(), strict=True):
             if step.kind:
-                self._learn_of_use(step.kind, step, transitions.bodies.item(row))
-            if self._under_way and (step.terminated or transitions.truncated[row]):
-                self._under_way.pop(transitions.bodies.item(row), None)
-
-    def _learn_of_use(self, kind: str, step: Step, body: int) -> None:
-        status = step.status.intersection(self.walker.observer.lasting)
-        if status not in self._statuses_tried[kind]:
-            self._statuses_tried[kind].add(status)
-            self.reconsider([kind])
-        if experiment := self._under_way.pop(body, None):
-            if kind == experiment.trial:
-                self._known.is_due = True
-            else:
-                self._under_way[body] = experiment._replace(preparation=experiment.preparation - {kind})
+                self._experimenter.learn_of_use(body, step.kind)
+                status = step.status.intersection(self.walker.observer.lasting)
+                if status not in self._statuses_tried[step.kind]:
+                    self._statuses_tried[step.kind].add(status)
+                    self.reconsider([step.kind])
+        self._known.learn_steps(steps, transitions)
+        if self._experimenter.under_way:
+            for body in transitions.bodies[transitions.terminated | transitions.truncated].tolist():
+                self._experimenter.under_way.pop(body, None)
 
     def end_episode(self) -> None:
         super().end_episode()
         if not self.is_frozen:
             self._known.end_episode()
-            self._under_way.clear()
+            self._experimenter.under_way.clear()
 
     def reasons(self, body: int = 0) -> dict[str, Any]:
         """Also what its model expects of each object, and the experiment that is under way."""
         lines = []
         for kind, situation in self.walker.last_options(body)[0]:
             changes = self.words(self._known.forecast(kind, situation).changed)
-            later = f"; changes {changes}, worth {self._lookahead.gain(kind, situation):+z.2f}" if changes else ""
+            later = f"; changes {changes}, worth {self._gain(kind, situation):+z.2f}" if changes else ""
             lines.append(f"{kind}: {reason(self._known.kinds[kind], situation)}{later}")
         found = super().reasons(body) | {"Expects": lines}
-        if not self.is_frozen and (experiment := self._under_way.get(body)):
+        if not self.is_frozen and (experiment := self._experimenter.under_way.get(body)):
             uses = [*sorted(experiment.preparation), experiment.trial]
             found["Experiment"] = f"use {', '.join(uses)}, to learn {experiment.information:.2f} nats"
         return found
 
+    def save(self, folder: Folder) -> None:
+        """It stores its log, to which a loaded agent is fitted. So it is then fitted too, and both go on alike."""
+        super().save(folder)
+        self._known.is_due = True
+
     def state_dict(self) -> dict[str, Any]:
         tried = {kind: sorted(map(sorted, statuses)) for kind, statuses in self._statuses_tried.items()}
-        return super().state_dict() | {"statuses_tried": tried}
+        return super().state_dict() | {"statuses_tried": tried, "experiments": list(self._experimenter.made)}
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
         super().load_state_dict(stored)
+        self._experimenter.made.extend((trial, frozenset(first)) for trial, first in stored["experiments"])
         self._statuses_tried = {kind: set(map(frozenset, stored["statuses_tried"][kind])) for kind in self.legend.kinds}
-        self._take_up(self._known)
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._known, self._lookahead, self._designs, self._forager
+        before = self._known, self._lookahead, self._prepares, self._forager
         with super().frozen():
             self._forager = Forager(self.walker, self.causal_model.knowledge, self._reachable_worth)
             self._take_up(self.causal_model.knowledge)
             try:
                 yield
             finally:
-                self._known, self._lookahead, self._designs, self._forager = before
+                self._known, self._lookahead, self._prepares, self._forager = before
                 self._starts.clear()

@@ -35,7 +35,10 @@ def causal_graph(known: WideKnowledge) -> nx.DiGraph:
 def question(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> Question:
     """A late reward is that of the kind whose use is named, or else of the one whose rule reads the treatment."""
     if outcome != LATE:
-        return answers.question(known, treatment, outcome, given)
+        asked = answers.question(known, treatment, outcome, given)
+        if asked.outcome == REWARD and treatment.startswith("use_") and treatment != f"use_{asked.kind}":
+            answers.refuse_later_steps(causal_graph(known), treatment, outcome, asked.held)
+        return asked
     named = [kind for kind in known.kinds if f"use_{kind}" == treatment or given.get(f"use_{kind}")]
     late = _late_rewards(known)
     kind = next(iter(named or sorted(late, key=lambda kind: treatment not in late[kind][0].best_parents)), None)
@@ -44,7 +47,7 @@ def question(known: WideKnowledge, treatment: str, outcome: str, given: Given) -
 
 
 def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> float:
-    """The treatment and what is given are held through the step, and the wires follow them."""
+    """The treatment, and a wire that is given, are held through the step. The other wires follow."""
     name, outcome, held = question(known, treatment, outcome, given)
     is_idle = outcome in known.wires and not any(each.startswith("use_") for each in (treatment, *given))
     if is_idle:
@@ -52,7 +55,7 @@ def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> 
     if name is None or not known.kinds[name].fitted:
         return math.nan
     kind = known.kinds[name]
-    fixed = {treatment, *held} - {outcome}
+    fixed = {treatment, *held.keys() & known.wires} - {outcome}
 
     def mean(situation: Situation, used: float) -> float:
         situation = settled(situation - WHO_ACTS, known.wires, fixed)
@@ -133,7 +136,7 @@ def _cells_in_words(mechanism: RuleMechanism, situations: list[Situation], is_re
     for cell in reversed(range(len(words))):
         if words[cell] and (len(words) == 2 or cell in mechanism.cells(situations)):
             unwanted, wanted = (f"{mean:+z.2f}" if is_reward else f"on in {mean:.0%}" for mean in means[cell])
-            is_same = np.isclose(*means[cell], atol=0.01)
+            is_same = np.ptp(means[cell]) < 0.01
             lines.append(f"  {words[cell]}: {wanted}" + ("" if is_same else f" if a teacher wants it, else {unwanted}"))
     return lines
 

@@ -27,7 +27,9 @@ class _Searched(NamedTuple):
     intent: RuleMechanism | None
     outcomes: Outcomes
     reward: Found
-    variables: dict[str, RuleMechanism]
+    variables: dict[str, Found]
+    mechanisms: dict[str, RuleMechanism]
+    """Of the variables, from this kind's trials alone."""
 
 
 class Fitter:
@@ -58,14 +60,24 @@ class Fitter:
         rewards = {name: each.reward for name, each in searched.items()}
         late = self._late_rewards(kinds, searched, ticks) if ticks.has_events and "lags" not in self._without else {}
         rewards = sharing.share_cases(rewards, SLIP_PRIORS.tolist()[: 1 if "slips" in self._without else None])
+        taught = {}
         if "forms" not in self._without:
             rewards = sharing.share_forms(rewards)
             late = sharing.share_forms(late)
+            taught = sharing.share_forms(
+                {
+                    (name, v): found
+                    for name, each in searched.items()
+                    if each.intent
+                    for v, found in each.variables.items()
+                }
+            )
         for name, kind in kinds.items():
             found = {REWARD: rewards[name]} | ({LATE: late[name]} if name in late else {})
+            found |= {variable: each for (owner, variable), each in taught.items() if owner == name}
             kind.intent = searched[name].intent
             mechanisms = {outcome: RuleMechanism(each) for outcome, each in found.items()}
-            kind.believe(mechanisms | searched[name].variables, wires, prize)
+            kind.believe(searched[name].mechanisms | mechanisms, wires, prize)
         return wires
 
     def _wires(self, kinds: Mapping[str, WideKind], statuses: list[Situation]) -> dict[str, RuleMechanism]:
@@ -91,7 +103,8 @@ class Fitter:
         outcomes = Outcomes(situations, self._variables, wanted, self._without)
         reward = outcomes.of_reward([trial.reward for trial in kind.trials], elsewhere, ticks)
         variables = self._variables_of(kind, outcomes, wanted, wires)
-        return _Searched(kind.intent, outcomes, reward, {name: RuleMechanism(each) for name, each in variables.items()})
+        mechanisms = {name: RuleMechanism(each) for name, each in variables.items()}
+        return _Searched(kind.intent, outcomes, reward, variables, mechanisms)
 
     def _variables_of(
         self, kind: WideKind, outcomes: Outcomes, wanted: np.ndarray | None, wires: Collection[str]

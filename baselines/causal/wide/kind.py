@@ -25,7 +25,7 @@ LEAST_CHANCE = 0.005
 
 class WideKind(KindModel):
     mechanisms: dict[str, Any]
-    """`RuleMechanism`s: of the reward, of a late reward, and then of variables, in the order in which they follow."""
+    """`RuleMechanism`s: of variables, in the order in which they follow; of the reward; and of a late reward."""
 
     def __init__(self, timers: Collection[str]) -> None:
         super().__init__()
@@ -122,7 +122,7 @@ class WideKind(KindModel):
             "choices": list(self.choices),
         }
 
-    def load_state_dict(self, stored: dict[str, Any], *_: Any) -> None:  # type: ignore[override]
+    def load_state_dict(self, stored: dict[str, Any], *_: Any) -> None:
         self._load_log(stored)
         self.choices.extend((frozenset(situation), bool(wanted)) for situation, wanted in stored["choices"])
 

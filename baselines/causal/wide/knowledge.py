@@ -34,6 +34,8 @@ class WideKnowledge(Knowledge):
         """For each kind, those that were used in an episode in which it was."""
         self.is_due = False
         """Whether it has learned enough to be fitted again."""
+        self.awaits_late_rewards = False
+        """If so, it is due again when an episode ends."""
         self._fitter = Fitter(self.legend, without)
         self._used: dict[int, set[str]] = {}
         self._eventful = 0
@@ -57,6 +59,8 @@ class WideKnowledge(Knowledge):
     def end_episode(self, body: int | None = None) -> None:
         """Of one body, or all."""
         self.ticks.end_episode(body)
+        self.is_due |= self.awaits_late_rewards and self.ticks.has_events
+        self.awaits_late_rewards = False
         self._used = {each: used for each, used in self._used.items() if body not in (None, each)}
 
     def fit(self) -> None:
@@ -111,4 +115,5 @@ class WideKnowledge(Knowledge):
         self.statuses = dict.fromkeys(map(frozenset, stored["statuses"]))
         self.met_with = {kind: set(stored["met_with"][kind]) for kind in self.kinds}
         super().load_state_dict(stored)
-        self.fit()
+        self.is_due = True
+        self.current()  # So that damage shows at once.

@@ -44,12 +44,12 @@ class RuleMechanism:
         odds, squares = self._forecasts[situation & self._read]
         return max(0.0, float((1 - wanted, wanted) @ (squares - (odds @ self.levels) ** 2)))
 
-    def information(self, situations: np.ndarray, wanted: float, slips: np.ndarray) -> np.ndarray:
+    def information(self, situations: np.ndarray, wanted: float, slips: np.ndarray | None) -> np.ndarray:
         """For each of [situation, variable], the mutual information of a trial's outcome and the hypothesis, in nats.
 
-        `slips` is by case.
+        `slips` is by case, where the cases are rates of slips.
         """
-        slip = slips[self.hypotheses.cases, None, None]
+        slip = 0 if slips is None else slips[self.hypotheses.cases, None, None]
         odds = (1 - wanted) * self.hypotheses.odds[:, :, 0] + wanted * self.hypotheses.odds[:, :, 1]
         odds = (1 - slip) * odds + slip / len(self.levels)
         by_cell = self.weights[:, None, None] * np.concatenate([odds, _entropy(odds)[..., None]], axis=-1)
@@ -62,6 +62,10 @@ class RuleMechanism:
         """The posterior probability that each variable is one."""
         chances = np.minimum(self.weights @ self.hypotheses.rules.reads(len(self.names)), 1)
         return dict(zip(self.names, chances.tolist(), strict=True))
+
+    @property
+    def parents_in_doubt(self) -> bool:
+        return any(NO_PARENT < chance < 1 - NO_PARENT for chance in self.parents.values())
 
     def sure_parents(self) -> dict[str, float]:
         """Once it is sure that there are some, those that are more probable than not.

@@ -33,6 +33,8 @@ class WideAnswers(CausalAnswers):
 
         known = self.causal_model.knowledge
         kind, mechanism, _ = asked = answers.question(known, treatment, outcome, given or {})
+        if kind is None and outcome in known.wires:
+            raise ValueError(f"The log is of uses, and {outcome} follows whatever is used. Ask estimate_effect.")
         trials = answers.own_trials(known, kind, mechanism) if kind else []
         causes = answers.parents_beside(known, treatment, parents(known, kind, mechanism)) if kind else ()
         return analyse(known, treatment, outcome, asked, trials, causes)

@@ -22,6 +22,8 @@ MOST_FOR_MIXED_SIGNS = 16
 """With more variables, the literals of a longest term are all plain or all negated."""
 FEW = 2
 """Among few variables, the odds that one is read are this over their number."""
+ALTERNATIVES = 0.7
+"""The share of its prior that a longest term with no negation cedes to the one with all."""
 TWO_TERMS = 0.15
 TABLE = 0.05
 """The prior chances of a rule with two terms, of which either will do; and of a table."""
@@ -98,6 +100,7 @@ def single_terms(variables: int) -> Rules:
     odds = max(LINK_ODDS, FEW / max(variables, 1))
     of_size = np.array([math.comb(variables, size) * odds**size for size in range(len(shapes_of_size))])
     prior = (of_size / of_size.sum() / shapes_of_size)[sizes] / np.bincount(shapes)[shapes]
+    prior *= _leaning(shapes)
     return Rules(array, np.zeros(len(array), bool), np.log((1 - TWO_TERMS - TABLE) * prior), shapes)
 
 
@@ -125,6 +128,12 @@ def two_terms(singles: Rules, leaders: np.ndarray) -> Rules:
     return either.joined(rules(negated, log_prior[literals == 1] - math.log(2), False)).joined(
         rules(terms, log_prior, True)
     )
+
+
+def _leaning(shapes: np.ndarray) -> np.ndarray:
+    """Three causes are more often alternatives than all needed. "a or b or c" is "not a and not b and not c"."""
+    all_plain = 4 * LONGEST_TERM
+    return 1 + ALTERNATIVES * ((shapes == all_plain + LONGEST_TERM).astype(float) - (shapes == all_plain))
 
 
 def _shapes(terms: np.ndarray) -> np.ndarray:

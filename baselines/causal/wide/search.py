@@ -81,7 +81,7 @@ class Found(NamedTuple):
         return self._replace(hypotheses=self.hypotheses._replace(log_joint=log_joint))
 
 
-def form_of(shapes: np.ndarray, styles: np.ndarray) -> np.ndarray:
+def form_of(shapes: np.ndarray, styles: np.ndarray | int) -> np.ndarray:
     """What kinds may have in common: the shape of the rule, and the style of its laws."""
     return 4 * shapes + styles
 
@@ -170,6 +170,6 @@ def _form_priors(rules: Rules, data: Data) -> dict[int, float]:
     priors *= data.case_priors.sum() / priors.sum() / styles
     return {
         form: prior
-        for style in np.arange(styles)
+        for style in range(styles)
         for form, prior in zip(form_of(shapes, style).tolist(), priors.tolist(), strict=True)
     }

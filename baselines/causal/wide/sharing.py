@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from baselines.causal.wide.search import Found
 
+K = TypeVar("K")
 FOLLOWING = (0.0, 0.95)
 """The chance that a kind follows the common form. Either is as likely, so kinds may turn out to share nothing."""
 
 
-def share_forms(found: Mapping[str, Found]) -> dict[str, Found]:
+def share_forms(found: Mapping[K, Found]) -> dict[K, Found]:
     labels = [each.hypotheses.forms for each in found.values()]
     return _share(found, labels, [each.form_priors for each in found.values()], FOLLOWING)
 
 
-def share_cases(found: Mapping[str, Found], priors: Sequence[float]) -> dict[str, Found]:
+def share_cases(found: Mapping[K, Found], priors: Sequence[float]) -> dict[K, Found]:
     labels = [each.hypotheses.cases for each in found.values()]
     return _share(found, labels, [dict(enumerate(priors))] * len(found), FOLLOWING[1:])
 
 
 def _share(
-    found: Mapping[str, Found], labels: list[np.ndarray], priors: list[dict[int, float]], following: Sequence[float]
-) -> dict[str, Found]:
+    found: Mapping[K, Found], labels: list[np.ndarray], priors: list[dict[int, float]], following: Sequence[float]
+) -> dict[K, Found]:
     """There is a common label F. With chance s, a kind that can have F does; otherwise it draws from its own prior.
 
     Against that prior alone, kind k's evidence is then 1 - s + s P(F | its trials) / P(F).

@@ -12,7 +12,7 @@ import berry_gym
 from baselines import CausalQAgent, QAgent
 from berry_gym import Runner, Transition, evaluate, make_agent
 
-LEARNERS = ["q", "dyna-q", "regression", "causal-q"]
+LEARNERS = ["q", "dyna-q", "regression", "causal-q", "causal-planner"]
 SAMPLE = Path(__file__).parent / "sample_agent"
 
 
