@@ -56,7 +56,7 @@ class Learner(ABC):
         bins: int = 20,
     ) -> None:
         """`preset`, "tuned" or "source", fills in the numbers that are not given. `over` is "objects" or "moves"."""
-        self.made_for = interface(env, decodes=over != "moves")
+        self.made_for = interface(env, decodes=over != "moves", needs_vectors=True)
         if preset not in ("tuned", "source"):
             raise ValueError(unknown("preset", preset, ("tuned", "source")))
         if planning and not self.PLANNING:

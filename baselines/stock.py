@@ -75,6 +75,8 @@ class StockAgent(TrainedModel):
         settings: dict[str, Any],
     ) -> None:
         self.made_for = interface(env)
+        if isinstance(self.made_for.observation_space, gym.spaces.Text):
+            raise ValueError("This agent cannot read text. Use observation='objects', or 'pixels' with CnnPolicy.")
         self._seed = seed
         # SB3 writes into `policy_kwargs`.
         self._build = lambda envs: algorithm(policy, self._vectorised(envs), seed=seed, **deepcopy(settings))

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar
 
 from numba import njit, typeof
@@ -50,8 +51,16 @@ class Entry:
         return (self._machine_code or self.compiled_for(*arguments))(*arguments)
 
     def compiled_for(self, *arguments: Any) -> Callable[..., Any]:
+        if not hasattr(self._dispatcher, "compile"):
+            raise RuntimeError("berry-gym runs only compiled, and NUMBA_DISABLE_JIT is set. Unset it.")
+        types = tuple(map(typeof, arguments))
         with install_listener("numba:compile", _Notice(self._folder)):
-            self._machine_code = machine_code = self._dispatcher.compile(tuple(map(typeof, arguments)))
+            try:
+                machine_code = self._dispatcher.compile(types)
+            except (UnpicklingError, EOFError):  # A file of the cache was cut off.
+                self._dispatcher.recompile()  # That empties the cache.
+                machine_code = self._dispatcher.compile(types)
+        self._machine_code = machine_code
         return machine_code
 
 

@@ -35,7 +35,10 @@ def succeed(command, folder):
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name != "clients.md"]  # See tests/clients.
+
+
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path):
     (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
     succeed([sys.executable, "page.py"], tmp_path)

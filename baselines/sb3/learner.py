@@ -37,7 +37,7 @@ class Sb3Learner:
         self.settings = settings
         self.versions = {"stable-baselines3": sb3.__version__, "torch": str(torch.__version__)}
         self.is_frozen = False
-        self.made_for = interface(env)
+        self.made_for = interface(env, needs_vectors=True)
         self._seed = seed
         self._steps = 0
         self._horizon = 100_000

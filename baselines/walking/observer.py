@@ -50,7 +50,7 @@ class Step(NamedTuple):
 
 def sees_objects(legend: Legend | None) -> bool:
     """Polar angles are by the compass, so they are no guide to a body that turns and cannot see its heading."""
-    if legend is None or legend.observation == "blind":
+    if legend is None or legend.observation == "blind" or not legend.is_vector:
         return False
     return legend.observation != "polar" or legend.movement == "compass"
 

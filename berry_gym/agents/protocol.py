@@ -43,10 +43,11 @@ class Interface(NamedTuple):
     """None for an env that is not one of ours."""
 
 
-def interface(env: Any, *, decodes: bool = False) -> Interface:
+def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -> Interface:
     """The spaces and legend of a Gymnasium env, of one copy in a batch, or of one body in a PettingZoo env.
 
-    An agent that `decodes` observations by the legend gets a warning if a wrapper has changed their meaning.
+    An agent that `decodes` observations by the legend gets a warning if a wrapper has changed their meaning. That one,
+    and one that `needs_vectors`, is refused pixels and text.
     """
     if hasattr(env, "single_action_space"):
         observations = env.single_observation_space
@@ -62,6 +63,10 @@ def interface(env: Any, *, decodes: bool = False) -> Interface:
     env = first_copy(env)
     layers = [*wrappers_of(env), env, getattr(env, "unwrapped", env)]
     legend = next((layer.legend for layer in layers if hasattr(layer, "legend")), None)
+    is_raw = isinstance(observations, gym.spaces.Text) or observations.dtype == "uint8"  # No wrapper has embedded it.
+    if legend and not legend.is_vector and (decodes or (needs_vectors and is_raw)):
+        other = 'sb3_agent(PPO, "CnnPolicy")' if legend.observation == "pixels" else "an agent of your own"
+        raise ValueError(f"This agent cannot read {legend.observation}. Use observation='objects', or {other}.")
     changers = [
         type(layer).__name__ for layer in layers if isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper)
     ]

@@ -23,6 +23,7 @@ class Batch(EnvArena):
             raise TypeError(
                 'Each copy needs its own seed. Use gym.make_vec(..., vectorization_mode="sync").'
             ) from error
+        self.observation = _as_array(self.observation)
         if not isinstance(self.observation, np.ndarray):
             raise TypeError("A batch's observations must be one array. Wrap each copy in FlattenObservation.")
         self._choices = choices_in(env.single_action_space)
@@ -48,7 +49,7 @@ class Batch(EnvArena):
         chosen = np.full(self.env.num_envs, self._choices[0])
         chosen[rows] = all_checked(actions, len(bodies), self._choices)
         observations, rewards, terminated, truncated, self._info = self.env.step(chosen)
-        self.observation = observations.copy()
+        self.observation = _as_array(observations).copy()
         self._was_reset = (terminated | truncated) & ("final_obs" in self._info)  # With same-step autoreset.
         following = self.observation.copy() if self._was_reset.any() else self.observation
         for body in np.flatnonzero(self._was_reset):
@@ -89,3 +90,9 @@ class Batch(EnvArena):
         if "events" in own and hasattr(self.env.unwrapped, "rule_names"):
             own["events"] = tuple(self.env.unwrapped.rule_names[rule] for rule in np.flatnonzero(own["events"]))
         return own
+
+
+def _as_array(observations: Any) -> Any:
+    """Gymnasium gives a batch of texts as a tuple."""
+    is_text = isinstance(observations, tuple) and isinstance(observations[0], str)
+    return np.array(observations, object) if is_text else observations

@@ -18,10 +18,14 @@ class AllBodies(Arena):
         super().__init__(limit)
         self._simulation = simulation
         self._choices = range(len(simulation.legend.actions))
-        self._observations = simulation.observations[0]
+        self._vectors = simulation.observations[0] if simulation.legend.is_vector else None
         self._actions = simulation.actions[0]
         self._alive = simulation.alive[0]
         self._outcomes = simulation.rewards[0], simulation.terminated[0], simulation.truncated[0]
+
+    @property
+    def _observations(self) -> np.ndarray:
+        return self._simulation.seen()[0] if self._vectors is None else self._vectors
 
     def observe(self) -> tuple[Any, ...]:
         (self._bodies,) = self._alive.nonzero()
@@ -50,14 +54,16 @@ class FirstBody(AllBodies):
     is_single = True
 
     def observe(self) -> tuple[Any, ...]:
-        self._seen = self._observations[0].copy()
+        self._seen = self._observations[:1].copy()[0]
         return (self._seen,)
 
     def step(self, action: Any) -> Transition:
         self._actions[0] = chosen = checked(action, self._choices)
         is_late = self._advance()
         reward, terminated, truncated = (column.item(0) for column in self._outcomes)
-        return Transition(self._seen, chosen, reward, self._observations[0].copy(), terminated, truncated or is_late)
+        return Transition(
+            self._seen, chosen, reward, self._observations[:1].copy()[0], terminated, truncated or is_late
+        )
 
 
 def simulated(simulation: Simulation, limit: float = math.inf) -> Arena:

@@ -21,6 +21,7 @@ def exam(
     seeds: Annotated[int, typer.Option(help="Runs of each agent on each task.")] = 32,
     first_seed: FirstSeed = 1000,
     budget: Annotated[int, typer.Option(help="Multiplies the training.")] = 1,
+    observation: Annotated[str, typer.Option(help="What agents get: objects, grid, pixels or text.")] = "objects",
     workers: Workers = None,
     backend: Backend = "joblib",
     address: Address = None,
@@ -33,5 +34,15 @@ def exam(
     from berry_gym.study.examination.plan import exam as run_exam
 
     numbers = range(first_seed, first_seed + whole("seeds", seeds))
-    work = partial(run_exam, agent, task, seeds=numbers, budget=budget, out=out, workers=workers, address=address)
+    work = partial(
+        run_exam,
+        agent,
+        task,
+        seeds=numbers,
+        budget=budget,
+        observation=observation,
+        out=out,
+        workers=workers,
+        address=address,
+    )
     carry_out(work, out, backend, address, as_json)

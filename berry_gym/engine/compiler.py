@@ -13,7 +13,9 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine import rules as r
+from berry_gym.engine.colours import distinct_colours
 from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
+from berry_gym.engine.pixels import RESERVED
 from berry_gym.engine.reach import warms_up
 from berry_gym.engine.variables import Sort, changed_by, name_of, tested_by
 from berry_gym.engine.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
@@ -30,9 +32,14 @@ def make_legend(
     for what, name, choices in (("observation", observation, OBSERVATIONS), ("movement", movement, tuple(ACTIONS))):
         if name not in choices:
             raise WorldError(unknown(what, name, choices))
-    worlds = [vocabulary(each) for each in sorted((*pad_to, world), key=lambda each: str(each.name))]
-    names = {group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY}
+    in_order = sorted((*pad_to, world), key=lambda each: str(each.name))
+    worlds = [vocabulary(each) for each in in_order]
+    names: dict[str, Any] = {
+        group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY
+    }
     legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
+    if observation == "pixels":
+        legend = replace(legend, colours=distinct_colours(legend.kinds, in_order, RESERVED))
     nodes = [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
     sorts: dict[Sort, Sequence[str]] = {
         "nearness": legend.landmarks,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from berry_gym.engine.variables import Table
 
-OBSERVATIONS = ("objects", "grid", "polar", "blind")
+VECTORS = ("objects", "grid", "polar", "blind")
+OBSERVATIONS = (*VECTORS, "pixels", "text")
 ACTIONS = {"turn": ("forward", "left", "right", "use"), "compass": ("north", "east", "south", "west", "use")}
 HEADINGS = ("north", "east", "south", "west")
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
@@ -82,6 +83,23 @@ class Legend:
     """Kinds whose appearance is seen from anywhere."""
     flags: tuple[str, ...] = ()
     """The world's flags and wires. They too are seen from anywhere."""
+    colours: tuple[tuple[int, ...], ...] = ()
+    """Of each kind in a `pixels` observation, as red, green and blue."""
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether an observation is a row of numbers, which `features` names and `decode` reads."""
+        return self.observation in VECTORS
+
+    @cached_property
+    def sensed(self) -> Legend:
+        """Of the vector from which an observation is made."""
+        return self if self.is_vector else replace(self, observation="objects", colours=())
+
+    @cached_property
+    def strip(self) -> tuple[str, ...]:
+        """The squares under the view of a `pixels` observation."""
+        return tuple(name for name in self._status if name not in [f"blocked_{side}" for side in SIDES])
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -118,6 +136,8 @@ class Legend:
     @cached_property
     def features(self) -> tuple[str, ...]:
         """The name of each entry of an observation."""
+        if not self.is_vector:
+            return ()
         if self.observation == "objects":
             return (*self._status, *(f"{k}_{name}" for k in self.kinds for name in (*_POSITION, *self._contexts_of[k])))
         if self.observation == "grid":
@@ -135,6 +155,8 @@ class Legend:
         return {name: column for column, name in enumerate(self.features)}
 
     def decode(self, observation: Any) -> Scene:
+        if not self.is_vector:
+            raise ValueError(f"The {self.observation} observation is not decoded. Use observation='objects' or 'grid'.")
         array = np.asarray(observation)
         if array.shape != (len(self.features),):
             raise ValueError(f"This legend reads observations of shape ({len(self.features)},), not {array.shape}.")

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine import kernel
+from berry_gym.engine import kernel, pixels
 from berry_gym.engine.checks import LIMITS, check_number, check_playable
 from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend
+from berry_gym.engine.narration import narrate
 from berry_gym.engine.variables import Sort
 from berry_gym.engine.world import World, WorldError
 
@@ -46,10 +47,11 @@ class Simulation:
         self.copies = int(copies)
         self.bodies = int(bodies)
         self._load(world)
-        self.take(_allocate(self.program, self.copies, self.bodies, len(legend.features)))
+        self.take(_allocate(self.program, self.copies, self.bodies, len(legend.sensed.features)))
         # By copy and body. These follow the game for as long as it lasts.
         self.actions = self.state.actions
         self.observations = self.state.observations
+        """As vectors. `seen` gives them as agents get them."""
         self.rewards = self.state.bodies["reward"]
         self.terminated = self.state.bodies["terminated"]
         self.truncated = self.state.bodies["truncated"]
@@ -80,6 +82,31 @@ class Simulation:
     def step_some(self, first: int, last: int, resets: bool) -> None:
         """It frees the interpreter, so threads can share the copies. With `resets`, one that is over starts anew."""
         self._run(kernel.STEP_OR_RESET if resets else kernel.STEP, first, last)
+
+    def seen(self, first: int = 0, last: int = 1, out: np.ndarray | None = None) -> np.ndarray:
+        """[copy, body, ...]: the observations of these copies, in `out` or a new array. A text is one object."""
+        out = self.room_for(last - first) if out is None else out
+        if self.legend.is_vector:
+            out[:] = self.observations[first:last]
+        elif self.legend.observation == "pixels":
+            pixels.paint(self.program, self.state, pixels.canvas_of(self.legend), first, out)
+        else:
+            out[:] = [[self._text(copy, body) for body in range(self.bodies)] for copy in range(first, last)]
+        return out
+
+    def room_for(self, copies: int) -> np.ndarray:
+        """An empty array for `seen`."""
+        if self.legend.is_vector:
+            return np.empty((copies, *self.observations.shape[1:]), np.float32)
+        if self.legend.observation == "pixels":
+            return np.empty((copies, self.bodies, *pixels.canvas_of(self.legend).blank.shape), np.uint8)
+        return np.empty((copies, self.bodies), object)
+
+    def _text(self, copy: int, body: int) -> str:
+        legend = self.legend.sensed
+        used = legend.kinds[self.used[copy, body] - 1] if self.used[copy, body] else None
+        by_walking = self.actions[copy, body] != legend.actions.index("use")
+        return narrate(legend, legend.decode(self.observations[copy, body]), used, by_walking, self.rewards[copy, body])
 
     def observe(self) -> None:
         """Let the wires follow and write the observations again, after a change to the state."""
@@ -202,7 +229,7 @@ def _compiled_once(world: World, legend: Legend) -> a.Program:
             kind.name in own["landmarks"],
         ):
             raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
-    return compile_world(world, legend)
+    return compile_world(world, legend.sensed)
 
 
 def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.State:

@@ -17,6 +17,10 @@ from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
 from berry_gym.spelling import unknown
 
 
+class UnknownArgumentError(WorldError, TypeError):
+    """In Python's own type and words, by which libraries such as TorchRL find out what an env takes."""
+
+
 def world_ids() -> list[str]:
     """The Gymnasium id of every world, users' own included."""
     return [env_id for env_id, spec in gym.registry.items() if spec.entry_point == ENTRY_POINT]
@@ -40,7 +44,7 @@ def find_id(name: str) -> str | None:
 def find_source(world: Any) -> Any:
     """The `World`, or the function that makes it, behind a name, an id or `module:NAME`."""
     if not isinstance(world, str):
-        return world
+        return World.from_json(world) if isinstance(world, dict) else world
     if world in SHIPPED:
         return getattr(worlds, SHIPPED[world])
     if env_id := find_id(world):
@@ -56,7 +60,7 @@ def find_source(world: Any) -> Any:
 
 def build_world(world: Any, /, marks: int = 0, map: str | None = None, **arguments: Any) -> World:
     """`world` is a `World`, its JSON, a function that makes one, or a name for `find_source`."""
-    source = World.from_json(world) if isinstance(world, dict) else find_source(world)
+    source = find_source(world)
     own = list(inspect.signature(source).parameters) if callable(source) else []
     built = source(**{name: arguments.pop(name) for name in own if name in arguments}) if callable(source) else source
     if not isinstance(built, World):
@@ -65,7 +69,8 @@ def build_world(world: Any, /, marks: int = 0, map: str | None = None, **argumen
         built = replace(built, layout=Drawn(map))
     for name in arguments:
         if name not in built.constants:
-            raise WorldError(unknown(f"argument of {built.name}", name, [*own, *ENV_ARGUMENTS, *built.constants]))
+            advice = unknown(f"argument of {built.name}", name, [*own, *ENV_ARGUMENTS, *built.constants])
+            raise UnknownArgumentError(f"Got an unexpected keyword argument {name!r}. {advice}")
     built = built.configure(**arguments) if arguments else built
     check_playable(built)
     check_number("marks", marks, 0, LIMITS["marks"] - len(built.marks), True)

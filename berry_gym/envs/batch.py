@@ -16,6 +16,7 @@ from gymnasium.vector.utils import batch_space
 
 from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
+from berry_gym.engine.simulation import MOST_BYTES
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
 from berry_gym.envs.doubts import warn_of_options
@@ -47,9 +48,12 @@ class BerryBatch(Game, VectorEnv):
         if max_episode_steps:
             arguments["ticks"] = max_episode_steps
         self._set_up(world, num_envs, 1, **arguments)
-        self.num_envs, self._autoreset = int(num_envs), AutoresetMode(autoreset_mode)
-        self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self._autoreset}
+        self.num_envs, self.autoreset_mode = int(num_envs), AutoresetMode(autoreset_mode)
+        self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
+        size = self.num_envs * self._simulation.room_for(1).nbytes
+        if self.legend.observation == "pixels" and size > MOST_BYTES / 8:
+            raise WorldError(f"A step's images would take {size / 2**30:,.1f} GiB; the limit is 1. Ask for fewer.")
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         if threads is None:
@@ -58,10 +62,6 @@ class BerryBatch(Game, VectorEnv):
         check_number("threads", threads, 1, 1024, True)
         self._shares = list(pairwise(np.linspace(0, self.num_envs, int(threads) + 1).astype(int).tolist()))
 
-    @property
-    def rule_names(self) -> list[str]:
-        return [rule.name for rule in self.world.ordered_rules]
-
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
         warn_of_options(options, ("reset_mask",))
         mask = (options or {}).get("reset_mask")
@@ -69,6 +69,7 @@ class BerryBatch(Game, VectorEnv):
             self._need_reset("a masked reset")
             if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
                 raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
+        seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
         if seed is None and not self._simulation.started:
             seed = secrets.randbits(63)
         if isinstance(seed, list | tuple) and len(seed) != self.num_envs:
@@ -79,7 +80,9 @@ class BerryBatch(Game, VectorEnv):
             if own is not None or not self._simulation.has_started(copy):
                 self._simulation.seed(secrets.randbits(63) if own is None else whole("A seed", own, 0), copy)
         self._simulation.reset(chosen)
-        return self._simulation.observations[:, 0].copy(), {}
+        nothing = np.zeros(self.num_envs, np.uint8)
+        fired = np.zeros((self.num_envs, (len(self.world.rules) + 7) // 8), np.uint8)
+        return self._given(self._seen()), self._infos(fired, nothing, nothing.astype(bool), chosen.copy())
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         simulation, actions = self._simulation, np.asarray(actions)
@@ -92,39 +95,52 @@ class BerryBatch(Game, VectorEnv):
                 self._checked(action)
         if not simulation.has_started(-1):
             self._need_reset("step")
-        if self._autoreset is AutoresetMode.DISABLED and not simulation.alive.all():
+        if self.autoreset_mode is AutoresetMode.DISABLED and not simulation.alive.all():
             raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
         simulation.actions[:, 0] = actions
-        results = self._advance()
-        observations, rewards, terminated, truncated, succeeded, fired = results
-        every = np.ones(self.num_envs, bool)
-        events = np.unpackbits(fired.reshape(-1), bitorder="little").reshape(self.num_envs, -1).view(bool)
-        info: dict[str, Any] = {"events": events[:, : len(self.world.rules)], "_events": every}
-        if simulation.has_goal:
-            info |= {"is_success": succeeded, "_is_success": every.copy()}
-        if self._autoreset is AutoresetMode.SAME_STEP and (over := terminated | truncated).any():
+        observations, rewards, terminated, truncated, succeeded, fired = self._advance()
+        info = self._infos(fired, simulation.used[:, 0], succeeded, np.ones(self.num_envs, bool))
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and (over := terminated | truncated).any():
             final = np.full(self.num_envs, None, object)
-            for copy in np.flatnonzero(over):
-                final[copy] = observations[copy].copy()
+            for copy in np.flatnonzero(over).tolist():
+                final[copy] = observations[copy : copy + 1].copy()[0]
             last = {name: over.copy() if name[0] == "_" else value.copy() for name, value in info.items()}
             info |= {"final_obs": final, "_final_obs": over, "final_info": last, "_final_info": over.copy()}
-            events[over] = succeeded[over] = False  # these now speak of the new episode
+            info["events"][over] = succeeded[over] = False  # these now speak of the new episode
+            if self._info_is_arrays:
+                info["used"][over] = -1
             simulation.reset(over)
-            observations[over] = simulation.observations[over, 0]
-        return observations, rewards, terminated, truncated, info
+            for copy in np.flatnonzero(over).tolist():
+                simulation.seen(copy, copy + 1, observations[copy : copy + 1, None])
+        return self._given(observations), rewards, terminated, truncated, info
+
+    def _infos(self, fired: np.ndarray, used: np.ndarray, succeeded: np.ndarray, mask: np.ndarray) -> dict[str, Any]:
+        events = np.unpackbits(fired.reshape(-1), bitorder="little").reshape(self.num_envs, -1).view(bool)
+        info: dict[str, Any] = {"events": events[:, : len(self.world.rules)], "_events": mask}
+        if self._info_is_arrays:
+            info |= {"used": used.astype(np.int64) - 1, "_used": mask.copy()}
+        if self._simulation.has_goal:
+            info |= {"is_success": succeeded, "_is_success": mask.copy()}
+        return info
+
+    def _seen(self) -> np.ndarray:
+        return self._simulation.seen(0, self.num_envs)[:, 0]
+
+    def _given(self, observations: np.ndarray) -> Any:
+        """Gymnasium's batch of texts is a tuple."""
+        return tuple(observations) if observations.dtype == object else observations
 
     def _advance(self) -> list[np.ndarray]:
         """Each thread steps its share of the copies and hands out their results, while they are in its cache."""
         game = self._simulation
         events = game.events[..., : (len(self.world.rules) + 7) // 8]
-        sources = [
-            array[:, 0]
-            for array in (game.observations, game.rewards, game.terminated, game.truncated, game.succeeded, events)
-        ]
+        sources = [array[:, 0] for array in (game.rewards, game.terminated, game.truncated, game.succeeded, events)]
+        observations = game.room_for(self.num_envs)
         results = [np.empty(source.shape, source.dtype) for source in sources]
 
         def work(first: int, last: int) -> None:
-            game.step_some(first, last, resets=self._autoreset is AutoresetMode.NEXT_STEP)
+            game.step_some(first, last, resets=self.autoreset_mode is AutoresetMode.NEXT_STEP)
+            game.seen(first, last, observations[first:last])
             for result, source in zip(results, sources, strict=True):
                 result[first:last] = source[first:last]
 
@@ -134,12 +150,12 @@ class BerryBatch(Game, VectorEnv):
         finally:
             for other in others:
                 other.result()
-        return results
+        return [observations[:, 0], *results]
 
     def intervene(self, change: Change) -> np.ndarray:
         """Make a change now in every copy, and get the observations after it."""
         self._intervene(change)
-        return self._simulation.observations[:, 0].copy()
+        return self._given(self._seen())
 
     def render(self) -> Any:
         frames = tuple(self._draw(View(self._simulation, copy)) for copy in range(self.num_envs))

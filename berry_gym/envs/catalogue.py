@@ -35,7 +35,7 @@ def register_world(world: World | Callable[..., World], version: int = 0) -> str
         raise WorldError(f"{built.name!r} is one of berry-gym's own worlds; give yours another name.")
     env_id = f"{NAMESPACE}/{built.name}-v{version}"
     gym.registry.pop(env_id, None)
-    register(env_id, world)
+    register(env_id, world.to_json() if isinstance(world, World) else world)  # So that its spec can be stored.
     return env_id
 
 

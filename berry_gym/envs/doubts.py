@@ -10,7 +10,7 @@ from typing import Any
 from berry_gym.engine.rules import Const
 from berry_gym.engine.world import NUMBERS, Drawn, World, walk
 
-ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "marks", "map")
+ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "info", "marks", "map")
 _COLUMNS = ("kind", "reward", "worth", "scored", "used", "episode", "tick")
 """Of the tables of probes and of collected data."""
 

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
+from berry_gym.engine import narration, pixels
 from berry_gym.engine.compiler import make_legend
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.simulation import Simulation, Snapshot
@@ -24,9 +25,12 @@ if TYPE_CHECKING:
     from berry_gym.truth.truth import Truth
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
+INFOS = ("names", "arrays")
 
 
 class Game:
+    _info_is_arrays = False
+
     def _set_up(
         self,
         world: Any,
@@ -38,10 +42,14 @@ class Game:
         movement: str = "turn",
         pad_to: Sequence[Any] = (),
         render_mode: str | None = None,
+        info: str = "names",
         **arguments: Any,
     ) -> None:
         if render_mode is not None and render_mode not in METADATA["render_modes"]:
             raise WorldError(unknown("render_mode", render_mode, METADATA["render_modes"]))
+        if info not in INFOS:
+            raise WorldError(unknown("info", info, INFOS))
+        self._info_is_arrays = info == "arrays"
         built = build_world(world, **arguments)
         self._pad_to = [build_world(other) for other in (pad_to if isinstance(pad_to, list | tuple) else [pad_to])]
         self._simulation = Simulation(built, make_legend(built, observation, movement, self._pad_to), copies, bodies)
@@ -57,6 +65,11 @@ class Game:
     @property
     def legend(self) -> Legend:
         return self._simulation.legend
+
+    @property
+    def rule_names(self) -> list[str]:
+        """What the columns of `info["events"]` stand for, where that is an array."""
+        return [rule.name for rule in self.world.ordered_rules]
 
     @property
     def truth(self) -> Truth:
@@ -89,8 +102,15 @@ class Game:
         self._need_reset("intervene")
         apply(change, self._simulation)
 
-    def _spaces(self) -> tuple[spaces.Box, spaces.Discrete[Any]]:
-        return spaces.Box(-1, 1, (len(self.legend.features),), np.float32), spaces.Discrete(len(self.legend.actions))
+    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Discrete[Any]]:
+        legend = self.legend
+        actions: spaces.Discrete[Any] = spaces.Discrete(len(legend.actions))
+        if legend.observation == "text":
+            length, letters = narration.bounds(legend)
+            return spaces.Text(length, charset=letters), actions
+        if legend.observation == "pixels":
+            return spaces.Box(0, 255, pixels.canvas_of(legend).blank.shape, np.uint8), actions
+        return spaces.Box(-1, 1, (len(legend.features),), np.float32), actions
 
     def _need_reset(self, call: str) -> None:
         if not self._simulation.started:
@@ -110,7 +130,9 @@ class Game:
         return number
 
     def _info(self, events: tuple[str, ...] = (), used: int = 0, succeeded: bool = False) -> dict[str, Any]:
-        info = {"events": events, "used": self.legend.kinds[used - 1] if used else None}
+        info: dict[str, Any] = {"events": events, "used": self.legend.kinds[used - 1] if used else None}
+        if self._info_is_arrays:
+            info = {"events": np.array([name in events for name in self.rule_names], bool), "used": used - 1}
         return info | {"is_success": succeeded} if self._simulation.has_goal else info
 
     def _draw(self, view: View) -> Any:

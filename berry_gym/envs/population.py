@@ -38,6 +38,12 @@ class Population(Game, ParallelEnv):
         each = {agent: self._spaces() for agent in self._bodies}
         self.observation_spaces = {agent: pair[0] for agent, pair in each.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in each.items()}
+        self.state_space = spaces.Box(-1, 1, (self._simulation.observations.size,), np.float32)
+
+    def state(self) -> np.ndarray:
+        """For a central critic: every agent's vector, end to end, and zeros for one that has finished."""
+        self._need_reset("state")
+        return (self._simulation.observations[0] * (self._simulation.alive[0, :, None] > 0)).ravel()
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -60,6 +66,8 @@ class Population(Game, ParallelEnv):
         """Each of `agents` needs an action. Those of agents that have finished are ignored."""
         if not self.agents:
             self._need_reset("step")
+            if not actions:  # SuperSuit asks once more.
+                return {}, {}, {}, {}, {}
             raise ResetNeeded("The episode is over. Call reset() before the next step().")
         if strangers := actions.keys() - self._bodies.keys():
             raise ValueError(f"There is no agent {strangers.pop()!r}; they are agent_0 to {self.possible_agents[-1]}.")
@@ -87,7 +95,7 @@ class Population(Game, ParallelEnv):
         return observations, rewards, terminated, truncated, infos
 
     def _observations(self) -> dict[str, np.ndarray]:
-        observations = self._simulation.observations[0].copy()
+        observations = self._simulation.seen()[0]
         return {agent: observations[self._bodies[agent]] for agent in self.agents}
 
     def intervene(self, change: Change) -> dict[str, np.ndarray]:

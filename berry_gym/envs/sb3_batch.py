@@ -23,6 +23,8 @@ def make_sb3_vec(world: Any, num_envs: int, seed: int | None = None, **arguments
 
 class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def __init__(self, batch: BerryBatch) -> None:
+        if batch.legend.observation == "text":
+            raise ValueError("SB3 reads no text. Use observation='objects', or 'pixels' with its CnnPolicy.")
         self.batch = batch
         self.legend = batch.legend
         super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
@@ -38,13 +40,15 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
         over = terminated | truncated
-        told = {name: info[name] for name in ("events", "is_success") if name in info}
+        told = {name: info[name] for name in ("events", "used", "is_success") if name in info}
         for name in told if over.any() else ():  # For a copy that has begun anew, the step is in `final_info`.
             told[name][over] = info["final_info"][name][over]
         infos: list[dict[str, Any]] = [{"events": ()} for _ in range(self.num_envs)]
         names = self.batch.rule_names
         for copy, rule in np.argwhere(told["events"]).tolist():
             infos[copy]["events"] += (names[rule],)
+        for copy, used in enumerate(told.get("used", ())):  # With info="arrays".
+            infos[copy] = {name: column[copy] for name, column in told.items()} | {"used": int(used)}
         for copy in np.flatnonzero(over).tolist():
             infos[copy]["terminal_observation"] = info["final_obs"][copy]
             infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])

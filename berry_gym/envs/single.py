@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from operator import index
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
 from berry_gym.bounds import whole
 from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
+from berry_gym.envs.specs import limit_asked_of_make, storable
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -23,17 +26,34 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
     """Made by `gym.make`. DOCS.md lists the arguments."""
 
     metadata = METADATA
+    _spec: EnvSpec | None = None
 
     def __init__(self, world: Any, **arguments: Any) -> None:
         self._set_up(world, 1, 1, **arguments)
+        if (limit := limit_asked_of_make()) and limit > self.world.ticks and "ticks" not in arguments:
+            self._set_up(world, 1, 1, **arguments, ticks=limit)
         self.observation_space, self.action_space = self._spaces()
         self._bind()
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        """It states the world's time limit, though no wrapper keeps it."""
+        if self._spec and self._spec.max_episode_steps != self.world.ticks:
+            self._spec = replace(self._spec, max_episode_steps=int(self.world.ticks))
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        self._spec = spec and storable(spec, self.recipe)
+
+    def _seen(self) -> Any:
+        return self._simulation.seen()[0, 0]
 
     def _bind(self) -> None:
         """Keep the cheapest ways into the state: here the Python around the kernel costs more than the kernel."""
         simulation = self._simulation
         self._action = simulation.actions.reshape(-1).data
-        self._observation = simulation.observations[0, 0]
+        self._observe = simulation.observations[0, 0].copy if self.legend.is_vector else self._seen
         self._actions = len(self.legend.actions)
         self._outcomes: dict[bytes, tuple[bool, bool, dict[str, Any]]] = {}
         self._alive = bool(simulation.alive[0, 0])
@@ -53,7 +73,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._alive = True
         if self.render_mode == "human":
             self.render()
-        return self._observation.copy(), self._info()
+        return self._observe(), self._info()
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         try:
@@ -72,14 +92,15 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         terminated, truncated, info = self._outcomes.get(key) or self._outcome(key)
         if self.render_mode == "human":
             self.render()
-        return self._observation.copy(), reward, terminated, truncated, info.copy()
+        return self._observe(), reward, terminated, truncated, info.copy()
 
     def _outcome(self, key: bytes) -> tuple[bool, bool, dict[str, Any]]:
         if len(self._outcomes) >= _MOST_OUTCOMES:
             self._outcomes.clear()
         simulation = self._simulation
         info = self._info(simulation.fired(0), simulation.used.item(), simulation.succeeded.item())
-        return self._outcomes.setdefault(key, (simulation.terminated.item(), simulation.truncated.item(), info))
+        outcome = simulation.terminated.item(), simulation.truncated.item(), info
+        return outcome if self._info_is_arrays else self._outcomes.setdefault(key, outcome)  # An array is not shared.
 
     @property
     def last_action(self) -> int:
@@ -90,7 +111,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         """Make a change now, and get the observation after it. Changed rules and constants outlast `reset`."""
         self._intervene(change)
         self._bind()
-        return self._observation.copy()
+        return self._observe()
 
     def restore(self, snapshot: Any) -> None:
         super().restore(snapshot)
@@ -103,7 +124,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._close_window()
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | dict.fromkeys(("_action", "_observation"))
+        return super().__getstate__() | dict.fromkeys(("_action", "_observe"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -6,8 +6,9 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageDraw
 
+from berry_gym.engine.colours import colours_of, rgb
 from berry_gym.engine.world import World
 from berry_gym.spelling import unknown
 
@@ -73,7 +74,6 @@ SHAPES |= {
     "chest": [("box", OWN, (10, 26, 90, 84)), ("line", INK, (10, 48, 90, 48)), ("box", GOLD, (42, 42, 58, 62))],
     "mushroom": [("box", LIGHT, (38, 50, 62, 90)), ("polygon", OWN, (8, 56, 20, 26, 50, 12, 80, 26, 92, 56))],
 }
-COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
 AGENT: list[Stroke] = [("polygon", OWN, (50, 8, 86, 88, 50, 70, 14, 88))]
 DEAD: list[Stroke] = [("line", INK, (24, 24, 76, 76)), ("line", INK, (24, 76, 76, 24))]
 _FINE = 200  # strokes are drawn this large and scaled down, which smooths their edges
@@ -82,10 +82,11 @@ _FINE = 200  # strokes are drawn this large and scaled down, which smooths their
 def looks(world: World) -> dict[str, tuple[str, str]]:
     """Each kind's shape and colour. A kind that names no shape gets one that no other has, while there are any."""
     spare = [shape for shape in _SPARE if all(kind.shape != shape for kind in world.kinds)] or _SPARE[::-1]
+    colours = colours_of(world)
     return {
         kind.name: (
             kind.shape if kind.shape in SHAPES else spare[n % len(spare)],
-            kind.colour if _is_colour(kind.colour) else COLOURS[n % len(COLOURS)],
+            colours[kind.name],
         )
         for n, kind in enumerate(world.kinds)
     }
@@ -95,20 +96,12 @@ def unknown_looks(world: World) -> Iterator[str]:
     for kind in world.kinds:
         if kind.shape and kind.shape not in SHAPES:
             yield f"Kind {kind.name!r} gets another shape. {unknown('shape', kind.shape, SHAPES)}"
-        if kind.colour and not _is_colour(kind.colour):
+        if kind.colour and not rgb(kind.colour):
             yield f"Kind {kind.name!r} gets another colour: {kind.colour!r} is not one. Give a CSS name or #rrggbb."
 
 
 def lit_kinds(world: World, flags: Collection[str]) -> set[str]:
     return {kind for flag in world.flags if flag.name in flags for kind in flag.shows_on}
-
-
-def _is_colour(colour: str) -> bool:
-    try:
-        ImageColor.getrgb(colour)
-    except (ValueError, TypeError):
-        return False
-    return True
 
 
 @lru_cache(maxsize=1024)

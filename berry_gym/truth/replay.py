@@ -116,7 +116,7 @@ def replay(
         moments = []
 
         def note() -> None:
-            arrays = game.observations, game.actions, game.rewards, get_variable(game, "health"), game.succeeded
+            arrays = game.seen(), game.actions, game.rewards, get_variable(game, "health"), game.succeeded
             moments.append([array[0].copy() for array in arrays])
             game.actions[0] = STEP_ASIDE  # This is what the record shows for a body that has finished.
 

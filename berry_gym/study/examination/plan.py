@@ -12,6 +12,7 @@ from typing import Any
 
 from berry_gym.agents.registry import Maker
 from berry_gym.bounds import number, whole
+from berry_gym.engine.legend import OBSERVATIONS
 from berry_gym.spelling import unknown
 from berry_gym.study.entries import entrants_of, listed, seeds_of
 from berry_gym.study.examination.examples import example_of
@@ -32,6 +33,7 @@ def exam(
     *,
     seeds: int | Iterable[int] = 32,
     budget: int = 1,
+    observation: str = "objects",
     out: str | os.PathLike[str],
     workers: int | None = None,
     progress: bool | None = None,
@@ -45,7 +47,9 @@ def exam(
     numbers = seeds_of(seeds)
     entrants = entrants_of(agents)
     chosen = _tasks(TASKS if tasks is None else tasks)
-    arguments: dict[str, Any] = {}
+    if observation not in OBSERVATIONS:
+        raise ValueError(unknown("observation", observation, OBSERVATIONS))
+    arguments: dict[str, Any] = {} if observation == "objects" else {"observation": observation}
     definitions: dict[str, Any] = {"budget": budget, "arguments": arguments}
     stand_ins = []
     for task in chosen:

@@ -115,7 +115,12 @@ class SceneArena(OneBody):
         if tick >= len(self.script) and self._ends_on and self.infos()[0]["used"] == self._ends_on:
             self.is_used = self.is_over = True
             transition = transition._replace(truncated=not transition.terminated)
-        return transition._replace(reward=-transition.reward) if self._flipped[tick] else transition
+        return self._flip(transition) if self._flipped[tick] else transition
+
+    def _flip(self, transition: Transition) -> Transition:
+        self._game.rewards[:] *= -1  # A text tells the reward too.
+        self.observation = self._game.seen()[0, 0]
+        return transition._replace(reward=-transition.reward, next_observation=self.observation)
 
     def actor(self, agent: Agent | None) -> Any:
         return _HandOver(self, agent)

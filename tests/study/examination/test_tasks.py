@@ -90,7 +90,8 @@ def disguised(task):
 
 @every_task
 def test_other_names_in_another_order_move_no_score(name):
-    """A learner's score is too noisy to compare on a few seeds. An ideal observer's is not."""
-    agent = "regression" if len(SEEDS) >= 32 else "q"
-    (one, error, _), (other, other_error, _) = (result(agent, task) for task in (TASKS[name], disguised(TASKS[name])))
+    """Of an agent that passes, so that there is a score to lose."""
+    tasks = TASKS[name], disguised(TASKS[name])
+    (one, error, _), (other, other_error, _) = (result("causal-planner", task) for task in tasks)
     assert abs(one - other) <= 3 * np.hypot(error, other_error)
+    assert other > 0.5
