@@ -14,7 +14,7 @@ EXPECTED = json.loads((SAMPLES / "expected.json").read_text())
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
-@pytest.mark.parametrize("name", ["causal-q", "q", "dyna-q", "regression", "moves", "dqn"])
+@pytest.mark.parametrize("name", ["causal-planner", "causal-q", "q", "dyna-q", "regression", "moves", "dqn"])
 def test_a_run_replays_and_its_agent_plays_as_it_played(name):
     env = gym.make("BerryGym/BerrySmall-v0", ticks=50)
     run = berry_gym.load(SAMPLES / name)
@@ -33,6 +33,12 @@ def test_a_comparison_gives_its_tables_and_its_page(tmp_path):
     assert card.scores.score.tolist() == pytest.approx(EXPECTED["scores"])
     assert card.checkpoints.probe.tolist() == EXPECTED["probes"]
     assert card.write().is_file()
+
+
+def test_an_exam_gives_its_scores_and_its_page(tmp_path):
+    exam = berry_gym.load(shutil.copytree(SAMPLES / "exam", tmp_path / "exam"))
+    assert exam.scores[["score", "control"]].to_numpy().tolist() == EXPECTED["exam"]
+    assert exam.write().is_file()
 
 
 def test_a_study_gives_its_runs():
