@@ -45,8 +45,8 @@ NAMES = {
     """,
     "berry_gym.tasks": "GUIDED Instance PASSED Probe TASKS Task drilled free shuffled watched",
     "baselines": """
-        CausalDqnAgent CausalFeatures CausalModel CausalQAgent CausalShaping ChooseObject DqnAgent DynaQAgent
-        ForestAgent GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent
+        CausalDqnAgent CausalFeatures CausalModel CausalPlannerAgent CausalQAgent CausalShaping ChooseObject DqnAgent
+        DynaQAgent ForestAgent GreedyAgent GreedyExploreAgent OracleAgent PpoAgent QAgent RandomAgent RecurrentPpoAgent
         RegressionAgent from_sb3 sb3_agent sb3_callback
     """,
     "nars_agent": """
