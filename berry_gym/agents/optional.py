@@ -24,6 +24,7 @@ Method = Literal[
     "explain",
     "causal_graph",
     "analyse_effect",
+    "what_if",
     "reasons",
     "train_on",
 ]

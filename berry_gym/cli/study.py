@@ -19,6 +19,7 @@ def study(
     quick: Annotated[bool, typer.Option("--quick", help="Short for --runs 3 --slow-runs 0: under-powered.")] = False,
     agent: Annotated[list[str] | None, typer.Option(help=f"A group to add; repeatable. {AGENT_HELP}")] = None,
     first_seed: FirstSeed = 1000,
+    blocks: Annotated[int, typer.Option(help="Repeats the study, each time on seeds that are 1000 higher.")] = 1,
     workers: Workers = None,
     backend: Backend = "joblib",
     address: Address = None,
@@ -34,5 +35,5 @@ def study(
         runs = 3 if quick else 64
     if slow_runs is None:
         slow_runs = 0 if quick else 3
-    plan = plan_study(experiment or (), agent or (), runs, slow_runs, first_seed)
+    plan = plan_study(experiment or (), agent or (), runs, slow_runs, first_seed, blocks)
     carry_out(partial(plan.carry_out, out, workers, address), out, backend, address, as_json)

@@ -27,6 +27,8 @@ class Evidence(NamedTuple):
     """Whether the numbers point the claim's way, and far enough. It is met if the corrected p is small too."""
     opposite: bool = False
     """Whether they point the other way."""
+    paired_p: float = math.nan
+    """Of a paired t test, for a claim that one group beats another. It decides nothing."""
 
 
 def figure(value: float, sign: str = "") -> str:
@@ -49,6 +51,10 @@ class _Pair:
     @property
     def panels(self) -> tuple[Panel, ...]:
         return (self.panel,)
+
+    @property
+    def subject(self) -> Group:
+        return self.first
 
     def _says(self, verb: str, end: str = "") -> str:
         return f"{self.first.label} {verb} {self.second.label} in {self.metric}{end} ({self.panel.setting.name})"
@@ -84,7 +90,8 @@ class Beats(_Pair):
         # A test of ranks speaks for the group that is more often ahead, which need not have the better mean.
         ranks = good * (effect.superiority - 0.5) if analysis.test == statistics.KRUSKAL else good * effect.d
         p = analysis.pairs[frozenset((self.first.label, self.second.label))]
-        return Evidence("", analysis.test, p, good * effect.d > self.d and ranks > 0, ranks < 0)
+        _, paired_p = statistics.paired(first, second)
+        return Evidence("", analysis.test, p, good * effect.d > self.d and ranks > 0, ranks < 0, paired_p)
 
 
 @dataclass(frozen=True)
@@ -124,6 +131,10 @@ class Mean:
     side: str
     threshold: float
 
+    @property
+    def subject(self) -> Group:
+        return self.group
+
     def __str__(self) -> str:
         where = ", ".join(panel.setting.name for panel in self.panels)
         return f"{self.group.label} has {self.metric} {self.side} {self.threshold} ({where})"
@@ -155,6 +166,15 @@ class Experiment:
     """Planned and corrected as the marks are, but they do not decide whether it passes."""
     caveat: str = ""
     """What the design cannot show, whatever the numbers."""
+
+
+@dataclass(frozen=True)
+class Further:
+    """Further controls of an experiment."""
+
+    panels: tuple[Panel, ...] = ()
+    controls: tuple[Claim, ...] = ()
+    reason: str = ""
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Setting:
     """An argument of the world that takes the run's seed."""
     past: Setting | None = None
     """Where the agent lives first."""
+    tests: tuple[str, ...] = ()
+    """The rules under test. In the placebo world they never start."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Group:
     """Each body has a learner of its own."""
     slow: bool = False
     """It takes the smaller number of runs."""
+    placebo: bool = False
+    """It lives in the placebo world, and is judged as if it lived in the real one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +57,5 @@ class Panel:
     curves: tuple[str, ...] = ()
     open: bool = True
     """Added agents join it."""
+    title: str = ""
+    """What tells it from the first panel in its setting."""

@@ -12,9 +12,9 @@ from berry_gym.extras import require
 from berry_gym.run.record import describe_env
 from berry_gym.study.experiments.claims import Experiment
 from berry_gym.study.experiments.design import Group, Panel, Setting
-from berry_gym.study.experiments.findings import protocol
 from berry_gym.study.experiments.measures import measure
 from berry_gym.study.experiments.plan import EXPERIMENTS
+from berry_gym.study.experiments.protocol import BLOCK_STRIDE, PANELS, further_protocol, panels_of, protocol
 from berry_gym.study.experiments.report import Study
 from berry_gym.study.experiments.run import make_env
 from berry_gym.study.plan import Plan
@@ -22,15 +22,20 @@ from berry_gym.study.source import fingerprint
 from berry_gym.study.store import Job
 from berry_gym.study.trial import Entrant
 
+MOST_BLOCKS = 100
+
 
 def plan_study(
-    numbers: Iterable[int], agents: Sequence[str], runs: int, slow_runs: int, first_seed: int
+    numbers: Iterable[int], agents: Sequence[str], runs: int, slow_runs: int, first_seed: int, blocks: int = 1
 ) -> Plan[Study]:
-    """Of the experiments with these `numbers`, or of all. `agents` join them as groups, with `runs` runs each."""
+    """Of the experiments with these `numbers`, or of all. `agents` join them as groups, with `runs` runs each.
+
+    All of it is done once for each of the `blocks` of seeds.
+    """
     require("statsmodels", "study")  # Now, and not after hours of runs.
     runs = whole("runs", runs)
     slow_runs = whole("slow_runs", slow_runs, 0)
-    first_seed = whole("first_seed", first_seed, 0)
+    starts = _first_seeds(first_seed, blocks, runs)
     experiments = _chosen(numbers)
     counts: dict[tuple[Setting, Group], int] = {}
     for panel in (panel for experiment in experiments for panel in _needed(experiment)):
@@ -44,14 +49,18 @@ def plan_study(
             warnings.warn(f"{agent} is not run: Experiment {experiments[0].number} takes no added agent.", stacklevel=2)
     # Seed by seed, so that a study which is stopped early has as many runs in each group.
     jobs = {
-        (setting.name, group.label, seed): _job(setting, group, seed)
-        for seed in range(first_seed, first_seed + runs)
+        (setting.name, group.label, start + run): _job(setting, group, start + run)
+        for start in starts
+        for run in range(runs)
         for (setting, group), count in counts.items()
-        if seed < first_seed + count
+        if run < count
     }
     definitions = {
         "the study's source": fingerprint(measure),
         "protocol": protocol(),
+        "further controls": further_protocol(),
+        **{f"block {number}": start for number, start in enumerate(starts, 1) if len(starts) > 1},
+        **{f"added {_added(agent).label}": True for agent in agents},
         **{f"experiment {experiment.number}": experiment.title for experiment in experiments},
         **{f"world {setting.name}": _world(setting) for setting in dict.fromkeys(setting for setting, _ in counts)},
         **{
@@ -59,6 +68,14 @@ def plan_study(
         },
     }
     return Plan(Study, definitions, list(jobs.values()))
+
+
+def _first_seeds(first_seed: int, blocks: int, runs: int) -> list[int]:
+    first_seed = whole("first_seed", first_seed, 0)
+    blocks = whole("blocks", blocks, 1, MOST_BLOCKS)
+    if blocks > 1 and runs > BLOCK_STRIDE:
+        raise ValueError(f"Blocks start {BLOCK_STRIDE} seeds apart, so with {runs} runs they would share seeds.")
+    return [first_seed + block * BLOCK_STRIDE for block in range(blocks)]
 
 
 def _chosen(numbers: Iterable[int]) -> list[Experiment]:
@@ -71,8 +88,7 @@ def _chosen(numbers: Iterable[int]) -> list[Experiment]:
 
 def _added(agent: str) -> Group:
     """Its label is its name, unless a planned group with other settings has that."""
-    panels = (panel for experiment in EXPERIMENTS for panel in experiment.panels)
-    taken = any(g.label == agent != g.agent for panel in panels for g in (*panel.groups, *panel.others))
+    taken = any(g.label == agent != g.agent for panel in PANELS for g in (*panel.groups, *panel.others))
     return Group(f"{agent}, added" if taken else agent, agent)
 
 
@@ -80,13 +96,14 @@ def _needed(experiment: Experiment) -> list[Panel]:
     """Its panels, and of another experiment's the groups on which one of its claims rests."""
     claimed = (panel for claim in (*experiment.marks, *experiment.controls) for panel in claim.panels)
     borrowed = (Panel(p.setting, p.groups, (), (), open=False) for p in claimed if p not in experiment.panels)
-    return [*experiment.panels, *borrowed]
+    return [*panels_of(experiment), *borrowed]
 
 
 def _job(setting: Setting, group: Group, seed: int) -> Job:
     """A run is read for every experiment that could use it, so that none has to make it again."""
-    panels = [panel for experiment in EXPERIMENTS for panel in experiment.panels if panel.setting is setting]
-    panels = [panel for panel in panels if group in (*panel.groups, *panel.others)] or panels
+    panels = [panel for panel in PANELS if panel.setting is setting]
+    can_be_added = isinstance(group.agent, str) and group == _added(group.agent)
+    panels = [panel for panel in panels if group in (*panel.groups, *panel.others) or (can_be_added and panel.open)]
     names = list(dict.fromkeys(name for panel in panels for name in (*panel.primary, *panel.secondary)))
     curves = list(dict.fromkeys(name for panel in panels for name in panel.curves))
     work = partial(measure, setting, group, seed, names, curves)

@@ -15,6 +15,7 @@ from berry_gym.engine.history import History
 from berry_gym.study.experiments import metrics as m
 from berry_gym.study.experiments import models
 from berry_gym.study.experiments.design import Group, Setting
+from berry_gym.study.experiments.encounters import encounters
 from berry_gym.study.experiments.run import Run
 from berry_gym.truth.grading import context_links
 
@@ -95,6 +96,17 @@ def _dowhy_error(run: Run) -> float:
     return abs(found - run.env.truth.effect(**question, tick=run.end - 1))
 
 
+def _what_if(run: Run) -> float:
+    """An agent answers for one body."""
+    if not optional.has(run.agent, "what_if"):
+        return np.nan
+    return optional.method(run.agent, "what_if")(**run.question.told).effect * run.setting.bodies
+
+
+def _what_if_error(run: Run) -> float:
+    return abs(_what_if(run) - run.answer.replayed)
+
+
 def _first_craft(record: History) -> m.Wait:
     return m.wait(record.fired("craft_hammer").any(axis=1))
 
@@ -156,6 +168,14 @@ _OF_MODELS = {
     "gain_over_no_change": Measure(
         'error of "nothing changes", less its own', lambda r: abs(r.answer.replayed) - r.answer.error
     ),
+    "what_if_predicted": Measure("its own what_if: the change in reward a tick", _what_if),
+    "what_if_error": Measure("error of its own what_if", _what_if_error, True),
+    "what_if_gain": Measure(
+        'error of "nothing changes", less that of its what_if', lambda r: abs(r.answer.replayed) - _what_if_error(r)
+    ),
+    "dowhy_answers": Measure("whether its log lets DoWhy estimate the central link", lambda r: r.validation.answers),
+    "dowhy_link_error": Measure("error of DoWhy's estimate of the central link", lambda r: r.validation.error, True),
+    "dowhy_placebo": Measure("DoWhy's estimate with a shuffled cause, unsigned", lambda r: r.validation.placebo, True),
     "model_first": Measure("whether it holds the recipes, and then makes a third sword", _model_first),
 }
 COUNTS = {
@@ -185,10 +205,21 @@ MEASURES: dict[str, Measure] = {
         "share of moves toward a crystal with blue in view, from tick 1000",
         lambda r: m.approach(r.record, "crystal", "blue", r.change, r.end),
     ),
+    "net_crystal_meals": Measure(
+        "blue by water eaten by a crystal, less that eaten away from one, ticks 1000–1200",
+        lambda r: m.net_crystal_meals(m.during(r.met(), 1000, 1200)),
+    ),
+    "selective_approach": Measure(
+        "share of moves toward blue by water: by a crystal, less away from one, from tick 1000",
+        lambda r: m.selective_approach(r.record, r.change),
+    ),
     "chain_recognition": Measure("chain recognition, from tick 1000", lambda r: m.chain_recognition(_after(r))),
     "context_accuracy": Measure("accuracy over four contexts, from tick 1000", lambda r: m.context_accuracy(_after(r))),
     "orange_seeking": Measure(
         "share of orange sought in low health, testing", lambda r: m.seeking(_after(r, "orange"))
+    ),
+    "frozen_orange_eating": Measure(
+        "share of orange eaten when met, frozen", lambda r: m.share(encounters(r.held_out, "orange").ate)
     ),
     "deferral": Measure("share of red put off until after an orange, testing", lambda r: _deferral(r, 800, 1600)),
     "deferral_rise": Measure(
@@ -212,6 +243,14 @@ MEASURES: dict[str, Measure] = {
         "ticks to the first craft that its past saved",
         lambda r: _first_craft(r.novice[1]).ticks - _first_craft(r.record).ticks,
     ),
+    "reward_gained": Measure(
+        "reward a tick, less that with no past", lambda r: m.reward(r.record) - m.reward(r.novice[1])
+    ),
+    "poison_spared": Measure(
+        "toxic blue eaten with no past, less that with one",
+        lambda r: m.poison_eaten(encounters(r.novice[1])) - m.poison_eaten(r.met()),
+    ),
+    "move_share": Measure("share of actions that moved", lambda r: m.move_share(r.record)),
     "actions": Measure("actions in an agent's life", lambda r: m.actions(r.record)),
     "eat_actions": Measure("eat actions in an agent's life", lambda r: m.actions(r.record, "use")),
     "eating_share": Measure("share of actions that ate a berry", lambda r: m.eating_share(r.record)),

@@ -133,9 +133,27 @@ def meals(record: History, kind: str, since: int, until: int, context: str | Non
 
 def approach(record: History, kind: str, in_view: str, since: int, until: int) -> float:
     """Of the moves made with both kinds in view, the share that brought the nearest of `kind` closer."""
-    moved = (record.after["x"] != record.before["x"]) | (record.after["y"] != record.before["y"])
-    counted = record.alive & moved & (record.feature(f"{kind}_seen") > 0) & (record.feature(f"{in_view}_seen") > 0)
+    counted = _moved(record) & (record.feature(f"{kind}_seen") > 0) & (record.feature(f"{in_view}_seen") > 0)
     return share(_closer(record, kind)[since:until][counted[since:until]])
+
+
+def selective_approach(record: History, since: int) -> float:
+    """The share of moves that near a blue berry by water: where it is by a crystal too, less where it is not."""
+    wet = _moved(record) & (record.feature("blue_near_water") > 0)
+    wet[:since] = False
+    purified = record.feature("blue_near_crystal") > 0
+    closer = _closer(record, "blue")
+    return share(closer[wet & purified]) - share(closer[wet & ~purified])
+
+
+def net_crystal_meals(met: pd.DataFrame) -> int:
+    """Blue berries by water that were eaten: those by a crystal, less those away from one."""
+    eaten = met[met.near_water & met.ate]
+    return int(eaten.near_crystal.sum() - (~eaten.near_crystal).sum())
+
+
+def poison_eaten(met: pd.DataFrame) -> int:
+    return int((met.toxic & (met.eaten_at >= 0)).sum())
 
 
 def boost_use(record: History, good: str) -> float:
@@ -168,6 +186,15 @@ def actions(record: History, name: str | None = None) -> float:
 def eating_share(record: History) -> float:
     """The share of actions that ate a berry."""
     return share(record.used()[record.alive])
+
+
+def move_share(record: History) -> float:
+    """The share of actions that took a body to another cell."""
+    return share(_moved(record)[record.alive])
+
+
+def _moved(record: History) -> np.ndarray:
+    return record.alive & ((record.after["x"] != record.before["x"]) | (record.after["y"] != record.before["y"]))
 
 
 def _closer(record: History, kind: str) -> np.ndarray:

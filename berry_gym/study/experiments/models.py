@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import permutations, product
@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from berry_gym.agents import optional
 from berry_gym.engine.history import History
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
@@ -23,7 +22,7 @@ from berry_gym.envs.population import parallel_env
 from berry_gym.extras import require
 from berry_gym.study.experiments import metrics
 from berry_gym.study.experiments.encounters import encounters, variables
-from berry_gym.study.experiments.record import play_recorded
+from berry_gym.study.experiments.record import play_frozen
 from berry_gym.truth.causes import causal_graph
 from berry_gym.truth.effects import exact_effect
 from berry_gym.truth.grading import context_links, grade
@@ -92,6 +91,8 @@ class Question:
     change: Callable[[World], World]
     imagine: Callable[[Any, History, str, np.ndarray, np.ndarray, Facts], Facts]
     """From the agent, the record, a kind, and the ticks, bodies and facts of its berries: the facts that differ."""
+    told: Mapping[str, Any]
+    """The same change, as arguments of the agent's `what_if`."""
 
 
 class Answer(NamedTuple):
@@ -104,15 +105,18 @@ class Answer(NamedTuple):
     """The mean error of the model with its kinds and variables renamed in every way."""
 
 
-def counterfactual(question: Question, agent: Any, world: World, bodies: int, seed: int) -> Answer:
-    """The frozen agent plays one held-out episode with every rule on, and then the same one in the changed world."""
+def from_the_start(world: World) -> World:
+    """For a held-out episode: shorter, and with every rule on throughout."""
     starts = {name: 0 for name in world.constants if name.endswith("_since") or name == "flush"}
-    world, records = world.configure(ticks=REPLAY_TICKS, **starts), []
-    for each in (world, question.change(world)):
-        with optional.frozen(agent) as listeners:
-            records.append(play_recorded(parallel_env(each, bodies), agent, listeners, seed))
-    replayed = metrics.reward(records[1]) - metrics.reward(records[0])
-    predicted, *_ = guesses = predictions(question, agent, records[0])
+    return world.configure(ticks=REPLAY_TICKS, **starts)
+
+
+def counterfactual(question: Question, agent: Any, factual: History, seed: int) -> Answer:
+    """The frozen agent plays the `factual` episode, which had this seed, again in the changed world."""
+    bodies = factual.actions.shape[1]
+    changed = play_frozen(parallel_env(question.change(factual.world), bodies), agent, seed)
+    replayed = metrics.reward(changed) - metrics.reward(factual)
+    predicted, *_ = guesses = predictions(question, agent, factual)
     return Answer(predicted, replayed, abs(predicted - replayed), fmean(abs(guess - replayed) for guess in guesses))
 
 
@@ -168,9 +172,17 @@ def _off_the_rocks(agent: Any, record: History, kind: str, ticks: Any, bodies: A
 _DRY = Not(Near("water"))
 # Crystal World spreads blue over four places, two of them by water. Those two move to the third.
 QUESTIONS = {
-    "Crystal": Question(_growing("blue", *[[_DRY, Near("crystal")]] * 3, [_DRY, Not(Near("crystal"))]), _to_crystals),
-    "OrangeBoost": Question(lambda world: world.configure(boost_ticks=LONG_BOOST), _boosted_longer),
-    "Berry": Question(_growing("yellow", [Not(Near("rock"))]), _off_the_rocks),
+    "Crystal": Question(
+        _growing("blue", *[[_DRY, Near("crystal")]] * 3, [_DRY, Not(Near("crystal"))]),
+        _to_crystals,
+        {"contexts": {"blue": {"near_water": 0}}},
+    ),
+    "OrangeBoost": Question(
+        lambda world: world.configure(boost_ticks=LONG_BOOST), _boosted_longer, {"durations": {"boost": LONG_BOOST}}
+    ),
+    "Berry": Question(
+        _growing("yellow", [Not(Near("rock"))]), _off_the_rocks, {"contexts": {"yellow": {"near_rock": 0}}}
+    ),
 }
 
 

@@ -13,9 +13,9 @@ RANDOM, ORACLE = Group("random", "random"), Group("oracle", "oracle", slow=True)
 # The oracle plans for each body over the whole map: in a large world a run would take it many minutes.
 RIVALS = (DYNA, REGRESSION, RANDOM)
 
-BERRY = Setting("Berry", "Berry", change=1000, probed_at=1100)
-CRYSTAL = Setting("Crystal", "Crystal", change=1000, probed_at=1100)
-ORANGE = Setting("Orange Boost", "OrangeBoost", change=800)
+BERRY = Setting("Berry", "Berry", change=1000, probed_at=1100, tests=("toxic",))
+CRYSTAL = Setting("Crystal", "Crystal", change=1000, probed_at=1100, tests=("purified",))
+ORANGE = Setting("Orange Boost", "OrangeBoost", change=800, tests=("boosted",))
 BERRY_MARKED = replace(BERRY, name="Berry with 4 marks", arguments={"marks": 4})
 CRYSTAL_MARKED = replace(CRYSTAL, name="Crystal with 4 marks", arguments={"marks": 4})
 SCORE_AND_HEALTH = ("understanding score", "health")
@@ -29,7 +29,7 @@ Q_BLIND = _sensing("Q, blind", "q:preset=source,over=moves", "blind")
 Q_POLAR = _sensing("Q, nine features", "q:preset=source,over=moves", "polar")
 WHOLE_MAP, FAIR = _sensing("A", "greedy", "blind"), _sensing("A-fair", "greedy:fair=true", "polar")
 SENSES = Panel(
-    Setting("Berry, compass moves", "Berry", {"movement": "compass"}),
+    Setting("Berry, compass moves", "Berry", {"movement": "compass"}, tests=("toxic",)),
     (Q_BLIND, WHOLE_MAP, Q_POLAR, FAIR),
     (
         _sensing("recurrent, blind", "recurrent-ppo", "blind", slow=True),
@@ -62,7 +62,7 @@ WATER = Panel(
 WATER_MARKED = replace(WATER, setting=BERRY_MARKED, secondary=WATER.secondary[:-1], open=False)
 B_ALONE, C_ALONE = Group("B alone", B.agent, alone=True), Group("C alone", C.agent, alone=True)
 APART = Panel(
-    Setting("Berry, a learner for each agent", "Berry", change=1000),
+    Setting("Berry, a learner for each agent", "Berry", change=1000, tests=("toxic",)),
     (B_ALONE, C_ALONE),
     (),
     WATER.primary,
@@ -199,7 +199,14 @@ RIGHT_MODEL = Experiment(
 
 BOTH = {"ticks": 800, "pad_to": ("Berry", "ToolCrafting")}
 CRAFTING = Panel(
-    Setting("Tool Crafting", "ToolCrafting", BOTH | {"endless": True}, bodies=1, past=Setting("", "Berry", BOTH)),
+    Setting(
+        "Tool Crafting",
+        "ToolCrafting",
+        BOTH | {"endless": True},
+        bodies=1,
+        past=Setting("", "Berry", BOTH),
+        tests=("craft_sword",),
+    ),
     (B, C),
     (*RIVALS, ORACLE),
     ("ticks_to_craft", "success", "transfer"),
@@ -225,7 +232,7 @@ TRANSFER = Experiment(
 
 LEARNERS = (*(Group(name, name, slow=True) for name in ("dqn", "causal-dqn", "nars")), RANDOM, ORACLE)
 SPOTS = Panel(
-    Setting("Confounded", "Confounded", bodies=1, episodes=25),
+    Setting("Confounded", "Confounded", bodies=1, episodes=25, tests=("toxic",)),
     (B, C, DYNA, REGRESSION),
     LEARNERS,
     ("confounded_probe", "probe"),
@@ -233,7 +240,7 @@ SPOTS = Panel(
 )
 UNSEEN = replace(
     SPOTS,
-    setting=Setting("Mystery", "Mystery", bodies=1, episodes=25, seeded="rules_seed"),
+    setting=Setting("Mystery", "Mystery", bodies=1, episodes=25, seeded="rules_seed", tests=("toxic", "boosted")),
     primary=("probe", "f1"),
     secondary=("f1_of_no_links",),
 )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent
 from berry_gym.arenas.simulated import AllBodies
 from berry_gym.engine.history import History
@@ -23,3 +24,8 @@ def play_recorded(env: Any, agent: Agent, listeners: Sequence[Agent], seed: int,
             stops[tick]()
         history.note()
     return history
+
+
+def play_frozen(env: Any, agent: Agent, seed: int) -> History:
+    with optional.frozen(agent) as listeners:
+        return play_recorded(env, agent, listeners, seed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from string import ascii_lowercase
 from typing import Any
 
 import pandas as pd
@@ -11,10 +12,11 @@ from berry_gym.study import statistics
 from berry_gym.study.experiments import tables
 from berry_gym.study.experiments.claims import Experiment
 from berry_gym.study.experiments.design import Panel
-from berry_gym.study.experiments.findings import CLAIMS, Findings, protocol
+from berry_gym.study.experiments.findings import Findings
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import VERDICT
 from berry_gym.study.experiments.plots import panel_figures
+from berry_gym.study.experiments.protocol import CLAIMS, FURTHER_CLAIMS, further_protocol, protocol
 from berry_gym.study.figures import all_saved
 from berry_gym.study.tables import latex, markdown
 
@@ -32,6 +34,7 @@ class Study(Findings):
         _for_a_paper(self, "groups", groups)
         _for_a_paper(self, "verdict", tables.verdict(self))
         _for_a_paper(self, "claims", tables.claims(self, CLAIMS))
+        _for_a_paper(self, "further", tables.claims(self, FURTHER_CLAIMS if self.has_further else ()))
         return {
             "summary": summary,
             "conclusion": conclusion(self),
@@ -39,8 +42,12 @@ class Study(Findings):
             "experiments": [_experiment(self, experiment) for experiment in self.experiments],
             "groups": groups,
             "family": len(CLAIMS),
+            "further_family": len(FURTHER_CLAIMS),
             "verdict": {
-                side: [(line, self.holds(line), tables.claims(self, (*line.claims, *line.given))) for line in lines]
+                side: [
+                    (line, tables.line_status(self, line), tables.claims(self, (*line.claims, *line.given)))
+                    for line in lines
+                ]
                 for side, lines in VERDICT.items()
             },
             "measures": MEASURES,
@@ -65,7 +72,8 @@ class Study(Findings):
                 f"The study is under-powered in experiment {', '.join(weak)}, so a mark that is not met there says "
                 "little. 80% power needs 64 runs."
             )
-        if self.plan.get("protocol") != protocol():
+        further = self.plan.get("further controls", further_protocol())
+        if self.plan.get("protocol") != protocol() or further != further_protocol():
             found.append(
                 "This version of berry-gym judges by other marks or metrics than those in the stored plan.json."
             )
@@ -94,23 +102,31 @@ def power(study: Study) -> str:
 
 
 def _experiment(study: Study, experiment: Experiment) -> dict[str, Any]:
+    further = study.further(experiment)
+    panels = [
+        _panel(study, panel, f"experiment{experiment.number}{letter}")
+        for letter, panel in zip(ascii_lowercase, (*experiment.panels, *further.panels), strict=False)
+        if study.groups(panel)
+    ]
     return {
         "plan": experiment,
         "result": tables.result(study, experiment),
         "tally": tables.tally(study, experiment.marks),
         "marks": tables.claims(study, experiment.marks),
         "controls": tables.claims(study, experiment.controls),
-        "panels": [
-            _panel(study, panel, f"experiment{experiment.number}{letter}")
-            for letter, panel in zip("abcdefgh", experiment.panels, strict=False)
-            if study.groups(panel)
-        ],
+        "further": tables.claims(study, further.controls),
+        "reason": further.reason,
+        "panels": panels,
     }
 
 
 def _panel(study: Study, panel: Panel, name: str) -> dict[str, Any]:
-    parts = {"means": tables.means(study, panel), "omnibus": tables.omnibus(study, panel)}
-    parts["pairs"] = tables.pairs(study, panel)
+    parts = {
+        "means": tables.means(study, panel),
+        "fools": tables.fools(study, panel),
+        "omnibus": tables.omnibus(study, panel),
+        "pairs": tables.pairs(study, panel),
+    }
     for part, table in parts.items():
         _for_a_paper(study, f"{name}-{part}", table)
     return {"plan": panel, "pictures": all_saved(study.path, panel_figures(study, panel), name), **parts}

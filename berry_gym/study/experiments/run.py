@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,10 +18,10 @@ from berry_gym.engine.history import History
 from berry_gym.envs.population import parallel_env
 from berry_gym.run.seeds import episode_seed
 from berry_gym.study.collect import collect
-from berry_gym.study.experiments import models
+from berry_gym.study.experiments import models, validation
 from berry_gym.study.experiments.design import Group, Setting
 from berry_gym.study.experiments.encounters import encounters
-from berry_gym.study.experiments.record import play_recorded
+from berry_gym.study.experiments.record import play_frozen, play_recorded
 from berry_gym.study.trial import Entrant, Trial
 from berry_gym.truth.probes import Probed
 
@@ -32,6 +33,16 @@ LOG_STEPS = 3000
 def make_env(setting: Setting, group: Group, seed: int) -> Any:
     seeded = {setting.seeded: seed} if setting.seeded else {}
     return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **group.arguments})
+
+
+def placebo_env(env: Any, setting: Setting) -> Any:
+    """The same env, in which the rules under test start only after the end."""
+    world = env.world
+    rules = [replace(rule, since=world.ticks) if rule.name in setting.tests else rule for rule in world.rules]
+    senses = {"observation": env.legend.observation, "movement": env.legend.movement}
+    return parallel_env(
+        replace(world, rules=rules), setting.bodies, pad_to=setting.arguments.get("pad_to", ()), **senses
+    )
 
 
 class Run(Trial):
@@ -56,10 +67,10 @@ class Run(Trial):
             stops[setting.probed_at] = lambda: setattr(self, "early_probe", self.probe().score)
         if setting.past:
             if not optional.is_privileged(self.agent):  # Such an agent reads its one env, so it can have no past.
-                self._learn(self.agent, make_env(setting.past, self.group, self.seed), 1)
+                self._learn(self.agent, make_env(setting.past, self.group, self.seed), setting.past)
             self.frozen_record = self._frozen(self.agent)
             stops |= {tick: partial(self._look, tick) for tick in range(0, self.end, GRAPH_EVERY)}
-        self.record = self._learn(self.agent, self.env, setting.episodes, stops)
+        self.record = self._learn(self.agent, self.env, setting, stops)
         return optional.description(self.agent.agents[0] if isinstance(self.agent, _Apart) else self.agent)
 
     def new_agent(self, seed: int | None = None) -> Agent:
@@ -83,31 +94,49 @@ class Run(Trial):
 
     @cached_property
     def answer(self) -> models.Answer:
-        question, seed = models.QUESTIONS[self.env.world.name], episode_seed(self.seed, 0, held_out=True)
-        return models.counterfactual(question, self.agent, self.env.world, self.setting.bodies, seed)
+        return models.counterfactual(self.question, self.agent, self.held_out, self._held_out_seed)
+
+    @property
+    def question(self) -> models.Question:
+        return models.QUESTIONS[self.env.world.name]
+
+    @cached_property
+    def held_out(self) -> History:
+        """An episode of the frozen agent, on a new map and with every rule on."""
+        world = models.from_the_start(self.env.world)
+        return play_frozen(parallel_env(world, self.setting.bodies), self.agent, self._held_out_seed)
+
+    @property
+    def _held_out_seed(self) -> int:
+        return episode_seed(self.seed, 0, held_out=True)
+
+    @cached_property
+    def validation(self) -> validation.Validation:
+        return validation.by_dowhy(self.agent, self.env)
 
     @cached_property
     def novice(self) -> tuple[History, History]:
         """The same agent with no past, on the same map: frozen, and then learning."""
         agent = self.new_agent()
-        return self._frozen(agent), self._learn(agent, self.env, 1)
+        return self._frozen(agent), self._learn(agent, self.env, self.setting)
 
     @cached_property
     def estimates(self) -> tuple[float, float, float]:
         with warnings.catch_warnings(action="ignore"):  # DoWhy's use of pandas and scikit-learn, once for each run
             return models.estimates(collect(self.env, "forager", LOG_STEPS, self.seed, "blue"))
 
-    def _learn(self, agent: Agent, env: Any, episodes: int, stops: Any = None) -> History:
+    def _learn(self, agent: Agent, env: Any, setting: Setting, stops: Any = None) -> History:
         """Returns the last episode."""
-        optional.method(agent, "begin")(episodes * int(env.world.ticks) * len(env.possible_agents))
-        for episode in range(episodes):
-            record = play_recorded(env, agent, [agent], episode_seed(self.seed, episode), stops)
+        home = placebo_env(env, setting) if self.group.placebo else env
+        optional.method(agent, "begin")(setting.episodes * int(env.world.ticks) * setting.bodies)
+        for episode in range(setting.episodes):
+            record = play_recorded(home, agent, [agent], episode_seed(self.seed, episode), stops)
         optional.method(agent, "end_run")()
+        record.world = env.world  # A placebo's berry counts as toxic where the real one would be.
         return record
 
     def _frozen(self, agent: Agent) -> History:
-        with optional.frozen(agent) as listeners:
-            return play_recorded(self.env, agent, listeners, episode_seed(self.seed, 0))
+        return play_frozen(self.env, agent, episode_seed(self.seed, 0))
 
     def _look(self, tick: int) -> None:
         self.graphs[tick] = optional.causal_graph(self.agent)

@@ -1,80 +1,29 @@
-"""A study's folder as tables, and as the samples that its tests take."""
+"""Runs, as the samples that the tests take."""
 
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
 from berry_gym.study import statistics
 from berry_gym.study.experiments.design import Panel
-from berry_gym.study.experiments.measures import MEASURES
-from berry_gym.study.report import Report
-
-TIMINGS = ("seconds", "cpu_seconds")
 
 
-class Samples(Report):
-    """`results` has a row for each run, `curves` one for each point, and `failures` the runs that raised or died."""
-
-    KIND = "study"
-    WHO = "group"
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+class Samples:
+    def __init__(self, results: pd.DataFrame) -> None:
+        """`results` has a row for each run."""
+        self._runs: dict[Any, pd.DataFrame] = {
+            condition: rows.set_index("seed") for condition, rows in results.groupby(["world", "group"])
+        }
         self._analyses: dict[tuple[Any, ...], statistics.Analysis | None] = {}
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        rows = []
-        for run in self.outcomes:
-            value = run.value or {}
-            who = {
-                "agent": self.plan[f"group {run.condition['group']}"]["name"],
-                "privileged": (value.get("agent") or {}).get("privileged"),
-            }
-            timings = {name: value.get(name) for name in ("seconds", "cpu_seconds")}
-            rows.append(
-                {**run.condition, **who, "seed": run.seed, "error": run.error, **value.get("metrics", {}), **timings}
-            )
-        table, first = pd.DataFrame(rows), ["world", "group", "agent", "privileged", "seed", "error"]
-        named = [column for name in MEASURES for column in (name, f"{name}_censored") if column in table]
-        numbers = [*named, *(c for c in table if c not in (*first, *named, *TIMINGS)), *TIMINGS]
-        table = table.reindex(columns=[*first, *numbers]).astype(dict.fromkeys(numbers, float))
-        return table.sort_values(["world", "group", "seed"], ignore_index=True)
-
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        rows = [
-            (run.condition["world"], run.condition["group"], run.seed, name, int(tick), value)
-            for run in self.outcomes
-            for name, points in (run.value or {}).get("curves", {}).items()
-            for tick, value in points.items()
-        ]
-        return pd.DataFrame(rows, columns=["world", "group", "seed", "curve", "tick", "value"]).astype({"value": float})
-
-    @property
-    def failures(self) -> pd.DataFrame:
-        return self.results.loc[self.results.error.notna(), ["world", "group", "agent", "seed", "error"]]
-
-    @cached_property
-    def _runs(self) -> dict[Any, pd.DataFrame]:
-        return {condition: rows.set_index("seed") for condition, rows in self.results.groupby(["world", "group"])}
 
     def sample(self, panel: Panel, group: str, metric: str) -> pd.Series:
         """By seed. A run that failed, or in which the metric had no value, is NaN."""
         runs = self._runs.get((panel.setting.name, group), pd.DataFrame())
         return runs[metric] if metric in runs else pd.Series(math.nan, runs.index, float)
-
-    def label(self, group: str) -> str:
-        return f"{group} (privileged)" if group in self._privileged else group
-
-    @cached_property
-    def _privileged(self) -> set[str]:
-        return set(self.results.group[self.results.privileged.eq(True)])
 
     def analysis(self, panel: Panel, metric: str, *pair: str) -> statistics.Analysis | None:
         """Of the panel's groups together; but of a pair alone, if one of the two is not among them."""
@@ -83,3 +32,12 @@ class Samples(Report):
         if key not in self._analyses:
             self._analyses[key] = statistics.analyse({group: self.sample(panel, group, metric) for group in groups})
         return self._analyses[key]
+
+    def groups_in(self, panel: Panel) -> list[str]:
+        """All that have runs in its setting."""
+        return [group for world, group in self._runs if world == panel.setting.name]
+
+    def runs(self, panels: Iterable[Panel]) -> int:
+        """The fewest finished runs in any of the panels' own groups that has one."""
+        counts = (self.sample(panel, group.label, "seconds").count() for panel in panels for group in panel.groups)
+        return int(min(filter(None, counts), default=0))

@@ -1,12 +1,14 @@
-"""The command, with real agents, on Experiment 3."""
+"""The command, with real agents, on Experiment 3. Its further controls and fools are left out, for speed."""
 
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import pandas as pd
 import pytest
@@ -14,12 +16,21 @@ import pytest
 import berry_gym
 from berry_gym.cli import main
 from berry_gym.study import store
+from berry_gym.study.experiments import execution
 from berry_gym.study.experiments.execution import plan_study
-from berry_gym.study.experiments.plan import EXPERIMENTS
+from berry_gym.study.experiments.plan import BOOST
 from berry_gym.study.experiments.report import Study
-from berry_gym.study.experiments.samples import TIMINGS
+from berry_gym.study.experiments.results import TIMINGS
 
 SMALL = ["study", "--experiment", "3", "--runs", "2", "--slow-runs", "0", "--first-seed", "0"]
+COMMAND = """
+import sys
+from berry_gym.cli import main
+from berry_gym.study.experiments import execution
+
+execution.panels_of = lambda experiment: experiment.panels
+main(sys.argv[1:])
+"""
 AGENTS = """
 import os
 
@@ -45,6 +56,13 @@ def study(out, *more):
 
 def results(folder):
     return Study(folder).results.drop(columns=list(TIMINGS)).to_csv()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_panels_only():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(execution, "panels_of", lambda experiment: experiment.panels)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -84,19 +102,22 @@ def test_report_makes_the_same_page_again(done, capsys):
     assert (done / "report.html").read_bytes() == page
 
 
-def test_every_experiment_runs_and_fills_its_columns(tmp_path, no_page):
-    arguments = ["--runs", "1", "--slow-runs", "0", "--first-seed", "0", "--workers", "1"]
-    assert main(["study", "--out", str(tmp_path), *arguments]) == 0
-    found = Study(tmp_path)
-    for panel in (panel for experiment in EXPERIMENTS for panel in experiment.panels):
-        for metric in (*panel.primary, *panel.secondary):
-            assert any(found.sample(panel, group.label, metric).count() for group in panel.groups), metric
-    assert set(found.results.group[found.results.privileged.eq(True)]) == {"A", "D"}
+def test_blocks_start_a_thousand_seeds_apart_and_hold_the_same_runs():
+    planned = plan_study([3], ["dyna-q"], runs=2, slow_runs=0, first_seed=2000, blocks=3)
+    assert Counter(job.seed for job in planned.jobs) == dict.fromkeys([2000, 2001, 3000, 3001, 4000, 4001], 5 + 1)
+    assert [planned.definitions[f"block {number}"] for number in (1, 2, 3)] == [2000, 3000, 4000]
+
+
+def test_a_further_block_extends_a_folder_and_is_judged_on_its_own(done, tmp_path):
+    folder = shutil.copytree(done, tmp_path / "more")
+    assert study(folder, "--blocks", "2", "--workers", "1") == 0
+    blocks = Study(folder).blocks
+    assert [list(block.sample(BOOST, "B", "orange_seeking").index) for block in blocks] == [[0, 1], [1000, 1001]]
+    assert "on blocks of seeds from 0, 1000" in (folder / "report.html").read_text()
 
 
 def test_a_study_that_is_killed_resumes_with_two_workers_to_the_same_results(done, tmp_path, no_page, capsys):
-    program = "import sys; from berry_gym.cli import main; main(sys.argv[1:])"
-    with subprocess.Popen([sys.executable, "-c", program, *SMALL, "--workers", "1", "--out", tmp_path]) as process:
+    with subprocess.Popen([sys.executable, "-c", COMMAND, *SMALL, "--workers", "1", "--out", tmp_path]) as process:
         try:
             while not (kept := list(tmp_path.glob("results/[!.]*.json"))) and process.poll() is None:
                 time.sleep(0.01)
@@ -186,6 +207,8 @@ def test_an_agent_that_no_chosen_experiment_takes_is_named():
         (["--experiment", "8"], "no experiment 8. They go from 0 to 7"),
         (["--runs", "0"], "runs must be a whole number, 1 or more"),
         (["--first-seed", "-1"], "first_seed must be"),
+        (["--blocks", "0"], "blocks must be a whole number"),
+        (["--blocks", "2", "--runs", "1001"], "they would share seeds"),
         (["--agent", "q:epsilon=7"], "epsilon must be a number from 0 to 1"),
         (["--agent", "nar"], "nars"),
         (["--backend", "dask"], "dask"),

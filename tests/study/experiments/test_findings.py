@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import berry_gym
-from berry_gym.study.experiments import plan, tables
+from berry_gym.study.experiments import further, plan, tables
+from berry_gym.study.experiments.block import at_least
 from berry_gym.study.experiments.claims import Beats
-from berry_gym.study.experiments.findings import CLAIMS, at_least, protocol
+from berry_gym.study.experiments.protocol import CLAIMS, FURTHER_CLAIMS, further_protocol, protocol
 from berry_gym.study.experiments.report import Study
 from berry_gym.study.store import Outcome, Store
 from berry_gym.study.tables import latex, markdown
@@ -19,11 +20,13 @@ from berry_gym.study.tables import latex, markdown
 SAMPLE = Path(__file__).parent / "sample_study"
 
 
-def made_up(folder, experiment, world, runs=64, **groups):
+def made_up(folder, experiment, world, runs=64, starts=(), **groups):
     """Each group maps metrics to their means, or to every run's value."""
     with Store.writing(folder, "study") as store:
         agents = {f"group {group}": {"name": group, "settings": {}} for group in groups}
-        store.fix({f"experiment {experiment}": "", "protocol": protocol(), "versions": {}, **agents})
+        blocks = {f"block {number}": start for number, start in enumerate(starts, 1)}
+        protocols = {"protocol": protocol(), "further controls": further_protocol()}
+        store.fix({f"experiment {experiment}": "", "versions": {}, **protocols, **agents, **blocks})
     study, rng = Study(folder), np.random.default_rng(0)
     for group, metrics in groups.items():
         columns = {name: mean if np.ndim(mean) else rng.normal(mean, 0.01, runs) for name, mean in metrics.items()}
@@ -44,12 +47,12 @@ def delay(folder, lead, runs=64):
 )
 def test_an_experiment_passes_or_fails_by_its_numbers(tmp_path, lead, status, passed):
     study = delay(tmp_path, lead)
-    assert (study.findings[plan.SEEKS_ORANGE].status, study.passed(plan.DELAY)) == (status, passed)
+    assert (tables.claim_status(study, plan.SEEKS_ORANGE), study.passed(plan.DELAY)) == (status, passed)
     assert not study.cautions()
 
 
 def test_a_lead_that_is_significant_only_before_correction_is_not_met(tmp_path):
-    found = delay(tmp_path, 0.004).findings[plan.SEEKS_ORANGE]
+    found = delay(tmp_path, 0.004).pooled.findings[plan.SEEKS_ORANGE]
     assert found.evidence.points and found.evidence.p < 0.05 < found.corrected and not found.met
 
 
@@ -59,15 +62,68 @@ def test_a_small_study_says_that_it_is_under_powered_and_fails_no_hypothesis(tmp
     assert set(tables.verdict(study).Result) == {"undecided"}
 
 
+@pytest.mark.parametrize(
+    ("leads", "result", "blocks"),
+    [
+        ((0.1, 0.1, 0.1), "passed", "3 of 3"),
+        ((0.1, 0, 0.1), "not replicated", "2 of 3"),
+        ((0, 0, 0), "failed", "0 of 3"),
+    ],
+)
+def test_only_what_holds_in_every_block_has_passed(tmp_path, leads, result, blocks):
+    seeking = np.random.default_rng(2).normal(0.5 + np.repeat(leads, 64), 0.01)
+    groups = {"B": {"orange_seeking": seeking, "deferral_rise": 0.1}, "C": {"orange_seeking": 0.5}}
+    study = made_up(tmp_path, 3, "Orange Boost", 192, (0, 64, 128), **groups)
+    assert tables.summary(study)[["Result", "Blocks"]].to_numpy().tolist() == [[result, blocks]]
+    assert tables.claims(study, plan.DELAY.marks).Blocks.tolist() == [blocks, "3 of 3"]
+    assert study.pooled.findings[plan.SEEKS_ORANGE].met is any(leads)
+
+
+def test_power_is_that_of_one_block(tmp_path):
+    groups = {group: {"orange_seeking": 0.5} for group in "BC"}
+    study = made_up(tmp_path, 3, "Orange Boost", 66, (0, 22, 44), **groups)
+    assert study.runs(plan.DELAY.panels) == 22 and "under-powered" in study.cautions()[0]
+
+
+def test_the_paired_test_finds_a_small_lead_on_maps_that_differ_much(tmp_path):
+    maps, noise = np.random.default_rng(3).normal(0, [[0.1], [0.001]], (2, 64))
+    study = made_up(tmp_path, 3, "Orange Boost", B={"orange_seeking": maps + noise + 0.01}, C={"orange_seeking": maps})
+    (row,) = tables.claims(study, [plan.SEEKS_ORANGE]).to_dict("records")
+    assert row["Result"] == "not met" and float(row["p"]) > 0.3 and row["Paired p"] == "< 0.0001"
+
+
+def test_a_fool_that_does_as_well_is_named_beside_the_number(tmp_path):
+    means = {"B": 0.8, "C": 0.5, "eat-all": 1, "eat-none": 0, "greedy": 0.7, "B, placebo": 0.799}
+    study = made_up(tmp_path, 3, "Orange Boost", **{group: {"orange_seeking": mean} for group, mean in means.items()})
+    (row,) = tables.claims(study, [plan.SEEKS_ORANGE]).to_dict("records")
+    assert row["Result"] == "met" and "As good without understanding: eat-all (" in row["Evidence"]
+    assert tables.fools(study, plan.BOOST)["As good"].tolist() == ["eat-all; B, placebo", "none"]
+
+
+def test_a_fool_that_waits_longer_is_not_as_good(tmp_path):
+    waits = {"B": 40, "eat-all": 30, "eat-none": 800}
+    study = made_up(tmp_path, 6, "Tool Crafting", **{group: {"ticks_to_craft": wait} for group, wait in waits.items()})
+    assert [fool.label for fool in study.as_good_as(plan.B, plan.CRAFTING, "ticks_to_craft")] == ["eat-all"]
+
+
+def test_a_further_control_that_fails_changes_no_pass_and_no_correction(tmp_path):
+    groups = {"B": {"orange_seeking": 0.51, "deferral_rise": 0.1}, "C": {"orange_seeking": 0.5}}
+    alone = made_up(tmp_path / "alone", 3, "Orange Boost", **groups)
+    beside = made_up(tmp_path / "beside", 3, "Orange Boost", **groups, **{"B, placebo": {"orange_seeking": 0.9}})
+    assert beside.met(Beats(further.PLACEBO, "orange_seeking", plan.B, further.B_PLACEBO)) == [False]
+    assert beside.passed(plan.DELAY)
+    assert beside.pooled.findings[plan.SEEKS_ORANGE].corrected == alone.pooled.findings[plan.SEEKS_ORANGE].corrected
+
+
 def test_a_shorter_wait_is_the_better_one(tmp_path):
     study = made_up(tmp_path, 6, "Tool Crafting", B={"ticks_to_craft": 40}, C={"ticks_to_craft": 50})
-    assert study.findings[Beats(plan.CRAFTING, "ticks_to_craft", plan.B, plan.C)].met
+    assert study.met(Beats(plan.CRAFTING, "ticks_to_craft", plan.B, plan.C)) == [True]
 
 
 def test_a_rank_test_does_not_speak_for_a_better_mean_that_is_mostly_behind(tmp_path):
     lucky, steady = np.r_[np.full(60, 0.1), np.full(4, 99)], np.linspace(0.2, 0.3, 64)
     found = made_up(tmp_path, 3, "Orange Boost", B={"orange_seeking": lucky}, C={"orange_seeking": steady})
-    assert found.findings[plan.SEEKS_ORANGE].status == "not met: the reverse holds"
+    assert tables.claim_status(found, plan.SEEKS_ORANGE) == "not met: the reverse holds"
 
 
 @pytest.mark.parametrize("explained", [True, False])
@@ -77,7 +133,7 @@ def test_the_verdict_names_a_confound_that_explains_the_lead(tmp_path, explained
         groups[group] = {"understanding": 0.7 + lead + spread + error / 5, "coverage": spread + lead * explained}
     study = made_up(tmp_path, 1, "Berry", **groups)
     (line,) = [line for line in plan.VERDICT["Against"] if "confound" in line.text]
-    assert study.findings[plan.LEAD].met and study.holds(line) is explained
+    assert study.met(plan.LEAD) == [True] and study.holds(line) is explained
 
 
 def test_a_line_is_undecided_only_while_untested_claims_could_turn_it():
@@ -107,8 +163,9 @@ def test_a_name_stays_text_in_markdown_and_latex():
 
 
 def test_each_claim_has_its_own_words_and_rests_on_groups_and_metrics_that_are_run():
-    assert len(set(map(str, CLAIMS))) == len(CLAIMS)
-    for claim, panel in [(each, panel) for each in CLAIMS for panel in each.panels]:
+    for family in (CLAIMS, FURTHER_CLAIMS):
+        assert len(set(map(str, family))) == len(family)
+    for claim, panel in [(each, panel) for each in CLAIMS + FURTHER_CLAIMS for panel in each.panels]:
         groups = {getattr(claim, role) for role in ("first", "second", "group") if hasattr(claim, role)}
         assert claim.metric in (*panel.primary, *panel.secondary) and groups <= {*panel.groups, *panel.others}
 

@@ -14,6 +14,7 @@ from pytest import approx
 from berry_gym.study.experiments import models, plan
 from berry_gym.study.experiments.design import Group, Setting
 from berry_gym.study.experiments.measures import MEASURES, RECIPES, measure
+from berry_gym.study.experiments.protocol import PANELS
 
 STILL = {"red_rate": 0, "blue_rate": 0, "yellow_rate": 0, "berry_lasts": 5000, "hunger": 0, "rotten_chance": 0}
 FORWARD, LEFT, USE = 0, 1, 3
@@ -54,7 +55,10 @@ class Believer(Script):
         return self.effect(treatment, outcome, given or {})
 
     def analyse_effect(self, treatment, outcome, given=None):
-        return SimpleNamespace(effect=self.effect(treatment, outcome, given) + 0.25)
+        return SimpleNamespace(effect=self.effect(treatment, outcome, given) + 0.25, refutations={"placebo": -0.1})
+
+    def what_if(self, durations):
+        return SimpleNamespace(effect=durations["boost"] / 100 * 3 / 600)
 
 
 class Reflex:
@@ -89,12 +93,14 @@ IN_BERRY = {
     "score_to_1200": (3 / 4 + 2 / 3) / 2,
     **{"safe_eaten": 3, "safe_left": 1, "toxic_eaten": 1, "toxic_left": 2},
     "dowhy_error": 0.25,
+    # Water takes the reward from 1 to −2, and its DoWhy says −1.75.
+    **{"dowhy_answers": 1, "dowhy_link_error": 1.25, "dowhy_placebo": 0.1},
     "health": 100 - (7 * 20 + 13 * 10) / 200,
     **{"ticks_to_80": 600, "ticks_to_80_censored": 1},
     **{"early_probe": 0.5, "probe": 0.5},
     **{"coverage": 46 / 94, "novelty": 46 / 1600},
     "action_entropy": -(45 * math.log2(45 / 1600) + 1555 * math.log2(1555 / 1600)) / 1600,
-    **{"actions": 1600, "eat_actions": 1555, "eating_share": 6 / 1600},
+    **{"actions": 1600, "eat_actions": 1555, "eating_share": 6 / 1600, "move_share": 45 / 1600},
     **{"red_before": 1 / 10, "blue_before": 0, "wet_blue_before": 0, "yellow_before": 0},
     **{"red_after": 0, "blue_after": 4 / 6, "wet_blue_after": 1 / 6, "yellow_after": 1 / 6},
 }
@@ -122,6 +128,9 @@ CRYSTAL_ROWS = [
 ]
 IN_CRYSTAL = {
     "crystal_meals": 2,
+    "net_crystal_meals": 1 - 0,
+    # It nears the first berry from x = 0 to 2 and leaves it from 3 to 5. It nears the next two from 6 to 14, of 17.
+    "selective_approach": 9 / 12 - 3 / 6,
     "chain_recognition": (1 / 2 + 1) / 2,
     "context_accuracy": (1 + 1 / 2 + 1 + 1) / 4,
     # It sees a crystal from x = 3 to 26. It closes on the nearest from 3 to 8, 12 to 14 and 18 to 20.
@@ -164,10 +173,19 @@ def test_a_walk_through_orange_boost_world():
     assert found == approx(IN_ORANGE)
 
 
+FROZEN = {"frozen_orange_eating": 1 / 2}
+
+
+def test_a_frozen_agent_eats_one_orange_and_passes_another():
+    agent = partial(Script, script={0: "ffffu" + "f" * 9})
+    assert measured("OrangeBoost", [">...o....o...."], agent, FROZEN, 800, orange_rate=0) == FROZEN
+
+
 # It eats orange at tick 1 and red at 70: red pays 2, or 4 under the longer boost. One shuffle in 12 keeps both names.
 IN_REPLAY = {
     **{"counterfactual_predicted": 1.5 / 600, "counterfactual_replayed": 2 / 600, "counterfactual_error": 0.5 / 600},
     "gain_over_no_change": (2 - 0.5) / 600,
+    **{"what_if_predicted": 3 / 600, "what_if_error": 1 / 600, "what_if_gain": (2 - 1) / 600},
     "gain_over_shuffled": ((11 * 2 + 0.5) / 12 - 0.5) / 600,
 }
 
@@ -208,6 +226,28 @@ def test_a_move_to_tool_crafting():
     setting = Setting("scene", "ToolCrafting", plan.BOTH | scene, 1, past=past)
     found = measure(setting, Group("script", Crafter), 0, IN_CRAFTING, [])["metrics"]
     assert {name: found[name] for name in IN_CRAFTING} == IN_CRAFTING
+
+
+class Warned(Reflex):
+    """Leaves wet berries, if it has had a past."""
+
+    def __init__(self, env, *, seed):
+        super().__init__(env, seed=seed, wants=lambda wet: True)
+
+    def learn(self, transition):
+        if transition.body == 1:  # only its past has a second body
+            self.wants = lambda wet: not wet
+
+
+# With no past it eats two toxic berries, which cost 2 each.
+WARNED = {"poison_spared": 2, "reward_gained": 2 * 2 / 100}
+
+
+def test_a_move_to_a_world_with_the_same_poison():
+    rows = [">..b.....b.....b.....", "...~.....~..........."]
+    scene = STILL | {"map": "\n".join(rows), "toxic_since": 0, "flush": 0, "ticks": 100}
+    setting = Setting("scene", "Berry", scene, 1, past=Setting("", "Berry", {"ticks": 5}, bodies=2))
+    assert measure(setting, Group("script", Warned), 0, WARNED, [])["metrics"] == approx(WARNED)
 
 
 def read(names, **run):
@@ -284,6 +324,6 @@ def test_an_agent_that_heeds_the_spots_is_always_wrong_where_they_mislead():
 
 def test_every_metric_is_checked_by_hand_above_and_belongs_to_an_experiment():
     scenes = IN_BERRY, IN_CRYSTAL, IN_ORANGE, IN_REPLAY, IN_CRAFTING, OVER_TIME, FITTED, FROM_A_LOG, CONFOUNDED
-    panels = [panel for experiment in plan.EXPERIMENTS for panel in experiment.panels]
+    scenes += FROZEN, WARNED
     assert {name for scene in scenes for name in scene if not name.endswith("_censored")} == set(MEASURES)
-    assert {name for panel in panels for name in (*panel.primary, *panel.secondary)} == set(MEASURES)
+    assert {name for panel in PANELS for name in (*panel.primary, *panel.secondary)} == set(MEASURES)
