@@ -42,7 +42,7 @@ RULES_EVERY = 50
 
 
 class NarsAgent:
-    """An agent whose decisions are made by OpenNARS for Applications. docs/nars.md describes each setting."""
+    """An agent whose decisions are made by OpenNARS for Applications. docs/reference/nars.md has the settings."""
 
     _REASONER = "ONA"
     __repr__ = brief

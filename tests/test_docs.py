@@ -17,7 +17,7 @@ import berry_gym
 from berry_gym.envs.ids import SHIPPED
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "DOCS.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "DOCS.md", *sorted(ROOT.glob("docs/re*/*.md"))]  # reference and results
 # The README's and the manual's shell blocks are run, but for the lines that install or that would run these tests.
 NOT_RUN = ("scripts/demo", "scripts/test", "pip install")
 
@@ -62,7 +62,7 @@ def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
 def test_the_orchard_example_prints_what_its_page_shows():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/orchard.py"], text=True)
     assert "First bite: plum" in printed
-    assert printed in blocks(ROOT / "docs/nars-knowledge.md", "text")
+    assert printed in blocks(ROOT / "docs/reference/nars-knowledge.md", "text")
 
 
 @pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/worlds/*.md"))], ids=lambda page: page.name)

@@ -1,1 +1,1 @@
-"""The causal model, and the agents and wrappers that use it. docs/causal-model.md gives its formulas."""
+"""The causal model, and the agents and wrappers that use it. docs/reference/causal-model.md has its formulas."""

@@ -25,7 +25,7 @@ class Transition(NamedTuple):
 
 @runtime_checkable
 class Agent(Protocol):
-    """Made as `Class(env, *, seed, **settings)`. docs/running.md lists the members that it may also have."""
+    """Made as `Class(env, *, seed, **settings)`. docs/reference/running.md lists its optional members."""
 
     def act(self, observation: Any, body: int = 0) -> SupportsIndex:
         """One of the env's actions."""

@@ -23,7 +23,7 @@ _MOST_OUTCOMES = 4096
 
 
 class BerryEnv(Game, gym.Env[np.ndarray, int]):
-    """Made by `gym.make`. DOCS.md lists the arguments."""
+    """Made by `gym.make`. docs/reference/environments.md lists the arguments."""
 
     metadata = METADATA
     _spec: EnvSpec | None = None

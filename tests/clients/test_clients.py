@@ -1,11 +1,11 @@
-"""Runs each section of docs/clients.md with the real library. `scripts/test --clients` installs them."""
+"""Runs each section of docs/reference/clients.md with the real library. `scripts/test --clients` installs them."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/clients.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/clients.md").read_text(encoding="utf-8")
 PREAMBLE, *SECTIONS = PAGE.split("\n## ")
 
 

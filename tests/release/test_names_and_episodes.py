@@ -59,7 +59,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.mark.parametrize("module", NAMES)
 def test_the_public_names_are_these_and_each_is_documented(module):
-    manual = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "DOCS.md", *ROOT.glob("docs/*.md")])
+    manual = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "DOCS.md", *ROOT.glob("docs/reference/*.md")])
     assert sorted(import_module(module).__all__) == NAMES[module].split()
     for name in NAMES[module].split():
         assert hasattr(import_module(module), name)

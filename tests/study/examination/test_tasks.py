@@ -1,4 +1,4 @@
-"""Each task separates its shortcut from its ideal observer. EXAM_SEEDS=64 makes the figures of docs/exam.md."""
+"""Each task separates its shortcut from its ideal observer. EXAM_SEEDS=64 gives their published scores."""
 
 import os
 from dataclasses import replace
