@@ -51,7 +51,16 @@ def test_a_pages_commands_run(page, tmp_path):
     succeed(["bash", "-ec", "\n".join(lines)], tmp_path)
 
 
-@pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
+every_notebook = pytest.mark.parametrize("notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
+
+
+@every_notebook
+def test_a_notebook_can_be_read_unrun(notebook):
+    cells = [cell for cell in nbformat.read(notebook, 4).cells if cell.cell_type == "code"]
+    assert all(cell.outputs for cell in cells), "Run scripts/run-notebooks."
+
+
+@every_notebook
 def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     monkeypatch.delenv("NEPTUNE_API_TOKEN", raising=False)
