@@ -103,8 +103,9 @@ class StockAgent(TrainedModel):
 
     def begin(self, total_steps: int) -> None:
         raise TypeError(
-            "An sb3_agent trains by SB3's own learn, which only compare calls. For the Runner there are dqn and ppo; "
-            "for our callbacks in your own call of learn, baselines.sb3_callback."
+            "An sb3_agent trains by SB3's own learn, which only compare calls. "
+            "For the Runner and the exam there are dqn and ppo, which learn from any step that they are given. "
+            "For our callbacks in your own call of learn, there is baselines.sb3_callback."
         )
 
     @contextmanager

@@ -49,7 +49,7 @@ def tabulate(
     for sentence in sentences:
         events, operation, result = split_rule(sentence.term)
         name = operator(operation) if operation else None
-        cause = name.lstrip("^").replace("_", " ") if name else "that"
+        cause = '"{}"'.format(name.lstrip("^").replace("_", " ")) if name else "that"
         condition = " and ".join(_english(event, meanings) for event in events) or "anything holds"
         rule = Rule(
             rule=spell(str(sentence.term)),
@@ -59,7 +59,7 @@ def tabulate(
             frequency=sentence.frequency,
             confidence=sentence.confidence,
             expectation=sentence.confidence * (sentence.frequency - 0.5) + 0.5,
-            english=f'When {condition}, "{cause}" {_leads(sentence.frequency)} to: {_english(result, meanings)}.',
+            english=f"When {condition}, {cause} {_leads(sentence.frequency)} to: {_english(result, meanings)}.",
             given=is_given(str(sentence.term)),
         )
         rules.append(rule)

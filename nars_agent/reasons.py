@@ -7,6 +7,7 @@ from typing import Any
 
 from nars_agent.choice import Choice
 from nars_agent.explanation import Rule
+from nars_agent.perceptions.words import STATUS
 
 LONGEST_CHAIN = 8
 
@@ -18,15 +19,15 @@ def reasons(choice: Choice, rules: Sequence[Rule], reasoner: str) -> dict[str, A
             "Chosen by": "exploration: the scripted end of an errand" if choice.scripted else "exploration, at random"
         }
     who = reasoner + (", on an errand that exploration set" if choice.source == "errand" else "")
-    return {
+    found = {
         "Chosen by": who + (" (its earlier answer to the same question)" if choice.reused else ""),
         "Beliefs": [f"{belief}. :|:" for belief in choice.beliefs],
         "Goal": [f"{goal}! :|:" for goal in choice.goals],
-        "Chain of rules": [
-            f"{choice.rule} {{{choice.frequency:.2f} {choice.confidence:.2f}}}",
-            *_chain(choice.rule, choice.beliefs, choice.goals, rules),
-        ],
+        "Rule": [f"{choice.rule} {{{choice.frequency:.2f} {choice.confidence:.2f}}}"],
     }
+    if chain := _chain(choice.rule, choice.beliefs, choice.goals, rules):
+        found["Chain to the goal, reconstructed"] = chain
+    return found
 
 
 def _chain(first: str, beliefs: Collection[str], goals: Collection[str], rules: Sequence[Rule]) -> list[str]:
@@ -45,9 +46,18 @@ def _chain(first: str, beliefs: Collection[str], goals: Collection[str], rules: 
         reached = dict(chains)
         for rule in hopeful:
             for event in _events(rule):
-                if event in reached:
+                if event in reached and (not _is_place(event) or _fits(rule, beliefs)):
                     chains.setdefault(rule.result, [*reached[event], rule.rule])
     return []
+
+
+def _is_place(event: str) -> bool:
+    return event.endswith(("]", "]>"))
+
+
+def _fits(rule: Rule, beliefs: Collection[str]) -> bool:
+    """Walking changes neither which object is meant, nor what the agent has."""
+    return all(event in beliefs for event in _events(rule) if event.startswith(("{", f"{STATUS}.")))
 
 
 def _events(rule: Rule) -> list[str]:

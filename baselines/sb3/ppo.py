@@ -68,7 +68,7 @@ class PpoAgent(Sb3Learner):
         if 0 < (steps := self._steps - self._steps_at_start) <= self._rollout.size:
             warnings.warn(
                 f"PPO learns once in {self._due:,} steps, so it learns nothing in a run of {steps:,}. "
-                "Run longer, or lower n_steps, which counts for each body.",
+                "Run longer, in the exam by its budget; or lower n_steps, which counts for each body.",
                 stacklevel=3,
             )
 

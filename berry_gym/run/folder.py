@@ -132,7 +132,11 @@ class StoredRun:
         decisions = self.decisions(row.episode)
         if not decisions:
             raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
-        place = {"Episode": row.episode, "Its step": tick + 1, "Action": self.recording(row.episode).actions[tick]}
+        place = {
+            "Episode": row.episode,
+            "Step in the episode": tick + 1,
+            "Action": self.recording(row.episode).actions[tick],
+        }
         return place | (decisions[tick] if tick < len(decisions) else {})
 
     @property

@@ -18,7 +18,7 @@ from berry_gym.engine.reading import REWARD, Act, Facts, Reading
 from berry_gym.engine.rules import Scale
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.variables import holding
-from berry_gym.engine.view import Body, View
+from berry_gym.engine.view import Body, Object, View
 from berry_gym.play import play
 from berry_gym.spelling import unknown
 from berry_gym.truth.causes import mark_links, step_links, wire_links, without
@@ -37,9 +37,11 @@ class Chance(NamedTuple):
     reward: float
     after: Facts
     """The items and flags that hold after the step, and the timers that it started."""
+    is_first: bool
+    """Whether no earlier row is of the same object."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Data:
     """The chances to use one kind of object. `of` gives another kind's from the same log."""
 
@@ -58,6 +60,13 @@ class Data:
         if kind not in self.kinds:
             raise ValueError(unknown("kind", kind, self.kinds))
         return replace(self, _act=self._reading.acts[self.kinds.index(kind)])
+
+    def first_chances(self) -> Data:
+        """One row an object. Those that a policy leaves are met again, which ties their marks to each other."""
+        return replace(self, _chances=[chance for chance in self._chances if chance.is_first])
+
+    def __repr__(self) -> str:
+        return f"{len(self._rows):,} chances to use {self._label(self._act)}, with {', '.join(self.table.columns)}"
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -100,6 +109,8 @@ class Data:
         """The mean of the exact effect in each row, with all else as it was there, the use included."""
         use, outcomes = use_name(self._reading, self._act), {column: name for name, column in self._updated.items()}
         outcomes[reward_name(self._reading, self._act)] = reward_name(self._reading, self._act)
+        if outcome == use:
+            raise ValueError(f"An effect on {use} comes from the logging policy, so the rules alone do not say.")
         for what, name, choices in (("treatment", treatment, [use, *self._variables]), ("outcome", outcome, outcomes)):
             if name not in choices:
                 raise ValueError(f"{unknown(what, name, choices)} For another kind of object, use data.of(kind).")
@@ -157,6 +168,17 @@ class Data:
         return {name: f"started_{name}" if name in self._legend.timers else f"next_{name}" for name in children}
 
 
+class Offer(NamedTuple):
+    """An object that a body could use in the next step."""
+
+    number: int
+    body: Body
+    thing: Object
+    act: Act
+    action: int
+    facts: Facts
+
+
 class Log:
     """Plays a game, and notes each chance to use an object."""
 
@@ -167,11 +189,13 @@ class Log:
         self.episodes = 0
         self.steps = 0
         self._reading = self.view.reading()
+        self._met: set[Object] = set()
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
         """One episode. Returns its reward, as a mean over the bodies."""
         self.game.seed(seed)
         self.game.reset()
+        self._met.clear()
         reward = 0.0
         offers = self._offers()
         for _ in play(simulated(self.game, limit), actor, listeners):
@@ -183,18 +207,18 @@ class Log:
         self.episodes += 1
         return reward
 
-    def _offers(self) -> list[tuple[int, Body, Act, int, Facts]]:
-        """For each object that a body could use now: the body's number and state, the use, its action, its contexts."""
+    def _offers(self) -> list[Offer]:
         objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
+        self._met.intersection_update(objects.values())
         return [
-            (number, body, act, action, self.view.contexts(objects[cell]) | body.facts | self.view.flags)
+            Offer(number, body, thing, act, action, self.view.contexts(thing) | body.facts | self.view.flags)
             for number, body in enumerate(self.view.bodies())
             if body.alive
             for cell, enters, action in within_reach(self.view.legend, body)
-            if cell in objects and (act := Act(objects[cell].kind, enters)) in self._reading.acts
+            if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._reading.acts
         ]
 
-    def _note(self, number: int, before: Body, act: Act, action: int, facts: Facts) -> None:
+    def _note(self, number: int, before: Body, thing: Object, act: Act, action: int, facts: Facts) -> None:
         used = bool(self.game.actions[0, number] == action)
         # A step spent on another object says nothing of this one, and nor does a contest that was lost.
         if bool(self.game.used[0, number]) == used:
@@ -203,7 +227,8 @@ class Log:
             after = holding(body.items).union(started, self.view.flags)
             tick = self.view.tick - 1
             reward = float(self.game.rewards[0, number])
-            self.chances.append(Chance(self.episodes, tick, act, facts, used, reward, after))
+            self.chances.append(Chance(self.episodes, tick, act, facts, used, reward, after, thing not in self._met))
+            self._met.add(thing)
 
     def data(self, heeded: Sequence[str], kind: str | None) -> Data:
         """Without a kind, the first whose outcomes depend on a context."""

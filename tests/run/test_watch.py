@@ -58,15 +58,15 @@ def test_a_stored_episode_plays_pauses_and_shows_why_nars_acted(nars_run, page, 
     page.wait_for_timeout(400)
     assert page.input_value("#slider") == paused_at
 
-    decisions = nars_run.decisions(3)
-    tick = next(tick for tick in range(50, 200) if decisions[tick].get("Chain of rules"))
+    decisions, chain = nars_run.decisions(3), "Chain to the goal, reconstructed"
+    tick = next(tick for tick in range(50, 200) if decisions[tick].get(chain))
     page.fill("#slider", str(tick))
     expect(page.locator("#count")).to_have_text(f"step {tick + 1} of 200")
     why = nars_run.why(600 + tick + 1)
     shown = facts(page)
     assert shown["Action"] == gym.make("BerryGym/BerrySmall-v0").legend.actions[why["Action"]]
     assert shown["Chosen by"] == why["Chosen by"]
-    for heading in ("Beliefs", "Goal", "Chain of rules"):
+    for heading in ("Beliefs", "Goal", "Rule", chain):
         assert shown[heading].splitlines() == why[heading]
     assert " --> " in shown["Beliefs"]
     assert page.locator("canvas").screenshot() != first_picture

@@ -109,3 +109,19 @@ def test_a_logs_own_graph_is_graded_as_right():
         berry_gym.grade([("near_watr", "reward_blue")], env.truth.graph())
     with pytest.raises(TypeError, match="pairs of names"):
         berry_gym.grade(np.eye(3), env.truth.graph())
+
+
+def test_objects_that_are_met_again_tie_their_marks_and_first_chances_do_not():
+    marks = [Mark("severe", on="patient", tempts=0.45, chance=0.4), Mark("voucher", on="patient", tempts=0.45)]
+    rules = [Rule("cure", Use("patient"), then=[Reward(1), Remove()])]
+    world = World("Clinic", width=8, height=8, kinds=[Thing("patient", count=10)], marks=marks, rules=rules)
+    data = berry_gym.collect(make_world(world), steps=30_000, seed=0)
+    every, first = data.table, data.first_chances().table
+    assert first.groupby("episode").size().max() == 10
+    assert first.severe.mean() == pytest.approx(0.4, abs=0.04)
+    assert abs(first.severe.corr(first.voucher)) < 0.07
+    assert every.severe.mean() < 0.3
+    assert every.severe.corr(every.voucher) > 0.1
+    assert repr(data).startswith(f"{len(every):,} chances to use patient, with episode, tick")
+    with pytest.raises(ValueError, match="comes from the logging policy"):
+        data.effect("voucher", "use_patient")

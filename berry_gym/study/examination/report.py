@@ -81,8 +81,7 @@ class Exam(Report):
         return {"picture": saved(self.path, picture(self.scores), "scores"), "scenes": scenes, "pass_mark": PASS_MARK}
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        key = "0 is chance and 1 is every answer right. A score in brackets tells nothing, since its control failed."
-        return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
+        return repr(self), {"scores": self.scores}
 
     def to_markdown(self) -> str:
         """The scores, an agent a row."""
@@ -91,7 +90,13 @@ class Exam(Report):
     def to_latex(self) -> str:
         return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
 
-    __repr__ = _repr_markdown_ = to_markdown
+    def __repr__(self) -> str:
+        key = "1 is every answer right, 0 is chance, and -1 is every answer wrong."
+        if (self.scores.control < PASS_MARK).any():
+            key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
+        return f"{self.to_markdown()}\n\n{key}"
+
+    _repr_markdown_ = __repr__
 
     def _cells(self) -> pd.DataFrame:
         cells = np.reshape([_cell(row) for row in self.scores.itertuples()], (len(self.agents), len(self.tasks)))
