@@ -80,7 +80,8 @@ class StockAgent(TrainedModel):
         self._seed = seed
         # SB3 writes into `policy_kwargs`.
         self._build = lambda envs: algorithm(policy, self._vectorised(envs), seed=seed, **deepcopy(settings))
-        with global_generators_restored(), one_thread():
+        # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
+        with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
             model = self._build([Echo(*deepcopy(self.made_for))])
         if deterministic is None:
             deterministic = hasattr(model, "exploration_rate")

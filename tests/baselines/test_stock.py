@@ -98,3 +98,13 @@ def test_mistakes_are_named(tmp_path):
     assert not (tmp_path / "none").exists()
     with pytest.warns(UserWarning, match="PPO made no update in 20 steps"):
         trained_in_compare(sb3_agent(PPO), "CartPole-v1", tmp_path, steps=20)
+
+
+def test_sb3_warns_of_a_rollout_only_if_the_real_one_is_too_short(tmp_path, recwarn):
+    def warned(copies):
+        maker = sb3_agent(PPO, n_steps=8, batch_size=16)
+        trained_in_compare(maker, "CartPole-v1", tmp_path / str(copies), steps=32, copies=copies)
+        return any("mini-batch" in str(each.message) for each in recwarn)
+
+    assert not warned(copies=2)
+    assert warned(copies=1)
