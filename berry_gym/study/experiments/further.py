@@ -64,13 +64,13 @@ def _still_leads(panel: Panel) -> tuple[Beats, ...]:
 STRONGER = {
     panel.setting: panel
     for panel in (
-        _against_stronger(plan.BERRY, "understanding", tuned(0.5, 0.5)),
+        _against_stronger(plan.BERRY, "understanding", tuned(0.8, 2)),
         _against_stronger(plan.BERRY_MARKED, "understanding", tuned(0.5, 0.5)),
-        _against_stronger(plan.CRYSTAL, "chain_recognition", tuned(0.5, 0.5)),
+        _against_stronger(plan.CRYSTAL, "chain_recognition", tuned(0.8, 2)),
         _against_stronger(plan.CRYSTAL_MARKED, "chain_recognition", tuned(0.5, 0.5)),
-        _against_stronger(plan.ORANGE, "testing_reward", tuned(0.5, 0.5)),
-        _against_stronger(plan.SPOTS.setting, "confounded_probe", tuned(0.5, 0.5)),
-        _against_stronger(plan.UNSEEN.setting, "probe", tuned(0.5, 0.5)),
+        _against_stronger(plan.ORANGE, "testing_reward", tuned(0.1, 8)),
+        _against_stronger(plan.SPOTS.setting, "confounded_probe", tuned(0.1, 2)),
+        _against_stronger(plan.UNSEEN.setting, "probe", tuned(0.1, 8)),
     )
 }
 TUNING = "The numbers after a tuned C are its learning rate and its curiosity. B is not tuned."
