@@ -44,3 +44,13 @@ def test_an_exam_gives_its_scores_and_its_page(tmp_path):
 def test_a_study_gives_its_runs():
     sums = berry_gym.load(SAMPLES / "study").results[list(EXPECTED["study"])].sum()
     assert sums.to_dict() == pytest.approx(EXPECTED["study"], abs=1e-5)
+
+
+def test_a_study_in_blocks_gives_each_block_and_names_its_fool(tmp_path):
+    study = berry_gym.load(shutil.copytree(SAMPLES / "study-in-blocks", tmp_path / "study"))
+    (experiment,) = study.experiments
+    (panel,) = experiment.panels
+    seeking = [block.sample(panel, "B", "orange_seeking").mean() for block in study.blocks]
+    assert seeking == pytest.approx([0.677016, 0.648990], abs=1e-6)
+    assert study.sample(panel, "B, placebo", "frozen_orange_eating").tolist() == [0] * 6
+    assert "As good without understanding: B, placebo (0.696)" in study.write().read_text(encoding="utf-8")
