@@ -81,7 +81,10 @@ class Exam(Report):
         return {"picture": saved(self.path, picture(self.scores), "scores"), "scenes": scenes, "pass_mark": PASS_MARK}
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        return repr(self), {"scores": self.scores}
+        key = "1 is every answer right, 0 is chance, and -1 is every answer wrong."
+        if (self.scores.control < PASS_MARK).any():
+            key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
+        return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
     def to_markdown(self) -> str:
         """The scores, an agent a row."""
@@ -91,10 +94,8 @@ class Exam(Report):
         return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
 
     def __repr__(self) -> str:
-        key = "1 is every answer right, 0 is chance, and -1 is every answer wrong."
-        if (self.scores.control < PASS_MARK).any():
-            key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
-        return f"{self.to_markdown()}\n\n{key}"
+        text, _ = self.summary()
+        return "\n".join([text, *self.cautions()])
 
     _repr_markdown_ = __repr__
 

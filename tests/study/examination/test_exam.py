@@ -94,6 +94,10 @@ def test_scores_come_with_controls_and_one_whose_control_fails_tells_nothing(exa
     assert "(0.00)" in repr(berry_gym.load(exam.path))
 
 
+def test_a_printed_exam_of_few_seeds_says_that_they_are_few(exam):
+    assert "fewer than 8 seeds" in repr(exam)
+
+
 def test_what_goes_wrong_is_named_and_the_other_runs_finish(exam):
     errors = exam.failures.groupby(["task", "agent"]).error.first()
     assert "no bad probe in the group 'test'" in errors["mine", "ideal"]
