@@ -215,8 +215,8 @@ class Player:
         loss = -step.reward if outcome.failed else 0
         for report in found:
             if report.says_something:
-                broken_promise = reports.breaks_promise(report, outcome)
-                self._tell(report, self._thrift.times_to_tell(report, report in decisive, broken_promise, loss))
+                is_due = reports.breaks_promise(report, outcome) or reports.follows_fresh_answer(report, outcome)
+                self._tell(report, self._thrift.times_to_tell(report, report in decisive, is_due, loss))
 
     def _tell(self, report: Report, times: int) -> None:
         for _ in range(times):

@@ -72,6 +72,15 @@ def breaks_promise(report: Report, outcome: Outcome) -> bool:
     return condition in report.before and promised in report.denied
 
 
+def follows_fresh_answer(report: Report, outcome: Outcome) -> bool:
+    """Whether it tells what came of an answer that ONA has just given.
+
+    ONA counts each answer slightly against its rules. Without this report, asking would in time wear them away.
+    """
+    choice = outcome.choice
+    return bool(choice and choice.rule and not choice.reused and set(report.before) <= set(choice.beliefs))
+
+
 @lru_cache(maxsize=4096)
 def _condition_and_result(rule: str) -> tuple[str, str]:
     match parse_term(rule):

@@ -76,8 +76,11 @@ class Thrift:
         earlier = self._habits.get((report.before, report.operation), ())
         return list(dict.fromkeys(result for other in earlier for result in other.after))
 
-    def times_to_tell(self, report: Report, decisive: bool, broken_promise: bool, loss: float) -> int:
-        """Count the report, and drop the answers that it may change. `loss` is what a failed goal cost in its step."""
+    def times_to_tell(self, report: Report, decisive: bool, is_due: bool, loss: float) -> int:
+        """Count the report, and drop the answers that it may change.
+
+        One that `is_due` is told however often it has been. `loss` is what a failed goal cost in its step.
+        """
         self._reports += 1
         habits = self._habits[report.before, report.operation]
         is_first = report not in habits
@@ -86,7 +89,7 @@ class Thrift:
                 habits[other] = _Habit()
         habit = habits.setdefault(report, _Habit())
         habit.count += 1
-        if habit.count > HABIT and habit.count < habit.told_at * HABIT_GROWTH and not broken_promise:
+        if habit.count > HABIT and habit.count < habit.told_at * HABIT_GROWTH and not is_due:
             return 0
         habit.told_at = habit.count
         if is_first and decisive and not report.denied:

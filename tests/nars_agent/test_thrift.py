@@ -17,8 +17,8 @@ FED = Report(("({red} &/ [reached])",), "^use", ("G",))
 HARMED = FED._replace(after=(), denied=("G",))
 
 
-def hear(thrift, report, times=1, broken_promise=False, loss=0):
-    return [thrift.times_to_tell(report, True, broken_promise, loss) for _ in range(times)]
+def hear(thrift, report, times=1, is_due=False, loss=0):
+    return [thrift.times_to_tell(report, True, is_due, loss) for _ in range(times)]
 
 
 @pytest.fixture
@@ -70,8 +70,8 @@ def test_a_report_is_told_ever_more_rarely_until_it_is_contradicted():
     assert hear(thrift, FED, HABIT) == [1] * HABIT
 
 
-def test_a_broken_promise_is_always_told():
-    assert hear(Thrift(among_states=False), HARMED, 100, broken_promise=True) == [1] * 100
+def test_a_report_that_is_due_is_always_told():
+    assert hear(Thrift(among_states=False), HARMED, 100, is_due=True) == [1] * 100
 
 
 @pytest.mark.parametrize(("loss", "times"), [(1, 1), (10, 1), (20, 2), (1000, 4), (float("inf"), 4)])
@@ -113,6 +113,22 @@ def test_it_soon_leaves_a_long_trusted_berry_that_turns_poisonous(nars, drawn):
         agent.learn(Transition(on_the_berry, 3, -2.0, eaten, False, True))
         bites += 1
     assert 5 < bites < 30
+
+
+def test_questions_do_not_wear_away_a_rule_that_keeps_its_word(nars, drawn):
+    env, ahead = drawn(">.r")
+    facing, reached, eaten = (env.step(action)[0] for action in (0, 0, 3))
+    agent = nars(env, exploration=0, errands=False)
+    walk = Transition(ahead, 0, 0.0, facing, False, False)
+    for _ in range(5):
+        agent.learn(walk)
+        agent.learn(Transition(facing, 0, 0.0, reached, False, False))
+        agent.learn(Transition(reached, 3, 1.0, eaten, False, True))
+    for _ in range(300):  # The same step again and again is a circle, so the questions reach ONA.
+        assert agent.act(ahead) == 0
+        agent.learn(walk)
+    assert agent.stats()["asked_share"] > 0.9
+    assert agent.ask("<([ahead] &/ ^move_forwards) =/> [facing]>?").frequency > 0.9
 
 
 def test_the_rule_that_led_to_a_death_is_denied(nars):
