@@ -25,9 +25,10 @@ START_TIMEOUT = 30.0
 """ONA clears 1 GB of memory before its first word."""
 # ONA's echo is longer than what it was sent. While this little is unanswered, neither pipe can fill and block a write.
 _UNANSWERED_BYTES = 8192
+# The package's version 0.9.2 is not ONA's tag v0.9.2, which builds another program.
 _WAY_OUT = (
-    "Build one for this machine with `pip install --force-reinstall --no-binary ona ona`, "
-    "or set ONA_BINARY to the `NAR` program of a build of OpenNARS for Applications 0.9.2."
+    "Build one for this machine with `pip install --force-reinstall --no-binary ona ona==0.9.2`, "
+    "and leave ONA_BINARY unset, or set it to a build of that package's source."
 )
 CLOSED = "This ONA has been closed. Make a new agent, or load a saved one."
 FORKED = (
@@ -142,11 +143,13 @@ class Ona:
         statistics = self.exchange("*stats\n")
         if "current belief events cnt" not in statistics:
             self.close()
-            raise OnaError(f"ONA_BINARY, {self.binary}, is older than ONA 0.9.2, and lacks its commands. {_WAY_OUT}")
+            raise OnaError(
+                f"ONA_BINARY, {self.binary}, is older than the `ona` package's ONA, and lacks its commands. {_WAY_OUT}"
+            )
         if "Count atomic terms used" in statistics:
             warnings.warn(
-                f"ONA_BINARY, {self.binary}, is newer than ONA 0.9.2, the version that berry-gym's figures and limits "
-                "hold for. ONA 0.9.3 is slower, and dies at 255 names. Unset ONA_BINARY to use 0.9.2.",
+                f"ONA_BINARY, {self.binary}, is newer than the `ona` package's ONA, for which berry-gym's figures and "
+                "limits hold. ONA 0.9.3 is slower, and dies at 255 names. Unset ONA_BINARY to use the package's.",
                 stacklevel=2,
             )
 

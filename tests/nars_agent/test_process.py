@@ -53,13 +53,13 @@ def other_version(tmp_path, old, new):
 
 def test_a_newer_ona_is_warned_of(monkeypatch, tmp_path):
     monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^total concepts", "Count atomic terms used"))
-    with pytest.warns(match=r"NAR, is newer than ONA 0\.9\.2.*255 names"):
+    with pytest.warns(match=r"NAR, is newer than the `ona` package.*255 names"):
         Ona().close()
 
 
 def test_an_older_ona_is_refused(monkeypatch, tmp_path):
     monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^current belief", "curring belief"))
-    with pytest.raises(OnaError, match=r"NAR, is older than ONA 0\.9\.2"):
+    with pytest.raises(OnaError, match="NAR, is older than the `ona` package"):
         Ona()
 
 
