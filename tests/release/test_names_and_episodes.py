@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from berry_gym.run.registry import agent_names
-from tests.envs.test_single import ACTIONS, begun, digest
+from berry_gym.agents.registry import agent_names
+from tests.envs.test_single import ACTIONS, IDS, begun, digest
 
 EPISODES = {
     "BerryGym/Berry-v0": "c92a745ab4de5c99",
@@ -20,10 +20,14 @@ EPISODES = {
     "BerryGym/DrunkDwarf-v0": "d7bf51a7a4dc6b6e",
     "BerryGym/Confounded-v0": "8d219c810c3c5abe",
     "BerryGym/Mystery-v0": "c1ac6bde629a443d",
+    "BerryGym/Switches-v0": "2856e2ca4be7aec0",
+    "BerryGym/Blicket-v0": "19806275728f4e43",
+    "BerryGym/HiddenCause-v0": "757a26f6f5d7b5b8",
+    "BerryGym/SlowPoison-v0": "9d1e4ceaa21097ee",
 }
 
 
-@pytest.mark.parametrize("env_id", EPISODES)
+@pytest.mark.parametrize("env_id", IDS)
 def test_each_id_plays_the_episodes_that_it_was_released_with(env_id):
     assert digest(begun(env_id), ACTIONS) == EPISODES[env_id]
 
@@ -58,10 +62,10 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("module", NAMES)
-def test_the_public_names_are_these_and_each_is_documented(module):
+def test_the_public_names_stay_and_each_is_documented(module):
     manual = "".join(page.read_text(encoding="utf-8") for page in [ROOT / "DOCS.md", *ROOT.glob("docs/reference/*.md")])
-    assert sorted(import_module(module).__all__) == NAMES[module].split()
-    for name in NAMES[module].split():
+    assert set(NAMES[module].split()) <= set(import_module(module).__all__)
+    for name in import_module(module).__all__:
         assert hasattr(import_module(module), name)
         assert re.search(rf"\b{name}\b", manual), name
 
