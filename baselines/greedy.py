@@ -10,6 +10,7 @@ import numpy as np
 
 from baselines import storage
 from baselines.dice import Dice
+from baselines.pickling import OwnsArrays
 from baselines.walking.errands import KINDS, NEVER
 from baselines.walking.observer import Observer, sees_objects
 from baselines.walking.records import NONE
@@ -20,7 +21,7 @@ from berry_gym.bounds import number
 from berry_gym.display import brief
 
 
-class GreedyAgent:
+class GreedyAgent(OwnsArrays):
     """Goes to the closest berry and eats it. It sees the whole map, or with `fair=True` only the observation."""
 
     __repr__ = brief

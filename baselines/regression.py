@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from baselines.memo import Memo
+from baselines.pickling import OwnsArrays
 from baselines.q import QAgent
 from baselines.walking.observer import Situation
 
@@ -28,7 +29,7 @@ MOST_OPTIMISM = 4
 """In units of reward, at a curiosity of 1."""
 
 
-class RegressionAgent(QAgent):
+class RegressionAgent(OwnsArrays, QAgent):
     """`q`, with a regression on the contexts and their pairs in place of the table."""
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 4, "learning_rate": 0.3}

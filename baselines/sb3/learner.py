@@ -18,6 +18,7 @@ import gymnasium as gym
 import numpy as np
 
 from baselines import storage
+from baselines.pickling import with_own_arrays
 from baselines.sb3.senses import Echo, Senses
 from berry_gym import Transition, interface
 from berry_gym.bounds import whole
@@ -54,6 +55,11 @@ class Sb3Learner:
         self.model.set_logger(sb3.common.logger.Logger(None, []))
         self.model.lr_schedule = self._learning_rate
         self._read_weights()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if (buffer := getattr(self.model, "replay_buffer", None)) is not None:
+            with_own_arrays(vars(buffer))
 
     def begin(self, total_steps: int) -> None:
         """Schedules run over all the steps, those of earlier runs included."""

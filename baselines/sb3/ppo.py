@@ -160,6 +160,7 @@ class PpoAgent(Sb3Learner):
 
     def _train(self) -> None:
         self.model.train()
+        self.model.policy.action_dist.distribution = None  # It holds the last batch's graph, which cannot be copied.
 
     # These three are for an LSTM to override.
 

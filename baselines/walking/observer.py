@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from baselines.memo import Memo
+from baselines.pickling import OwnsArrays
 from baselines.walking import perception
 from baselines.walking.records import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
 from berry_gym import Legend, Scene, Transition
@@ -60,7 +61,7 @@ def situation_names(legend: Legend) -> tuple[str, ...]:
     return (*legend.variables, *(f"{timer}_low" for timer in legend.timers), *legend.table.names("appearance"))
 
 
-class Observer:
+class Observer(OwnsArrays):
     """It learns one thing: whether each kind is used by standing on it, or by walking into it."""
 
     def __init__(self, legend: Legend, is_wary: bool = False) -> None:
@@ -133,7 +134,7 @@ class Observer:
             self.rows(following),
             np.array(terminated, np.bool_),
             np.array(truncated, np.bool_),
-            np.full(len(actions), bodies) if isinstance(bodies, int) else np.array(bodies, np.int64),
+            np.full(len(actions), bodies, np.int64) if isinstance(bodies, int) else np.array(bodies, np.int64),
         )
         lengths = {column.shape for column in (*steps[1:3], *steps[4:])} | {(len(steps[0]),), (len(steps[3]),)}
         if len(lengths) > 1:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from baselines.dice import first_draw
+from baselines.pickling import OwnsArrays
 from baselines.walking import errands
 from baselines.walking.errands import KINDS, LONGEST_WALK, MEMORY, NEVER
 from baselines.walking.observer import Observer, Situation, Step
@@ -24,7 +25,7 @@ Price = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From all bodies' options, end to end, and their observations: each option's worth. `Walker.option` reads one."""
 
 
-class Walker:
+class Walker(OwnsArrays):
     """Walks any number of bodies to objects, from their observations alone."""
 
     def __init__(self, observer: Observer, seed: int, discount: float) -> None:
@@ -38,6 +39,10 @@ class Walker:
         row = np.zeros((1, len(observer.columns)), np.float32)
         self._one = row, np.zeros(1, np.int64), np.zeros(self.slots, np.int64), np.zeros(1, np.int64)
         self._walkers = self._new_bodies(1)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._walkers = self._walkers._replace(tally=self.tally)  # They are one array, and were copied apart.
 
     def act(self, observation: Any, body: int, price: Price, epsilon: float = NEVER, stray: float = NEVER) -> int:
         """`epsilon` is the chance that a new errand is a random one, and `stray` that the action is a random move."""
@@ -75,10 +80,10 @@ class Walker:
             bodies, places, walls = map(np.concatenate, zip(self._walkers[:3], more[:3], strict=True))
             self._walkers = Bodies(bodies, places, walls, self.tally)
         self._last = numbers, options, rows
-        worths = price(options, rows)
-        errands.steer(
-            senses.layout, self._walkers, self._search, numbers, worths, self._discounts, epsilon, stray, actions
-        )
+        # Compiled code reads each call's arguments as the types of the first, and a learner may give whole numbers.
+        worths = np.ascontiguousarray(price(options, rows), np.float64)
+        chances = float(epsilon), float(stray)
+        errands.steer(senses.layout, self._walkers, self._search, numbers, worths, self._discounts, *chances, actions)
 
     @property
     def acting(self) -> np.ndarray:
