@@ -56,7 +56,7 @@ KIND = _record(
 CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells if_true if_false"))
 FLAG = _record(stream="i8", chance="f8", **_ints("bit is_wire condition"))
 PLACE = _record(**_ints("first_condition last_condition anchor cells"))
-SPAWN = _record(stream="i8", **_ints("kind count first_place last_place"))
+SPAWN = _record(stream="i8", **_ints("kind count first_place last_place finds_room"))
 MARK = _record(stream="i8", chance="f8", agreement="f8", **_ints("bit follows until"), on=("u1", LIMITS["kinds"] + 1))
 RULE = _record(
     stream="i8",

@@ -9,7 +9,6 @@ from typing import Any
 
 from berry_gym.bounds import number
 from berry_gym.engine import rules as r
-from berry_gym.engine.reach import can_be, dead_rules, is_winnable, reach
 from berry_gym.engine.variables import MOST_TICKS, holding
 from berry_gym.engine.world import (
     STARTS,
@@ -62,33 +61,9 @@ _RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, m
 }
 
 
-def check_world(world: World) -> None:
-    """Raise `WorldError` for a world that cannot be played, or that has a rule which can never fire."""
-    check_playable(world)
-    for flag in world.find(Flag):
-        if flag.name not in world.settable and not flag.chance and not isinstance(flag.chance, r.Const):
-            raise WorldError(
-                f"Nothing can set flag {flag.name!r}. Give it a chance, or a rule with Set({flag.name!r})."
-            )
-    for name, reason in dead_rules(world).items():
-        raise WorldError(f"Rule {name!r} can never fire: {reason}.")
-    found = reach(world, world.ticks)
-    for each in world.flags:
-        is_open = any(isinstance(part, r.Const) for part in walk(each))
-        if not is_open and not can_be(world, (), r.On(each.name), True, found):
-            raise WorldError(f"Nothing can turn {each.name!r} on.")
-    starts = {rule.name: rule.window[0] for rule in world.rules}
-    for delay in world.delays:
-        if starts[delay.cause] + delay.ticks >= world.ticks:
-            raise WorldError(
-                f"What rule {delay.cause!r} does after {delay.ticks} ticks never comes: an episode has {world.ticks:g}."
-            )
-
-
 def check_playable(world: World) -> None:
-    """As `check_world`, but allow rules that never fire: setting a rate to 0 is a fair experiment."""
-    _expect("A world", [world], World, "a World")
-    _check_classes(world)
+    """Every world must pass this, stored ones too. So a new check belongs in `mistakes`, unless the kernel needs it."""
+    check_classes(world)
     _check_names(world)
     _check_numbers(world)
     _check_references(world)
@@ -106,13 +81,19 @@ def check_number(name: str, value: Any, least: float, most: float, whole: bool) 
         raise WorldError(error) from None
 
 
+def _check_field(name: str, value: Any, least: float, most: float, whole: bool) -> None:
+    """The kernel can play True as 1, so a stored world may hold it."""
+    check_number(name, int(value) if isinstance(value, bool) else value, least, most, whole)
+
+
 def _expect(owner: str, parts: Iterable[Any], sort: Any, wanted: str) -> None:
     for part in parts:
         if not isinstance(part, sort):
             raise WorldError(f"{owner} must be {wanted}, not {part!r}.")
 
 
-def _check_classes(world: World) -> None:
+def check_classes(world: World) -> None:
+    _expect("A world", [world], World, "a World")
     _expect("Each kind", world.kinds, Thing | Obstacle | Landmark, "a Thing, Obstacle or Landmark")
     _expect("Each rule", world.rules, r.Rule, "a Rule")
     _expect("Each mark", world.marks, Mark, "a Mark")
@@ -163,10 +144,10 @@ def _check_numbers(world: World) -> None:
         for field, limits in _RANGES.get(type(part), {}).items():
             value = getattr(part, field)
             if value is not None or getattr(type(part), field, 0) is not None:
-                check_number(getattr(value, "name", f"{owner}: {field}" if owner else field), value, *limits)
+                _check_field(getattr(value, "name", f"{owner}: {field}" if owner else field), value, *limits)
     for kind in world.kinds:
         for count in kind.counts:
-            check_number(f"{kind.name}_count", count, 0, MOST_CELLS_A_SIDE**2, True)
+            _check_field(f"{kind.name}_count", count, 0, MOST_CELLS_A_SIDE**2, True)
         if len(kind.counts) != 2 or kind.counts[0] > kind.counts[1]:
             raise WorldError(f"{kind.name}_count must be a number or (least, most), not {kind.count}.")
     values: dict[str, float] = {}
@@ -221,7 +202,7 @@ def _check_references(world: World) -> None:
     holdable = ["health", *holding(world.items), *world.timers, *(flag.name for flag in world.flags)]
     _known("held", "variable", dict(world.held), holdable)
     for name, value in world.held:
-        check_number(name, value, *(_AMOUNT if name == "health" else _TICK if name in world.timers else (0, 1, True)))
+        _check_field(name, value, *(_AMOUNT if name == "health" else _TICK if name in world.timers else (0, 1, True)))
     if isinstance(world.layout, Rooms):
         _known("Rooms", "Obstacle", [world.layout.wall, world.layout.door], [k.name for k in world.find(Obstacle)])
         _known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
@@ -318,5 +299,3 @@ def _check_drawn(world: World, drawn: Drawn) -> None:
             key = ", ".join(f"{kind.letter} {kind.name}" for kind in world.kinds)
             fault = "more than one thing" if char in letters else "nothing"
             raise WorldError(f"{char!r} in row {y + 1}, column {x + 1} of the map stands for {fault}. Kinds: {key}.")
-    if world.has_goal and not is_winnable(world, drawn):
-        raise WorldError("The map cannot be won: from a start, the objects that success needs are out of reach.")

@@ -131,7 +131,7 @@ class _Compiler:
         by_name = {kind.name: kind for kind in world.kinds}
         # The legend may name kinds of other worlds. They never appear, but keep their place in observations.
         kinds = [self._kind(by_name.get(name, Kind(name))) for name in ("", *self.legend.kinds)]
-        rules = [self._rule(rule) for rule in world.ordered_rules]
+        rules = [self._rule(rule, cause=rule) for rule in world.ordered_rules]
         rules += [self._arrival(delay) for delay in world.delays]
         flags = self._flags()
         marks = [self._mark(mark) for mark in world.marks]
@@ -318,14 +318,16 @@ class _Compiler:
     def _arrival(self, delay: Delay) -> dict[str, Any]:
         cause = [rule.name for rule in self.world.ordered_rules].index(delay.cause)
         self.pending += delay.ticks
-        return self._rule(delay.arrival) | {
+        return self._rule(delay.arrival, self.world.ordered_rules[cause]) | {
             "cause": cause,
             "delay": delay.ticks,
             "first_pending": self.pending - delay.ticks,
         }
 
-    def _rule(self, rule: r.Rule) -> dict[str, Any]:
+    def _rule(self, rule: r.Rule, cause: r.Rule) -> dict[str, Any]:
+        """`cause` is the rule itself or, for the arrival of a delay, the rule that holds the `After`."""
         every = rule.each
+        finds_room = bool(cause.kinds) and self.world.spawns_find_room
         free = [effect for effect in every(r.Set) if effect.flag not in self.held]
         cancellers = sum(1 << n for n, other in enumerate(self.world.ordered_rules) if rule.name in other.cancels)
         starts = np.zeros(a.RULE["starts"].shape)
@@ -333,6 +335,7 @@ class _Compiler:
             starts[self.variables[start.timer].slot] = start.ticks
         spawns = [
             {"stream": stream("spawn", rule.name, n), "kind": self.number[spawn.kind], "count": spawn.count}
+            | {"finds_room": finds_room}
             | _append(self.places, map(self._place, spawn.where), "place")
             for n, spawn in enumerate(every(r.Spawn))
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 OPERATIONS = ("neg", "abs", "add", "sub", "mul", "truediv", "floordiv", "pow")
@@ -38,6 +39,10 @@ class Const(_Number):
     name: str
 
     def __new__(cls, name: str, value: float) -> Const:
+        if not isinstance(name, str):
+            raise TypeError(f'A constant has a name and then a value, as in Const("gain", 20); not {name!r} first.')
+        if not isinstance(value, Real) or isinstance(value, bool):
+            raise TypeError(f"Constant {name!r} must be a number, not {value!r}.")
         number = super().__new__(cls, value)
         number.name = name
         return number

@@ -9,7 +9,7 @@ from berry_gym.engine.arrays import Program, State
 from berry_gym.engine.cells import cell_at, east, holds, is_blocked, kind_in, on_map, put, south
 from berry_gym.engine.chance import EPISODE, LOT, draw
 from berry_gym.engine.flags import draw_flags, settle_flags
-from berry_gym.engine.maps import lay_out, spawn
+from berry_gym.engine.maps import lay_out, spawn, spawn_on_free_cells
 from berry_gym.engine.sensors import observe
 from berry_gym.jit import Record, compiled, entry, inlined
 
@@ -262,7 +262,11 @@ def _spawn_for_bodies(program: Program, state: State, n: int, tick: int) -> None
     for r in range(len(program.rules)):
         for s in range(program.rules[r].first_spawn, program.rules[r].last_spawn):
             for b in range(state.bodies.shape[1]):
-                if _has(state.bodies[n, b].fired, r):
+                if not _has(state.bodies[n, b].fired, r):
+                    continue
+                if program.spawns[s].finds_room:
+                    spawn_on_free_cells(program, state, n, program.spawns[s], tick, b)
+                else:
                     spawn(program, state, n, program.spawns[s], tick, b)
 
 

@@ -29,6 +29,24 @@ def spawn(program: Program, state: State, n: int, effect: Record, tick: int, sou
 
 
 @compiled
+def spawn_on_free_cells(program: Program, state: State, n: int, effect: Record, tick: int, source: int) -> None:
+    """If the drawn place is full, the others are tried in turn. An object is dropped only if all are full."""
+    places = effect.last_place - effect.first_place
+    blocks = program.kinds[effect.kind].blocks != 0
+    for i in range(effect.count):
+        key = draw(state.copies[n].seed, tick, effect.stream, source << 16 | i)
+        x, y = -1, -1
+        for turn in range(max(places, 1)):
+            place = effect.first_place + (below(key, places) + turn) % places if places else -1
+            x, y = _free_cell(program, state, n, place, key, a.EITHER, blocks)
+            if x >= 0:
+                break
+        if x < 0:
+            return
+        put(program, state, n, cell_at(program.settings[0], x, y), effect.kind, key)
+
+
+@compiled
 def lay_out(program: Program, state: State, n: int) -> int:
     """Make a new map with the bodies on it. Returns 0, or the kind for which there was no room."""
     settings, seed = program.settings[0], state.copies[n].seed
@@ -99,7 +117,9 @@ def _free_cell(
             x, y = _propose(program, state, n, place, key, attempt)
         else:
             y, x = divmod((below(key, cells) + attempt) % cells, settings.width)
-        if not _in_place(program, state, n, place, x, y) or state.grid[n, cell_at(settings, x, y)]:
+        if not _in_place(program, state, n, place, x, y) or kind_in(state, n, cell_at(settings, x, y)):
+            continue
+        if blocks and _has_body(state, n, x, y):
             continue
         if settings.layout != a.ROOMS:
             return x, y
@@ -107,6 +127,17 @@ def _free_cell(
         if on_side and (not blocks or _leaves_ways_open(program, state, n, x, y)):
             return x, y
     return -1, -1
+
+
+@inlined
+def _has_body(state: State, n: int, x: int, y: int) -> bool:
+    if state.copies[n].tick == 0:  # The map is being laid out, and the bodies are still those of the last episode.
+        return False
+    for b in range(state.bodies.shape[1]):
+        body = state.bodies[n, b]
+        if body.alive and body.x == x and body.y == y:
+            return True
+    return False
 
 
 @compiled

@@ -190,7 +190,11 @@ class Replace(Part):
 
 @dataclass(frozen=True)
 class Spawn(Part):
-    """Effect: new objects appear, each in one of the places `where`, drawn evenly. One on a taken cell is dropped."""
+    """Effect: new objects appear, each in one of the places `where`, drawn evenly.
+
+    After a `Use` or an `Enter`, each finds a free cell if there is one. After a `Tick` or an `At`, one that falls on a
+    taken cell is dropped, so growth slows as the map fills.
+    """
 
     kind: str
     count: float = 1

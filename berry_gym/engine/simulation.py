@@ -32,6 +32,7 @@ class Snapshot:
     world: World
     legend: Legend
     state: a.State
+    reset_failed: bool = False
 
 
 class Simulation:
@@ -46,6 +47,8 @@ class Simulation:
         self.legend = legend
         self.copies = int(copies)
         self.bodies = int(bodies)
+        self.reset_failed = False
+        """Whether the last reset found no room for something. Its map is half made, and must not be played."""
         self._load(world)
         self.take(_allocate(self.program, self.copies, self.bodies, len(legend.sensed.features)))
         # By copy and body. These follow the game for as long as it lasts.
@@ -114,6 +117,7 @@ class Simulation:
 
     def _run(self, mode: int, first: int, last: int) -> None:
         if crowded := _kernel()(self.program, self.state, first, last, mode):
+            self.reset_failed = True
             what = dict(enumerate(self.legend.kinds, 1)).get(crowded, "the agent")
             raise WorldError(
                 "The map of {}×{} is too small: there was no place left for {}. ".format(*self.world.size, what)
@@ -129,10 +133,15 @@ class Simulation:
         """Start the next episode in these copies."""
         self.state.copies["living"][which] = kernel.DUE
         self._run(kernel.RESET, 0, self.copies)
+        self.reset_failed = False
 
     @property
     def started(self) -> bool:
         return bool(self.state.copies["episode"].all())
+
+    @property
+    def needs_reset(self) -> bool:
+        return self.reset_failed or not self.started
 
     def has_started(self, copy: int) -> bool:
         return bool(self.state.copies["episode"][copy])
@@ -155,7 +164,7 @@ class Simulation:
         return cells.reshape(len(cells), -1, stride)[:, pad : pad + height, pad : pad + width]
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.world, self.legend, a.State(*(array.copy() for array in self.state)))
+        return Snapshot(self.world, self.legend, a.State(*(array.copy() for array in self.state)), self.reset_failed)
 
     def restore(self, snapshot: Snapshot) -> None:
         if not isinstance(snapshot, Snapshot):
@@ -163,6 +172,7 @@ class Simulation:
         if snapshot.legend != self.legend or snapshot.state.bodies.shape != self.state.bodies.shape:
             raise ValueError("This snapshot is of an env with another observation, movement or number of agents.")
         self._load(snapshot.world)
+        self.reset_failed = snapshot.reset_failed
         for mine, saved in zip(self.state[:4], snapshot.state, strict=False):
             mine[:] = saved  # in place, as the envs keep views of these
         self.take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from berry_gym.engine import rules as language
 from berry_gym.engine.constants import Const, Formula
@@ -184,6 +187,10 @@ class World(Part):
     """Items and timers that observations do not show."""
     held: Sequence[tuple[str, float]] = ()
     """Variables that an intervention holds, with their values."""
+    spawns_find_room: bool = True
+    """If not, a spawn after a use or an entry is dropped on a taken cell. Older folders were played so."""
+    is_stored: bool = field(default=False, compare=False, repr=False)
+    """Whether it was read from a stored folder. It was played once, so it opens even if it holds a mistake."""
 
     def extend(self, name: str, *, without: Sequence[str] = (), **changes: Any) -> World:
         """A new world, less the kinds, rules, marks and flags named in `without`.
@@ -191,17 +198,17 @@ class World(Part):
         `kinds`, `rules`, `marks` and `flags` are added, each in place of one with its name. Other arguments replace
         fields.
         """
-        names = [field.name for field in fields(self)]
+        names = [each.name for each in fields(self) if each.compare]
         for argument in (argument for argument in changes if argument not in names):
             hint = f" To set that constant, use .configure({argument}=...)." * (argument in self.constants)
             raise WorldError(unknown("field of a world", argument, names) + hint)
         known = [part.name for group in _GROUPS for part in getattr(self, group)]
-        dropped = (without,) if isinstance(without, str) else without
+        dropped = list(without) if isinstance(without, Iterable) and not isinstance(without, str) else [without]
         for missing in (part for part in dropped if part not in known):
             raise WorldError(unknown(f"part of {self.name}", missing, known))
         for group in _GROUPS:
             kept = {part.name: part for part in getattr(self, group) if part.name not in dropped}
-            changes[group] = tuple((kept | {part.name: part for part in changes.get(group, ())}).values())
+            changes[group] = tuple((kept | _by_name(group, changes.get(group, ()))).values())
         return replace(self, name=name, **changes)
 
     @property
@@ -232,8 +239,13 @@ class World(Part):
             world = _rebuilt(self, rebind)
         except (ArithmeticError, TypeError) as error:
             raise WorldError(f"With {constants}, a formula of {self.name} has no value: {error}.") from None
-        kinds = [replace(kind, count=constants.get(f"{kind.name}_count", kind.count)) for kind in world.kinds]
-        return replace(world, kinds=kinds, **{name: constants[name] for name in NUMBERS if name in constants})
+
+        def value_of(name: str, present: Any) -> Any:
+            """A field that holds the constant of its own name has followed it already."""
+            return present if holds_constant(present, name) else constants.get(name, present)
+
+        kinds = [replace(kind, count=value_of(f"{kind.name}_count", kind.count)) for kind in world.kinds]
+        return replace(world, kinds=kinds, **{name: value_of(name, getattr(world, name)) for name in NUMBERS})
 
     def find(self, sort: type[P]) -> list[P]:
         """Every part of this class, at any depth."""
@@ -308,14 +320,45 @@ class World(Part):
                 names.add(rule.name)
         return frozenset(names)
 
+    @property
+    def spawns_by_use(self) -> bool:
+        """Whether a rule on a use or an entry spawns, at once or later."""
+        return any(isinstance(effect, Spawn) for rule in self.rules if rule.kinds for effect in rule.effects)
+
     def to_json(self) -> dict[str, Any]:
-        return _encoded(self)
+        data = _encoded(self)
+        del data["is_stored"]
+        if not self.spawns_by_use:
+            del data["spawns_find_room"]
+        return data
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> World:
         if not isinstance(data, dict):
             raise WorldError(f"from_json takes what to_json gave, not {str(data)[:60]!r}. For text, use json.loads.")
-        return _decoded(data)
+        world = decoded(data)
+        if not isinstance(world, World):
+            raise WorldError(f"from_json takes the JSON of a World, and this is of a {type(world).__name__}.")
+        check_types(world, "In the JSON, world")
+        return world
+
+
+def _by_name(group: str, parts: Any) -> dict[str, Any]:
+    """The parts that `extend` adds to a group."""
+    if not isinstance(parts, Iterable) or isinstance(parts, str):
+        raise WorldError(f"extend takes a list for {group}, as in {group}=[...]; not {parts!r}.")
+    named: dict[str, Any] = {}
+    for part in parts:
+        if not isinstance(part, Part) or not isinstance(name := getattr(part, "name", None), str):
+            raise WorldError(f"Each of the {group} given to extend must be a {group[:-1]} with a name, not {part!r}.")
+        if name in named:
+            raise WorldError(f"Two {group} given to extend are named {name!r}; rename one.")
+        named[name] = part
+    return named
+
+
+def holds_constant(part: Any, name: str) -> bool:
+    return any(isinstance(each, Const) and each.name == name for each in walk(part))
 
 
 def walk(part: Any) -> Iterator[Any]:
@@ -350,14 +393,66 @@ def _encoded(part: Any) -> Any:
     return part.item() if hasattr(part, "item") else part  # numpy's numbers are not JSON
 
 
-def _decoded(data: Any) -> Any:
-    if isinstance(data, dict):
-        if data.get("type") not in _CLASSES:
-            raise WorldError(unknown("part of a stored world", data.get("type"), _CLASSES))
-        return _CLASSES[data["type"]](**{name: _decoded(value) for name, value in data.items() if name != "type"})
-    return [_decoded(child) for child in data] if isinstance(data, list) else data
+def decoded(data: Any, place: str = "world") -> Any:
+    """The part that some JSON stands for. `place` is where that JSON stands, for errors."""
+    if isinstance(data, list):
+        return [decoded(child, f"{place}[{n}]") for n, child in enumerate(data)]
+    if not isinstance(data, dict):
+        return data
+    if "type" not in data:
+        raise WorldError(f"In the JSON, {place} lacks the key 'type'.")
+    if str(data["type"]) not in _CLASSES:
+        raise WorldError(f"In the JSON, {place}: {unknown('part of a stored world', data['type'], _CLASSES)}")
+    sort = _CLASSES[data["type"]]
+    parameters = inspect.signature(sort).parameters
+    keys = [each.name for each in fields(sort) if each.compare] if issubclass(sort, Part) else list(parameters)
+    for key in (key for key in data if key not in ("type", *keys)):
+        raise WorldError(f"In the JSON, {place}: {unknown(f'key of a {sort.__name__}', key, keys)}")
+    for key in (key for key in keys if key not in data and parameters[key].default is inspect.Parameter.empty):
+        raise WorldError(f"In the JSON, {place} lacks the key {key!r}, which a {sort.__name__} needs.")
+    arguments = {key: decoded(data[key], f"{place}.{key}") for key in keys if key in data}
+    try:
+        return sort(**arguments)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise WorldError(f"In the JSON, {place} is not a valid {sort.__name__}: {error}") from None
 
 
+def check_types(part: Any, place: str, declared: str = "") -> None:
+    """Refuse a value that is not of the type that its field declares, at any depth."""
+    if declared in _PLAIN_TYPES:
+        wanted, fits = _PLAIN_TYPES[declared]
+        if not fits(part):
+            raise WorldError(f"{place} must be {wanted}, not {list(part) if isinstance(part, tuple) else part!r}.")
+    elif isinstance(part, tuple):
+        for n, child in enumerate(part):
+            check_types(child, f"{place}[{n}]")
+    elif isinstance(part, Part):
+        for each in fields(part):
+            check_types(getattr(part, each.name), f"{place}.{each.name}", str(each.type))
+    elif part is not None or not declared.endswith("| None"):
+        raise WorldError(f"{place} must be a part of the rule language, not {part!r}.")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_pair(value: Any, first: type) -> bool:
+    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], first) and isinstance(value[1], Real)
+
+
+_PLAIN_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {  # annotation: its words, its test
+    "str": ("text", lambda value: isinstance(value, str)),
+    "bool": ("True or False", lambda value: isinstance(value, int | np.bool_) and value in (0, 1)),
+    "float": ("a number", _is_number),
+    "float | None": ("a number or None", lambda value: value is None or _is_number(value)),
+    "float | tuple[float, float]": (
+        "a number or (least, most)",
+        lambda value: _is_number(value) or (_is_pair(value, Real) and all(map(_is_number, value))),
+    ),
+    "Sequence[str]": ("a name or a list of names", lambda names: all(isinstance(name, str) for name in names)),
+    "Sequence[tuple[str, float]]": ("a list of (name, value)", lambda pairs: all(_is_pair(p, str) for p in pairs)),
+}
 _CLASSES = {
     name: part
     for name, part in (vars(language) | globals()).items()

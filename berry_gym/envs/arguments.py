@@ -11,8 +11,8 @@ import gymnasium as gym
 
 from berry_gym import worlds
 from berry_gym.engine.checks import LIMITS, check_number, check_playable
+from berry_gym.engine.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
 from berry_gym.engine.world import Drawn, Mark, Thing, World, WorldError
-from berry_gym.envs.doubts import ENV_ARGUMENTS, warn_of_slips
 from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
 from berry_gym.spelling import unknown
 
@@ -72,12 +72,13 @@ def build_world(world: Any, /, marks: int = 0, map: str | None = None, **argumen
             advice = unknown(f"argument of {built.name}", name, [*own, *ENV_ARGUMENTS, *built.constants])
             raise UnknownArgumentError(f"Got an unexpected keyword argument {name!r}. {advice}")
     built = built.configure(**arguments) if arguments else built
-    check_playable(built)
+    check = check_playable if built.is_stored else check_new_world
+    check(built)
     check_number("marks", marks, 0, LIMITS["marks"] - len(built.marks), True)
     if marks:
         things = [kind.name for kind in built.find(Thing)]
         built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])
-        check_playable(built)
-    if map is not None or built.name not in SHIPPED:
-        warn_of_slips(built)
+        check(built)
+    if not built.is_stored and not (isinstance(world, str) and world in SHIPPED):
+        check_looks(built)
     return built

@@ -19,8 +19,8 @@ from berry_gym.engine.checks import check_number
 from berry_gym.engine.simulation import MOST_BYTES
 from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
-from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
+from berry_gym.envs.specs import time_limit
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -45,8 +45,8 @@ class BerryBatch(Game, VectorEnv):
     ) -> None:
         if arguments.get("render_mode") == "human":
             raise WorldError('A batch has no window; use render_mode="rgb_array" or "ansi".')
-        if max_episode_steps:
-            arguments["ticks"] = max_episode_steps
+        if (ticks := time_limit(max_episode_steps, arguments.get("ticks"))) is not None:
+            arguments["ticks"] = ticks
         self._set_up(world, num_envs, 1, **arguments)
         self.num_envs, self.autoreset_mode = int(num_envs), AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}
@@ -63,7 +63,7 @@ class BerryBatch(Game, VectorEnv):
         self._shares = list(pairwise(np.linspace(0, self.num_envs, int(threads) + 1).astype(int).tolist()))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
-        warn_of_options(options, ("reset_mask",))
+        self._check_options(options, "reset_mask")
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             self._need_reset("a masked reset")
@@ -93,7 +93,7 @@ class BerryBatch(Game, VectorEnv):
         if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= len(self.legend.actions):
             for action in actions.tolist():
                 self._checked(action)
-        if not simulation.has_started(-1):
+        if simulation.reset_failed or not simulation.has_started(-1):
             self._need_reset("step")
         if self.autoreset_mode is AutoresetMode.DISABLED and not simulation.alive.all():
             raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')

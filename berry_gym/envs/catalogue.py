@@ -5,19 +5,21 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 
-from berry_gym.engine.checks import check_world
+from berry_gym.engine.checks import check_classes
 from berry_gym.engine.compiler import make_legend
-from berry_gym.engine.world import World, WorldError
+from berry_gym.engine.mistakes import check_world
+from berry_gym.engine.world import World, WorldError, decoded
 from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
 from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
 from berry_gym.spelling import unknown
 
-__all__ = ["batch_of", "describe", "make_world", "rebuild", "register_world", "world_ids"]
+__all__ = ["batch_of", "describe", "make_world", "rebuild", "register_world", "stored_world", "world_ids"]
 
 
 def register_world(world: World | Callable[..., World], version: int = 0) -> str:
@@ -67,7 +69,7 @@ def batch_of(env: Any, make_env: Callable[[], Any], copies: int) -> Any:
         return gym.vector.SyncVectorEnv([lambda: env, *[make_env] * (copies - 1)])
     recipe = env.recipe()
     return BerryBatch(
-        copies, threads=1, **recipe | {"world": env.world, "pad_to": list(map(_stored_world, recipe["pad_to"]))}
+        copies, threads=1, **recipe | {"world": env.world, "pad_to": list(map(stored_world, recipe["pad_to"]))}
     )
 
 
@@ -93,11 +95,11 @@ def describe(env: Any) -> dict[str, Any]:
 def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
     """The description may come from anyone's folder, so a world in it is data, and never the name of a module."""
     if "world" in description:
-        world = _stored_world(description["world"])
+        world = stored_world(description["world"])
         arguments = {
             "observation": description["observation"],
             "movement": description["movement"],
-            "pad_to": [_stored_world(other) for other in description["pad_to"]],
+            "pad_to": [stored_world(other) for other in description["pad_to"]],
             "render_mode": render_mode,
         }
         if "agents" in description:
@@ -117,8 +119,12 @@ def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
     return gym.make(env_id, max_episode_steps=limit, render_mode=render_mode, **description["arguments"])
 
 
-def _stored_world(data: Any) -> World:
-    world = World.from_json(data) if isinstance(data, dict) else None
+def stored_world(data: Any) -> World:
+    """A world from its JSON in a stored folder, as it was played. It opens even if a new world would be refused."""
+    world = decoded(data) if isinstance(data, dict) else None
     if not isinstance(world, World):
         raise WorldError(f"The record is damaged: it has {str(data)[:60]!r} where a world should be, in full.")
-    return world
+    check_classes(world)
+    if world.spawns_by_use and "spawns_find_room" not in data:
+        world = replace(world, spawns_find_room=False)
+    return replace(world, is_stored=True)

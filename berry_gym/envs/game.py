@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,10 +26,14 @@ if TYPE_CHECKING:
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
 INFOS = ("names", "arrays")
+_CLIENT_OPTIONS = ("options", "minari_autoseed")
+"""PettingZoo's API tests pass the first to `reset`, and Minari's DataCollector passes its own on."""
 
 
 class Game:
     _info_is_arrays = False
+    interventions = 0
+    """How often `intervene` has changed this env. The Runner marks an episode in which it did."""
 
     def _set_up(
         self,
@@ -101,6 +105,7 @@ class Game:
 
         self._need_reset("intervene")
         apply(change, self._simulation)
+        self.interventions += 1
 
     def _spaces(self) -> tuple[spaces.Space[Any], spaces.Discrete[Any]]:
         legend = self.legend
@@ -113,8 +118,20 @@ class Game:
         return spaces.Box(-1, 1, (len(legend.features),), np.float32), actions
 
     def _need_reset(self, call: str) -> None:
-        if not self._simulation.started:
-            raise ResetNeeded(f"Call reset() before {call}().")
+        if self._simulation.needs_reset:
+            why = "The last reset failed, and left no whole map. " if self._simulation.reset_failed else ""
+            raise ResetNeeded(f"{why}Call reset() before {call}().")
+
+    def _check_options(self, options: Any, *known: str) -> None:
+        """Refuse the options of `reset` that would do nothing."""
+        if not isinstance(options, Mapping | None):
+            raise TypeError(f"The options of reset are a dict, not {options!r}.")
+        for name in options or ():
+            if name not in (*known, *_CLIENT_OPTIONS):
+                raise ValueError(
+                    f"reset has no option {name!r}. A world's arguments go to gym.make, or to intervene. "
+                    "If the option is for a wrapper, let that wrapper take it out before it calls reset."
+                )
 
     def _bad_action(self, action: Any) -> ValueError:
         choices = ", ".join(f"{n} ({name})" for n, name in enumerate(self.legend.actions))
@@ -162,7 +179,7 @@ class Game:
         from berry_gym.render.frames import frame
 
         simulation = self._simulation
-        if not simulation.started:
+        if simulation.needs_reset:
             simulation = Simulation(self.world, self.legend, 1, simulation.bodies)
             simulation.seed(0)
             simulation.reset()

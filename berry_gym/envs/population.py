@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 from berry_gym.bounds import whole
-from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Population(Game, ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
-        warn_of_options(options, ("options",))  # PettingZoo's own tests pass that one.
+        self._check_options(options)
         if seed is not None or not self._simulation.started:
             self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
         self.agents = []
@@ -64,6 +64,8 @@ class Population(Game, ParallelEnv):
 
     def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         """Each of `agents` needs an action. Those of agents that have finished are ignored."""
+        if not isinstance(actions, Mapping):
+            raise TypeError(f"step takes a dict of actions by agent, as in {{'agent_0': 0}}; not {actions!r}.")
         if not self.agents:
             self._need_reset("step")
             if not actions:  # SuperSuit asks once more.
@@ -105,7 +107,8 @@ class Population(Game, ParallelEnv):
 
     def restore(self, snapshot: Any) -> None:
         super().restore(snapshot)
-        self.agents = [agent for agent, body in zip(self._bodies, self.view.bodies(), strict=True) if body.alive]
+        living = [agent for agent, body in zip(self._bodies, self.view.bodies(), strict=True) if body.alive]
+        self.agents = [] if self._simulation.reset_failed else living
 
     def render(self) -> Any:
         return self._draw(self.view)

@@ -30,7 +30,9 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
         super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
 
     def reset(self) -> np.ndarray:
-        observations, _ = self.batch.reset(seed=list(self._seeds))
+        options = {name: value for each in self._options for name, value in each.items()}
+        self._reset_options()
+        observations, _ = self.batch.reset(seed=list(self._seeds), options=options)
         self._reset_seeds()
         return observations
 

@@ -12,9 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
 from berry_gym.bounds import whole
-from berry_gym.envs.doubts import warn_of_options
 from berry_gym.envs.game import METADATA, Game
-from berry_gym.envs.specs import limit_asked_of_make, storable
+from berry_gym.envs.specs import limit_asked_of_make, storable, time_limit
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -30,8 +29,9 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     def __init__(self, world: Any, **arguments: Any) -> None:
         self._set_up(world, 1, 1, **arguments)
-        if (limit := limit_asked_of_make()) and limit > self.world.ticks and "ticks" not in arguments:
-            self._set_up(world, 1, 1, **arguments, ticks=limit)
+        ticks = time_limit(limit_asked_of_make(), arguments.get("ticks"))
+        if ticks not in (None, self.world.ticks, arguments.get("ticks")):
+            self._set_up(world, 1, 1, **arguments | {"ticks": ticks})
         self.observation_space, self.action_space = self._spaces()
         self._bind()
 
@@ -56,11 +56,11 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._observe = simulation.observations[0, 0].copy if self.legend.is_vector else self._seen
         self._actions = len(self.legend.actions)
         self._outcomes: dict[bytes, tuple[bool, bool, dict[str, Any]]] = {}
-        self._alive = bool(simulation.alive[0, 0])
+        self._alive = bool(simulation.alive[0, 0]) and not simulation.reset_failed
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
-        if options:
-            warn_of_options(options, ("arrange",))
+        if options is not None:
+            self._check_options(options, "arrange")
         if seed is not None:
             seed = whole("A seed", seed, 0)
             super().reset(seed=seed)

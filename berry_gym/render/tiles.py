@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from PIL import Image, ImageDraw
 
-from berry_gym.engine.colours import colours_of, rgb
+from berry_gym.engine.colours import colours_of
 from berry_gym.engine.world import World
-from berry_gym.spelling import unknown
 
 INK, LEAF, LIGHT, GOLD = "#23252b", "#2e8b46", "#ffffff", "#ffd45e"
 OWN, CLEAR = "own", "clear"  # the kind's colour; a hole
@@ -90,14 +89,6 @@ def looks(world: World) -> dict[str, tuple[str, str]]:
         )
         for n, kind in enumerate(world.kinds)
     }
-
-
-def unknown_looks(world: World) -> Iterator[str]:
-    for kind in world.kinds:
-        if kind.shape and kind.shape not in SHAPES:
-            yield f"Kind {kind.name!r} gets another shape. {unknown('shape', kind.shape, SHAPES)}"
-        if kind.colour and not rgb(kind.colour):
-            yield f"Kind {kind.name!r} gets another colour: {kind.colour!r} is not one. Give a CSS name or #rrggbb."
 
 
 def lit_kinds(world: World, flags: Collection[str]) -> set[str]:

@@ -1,6 +1,6 @@
 """The worlds, as data, and the language to write one in."""
 
-from berry_gym.engine.checks import check_world
+from berry_gym.engine.mistakes import check_world
 from berry_gym.engine.rules import (
     After,
     At,

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 
 from berry_gym.engine.chance import LOT, SPOT
 from berry_gym.engine.compiler import stream
@@ -169,12 +170,15 @@ class Plain:
         self.tick += 1
         self.objects = {cell: o for cell, o in self.objects.items() if o[2] > self.tick}
         rewards = {n: self.apply(n, fired[n], target[n]) for n in living}
+        by_use = [rule for rule in rules if rule.kinds]
+        by_use += [arrival for (name, _), arrival in arrivals.items() if name in {rule.name for rule in by_use}]
         for rule, sources in [(r, [n for n in living if r in fired[n]]) for r in (*rules, *arrivals.values())] + [
             (r, [0]) for r in ambient
         ]:
+            place = self.spawn_on_a_free_cell if rule in by_use else self.spawn
             for index, spawn in enumerate(effects([rule], Spawn)):
                 for key in (n << 16 | i for n in sources for i in range(spawn.count)):
-                    self.spawn(spawn, draw(self.seed, self.tick - 1, stream("spawn", rule.name, index), key))
+                    place(spawn, draw(self.seed, self.tick - 1, stream("spawn", rule.name, index), key))
         sets = [effect for n in living for effect in effects(fired[n], Set) if effect.flag not in self.held]
         on, off = ({effect.flag for effect in sets if effect.value == value} for value in (True, False))
         self.flags = (self.flags | (on - off)) - (off - on)
@@ -202,19 +206,39 @@ class Plain:
 
     def spawn(self, spawn, key):
         place = conditions_of(spawn.where[below(key, len(spawn.where))]) if spawn.where else ()
+        for cell in self.drawn_cells(place, key):
+            if self.is_in(place, cell):
+                return cell in self.objects or self.put(cell, spawn.kind, key)
+
+    def spawn_on_a_free_cell(self, spawn, key):
+        places = [conditions_of(place) for place in spawn.where] or [()]
+        first, width, height = below(key, len(places)), *self.world.size
+        cells = [(x, y) for y in range(height) for x in range(width)]
+        start = (below(key, len(cells)) + 32) % len(cells)
+        taken = set(self.objects)
+        if not isinstance(self.kinds[spawn.kind], Thing):
+            taken |= {(body.x, body.y) for body in self.bodies if body.alive}
+        for place in places[first:] + places[:first]:
+            for cell in chain(self.drawn_cells(place, key), cells[start:], cells[:start]):
+                if cell not in taken and self.is_in(place, cell):
+                    return self.put(cell, spawn.kind, key)
+
+    def is_in(self, place, cell):
+        return self.on_map(cell) and all(self.holds(condition, cell) for condition in place)
+
+    def drawn_cells(self, place, key):
         near = next((condition for condition in place if isinstance(condition, Near)), None)
         for attempt in range(32):
             first, second = (draw(key, attempt, SPOT, n) for n in (0, 1))
-            cell = below(first, self.world.width), below(second, self.world.height)
-            if near is not None:
-                radius = self.world.radius(near)
-                span = range(-radius, radius + 1)
-                around = sorted((abs(x) + abs(y), y, x) for x in span for y in span if 0 < abs(x) + abs(y) <= radius)
-                _, dy, dx = around[below(second, len(around))]
-                x, y = self.landmarks[near.kind][below(first, len(self.landmarks[near.kind]))]
-                cell = x + dx, y + dy
-            if self.on_map(cell) and all(self.holds(condition, cell) for condition in place):
-                return cell in self.objects or self.put(cell, spawn.kind, key)
+            if near is None:
+                yield below(first, self.world.size[0]), below(second, self.world.size[1])
+                continue
+            radius = self.world.radius(near)
+            span = range(-radius, radius + 1)
+            around = sorted((abs(x) + abs(y), y, x) for x in span for y in span if 0 < abs(x) + abs(y) <= radius)
+            _, dy, dx = around[below(second, len(around))]
+            x, y = self.landmarks[near.kind][below(first, len(self.landmarks[near.kind]))]
+            yield x + dx, y + dy
 
     def put(self, cell, kind, key, fixed=()):
         marks = set()

@@ -1,19 +1,22 @@
-"""A world that is wrong is refused by name, and one that is most likely a slip gets a warning."""
+"""A world that is wrong is refused by name. One in a stored folder still opens."""
 
 import json
 from dataclasses import replace
 
-import gymnasium as gym
 import pytest
 
 import berry_gym
-from berry_gym.envs.catalogue import make_world
+from berry_gym.engine.mistakes import SHAPE_NAMES
+from berry_gym.envs.catalogue import describe, make_world, rebuild
+from berry_gym.render.tiles import SHAPES
 from berry_gym.worlds import (
     BERRY_SMALL,
     SWITCHES,
     After,
     Chance,
     Const,
+    Drawn,
+    Enter,
     Flag,
     Health,
     Holds,
@@ -26,6 +29,8 @@ from berry_gym.worlds import (
     Reward,
     Rule,
     Set,
+    Start,
+    Succeed,
     Thing,
     Use,
     Wire,
@@ -71,30 +76,122 @@ def test_other_mistakes_are_named():
         World.from_json(json.dumps(SWITCHES.to_json()))
     with pytest.raises(WorldError, match=r"configure\(harm="):
         BERRY_SMALL.extend("X", harm=1)
-    with pytest.warns(UserWarning, match="ignores the option 'rules_seed'"):
-        gym.make("BerryGym/Mystery-v0").reset(options={"rules_seed": 2})
+
+
+def tempting(*marks):
+    return plums(Reward(1), marks=[Mark("a", "plum", tempts=0.6), *marks])
+
+
+MISTAKES = [
+    (plums(Health(Const("hunger", 5))), "the world's own hunger"),
+    (plums(Health(Const("plum_count", 5))), "the world's own plum_count"),
+    (plums(Health(Const("marks", 5))), "marks= is an argument of the env"),
+    (plums(Health(Const("agents", 5))), "agents= is an argument of the env"),
+    (plums(kinds=[Thing("plum", 2, colour="bleu")]), "'bleu' is not a colour"),
+    (plums(kinds=[Thing("plum", 2, shape="stra")]), "Did you mean 'star'"),
+    (plums(marks=[Mark("used", "plum")]), "Mark 'used' is named like a column"),
+    (plums(Start("tick", 2)), "Timer 'tick' is named like a column"),
+    (plums(Set("a"), flags=[Flag("a"), Flag("next_a", 0.5)]), "Flag 'next_a' is named like a column"),
+    (plums(rules=[Rule("r", Enter("plum"))], marks=[Mark("enter_plum", "plum")]), "'enter_plum' is named like"),
+    (plums(layout=Drawn(">    p\np    p")), "cells of a 2×2 map"),
+    (plums(layout=Drawn(">. p\n.. p")), "cells of a 3×2 map"),
+    (plums(Succeed(), layout=Drawn(">.")), "cannot be won"),
+    (plums(Reward(True)), r"rules\[0\].then\[0\].amount must be a number, not True"),
+    (plums(kinds=[Thing("plum", True)]), "count must be a number"),
+    (plums(marks=[Mark("a", "plum", hidden="no")]), "hidden must be True or False, not 'no'"),
+    (tempting(Mark("b", "plum", tempts=0.6)), r"0.05 \+ 0.6 for 'a' \+ 0.6 for 'b'"),
+    (tempting(Mark("b", "plum", tempts=0.35, hidden=True)), "0.35 for 'b'"),
+    (tempting(Mark("b", "plum", tempts=0.6, follows=Marked("a"), agreement=0, until=5)), "0.6 for 'b'"),
+    (plums(marks=[Mark("a", "plum", tempts=0.95)]), "never leave"),
+]
+
+
+@pytest.mark.parametrize(("world", "cause"), MISTAKES)
+def test_a_mistake_is_refused_in_a_new_world_and_plays_in_a_stored_one(world, cause):
+    for make in (make_world, check_world, berry_gym.register_world, berry_gym.parallel_env):
+        with pytest.raises(WorldError, match=cause):
+            make(world)
+    stored = json.loads(json.dumps(world.to_json()))
+    env = rebuild(describe(make_world(plums())) | {"world": stored, "pad_to": [stored]}, "rgb_array")
+    env.reset(seed=0)
+    assert env.world == world
+    assert env.render().ndim == 3
+    assert len(env.truth.replay(0, actions=[0, 1]).rewards) == 2
+
+
+def test_marks_that_never_meet_on_one_object_may_each_tempt():
+    opposite = tempting(Mark("b", "plum", tempts=0.6, follows=Marked("a"), agreement=0))
+    apart = tempting(Mark("b", "fig", tempts=0.6)).extend("Apart", kinds=[Thing("fig", 1)])
+    for world in (opposite, apart):
+        assert make_world(world).legend.marks == ("a", "b")
+    with pytest.raises(WorldError, match="never leave"):
+        make_world(tempting(Mark("b", "plum", tempts=Const("lure", 0.1))), lure=0.5)
+
+
+def test_a_field_may_hold_the_constant_of_its_own_name():
+    hunger = Const("hunger", 1)
+    world = make_world(plums(Health(hunger), hunger=2 * hunger), hunger=3).world
+    assert (world.hunger, world.rules[0].then) == (6, (Health(3),))
+
+
+def test_each_shape_that_a_world_may_name_is_drawn():
+    assert tuple(SHAPES) == SHAPE_NAMES
+
+
+def places_in(data, place="world"):
+    """Each dict in some JSON, with its place."""
+    if isinstance(data, dict):
+        yield place, data
+        for key, value in data.items():
+            yield from places_in(value, f"{place}.{key}")
+    elif isinstance(data, list):
+        for n, value in enumerate(data):
+            yield from places_in(value, f"{place}[{n}]")
+
+
+def test_a_fault_anywhere_in_a_worlds_json_is_named_with_its_place():
+    gain = Const("gain", 2)
+    rule = Rule("eat", Use("plum"), [Or(Marked("ripe"), Not(On("day")))], [After(2, [Reward(-gain)])])
+    world = plums(rules=[rule], marks=[Mark("ripe", "plum")], flags=[Flag("day", 0.5)], layout=Drawn(">p"))
+    data = world.to_json()
+
+    def error():
+        try:
+            World.from_json(data)
+        except WorldError as refusal:
+            return str(refusal)
+        return None
+
+    for place, part in list(places_in(data)):
+        for key, value in list(part.items()):
+            del part[key]
+            is_needed = key in ("type", "name", "on", "kinds", "rules", "amount", "value", "operands", "text")
+            assert not is_needed or f"{place} lacks the key {key!r}" in error()
+            part[key + "z"] = value
+            assert place in error()
+            del part[key + "z"]
+            part[key] = 7 if isinstance(value, str) else [None]
+            assert place in error()
+            part[key] = value
+    assert World.from_json(data) == world
+    with pytest.raises(WorldError, match="this is of a Rule"):
+        World.from_json(data["rules"][0])
 
 
 @pytest.mark.parametrize(
-    ("world", "arguments", "cause"),
+    ("changes", "cause"),
     [
-        (plums(Health(Const("hunger", 5))), {}, "the world's own hunger"),
-        (plums(kinds=[Thing("plum", 2, colour="bleu")]), {}, "'bleu' is not one"),
-        (plums(marks=[Mark("used", "plum")]), {}, "a column 'used'"),
-        (BERRY_SMALL, {"map": ">    r\n~    b"}, "so this one is 2×2"),
+        ({"rules": Rule("r", Use("red"))}, r"as in rules=\[...\]"),
+        ({"kinds": "gold"}, r"as in kinds=\[...\]"),
+        ({"marks": None}, r"as in marks=\[...\]"),
+        ({"rules": [Reward(1)]}, "must be a rule with a name"),
+        ({"rules": [Rule("r", Use("red")), Rule("r", Use("blue"))]}, "Two rules given to extend are named 'r'"),
+        ({"without": BERRY_SMALL.rules[0]}, "Unknown part of BerrySmall"),
     ],
 )
-def test_a_likely_slip_is_named(world, arguments, cause):
-    with pytest.warns(UserWarning, match=cause):
-        make_world(world, **arguments)
-
-
-@pytest.mark.filterwarnings("ignore:In Plums")
-def test_such_slips_lose_no_result(tmp_path):
-    world = plums(Reward(1), kinds=[Thing("plum", 2, colour="bleu")], marks=[Mark("used", "plum")], ticks=9)
-    card = berry_gym.compare(["q"], [world], seeds=1, steps=50, episodes=1, out=tmp_path, workers=1)
-    assert card.failures.empty
-    assert card.results.probe.max() == 1
+def test_a_bad_argument_of_extend_is_named(changes, cause):
+    with pytest.raises(WorldError, match=cause):
+        BERRY_SMALL.extend("X", **changes)
 
 
 def test_arithmetic_on_a_constant_follows_it_through_json():
