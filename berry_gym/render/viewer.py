@@ -22,6 +22,8 @@ from berry_gym.render.tiles import lit_kinds, looks, tile
 TILE = 48
 MOST_PIXELS = 400
 """A side of another library's picture."""
+_MARKER = b'<script id="episode" type="application/json">'
+"""Every page that viewer.html makes holds this."""
 
 
 class Viewer:
@@ -57,8 +59,12 @@ class Viewer:
         return pages.get_template("viewer.html").render(title=self.title, episode=episode)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        write_whole(Path(path), self.html())
-        return Path(path)
+        """Write the page to `path`. It replaces an earlier episode's page, and no other file."""
+        path = Path(path)
+        if path.is_file() and path.stat().st_size and _MARKER not in path.read_bytes():
+            raise FileExistsError(f"{path} is not an episode's page, and is not overwritten. Give another name.")
+        write_whole(path, self.html())
+        return path
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that several can share a notebook."""

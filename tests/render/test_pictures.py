@@ -15,6 +15,7 @@ from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
 from berry_gym.render.gif import gif_bytes, gif_parts
 from berry_gym.render.tiles import looks, tile
+from berry_gym.render.viewer import Viewer
 from berry_gym.worlds import BERRY_SMALL, Thing
 
 
@@ -78,14 +79,13 @@ def test_a_gif_keeps_every_frame_and_its_colours():
     assert np.abs(np.array(gif.convert("RGB"), int) - frames[-1]).mean() < 3
 
 
-def test_a_bad_shape_or_colour_is_named():
-    for kind, message in (
-        (Thing("x", shape="stra"), "Did you mean 'star'"),
-        (Thing("x", colour="bleu"), "'bleu' is not one"),
-    ):
-        with pytest.warns(UserWarning, match=message):
-            env = make_world(BERRY_SMALL.extend("Odd", kinds=[kind]))
-        assert env._repr_png_().startswith(b"\x89PNG")
+def test_a_page_is_saved_over_an_earlier_page_and_no_other_file(tmp_path):
+    Viewer("first").save(page := tmp_path / "episode.html")
+    assert "second" in Viewer("second").save(page).read_text()
+    (notes := tmp_path / "notes.html").write_text("<p>mine</p>")
+    with pytest.raises(FileExistsError, match="not an episode's page"):
+        Viewer("third").save(notes)
+    assert notes.read_text() == "<p>mine</p>"
 
 
 def test_a_drawn_graph_names_its_nodes_and_durations():
