@@ -7,7 +7,6 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from berry_gym import Legend, Transition, interface
@@ -19,6 +18,7 @@ from nars_agent.choice import Choice
 from nars_agent.dialogue import Answer, Reasoning
 from nars_agent.goals import GOT_REWARD, SHIPPED, Goal
 from nars_agent.knowledge.classes import generalised
+from nars_agent.overwriting import check_save_folder, open_transcript
 from nars_agent.perception import Labels, Perception
 from nars_agent.perceptions.focus import Focus
 from nars_agent.perceptions.narca import Narca
@@ -39,6 +39,10 @@ QUERY_TICKS = 200
 """The most cycles that ONA gets to derive a fact that it is asked for."""
 RULES_EVERY = 50
 """Actions for which `reasons` keeps its copy of the rules, as reading them takes longer than many steps."""
+
+
+class _SavedKnowledge(list[str]):
+    """The background of a saved agent."""
 
 
 class NarsAgent:
@@ -103,9 +107,8 @@ class NarsAgent:
             errands=check.switch("errands", errands),
             shuffle_operations=check.switch("shuffle_operations", shuffle_operations),
             thrift=check.switch("thrift", thrift),
-            avoids_ending=body is None and not thrift,
         )
-        self._knowledge.add(lines, stacklevel=2)
+        self._knowledge.add(lines, stacklevel=2, is_saved=isinstance(background, _SavedKnowledge))
         self.settings: dict[str, Any] = {
             "goals": [goal.name for goal in wanted],
             "background": [str(line.sentence) for line in given],
@@ -131,7 +134,7 @@ class NarsAgent:
         self._scholar: Reasoning | None = None
         self._scholar_is_current = False
         self._actions = [motion.operation for motion in body.motions] if body else int(actions.n)
-        self._transcript = None if transcript is None else Path(transcript).open("w", encoding="utf-8")  # noqa: SIM115
+        self._transcript = None if transcript is None else open_transcript(transcript)
         self._learner = self._player = Player(self._plan, self._new_reasoner(self._transcript), seed, learns=True)
         self._learner.reasoner.believe(self._knowledge.sentences)
 
@@ -188,7 +191,11 @@ class NarsAgent:
         if is_rule(sentence) or sentence.tense:
             answer = self._learner.reasoner.query(sentence) or self._knowledge.dropped(sentence)
         else:
-            answer = self._current_scholar().query(sentence, QUERY_TICKS)
+            try:
+                answer = self._current_scholar().query(sentence, QUERY_TICKS)
+            except OnaError:  # That process holds only the given facts, so a new one answers as well.
+                self._scholar_is_current = False
+                answer = self._current_scholar().query(sentence, QUERY_TICKS)
         return answer and answer._replace(term=self._spelled_out(answer.term))
 
     @contextmanager
@@ -224,9 +231,11 @@ class NarsAgent:
         self.close()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
+        check_save_folder(folder)
         own = [goal.name for goal in self._plan.goals if goal != SHIPPED.get(goal.name)]
         rules = self._rules()
-        said = set(re.findall(r"[\w.-]+", " ".join(map(str, rules))))
+        trials = sorted([*touch, sorted(results)] for touch, results in self._learner.trials.items())
+        said = set(re.findall(r"[\w.-]+", " ".join(map(str, [*rules, *trials]))))
         record = {
             "settings": self.settings,
             "seed": self._seed,
@@ -234,6 +243,7 @@ class NarsAgent:
             "meanings": {word: names for word, names in self._meanings.items() if word in said},
             "actions": self._actions,
             "tries": self._learner.explorer.tries,
+            "trials": trials,
             "setbacks": +self._objects.setbacks if self._objects else {},
         }
         saved.write(folder, record, rules)
@@ -248,6 +258,7 @@ class NarsAgent:
             Goal(name, saved.Missing("goals").refuse) if name in own else name for name in stored["goals"]
         ]
         stored["perception"] = stored.get("perception") and saved.Missing("perception")
+        stored["background"] = _SavedKnowledge(stored["background"])
         agent = cls(env, **stored | settings)
         try:
             if record.get("actions") != agent._actions:
@@ -268,6 +279,8 @@ class NarsAgent:
             raise
         agent._meanings.update({word: tuple(names) for word, names in record["meanings"].items()})
         agent._learner.explorer.tries.update(record["tries"])
+        for condition, operation, results in record.get("trials", ()):
+            agent._learner.trials[condition, operation].update(results)
         if agent._objects:
             agent._objects.setbacks.update(record["setbacks"])
         return agent
@@ -325,8 +338,14 @@ class NarsAgent:
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
     ) -> float:
-        """The effect on the sign of a reward, as ONA knows no sizes, or on the chance of an item or a timer."""
-        return causes.effect(*self._findings(), treatment, outcome, treatment_value, given or {})
+        """The effect on the sign of a reward, as ONA knows no sizes, or on the chance of an item or a timer.
+
+        It is NaN if the agent has no evidence for one side of the comparison.
+        """
+        found, legend = self._findings()
+        assert isinstance(self._objects, Focus)
+        tried = causes.trials(self._learner.trials, self._objects, self._plan.goals, legend)
+        return causes.effect(found, tried, legend, treatment, outcome, treatment_value, given or {})
 
     def _findings(self) -> tuple[list[causes.Finding], Legend]:
         if self._legend is None or not isinstance(self._objects, Focus):
@@ -340,11 +359,12 @@ class NarsAgent:
         return Reasoner(list(self._plan.operations.values()), transcript, self._plan.thrift, compares)
 
     def _emptied(self, reasoner: Reasoning | None, for_facts: bool = False) -> Reasoning:
-        """Clearing a process is quicker than starting one."""
-        if reasoner is None or not reasoner.alive:
-            return self._new_reasoner(for_facts=for_facts)
-        reasoner.forget()
-        return reasoner
+        """Clearing a process is quicker than starting one. One that has died is replaced."""
+        if reasoner is not None:
+            with suppress(OnaError):
+                reasoner.forget()
+                return reasoner
+        return self._new_reasoner(for_facts=for_facts)
 
     def _current_scholar(self) -> Reasoning:
         """Facts go on combining for ever, which would slow the process that plays. So they get one of their own."""

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from berry_gym import Legend
 from berry_gym.spelling import unknown
 from nars_agent.explanation import Meanings
-from nars_agent.goals import GOT_REWARD
+from nars_agent.goals import GOT_REWARD, Goal
+from nars_agent.parser import parse_term
+from nars_agent.perceptions.focus import Focus
 from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS
-from nars_agent.terms import Compound, Sentence, split_rule
+from nars_agent.terms import Compound, Sentence, Term, split_rule, steps
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -34,27 +36,70 @@ class Finding(NamedTuple):
     steps: float
 
 
+class Trial(NamedTuple):
+    """A situation in which the agent used a kind. A use with no result gives ONA no rule, so only this tells of it."""
+
+    kind: str
+    contexts: frozenset[str]
+    status: frozenset[str]
+    unaffected: frozenset[str]
+    """The outcomes that the agent watches, and that never came of it."""
+
+
+class _Reader:
+    """Reads the default preset's terms as the legend's variables."""
+
+    def __init__(self, meanings: Meanings, legend: Legend) -> None:
+        self._meanings = meanings
+        self._kinds = legend.kinds
+        self.variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
+
+    def situation(self, events: Sequence[Term]) -> tuple[str, frozenset[str], frozenset[str]] | None:
+        """The kind, its contexts and the agent's status. None if the events name no kind."""
+        labels = [str(event.parts[0]) for event in events if isinstance(event, Compound) and event.connector == "{"]
+        if not labels or labels[0] not in self._meanings:
+            return None
+        kind, *contexts = self._meanings[labels[0]]
+        if kind not in self._kinds:
+            return None
+        return kind, frozenset(contexts) - {PLAIN, EXCEPTED}, self._status(str(events[0]))
+
+    def outcomes(self, result: str, kind: str, status: frozenset[str]) -> list[str]:
+        return [f"reward_{kind}"] if result == GOT_REWARD.term else sorted(self._status(result) - status)
+
+    def _status(self, word: str) -> frozenset[str]:
+        family, *names = self._meanings.get(word, [""])
+        return frozenset(self.variables[name] for name in names if family == STATUS and name in self.variables)
+
+
 def findings(rules: Iterable[Sentence], meanings: Meanings, legend: Legend) -> list[Finding]:
-    variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
-
-    def status_of(word: str) -> frozenset[str] | None:
-        names = meanings.get(word, [""])
-        return frozenset(variables[name] for name in names[1:] if name in variables) if names[0] == STATUS else None
-
+    reader = _Reader(meanings, legend)
     found = []
     for rule in rules:
         events, operation, result = split_rule(rule.term)
-        labels = [str(event.parts[0]) for event in events if isinstance(event, Compound) and event.connector == "{"]
-        if not (
-            operation and labels and labels[0] in meanings and meanings[labels[0]][0] in legend.kinds and rule.truth
-        ):
-            continue
-        kind, *contexts = meanings[labels[0]]
-        status = status_of(str(events[0])) or frozenset()
-        gained = (status_of(str(result)) or frozenset()) - status
-        steps = rule.truth[1] / (1 - rule.truth[1]) / _ONE_STEP
-        for outcome in [f"reward_{kind}"] if str(result) == GOT_REWARD.term else sorted(gained):
-            found.append(Finding(kind, frozenset(contexts) - {PLAIN, EXCEPTED}, status, outcome, rule.truth[0], steps))
+        if operation and rule.truth and (situation := reader.situation(events)):
+            kind, contexts, status = situation
+            weight = rule.truth[1] / (1 - rule.truth[1]) / _ONE_STEP
+            for outcome in reader.outcomes(str(result), kind, status):
+                found.append(Finding(kind, contexts, status, outcome, rule.truth[0], weight))
+    return found
+
+
+def trials(
+    touched: Mapping[tuple[str, str], Collection[str]], seeing: Focus, goals: Collection[Goal], legend: Legend
+) -> list[Trial]:
+    """The uses among `touched`, which has the reported results by condition and operation."""
+    reader = _Reader(seeing.words.meanings, legend)
+    watched = {f"reward_{kind}" for kind in legend.kinds} if GOT_REWARD in goals else set()
+    if "status" in seeing.families:
+        watched |= {name for subject, name in reader.variables.items() if subject in seeing.body.status}
+    found = []
+    for (condition, operation), results in touched.items():
+        if situation := reader.situation(steps(parse_term(condition))):
+            kind, contexts, status = situation
+            came = {outcome for result in results for outcome in reader.outcomes(result, kind, status)}
+            if operation == "^use" or kind not in legend.things:  # Walking onto a thing does not try it.
+                found.append(Trial(kind, contexts, status, frozenset(watched - came)))
     return found
 
 
@@ -97,8 +142,15 @@ def _needs(group: Sequence[Finding]) -> Iterator[str]:
 
 
 def effect(
-    found: Sequence[Finding], legend: Legend, treatment: str, outcome: str, value: float, given: Mapping[str, float]
+    found: Sequence[Finding],
+    tried: Sequence[Trial],
+    legend: Legend,
+    treatment: str,
+    outcome: str,
+    value: float,
+    given: Mapping[str, float],
 ) -> float:
+    """The effect of `treatment` on `outcome`. NaN if the agent has no evidence for one side of the comparison."""
     uses = [f"use_{kind}" for kind in legend.kinds]
     outcomes = [f"reward_{kind}" for kind in legend.kinds] + [*legend.table.names("item", "timer", "flag")]
     for what, name, choices in (
@@ -111,22 +163,32 @@ def effect(
     if value not in (0, 1):
         raise ValueError(f"Each treatment here is 0 or 1, not {value!r}.")
     about = [finding for finding in found if finding.outcome == outcome]
-    about = [finding for finding in about if given.get(f"use_{finding.kind}", 1)]
+    if treatment in uses:
+        kinds = {treatment.removeprefix("use_")}
+    else:
+        kinds = {finding.kind for finding in about} | {outcome.removeprefix("reward_")}
+    about = [finding for finding in about if finding.kind in kinds]
+    tried = [trial for trial in tried if trial.kind in kinds]
+
+    def expected(held: Mapping[str, bool]) -> float:
+        """The mean sign of a reward, or the chance of a gain."""
+        rules = [finding for finding in about if _fits(finding, held, legend)]
+        if used := [finding for finding in rules if given.get(f"use_{finding.kind}", 1)]:
+            frequency = sum(f.frequency * f.steps for f in used) / sum(f.steps for f in used)
+            return 2 * frequency - 1 if outcome.startswith("reward_") else frequency
+        if rules:  # They are all about a use that is given as not made.
+            return 0.0
+        unaffected = [outcome in trial.unaffected for trial in tried if _fits(trial, held, legend)]
+        return 0.0 if unaffected and all(unaffected) else math.nan
+
     held = {name: bool(holds) for name, holds in given.items() if name not in uses}
     if treatment in uses:
-        return value * _expected([f for f in about if f"use_{f.kind}" == treatment], held, legend)
-    return value * (
-        _expected(about, held | {treatment: True}, legend) - _expected(about, held | {treatment: False}, legend)
+        return value * expected(held)
+    return value * (expected(held | {treatment: True}) - expected(held | {treatment: False}))
+
+
+def _fits(evidence: Finding | Trial, held: Mapping[str, bool], legend: Legend) -> bool:
+    return all(
+        (name in (evidence.contexts if name in legend.contexts else evidence.status)) == holds
+        for name, holds in held.items()
     )
-
-
-def _expected(about: Sequence[Finding], given: Mapping[str, bool], legend: Legend) -> float:
-    """The mean sign of a reward, or the chance of a gain. With no rule ONA expects nothing, and that is 0."""
-    met = [f for f in about if all((name in f.contexts) == on for name, on in given.items() if name in legend.contexts)]
-    if about and not met:
-        return math.nan
-    met = [f for f in met if all((name in f.status) == on for name, on in given.items() if name not in legend.contexts)]
-    if not met:
-        return 0.0
-    frequency = sum(f.frequency * f.steps for f in met) / sum(f.steps for f in met)
-    return 2 * frequency - 1 if met[0].outcome.startswith("reward_") else frequency

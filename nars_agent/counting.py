@@ -51,12 +51,9 @@ class Counts:
         self._table: dict[str, dict[tuple[str, str | None], _Count]] = defaultdict(lambda: defaultdict(_Count))
         """By result, and then by condition and operation."""
         self._facts: dict[str, Sentence] = {}
-        self.alive = True
         self.versions: dict[str, str] = {}
 
-    def ask(
-        self, beliefs: Sequence[str], goals: Sequence[str], ticks: int, avoid: Sequence[str] = ()
-    ) -> Decision | None:
+    def ask(self, beliefs: Sequence[str], goals: Sequence[str], ticks: int) -> Decision | None:
         """The first operation of the shortest chain of rules that ends in a goal, and of those the likeliest."""
         wanted = dict.fromkeys(goals, 1.0)
         seen: set[str] = set()
@@ -68,10 +65,9 @@ class Counts:
                 for condition, operation, count in self._ways_to(goal):
                     worth = goal_worth * count.frequency * count.confidence
                     missing = [event for event in _events(condition) if event not in beliefs]
-                    is_risky = any(self._times(condition, operation, outcome) > count.came for outcome in avoid)
                     if missing and missing[0] not in seen:
                         subgoals[missing[0]] = max(worth, subgoals.get(missing[0], 0))
-                    elif operation and not missing and not is_risky:
+                    elif operation and not missing:
                         rule = f"<({condition} &/ {operation}) =/> {goal}>"
                         decisions.append(Decision(operation, rule, count.frequency, count.confidence, 0.5 + worth / 2))
             if decisions:
@@ -137,9 +133,6 @@ class Counts:
             for (condition, operation), count in self._table.get(result, {}).items():
                 if count.frequency > 0.5:
                     yield condition.replace(_ANY, name), operation, count
-
-    def _times(self, condition: str, operation: str | None, outcome: str) -> float:
-        return self._table.get(outcome, {}).get((condition, operation), _Count()).came
 
 
 def _subject(statement: str) -> str | None:

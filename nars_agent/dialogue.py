@@ -14,7 +14,6 @@ class Question(NamedTuple):
 
     beliefs: tuple[str, ...]
     goals: tuple[str, ...]
-    avoid: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +52,9 @@ class Answer(NamedTuple):
 
 class Reasoning(Protocol):
     @property
-    def alive(self) -> bool: ...
-
-    @property
     def versions(self) -> dict[str, str]: ...
 
-    def ask(
-        self, beliefs: Sequence[str], goals: Sequence[str], ticks: int, avoid: Sequence[str] = ()
-    ) -> Decision | None:
+    def ask(self, beliefs: Sequence[str], goals: Sequence[str], ticks: int) -> Decision | None:
         """Answer a `Question` within `ticks` cycles."""
 
     def tell(self, report: Report) -> None: ...

@@ -9,9 +9,6 @@ from nars_agent.goals import Goal
 from nars_agent.knowledge import Knowledge
 from nars_agent.perception import Labels, Perception
 
-ENDED = "ended.early"
-"""The event of an episode that terminates with no goal achieved. No goal's name becomes this word."""
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -27,12 +24,6 @@ class Plan:
     errands: bool
     shuffle_operations: bool
     thrift: bool
-    avoids_ending: bool
-    """Whether ONA is told to avoid `ENDED`. Not among objects, where it would be blamed on whichever is nearest.
-
-    Nor with thrift, which denies the fatal rule instead: ONA also shuns each state from which an ending is possible,
-    such as those beside a hole, even where the only way to the goal leads through them.
-    """
 
     @property
     def among_states(self) -> bool:

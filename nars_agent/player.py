@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,8 +15,9 @@ from nars_agent.choice import Choice
 from nars_agent.dialogue import Decision, Question, Reasoning, Report
 from nars_agent.exploration import Errand, Explorer
 from nars_agent.perception import Percept, check_terms
+from nars_agent.perceptions.focus import Focus
 from nars_agent.perceptions.objects import OneAtATime
-from nars_agent.plan import ENDED, Plan
+from nars_agent.plan import Plan
 from nars_agent.progress import Progress
 from nars_agent.terms import Sentence
 from nars_agent.thrift import Thrift, Trail
@@ -51,6 +52,8 @@ class Player:
         self.learns = learns
         self.counts: Counter[str] = Counter()
         """Of `actions`, with those from each source, `scripted` and `reused`; of `questions`, with those `asked`."""
+        self.trials: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """By condition and operation, each way in which an object was touched, and the results reported of it."""
         self.progress = Progress(plan.goals, plan.perception)
         self.explorer = Explorer(plan.weights, seed)
         self._thrift = Thrift(plan.among_states) if plan.thrift else None
@@ -136,12 +139,11 @@ class Player:
     def _ask_for_goals(self, episode: _Episode, percepts: Sequence[Percept]) -> Choice | None:
         """The first answer that ONA is firm about, or else the one that it desires most."""
         goals = self.progress.stated(episode.achieved)
-        avoid = (ENDED,) if self.plan.avoids_ending else ()
         best = None
         most_desired = 0.0
         for percept in percepts:
             beliefs = self.plan.knowledge.with_conjunctions((*episode.achieved, *percept.beliefs))
-            question = Question(beliefs, goals, avoid)
+            question = Question(beliefs, goals)
             decision, reused = self._ask(question, episode)
             if decision and decision.desire > most_desired:
                 best = self._decided(decision, "goal", question, reused)
@@ -168,7 +170,7 @@ class Player:
         if self._thrift and self._thrift.stands(question, episode.trail):
             return self._thrift.answer(question), True
         self.counts["asked"] += 1
-        decision = self.reasoner.ask(question.beliefs, question.goals, self.plan.think_ticks, question.avoid)
+        decision = self.reasoner.ask(question.beliefs, question.goals, self.plan.think_ticks)
         if self._thrift:
             self._thrift.keep(question, decision)
         return decision, False
@@ -192,10 +194,9 @@ class Player:
     def _report(self, episode: _Episode, step: Transition, after: Any, achieved: list[str]) -> None:
         plan = self.plan
         action = int(step.action)
-        ended_early = step.terminated and not achieved
         outcome = reports.Outcome(
             plan.operations[self.explorer.draw() if plan.shuffle_operations else action],
-            [ENDED] if ended_early and plan.avoids_ending else achieved,
+            achieved,
             self.progress.failed(episode.scene, action, step.reward, after),
             episode.choice if episode.choice and episode.choice.action == action else None,
         )
@@ -204,14 +205,19 @@ class Player:
         decisive = {report for report, lesson in zip(found, lessons, strict=True) if lesson.decisive}
         if isinstance(plan.perception, OneAtATime):
             plan.perception.review(episode.scene, action, any(report.denied for report in decisive), bool(achieved))
+        if isinstance(plan.perception, Focus):
+            for report in decisive:
+                for condition in report.before:
+                    self.trials[condition, outcome.operation].update(report.after, report.denied)
+        if step.terminated and not achieved and step.reward <= 0:
+            hoped_for = {report: self._thrift.results_of(report) for report in decisive} if self._thrift else {}
+            found = reports.with_death(found, outcome, hoped_for)
         if self._thrift is None:
             for report in found:
                 if report.says_something:
                     self._tell(report, times=1)
             return
         self._thrift.note_reward(step.reward)
-        if ended_early and step.reward <= 0:
-            found = reports.with_death(found, outcome, {one: self._thrift.results_of(one) for one in decisive})
         loss = -step.reward if outcome.failed else 0
         for report in found:
             if report.says_something:

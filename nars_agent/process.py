@@ -45,7 +45,7 @@ def find_binary() -> str:
     """The program that `ONA_BINARY` names, or else the one in the `ona` package."""
     if named := os.environ.get("ONA_BINARY"):
         if found := shutil.which(named):
-            return found
+            return str(Path(found).absolute())
         raise OnaError(f"ONA_BINARY is {named!r}, which is not a program. Correct it, or unset it to use `ona`'s.")
     package = find_spec("ona")
     # The package's `NAR` command is a wrapper that would leave this program running.

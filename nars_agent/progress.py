@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
@@ -44,7 +43,6 @@ class Progress:
     def __init__(self, goals: Sequence[Goal], seeing: Perception) -> None:
         self._goals = goals
         self._body: Body | None = seeing.body if isinstance(seeing, OneAtATime | Panorama) else None
-        self._mistakes: set[str] = set()
         self._steps = 0
         self._losses = 0
         self.achievements: Counter[str] = Counter()
@@ -90,8 +88,7 @@ class Progress:
     def _checked(self, scene: Scene, goal: Goal, body: Body) -> Scene:
         def check(what: str, name: str) -> None:
             choices = body.items if what == "item" else body.kinds
-            if name not in choices and (message := unknown(what, name, choices)) not in self._mistakes:
-                self._mistakes.add(message)
-                warnings.warn(f"In a test of goal {goal.name}: {message}", GoalWarning, stacklevel=3)
+            if name not in choices:
+                raise ValueError(f"In a test of goal {goal.name}: {unknown(what, name, choices)}")
 
         return _CheckedScene(**{part.name: getattr(scene, part.name) for part in fields(scene)}, check=check)

@@ -55,27 +55,19 @@ class Reasoner:
         self._configure()
 
     @property
-    def alive(self) -> bool:
-        return self.ona.alive
-
-    @property
     def versions(self) -> dict[str, str]:
         return {"ona": self.ona.version}
 
-    def ask(
-        self, beliefs: Sequence[str], goals: Sequence[str], ticks: int, avoid: Sequence[str] = ()
-    ) -> Decision | None:
+    def ask(self, beliefs: Sequence[str], goals: Sequence[str], ticks: int) -> Decision | None:
         """State what holds and what is wanted, and let ONA think for `ticks` cycles with its clock stopped."""
         events = [f"{self._term(belief)}. :|:" for belief in beliefs]
         lines = self._jump() + self._together(events)
-        for outcome in avoid:
-            lines += f"*concurrent\n{self._term(outcome)}! :|: {{0.0 0.9}}\n"
         for goal in goals:
             lines += f"*concurrent\n{self._term(goal)}! :|:\n"
         if self._asking:  # Ctrl-C broke off the last question, and its answer is still to come.
             self.ona.exchange(self._jump() + _CLEAR_GOALS)
             self._asking = False
-            return self.ask(beliefs, goals, ticks, avoid)
+            return self.ask(beliefs, goals, ticks)
         self._asking = True
         decision = self._think(lines, ticks)
         if decision is None or len(goals) > 1:

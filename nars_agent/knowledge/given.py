@@ -12,7 +12,7 @@ from nars_agent.dialogue import Answer, Reasoning, Report
 from nars_agent.knowledge import checks, manual
 from nars_agent.knowledge.reading import Line
 from nars_agent.knowledge.translation import Translation
-from nars_agent.parser import parse, parse_term
+from nars_agent.parser import NarseseError, parse, parse_term
 from nars_agent.perception import Perception
 from nars_agent.perceptions.minigrid import MINIGRID
 from nars_agent.perceptions.narca import Narca
@@ -33,7 +33,7 @@ from nars_agent.terms import (
 
 
 class KnowledgeWarning(UserWarning):
-    """A sentence that ONA cannot honour."""
+    """A sentence that is kept, and has no effect in this world or until more is told."""
 
 
 class Knowledge:
@@ -53,8 +53,11 @@ class Knowledge:
         self._withdrawn: set[str] = set()  # Put into other words by a later fact. ONA keeps the old ones, idle.
         self._problems: list[str] = []
 
-    def add(self, lines: Sequence[Line], stacklevel: int) -> list[Sentence]:
-        """Returns the sentences that are new to the reasoner. After an error the knowledge is as it was."""
+    def add(self, lines: Sequence[Line], stacklevel: int, is_saved: bool = False) -> list[Sentence]:
+        """Returns the sentences that are new to the reasoner. After an error the knowledge is as it was.
+
+        A rule that can never apply is refused, unless it `is_saved`: a saved agent opens with all that it was told.
+        """
         if not lines:
             return []
         written = [*self.written, *lines]
@@ -65,7 +68,11 @@ class Knowledge:
         translation = Translation(written, seeing, self._goals) if isinstance(seeing, OneAtATime) else None
         fitted = [self._checked(line) for line in (translation.lines if translation else written)]
         self.facts(lines)  # Refuses now what `ask` could not pass on later.
-        problems = list(dict.fromkeys(self._find_problems(fitted, translation)))
+        faults = list(self._find_faults(fitted, translation))
+        for fault in faults:
+            if not is_saved and fault not in self._problems:
+                raise NarseseError(fault)
+        problems = list(dict.fromkeys([*faults, *self._find_problems(fitted, translation)]))
         for problem in problems:
             if problem not in self._problems:
                 warnings.warn(problem, KnowledgeWarning, stacklevel=stacklevel + 1)
@@ -154,8 +161,8 @@ class Knowledge:
 
     def _checked(self, line: Line) -> Line:
         sentence = line.sentence
-        # With no delay, ONA would keep a rule apart from its experience of the same. The manual's presets take its
-        # knowledge as printed.
+        # With no delay, ONA would keep a rule apart from its experience of the same. The manual's presets leave
+        # a rule as it is written.
         if is_rule(sentence) and not isinstance(self._seeing, Panorama):
             sentence = replace(sentence, delay=sentence.delay or 1)
         return Line(line.where, self._shortened(Line(line.where, sentence)))
@@ -172,6 +179,14 @@ class Knowledge:
         if operation and (len(events) > 1 or (events and isinstance(self._seeing, Narca))):
             self.conditions.add(str(sequence(*events)))
 
+    def _find_faults(self, fitted: list[Line], translation: Translation | None) -> Iterator[str]:
+        """Rules that no world and no further knowledge could make ONA act on."""
+        if translation:
+            yield from translation.faults
+        if isinstance(self._seeing, Narca):
+            yield from checks.acting_on_closer(fitted)
+        yield from checks.unmatched_variables(fitted)
+
     def _find_problems(self, fitted: list[Line], translation: Translation | None) -> Iterator[str]:
         seeing = self._seeing
         lists_its_terms = hasattr(seeing, "vocabulary")
@@ -182,11 +197,8 @@ class Knowledge:
             yield from checks.idle_sentences(fitted, () if isinstance(seeing, Narca) else vocabulary, seeing.body.kinds)
             if seeing.body is MINIGRID:
                 yield from checks.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things))
-        if isinstance(seeing, Narca):
-            yield from checks.acting_on_closer(fitted)
         labels = isinstance(seeing, Panorama) and "labels" in seeing.families
         yield from checks.unheard_terms(fitted, vocabulary, lists_its_terms, labels)
-        yield from checks.unmatched_variables(fitted)
         yield from checks.crowded_tables(fitted)
 
 

@@ -39,6 +39,8 @@ class Translation:
         self._claims: list[Claim] = []
         self.lines: list[Line] = []
         """For ONA. Facts about classes are not among them: it would spend its cycles on combining those."""
+        self.faults: list[str] = []
+        """Rules that can never apply."""
         self.problems: list[str] = []
         self._written_facts: list[str] = []
         for line in lines:
@@ -81,7 +83,7 @@ class Translation:
         condition = self._lexicon.read(events)
         outcome = self._lexicon.read([result])
         if fault := self._fault(written, condition):
-            self.problems.append(f"{line.where} {fault}.")
+            self.faults.append(f"{line.where} {fault}.")
             return written
         operation = Atom(operator(operation) or "") if operation else None  # Ours take no arguments.
         if operation and self._seeing.body is MINIGRID and not condition.kinds & set(MINIGRID.things):
@@ -92,7 +94,7 @@ class Translation:
             return written  # A rule about walking, which holds for any object.
         if not (operation or condition.places or condition.status or condition.others):
             if not has_variable(written):
-                self.problems.append(f"{line.where} has no operation, and no place such as [reached] to walk to.")
+                self.faults.append(f"{line.where} has no operation, and no place such as [reached] to walk to.")
             return written
         if outcome.places and not outcome.kinds:
             outcome.kinds = condition.kinds

@@ -9,7 +9,7 @@ import gymnasium as gym
 import pytest
 
 from berry_gym import Runner, evaluate
-from nars_agent import KnowledgeWarning, NarseseError
+from nars_agent import CountingAgent, KnowledgeWarning, NarseseError
 
 WALKING = "<(<$obj --> [ahead]> &/ ^move_forwards) =/> <$obj --> [reached]>>."
 NO = " {0.0 0.99}"
@@ -316,17 +316,11 @@ def test_asking_changes_no_later_action(told, world):
         (["<{bleu} --> fruit>."], r"background\[0\] has no bearing .* Did you mean \{blue\}"),
         ([eat("fruit")], r"background\[0\] has .*fruit.*, which the agent never says"),
         ([eat("{blue.near_watter}")], r"nearest that it does is \{blue.near_water\}"),
-        ([eat("{blue.plain.near_water}")], "words that exclude each other"),
-        ([eat("({red} &/ {blue})")], "two objects or places at once"),
-        (["<^use =/> GOT_REWARD>."], "needs a condition first"),
-        (["<(^use &/ <{red} --> [reached]>) =/> GOT_REWARD>."], "needs a condition first"),
         (["<{red} <-> {bleu}>."], r"no bearing .* Did you mean \{blue\}"),
         (["<{red} --> [reached]>."], "no bearing"),
-        ([eat("{red}").replace("GOT_REWARD", "(! GOT_REWARD)")], "has a negation"),
         ([eat("{red}").replace("GOT_REWARD", "got_reward")], "nearest that it does is GOT_REWARD"),
         ([eat("{near_water.blue}")], r"nearest that it does is \{blue.near_water\}"),
         (["<{red} --> fruit>.", eat("fruits")], r"nearest that it does is \{?fruit"),
-        (["<{red} =/> GOT_REWARD>."], "no operation, and no place"),
         ([eat("{red}").replace("GOT_REWARD", "GOT_REWRAD")], "nearest that it does is GOT_REWARD"),
         ([f"<(([place{i}] &/ {{red}}) &/ ^use) =/> GOT_REWARD>." for i in range(21)], r"\[20\] is one rule too many"),
     ],
@@ -336,3 +330,33 @@ def test_a_sentence_that_cannot_be_honoured_is_named(nars, crystal, preset, sent
         nars(crystal(">r"), preset=preset, background=sentences)
     assert re.search(cause, "\n".join(str(warning.message) for warning in caught))
     assert all(warning.filename == __file__ for warning in caught)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "cause"),
+    [
+        ([eat("{blue.plain.near_water}")], "words that exclude each other"),
+        ([eat("({red} &/ {blue})")], "two objects or places at once"),
+        (["<^use =/> GOT_REWARD>."], "needs a condition first"),
+        (["<(^use &/ <{red} --> [reached]>) =/> GOT_REWARD>."], "needs a condition first"),
+        ([eat("{red}").replace("GOT_REWARD", "(! GOT_REWARD)")], "has a negation"),
+        (["<{red} =/> GOT_REWARD>."], "no operation, and no place"),
+    ],
+)
+def test_a_rule_that_can_never_apply_is_refused(crystal, preset, sentences, cause):
+    agent = CountingAgent(crystal(">r"), preset=preset)
+    with pytest.raises(NarseseError, match=cause):
+        agent.tell([eat("{red}"), *sentences])
+    assert (agent.settings["background"], len(agent.rules())) == ([], 0)
+    with pytest.raises(NarseseError, match=cause):
+        CountingAgent(crystal(">r"), preset=preset, background=sentences)
+
+
+def test_a_saved_agent_opens_with_a_rule_that_can_never_apply(crystal, preset, tmp_path):
+    agent = CountingAgent(crystal(">r"), preset=preset)
+    agent.settings["background"] = ["<{red} =/> GOT_REWARD>."]
+    agent.save(tmp_path)
+    with pytest.warns(KnowledgeWarning, match="no operation"):
+        loaded = CountingAgent.load(tmp_path, crystal(">r"))
+    loaded.tell(eat("{red}"))
+    assert loaded.settings["background"][0] == "<{red} =/> GOT_REWARD>."

@@ -21,11 +21,10 @@ def test_a_test_with_the_wrong_arguments_is_refused(test, wrong):
         (lambda before, action, reward, after: before.nearest("bensh"), "Unknown kind 'bensh'. Did you mean 'bench'"),
     ],
 )
-def test_a_test_that_asks_for_what_the_world_lacks_is_named_once(nars, world, test, cause):
+def test_a_test_that_asks_for_what_the_world_lacks_is_refused(nars, world, test, cause):
     env = world("ToolCrafting")
-    with pytest.warns(GoalWarning, match=f"goal MINE: {cause}") as caught:
+    with pytest.raises(ValueError, match=f"goal MINE: {cause}"):
         Runner(env, nars(env, goals=Goal("MINE", test))).run(steps=3)
-    assert len(caught) == 1
 
 
 def test_a_goal_that_kept_the_next_from_being_stated_is_named(nars, world):

@@ -62,7 +62,7 @@ def test_a_file_of_any_name_is_read_as_a_file(tmp_path):
     ("settings", "cause"),
     [
         ({"background": "<(({key.yellow} && [facing]) &/ ^pickup) =/> GOT_REWARD>."}, "Join its events"),
-        ({"background": "<({key.blue.green} &/ ^pickup) =/> GOT_REWARD>."}, "never says"),
+        ({"background": "<({key.bleu} &/ ^pickup) =/> GOT_REWARD>."}, "never says"),
         ({"goals": GOT_KEY}, "walking into it does nothing here"),
         ({"background": "<([a] &/ ^pickup) =/> GOT_REWRAD>.", "perception": Labels(len)}, "does is GOT_REWARD"),
     ],

@@ -181,3 +181,21 @@ def test_subgoals_left_from_one_question_do_not_answer_the_next(shared_ona):
     assert shell.ask(["near"], ["G"], 0).operation == "^go"
     assert shell.ask(["far"], ["G"], 0) is None
     assert shell.ask(["near"], ["other"], 20) is None
+
+
+def test_a_killed_helper_process_is_replaced(world):
+    before = shells()
+    with NarsAgent(world("BerrySmall"), background="<{red} --> fruit>.") as agent:
+        playing = shells() - before
+
+        def use():
+            with agent.frozen():
+                return agent.ask("<{red} --> fruit>?")
+
+        answer = use()
+        helpers = shells() - before - playing
+        assert (len(helpers), answer.frequency) == (2, 1)
+        for helper in helpers:
+            helper.kill()
+        assert use() == answer
+    assert shells() == before

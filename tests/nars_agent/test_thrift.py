@@ -131,10 +131,12 @@ def test_questions_do_not_wear_away_a_rule_that_keeps_its_word(nars, drawn):
     assert agent.ask("<([ahead] &/ ^move_forwards) =/> [facing]>?").frequency > 0.9
 
 
-def test_the_rule_that_led_to_a_death_is_denied(nars):
+@pytest.mark.parametrize("thrift", [True, False])
+def test_the_rule_that_led_to_a_death_is_denied(nars, thrift):
     env = gym.make("FrozenLake-v1", is_slippery=False)
     step = "<([state_4] &/ ^action2) =/> [state_14]>"
-    agent = nars(env, background=[f"{step}. {{1 0.5}}", "<([state_14] &/ ^action2) =/> GOT_REWARD>."], exploration=0)
+    background = [f"{step}. {{1 0.5}}", "<([state_14] &/ ^action2) =/> GOT_REWARD>."]
+    agent = nars(env, background=background, exploration=0, thrift=thrift)
     for _ in range(3):
         assert (agent.act(4), agent.choice.rule) == (2, step)
         agent.learn(Transition(4, 2, 0.0, 5, True, False))
