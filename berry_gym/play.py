@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from berry_gym.agents import optional
+from berry_gym.agents.legends import hold_to_legend
 from berry_gym.agents.protocol import Agent, Transition
+from berry_gym.engine.legend import Legend
 
 
 class Arena(ABC):
@@ -15,6 +17,8 @@ class Arena(ABC):
 
     is_single = False
     """If not, observations, actions and the fields of a transition have an entry for each living body."""
+    legend: Legend | None
+    """Of its observations and actions. None for an env that is not one of ours."""
 
     def __init__(self, limit: float) -> None:
         self.limit = limit
@@ -41,7 +45,10 @@ def play(arena: Arena, actor: Agent, listeners: Sequence[Agent] = ()) -> Iterato
     else:
         act = optional.act_many(actor)
         learners = [optional.learn_many(listener) for listener in listeners]
+    agents = {id(agent): agent for agent in (actor, *listeners)}.values()
     try:
+        for agent in agents:
+            hold_to_legend(agent, arena.legend)
         while not arena.is_over:
             transition = arena.step(act(*arena.observe()))
             for learn in learners:
@@ -49,5 +56,5 @@ def play(arena: Arena, actor: Agent, listeners: Sequence[Agent] = ()) -> Iterato
             yield transition
     finally:
         arena.is_over = True
-    for agent in {id(agent): agent for agent in (actor, *listeners)}.values():
+    for agent in agents:
         optional.method(agent, "end_episode")()

@@ -1,8 +1,7 @@
 """One contract, whichever way an agent is played."""
 
 import re
-import warnings
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import ClassVar
 
 import gymnasium as gym
@@ -234,36 +233,99 @@ def test_agents_that_take_turns_are_refused():
         Runner(turns, Counting())
 
 
-def test_scoring_on_the_training_env_in_mid_episode_is_named_and_no_held_out_step_is_trained_on():
+def test_scoring_on_the_training_env_in_mid_episode_is_refused_and_the_episode_is_unharmed():
     env = single(ticks=5)
 
     class Peek:
         def on_step(self, step):
             if step.total_steps == 2:
-                evaluate(Counting(), env, 1, max_steps=1)
+                with pytest.raises(RuntimeError, match="in the middle of an episode"):
+                    evaluate(Counting(), env, 1, max_steps=1)
+                assert env.view.tick == 2
 
         def on_episode_end(self, record):
             evaluate(Counting(), env, 1)
 
-    with pytest.warns(UserWarning, match="in the middle of an episode") as caught:
-        result = Runner(env, Counting()).run(2, callbacks=[Peek()])
-    assert result.episodes[["steps", "ending"]].to_numpy().tolist() == [[2, "cut"], [5, "truncated"]]
-    assert len(caught) == 1
+    result = Runner(env, Counting()).run(2, callbacks=[Peek()])
+    assert result.episodes[["steps", "ending"]].to_numpy().tolist() == [[5, "truncated"], [5, "truncated"]]
 
 
 @pytest.mark.parametrize("name", ["q", "causal-q", "greedy:fair=true", "counting"])
-def test_a_wrapper_that_changes_what_the_legend_describes_is_named(name):
-    with pytest.warns(UserWarning, match="RescaleObservation changes them"):
+def test_a_wrapper_that_changes_what_the_legend_describes_is_refused(name):
+    with pytest.raises(ValueError, match="RescaleObservation changes them"):
         make_agent(name, gym.wrappers.RescaleObservation(single(), np.float32(0), np.float32(1)))
+    with pytest.raises(ValueError, match="NormalizeObservation changes them"):
+        make_agent(name, gym.wrappers.vector.NormalizeObservation(gym.make_vec(ID, 2)))
 
 
-@pytest.mark.parametrize("name", ["q", "dqn", "counting"])
-def test_an_agent_on_another_world_with_as_many_features_is_named(name):
+def test_a_wrapper_that_keeps_the_legend_true_is_allowed():
+    flat = gym.wrappers.FlattenObservation(single(ticks=50))
+    rewards = [Runner(env, make_agent("q", env)).run(3).episodes.reward.tolist() for env in (flat, single(ticks=50))]
+    assert rewards[0] == rewards[1]
+    scaled = gym.wrappers.RescaleObservation(single(), np.float32(0), np.float32(1))
+    assert Runner(scaled, make_agent("q:over=moves", scaled)).run(1).steps == 3
+    with pytest.raises(ValueError, match="the same wrappers"):
+        evaluate(make_agent("q", single()), scaled)
+
+
+WAYS_TO_PLAY = [
+    lambda agent, env: Runner(env, agent).run(1),
+    lambda agent, env: Runner(env, Counting()).run(1, teacher=agent),
+    lambda agent, env: evaluate(agent, env, 1),
+    lambda agent, env: berry_gym.watch(agent, env),
+    lambda agent, env: berry_gym.collect(env, agent, steps=3),
+    lambda agent, env: env.truth.replay(0, policy=agent),
+    lambda agent, env: env.truth.probe(agent.act),
+]
+
+
+@pytest.mark.parametrize("name", ["q", "causal-q", "dqn", "counting", "greedy:fair=true", "random", Counting])
+def test_an_agent_on_another_world_with_as_many_features_is_refused(name):
     agent = make_agent(name, single())
-    with pytest.warns(UserWarning, match="made for other observations"):
-        Runner(gym.make("BerryGym/DrunkDwarf-v0"), agent)
-    with warnings.catch_warnings(action="error"):
-        Runner(single(harm=-5), agent)
+    dwarf = gym.make("BerryGym/DrunkDwarf-v0")
+    assert dwarf.observation_space == single().observation_space
+    for way in WAYS_TO_PLAY:
+        with pytest.raises(ValueError, match="made for other observations or actions: it expects"):
+            way(agent, dwarf)
+    assert Runner(single(harm=-5), agent).run(1).steps == 3
+
+
+def test_an_agent_of_a_users_own_is_held_to_its_first_world_unless_it_needs_no_env():
+    class Spinning:
+        def act(self, observation, body=0):
+            return 1
+
+        def learn(self, transition):
+            """It learns nothing."""
+
+    class AnyWorld(Counting):
+        made_for = None
+
+    dwarf = gym.make("BerryGym/DrunkDwarf-v0", ticks=3)
+    for agent in (Spinning(), AnyWorld()):
+        assert evaluate(agent, single(), 1).steps == evaluate(agent, dwarf, 1).steps == 3
+    Runner(single(), agent := Counting(single())).run(1)
+    with pytest.raises(ValueError, match="made for other observations"):
+        evaluate(agent, dwarf)
+
+
+def test_padded_worlds_share_an_agent():
+    both = ["BerrySmall", "DrunkDwarf"]
+    levels = [gym.make(f"BerryGym/{name}-v0", pad_to=both, ticks=3) for name in both]
+    assert Runner(levels, make_agent("q", levels[0])).run(1).steps == 6
+
+
+def test_copies_in_other_processes_have_their_legend():
+    agent = make_agent("q", single())
+    with closing(gym.make_vec(ID, 1, vectorization_mode="async", ticks=1200, hunger=0)) as envs:
+        assert evaluate(agent, envs, 1).steps == 1200
+    wrappers = [gym.wrappers.NormalizeObservation]
+    with closing(gym.make_vec(ID, 1, "async", wrappers=wrappers)) as envs, pytest.raises(ValueError, match="changes"):
+        make_agent("q", envs)
+    with closing(gym.make_vec("CartPole-v1", 1, vectorization_mode="async")) as envs:
+        assert evaluate(make_agent("random", envs), envs, 1).steps > 0
+        with pytest.raises(ValueError, match="not one of berry-gym's worlds"):
+            evaluate(agent, envs)
 
 
 def test_a_saved_network_on_another_world_is_named(tmp_path):

@@ -1,9 +1,9 @@
-"""Refuses what is no agent, and names an agent that does not fit its env."""
+"""Refuses what is no agent, and an agent that does not fit its env."""
 
-import warnings
 from typing import Any
 
 from berry_gym.agents import optional
+from berry_gym.agents.legends import hold_to_legend
 from berry_gym.agents.protocol import Interface, interface
 
 
@@ -19,9 +19,19 @@ def check_agent(agent: object, env: Any) -> None:
         raise ValueError("A privileged agent reads one env, and cannot play a batch.")
     if view is not None and view is not getattr(env.unwrapped, "view", None):
         raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
-    if isinstance(expected, Interface) and expected.legend and expected != offered:
-        warnings.warn(
-            f"This {type(agent).__name__} was made for other observations than this env gives, and will misread them. "
-            "Give both envs the same wrappers, observation=, movement=, marks= and pad_to=.",
-            stacklevel=3,
+    hold_to_legend(agent, offered.legend)
+    if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
+        raise ValueError(
+            f"This {type(agent).__name__} was made for other observations or actions: it expects "
+            f"{expected.observation_space} and {expected.action_space}, and this env has "
+            f"{offered.observation_space} and {offered.action_space}. Give both envs the same wrappers."
         )
+
+
+def _has_the_spaces(offered: Interface, expected: Interface) -> bool:
+    """Between the levels of another library, bounds and mission texts may differ. In our worlds only wrappers do so."""
+    if offered.action_space != expected.action_space:
+        return False
+    if expected.legend is None:
+        return offered.observation_space.shape == expected.observation_space.shape
+    return offered.observation_space == expected.observation_space

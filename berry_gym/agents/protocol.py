@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
+from dataclasses import fields
+from itertools import takewhile
 from typing import Any, NamedTuple, Protocol, SupportsIndex, runtime_checkable
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 
 from berry_gym.engine.legend import Legend
+
+_CHANGING_WRAPPERS = (
+    gym.ObservationWrapper,
+    gym.ActionWrapper,
+    gym.vector.VectorObservationWrapper,
+    gym.vector.VectorActionWrapper,
+)
+_HARMLESS_WRAPPERS = ("FlattenObservation", "StickyAction")
+"""Of Gymnasium's, those under which each feature and each action keeps its place and its meaning."""
 
 
 class Transition(NamedTuple):
@@ -46,8 +57,14 @@ class Interface(NamedTuple):
 def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -> Interface:
     """The spaces and legend of a Gymnasium env, of one copy in a batch, or of one body in a PettingZoo env.
 
-    An agent that `decodes` observations by the legend gets a warning if a wrapper has changed their meaning. That one,
-    and one that `needs_vectors`, is refused pixels and text.
+    Args:
+        env: The env, with its wrappers.
+        decodes: Whether the agent reads observations and actions by the legend.
+        needs_vectors: Whether the agent can read only vectors of numbers.
+
+    Raises:
+        TypeError: If the actions are not `Discrete`.
+        ValueError: If the agent cannot read this env's pixels or text, or it `decodes` what a wrapper has changed.
     """
     if hasattr(env, "single_action_space"):
         observations = env.single_observation_space
@@ -60,22 +77,51 @@ def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -
         actions = env.action_space
     if not isinstance(actions, gym.spaces.Discrete):
         raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
-    env = first_copy(env)
-    layers = [*wrappers_of(env), env, getattr(env, "unwrapped", env)]
-    legend = next((layer.legend for layer in layers if hasattr(layer, "legend")), None)
+    legend = legend_of(env)
     is_raw = isinstance(observations, gym.spaces.Text) or observations.dtype == "uint8"  # No wrapper has embedded it.
     if legend and not legend.is_vector and (decodes or (needs_vectors and is_raw)):
         other = 'sb3_agent(PPO, "CnnPolicy")' if legend.observation == "pixels" else "an agent of your own"
         raise ValueError(f"This agent cannot read {legend.observation}. Use observation='objects', or {other}.")
-    changers = [
-        type(layer).__name__ for layer in layers if isinstance(layer, gym.ObservationWrapper | gym.ActionWrapper)
-    ]
-    if decodes and legend and changers:
-        warnings.warn(
-            f"This agent reads observations and actions by the legend, and {changers[0]} changes them. Take it off.",
-            stacklevel=3,
-        )
+    if decodes and legend:
+        for layer in takewhile(lambda layer: not hasattr(layer, "legend"), _layers(env)):
+            name = type(layer).__name__
+            if isinstance(layer, _CHANGING_WRAPPERS) and name not in _HARMLESS_WRAPPERS:
+                raise ValueError(
+                    f"This agent reads observations and actions by the legend, and {name} changes them. Take it off, "
+                    "or use an agent that reads no legend, such as dqn or q:over=moves."
+                )
     return Interface(observations, actions, legend)
+
+
+def legend_of(env: Any) -> Legend | None:
+    """The outermost legend of an env and its wrappers. None for an env that is not one of ours."""
+    return next((layer.legend for layer in _layers(env) if hasattr(layer, "legend")), None)
+
+
+def check_legend(agent_name: str, expected: Legend | None, offered: Legend | None) -> None:
+    """Refuse an env with another legend than the agent was made for, even one with as many features."""
+    if expected is None or expected is offered or expected == offered:
+        return
+    if offered is None:
+        difference = "this env is not one of berry-gym's worlds"
+    else:
+        name = next(f.name for f in fields(Legend) if getattr(expected, f.name) != getattr(offered, f.name))
+        difference = f"it expects {name}={getattr(expected, name)!r}, and this env has {getattr(offered, name)!r}"
+    raise ValueError(
+        f"This {agent_name} was made for other observations or actions: {difference}. Make an agent for this env, "
+        "or give both envs the same observation=, movement=, marks= and pad_to=."
+    )
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """From the outside in: the vector wrappers, the first copy's wrappers, and the env itself."""
+    while isinstance(env, gym.vector.VectorWrapper):
+        yield env
+        env = env.env
+    env = first_copy(env)
+    yield from wrappers_of(env)
+    yield env
+    yield getattr(env, "unwrapped", env)
 
 
 def wrappers_of(env: Any) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
@@ -85,6 +131,17 @@ def wrappers_of(env: Any) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
         env = env.env
 
 
+_LOCAL_COPIES: WeakKeyDictionary[gym.vector.AsyncVectorEnv, Any] = WeakKeyDictionary()
+
+
 def first_copy(env: Any) -> Any:
-    """The first env of a vector env that holds separate ones. Any other env is itself."""
-    return env.unwrapped.envs[0] if isinstance(getattr(env, "unwrapped", None), gym.vector.SyncVectorEnv) else env
+    """The first env of a vector env that holds separate ones, to be read and not played. Any other env is itself."""
+    core = getattr(env, "unwrapped", None)
+    if isinstance(core, gym.vector.SyncVectorEnv):
+        return core.envs[0]
+    if isinstance(core, gym.vector.AsyncVectorEnv):
+        if core not in _LOCAL_COPIES:  # Its own are in other processes. Gymnasium reads their spaces in the same way.
+            _LOCAL_COPIES[core] = core.env_fns[0]()
+            _LOCAL_COPIES[core].close()
+        return _LOCAL_COPIES[core]
+    return env

@@ -12,6 +12,8 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from berry_gym.agents.legends import hold_to_legend
+from berry_gym.agents.protocol import legend_of
 from berry_gym.bounds import whole
 from berry_gym.spelling import unknown
 
@@ -26,13 +28,15 @@ def make_agent(name: str | Maker, env: Any, *, seed: int = 0, **settings: Any) -
 
 def build(maker: Maker, settings: Mapping[str, Any], env: Any, seed: int) -> Any:
     try:
-        return maker(env, seed=whole("seed", seed, 0), **settings)
+        agent = maker(env, seed=whole("seed", seed, 0), **settings)
     except TypeError as error:
         # A class that hands `**settings` on to its base cannot be checked beforehand.
         found = re.search(r"unexpected keyword argument '(\w+)'", str(error))
         if found is None or found[1] not in settings:
             raise
         raise ValueError(_unknown_setting(maker, found[1])) from None
+    hold_to_legend(agent, legend_of(env))
+    return agent
 
 
 def resolve(name: str | Maker, settings: dict[str, Any] | None = None) -> tuple[Maker, dict[str, Any]]:

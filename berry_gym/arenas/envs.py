@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -14,7 +13,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from berry_gym.agents.protocol import Transition, first_copy, wrappers_of
+from berry_gym.agents.protocol import Transition, first_copy, legend_of, wrappers_of
 from berry_gym.arenas.actions import checked, choices_in
 from berry_gym.engine.world import World
 from berry_gym.play import Arena
@@ -39,6 +38,7 @@ class EnvArena(Arena):
     def __init__(self, env: Any, seed: Any, max_steps: int | None, **options: Any) -> None:
         _claim(env, self)
         self.env = env
+        self.legend = legend_of(env)
         self.seed = seed
         self.counted = 0
         """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
@@ -189,17 +189,14 @@ _LATEST: WeakValueDictionary[int, EnvArena] = WeakValueDictionary()
 
 
 def _claim(env: Any, arena: EnvArena) -> None:
-    """A reset ends the episode that the env was in."""
+    """Refuse to reset an env in the middle of another episode that is being played on it."""
     key = id(getattr(env, "unwrapped", env))
-    earlier = _LATEST.get(key)
-    _LATEST[key] = arena
-    if earlier is not None and not getattr(earlier, "is_over", True):
-        earlier.is_over = True
-        warnings.warn(
-            "This env is in the middle of an episode, which is now cut short. To score an agent during a run, "
-            "give it an env of its own, or do so in on_episode_end.",
-            stacklevel=6,
+    if not getattr(_LATEST.get(key), "is_over", True):
+        raise RuntimeError(
+            "This env is in the middle of an episode, which a reset would cut short. To score an agent during a run, "
+            "give it an env of its own, or do so in on_episode_end."
         )
+    _LATEST[key] = arena
 
 
 def _kept(observation: Any) -> Any:

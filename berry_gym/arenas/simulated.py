@@ -17,6 +17,7 @@ class AllBodies(Arena):
     def __init__(self, simulation: Simulation, limit: float = math.inf) -> None:
         super().__init__(limit)
         self._simulation = simulation
+        self.legend = simulation.legend
         self._choices = range(len(simulation.legend.actions))
         self._vectors = simulation.observations[0] if simulation.legend.is_vector else None
         self._actions = simulation.actions[0]

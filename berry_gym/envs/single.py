@@ -31,7 +31,8 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         self._set_up(world, 1, 1, **arguments)
         ticks = time_limit(limit_asked_of_make(), arguments.get("ticks"))
         if ticks not in (None, self.world.ticks, arguments.get("ticks")):
-            self._set_up(world, 1, 1, **arguments | {"ticks": ticks})
+            arguments["ticks"] = ticks
+            self._set_up(world, 1, 1, **arguments)
         self.observation_space, self.action_space = self._spaces()
         self._bind()
 

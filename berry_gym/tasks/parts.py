@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from berry_gym.engine.rules import Enter, Remove, Replace, Rule, Succeed
 from berry_gym.engine.world import World
 from berry_gym.truth.changes import Change
 
@@ -68,6 +69,9 @@ def _scene(
     values = variables if isinstance(variables, Mapping) else dict.fromkeys(variables, 1)
     change = Change(constants=constants or {}, variables={str(name): value for name, value in values.items()})
     decisions = [bool(each) for each in uses] if np.ndim(uses) else [bool(uses)] * len(objects)
+    for name, given in (("uses", decisions), ("at", more.get("at", ()))):
+        if len(given) not in (0, len(objects)):
+            raise ValueError(f"{name} needs one entry for each of the scene's {len(objects)} objects, not {given!r}.")
     more.setdefault("change", change)
     return Scene([str(kind) for kind in objects], who, decisions, **more)
 
@@ -81,11 +85,62 @@ class Probe(NamedTuple):
     """A score is that of the lowest group. The group `control` asks about what was trained."""
 
 
-class Instance(NamedTuple):
+class _InstanceFields(NamedTuple):
     world: World
     """Its map is replaced by each scene's corridor."""
     training: Sequence[Scene]
     probes: Sequence[Probe]
+
+
+class Instance(_InstanceFields):
+    """What a task draws for one seed: a world, the scenes of training, and the probes.
+
+    Raises:
+        ValueError: For a probe in which no agent could use the first object.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, world: World, training: Sequence[Scene], probes: Sequence[Probe]) -> Instance:
+        for number, probe in enumerate(probes):
+            if reason := _why_unanswerable(world, probe.scene):
+                raise ValueError(f"No agent can be scored on probe {number} of {world.name}: {reason}")
+        return super().__new__(cls, world, training, probes)
+
+
+def _why_unanswerable(world: World, scene: Scene) -> str | None:
+    """The agent takes over on the teacher's last object, with time to turn round and go back by one cell."""
+    if not scene.objects:
+        return "its scene has no object."
+    if not scene.uses:
+        return None
+    rules = (scene.change.of(world) if scene.change.rules else world).rules
+    steps = list(zip(scene.objects, scene.uses, strict=False))
+    fired = [[rule for rule in rules if _is_triggered(rule, kind, is_used)] for kind, is_used in steps]
+    if winning := [rule.name for each in fired for rule in each if rule.each(Succeed)]:
+        return f"the teacher can end the episode by rule {winning[0]!r} before it hands over."
+    asked = scene.objects[0]
+    within_reach = [n for n in range(len(steps))[-1 if scene.at else -2 :] if steps[n][0] == asked]
+    if not within_reach:
+        return f"the teacher leaves the agent too far from the {asked} to go back. Put fewer objects after it."
+    removing = [[rule.name for rule in fired[n] if _removes(rule, asked)] for n in within_reach]
+    if all(removing):
+        return (
+            f"the teacher can use up the {asked} by rule {removing[0][0]!r} before it hands over. "
+            "Let it leave the object, with uses=False, or give the probe a free scene."
+        )
+    return None
+
+
+def _is_triggered(rule: Rule, kind: str, is_used: bool) -> bool:
+    """The teacher walks onto each object, also one that it does not use."""
+    return kind in rule.kinds and (is_used or isinstance(rule.on, Enter))
+
+
+def _removes(rule: Rule, kind: str) -> bool:
+    if replacements := rule.each(Replace):
+        return replacements[0].kind != kind
+    return bool(rule.each(Remove))
 
 
 @dataclass(frozen=True)

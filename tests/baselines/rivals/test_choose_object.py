@@ -68,7 +68,7 @@ def test_what_it_cannot_walk_or_a_learner_that_walks_itself_is_named(make):
     with pytest.raises(ValueError, match="needs a berry-gym world"):
         ChooseObject(make("BerrySmall", observation="blind"))
     env = ChooseObject(make("BerrySmall"))
-    with pytest.warns(UserWarning, match="ChooseObject changes them"):
+    with pytest.raises(ValueError, match="ChooseObject changes them"):
         make_agent("q", env)
     env.reset(seed=0)
     with pytest.raises(ValueError, match="An action must be a whole number from 0 to 5"):
