@@ -40,6 +40,8 @@ def explain(
         if learned is None and not optional.has(agent, "explain"):
             raise ValueError(f"{name} has neither explain() nor causal_graph(). `berry-gym replay` shows what it did.")
         text = optional.method(agent, "explain")()
+        if rows and stored.env_of(-1) != stored.record["levels"][rows[-1].level]:  # A callback changed the rules.
+            env = stack.enter_context(closing(rebuild(stored.env_of(-1))))
         graphs = {} if learned is None else _graphs(learned, env)
     if as_json:
         print_json({"agent": name, "explanation": text, **graphs})

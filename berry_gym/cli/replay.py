@@ -9,6 +9,7 @@ import typer
 
 from berry_gym.agents.registry import parse_settings
 from berry_gym.cli.options import AsJson, opens_a_folder, print_json
+from berry_gym.files import write_whole
 from berry_gym.run.folder import read_run
 
 
@@ -31,7 +32,7 @@ def replay(
 
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
-    from berry_gym.render.gif import gif_parts
+    from berry_gym.render.gif import gif_bytes
     from berry_gym.run.watch import watch
     from berry_gym.study.revisit import revisit
     from berry_gym.truth.changes import Change
@@ -45,14 +46,14 @@ def replay(
     changed = change if constants or without or do else None
     if html and (changed or policy):
         raise ValueError("--html shows the episode as it was. For a change or --policy, use --gif.")
+    if gif:
+        _refuse_unless_gif(gif)
     if html:
         watch(folder, episode=episode).save(html)
     mode = "rgb_array" if gif else None if as_json or html else "ansi"
     frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
     if gif:
-        gif.parent.mkdir(parents=True, exist_ok=True)
-        with gif.open("wb") as file:
-            file.writelines(gif_parts(frames))
+        write_whole(gif, gif_bytes(frames))
     else:
         for frame in frames:
             print(frame)
@@ -60,6 +61,16 @@ def replay(
         print_json(summary)
     else:
         print("\n".join(f"{name.replace('_', ' ')}: {_shown(value)}" for name, value in summary.items()))
+
+
+def _refuse_unless_gif(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) in (b"", b"GIF8"):
+                return
+    raise FileExistsError(f"{path} is not a GIF, and is not overwritten. Give --gif another name.")
 
 
 def _shown(value: Any) -> str:

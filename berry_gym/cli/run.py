@@ -53,6 +53,9 @@ def run(
         except KeyboardInterrupt:
             if runner.result.status != "interrupted":
                 raise
+        except OSError as error:
+            if runner.save_error is None or error.__cause__ is not runner.save_error:
+                raise
     result = runner.result
     privileged = optional.is_privileged(runner.agent)
     if as_json:

@@ -1,16 +1,16 @@
-"""The run folder: `run.json`, `episodes.csv`, `actions.jsonl`, `decisions.jsonl` and `agent/`."""
+"""The run folder: a run's record, episodes, actions, decisions and interventions, and the saved agent."""
 
 from __future__ import annotations
 
-import csv
 import json
-import math
 import os
+import shutil
 import time
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from berry_gym.bounds import whole
 from berry_gym.files import damaged, free_name, read_json, replacing, write_json
 from berry_gym.run.decisions import Reasons
 from berry_gym.run.episode_table import read_episodes
-from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result
+from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result, same_reward
 from berry_gym.run.untrusted import opening
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 SAVE_EVERY = 60.0
 """Seconds between saves of the agent."""
+_INTERVENTIONS = "interventions.jsonl"
 _RECORD = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": dict}
 
 
@@ -45,24 +46,30 @@ class RunWriter:
 
     def __init__(self, path: Path, settings: Mapping[str, Any], agent: Any) -> None:
         refuse_if_used(path)
-        path.mkdir(parents=True, exist_ok=True)
-        self._path = path
+        self.path = path.absolute()  # A callback may change the working folder.
+        self.path.mkdir(parents=True, exist_ok=True)
         self._settings = settings
         self._agent = agent
         self._saved_at = time.monotonic()
         self.save_error: Exception | None = None
         """Why the latest save of the agent failed."""
-        # Mode "x" makes the second of two runs that were started on one folder fail here.
-        with (path / "episodes.csv").open("x") as file:
-            file.write(",".join(COLUMNS) + "\n")
-        self._write_record(Result([], "running"))
+        self.write_failed = False
+        """Whether the disk has refused a part of the record."""
+        self.episodes = 0
+        """How many are on disk."""
+        # This makes the second of two runs that were started on one folder fail here.
+        (self.path / "episodes.csv").touch(exist_ok=False)
+        try:
+            self._append("episodes.csv", ",".join(COLUMNS))
+            self._write_record(Result([], "running"))
+        except BaseException:
+            self.discard()
+            raise
 
     def point_to(self, logs: Mapping[str, str | Path]) -> None:
         """A folder is named from the run's own, so that the two can be moved together."""
         if logs:
-            places = {
-                name: os.path.relpath(at, self._path) if isinstance(at, Path) else at for name, at in logs.items()
-            }
+            places = {name: os.path.relpath(at, self.path) if isinstance(at, Path) else at for name, at in logs.items()}
             self._settings = {**self._settings, "logs": places}
             self._write_record(Result([], "running"))
 
@@ -70,33 +77,66 @@ class RunWriter:
         # These go first, so that every episode in the table can be replayed.
         for name, steps in {"actions": actions, "decisions": decisions}.items():
             if steps is not None:
-                with (self._path / f"{name}.jsonl").open("a") as file:
-                    file.write(json.dumps(steps, separators=(",", ":")) + "\n")
-        with (self._path / "episodes.csv").open("a", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerow(astuple(row))
+                self._append(f"{name}.jsonl", json.dumps(steps, separators=(",", ":")))
+        self._append("episodes.csv", ",".join("" if cell is None else str(cell) for cell in astuple(row)))
+        self.episodes += 1
         if time.monotonic() - self._saved_at >= SAVE_EVERY:
             self._save_agent()
+            self._warn_if_unsaved()
+
+    def add_intervention(self, episode: int, env: Mapping[str, Any] | None) -> None:
+        """Record that the level's env has this description from `episode` on. None: it was changed during `episode`."""
+        self._append(_INTERVENTIONS, json.dumps({"episode": episode, "env": env}))
 
     def finish(self, result: Result) -> None:
-        self._write_record(result)
-        # An error may have left the agent half-changed, and then its last save is the better one.
-        if result.status != "failed" or not (self._path / "agent").exists():
-            self._save_agent()
+        try:
+            self._write_record(result)
+        finally:
+            # An error may have left the agent half-changed, and then its last save is the better one.
+            if result.status != "failed" or not (self.path / "agent").exists():
+                self._save_agent()
+                if result.status in ("failed", "interrupted"):  # The error that ended the run is the one to raise.
+                    self._warn_if_unsaved()
+
+    def discard(self) -> None:
+        """Remove what this run has written, so that the same call can be made again."""
+        for name in ("run.json", "actions.jsonl", "decisions.jsonl", _INTERVENTIONS, "episodes.csv"):
+            with suppress(OSError):
+                (self.path / name).unlink()
+        for name in ("agent", "tensorboard"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+
+    def _append(self, name: str, line: str) -> None:
+        """Append the whole line or, if the disk is full, none of it."""
+        path = self.path / name
+        size = path.stat().st_size if path.exists() else 0
+        try:
+            with path.open("ab") as file:
+                file.write(f"{line}\n".encode())
+        except OSError:
+            self.write_failed = True
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise
 
     def _write_record(self, result: Result) -> None:
-        write_json(self._path / "run.json", {**self._settings, **result.summary()}, FORMAT)
+        write_json(self.path / "run.json", {**self._settings, **result.summary()}, FORMAT)
+
+    def _warn_if_unsaved(self) -> None:
+        if self.save_error is not None:
+            message = f"The agent could not be saved, and any earlier save is kept: {self.save_error}"
+            warnings.warn(message, stacklevel=2)
 
     def _save_agent(self) -> None:
         if not optional.has(self._agent, "save"):
             return
         try:
-            with replacing(self._path) as scratch:
+            with replacing(self.path) as scratch:
                 (scratch / "agent").mkdir()
                 self._agent.save(scratch / "agent")
             self.save_error = None
         except Exception as error:
             self.save_error = error
-            warnings.warn(f"The agent could not be saved, and any earlier save is kept: {error}", stacklevel=2)
         self._saved_at = time.monotonic()
 
 
@@ -112,13 +152,27 @@ class StoredRun:
         return self.result.episodes
 
     def recording(self, episode: int = -1) -> Recording:
-        """The env's description, the seed and the actions of an episode. Negative numbers count from the end."""
+        """The env's description, the seed and the actions of an episode. Negative numbers count from the end.
+
+        Raises:
+            ValueError: If a callback or a wrapper changed the env during the episode.
+        """
         row = self._row(episode)
-        actions = self._line("actions", row)
-        if len(actions) != row.steps:
-            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
+        if (row.episode, None) in self._interventions:
+            raise ValueError(
+                f"Episode {row.episode} of {self.path} cannot be replayed: intervene(), restore() or a wrapper's own "
+                "steps changed the env during it. Replay another episode, or intervene between episodes."
+            )
         assert row.seed is not None
-        return Recording(self.record["levels"][row.level], row.seed, actions)
+        return Recording(self.env_of(episode), row.seed, self._actions(row))
+
+    def env_of(self, episode: int = -1) -> dict[str, Any]:
+        """The description of the env as it was at the start of an episode."""
+        row = self._row(episode)
+        for since, env in reversed(self._interventions):
+            if env is not None and since <= row.episode and self.result.rows[since].level == row.level:
+                return env
+        return self.record["levels"][row.level]
 
     def decisions(self, episode: int = -1) -> list[Reasons]:
         """The agent's reasons in each step of an episode. It is empty if the run kept none."""
@@ -132,11 +186,7 @@ class StoredRun:
         decisions = self.decisions(row.episode)
         if not decisions:
             raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
-        place = {
-            "Episode": row.episode,
-            "Step in the episode": tick + 1,
-            "Action": self.recording(row.episode).actions[tick],
-        }
+        place = {"Episode": row.episode, "Step in the episode": tick + 1, "Action": self._actions(row)[tick]}
         return place | (decisions[tick] if tick < len(decisions) else {})
 
     @property
@@ -152,6 +202,22 @@ class StoredRun:
             raise ValueError(f"There is no episode {episode}: {self.path} holds {held}.")
         return rows[episode]
 
+    @cached_property
+    def _interventions(self) -> list[tuple[int, dict[str, Any] | None]]:
+        path = self.path / _INTERVENTIONS
+        # What follows the last newline is empty, or a line that a kill has cut short.
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        try:
+            return [(int(entry["episode"]), entry["env"]) for entry in map(json.loads, lines)]
+        except (ValueError, LookupError, TypeError):
+            raise damaged(path) from None
+
+    def _actions(self, row: EpisodeEnd) -> list[Any]:
+        actions = self._line("actions", row)
+        if len(actions) != row.steps:
+            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
+        return actions
+
     def _line(self, name: str, row: EpisodeEnd) -> list[Any]:
         with (self.path / f"{name}.jsonl").open("rb") as file, suppress(ValueError):
             if isinstance(steps := json.loads(next(islice(file, row.episode, None), b"")), list):
@@ -159,13 +225,13 @@ class StoredRun:
         raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} {name} of episode {row.episode}.")
 
     def check_replay(self, episode: int, reward: float) -> None:
-        """Warn if the stored actions, played again, earned something else than they did in the run."""
+        """Raise `ValueError` if the stored actions, played again, earned another `reward` than they did in the run."""
         row = self.result.rows[episode]
-        if not math.isclose(reward, row.reward, rel_tol=1e-5, abs_tol=1e-5):
-            warnings.warn(
-                f"Episode {row.episode} of {self.path} earned {row.reward:g}, and its replay earns {reward:g}, so this "
-                "is not what happened. A run does not store wrappers, nor what a callback did to the env.",
-                stacklevel=3,
+        if not same_reward(reward, row.reward):
+            raise ValueError(
+                f"Episode {row.episode} of {self.path} cannot be replayed: it earned {row.reward:g}, and its actions "
+                f"earn {reward:g} on the bare env. A run does not store wrappers, nor what a callback did to the env. "
+                "Run without whatever changes its rewards or its course."
             )
 
     def load_agent(self, env: Any, **settings: Any) -> Any:
@@ -191,4 +257,4 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
     if not all(isinstance(record.get(key), kind) for key, kind in _RECORD.items()) or not record["levels"]:
         raise damaged(path / "run.json")
     rows = read_episodes(path / "episodes.csv", record)
-    return StoredRun(path, record, Result(rows, record["status"], record["stats"]))
+    return StoredRun(path.absolute(), record, Result(rows, record["status"], record["stats"]))

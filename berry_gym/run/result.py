@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
@@ -78,7 +79,7 @@ class Result:
     stats: Mapping[str, Any] = field(default_factory=dict)
     """The agent's own figures."""
     last: Recording | None = None
-    """The last episode that was played to its end."""
+    """The last episode that was played to its end. None if a callback or a wrapper changed the env during it."""
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -116,6 +117,11 @@ class Result:
     @property
     def _whole(self) -> Sequence[EpisodeEnd]:
         return [row for row in self.rows if row.ending != "cut"] or self.rows
+
+
+def same_reward(one: float, other: float) -> bool:
+    """Whether two sums of an episode's rewards differ by rounding alone."""
+    return math.isclose(one, other, rel_tol=1e-5, abs_tol=1e-5)
 
 
 def _mean(values: Sequence[float]) -> float | None:

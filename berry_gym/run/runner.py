@@ -24,6 +24,7 @@ from berry_gym.run.decisions import Decisions
 from berry_gym.run.folder import RunWriter
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.interrupts import Interrupts
+from berry_gym.run.interventions import InterventionMonitor
 from berry_gym.run.progress import progress_bar
 from berry_gym.run.record import describe_env, versions_of
 from berry_gym.run.result import EpisodeEnd, EpisodeLog, Recording, Result
@@ -58,7 +59,7 @@ class Runner:
         self.result = Result([], "running")
         """The last run's episodes, however it ended."""
         self.save_error: Exception | None = None
-        """Why the agent could not be saved at the end of the last run, of which a warning has told."""
+        """Why the agent could not be saved at the end of the last run."""
 
     def run(
         self,
@@ -80,6 +81,7 @@ class Runner:
         A `teacher`, an agent or a list of actions, acts in the agent's place while the agent learns.
         With `promote_at`, a level ends early once the last 20 episodes reach that rate of success.
         With `decisions`, the folder keeps the agent's reasons for each action.
+        If the agent cannot be saved in `out` at the end, this raises `OSError`, and `self.result` holds the episodes.
         """
         budget = _Budget.checked(episodes, steps, max_steps, promote_at)
         if isinstance(teacher, Iterable) and not isinstance(teacher, str) and not hasattr(teacher, "act"):
@@ -106,6 +108,10 @@ class Runner:
             run.close(self.result)
             self.save_error = run.writer.save_error if run.writer else None
         optional.method(self.agent, "end_run")()
+        if self.save_error is not None:
+            raise OSError(
+                f"The episodes are in {out}, but the agent's final state is not: {self.save_error}"
+            ) from self.save_error
         return self.result
 
 
@@ -166,8 +172,9 @@ class _Run:
             "budget": asdict(budget),
             "versions": versions_of(agent),
         }
-        self.out = None if out is None else Path(out)
-        self.writer = self.out and RunWriter(self.out, self.settings, agent)
+        self.monitors = [InterventionMonitor(*pair) for pair in zip(levels, self.settings["levels"], strict=True)]
+        self.writer = None if out is None else RunWriter(Path(out), self.settings, agent)
+        self.out = self.writer.path if self.writer else None
         self.log = EpisodeLog()
         self.last: Recording | None = None
         self.steps = 0
@@ -198,11 +205,20 @@ class _Run:
         return Result(self.log.rows, status, stats, self.last)
 
     def close(self, result: Result) -> None:
-        try:
+        with ExitStack() as stack:  # Each of these runs, the last first, even if another raises.
+            stack.callback(self._discard_if_empty, result)
+            stack.callback(self.hooks.fire, "on_run_end", RunEnd(result))
             if self.writer:
                 self.writer.finish(result)
-        finally:
-            self.hooks.fire("on_run_end", RunEnd(result))
+
+    def _discard_if_empty(self, result: Result) -> None:
+        """A run that failed at its start must not keep the same call from using the folder."""
+        writer = self.writer
+        if writer is None or result.status != "failed" or writer.episodes:
+            return
+        has_saved_learning = self.steps > 0 and (writer.path / "agent").exists()
+        if self.steps == 0 or (writer.write_failed and not has_saved_learning):
+            writer.discard()
 
     def _play_level(self, level: int, show: Callable[[int, str], None], shown_before: int) -> None:
         env = self.levels[level]
@@ -230,6 +246,9 @@ class _Run:
             self.hooks.fire("on_episode_start", EpisodeStart(episode, level, seed))
         if self.hooks.stopped:
             return []
+        monitor = self.monitors[level]
+        if monitor.begin_episode() and self.writer:
+            self.writer.add_intervention(first, monitor.description)
         arena = begin_episode(self.levels[level], seeds, self.budget.max_steps)
         decisions = Decisions(self.actor, episodes)
         steps_before = self.steps
@@ -241,13 +260,16 @@ class _Run:
                 arena.is_over = True
             elif episodes > 1:
                 arena.allow(last_step - self.steps)
+        has_intervened = monitor.has_intervened(arena.steps)
         for body, played in enumerate(arena.played()):
             if played.ending == "cut" and self.interrupts.is_pending:
                 break  # The table has no gaps, so in a batch the later copies go too.
             row = self.log.add(played, level)
             if played.ending != "cut" or self.last is None:
-                self.last = Recording(self.settings["levels"][level], played.seed, played.actions)
+                self.last = None if has_intervened else Recording(monitor.description, played.seed, played.actions)
             if self.writer:
+                if has_intervened:
+                    self.writer.add_intervention(row.episode, None)
                 self.writer.add(row, played.actions, decisions.by_body.get(body))
             self.hooks.fire("on_episode_end", row)
         return self.log.rows[first:]

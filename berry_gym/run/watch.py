@@ -38,7 +38,10 @@ def watch(agent: Any, env: Any = None, seed: int = 0, *, episode: int = -1, max_
     with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
         arena = begin_episode(env, [whole("seed", seed, 0)], max_steps and whole("max_steps", max_steps))
         arenas = (arena for _ in chain(["reset"], play(arena, agent, [decisions, *listeners])))
-        return _viewer(f"{optional.description(agent)['name']}, seed {seed}", arenas, decisions.by_body[0])
+        try:
+            return _viewer(f"{optional.description(agent)['name']}, seed {seed}", arenas, decisions.by_body[0])
+        finally:
+            arena.is_over = True  # After Ctrl-C a notebook keeps the traceback, and with it the episode.
 
 
 def reasons_in(agent: Any, env: Any, seed: int) -> tuple[Recording, list[Reasons]]:

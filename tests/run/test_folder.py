@@ -1,5 +1,8 @@
 import json
+import os
+import resource
 import shutil
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import gymnasium as gym
@@ -87,8 +90,10 @@ def test_a_save_that_fails_half_way_keeps_the_one_before(corridor, listener, tmp
                 raise OSError("No space left")
 
     monkeypatch.setattr(folder, "SAVE_EVERY", 0)
-    with pytest.warns(UserWarning, match="No space left"):
-        Runner(corridor(), Clumsy()).run(episodes=2, out=tmp_path)
+    runner = Runner(corridor(), Clumsy())
+    with pytest.raises(OSError, match="final state is not: No space left"), pytest.warns(match="No space left"):
+        runner.run(episodes=2, out=tmp_path)
+    assert runner.result.episodes.equals(read_run(tmp_path).episodes)
     assert (tmp_path / "agent/heard.txt").read_text() == "3"
     assert sorted(path.name for path in tmp_path.iterdir()) == ["actions.jsonl", "agent", "episodes.csv", "run.json"]
 
@@ -112,3 +117,58 @@ def test_a_newer_or_damaged_record_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ValueError, match=rf"run\.json {message}"):
         read_run(tmp_path)
+
+
+@contextmanager
+def disk_full_at(size):
+    """No file can grow past this many bytes."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize("size", [0, 20, 200])
+def test_after_a_full_disk_at_the_start_the_same_call_runs(corridor, listener, tmp_path, size):
+    runner = Runner(corridor(), listener())
+    with pytest.raises(OSError, match="too large"), disk_full_at(size):
+        runner.run(episodes=2, out=tmp_path)
+    assert runner.run(episodes=2, out=tmp_path).episodes.equals(read_run(tmp_path).episodes)
+
+
+@pytest.mark.filterwarnings("ignore:The agent could not be saved")
+def test_after_a_disk_that_fills_in_the_first_episode_the_same_call_runs(corridor, listener, tmp_path):
+    class Fill:
+        def on_episode_start(self, record):
+            stack.enter_context(disk_full_at(0))
+
+    runner = Runner(corridor(), listener())
+    with pytest.raises(OSError, match="too large"), ExitStack() as stack:
+        runner.run(episodes=2, out=tmp_path, callbacks=[Fill()])
+    assert runner.run(episodes=2, out=tmp_path).status == "finished"
+
+
+def test_a_disk_that_fills_in_mid_row_leaves_the_earlier_episodes_and_the_agent(corridor, listener, tmp_path):
+    with pytest.raises(OSError, match="too large"), disk_full_at(2000):
+        Runner(corridor(), listener()).run(episodes=100, out=tmp_path)
+    stored = read_run(tmp_path)
+    assert stored.result.status == "failed"
+    assert (tmp_path / "episodes.csv").read_text().endswith("\n")
+    assert int((tmp_path / "agent/heard.txt").read_text()) == stored.result.steps + 3 > 30
+
+
+def test_a_run_goes_on_in_its_folder_after_a_change_of_the_working_folder(corridor, listener, tmp_path, monkeypatch):
+    class Wander:
+        def on_step(self, step):
+            os.chdir(tmp_path / "elsewhere")
+
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path)
+    Runner(corridor(), listener()).run(episodes=2, out="run", callbacks=[Wander()])
+    assert (tmp_path / "run/agent/heard.txt").read_text() == "6"
+    assert not any(Path().iterdir())
+    stored = read_run("../run")
+    os.chdir(tmp_path / "run/agent")
+    assert stored.recording(1).actions == [1, 1, 1]

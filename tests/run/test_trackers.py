@@ -1,6 +1,8 @@
 """Each tracker with its real client, on local files only."""
 
+import base64
 import json
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -94,10 +96,10 @@ def test_a_users_neptune_run_stays_open_and_takes_a_curriculum_and_a_second_run(
 )
 def test_neptune_goes_online_only_when_asked_and_the_token_leaks_nowhere(project, wish, mode, monkeypatch, capfd):
     monkeypatch.setenv("NEPTUNE_MODE", wish)
-    asked = {}
+    asked = []
 
     def refuse(**options):
-        asked.update(options)
+        asked.append(options["mode"])
         raise ConnectionError(f"Nobody answers to {options['api_token']}")
 
     monkeypatch.setattr("neptune.init_run", refuse)
@@ -105,7 +107,7 @@ def test_neptune_goes_online_only_when_asked_and_the_token_leaks_nowhere(project
     monkeypatch.setenv("NEPTUNE_API_TOKEN", TOKEN)
     with pytest.warns(UserWarning, match=r"Nobody answers to \*\*\*$") as caught:
         result = run(NeptuneLogger(), out="run")
-    assert (asked["mode"], len(caught), result.status) == (mode, 1, "finished")
+    assert (asked[0], len(caught), result.status) == (mode, 1, "finished")
     assert TOKEN not in "".join([*capfd.readouterr(), *(path.read_text() for path in Path("run").iterdir())])
 
 
@@ -127,6 +129,7 @@ def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tm
         Runner(corridor(), listener()).run(episodes=1, callbacks=[MlflowLogger()])
         stored = client.get_run(own.info.run_id)
     assert (stored.info.status, stored.data.metrics["train/episode_reward"]) == ("RUNNING", 1)
+    assert (stored.data.params["seed"], stored.data.params["parameters-2/seed"]) == ("mine", "0")
 
 
 def test_mlflow_takes_the_users_experiment_and_run_and_compare_makes_children(monkeypatch, tmp_path, no_report):
@@ -244,3 +247,111 @@ def test_a_missing_client_is_refused_before_the_run(monkeypatch):
     monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[mlflow\]"):
         MlflowLogger()
+
+
+def token_for(address):
+    return base64.b64encode(json.dumps({"api_address": address, "api_key": "key"}).encode()).decode()
+
+
+@pytest.fixture
+def modes_asked(monkeypatch):
+    """Of the real client, which is kept from going online."""
+    import neptune
+
+    asked, init_run = [], neptune.init_run
+
+    def offline_only(**options):
+        asked.append(options["mode"])
+        if options["mode"] != "offline":
+            raise ConnectionError("Nobody answers")
+        return init_run(**options)
+
+    monkeypatch.setattr("neptune.init_run", offline_only)
+    return asked
+
+
+@pytest.mark.parametrize(
+    ("token", "options", "modes", "why"),
+    [
+        (token_for("https://app.neptune.ai"), {}, ["offline"], "has closed"),
+        (token_for("https://UI.neptune.ai:443/") + "\n", {"mode": "sync"}, ["offline"], "has closed"),
+        ("ANONYMOUS", {}, ["offline"], "has closed"),
+        (token_for("https://neptune.ai.invalid"), {}, ["async", "offline"], "Nobody answers"),
+    ],
+)
+def test_neptune_logs_offline_and_says_so_where_it_cannot_log_online(
+    token, options, modes, why, modes_asked, monkeypatch, corridor, listener
+):
+    monkeypatch.setenv("NEPTUNE_PROJECT", "team/berries")
+    monkeypatch.setenv("NEPTUNE_API_TOKEN", token)
+    with pytest.warns(match=f"logs offline, under .*{why}"):
+        Runner(corridor(), listener()).run(episodes=2, callbacks=[NeptuneLogger(**options)])
+    assert modes_asked == modes
+    assert read_neptune()["train/episode_reward"] == [(3, 1), (6, 1)]
+
+
+def test_the_offline_neptune_runs_of_a_sweep_are_read_apart_with_their_settings():
+    for rate, ticks in ((0.3, 5), (0.1, 5), (0.2, 4)):
+        env = gym.make("BerryGym/BerrySmall-v0", ticks=ticks)
+        agent = make_agent("random", env)
+        agent.settings = {"rate": rate}
+        Runner(env, agent).run(episodes=2, callbacks=[NeptuneLogger()])
+    table = berry_gym.load(".neptune")
+    columns = ["step", "parameters/agent/settings/rate", "parameters/levels/0/world/ticks"]
+    assert {name: rows[columns].to_numpy().tolist() for name, rows in table.groupby("run")} == {
+        "random-BerrySmall-seed0": [[5, 0.3, 5], [10, 0.3, 5]],
+        "random-BerrySmall-seed0 (2)": [[5, 0.1, 5], [10, 0.1, 5]],
+        "random-BerrySmall-seed0 (3)": [[4, 0.2, 4], [8, 0.2, 4]],
+    }
+    assert len(table.columns) < 40
+
+
+def test_mlflow_logs_beside_its_deleted_experiment_and_refuses_a_deleted_one_of_the_users(tmp_path, corridor, listener):
+    import mlflow
+
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    client = mlflow.MlflowClient(uri)
+    for name in ("berry-gym", "mine"):
+        client.delete_experiment(client.create_experiment(name))
+    runner = Runner(corridor(), listener())
+    runner.run(episodes=1, callbacks=[tracker := MlflowLogger(tracking_uri=uri)])
+    logged = client.get_run(tracker.run_id)
+    assert logged.data.metrics["train/episode_reward"] == 1
+    assert client.get_experiment(logged.info.experiment_id).name == "berry-gym-2"
+
+    client.delete_run(tracker.run_id)
+    for arguments, cause in [
+        ({"experiment": "mine"}, "'mine' was deleted.*experiment="),
+        ({"run_id": tracker.run_id}, "was deleted.*run_id="),
+        ({"run_id": "0" * 32}, "not found.*run_id="),
+    ]:
+        with pytest.raises(ValueError, match=cause):  # The folder stays free for the next call.
+            runner.run(out="run", callbacks=[TensorBoardLogger(), MlflowLogger(tracking_uri=uri, **arguments)])
+    assert not any(Path("run").iterdir())
+
+
+def test_a_wrong_option_for_neptune_is_refused_before_the_first_step(corridor, listener):
+    with pytest.raises(ValueError, match=r"NeptuneLogger cannot log this run.*tagz"):
+        Runner(corridor(), agent := listener()).run(callbacks=[NeptuneLogger(tagz=["first"])])
+    assert agent.asked == 0
+
+
+def test_trackers_go_on_in_their_folders_after_a_change_of_the_working_folder(tmp_path):
+    import mlflow
+
+    class Wander:
+        def on_step(self, step):
+            os.chdir(tmp_path / "elsewhere")
+
+    (tmp_path / "elsewhere").mkdir()
+    trackers = [MlflowLogger(), NeptuneLogger(), TensorBoardLogger("events")]
+    env = gym.make("BerryGym/DrunkDwarf-v0", ticks=5)
+    Runner(env, make_agent("random", env)).run(episodes=2, callbacks=[*trackers, Wander()])
+    assert not any(Path().iterdir())
+    os.chdir(tmp_path)
+    assert [step for step, _ in read_neptune()["train/episode_reward"]] == [5, 10]
+    assert any(Path(".neptune").rglob(read_neptune()["train/last_episode"]["tmp_file_name"]))
+    assert [event.step for event in read_tensorboard("events").Scalars("train/episode_reward")] == [5, 10]
+    client = mlflow.MlflowClient()
+    assert [metric.step for metric in client.get_metric_history(trackers[0].run_id, "train/episode_reward")] == [5, 10]
+    assert len(client.list_artifacts(trackers[0].run_id, "train")) == 1

@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import berry_gym
-from berry_gym import Change, Runner, make_agent
+from berry_gym import Runner, make_agent
 from berry_gym.cli import main
 from berry_gym.study.revisit import revisit
 
@@ -148,21 +148,6 @@ def test_rewards_that_were_rounded_are_named(received):
     pd.read_csv(received / "episodes.csv").round({"reward": 0}).to_csv(received / "episodes.csv", index=False)
     with pytest.raises(ValueError, match=r"it gives mean_reward .*, and run.json says"):
         berry_gym.load(received)
-
-
-def test_a_replay_that_is_not_what_happened_says_so(tmp_path, capsys):
-    env = gym.make("BerryGym/BerrySmall-v0", red_rate=1)
-
-    class Meddle:
-        def on_step(self, step):
-            if step.total_steps == 1:
-                env.unwrapped.intervene(Change(constants={"red_gain": 50}))
-
-    Runner(env, make_agent("oracle", env)).run(1, max_steps=40, out=tmp_path, callbacks=[Meddle()])
-    assert main(["replay", str(tmp_path), "--json"]) == 0
-    assert "so this is not what happened" in capsys.readouterr().err
-    with pytest.warns(match="so this is not what happened"):
-        berry_gym.collect(tmp_path)
 
 
 def test_a_true_replay_of_a_population_gets_no_warning(tmp_path):

@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -54,23 +55,36 @@ class MlflowLogger(Tracker):
     def _experiment_id(self, client: Any) -> str:
         # `mlflow.set_experiment` sets this variable too. An id holds only in MLflow's own store.
         if not (self._experiment or self._uri) and os.environ.get("MLFLOW_EXPERIMENT_ID"):
-            return os.environ["MLFLOW_EXPERIMENT_ID"]
-        name = self._experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "berry-gym"
-        found = client.get_experiment_by_name(name)
-        return found.experiment_id if found else client.create_experiment(name)
+            found = client.get_experiment(os.environ["MLFLOW_EXPERIMENT_ID"])
+        else:
+            name = self._experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or _default_experiment(client)
+            found = client.get_experiment_by_name(name)
+            if found is None:
+                return client.create_experiment(name)
+        if _is_deleted(found):
+            raise ValueError(
+                f"The MLflow experiment {found.name!r} was deleted. Restore it, or name another with experiment=."
+            )
+        return found.experiment_id
 
     def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | None:
         self._is_ours = False
         self._client = client = self._mlflow.MlflowClient(self._uri)
         self.run_id = self._users_run()
-        if self.run_id is None or self._name:
-            tags = {"mlflow.parentRunId": self.run_id} if self.run_id else {}
-            run = client.create_run(self._experiment_id(client), tags=tags, run_name=self._run_name(record))
-            self.run_id = run.info.run_id
-            self._is_ours = True
-        # MLflow refuses to change a parameter that the user's run already has.
-        known = client.get_run(self.run_id).data.params
-        new = {safe(name): str(value) for name, value in settings.items() if safe(name) not in known}
+        try:
+            if self.run_id is None or self._name:
+                tags = {"mlflow.parentRunId": self.run_id} if self.run_id else {}
+                run = client.create_run(self._experiment_id(client), tags=tags, run_name=self._run_name(record))
+                self.run_id = run.info.run_id
+                self._is_ours = True
+            run = client.get_run(self.run_id)
+        except self._mlflow.MlflowException as error:
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise ValueError(f"{error.message}. Check run_id=, experiment= and the MLFLOW_ variables.") from None
+            raise
+        if _is_deleted(run.info):
+            raise ValueError(f"The MLflow run {self.run_id} was deleted. Restore it, or give another run_id=.")
+        new = _new_parameters({safe(name): str(value) for name, value in settings.items()}, run.data.params)
         client.log_batch(self.run_id, params=[self._mlflow.entities.Param(*pair) for pair in new.items()])
         return self.run_id
 
@@ -88,3 +102,22 @@ class MlflowLogger(Tracker):
     def _close(self, status: str) -> None:
         if self._is_ours:
             self._client.set_terminated(self.run_id, {"failed": "FAILED", "interrupted": "KILLED"}.get(status))
+
+
+def _is_deleted(entity: Any) -> bool:
+    return entity is not None and entity.lifecycle_stage == "deleted"
+
+
+def _default_experiment(client: Any) -> str:
+    """`berry-gym`, or else `berry-gym-2` and so on: a deleted experiment keeps its name, and takes no runs."""
+    names = chain(["berry-gym"], (f"berry-gym-{n}" for n in count(2)))
+    return next(name for name in names if not _is_deleted(client.get_experiment_by_name(name)))
+
+
+def _new_parameters(settings: Mapping[str, str], known: Mapping[str, str]) -> dict[str, str]:
+    """MLflow refuses to change a parameter. If one differs, all the settings also go under `parameters-2/` or later."""
+    for prefix in chain([""], (f"parameters-{n}/" for n in count(2))):
+        prefixed = {prefix + name: value for name, value in settings.items()}
+        if all(known.get(name, value) == value for name, value in prefixed.items()):
+            break
+    return {name: value for name, value in {**settings, **prefixed}.items() if name not in known}

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import base64
 import json
+import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from berry_gym.extras import require
 from berry_gym.run.hooks import RunStart
@@ -19,6 +25,9 @@ if TYPE_CHECKING:
 
 _UNWATCHED = ("capture_stdout", "capture_stderr", "capture_hardware_metrics", "capture_traceback", "git_ref")
 _LOCAL_MODES = ("offline", "debug")
+_ASSIGNMENTS = ("AssignFloat", "AssignInt", "AssignBool", "AssignString")
+_DATA_FOLDER = "NEPTUNE_DATA_DIRECTORY"
+_WORLD_DETAIL = re.compile(r"parameters[-\d]*/levels/\d+/(world|pad_to)/")
 
 
 @dataclass
@@ -33,7 +42,8 @@ class NeptuneLogger(Tracker):
     """Logs to your own `run`, which it leaves open, or else opens one.
 
     Neptune's hosted service has closed, so that one is offline, under `.neptune/`, unless there is both a project and
-    a token: here, or in `NEPTUNE_PROJECT` and `NEPTUNE_API_TOKEN`. Other `options` go to `neptune.init_run`.
+    a token for another server: here, or in `NEPTUNE_PROJECT` and `NEPTUNE_API_TOKEN`. It is offline too if that server
+    cannot be reached. Other `options` go to `neptune.init_run`.
     """
 
     KEY = "neptune"
@@ -50,9 +60,7 @@ class NeptuneLogger(Tracker):
     def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | Path | None:
         if self._is_ours:
             self.run = None
-            options: dict[str, Any] = {"mode": self._mode(), "name": self._run_name(record), "source_files": []}
-            options |= dict.fromkeys(_UNWATCHED, False) | self._options
-            self.run = self._neptune.init_run(project=self._project, api_token=self._token, **options)
+            self.run = self._new_run(self._run_name(record))
         root = getattr(self.run, "get_root_object", lambda: self.run)()  # `run` may be a namespace of one.
         by_namespace = vars(root).setdefault("_berry_gym", defaultdict(_Logged))
         self._logged = by_namespace[vars(self.run).get("_path")]
@@ -61,12 +69,30 @@ class NeptuneLogger(Tracker):
         if settings not in self._logged.settings:
             # A field keeps its type, so other settings need a namespace of their own.
             self._logged.settings.append(settings)
-            count = len(self._logged.settings)
+            number = len(self._logged.settings)
             for name, value in settings.items():
-                self.run[f"parameters{f'-{count}' if count > 1 else ''}/{name}"] = value
+                self.run[f"parameters{f'-{number}' if number > 1 else ''}/{name}"] = value
         if getattr(root, "_mode", None) == "offline":
             return Path(root._op_processor.data_path).resolve()
         return getattr(root, "_sys_id", None)
+
+    def _new_run(self, name: str) -> Any:
+        options: dict[str, Any] = {"mode": self._mode(), "name": name, "source_files": []}
+        options |= dict.fromkeys(_UNWATCHED, False) | self._options
+        options |= {"project": self._project, "api_token": self._token}
+        with _absolute_data_folder():
+            if options["mode"] in _LOCAL_MODES:
+                return self._neptune.init_run(**options)
+            if _is_for_closed_service(self._token):
+                why = "The token is for Neptune's hosted service, which has closed."
+            else:
+                try:
+                    return self._neptune.init_run(**options)
+                except Exception as error:
+                    why = f"The server could not be used. {self._explained(error)}"
+            run = self._neptune.init_run(**options | {"mode": "offline"})
+            self._warn(f"logs offline, under {os.environ[_DATA_FOLDER]}. {why}")
+            return run
 
     def _mode(self) -> str:
         asked = os.environ.get("NEPTUNE_MODE")
@@ -87,38 +113,94 @@ class NeptuneLogger(Tracker):
             self.run.stop()
 
 
+def _is_for_closed_service(token: str | None) -> bool:
+    """A token is JSON in Base64 that names its server, so this needs no connection."""
+    if token == "ANONYMOUS":  # Neptune's name for a public token of that service.
+        return True
+    try:
+        content = json.loads(base64.b64decode(token or ""))
+        hosts = [urlsplit(content.get(key) or "").hostname for key in ("api_address", "api_url")]
+    except (ValueError, AttributeError, TypeError):
+        return False  # The client refuses it, before any connection.
+    return any(f".{host}".endswith(".neptune.ai") for host in hosts)
+
+
+@contextmanager
+def _absolute_data_folder() -> Iterator[None]:
+    """Neptune keeps the path that it reads here for the whole run, and a callback may change the working folder."""
+    given = os.environ.get(_DATA_FOLDER)
+    os.environ[_DATA_FOLDER] = str(Path(given or ".neptune").absolute())
+    try:
+        yield
+    finally:
+        if given is None:
+            del os.environ[_DATA_FOLDER]
+        else:
+            os.environ[_DATA_FOLDER] = given
+
+
 def offline_runs(folder: Path) -> list[Path]:
     """`folder` is one run's, or `.neptune`, or `.neptune/offline`."""
     logs = (log for depth in ("", "*/", "offline/*/") for log in folder.glob(f"{depth}data-*.log"))
     return sorted({log.parent for log in logs})
 
 
+@dataclass
+class _OfflineRun:
+    name: str
+    began: float = math.inf
+    settings: dict[str, Any] = field(default_factory=dict)
+    by_step: dict[float, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+
+
 def read_series(runs: list[Path]) -> pd.DataFrame:
-    """A row for each `run` and `step`, and a column for each series of numbers. It needs no Neptune client."""
+    """A row for each `run` and `step`, with a column for each series of numbers and for each setting.
+
+    Runs of one name are told apart as `name`, `name (2)` and so on, in the order in which they began. A world's own
+    settings are many, so only those that differ between the runs get a column. It needs no Neptune client.
+    """
     import pandas as pd
 
-    rows = []
-    for run in runs:
-        name = run.name
-        by_step: dict[float, dict[str, float]] = defaultdict(dict)
-        for operation in _operations(run):
-            path = "/".join(operation["path"])
-            if path == "sys/name":
-                name = operation["value"]
-            for point in operation["values"] if operation["type"] == "LogFloats" else ():
+    found = sorted(map(_read_run, runs), key=lambda run: run.began)
+    names: set[str] = set()
+    for run in found:
+        candidates = chain([run.name], (f"{run.name} ({n})" for n in count(2)))
+        run.name = next(name for name in candidates if name not in names)
+        names.add(run.name)
+    rows = [{"run": run.name, "step": step, **run.by_step[step]} for run in found for step in sorted(run.by_step)]
+    if not rows:
+        return pd.DataFrame(columns=["run", "step"])
+    settings = pd.DataFrame([run.settings for run in found], index=[run.name for run in found])
+    shared = [name for name in settings if _WORLD_DETAIL.match(str(name)) and settings[name].nunique(dropna=False) == 1]
+    return pd.DataFrame(rows).join(settings.drop(columns=shared), on="run", rsuffix=" (setting)")
+
+
+def _read_run(folder: Path) -> _OfflineRun:
+    run = _OfflineRun(folder.name)
+    for written_at, operation in _operations(folder):
+        run.began = min(run.began, written_at)
+        path = "/".join(operation["path"])
+        if path == "sys/name":
+            run.name = operation["value"]
+        elif operation["type"] in _ASSIGNMENTS and not path.startswith(("sys/", "monitoring/", "source_code/")):
+            run.settings[path] = operation["value"]
+        elif operation["type"] == "LogFloats":
+            for point in operation["values"]:
                 step = point["step"]
                 if step is None:  # Neptune counts on from the series' last step.
-                    step = 1 + max((at for at, row in by_step.items() if path in row), default=-1)
-                by_step[step][path] = point["value"]
-        rows += [{"run": name, "step": step, **by_step[step]} for step in sorted(by_step)]
-    return pd.DataFrame(rows, columns=None if rows else ["run", "step"])
+                    step = 1 + max((at for at, row in run.by_step.items() if path in row), default=-1)
+                run.by_step[step][path] = point["value"]
+    return run
 
 
-def _operations(run: Path) -> Iterator[dict[str, Any]]:
+def _operations(run: Path) -> Iterator[tuple[float, dict[str, Any]]]:
+    """Each with the time at which it was written."""
     for log in sorted(run.glob("data-*.log"), key=lambda log: (len(log.name), log.name)):
         # What follows the last newline is empty, or a line that a kill has cut short.
         for number, line in enumerate(log.read_bytes().split(b"\n")[:-1], 1):
             try:
-                yield json.loads(line)["obj"]
+                entry = json.loads(line)
+                operation = entry["obj"]
+                yield entry.get("at") or 0.0, operation
             except (ValueError, LookupError, TypeError):
                 raise ValueError(f"{log} is damaged: line {number} is not as Neptune writes one.") from None

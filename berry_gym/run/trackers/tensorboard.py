@@ -43,7 +43,7 @@ class TensorBoardLogger(Tracker):
 
     def _open(self, record: RunStart, settings: Mapping[str, Any]) -> Path:
         self._writer: Any = None
-        self.log_dir = self._folder(record)
+        self.log_dir = self._folder(record).absolute()  # TensorBoard opens its file anew for each write.
         self._writer = self._writers.EventFileWriter(str(self.log_dir), flush_secs=5)
         # Indented, so that TensorBoard shows it as text and does not read it as Markdown.
         text = "\n".join(f"    {line}" for line in json.dumps(settings, indent=0).splitlines()[1:-1])

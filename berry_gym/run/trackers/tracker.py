@@ -21,7 +21,7 @@ _SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSW
 
 
 class Tracker(Callback):
-    """A tracker that fails warns once and is left out for the rest of the run, which goes on."""
+    """A wrong argument is refused at the run's start. After any other failure it warns once, and the run goes on."""
 
     KEY: str
     """Its name in `--log` and in `run.json`."""
@@ -36,9 +36,14 @@ class Tracker(Callback):
         self._agent = record.agent
         self._is_curriculum = len(record.settings["levels"]) > 1
         self._last_steps: dict[str, int] = {}
-        with self._guard():
+        try:
             if place := self._open(record, dict(_flatten(record.settings))):
                 record.logs[self.KEY] = place
+        except (ValueError, TypeError) as error:
+            self._failed = True
+            raise ValueError(f"{type(self).__name__} cannot log this run. {self._explained(error)}") from None
+        except Exception as error:
+            self._give_up(error)
 
     def on_episode_end(self, record: EpisodeEnd) -> None:
         if self._failed or record.ending == "cut":
@@ -58,8 +63,10 @@ class Tracker(Callback):
         self.add("train", _means(result), result.steps)
         self.add("agent", result.stats, result.steps)
         with self._guard():
-            if not self._failed and result.last is not None and (gif := film(result.last)) is not None:
-                self._attach(gif, result.steps)
+            if not self._failed and result.last is not None:
+                reward = next(row.reward for row in result.rows if row.seed == result.last.seed)
+                if (gif := film(result.last, reward)) is not None:
+                    self._attach(gif, result.steps)
         with self._guard():
             self._close(result.status)
 
@@ -87,14 +94,21 @@ class Tracker(Callback):
         try:
             yield
         except Exception as error:
-            if not self._failed:
-                self._failed = True
-                why = self._without_secrets(f"{type(error).__name__}: {error}")
-                # Where warnings are errors, this one still must not end the run.
-                with suppress(Warning):
-                    warnings.warn(f"{type(self).__name__} failed, and the run goes on without it. {why}", stacklevel=3)
+            self._give_up(error)
 
-    def _without_secrets(self, text: str) -> str:
+    def _give_up(self, error: Exception) -> None:
+        if not self._failed:
+            self._failed = True
+            self._warn(f"failed, and the run goes on without it. {self._explained(error)}")
+
+    def _warn(self, message: str) -> None:
+        # Where warnings are errors, this one still must not end the run.
+        with suppress(Warning):
+            warnings.warn(f"{type(self).__name__} {message}", stacklevel=3)
+
+    def _explained(self, error: Exception) -> str:
+        """The error on one line, without tokens and passwords."""
+        text = f"{type(error).__name__}: {error}"
         for secret in filter(None, [self._token, *map(os.environ.get, _SECRETS)]):
             text = text.replace(secret, "***").replace(secret.strip(), "***")
         return " ".join(re.sub(r"://\S*@", "://***@", text).split())
