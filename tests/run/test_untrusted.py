@@ -21,7 +21,6 @@ from berry_gym import Runner, make_agent
 from berry_gym.cli import main
 from berry_gym.study.revisit import revisit
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*was changed after berry-gym wrote it")
 TESTS = Path(__file__).parent.parent
 PAYLOAD = "import pathlib\npathlib.Path(__file__).with_name('ran').touch()\n"
 
@@ -47,6 +46,7 @@ def received(original, tmp_path, monkeypatch):
 
 def edit(path, change):
     record = json.loads(path.read_text())
+    record.pop("checksum", None)
     change(record)
     path.write_text(json.dumps(record))
 
