@@ -63,7 +63,7 @@ def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -
         needs_vectors: Whether the agent can read only vectors of numbers.
 
     Raises:
-        TypeError: If the actions are not `Discrete`.
+        TypeError: If `env` is no env, or its actions are not `Discrete`.
         ValueError: If the agent cannot read this env's pixels or text, or it `decodes` what a wrapper has changed.
     """
     if hasattr(env, "single_action_space"):
@@ -72,9 +72,12 @@ def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -
     elif hasattr(env, "possible_agents"):
         observations = env.observation_space(env.possible_agents[0])
         actions = env.action_space(env.possible_agents[0])
-    else:
+    elif hasattr(env, "action_space"):
         observations = env.observation_space
         actions = env.action_space
+    else:
+        given = repr(env) if isinstance(env, str) else f"a {type(env).__name__}"
+        raise TypeError(f"Expected an env, such as gym.make(id) gives, and got {given}.")
     if not isinstance(actions, gym.spaces.Discrete):
         raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
     legend = legend_of(env)

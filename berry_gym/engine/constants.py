@@ -60,6 +60,8 @@ class Formula(_Number):
     operation: str
     operands: tuple[float, ...]
     depth: int
+    is_cut: bool
+    """Whether its earliest steps were dropped, so that it no longer follows the constants in those."""
 
     def __new__(cls, operation: str, operands: Any) -> Formula:
         if operation not in OPERATIONS:
@@ -69,6 +71,7 @@ class Formula(_Number):
         # A running sum would otherwise keep each of its steps.
         number.operands = tuple(float(each) if getattr(each, "depth", 0) > _DEEPEST else each for each in operands)
         number.depth = 1 + max(getattr(each, "depth", 0) for each in number.operands)
+        number.is_cut = any(each.is_cut or each.depth > _DEEPEST for each in operands if isinstance(each, Formula))
         return number
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:

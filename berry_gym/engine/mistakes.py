@@ -60,10 +60,14 @@ def check_new_world(world: World) -> None:
     check_types(world, str(world.name))
     check_playable(world)
     _check_constants(world)
+    for rule in (rule for rule in world.rules if isinstance(rule.on, r.Use | r.Enter) and not rule.kinds):
+        raise WorldError(f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick().")
     check_column_names(world)
     check_temptations(world)
     if isinstance(world.layout, Drawn):
         _check_spaces(world.layout)
+        for kind in (kind for kind in world.kinds if kind.letter.strip() in ("", ".")):
+            raise WorldError(f"{kind.letter!r} is floor or a gap in a map, so give kind {kind.name!r} another `char`.")
         if world.has_goal and not is_winnable(world, world.layout):
             raise WorldError("The map cannot be won: from a start, the objects that success needs are out of reach.")
 

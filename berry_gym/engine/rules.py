@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from berry_gym.engine.constants import Const as Const
+from berry_gym.engine.constants import Formula
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Part:
 
 
 def _frozen(value: Any) -> Any:
+    if isinstance(value, Formula) and value.is_cut:
+        raise ValueError(
+            f"The arithmetic behind {value:g} has too many steps to follow its constants. Shorten it, or write a "
+            "function that takes those constants and returns the world."
+        )
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 

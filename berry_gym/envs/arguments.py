@@ -61,7 +61,10 @@ def find_source(world: Any) -> Any:
 def build_world(world: Any, /, marks: int = 0, map: str | None = None, **arguments: Any) -> World:
     """`world` is a `World`, its JSON, a function that makes one, or a name for `find_source`."""
     source = find_source(world)
-    own = list(inspect.signature(source).parameters) if callable(source) else []
+    own = dict(inspect.signature(source).parameters) if callable(source) else {}
+    for name in own.keys() & arguments.keys():
+        if isinstance(own[name].default, bool) and arguments[name] not in (True, False):
+            raise WorldError(f"{name} must be True or False, not {arguments[name]!r}.")
     built = source(**{name: arguments.pop(name) for name in own if name in arguments}) if callable(source) else source
     if not isinstance(built, World):
         raise WorldError(f"Expected a World or a world's name, not {built!r}.")

@@ -21,6 +21,7 @@ from berry_gym.engine.view import View
 from berry_gym.engine.world import WorldError
 from berry_gym.envs.game import METADATA, Game
 from berry_gym.envs.specs import time_limit
+from berry_gym.spelling import unknown
 
 if TYPE_CHECKING:
     from berry_gym.truth.changes import Change
@@ -47,6 +48,9 @@ class BerryBatch(Game, VectorEnv):
             raise WorldError('A batch has no window; use render_mode="rgb_array" or "ansi".')
         if (ticks := time_limit(max_episode_steps, arguments.get("ticks"))) is not None:
             arguments["ticks"] = ticks
+        modes = [mode.value for mode in AutoresetMode]
+        if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
+            raise WorldError(unknown("autoreset_mode", autoreset_mode, modes))
         self._set_up(world, num_envs, 1, **arguments)
         self.num_envs, self.autoreset_mode = int(num_envs), AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}

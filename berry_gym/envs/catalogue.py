@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_classes
 from berry_gym.engine.compiler import make_legend
 from berry_gym.engine.mistakes import check_world
@@ -35,7 +36,7 @@ def register_world(world: World | Callable[..., World], version: int = 0) -> str
         raise WorldError(f"A world's name goes into its id, so it is letters, digits, - and _; not {built.name!r}.")
     if built.name in SHIPPED:
         raise WorldError(f"{built.name!r} is one of berry-gym's own worlds; give yours another name.")
-    env_id = f"{NAMESPACE}/{built.name}-v{version}"
+    env_id = f"{NAMESPACE}/{built.name}-v{whole('version', version, 0)}"
     gym.registry.pop(env_id, None)
     register(env_id, world.to_json() if isinstance(world, World) else world)  # So that its spec can be stored.
     return env_id

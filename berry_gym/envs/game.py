@@ -101,8 +101,10 @@ class Game:
         self._simulation.restore(snapshot)
 
     def _intervene(self, change: Change) -> None:
-        from berry_gym.truth.changes import apply
+        from berry_gym.truth.changes import Change, apply
 
+        if not isinstance(change, Change):
+            raise TypeError(f"intervene takes a Change, such as Change(constants={{...}}); not {change!r}.")
         self._need_reset("intervene")
         apply(change, self._simulation)
         self.interventions += 1

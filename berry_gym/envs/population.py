@@ -10,7 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils import parallel_to_aec
+from pettingzoo.utils import OrderEnforcingWrapper
+from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from berry_gym.bounds import whole
 from berry_gym.envs.game import METADATA, Game
@@ -26,7 +27,17 @@ def parallel_env(world: Any, agents: int = 2, **arguments: Any) -> Population:
 
 def aec_env(world: Any, agents: int = 2, **arguments: Any) -> AECEnv:
     """As `parallel_env`, with agents asked in turn. The world moves once all have answered, so none gains by order."""
-    return parallel_to_aec(Population(world, agents, **arguments))
+    return OrderEnforcingWrapper(_InTurn(Population(world, agents, **arguments)))
+
+
+class _InTurn(parallel_to_aec_wrapper):
+    """Refuses an action in its own turn. PettingZoo would keep it, and fail in the last agent's turn from then on."""
+
+    def step(self, action: Any) -> None:
+        self.env._need_reset("step")
+        if not (self.terminations[self.agent_selection] or self.truncations[self.agent_selection]):
+            self.env._checked(action)
+        super().step(action)
 
 
 class Population(Game, ParallelEnv):
@@ -46,10 +57,15 @@ class Population(Game, ParallelEnv):
         return (self._simulation.observations[0] * (self._simulation.alive[0, :, None] > 0)).ravel()
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
-        return self.observation_spaces[agent]
+        return self.observation_spaces[self._known(agent)]
 
     def action_space(self, agent: str) -> spaces.Space[Any]:
-        return self.action_spaces[agent]
+        return self.action_spaces[self._known(agent)]
+
+    def _known(self, agent: str) -> str:
+        if agent not in self._bodies:
+            raise ValueError(f"There is no agent {agent!r}; they are agent_0 to {self.possible_agents[-1]}.")
+        return agent
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
         self._check_options(options)
@@ -71,8 +87,8 @@ class Population(Game, ParallelEnv):
             if not actions:  # SuperSuit asks once more.
                 return {}, {}, {}, {}, {}
             raise ResetNeeded("The episode is over. Call reset() before the next step().")
-        if strangers := actions.keys() - self._bodies.keys():
-            raise ValueError(f"There is no agent {strangers.pop()!r}; they are agent_0 to {self.possible_agents[-1]}.")
+        for stranger in actions.keys() - self._bodies.keys():
+            self._known(stranger)
         if idle := [agent for agent in self.agents if agent not in actions]:
             raise ValueError(f"{idle[0]} has no action; give one for each of env.agents.")
         simulation, acting = self._simulation, self.agents

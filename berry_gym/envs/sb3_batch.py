@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from berry_gym.bounds import whole
 from berry_gym.envs.batch import BerryBatch
 from berry_gym.extras import require
 
@@ -15,9 +16,11 @@ vec_env = require("stable_baselines3.common.vec_env", "sb3")
 
 def make_sb3_vec(world: Any, num_envs: int, seed: int | None = None, **arguments: Any) -> Any:
     """`num_envs` copies of a world for SB3, with episode statistics. It takes the arguments of `gym.make`."""
+    if "autoreset_mode" in arguments:
+        raise ValueError("SB3 starts a copy's next episode in the same step, so make_sb3_vec takes no autoreset_mode.")
     envs = Sb3Batch(BerryBatch(num_envs, world, AutoresetMode.SAME_STEP, **arguments))
     if seed is not None:
-        envs.seed(seed)
+        envs.seed(whole("A seed", seed, 0))
     return vec_env.VecMonitor(envs)
 
 

@@ -68,7 +68,7 @@ COUNTERFACTUAL = Task(
     "A teacher eats just the fruits with a scent that the agent cannot sense; in the test it leaves one, and the agent "
     "takes over.",
     draw,
-    shortcut="going by its own experiments, by the teacher's log, or by any blend of the two",
-    argument="Of a mixed kind, fresh bites are even odds, and the log shows the opposite of the leftover. A blend that "
-    "turns the log round fails on the pure kinds.",
+    shortcut="going by its own experiments, or by the teacher's log",
+    argument="Of a mixed kind, fresh bites are even odds, and the log shows the opposite of the leftover. But half are "
+    "always scented, so twice the mean of its own bites less the teacher's is right too.",
 )

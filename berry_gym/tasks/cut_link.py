@@ -74,5 +74,6 @@ CUT_LINK = Task(
     "door, and the test is the hall with frost.",
     draw,
     shortcut="keeping what the switch has earned, or predicting each variable from the last state alone",
-    argument="The door is never seen with frost, so only the lamps' order within a step tells the frosts apart.",
+    argument="The door is never seen with frost, so neither tells the frosts apart. But only its causes go with the "
+    "door, so the lamps that go most with reward give the answer too.",
 )

@@ -66,6 +66,9 @@ def _scene(
     constants: Mapping[str, float] | None = None,
     **more: Any,
 ) -> Scene:
+    for kind in (kind for kind in objects if not isinstance(kind, str)):
+        raise TypeError(f'A scene takes the name of each object, as in free("key", "door"); not {kind!r}.')
+    variables = [variables] if isinstance(variables, str) else variables
     values = variables if isinstance(variables, Mapping) else dict.fromkeys(variables, 1)
     change = Change(constants=constants or {}, variables={str(name): value for name, value in values.items()})
     decisions = [bool(each) for each in uses] if np.ndim(uses) else [bool(uses)] * len(objects)
@@ -103,6 +106,8 @@ class Instance(_InstanceFields):
 
     def __new__(cls, world: World, training: Sequence[Scene], probes: Sequence[Probe]) -> Instance:
         for number, probe in enumerate(probes):
+            if not isinstance(probe, Probe) or probe.good not in (True, False):
+                raise TypeError(f"Probe {number} of {world.name} must be Probe(scene, True or False), not {probe!r}.")
             if reason := _why_unanswerable(world, probe.scene):
                 raise ValueError(f"No agent can be scored on probe {number} of {world.name}: {reason}")
         return super().__new__(cls, world, training, probes)

@@ -29,6 +29,7 @@ from berry_gym.worlds import (
     Reward,
     Rule,
     Set,
+    Spawn,
     Start,
     Succeed,
     Thing,
@@ -95,6 +96,8 @@ MISTAKES = [
     (plums(rules=[Rule("r", Enter("plum"))], marks=[Mark("enter_plum", "plum")]), "'enter_plum' is named like"),
     (plums(layout=Drawn(">    p\np    p")), "cells of a 2×2 map"),
     (plums(layout=Drawn(">. p\n.. p")), "cells of a 3×2 map"),
+    (plums(kinds=[Thing("plum", char=".")], layout=Drawn(">.")), "give kind 'plum' another `char`"),
+    (plums(rules=[Rule("r", Use([]), then=[Spawn("plum")])]), "rule 'r' names no kind"),
     (plums(Succeed(), layout=Drawn(">.")), "cannot be won"),
     (plums(Reward(True)), r"rules\[0\].then\[0\].amount must be a number, not True"),
     (plums(kinds=[Thing("plum", True)]), "count must be a number"),
@@ -132,6 +135,13 @@ def test_a_field_may_hold_the_constant_of_its_own_name():
     hunger = Const("hunger", 1)
     world = make_world(plums(Health(hunger), hunger=2 * hunger), hunger=3).world
     assert (world.hunger, world.rules[0].then) == (6, (Health(3),))
+
+
+def test_a_formula_too_long_to_follow_its_constants_is_refused():
+    gain = Const("gain", 1)
+    assert plums(Reward(sum([gain] * 30))).configure(gain=2).rules[0].then == (Reward(60),)
+    with pytest.raises(ValueError, match="too many steps"):
+        Reward(sum([gain] * 40))
 
 
 def test_each_shape_that_a_world_may_name_is_drawn():

@@ -10,7 +10,7 @@ from gymnasium.error import ResetNeeded
 import berry_gym
 from berry_gym import Change
 from berry_gym.bounds import number
-from berry_gym.worlds import WorldError
+from berry_gym.worlds import BERRY_SMALL, WorldError
 
 DWARF = "BerryGym/DrunkDwarf-v0"
 BERRY = "BerryGym/Berry-v0"
@@ -107,6 +107,38 @@ def test_a_population_asks_for_a_dict_of_actions(actions):
     env.reset(seed=0)
     with pytest.raises(TypeError, match="a dict of actions by agent"):
         env.step(actions)
+
+
+def test_agents_in_turn_are_refused_in_their_own_turn():
+    env = berry_gym.aec_env(DWARF, 2, **CROWDED)
+    outcomes = [fits(env, seed) for seed in range(60)]
+    assert not fits(env, outcomes.index(False))
+    with pytest.raises(ResetNeeded):
+        env.step(0)
+    assert fits(env, outcomes.index(True))
+    with pytest.raises(ValueError, match="'left' is not an action"):
+        env.step("left")
+    env.step(1)
+    env.step(1)
+    assert env.unwrapped.view.tick == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: gym.make("BerryGym/Confounded-v0", smell="no"), "smell must be True or False, not 'no'"),
+        (lambda: gym.make_vec(DWARF, 2, autoreset_mode="same_step"), "Did you mean 'SameStep'"),
+        (lambda: gym.make(DWARF).intervene({"hunger": 1}), "intervene takes a Change"),
+        (lambda: berry_gym.parallel_env(DWARF).action_space(0), "There is no agent 0"),
+        (lambda: berry_gym.make_sb3_vec(DWARF, 2, seed=True), "seed must be a whole number"),
+        (lambda: berry_gym.make_sb3_vec(DWARF, 2, autoreset_mode="NextStep"), "takes no autoreset_mode"),
+        (lambda: berry_gym.make_agent("q", DWARF), "Expected an env"),
+        (lambda: berry_gym.register_world(BERRY_SMALL.extend("Mine"), "v1"), "version must be a whole number"),
+    ],
+)
+def test_a_wrong_argument_is_named(call, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        call()
 
 
 @pytest.mark.parametrize("value", [True, False, np.True_])

@@ -68,6 +68,15 @@ def test_a_probe_in_which_the_teacher_ends_the_episode_is_refused():
         Instance(world, [], [Probe(watched("lever", "bed"), True)])
 
 
+def test_parts_of_the_wrong_type_are_named_and_a_lone_variable_is_one_name():
+    with pytest.raises(TypeError, match="the name of each object"):
+        watched(["plum", "egg"])
+    for probe in (free("plum"), Probe(free("plum"), "no")):
+        with pytest.raises(TypeError, match="Probe 0 of Larder must be"):
+            Instance(WORLD, [], [probe])
+    assert free("plum", variables="lit").change.variables == {"lit": 1}
+
+
 def test_a_scene_with_too_few_decisions_is_refused():
     with pytest.raises(ValueError, match="uses needs one entry for each of the scene's 3 objects"):
         watched("plum", "egg", "lever", uses=[True, False])
