@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from berry_gym.agents import optional
+from berry_gym.agents.protocol import check_legend, legend_of
 from berry_gym.agents.registry import stored_class
 from berry_gym.bounds import whole
 from berry_gym.files import damaged, free_name, read_json, replacing, write_json
@@ -241,8 +242,17 @@ class StoredRun:
         for folder in (self.path / "agent", self.path / ".agent.old"):
             if folder.is_dir():
                 with opening(self.path):
-                    return stored_class(name).load(folder, env, **settings)
+                    agent = stored_class(name).load(folder, env, **settings)
+                    if not hasattr(agent, "made_for"):  # An agent with that member says for itself what it can play.
+                        self._check_legend(name, env)
+                    return agent
         raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
+
+    def _check_legend(self, agent_name: str, env: Any) -> None:
+        from berry_gym.envs.catalogue import rebuild
+
+        if "world" in (level := self.record["levels"][0]):
+            check_legend(agent_name, legend_of(rebuild(level).unwrapped), legend_of(env.unwrapped))
 
     def __repr__(self) -> str:
         worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))

@@ -172,3 +172,16 @@ def test_a_run_goes_on_in_its_folder_after_a_change_of_the_working_folder(corrid
     stored = read_run("../run")
     os.chdir(tmp_path / "run/agent")
     assert stored.recording(1).actions == [1, 1, 1]
+
+
+def test_an_agent_of_the_users_loads_only_for_the_legend_of_its_run(listener, tmp_path, monkeypatch):
+    class Mine(listener):
+        @classmethod
+        def load(cls, path, env):
+            return cls(env)
+
+    monkeypatch.setattr(folder, "stored_class", lambda name: Mine)
+    Runner(gym.make("BerryGym/BerrySmall-v0"), Mine()).run(steps=2, out=tmp_path)
+    assert isinstance(read_run(tmp_path).load_agent(gym.make("BerryGym/BerrySmall-v0", red_gain=3)), Mine)
+    with pytest.raises(ValueError, match="made for other observations"):
+        read_run(tmp_path).load_agent(gym.make("BerryGym/DrunkDwarf-v0"))
