@@ -61,7 +61,8 @@ def _graphs(learned: Any, env: Any) -> dict[str, Any]:
 
     true = env.unwrapped.truth.graph()
     marks = {name: getattr(grade(learned, true), name) for name in ("precision", "recall", "f1", "shd")}
-    return {"learned": sorted(learned.edges), "true": sorted(true.edges), "grade": marks}
+    possible = sorted((parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible)
+    return {"learned": sorted(learned.edges), "true": sorted(true.edges), "possible": possible, "grade": marks}
 
 
 def _side_by_side(graphs: dict[str, Any]) -> str:
@@ -70,11 +71,15 @@ def _side_by_side(graphs: dict[str, Any]) -> str:
         return ""
     links = {f"{edge[0]} -> {edge[1]}": edge for name in columns for edge in graphs[name]}
     table = [["Causal link", *columns]]
-    table += [
-        [link, *("yes" if edge in graphs[name] else "no" for name in columns)] for link, edge in sorted(links.items())
-    ]
+    table += [[link, *(_verdict(graphs, name, edge) for name in columns)] for link, edge in sorted(links.items())]
     width = max(len(row[0]) for row in table)
     lines = ["  ".join([row[0].ljust(width), *(cell.ljust(7) for cell in row[1:])]).rstrip() for row in table]
     if "grade" in graphs:
         lines.append("Context links: " + ", ".join(f"{name} {mark:.3g}" for name, mark in graphs["grade"].items()))
     return "\n".join(lines)
+
+
+def _verdict(graphs: dict[str, Any], column: str, edge: tuple[str, str]) -> str:
+    if column == "true" and edge in graphs["possible"]:
+        return "possible"
+    return "yes" if edge in graphs[column] else "no"

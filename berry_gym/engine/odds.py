@@ -19,6 +19,10 @@ MOST_CASES = 20_000
 """That an exact answer may have to tell apart at once."""
 
 
+class NoExactAnswer(WorldError):
+    """A fair question that the rules alone do not settle, or that is past a limit."""
+
+
 def chance_of(world: World, condition: Any, facts: Facts) -> float:
     """That a condition holds, or all in a list of them. Each `Chance` is a coin of its own."""
     match condition:
@@ -35,7 +39,7 @@ def chance_of(world: World, condition: Any, facts: Facts) -> float:
 
 def check_cases(cases: Collection[Any]) -> None:
     if len(cases) > MOST_CASES:
-        raise WorldError(
+        raise NoExactAnswer(
             f"An exact answer would tell more than {MOST_CASES:,} cases apart, which is the limit. "
             "Estimate it by replay, with episode_effect."
         )

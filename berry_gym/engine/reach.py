@@ -1,11 +1,11 @@
 """What can come to be in a world, read from its rules: which kinds, items, timers and flags, and which rules can fire.
 
-The reading is hopeful: nothing is used up. So what it calls impossible is impossible.
+It is an upper bound, since it takes nothing to be used up. So what it calls impossible is impossible.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -58,6 +58,17 @@ def starting_kinds(world: World) -> set[str]:
     return built | {kind.name for kind in world.kinds if kind.counts[1]}
 
 
+def kinds_made(rules: Iterable[r.Rule]) -> set[str]:
+    """The kinds of which these rules may put a new object on the map, at once or later."""
+    return {effect.kind for rule in rules for effect in rule.effects if isinstance(effect, r.Spawn | r.Replace)}
+
+
+def kinds_lost(world: World, rules: Iterable[r.Rule]) -> set[str]:
+    """The kinds of which an object may leave the map: by these rules, or when it has lasted its time."""
+    removed = {kind for rule in rules if rule.each(r.Remove | r.Replace) for kind in rule.kinds}
+    return removed | {kind.name for kind in world.find(Thing) if kind.lasts is not None}
+
+
 def warms_up(world: World, rule: r.Rule) -> bool:
     """Whether the rule also runs in the ticks before a new map's first."""
     return bool(world.warmup) and rule.name in world.ambient and not isinstance(rule.on, r.At) and rule.holds_at(0)
@@ -101,29 +112,39 @@ def _is_sure(condition: r.Condition) -> bool:
     return not any(isinstance(test, r.Chance) for test in r.tests_in(condition))
 
 
-def can_be(world: World, kinds: Sequence[str], condition: Any, wanted: bool, found: Reach) -> bool:
-    """Whether a condition, or a list of them, can have this truth value at an object of these kinds."""
+def satisfiable(condition: Any, wanted: bool, test_can_be: Callable[[r.Test, bool], bool]) -> bool:
+    """Whether a condition, or a list of them, can have this truth value, if each test in it can vary by itself."""
     match condition:
         case r.Not(inner):
-            return can_be(world, kinds, inner, not wanted, found)
+            return satisfiable(inner, not wanted, test_can_be)
         case tuple():
-            return (all if wanted else any)(can_be(world, kinds, each, wanted, found) for each in condition)
+            return (all if wanted else any)(satisfiable(each, wanted, test_can_be) for each in condition)
         case r.Or(options):
-            return (any if wanted else all)(can_be(world, kinds, each, wanted, found) for each in options)
-        case r.On(name):
-            return _flag_can_be(world, name, wanted, found)
+            return (any if wanted else all)(satisfiable(each, wanted, test_can_be) for each in options)
         case r.Chance(probability):
             return probability != (0 if wanted else 1)
-        case r.Marked(name) if wanted:
-            mark = next(mark for mark in world.marks if mark.name == name)
-            return bool(set(mark.on) & set(kinds)) and (mark.chance > 0 or mark.follows is not None)
-        case r.Near(kind) if wanted:
-            return kind in found.kinds
-        case r.Holds(item) if wanted:
-            return item in found.items
-        case r.Running(timer) if wanted:
-            return timer in found.timers
-    return True
+    return test_can_be(condition, wanted)
+
+
+def can_be(world: World, kinds: Sequence[str], condition: Any, wanted: bool, found: Reach) -> bool:
+    """Whether a condition, or a list of them, can have this truth value at an object of these kinds."""
+
+    def test_can_be(test: r.Test, value: bool) -> bool:
+        match test:
+            case r.On(name):
+                return _flag_can_be(world, name, value, found)
+            case r.Marked(name) if value:
+                mark = next(mark for mark in world.marks if mark.name == name)
+                return bool(set(mark.on) & set(kinds)) and (mark.chance > 0 or mark.follows is not None)
+            case r.Near(kind) if value:
+                return kind in found.kinds
+            case r.Holds(item) if value:
+                return item in found.items
+            case r.Running(timer) if value:
+                return timer in found.timers
+        return True
+
+    return satisfiable(condition, wanted, test_can_be)
 
 
 def _flag_can_be(world: World, name: str, wanted: bool, found: Reach) -> bool:

@@ -16,7 +16,8 @@ from berry_gym.engine.world import World
 
 REWARD = "the reward"
 OBJECT = "the object and the goal"
-"""What a step is asked `about` is either of these, the name of a variable, or a `firing`."""
+SURVIVAL = "health and the goal"
+"""What a step is asked `about` is one of these, the name of a variable, or a `firing`."""
 
 
 def firing(rule: r.Rule) -> str:
@@ -41,6 +42,8 @@ class Outcome(NamedTuple):
     succeeds: bool
     fired: frozenset[str]
     """Those of the rules whose firing was asked about."""
+    health: float = 0.0
+    """Its change, before hunger and the cap. It is 0 unless SURVIVAL was asked about."""
 
 
 class _Sums(NamedTuple):
@@ -59,9 +62,10 @@ class _Sums(NamedTuple):
 
 
 class Reading:
-    def __init__(self, world: World, ignore: Iterable[str] = ()) -> None:
-        """`ignore` names rules to read as if they were not there."""
+    def __init__(self, world: World, ignore: Iterable[str] = (), is_shared: bool = False) -> None:
+        """`ignore` names rules to read as if they were not there. `is_shared` says that several agents play."""
         self.world = world
+        self.is_shared = is_shared
         self.odds = Odds(world)
         self.held = dict(world.held)
         self.rules = [rule for rule in world.ordered_rules if rule.name not in {*world.ambient, *ignore}]
@@ -79,12 +83,13 @@ class Reading:
 
     def rules_of(self, act: Act | None, tick: float) -> list[r.Rule]:
         """The rules that may fire in a step with this act, or with none."""
-        return [
-            rule
-            for rule in self.rules
-            if rule.holds_at(tick)
-            and (not rule.kinds or (act and act.kind in rule.kinds and act.enters == isinstance(rule.on, r.Enter)))
-        ]
+        return [rule for rule in self.rules if rule.holds_at(tick) and self.is_triggered(rule, act)]
+
+    @staticmethod
+    def is_triggered(rule: r.Rule, act: Act | None) -> bool:
+        if not rule.kinds:
+            return True
+        return act is not None and act.kind in rule.kinds and act.enters == isinstance(rule.on, r.Enter)
 
     def subject_of(self, effect: r.Effect) -> str:
         """What an effect is about. It is nothing for one on a variable that is held."""
@@ -94,6 +99,10 @@ class Reading:
             return OBJECT
         return "" if changed_by(effect) in self.held else changed_by(effect)
 
+    def bears_on(self, effect: r.Effect, about: Collection[str]) -> bool:
+        is_vital = isinstance(effect, r.Health | r.Scale | r.Succeed)
+        return self.subject_of(effect) in about or (is_vital and SURVIVAL in about)
+
     def deciding(self, act: Act | None, tick: float, about: frozenset[str]) -> list[r.Rule]:
         """The rules that bear on these things, with those that cancel them."""
         key = "deciding", act, self.phase(tick), about
@@ -101,14 +110,26 @@ class Reading:
             names: set[str] = set()
             rules = self.rules_of(act, tick)
             for rule in reversed(rules):
-                bears = not about.isdisjoint([firing(rule), *map(self.subject_of, rule.then)])
+                bears = firing(rule) in about or any(self.bears_on(effect, about) for effect in rule.then)
                 if bears or not names.isdisjoint(rule.cancels):
                     names.add(rule.name)
             self._known[key] = [rule for rule in rules if rule.name in names]
         return self._known[key]
 
     def reads(self, act: Act | None, tick: float, about: frozenset[str]) -> list[str]:
-        return read_by(self.world, [rule.when for rule in self.deciding(act, tick, about)])
+        key = "reads", act, self.phase(tick), about
+        if key not in self._known:
+            self._known[key] = read_by(self.world, [rule.when for rule in self.deciding(act, tick, about)])
+        return list(self._known[key])
+
+    def nearness_of_agent(self, act: Act | None, tick: float, about: frozenset[str]) -> set[str]:
+        """The nearnesses that rules on ticks read. In an `Enter`, the agent's need not be the object's."""
+        conditions = [rule.when for rule in self.deciding(act, tick, about) if not rule.kinds]
+        return self.nears.keys() & read_by(self.world, conditions)
+
+    def nearness_of_object(self, act: Act | None, tick: float, about: frozenset[str]) -> set[str]:
+        conditions = [rule.when for rule in self.deciding(act, tick, about) if rule.kinds]
+        return self.nears.keys() & read_by(self.world, conditions)
 
     def step(
         self, act: Act | None, facts: Facts, tick: float, about: frozenset[str], due: Sequence[r.Rule] = ()
@@ -136,7 +157,7 @@ class Reading:
                 check_cases(cases)
             found: dict[Outcome, float] = defaultdict(float)
             for sums, weight in cases.items():
-                found[self._outcome(sums)] += weight
+                found[self._outcome(sums, about)] += weight
             self._known[key] = dict(found)
         return self._known[key]
 
@@ -156,8 +177,15 @@ class Reading:
             self._known[key] = dict(found)
         return self._known[key]
 
+    def outcome_of(self, fired: Iterable[r.Rule], about: frozenset[str]) -> Outcome:
+        """Of a step in which just these rules fire."""
+        sums = _Sums()
+        for rule in fired:
+            sums = self._added(sums, rule, about)
+        return self._outcome(sums, about)
+
     def _added(self, sums: _Sums, rule: r.Rule, about: frozenset[str]) -> _Sums:
-        effects = [effect for effect in rule.then if self.subject_of(effect) in about]
+        effects = [effect for effect in rule.then if self.bears_on(effect, about)]
 
         def every(sort: Any) -> list[Any]:
             return [effect for effect in effects if isinstance(effect, sort)]
@@ -177,16 +205,17 @@ class Reading:
             cancelled=sums.cancelled.union(rule.cancels),
         )
 
-    def _outcome(self, sums: _Sums) -> Outcome:
+    def _outcome(self, sums: _Sums, about: frozenset[str]) -> Outcome:
         health, reward = (amount * sums.scale if amount > 0 else amount for amount in (sums.health, sums.reward))
         return Outcome(
-            reward=round(reward + health * float(self.world.reward_per_health), 12),
+            reward=round(reward + health * float(self.world.reward_per_health), 12) if REWARD in about else 0.0,
             turns_on=sums.ons - sums.offs,
             turns_off=sums.offs - sums.ons,
             starts=tuple(dict(sorted(sums.starts)).items()),  # Of several starts, the longest counts.
             consumes=sums.consumes,
             succeeds=sums.succeeds,
             fired=sums.fired,
+            health=health if SURVIVAL in about else 0.0,
         )
 
 

@@ -12,7 +12,7 @@ PLAIN, LINK = "#9aa0ab", "#c2255c"
 
 
 def draw_graph(graph: nx.DiGraph, ax: Any = None) -> Any:
-    """Draw on matplotlib axes, and return them. Context links, the ones that are graded, are red."""
+    """Draw on matplotlib axes, and return them. Context links are red, and `possible` edges are dashed."""
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -44,6 +44,7 @@ def draw_graph(graph: nx.DiGraph, ax: Any = None) -> Any:
         arrow = {
             "arrowstyle": "-|>",
             "color": PLAIN if _is_use(parent) or _is_use(child) else LINK,
+            "linestyle": "dashed" if attributes.get("possible") else "solid",
             "connectionstyle": f"arc3,rad={bend}",
         }
         arrow |= {"patchA": boxes[parent].get_bbox_patch(), "patchB": boxes[child].get_bbox_patch()}

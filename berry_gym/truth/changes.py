@@ -11,7 +11,7 @@ from berry_gym.engine.access import set_variable
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.variables import MOST_TICKS, holding, tested_by
-from berry_gym.engine.world import Landmark, Mark, World, WorldError
+from berry_gym.engine.world import Landmark, Mark, World, WorldError, check_types
 from berry_gym.spelling import unknown
 
 
@@ -42,6 +42,8 @@ class Change:
                 raise WorldError(unknown(f"rule of {world.name}", name, rules))
             if not isinstance(rule, r.Rule | None):
                 raise WorldError(f"Rule {name!r} can change to a Rule, or to None; not to {rule!r}.")
+            if rule:
+                check_types(rule, f"Rule {name!r}")
             rules[name] = replace(rule, name=name) if rule else _off(rules[name])
         world = replace(world, rules=list(rules.values())).configure(**self.constants)
         held = {name: value for name, value in self.variables.items() if name in _nears(world)}

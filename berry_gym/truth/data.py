@@ -14,6 +14,7 @@ import pandas as pd
 from berry_gym.agents.protocol import Agent
 from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.legend import STEPS, Legend
+from berry_gym.engine.odds import NoExactAnswer
 from berry_gym.engine.reading import REWARD, Act, Facts, Reading
 from berry_gym.engine.rules import Scale
 from berry_gym.engine.simulation import Simulation
@@ -21,9 +22,11 @@ from berry_gym.engine.variables import holding
 from berry_gym.engine.view import Body, Object, View
 from berry_gym.play import play
 from berry_gym.spelling import unknown
-from berry_gym.truth.causes import mark_links, step_links, wire_links, without
-from berry_gym.truth.contexts import Possible, phases, reward_name, use_name
+from berry_gym.truth.causes import without
+from berry_gym.truth.contexts import phases, possible_at, reading_of, reward_name, use_name
 from berry_gym.truth.course import Course
+from berry_gym.truth.mechanisms import Timing, mark_links, mechanisms_at
+from berry_gym.truth.tables import table_of
 
 
 class Chance(NamedTuple):
@@ -83,8 +86,7 @@ class Data:
             )
             for c in self._rows
         ]
-        variables = [f"{name}_" if name in ("episode", "tick") else name for name in self._variables]
-        return pd.DataFrame(rows, columns=["episode", "tick", *variables, use, reward, *updated.values()])
+        return table_of(rows, ["episode", "tick", *self._variables, use, reward, *updated.values()])
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -96,7 +98,7 @@ class Data:
         graph: Any = nx.DiGraph()
         graph.add_nodes_from(self.table.columns)
         graph.add_edges_from((parent, self._updated.get(child, child)) for parent, child in self._links)
-        graph.add_edges_from(link for tick in phases(world, None) for link in wire_links(self._reading, tick))
+        graph.add_edges_from(_links_of(self._reading, None, "at once", phases(world, None)))
         own = [mark.name for mark in world.marks if self._act.kind in mark.on]
         graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in own)
         heeded = [name for name in self._heeded if name in self.table or name in own]
@@ -121,9 +123,11 @@ class Data:
         if between := [
             n for n in self.graph.successors(treatment) if n != outcome and nx.has_path(self.graph, n, outcome)
         ]:
-            raise ValueError(f"{treatment} also acts on {outcome} through {between[0]}, so the rules alone do not say.")
+            raise NoExactAnswer(
+                f"{treatment} also acts on {outcome} through {between[0]}, so the rules alone do not say."
+            )
         if self._reading.world.delays and self._reading.world.find(Scale):
-            raise ValueError("A delayed gain may have been scaled in any row, so the rules alone do not say.")
+            raise NoExactAnswer("A delayed gain may have been scaled in any row, so the rules alone do not say.")
         first_ticks = {self._reading.phase(chance.tick): chance.tick for chance in self._rows}
         groups = Counter((c.facts | ({use} if c.used else set()), self._reading.phase(c.tick)) for c in self._rows)
         subject = outcomes[outcome] if outcome in self._updated.values() else REWARD
@@ -140,7 +144,12 @@ class Data:
         means = []
         for each in (facts | {treatment}, facts - {treatment}):
             is_used = use_name(self._reading, self._act) in each
-            course = Course(self._reading, [self._act if is_used else None], tick, subject, ())
+            course = Course(self._reading, [self._act if is_used else None], tick, subject)
+            if self._act.enters and (nears := self._reading.nearness_of_agent(course.steps[0], tick, course.abouts[0])):
+                raise NoExactAnswer(
+                    f"A rule on ticks reads the agent's {min(nears)}, and the rows have that of the object that it "
+                    "walks into. truth.effect takes both as given."
+                )
             means.append(course.mean(odds.situations(self._act.kind, each, tick, course.needs, fixed)))
         return round(means[0] - means[1], 12)
 
@@ -153,9 +162,8 @@ class Data:
 
     @cached_property
     def _links(self) -> list[tuple[str, str]]:
-        ticks = phases(self._reading.world, None)
-        links = {link for tick in ticks for link in step_links(self._reading, self._act, tick)}
-        return sorted(link for link in links if link[1] not in self._reading.odds.hidden)
+        links = _links_of(self._reading, self._act, "step", phases(self._reading.world, None))
+        return [link for link in links if link[1] not in self._reading.odds.hidden]
 
     @cached_property
     def _variables(self) -> list[str]:
@@ -188,7 +196,7 @@ class Log:
         self.chances: list[Chance] = []
         self.episodes = 0
         self.steps = 0
-        self._reading = self.view.reading()
+        self._reading = reading_of(game.world, game.bodies > 1)
         self._met: set[Object] = set()
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
@@ -239,13 +247,20 @@ class Log:
         idle = reading.odds.hidden - led - set(heeded)
         telling = (
             act
-            for act in Possible(reading, last).acts()
-            if any(
-                parent not in (use_name(reading, act), child, *idle) for parent, child in step_links(reading, act, last)
-            )
+            for act in possible_at(reading, last).acts()
+            for parent, child in _links_of(reading, act, "step", [last])
+            if parent not in (use_name(reading, act), child, *idle)
         )
         data = Data(reading, self.game.legend, self.chances, heeded, next(telling, reading.acts[0]))
         return data.of(kind) if kind else data
+
+
+def _links_of(reading: Reading, act: Act | None, timing: Timing, ticks: Sequence[int]) -> list[tuple[str, str]]:
+    """Each (parent, child) that may hold at this act in one of the ticks. A variable may be its own parent."""
+    mechanisms = [
+        each for tick in ticks for each in mechanisms_at(reading, tick) if (each.act, each.timing) == (act, timing)
+    ]
+    return sorted({(parent, child) for each in mechanisms for parent in each.parents for child in each.children})
 
 
 def within_reach(legend: Legend, body: Any) -> list[tuple[tuple[int, int], bool, int]]:

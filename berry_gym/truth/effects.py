@@ -1,22 +1,26 @@
-"""Exact effects and probabilities. Where the rules alone do not give one, the refusal names what it depends on."""
+"""Exact effects and probabilities. Where the rules alone do not give one, the refusal names what it depends on.
+
+An effect is worked out in every context that the question leaves open, and is given only if all of them agree.
+"""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import product
 
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.odds import Odds
+from berry_gym.engine.odds import NoExactAnswer, Odds
 from berry_gym.engine.reading import REWARD, Act, Facts, Reading
 from berry_gym.engine.variables import holding
 from berry_gym.engine.world import World
 from berry_gym.spelling import unknown
-from berry_gym.truth.causes import mark_links
-from berry_gym.truth.contexts import Possible, mixes, phases, reward_name, use_name
+from berry_gym.truth.contexts import phases, possible_at, reward_name, use_name
 from berry_gym.truth.course import Course
-from berry_gym.truth.paths import Paths
+from berry_gym.truth.paths import Paths, flags_told_by
+
+Effects = dict[Facts, set[float]]
+"""For each context, the effect: several, if it depends on how long a timer has run."""
 
 
 def exact_effect(
@@ -28,127 +32,239 @@ def exact_effect(
     tick: int | None,
     after: int | None = None,
 ) -> float:
-    world = reading.world
-    uses = {use_name(reading, act): act for act in reading.acts}
-    rewards = {reward_name(reading, act): act for act in (*reading.acts, None)}
-    flags = [flag.name for flag in world.flags]
-    causes = list(dict.fromkeys([*uses, *legend.variables, *sorted(reading.odds.hidden), *reading.nears]))
-    _check_names("treatment", [treatment], causes)
-    _check_names("outcome", [outcome], [*rewards, *sorted(holding(world.items)), *world.timers, *flags])
-    _check_values(given, causes)
-    if treatment in reading.held:
-        raise ValueError(f"{treatment} is held by an intervention on this env. Ask an env without that change.")
-    question = _Question(reading, treatment, outcome, {name: given[name] for name in given if name != treatment}, after)
-    paths = Paths(reading, tick, treatment, outcome, question.held - {treatment})
-    for cause, mark in mark_links(world):
-        follows = cause == treatment or cause in reading.odds.descendants(treatment)
-        if follows and mark in legend.marks and mark not in given and paths.leads_on(mark):
-            raise ValueError(
-                f"{treatment} also acts on {outcome} through {mark}; pass given={{{mark!r}: 1}}, or with 0."
+    """As `Truth.effect`, with the treatment at 1."""
+    question = _Question(reading, legend, treatment, outcome, given, after)
+    values: dict[int, float] = {}
+    for start in _start_ticks(reading.world, tick, after or 0):
+        effects: Effects = {}
+        for steps in question.courses():
+            effects |= _Experiment(question, steps, start).effects()
+        found = set().union(*effects.values())
+        if len(found) > 1:
+            raise NoExactAnswer(
+                f"The effect of {treatment} on {outcome} depends on {_deciders(reading.world, effects)}."
             )
-    effects: dict[tuple[int, Facts], float] = {}
-    for at in phases(world, tick):
-        for steps in question.courses(uses, rewards):
-            effects |= {(at, facts): effect for facts, effect in question.contrasts(steps, at, rewards).items()}
-    if len(set(effects.values())) > 1:
-        raise ValueError(f"The effect of {treatment} on {outcome} depends on {_deciders(effects)}.")
-    value = next(iter(effects.values()))
-    if not value and (way := paths.not_taken(len(steps), after is not None)):
-        # The release answered 0 in these two cases, where the question may well be about one step.
-        if after is None and (paths.has_direct_link or not paths.not_taken(len(steps), False, avoiding=given)):
-            warnings.warn(f"The effect is 0 in this step, but {way}", stacklevel=3)
-        else:
-            raise ValueError(way)
+        values[start] = found.pop()
+        if len(set(values.values())) > 1:
+            raise NoExactAnswer(
+                f"The effect of {treatment} on {outcome} depends on the tick, as the rules change at "
+                f"{phases(reading.world, None)[1:]}; pass tick=."
+            )
+    value = values[start]
+    if not value and after != 0:
+        paths = Paths(reading, tick, treatment, outcome, question.held - {treatment})
+        if way := paths.not_taken(len(steps), waits=after is not None):
+            raise NoExactAnswer(way)
     return value
-
-
-@dataclass(frozen=True)
-class _Question:
-    reading: Reading
-    treatment: str
-    outcome: str
-    given: Mapping[str, float]
-    after: int | None
-
-    @property
-    def held(self) -> set[str]:
-        """A treatment that is a flag, a wire or a mark; and what is given of all that follows from it."""
-        world = self.reading.world
-        own = {part.name for part in (*world.flags, *world.marks) if part.name == self.treatment}
-        return own | self.reading.odds.descendants(self.treatment) & self.given.keys()
-
-    def _untelling(self, kind: str | None) -> set[str]:
-        """The marks that are simply set, since seeing them on the first object tells nothing of what is hidden."""
-        odds = self.reading.odds
-        stated = [mark for mark in self.reading.world.marks if not mark.hidden or mark.name in self.given]
-        return {
-            mark.name
-            for mark in stated
-            if self.after or kind not in mark.on or not odds.hidden & odds.ancestors([mark.name])
-        }
-
-    def courses(self, uses: Mapping[str, Act], rewards: Mapping[str, Act | None]) -> list[list[Act | None]]:
-        """What is used in each step. Where the question leaves that open, the answer must be the same for each."""
-        named: list[Act | None] = [
-            uses[name] for name in (self.treatment, *self.given) if name in uses and self.given.get(name, 1)
-        ]
-        last = rewards.get(self.outcome)
-        if self.after:
-            return [[named[0] if named else None, *[None] * (self.after - 1), last]]
-        if self.outcome in rewards:  # A reward belongs to one object, which is taken to be used.
-            return [[last]]
-        if not named and self.after is None and self.outcome in self.reading.odds.descendants(self.treatment):
-            return [[]]
-        return [[act] for act in named[:1] or [*self.reading.acts, None] if self._uses(act)]
-
-    def contrasts(self, steps: list[Act | None], tick: int, rewards: Mapping[str, Act | None]) -> dict[Facts, float]:
-        """The effect in each context that the question leaves open."""
-        reading = self.reading
-        odds = reading.odds
-        first = steps[0] if steps else None
-        use = first and use_name(reading, first)
-        treated = [first if self._uses(first) else None, *steps[1:]] if steps else []
-        control = [None, *steps[1:]] if use == self.treatment else treated
-        subject = REWARD if self.outcome in rewards else self.outcome
-        marks = [mark.name for mark in reading.world.marks if not mark.hidden]
-        held = self.held | self._untelling(first and first.kind)
-        courses = [Course(reading, each, tick, subject, held) for each in (treated, control)]
-        evidence = [name for name in self.given if name in odds.parts and name not in held]
-        needs = odds.ancestors([*courses[0].needs, *courses[1].needs, *evidence], held)
-        free = sorted(needs - self.given.keys() - {self.treatment} - (odds.parts.keys() - set(marks)))
-        evidence += [name for name in free if name in odds.parts and name not in held]
-        stated = frozenset(name for name, value in self.given.items() if value).union([use] if use else [])
-        at_object = first or next(filter(None, steps), None)
-
-        def effect(facts: Facts, fixed: set[str], observed: Sequence[str]) -> float | None:
-            means = []
-            for course, each in zip(courses, (facts | {self.treatment}, facts - {self.treatment}), strict=True):
-                situations = odds.situations(first and first.kind, each, tick, course.needs, fixed, observed)
-                if not situations:
-                    return None
-                means.append(course.mean(situations))
-            return round(means[0] - means[1], 12)
-
-        contexts = [facts | stated for facts in Possible(reading, tick).contexts(at_object, free) or mixes(free)]
-        found = {facts: effect(facts, held, evidence) for facts in contexts}
-        if all(value is None for value in found.values()):  # What is given never comes about, so it is set.
-            found = {facts: effect(facts, held.union(evidence), ()) for facts in contexts}
-        return {facts: value for facts, value in found.items() if value is not None}
-
-    def _uses(self, act: Act | None) -> bool:
-        return act is None or bool(self.given.get(use_name(self.reading, act), 1))
 
 
 def exact_probability(world: World, name: str, given: Mapping[str, float], do: Mapping[str, float]) -> float:
     flags = [flag.name for flag in world.flags]
     _check_names("flag", [name], flags)
     _check_values({**given, **do}, flags)
+    if both := sorted(given.keys() & do.keys()):
+        raise ValueError(f"{both[0]} is both seen and held. Name it in given= or in do=.")
     facts = frozenset(each for each, value in {**given, **do}.items() if value)
-    observed = given.keys() - do.keys()
-    situations = Odds(world, at_start=True).situations(None, facts, 0, [name], do.keys(), observed)
+    situations = Odds(world, at_start=True).situations(None, facts, 0, [name], do.keys(), given.keys())
     if not situations:
         raise ValueError(f"{dict(given)} never comes about at the start of an episode. To set it, use do=.")
     return round(sum(weight for situation, weight in situations.items() if name in situation), 14)
+
+
+class _Question:
+    """The arguments of `effect`, checked."""
+
+    def __init__(
+        self,
+        reading: Reading,
+        legend: Legend,
+        treatment: str,
+        outcome: str,
+        given: Mapping[str, float],
+        after: int | None,
+    ) -> None:
+        world = reading.world
+        self.uses = {use_name(reading, act): act for act in reading.acts}
+        self.rewards = {reward_name(reading, act): act for act in (*reading.acts, None)}
+        flags = [flag.name for flag in world.flags]
+        causes = list(dict.fromkeys([*self.uses, *legend.variables, *sorted(reading.odds.hidden), *reading.nears]))
+        _check_names("treatment", [treatment], causes)
+        _check_names("outcome", [outcome], [*self.rewards, *sorted(holding(world.items)), *world.timers, *flags])
+        _check_values(given, causes)
+        for name, value in reading.held.items():
+            if name == treatment or given.get(name, bool(value)) != bool(value):
+                raise ValueError(f"{name} is held by an intervention on this env. Ask an env without that change.")
+        self.reading = reading
+        self.treatment = treatment
+        self.outcome = outcome
+        self.given = {name: value for name, value in given.items() if name != treatment}
+        self.after = after
+        own = {part.name for part in (*world.flags, *world.marks) if part.name == treatment}
+        self.held = own | (reading.odds.descendants(treatment) & self.given.keys())
+        """A treatment that is a flag, a wire or a mark; and what is given of all that follows from it."""
+
+    def courses(self) -> list[list[Act | None]]:
+        """What is used in each step. Where the question leaves that open, the answer must be the same for each."""
+        names = [name for name in (self.treatment, *self.given) if name in self.uses and self.given.get(name, 1)]
+        named: list[Act | None] = [self.uses[name] for name in names]
+        last = self.rewards.get(self.outcome)
+        if (
+            self.outcome in self.rewards and not self.after
+        ):  # A reward belongs to one object, which is taken to be used.
+            return [[last]]
+        if len(named) > 1:
+            raise ValueError(f"One step uses one object, so {names[0]} and {names[1]} cannot both be 1.")
+        if self.after:
+            return [[named[0] if named else None, *[None] * (self.after - 1), last]]
+        if not named and self.after is None and self.outcome in self.reading.odds.descendants(self.treatment):
+            return [[]]
+        return [[act] for act in named or [*self.reading.acts, None] if self.is_used(act)]
+
+    def is_used(self, act: Act | None) -> bool:
+        return act is None or bool(self.given.get(use_name(self.reading, act), 1))
+
+
+class _Experiment:
+    """A course of steps from one tick, once with the treatment and once without.
+
+    Each variable that bears on the outcome is of one of these sorts:
+    - held: it keeps its value, and does not follow its parents.
+    - seen: its value is evidence of what it follows.
+    - open: the question does not give it, so each value that it can have is tried. It is then held or seen too.
+    - left to its probability: a hidden mark, a wire, or a drawn flag of which nothing else tells.
+    """
+
+    def __init__(self, question: _Question, steps: list[Act | None], tick: int) -> None:
+        reading = self.reading = question.reading
+        odds = reading.odds
+        self.question = question
+        self.tick = tick
+        self.first = steps[0] if steps else None
+        self.later = steps[-1] if len(steps) > 1 else None
+        self.marks = {mark.name: mark for mark in reading.world.marks}
+        use = self.first and use_name(reading, self.first)
+        self.stated = frozenset(name for name, value in question.given.items() if value).union([use] if use else [])
+        known = {name for name, mark in self.marks.items() if not mark.hidden or name in question.given} - question.held
+        telling = {name for name in known if odds.parts.keys() & odds.parents[name]}
+        self.held = question.held | (known - telling)
+        treated = [self.first if question.is_used(self.first) else None, *steps[1:]] if steps else []
+        control = [None, *steps[1:]] if use == question.treatment else treated
+        subject = REWARD if question.outcome in question.rewards else question.outcome
+        # What follows the treatment is no evidence unless it is given, and then it is held.
+        telling -= odds.descendants(question.treatment)
+        seen_later = self._on(self.later, telling & question.given.keys())
+        self.courses = [Course(reading, each, tick, subject, self.held, seen_later) for each in (treated, control)]
+        seen_later |= self._on(self.later, telling & self.courses[0].needs)
+        self.courses = [Course(reading, each, tick, subject, self.held, seen_later) for each in (treated, control)]
+        evidence = {name for name in question.given if name in odds.parts and name not in self.held}
+        evidence -= self.marks.keys() - self._on(self.first, evidence)
+        needs = odds.ancestors([*self.courses[0].needs, *self.courses[1].needs, *evidence], self.held)
+        unstated = needs - question.given.keys() - {question.treatment}
+        self.open = sorted(name for name in unstated if name not in odds.parts or name in known)
+        clues = {*question.given, *self.open, *(use_name(reading, act) for act in steps if act)} - question.held
+        self.open += sorted(flags_told_by(reading, tick, clues, unstated))
+        self.seen = evidence | self._on(self.first, telling.intersection(self.open))
+        self.fixed = self.held.union(self.open, known - self._on(self.first, known)) - self.seen
+        self._check_is_exact(seen_later)
+
+    def effects(self) -> Effects:
+        contexts = [facts | self.stated for facts in self._contexts()]
+        found = {facts: self._effects_in(facts, self.fixed, self.seen) for facts in contexts}
+        if not any(found.values()):  # What is given never comes about, so it is set.
+            found = {facts: self._effects_in(facts, self.fixed | self.seen, ()) for facts in contexts}
+        return {facts: values for facts, values in found.items() if values}
+
+    def _contexts(self) -> list[Facts]:
+        """Where an object grows tells of its nearnesses, but not of those of the agent or of another object."""
+        nears = self.reading.nears
+        stated_kinds = {nears[name].kind for name in (self.question.treatment, *self.question.given) if name in nears}
+        is_one_cell = not (self.first and self.first.enters) and not self.later
+        anywhere = [
+            name
+            for name in self.open
+            if (name in self.marks and not is_one_cell)
+            or (name in nears and (not is_one_cell or nears[name].kind in stated_kinds))
+        ]
+        possible = possible_at(self.reading, self.tick)
+        return possible.contexts(self.first, self.open, anywhere) or possible.contexts(None, self.open, self.open)
+
+    def _effects_in(self, facts: Facts, fixed: Collection[str], seen: Collection[str]) -> set[float]:
+        treatment = self.question.treatment
+        kind = self.first and self.first.kind
+        treated, control = self.courses
+        with_it = self.reading.odds.situations(kind, facts | {treatment}, self.tick, treated.needs, fixed, seen)
+        without = self.reading.odds.situations(kind, facts - {treatment}, self.tick, control.needs, fixed, seen)
+        if not with_it or not without:
+            return set()
+        return {
+            round(treated.mean(with_it, left) - control.mean(without, left), 12) for left in self._ticks_left(facts)
+        }
+
+    def _ticks_left(self, facts: Facts) -> Iterator[dict[str, int]]:
+        """A timer that is open may have run for any time. Past the end of the course, its length does not matter."""
+        world = self.reading.world
+        timers = [timer for timer in world.timers if timer in facts and timer in self.open]
+        steps = len(self.courses[0].steps)
+        is_outcome = {timer: timer == self.question.outcome and steps > 1 for timer in timers}
+        lengths = [range(1, min(world.longest(timer), max(1, steps + is_outcome[timer])) + 1) for timer in timers]
+        return (dict(zip(timers, each, strict=True)) for each in product(*lengths))
+
+    def _on(self, act: Act | None, names: Collection[str]) -> set[str]:
+        """Those of the names that are marks of the act's kind."""
+        return {name for name in names if act and name in self.marks and act.kind in self.marks[name].on}
+
+    def _check_is_exact(self, seen_later: Collection[str]) -> None:
+        """The course keeps each nearness and visible mark as it is. Refuse where the world would not."""
+        question, odds = self.question, self.reading.odds
+        about = f"The effect of {question.treatment} on {question.outcome}"
+        for course in self.courses:
+            course.check_map_is_steady(question.given)
+        for name in (name for name in self.open if name in self.marks or name in self.reading.nears):
+            advice = f"pass given={{{name!r}: 1}}, or with 0."
+            if name in odds.descendants(question.treatment):
+                raise NoExactAnswer(f"{question.treatment} also acts on {question.outcome} through {name}; {advice}")
+            if self._may_differ_between_readings(name):
+                raise NoExactAnswer(
+                    f"{about} depends on {name}, which may differ from step to step or cell to cell; {advice}"
+                )
+        for name in sorted(seen_later):
+            told = odds.ancestors([name], self.held) & odds.parts.keys() - self.marks.keys() - self.held
+            wires = {wire.name for wire in self.reading.world.wires}
+            for flag in sorted(told - (question.given.keys() - wires) - set(self.open)):
+                raise NoExactAnswer(
+                    f"{about} depends on what {name}, on the later object, tells of {flag}. "
+                    "episode_effect estimates it by replay."
+                )
+
+    def _may_differ_between_readings(self, name: str) -> bool:
+        """Whether an open nearness or mark is read at two cells, or on an object that is made after a change."""
+        course = self.courses[0]
+        if name in self.marks:
+            if not self._on(self.later, [name]):
+                return False
+            world = self.reading.world
+            follows = self.reading.odds.ancestors([name])
+            changeable = {*world.settable, *(wire.name for wire in world.wires), *self.reading.nears}
+            return bool(self._on(self.first, course.reads[0] & {name})) or not follows.isdisjoint(changeable)
+        if not any(act and act.enters for act in course.steps):
+            return False
+        arguments = self.first, self.tick, course.abouts[0]
+        return len(course.steps) > 1 or name in self.reading.nearness_of_agent(*arguments) & (
+            self.reading.nearness_of_object(*arguments)
+            | self.reading.odds.ancestors(self.marks.keys() & course.reads[0])
+        )
+
+
+def _start_ticks(world: World, tick: int | None, after: int) -> list[int]:
+    """The tick; or without one, each tick from which the rules that hold in the next steps are other than before."""
+    if tick is not None:
+        return phases(world, tick)
+    starts = {change - step for change in phases(world, None) for step in (0, after)}
+    on_ticks = [rule for rule in world.rules if not rule.kinds and rule.name not in world.ambient]
+    changes = {change for rule in on_ticks for change in rule.window if 0 < change < world.ticks}
+    starts |= {int(change) - step for change in changes for step in range(after)}
+    starts |= {start + 1 for start in starts} if after else set()
+    return sorted(start for start in starts if 0 <= start < world.ticks - after)
 
 
 def _check_names(what: str, names: Sequence[str], choices: Sequence[str]) -> None:
@@ -164,15 +280,19 @@ def _check_values(given: Mapping[str, float], choices: Sequence[str]) -> None:
             raise ValueError(f"{name} is 0 or 1, not {value!r}.")
 
 
-def _deciders(effects: dict[tuple[int, Facts], float]) -> str:
+def _deciders(world: World, effects: Effects) -> str:
     """What to give so that the effect has one value."""
-    at_one_tick = [
-        one ^ other
-        for ((tick, one), first), ((other_tick, other), second) in combinations(effects.items(), 2)
-        if tick == other_tick and first != second
-    ]
-    if not at_one_tick:
-        return f"the tick, as the rules change at {sorted({tick for tick, _ in effects} - {0})}; pass tick="
-    fewest = min(map(len, at_one_tick))
-    names = sorted({name for differing in at_one_tick if len(differing) == fewest for name in differing})
-    return f"{' and '.join(names)}; pass given={dict.fromkeys(names, 1)}, or with 0"
+    varying = frozenset().union(*effects) - frozenset.intersection(*effects)
+    names = {
+        name for facts, values in effects.items() for name in varying if effects.get(facts ^ {name}, values) != values
+    }
+    if not names:
+        by_value: dict[frozenset[float], list[Facts]] = defaultdict(list)
+        for facts, values in effects.items():
+            by_value[frozenset(values)].append(facts)
+        ones, *others = by_value.values()
+        differences = [ones[0] ^ other for group in others for other in group]
+        smallest = min(differences, key=len, default=varying.intersection(world.timers))
+        names = set(smallest)
+    listed = sorted(names)
+    return f"{' and '.join(listed)}; pass given={dict.fromkeys(listed, 1)}, or with 0"

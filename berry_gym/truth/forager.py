@@ -6,6 +6,7 @@ import random
 from typing import Any
 
 from berry_gym.engine.legend import STEPS
+from berry_gym.engine.mistakes import FORAGER_BASE_CHANCE, check_temptations
 from berry_gym.engine.reading import Act
 from berry_gym.engine.view import Object, View
 from berry_gym.truth.data import within_reach
@@ -20,6 +21,7 @@ class Forager:
     AVOIDS = "smell"
 
     def __init__(self, view: View, seed: int) -> None:
+        check_temptations(view.world)  # A stored world has skipped it.
         self._view, self._draws = view, random.Random(seed)
         self._passed: dict[int, set[Object]] = {}
         self._tempting = [mark for mark in view.world.marks if mark.tempts is not None]
@@ -27,7 +29,7 @@ class Forager:
 
     def _chance(self, thing: Object) -> float:
         if tempting := [mark for mark in self._tempting if thing.kind in mark.on]:
-            return 0.05 + sum(mark.tempts or 0 for mark in tempting if mark.name in thing.marks)
+            return FORAGER_BASE_CHANCE + sum(mark.tempts or 0 for mark in tempting if mark.name in thing.marks)
         return 0.1 if self.AVOIDS in thing.marks else 0.9
 
     def __call__(self, observation: Any, body: int = 0) -> int:

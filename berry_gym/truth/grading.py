@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 from berry_gym.spelling import unknown
@@ -31,13 +30,22 @@ def context_links(graph: Any) -> set[tuple[str, str]]:
     return {edge for edge in edges if edge[0] != edge[1] and not any(n.startswith(("use_", "enter_")) for n in edge)}
 
 
+def unscored_links(true: Any) -> set[tuple[str, str]]:
+    """Those that count neither for nor against a claim: links to marks, and edges that are only `possible`."""
+    if not hasattr(true, "graph"):
+        return set()
+    possible = {(parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible}
+    return context_links([*true.graph.get("mark_links", ()), *possible])
+
+
 def grade(learned: Any, true: Any) -> Grade:
     """Score the context links. Claiming none has precision 1, and a world with none gives recall 1."""
-    aside = set(getattr(true, "graph", {}).get("mark_links", ()))
+    aside = unscored_links(true)
     claimed, real = context_links(learned) - aside, context_links(true) - aside
-    if hasattr(true, "nodes") and not hasattr(learned, "nodes"):  # a list of pairs is typed by hand
-        for name in sorted({name for link in claimed for name in link} - set(true)):
-            warnings.warn(f"A link counts as false. {unknown('node', name, true)}", stacklevel=2)
+    if hasattr(true, "nodes") and not hasattr(learned, "nodes"):  # A list of pairs is typed by hand.
+        nodes = {name.removeprefix("next_").removeprefix("started_") for name in true} | {"reward_on_ticks"}
+        for name in sorted({name for link in claimed for name in link} - nodes):
+            raise ValueError(unknown("node", name, true))
     right = len(claimed & real)
     turned = sum((effect, cause) in real - claimed for cause, effect in claimed - real)
     return Grade(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from berry_gym.engine import rules as r
-from berry_gym.engine.reach import touched
+from berry_gym.engine.reach import kinds_made, touched
 from berry_gym.engine.reading import Act, Reading
-from berry_gym.engine.world import STARTS, Drawn, Rooms, Thing, World
+from berry_gym.engine.variables import name_of
+from berry_gym.engine.world import STARTS, Drawn, Landmark, Rooms, Thing, World
 from berry_gym.truth.contexts import use_name
 
 
@@ -18,19 +19,21 @@ def reached_through_objects(reading: Reading, rule: r.Rule, act: Act | None) -> 
     ways = {kind: f"the {kind} that {rule.name!r} makes" for kind in made}
     ways |= {kind: f"the {kind} that {rule.name!r} takes away" for kind in gone}
     found: dict[str, str] = {}
-    for kind in ways.keys() - things:
+    for kind in sorted(ways.keys() - things):
         free = _within_reach_anyway(world, kind) if kind not in made else set()
         way = f"the way that {rule.name!r} {'shuts' if kind in made else 'opens'}"
         found |= {use_name(reading, other): way for other in reading.acts if other.kind not in free}
     found |= {use_name(reading, other): ways[other.kind] for other in reading.acts if other.kind in ways}
     if act and act.kind not in made:
         found.pop(use_name(reading, act), None)  # That a use uses its own object up is no link.
-    return found | {name: ways[near.kind] for name, near in reading.nears.items() if near.kind in ways}
+    nears = {name_of("nearness", kind.name): kind.name for kind in world.find(Landmark)}
+    nears |= {name: near.kind for name, near in reading.nears.items()}
+    return found | {name: ways[kind] for name, kind in nears.items() if kind in ways}
 
 
 def _within_reach_anyway(world: World, blocker: str) -> set[str]:
     """The kinds to whose every object an agent can get while this kind still blocks."""
-    newcomers = {spawn.kind for spawn in world.find(r.Spawn)} | {change.kind for change in world.find(r.Replace)}
+    newcomers = kinds_made(world.rules)
     layout = world.layout
     if isinstance(layout, Rooms) and blocker == layout.door:
         return set(layout.before) - newcomers

@@ -5,55 +5,63 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent, wrappers_of
-from berry_gym.arenas.envs import OneBody
 from berry_gym.arenas.simulated import FirstBody
-from berry_gym.engine.reading import Act
+from berry_gym.engine.odds import NoExactAnswer
+from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.play import Arena, play
+from berry_gym.truth.labels import TICKS
 from berry_gym.truth.replay import borrowed
-from berry_gym.truth.situations import TICKS, lay_out, situations_of, stage
+from berry_gym.truth.situations import Situation, has_used, set_stage, situations_of
+from berry_gym.truth.tables import table_of
+from berry_gym.truth.wrapped import WrapperCheck
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS = ("kind", "reward", "worth", "scored", "used")
-
 
 @dataclass(frozen=True)
 class Probed:
-    """`table` has a row for each situation: `kind`, a 0/1 column for each variable, the mean `reward` that a use adds,
-    then and later; whether that is `worth` it; whether it was `used`; and whether the row is `scored`.
+    """What an agent did in a probe.
 
-    Scored are the kinds that pay in one context and cost in another; if there are none, all that pay or cost.
+    Attributes:
+        table: A row for each situation: `kind`, a 0/1 column for each variable, the mean `reward` that a use adds, then
+            and later; whether that is `worth` it; whether the row is `scored`; and whether the object was `used`.
+            Scored are the kinds that pay in one context and cost in another; if there are none, all that pay or cost.
+        refusal: Why the situations give no score, or None.
     """
 
     table: pd.DataFrame
+    refusal: str | None = None
 
     @property
     def score(self) -> float:
         """The mean of the share of good objects used and the share of bad ones left.
 
-        Using all and using none both give 0.5. Where only one sort exists, it is that sort's share.
+        Using all and using none both give 0.5. In a world where no use ever costs, it is the share of good ones used.
+
+        Raises:
+            ValueError: If the situations cannot tell an agent that knows the rules from one that never chooses.
         """
         rows = self.table[self.table["scored"]]
+        if self.refusal or rows.empty:
+            raise NoExactAnswer(self.refusal or "None of these situations is scored.")
         return float((rows["used"] == rows["worth"]).groupby(rows["worth"]).mean().mean())
 
     def where(self, query: str) -> Probed:
         """The situations that a pandas query picks, such as `"spotted != near_water"`."""
-        return Probed(self.table.query(query))
+        return replace(self, table=self.table.query(query))
 
 
-def probe(simulation: Simulation, agent: Agent, between: Callable[[], object], tick: int, env: Any = None) -> Probed:
-    import pandas as pd
-
-    world = simulation.world
+def probe(
+    simulation: Simulation, reading: Reading, agent: Agent, between: Callable[[], object], tick: int, env: Any = None
+) -> Probed:
     legend = simulation.legend
-    situations = situations_of(world, legend, tick)
+    situations = situations_of(reading, legend, tick)
     names = list(dict.fromkeys([*legend.variables, *sorted({name for s in situations for name in s.facts})]))
     is_wrapped = any(wrappers_of(env))
     rows = []
@@ -65,34 +73,38 @@ def probe(simulation: Simulation, agent: Agent, between: Callable[[], object], t
             stack.enter_context(optional.frozen_wrappers(env))
         game = stack.enter_context(borrowed(simulation))
         listeners = stack.enter_context(optional.frozen(agent))
-        staged = stage(world, tick)
+        wrappers = WrapperCheck(env, game, reading, tick) if is_wrapped else None
         for situation in situations:
-            # The flags stay as they are while the agent makes up its mind.
-            flags = {flag.name: float(flag.name in situation.facts) for flag in world.flags if not flag.hidden}
-            held = tuple((flags | dict(world.held)).items())
-            if situation is situations[0] or held != game.world.held:
-                game.stage(replace(staged, held=held))
-            arrange = partial(
-                lay_out, game, situation.facts, situation.objects, situation.start, situation.heading, tick
-            )
-            if is_wrapped:
-                arena: Arena = OneBody(env, None, TICKS, options={"arrange": arrange})
+            if wrappers:
+                arena: Arena = wrappers.begin(situation)
             else:
-                arrange()
+                set_stage(game, reading, situation, tick)()
                 arena = FirstBody(game, TICKS)
             used = False
-            for _ in play(arena, agent, listeners):
-                used = _has_used(game, situation.act)
+            for transition in play(arena, agent, listeners):
+                used = has_used(game, situation.act)
                 arena.is_over |= used
+                if wrappers:
+                    wrappers.note_step(transition.reward, used)
             between()
+            label = situation.label
             variables = [int(name in situation.facts) for name in names]
-            value = situation.value
-            rows.append([situation.act.kind, *variables, value.reward, value.worth, situation.scored, used])
-    columns = [f"{name}_" if name in _COLUMNS else name for name in names]
-    table = pd.DataFrame(rows, columns=["kind", *columns, *_COLUMNS[1:]])
-    return Probed(table.astype({"worth": bool, "scored": bool, "used": bool}))
+            rows.append([situation.act.kind, *variables, label.reward, label.worth, situation.scored, used])
+        if wrappers:
+            wrappers.check_rewards(situations)
+    table = table_of(rows, ["kind", *names, "reward", "worth", "scored", "used"])
+    return Probed(table.astype({"worth": bool, "scored": bool, "used": bool}), _refusal(reading, situations))
 
 
-def _has_used(game: Simulation, act: Act) -> bool:
-    walked = game.actions[0, 0] != game.legend.actions.index("use")
-    return bool(game.used[0, 0] == game.number_of(act.kind) and walked == act.enters)
+def _refusal(reading: Reading, situations: list[Situation]) -> str | None:
+    """A score needs uses that are surely good, and uses that are surely bad unless none could be."""
+    verdicts = {situation.label.worth for situation in situations if situation.scored}
+    doubtful = next((situation for situation in situations if situation.label.doubt), None)
+    if len(verdicts) == 2 or (verdicts == {True} and not doubtful):
+        return None
+    lacking, idler = ("good", "uses nothing") if True not in verdicts else ("bad", "uses everything")
+    cause = f" Of the {doubtful.act.kind}: {doubtful.label.doubt}" if doubtful else ""
+    return (
+        f"A probe of {reading.world.name} has no score: no use is surely {lacking}, so an agent that {idler} could not "
+        f"be faulted.{cause} Its table still shows what the agent did."
+    )

@@ -1,54 +1,35 @@
-"""The situations that a probe lays out, and whether a use is worth making in each."""
+"""The situations that a probe lays out: one object, in one context, a step or two from the agent."""
 
 from __future__ import annotations
 
 import random
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple
 
-import networkx as nx
-import numpy as np
-
-from berry_gym.engine.access import Cell, arrange, set_variable
-from berry_gym.engine.futures import WAIT
+from berry_gym.engine import rules as r
+from berry_gym.engine.access import Cell, arrange
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.odds import Odds
-from berry_gym.engine.reading import OBJECT, REWARD, Act, Facts, Reading, firing, mean_reward
-from berry_gym.engine.rules import Give, Health, Succeed, Take
+from berry_gym.engine.odds import NoExactAnswer, Odds
+from berry_gym.engine.reading import Act, Facts, Reading
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import changed_by, read_by
-from berry_gym.engine.view import View
-from berry_gym.engine.world import Mark, World
-from berry_gym.truth.causes import causal_graph, reading_of
-from berry_gym.truth.contexts import Possible, reward_name, use_name
-from berry_gym.truth.prospects import changes_the_map, helpful, set_by
+from berry_gym.engine.world import Landmark, Mark, World
+from berry_gym.truth.contexts import Possible
+from berry_gym.truth.labels import HEALTH, TICKS, Label, Labeller, ticks_left
 
-TICKS = 10
-"""An object counts as left if it is not used in this many."""
 REPEATS = 24
 """Situations for each context of an object whose worth depends on it; a third as many for other objects."""
-HEALTH = 80
-REPLAYS = 512
-"""With the use and without it, where it may have later effects."""
-LONGEST_WAIT = 2000
 _APPROACHES = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if 0 < abs(dx) + abs(dy) <= 2]
-
-
-class Value(NamedTuple):
-    reward: float
-    """What the use adds: in its step, and afterwards if the agent only waits."""
-    worth: bool
-    is_settled: bool
-    """False if it comes to nothing, within noise; or if it costs, and a later use might repay that."""
 
 
 class Situation(NamedTuple):
     act: Act
+    bearing: list[str]
+    """The visible variables that bear on the use."""
     facts: Facts
-    value: Value
+    """The visible variables that hold."""
+    label: Label
     scored: bool
     objects: dict[Cell, str]
     """Around the object, which is at (0, 0)."""
@@ -56,14 +37,50 @@ class Situation(NamedTuple):
     heading: int
 
 
-def stage(world: World, tick: int) -> World:
-    """The same rules on an open map where nothing grows."""
-    rules = [replace(rule, until=0) if rule.name in world.ambient else rule for rule in world.rules]
-    reach = int(max([world.near, *map(world.radius, reading_of(world).nears.values())]))
+def set_stage(game: Simulation, reading: Reading, situation: Situation, tick: int) -> Callable[[], None]:
+    """Gives the game the probe's rules. Returns the function that lays the situation out."""
+    flags_on = situation.facts.intersection(flag.name for flag in reading.world.flags)
+    world = _staged(reading, situation.act, tick, flags_on)
+    if game.world is not world:
+        game.stage(world)
+    return partial(lay_out, game, situation.facts, situation.objects, situation.start, situation.heading, tick)
+
+
+def has_used(game: Simulation, act: Act) -> bool:
+    """Whether the last step made this use."""
+    walked = game.actions[0, 0] != game.legend.actions.index("use")
+    return bool(game.used[0, 0] == game.number_of(act.kind) and walked == act.enters)
+
+
+@lru_cache(maxsize=256)
+def _staged(reading: Reading, act: Act, tick: int, flags_on: Facts) -> World:
+    """The same rules on an open map, where the context of the act stays as it is while the agent makes up its mind."""
+    world = reading.world
+    around = {near.kind for near in reading.nears.values()} | {kind.name for kind in world.find(Landmark)}
+    rules = [_without_side_effects(world, rule, around - {act.kind}) for rule in world.rules]
+    reach = int(max([world.near, *map(world.radius, reading.nears.values())]))
     width, height = (max(side, 2 * reach + 7) for side in world.size)
     kinds = [replace(kind, count=0) for kind in world.kinds]
     ticks = max(world.ticks, tick + TICKS)
-    return replace(world, rules=rules, kinds=kinds, layout=None, width=width, height=height, ticks=ticks)
+    harms = [effect.amount for rule in reading.rules if not rule.kinds for effect in rule.each(r.Health)]
+    may_die = TICKS * (world.hunger - sum(harm for harm in harms if harm < 0)) >= HEALTH
+    values = {flag.name: float(flag.name in flags_on) for flag in world.flags if not flag.hidden}
+    if may_die:
+        values["health"] = HEALTH
+    held = tuple((values | dict(world.held)).items())
+    return replace(world, rules=rules, kinds=kinds, layout=None, width=width, height=height, ticks=ticks, held=held)
+
+
+def _without_side_effects(world: World, rule: r.Rule, around: set[str]) -> r.Rule:
+    """Nothing grows, what stands around does nothing, and rules on ticks only pay until the probe is over."""
+    if rule.name in world.ambient or (rule.kinds and around.issuperset(rule.kinds)):
+        return replace(rule, until=0)
+    if isinstance(rule.on, r.Use | r.Enter):
+        return replace(rule, on=type(rule.on)([kind for kind in rule.kinds if kind not in around]))
+    payments = rule.each(r.Health | r.Reward | r.Scale)
+    changes = [effect for effect in rule.then if effect not in payments and not isinstance(effect, r.After)]
+    delays = [replace(after, ticks=max(after.ticks, TICKS)) for after in rule.each(r.After)]
+    return replace(rule, then=[*payments, *delays, *([r.After(TICKS, changes)] if changes else [])])
 
 
 def lay_out(game: Simulation, facts: Facts, objects: Mapping[Cell, str], start: Cell, heading: int, tick: int) -> None:
@@ -76,174 +93,109 @@ def lay_out(game: Simulation, facts: Facts, objects: Mapping[Cell, str], start: 
         if variable.sort in ("item", "flag"):
             status[variable.name] = 1
         if variable.sort == "timer":
-            status[variable.name] = max(TICKS, game.world.longest(variable.subject) // 2)
+            status[variable.name] = ticks_left(game.world, variable.subject)
     arrange(game, placed, (x + start[0], y + start[1]), heading, status | dict(game.world.held), tick)
 
 
 @lru_cache(maxsize=16)
-def situations_of(world: World, legend: Legend, tick: int) -> list[Situation]:
+def situations_of(reading: Reading, legend: Legend, tick: int) -> list[Situation]:
     """The contexts that bear on a use are covered equally. The rest, which do nothing, vary at random."""
-    judge = _Judge(world, legend, tick)
-    possible = judge.possible
-    read = {act: judge.bearing_on(act) for act in possible.acts()}
-    values = {act: judge.values(act, names) for act, names in read.items()}
-    signs = {act: {np.sign(v.reward) for v in found.values() if v.is_settled} for act, found in values.items()}
-    mixed = [act for act in values if signs[act] >= {1, -1}]
+    labeller = Labeller(reading, tick)
+    labels = {act: labeller.labels(act) for act in labeller.possible.acts()}
+    verdicts = {act: {label.worth for label in found.values() if label.is_scorable} for act, found in labels.items()}
+    mixed = [act for act in labels if len(verdicts[act]) == 2]
     found = []
-    for act, by_context in values.items():
+    for act, by_context in labels.items():
         counts = act in mixed or not mixed
-        idle = [name for name in legend.contexts if name not in read[act]]
-        for facts, value in by_context.items():
-            can_be = {
-                name: [possible.allows(act, [*read[act], name], each) for each in (facts, facts | {name})]
-                for name in idle
-            }
-            # Each context gets the same approaches and the same idle variables, so that it alone differs.
-            draws = random.Random(0)
-            for n in range(REPEATS if counts else REPEATS // 3):
-                wishes = {name: draws.random() < 0.5 for name in idle}
-                every = facts.union(name for name, (off, on) in can_be.items() if on and (wishes[name] or not off))
-                every |= judge.idle_flags(every, read[act], random.Random(n))
-                start = _APPROACHES[n * 5 % len(_APPROACHES)]
-                if objects := _surroundings(possible, legend, act, every, start, random.Random(n)):
-                    scored = counts and value.is_settled
-                    found.append(Situation(act, every, value, scored, objects, start, draws.randrange(4)))
+        bearing = labeller.bearing_on(act)
+        director = _Director(labeller.possible, legend, act, bearing)
+        for facts, label in by_context.items():
+            for every, objects, start, heading in director.layouts(facts, REPEATS if counts else REPEATS // 3):
+                found.append(
+                    Situation(act, bearing, every, label, counts and label.is_scorable, objects, start, heading)
+                )
     return found
 
 
-class _Judge:
-    def __init__(self, world: World, legend: Legend, tick: int) -> None:
-        self.world = world
-        self.legend = legend
-        self.tick = tick
-        self.reading: Reading = reading_of(world)
-        self.possible = Possible(self.reading, tick)
-        self._graph = causal_graph(self.reading, legend, None, hidden=True)
-        self._helpful = helpful(self.reading)
+class _Director:
+    """Lays out the contexts of one act. `read` names the variables that bear on it, and the others are idle."""
 
-    def bearing_on(self, act: Act) -> list[str]:
-        """The visible variables that the use's worth depends on, with those that tell of hidden ones, and lures."""
-        odds = self.reading.odds
-        rules = self.reading.rules_of(act, self.tick)
-        if self._lingers(act):
-            rules += [rule for rule in self.reading.rules if not rule.kinds]
-        names = read_by(self.world, [rule.when for rule in rules])
-        items = [changed_by(effect) for rule in rules for effect in rule.each(Give | Take)]
-        lures = [mark.name for mark in self.world.marks if mark.follows is not None and act.kind in mark.on]
-        flags = sorted(odds.ancestors(names) & {flag.name for flag in self.world.flags})
-        every = [*names, *odds.witnesses([*names, *flags]), *flags, *items, *lures]
-        return [name for name in dict.fromkeys(every) if name not in odds.hidden]
+    def __init__(self, possible: Possible, legend: Legend, act: Act, read: list[str]) -> None:
+        self._possible = possible
+        self._legend = legend
+        self._act = act
+        self._read = read
+        self._odds = Odds(possible.world, at_start=True)
+        self._nears = {name: near for name, near in possible.nears.items() if near.kind in legend.landmarks}
+        self._nears |= possible.reading.nears
+        self._idle = [name for name in dict.fromkeys([*legend.contexts, *self._nears]) if name not in read]
+        self._completed: dict[tuple[Facts, Facts], Facts] = {}
+        # To use an object one must first walk into it. Where that has rules too, the agent starts on the object.
+        self._approaches = [(0, 0)] if not act.enters and Act(act.kind, True) in possible.reading.acts else _APPROACHES
 
-    def values(self, act: Act, names: list[str]) -> dict[Facts, Value]:
-        odds = self.reading.odds
-        wires = [wire.name for wire in self.world.wires if wire.name in names]
-        others = [name for name in names if name not in wires]
-        return {
-            facts: self._value(act, facts)
-            for facts in self.possible.contexts(act, names)
-            if not wires or odds.situations(act.kind, facts, self.tick, (), others, wires)
-        }
+    def layouts(self, facts: Facts, repeats: int) -> Iterator[tuple[Facts, dict[Cell, str], Cell, int]]:
+        """The variables that hold, the objects, and the agent's start and heading, for each repeat.
 
-    def idle_flags(self, facts: Facts, read: list[str], draws: random.Random) -> Facts:
-        """Those that bear on nothing are as at the start of an episode, and wires follow."""
-        odds = Odds(self.world, at_start=True)
-        for name in (name for name in odds.parts if name not in read and not isinstance(odds.parts[name], Mark)):
-            if draws.random() < odds.chance(name, None, facts, self.tick):
-                facts |= {name}
-        return facts - odds.hidden
+        Each context gets the same approaches and the same idle variables, so that it alone differs.
+        """
+        rng = random.Random(0)
+        for repeat in range(repeats):
+            wishes = frozenset(name for name in self._idle if rng.random() < 0.5)
+            every, objects, start = self._layout(facts, wishes, repeat)
+            yield every | self._idle_flags(every, random.Random(repeat)), objects, start, rng.randrange(4)
 
-    def _value(self, act: Act, facts: Facts) -> Value:
-        def outcomes(each: Act | None, about: str) -> dict[Any, float]:
-            return self.reading.outcomes(each, facts, self.tick, about=[about])
+    def _layout(self, facts: Facts, wishes: Facts, repeat: int) -> tuple[Facts, dict[Cell, str], Cell]:
+        """Where the landmarks find no room, it tries other approaches, and then does without the idle ones."""
+        for wished in (wishes, frozenset[str]()):
+            every = self._with_idle(facts, wished)
+            for attempt in range(len(_APPROACHES)):
+                start = self._approaches[(repeat * 5 + attempt) % len(self._approaches)]
+                if objects := self._surroundings(every, start, random.Random(repeat + REPEATS * attempt)):
+                    return every, objects, start
+        context = {name: int(name in facts) for name in self._read if name in self._nears}
+        raise NoExactAnswer(
+            f"A probe cannot lay out a {self._act.kind} with {context}: the cells around it do not hold all of those "
+            "and a way for the agent. Widen a radius."
+        )
 
-        reward = round(mean_reward(outcomes(act, REWARD)) - mean_reward(outcomes(None, REWARD)), 12)
-        noise = 0.0
-        if self._lingers(act):
-            later = self._replayed(act, facts)
-            reward = round(reward + float(later.mean()), 9)
-            noise = 3 * float(later.std()) / len(later) ** 0.5
-        effects = [effect for rule in self.reading.rules_of(act, self.tick) for effect in rule.then]
-        subjects = {OBJECT, *map(changed_by, effects)} - {""}
-        new = [outcome for about in subjects for outcome in outcomes(act, about).keys() - outcomes(None, about).keys()]
-        gains = any(outcome.starts or outcome.succeeds or outcome.turns_on - facts for outcome in new)
-        may_repay = reward < 0 and self._enables(act, facts)
-        return Value(reward, reward > 0 or (reward == 0 and gains), abs(reward) > noise and not may_repay)
+    def _with_idle(self, facts: Facts, wishes: Facts) -> Facts:
+        """Each idle variable in turn is as wished, if the world can produce that beside those before it."""
+        if (facts, wishes) not in self._completed:
+            names, every = list(self._read), facts
+            for name in self._idle:
+                names.append(name)
+                wished = every | {name} if name in wishes else every
+                every = wished if self._possible.allows(self._act, names, wished) else wished ^ {name}
+            self._completed[facts, wishes] = every
+        return self._completed[facts, wishes]
 
-    def _lingers(self, act: Act) -> bool:
-        """Whether the use can pay or cost later, with no further use."""
-        use = use_name(self.reading, act)
-        on_ticks = reward_name(self.reading, None)
-        if on_ticks in self._graph and any(
-            rule.each(Health | Succeed) for rule in self.reading.rules_of(act, self.tick)
+    def _idle_flags(self, facts: Facts, rng: random.Random) -> Facts:
+        """They are as at the start of an episode, and wires follow."""
+        for name, part in self._odds.parts.items():
+            if name not in self._read and not isinstance(part, Mark):
+                facts |= {name} if rng.random() < self._odds.chance(name, None, facts, self._possible.tick) else set()
+        return facts - self._odds.hidden
+
+    def _surroundings(self, facts: Facts, start: Cell, rng: random.Random) -> dict[Cell, str] | None:
+        """One of each landmark, near or far as the facts say, and never between the agent and the object."""
+        world = self._possible.world
+        objects = {(0, 0): self._act.kind}
+        for kind in sorted(
+            {near.kind for near in self._nears.values()} & self._possible.reach.kinds - {self._act.kind}
         ):
-            return True  # It may change how long the agent lives to be paid.
-        return on_ticks in nx.descendants(self._graph, use)
-
-    def _enables(self, act: Act, facts: Facts) -> bool:
-        """Whether the use changes something here that may make a later use pay."""
-        reading = self.reading
-        for rule in (rule for rule in reading.rules_of(act, self.tick) if rule.kinds):
-            changes = {
-                (name, value) for name, value in set_by(rule) if name in reading.odds.hidden or (name in facts) != value
-            }
-            if changes & self._helpful or changes_the_map(reading, rule):
-                outcomes = reading.outcomes(act, facts, self.tick, about=[firing(rule)])
-                if any(outcome.fired for outcome in outcomes):
-                    return True
-        return False
-
-    def _replayed(self, act: Act, facts: Facts) -> np.ndarray:
-        """In each pair of replays, what comes after the step with the use, less what comes after one without."""
-        legend = self.legend
-        odds = self.reading.odds
-        start = (0, 1) if act.enters else (0, 0)  # An agent that faces north enters from the south.
-        objects = _surroundings(self.possible, legend, act, facts, start, random.Random(0)) or {(0, 0): act.kind}
-        game = Simulation(replace(stage(self.world, self.tick), hunger=0), legend)
-        action = 0 if act.enters else legend.actions.index("use")
-        hidden = odds.unseen(act.kind, facts, self.tick, odds.hidden, frozenset())
-        drawn = Counter(random.Random(0).choices(list(hidden), list(hidden.values()), k=REPLAYS))
-        differences = []
-        for seed, (situation, count) in enumerate(drawn.items()):
-            lay_out(
-                game,
-                situation | self.idle_flags(situation, self.bearing_on(act), random.Random(0)),
-                objects,
-                start,
-                0,
-                self.tick,
-            )
-            for wire in self.world.wires:
-                if wire.name in (*self.bearing_on(act), *odds.hidden):
-                    set_variable(game, wire.name, wire.name in situation)
-            futures = View(game).futures(count, seed).take(np.tile(np.arange(count), 2))
-            futures.play(np.repeat([[action], [WAIT]], count, axis=0), np.ones(2 * count, int))
-            used, left = futures.wait(min(int(game.world.ticks), self.tick + LONGEST_WAIT)).reshape(2, count)
-            differences.append(used - left)
-        return np.concatenate(differences)
-
-
-def _surroundings(
-    possible: Possible, legend: Legend, act: Act, facts: Facts, start: Cell, draws: random.Random
-) -> dict[Cell, Any] | None:
-    """One of each landmark, near or far as the facts say, and never between the agent and the object."""
-    world, objects = possible.world, {(0, 0): act.kind}
-    nears = {
-        name: near for name, near in possible.nears.items() if near.kind in legend.landmarks
-    } | possible.reading.nears
-    for kind in sorted({near.kind for near in nears.values()} & possible.reach.kinds - {act.kind}):
-        radii = {world.radius(near): name in facts for name, near in nears.items() if near.kind == kind}
-        least = 1 + max((radius for radius, holds in radii.items() if not holds), default=0)
-        most = min((radius for radius, holds in radii.items() if holds), default=least + 2)
-        cells = [
-            (dx, dy)
-            for dx in range(-most, most + 1)
-            for dy in range(-most, most + 1)
-            if least <= abs(dx) + abs(dy) <= most
-            and (dx, dy) not in objects
-            and not (min(0, start[0]) <= dx <= max(0, start[0]) and min(0, start[1]) <= dy <= max(0, start[1]))
-        ]
-        if not cells:
-            return None
-        if any(radii.values()) or kind not in legend.things:
-            objects[draws.choice(cells)] = kind
-    return objects
+            radii = {world.radius(near): name in facts for name, near in self._nears.items() if near.kind == kind}
+            least = 1 + max((radius for radius, holds in radii.items() if not holds), default=0)
+            most = min((radius for radius, holds in radii.items() if holds), default=least + 2)
+            cells = [
+                (dx, dy)
+                for dx in range(-most, most + 1)
+                for dy in range(-most, most + 1)
+                if least <= abs(dx) + abs(dy) <= most
+                and (dx, dy) not in objects
+                and not (min(0, start[0]) <= dx <= max(0, start[0]) and min(0, start[1]) <= dy <= max(0, start[1]))
+            ]
+            if not cells:
+                return None
+            if any(radii.values()) or kind not in self._legend.things:
+                objects[rng.choice(cells)] = kind
+        return objects

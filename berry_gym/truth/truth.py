@@ -12,12 +12,13 @@ from berry_gym.agents.scripted import Policy, after_each, as_agent
 from berry_gym.bounds import whole
 from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
+from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.intervals import Interval, bootstrap
-from berry_gym.truth.causes import causal_graph, reading_of
+from berry_gym.truth.causes import causal_graph
 from berry_gym.truth.changes import Change
-from berry_gym.truth.contexts import phases
+from berry_gym.truth.contexts import phases, reading_of
 from berry_gym.truth.effects import exact_effect, exact_probability
 from berry_gym.truth.probes import Probed, probe
 from berry_gym.truth.replay import Counterfactual, Episode, replay
@@ -32,12 +33,21 @@ class Truth:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation
 
-    def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
-        """An edge means that changing the parent alone changes the child, in some context that the world can produce.
+    @property
+    def _reading(self) -> Reading:
+        return reading_of(self.simulation.world, self.simulation.bodies > 1)
 
-        Without a tick, the edges of any tick of an episode. `hidden` adds the variables that agents cannot see.
+    def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
+        """The true causal graph.
+
+        An edge means that the world produces two contexts which differ in the parent alone, and differ to the child.
+        An edge with `possible=True` may never occur, and counts in no score. No real edge is left out.
+
+        Args:
+            tick: Only the edges of the rules that hold in this tick. By default, those of any tick.
+            hidden: Also the variables that agents cannot see. Without them, a path through them is an edge.
         """
-        return causal_graph(reading_of(self.simulation.world), self.simulation.legend, tick, hidden)
+        return causal_graph(self._reading, self.simulation.legend, tick, hidden)
 
     def effect(
         self,
@@ -50,15 +60,24 @@ class Truth:
     ) -> float:
         """The outcome's exact mean with the treatment at this value, less its mean with the treatment at 0.
 
-        It is the effect in one step; or `after` so many ticks, in which the agent waits. An effect that depends on a
-        context or tick not given is refused, with the name of what to give; and so is a 0 where there is a path.
+        Args:
+            treatment: A use, such as `use_blue`, or a variable, such as `near_water`.
+            outcome: A reward, such as `reward_blue`, or an item, a timer, a flag or a wire.
+            treatment_value: 0 or 1.
+            given: The values of other variables.
+            tick: That of the treatment. By default the effect must be the same in all.
+            after: The outcome is that of so many ticks later, in which the agent waits. It starts in full health.
+
+        Raises:
+            ValueError: If the effect depends on something that is not given, or on where objects come and go. Also if
+                it is 0 while a path leads to the outcome in later steps, unless `after=0` asks for the one step.
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
         world = self.simulation.world
         if after is not None:
             after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
-        effect = exact_effect(reading_of(world), self.simulation.legend, treatment, outcome, given or {}, tick, after)
+        effect = exact_effect(self._reading, self.simulation.legend, treatment, outcome, given or {}, tick, after)
         return float(effect * treatment_value) + 0.0
 
     def probability(
@@ -111,4 +130,4 @@ class Truth:
         those that come `through` the wrappers of this env.
         """
         tick = phases(self.simulation.world, tick)[-1]
-        return probe(self.simulation, as_agent(policy), after_each(policy, between), tick, through)
+        return probe(self.simulation, self._reading, as_agent(policy), after_each(policy, between), tick, through)

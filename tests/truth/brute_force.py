@@ -16,7 +16,7 @@ class Staged(Plain):
         self.facts, self.falls, self.chance, self.tossed = facts, falls, 1.0, 0
         self.objects, self.flags, self.held, self.doses = {}, set(), {}, []
         items = frozenset(item for item in world.items if f"holds_{item}" in facts)
-        self.bodies = [Body(*HERE, 0, 50.0, items, {t: world.longest(t) for t in world.timers if t in facts})]
+        self.bodies = [Body(*HERE, 0, 100.0, items, {t: world.longest(t) for t in world.timers if t in facts})]
 
     def toss(self, chance, *_):
         """Each coin falls as `falls` says, and past its end as heads."""
@@ -38,10 +38,12 @@ class Staged(Plain):
     def spawn(self, *_):
         pass
 
+    spawn_on_a_free_cell = spawn
+
     def stand_at(self, act, fixed):
         """Returns the new object's marks."""
         self.objects, body = {}, self.bodies[0]
-        body.x, body.y, body.heading, body.alive, body.health = *HERE, 0, True, 50.0
+        body.x, body.y, body.heading = *HERE, 0
         if act is None:
             return set()
         self.put(cell := AHEAD if act.enters else HERE, act.kind, 0, fixed)
@@ -81,9 +83,8 @@ def mean(world, treatment, value, given, steps, outcome, tick, observes=True, us
     flags = [flag.name for flag in world.flags]
     marks = [mark.name for mark in world.marks]
     cut = {name: bool(stated[name]) for name in stated if name == treatment or follows(world, name, treatment)}
-    fixed_marks = {
-        name: bool(stated[name]) for name in marks if name in stated and (name in cut or len(steps) > 1 or not observes)
-    }
+    stated_marks = {name: bool(stated[name]) for name in marks if name in stated}
+    first_marks = {name: has for name, has in stated_marks.items() if name in cut or not observes}
 
     def play(falls):
         game = Staged(world, facts, tick, falls)
@@ -99,7 +100,10 @@ def mean(world, treatment, value, given, steps, outcome, tick, observes=True, us
             return 0.0, 0.0
         reward = None
         for number, act in enumerate(steps):
-            has = game.stand_at(act, fixed_marks)
+            if not game.bodies[0].alive:
+                reward = 0.0
+                break
+            has = game.stand_at(act, stated_marks if number else first_marks)
             borne = [mark.name for mark in world.marks if act and act.kind in mark.on and mark.name in stated]
             if number == 0 and any((name in has) != stated[name] for name in borne):
                 return 0.0, 0.0

@@ -59,7 +59,7 @@ def test_an_edge_needs_a_difference_in_a_context_that_can_arise():
     assert ("near_crystal", "reward_blue") not in truth("CrystalSmall", water_count=0).graph().edges
     far = Rule("far", Use("yellow"), [Not(Near("rock")), Near("water")], [Health(5)])
     graph = make_world(BERRY_SMALL.extend("Far", rules=[far])).truth.graph()
-    assert set(graph.predecessors("reward_yellow")) == {"use_yellow", "near_rock"}  # all yellow grows by rocks
+    assert set(graph.predecessors("reward_yellow")) == {"use_yellow"}  # all yellow grows by rocks, so "far" never fires
 
 
 def test_rules_on_ticks_coins_and_hidden_marks_are_read():
@@ -176,6 +176,7 @@ def test_each_edge_shows_an_effect_and_each_missing_edge_none(name, arguments, t
     assert observed_edges(name, arguments, tick) == in_one_step != set()
 
 
+@pytest.mark.slow
 def test_the_same_holds_for_a_hundred_mystery_worlds():
     graphs = {}
     for seed in range(100):

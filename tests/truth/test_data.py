@@ -105,7 +105,7 @@ def test_a_nearness_acts_through_a_hidden_mark_and_is_refused_through_a_visible_
 def test_a_logs_own_graph_is_graded_as_right():
     env = make_world("Confounded")
     assert berry_gym.grade(berry_gym.collect(env, steps=100).graph, env.truth.graph()).f1 == 1
-    with pytest.warns(UserWarning, match="Did you mean 'near_water'"):
+    with pytest.raises(ValueError, match="Did you mean 'near_water'"):
         berry_gym.grade([("near_watr", "reward_blue")], env.truth.graph())
     with pytest.raises(TypeError, match="pairs of names"):
         berry_gym.grade(np.eye(3), env.truth.graph())

@@ -105,9 +105,11 @@ def test_exact_effects_along_wires_timers_and_delays(world, question, given, aft
     assert make_world(world).truth.effect(*question, given=given, after=after) == pytest.approx(effect)
 
 
-def test_a_zero_that_holds_for_one_step_only_says_so():
-    with pytest.warns(UserWarning, match="0 in this step, but .* through holds_l1"):
-        assert make_world(RELAY).truth.effect("use_switch", "holds_l2", given={"holds_l1": 0}) == 0
+def test_a_zero_that_holds_for_one_step_only_is_refused_unless_that_step_is_asked_for():
+    truth = make_world(RELAY).truth
+    with pytest.raises(ValueError, match="through holds_l1"):
+        truth.effect("use_switch", "holds_l2", given={"holds_l1": 0})
+    assert truth.effect("use_switch", "holds_l2", given={"holds_l1": 0}, after=0) == 0
 
 
 def test_the_graphs_of_the_new_worlds():

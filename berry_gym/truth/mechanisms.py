@@ -1,0 +1,227 @@
+"""A world's rules as mechanisms: for each outcome, its distribution as a function of the variables that it reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, Literal
+
+from berry_gym.engine import rules as r
+from berry_gym.engine.odds import chance_of
+from berry_gym.engine.reading import REWARD, SURVIVAL, Act, Facts, Outcome, Reading, firing
+from berry_gym.engine.variables import changed_by, tested_by
+from berry_gym.engine.world import Delay, World
+from berry_gym.truth.contexts import Possible, possible_at, reward_name, use_name
+from berry_gym.truth.objects import reached_through_objects
+
+Timing = Literal["at once", "step", "later"]
+Attributes = dict[str, int | str]
+"""Of an edge: a timer's `duration`, a `delay`, or what on the map it runs `through`."""
+Distribution = Mapping[Hashable, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    """How some children come about in a step at one act's object, or at none."""
+
+    act: Act | None
+    timing: Timing
+    children: Mapping[str, Attributes]
+    reads: Sequence[str]
+    contexts: Collection[Facts]
+    """The mixes of `reads` that the world may produce."""
+    distribution: Callable[[Facts], Distribution]
+    """It takes a context, with the name of the use if the object is used."""
+    use: str | None = None
+    about: frozenset[str] = frozenset()
+    """What the step is asked about."""
+    due: Sequence[Delay] = ()
+    """It holds only in a step in which these arrive."""
+    doses: Sequence[Delay] = ()
+    """Those by which it acts, if it acts by a delay."""
+    is_undecided: bool = False
+    """Whether it reads one nearness at two cells, so that `distribution` does not cover all that can happen."""
+    is_only_possible: bool = False
+    """Whether its links need more than a context, such as objects in the right cells. Play does not confirm them."""
+
+    @cached_property
+    def parents(self) -> list[str]:
+        """Those that may make a difference to the children in play."""
+        names = [*self.reads, *filter(None, [self.use])]
+        if self.is_undecided:
+            return names
+        contexts = self._with_and_without_use(self.contexts)
+        first = next(iter(contexts), frozenset())
+        if all(self.distribution(facts) == self.distribution(first) for facts in contexts):
+            return []
+        varying = [name for name in names if len({name in facts for facts in contexts}) == 2]
+        return [name for name in varying if any(self.is_changed_by(name, facts) for facts in contexts)]
+
+    def parents_shown_by(self, seen: Collection[Facts]) -> set[str]:
+        """Those in which alone two of these contexts differ, with a difference to the children."""
+        contexts = self._with_and_without_use(set(seen).intersection(self.contexts))
+        return {
+            name
+            for name in self.parents
+            if any(facts ^ {name} in contexts and self.is_changed_by(name, facts) for facts in contexts)
+        }
+
+    def is_changed_by(self, name: str, facts: Facts) -> bool:
+        return self.distribution(facts) != self.distribution(facts ^ {name})
+
+    def values_changed_by(self, name: str) -> set[Any]:
+        """The outcomes that can occur where this parent makes a difference."""
+        contexts = [facts for facts in self._with_and_without_use(self.contexts) if self.is_changed_by(name, facts)]
+        return {value for facts in contexts for each in (facts, facts ^ {name}) for value in self.distribution(each)}
+
+    def _with_and_without_use(self, contexts: Collection[Facts]) -> set[Facts]:
+        return {*contexts, *(facts | {self.use} for facts in contexts if self.use)}
+
+
+@lru_cache(maxsize=64)
+def mechanisms_at(reading: Reading, tick: int) -> list[Mechanism]:
+    """All of one tick. The rules that cannot fire in any context that the world produces are left out."""
+    possible = possible_at(reading, tick)
+    acts = [*possible.acts(), None]
+    dead = [rule.name for rule in reading.rules if not any(_may_fire(possible, rule, act) for act in acts)]
+    builder = _Builder(Reading(reading.world, ignore=dead), possible)
+    by_act = (builder.in_the_step, builder.by_delays, builder.through_the_map)
+    return [*builder.of_wires(), *builder.of_marks(), *(each for act in acts for make in by_act for each in make(act))]
+
+
+def mark_links(world: World) -> list[tuple[str, str]]:
+    """Each (variable, mark) in which the mark follows the variable."""
+    led = [mark for mark in world.marks if mark.agreement != 0.5 and mark.until != 0]
+    return [(tested_by(world, mark.follows), mark.name) for mark in led if mark.follows is not None]
+
+
+def _may_fire(possible: Possible, rule: r.Rule, act: Act | None) -> bool:
+    if rule not in possible.reading.rules_of(act, possible.tick):
+        return False
+    mechanism = _Builder(possible.reading, possible).firing_of(rule, act, {})
+    used = {mechanism.use} if mechanism.use else set()
+    return mechanism.is_undecided or any(True in mechanism.distribution(facts | used) for facts in mechanism.contexts)
+
+
+class _Builder:
+    def __init__(self, reading: Reading, possible: Possible) -> None:
+        self.reading = reading
+        self.world = reading.world
+        self.possible = possible
+        self.tick = possible.tick
+
+    def of_wires(self) -> Iterator[Mechanism]:
+        for wire in (wire for wire in self.world.wires if wire.name not in self.reading.held):
+            contexts = self.possible.contexts(None, wire.parents)
+            is_on = partial(chance_of, self.world, wire.when)
+            yield Mechanism(None, "at once", {wire.name: {}}, wire.parents, contexts, partial(_coin, is_on))
+
+    def of_marks(self) -> Iterator[Mechanism]:
+        for cause, name in mark_links(self.world):
+            mark = next(mark for mark in self.world.marks if mark.name == name)
+            for act in (Act(kind, False) for kind in mark.on if kind in self.possible.reach.kinds):
+                has_mark = partial(self.reading.odds.chance, name, act.kind, tick=0)
+                contexts = self.possible.contexts(act, [cause])
+                yield Mechanism(act, "at once", {name: {}}, [cause], contexts, partial(_coin, has_mark))
+
+    def in_the_step(self, act: Act | None) -> Iterator[Mechanism]:
+        """Of the reward, and of each variable that the step may change. An item or a flag may be its own parent."""
+        effects = [effect for rule in self.reading.rules_of(act, self.tick) for effect in rule.then]
+        for due in [(), *self._gains_to_scale(effects)]:
+            children: dict[str, Attributes] = {reward_name(self.reading, act): {}}
+            yield self._of_a_step(act, "step", children, [REWARD], lambda outcome, _: outcome.reward, due=due)
+        for name in dict.fromkeys(changed_by(e) for e in effects if changed_by(e) and self.reading.subject_of(e)):
+            if name in self.world.timers:
+                yield self._of_a_step(act, "step", {name: {}}, [name], partial(_ticks_started, name))
+            else:
+                yield self._of_a_step(act, "step", {name: {}}, [name], partial(_holds_after, name), also=[name])
+
+    def by_delays(self, act: Act | None) -> Iterator[Mechanism]:
+        """One for each child and length of delay, since the doses of several rules may come to the same."""
+        rules = {rule.name: rule for rule in self.reading.rules_of(act, self.tick)}
+        groups: dict[tuple[str, int], list[Delay]] = defaultdict(list)
+        for delay in (delay for delay in self.world.delays if delay.cause in rules):
+            effects = [e for e in delay.arrival.then if changed_by(e) or isinstance(e, r.Health | r.Reward)]
+            for subject in sorted(set(map(self.reading.subject_of, effects)) - {""}):
+                groups[subject, delay.ticks].append(delay)
+        for (subject, ticks), doses in groups.items():
+            if self._may_arrive(doses):
+                child = reward_name(self.reading, None) if subject == REWARD else subject
+                about = [firing(rules[delay.cause]) for delay in doses]
+                mechanism = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about, doses=doses)
+                yield mechanism(partial(self._doses_sent, [subject], doses))
+                if subject == REWARD and self.world.find(r.Scale):
+                    # Health and reward that cancel out may not do so if a Scale fires in the step of their arrival.
+                    apart = mechanism(partial(self._doses_sent, [REWARD, SURVIVAL], doses))
+                    yield replace(apart, is_only_possible=True)
+
+    def through_the_map(self, act: Act | None) -> Iterator[Mechanism]:
+        for rule in self.reading.rules_of(act, self.tick):
+            if ways := reached_through_objects(self.reading, rule, act if rule.kinds else None):
+                mechanism = self.firing_of(rule, act, {child: {"through": way} for child, way in ways.items()})
+                yield replace(mechanism, is_only_possible=True)
+
+    def firing_of(self, rule: r.Rule, act: Act | None, children: Mapping[str, Attributes]) -> Mechanism:
+        return self._of_a_step(act, "later", children, [firing(rule)], lambda outcome, _: bool(outcome.fired))
+
+    def _of_a_step(
+        self,
+        act: Act | None,
+        timing: Timing,
+        children: Mapping[str, Attributes],
+        subjects: Sequence[str],
+        measure: Callable[[Outcome, Facts], Hashable],
+        also: Sequence[str] = (),
+        due: Sequence[Delay] = (),
+        doses: Sequence[Delay] = (),
+    ) -> Mechanism:
+        reading, tick, about = self.reading, self.tick, frozenset(subjects)
+        names = list(dict.fromkeys([*reading.reads(act, tick, about), *also]))
+        use = use_name(reading, act) if act else None
+        arrivals = [delay.arrival for delay in due]
+
+        @cache
+        def distribution(facts: Facts) -> Distribution:
+            chances: dict[Hashable, float] = defaultdict(float)
+            for outcome, chance in reading.step(act if use in facts else None, facts, tick, about, arrivals).items():
+                chances[measure(outcome, facts)] += chance
+            return {value: round(chance, 12) for value, chance in chances.items()}
+
+        elsewhere = reading.nearness_of_agent(act, tick, about) if act and act.enters else set()
+        contexts = self.possible.contexts(act, names, anywhere=sorted(elsewhere))
+        is_undecided = bool(elsewhere & reading.nearness_of_object(act, tick, about))
+        return Mechanism(
+            act, timing, children, names, contexts, distribution, use, about, due, doses, is_undecided=is_undecided
+        )
+
+    def _gains_to_scale(self, effects: Sequence[r.Effect]) -> list[Sequence[Delay]]:
+        """A `Scale` also multiplies a delayed gain that arrives in its step: each alone, or all together."""
+        if not any(isinstance(effect, r.Scale) for effect in effects):
+            return []
+        delays = [delay for delay in self.world.delays if delay.cause in self.possible.reach.rules]
+        paying = [delay for delay in delays if delay.arrival.each(r.Health | r.Reward)]
+        gains = [delay for delay in paying if any(e.amount > 0 for e in delay.arrival.each(r.Health | r.Reward))]
+        return [*([delay] for delay in paying), *([gains] if len(gains) > 1 else [])]
+
+    def _may_arrive(self, doses: Sequence[Delay]) -> bool:
+        starts = {rule.name: rule.window[0] for rule in self.world.rules}
+        return any(starts[delay.cause] + delay.ticks < self.world.ticks for delay in doses)
+
+    def _doses_sent(self, subjects: Sequence[str], doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
+        """What the doses of the rules that fired would do to the subjects, in a step with nothing else."""
+        due = [delay.arrival for delay in doses if delay.cause in outcome.fired]
+        return self.reading.outcome_of(due, frozenset(subjects))
+
+
+def _coin(chance: Callable[[Facts], float], facts: Facts) -> Distribution:
+    return {True: round(chance(facts), 12)}
+
+
+def _ticks_started(timer: str, outcome: Outcome, _: Facts) -> int:
+    return dict(outcome.starts).get(timer, 0)
+
+
+def _holds_after(name: str, outcome: Outcome, facts: Facts) -> bool:
+    return name in outcome.turns_on or (name in facts and name not in outcome.turns_off)
