@@ -94,13 +94,14 @@ class StockAgent(TrainedModel):
             self.model = self._build(envs)  # With the same first weights, and now with a buffer for each env.
             try:
                 self.model.learn(steps)
-            finally:
-                if not self.model._n_updates:
-                    warnings.warn(
-                        f"{self.settings['algorithm']} made no update in {steps:,} steps. Run longer, or lower its "
-                        "learning_starts or its n_steps, which counts for each copy.",
-                        stacklevel=2,
-                    )
+            finally:  # The envs stop `learn` at the budget by an exception.
+                is_at_budget = self.model.num_timesteps + len(envs) > steps
+                if is_at_budget and not self.model._n_updates:
+                    raise ValueError(
+                        f"{self.settings['algorithm']} made no update in {steps:,} steps, so its score would be an "
+                        "untrained network's. Run longer, or lower its learning_starts or its n_steps, which counts "
+                        "for each copy."
+                    ) from None
 
     def begin(self, total_steps: int) -> None:
         raise TypeError(
@@ -145,6 +146,7 @@ class CausalStockAgent(CausalAnswers, StockAgent):
         return super().act(observation, body)
 
     def _wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        self.causal_model.claim()
         if "features" in self._wrappers:
             env = CausalFeatures(env, self.causal_model)
         if "shaping" in self._wrappers:

@@ -37,6 +37,7 @@ class CausalDqnAgent(CausalAnswers, DqnAgent):
         self.settings |= own | self.causal_model.settings
 
     def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+        self.causal_model.claim()
         if self._wrappers["features"]:
             env = CausalFeatures(env, self.causal_model, learn=not self.is_frozen)
         if self._wrappers["shaping"]:

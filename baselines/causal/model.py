@@ -78,8 +78,11 @@ class CausalModel(CausalAnswers):
         self.observer = Observer(legend)
         self.learning = Knowledge(self.observer, self.settings["most_parents"])
         self.causal_model = self
+        self.claim()
+
+    def claim(self) -> None:
+        """Says that this process has the model that is to learn, and not a copy of one that lives elsewhere."""
         self.process = os.getpid()
-        """In which it was made. Any other has a copy."""
 
     @property
     def knowledge(self) -> Knowledge:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,11 +11,15 @@ import gymnasium as gym
 import numpy as np
 
 from baselines.causal.model import CausalAnswers, CausalModel
-from berry_gym import Transition
+from berry_gym import Transition, interface
 from berry_gym.bounds import number
 
 _NEARER = 0.9  # the discount for a cell between the agent and an object
 _CURIOSITY = 0.5  # what a wholly untested use counts as
+_GIVE_A_MODEL = (
+    "Give it the one from training: env.causal_model.save(folder), and then model=CausalModel.load(folder, env). "
+    "If an empty one is meant, give model=CausalModel(env)."
+)
 
 
 class _CausalWrapper(CausalAnswers, gym.Wrapper[Any, Any, Any, Any]):
@@ -28,12 +31,18 @@ class _CausalWrapper(CausalAnswers, gym.Wrapper[Any, Any, Any, Any]):
         self.causal_model = model or inner or CausalModel(env)
         self._learns = learn and self.causal_model is not inner
         self._is_frozen = False
-        self._expects_a_taught_model = self.causal_model is not inner and hasattr(env.unwrapped, "world")
-        if model is not None and self._learns and model.process != os.getpid():
-            warnings.warn(
-                "This wrapper teaches a copy of the causal model, in another process, and yours learns nothing. "
-                'Use DummyVecEnv, or fetch a copy with venv.get_attr("causal_model").',
-                stacklevel=3,
+        self._may_be_empty: bool = model is not None or bool(inner and env.get_wrapper_attr("_may_be_empty"))
+        if not learn and model is None and inner is None:
+            raise ValueError(f"With learn=False this wrapper's causal model would stay empty. {_GIVE_A_MODEL}")
+        if self._learns and self.causal_model.process != os.getpid():
+            raise ValueError(
+                "This wrapper would teach a copy of the causal model, in another process, and yours would learn "
+                "nothing. Use DummyVecEnv. If the copy is the one to teach, call model.claim() in this process."
+            )
+        if interface(env).legend not in (None, self.causal_model.legend):
+            raise ValueError(
+                "The causal model was made for other observations than this env gives, and would misread them. "
+                "Give both envs the same observation=, movement=, marks= and pad_to=."
             )
         self._size = len(self.causal_model.legend.features)
         shape = env.observation_space.shape
@@ -54,14 +63,11 @@ class _CausalWrapper(CausalAnswers, gym.Wrapper[Any, Any, Any, Any]):
         before, self._last = self._last, observation[: self._size]
         if self._learns and not self._is_frozen:
             self.causal_model.learn(Transition(before, action, float(reward), self._last, terminated, truncated))
-        elif self._expects_a_taught_model and not self.causal_model.knowledge.steps:
-            self._expects_a_taught_model = False
-            warnings.warn(
-                "This wrapper's causal model is empty, and may not learn here. Give it the one from training: "
-                "env.causal_model.save(folder), and then model=CausalModel.load(folder, env).",
-                stacklevel=2,
-            )
         return observation, reward, terminated, truncated, info
+
+    def begin(self, total_steps: int) -> None:
+        """Training begins in this env, so it may be scored before its model has learned, as at a first checkpoint."""
+        self._may_be_empty = True
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -106,6 +112,8 @@ class CausalFeatures(_CausalWrapper):
 
     def observation(self, observation: Any) -> np.ndarray:
         """An observation of the inner env, with the features added."""
+        if self._is_frozen and not self._may_be_empty and not self.causal_model.knowledge.steps:
+            raise ValueError(f"This wrapper is being scored, and its causal model is empty. {_GIVE_A_MODEL}")
         kinds, best, which = self._appraise(observation)
         ahead, right = kinds[which, 2:].tolist() if best else (0, 0)
         way = (np.tanh(best), best > 0 and ahead == right == 0, ahead > 0, ahead < 0, right > 0, right < 0)

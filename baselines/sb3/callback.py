@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from baselines.sb3.bridge import TrainedModel
+from baselines.sb3.bridge import TrainedModel, env_inside
 from berry_gym import Transition
 from berry_gym.callbacks import Relay
 from berry_gym.extras import require
@@ -24,8 +24,7 @@ def sb3_callback(callbacks: Iterable[Any]) -> Any:
     class Callbacks(require("stable_baselines3.common.callbacks", "sb3").BaseCallback):  # type: ignore[misc]
         def _on_training_start(self) -> None:
             model = self.model
-            inner = self.training_env.unwrapped
-            env = inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
+            env = env_inside(self.training_env)
             steps = self.locals["total_timesteps"] - model.num_timesteps
             relay.take_over(_LAST_RELAY.get(model, relay))
             relay.start(env, TrainedModel(model, False), seed=model.seed, steps=steps, done=model.num_timesteps)

@@ -8,7 +8,6 @@ and lets them choose actions in NumPy, which for one observation is many times f
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -109,8 +108,9 @@ class Sb3Learner:
         if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
             raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
         if version > 1 and not storage.is_made_for(record, env):  # Format 1 does not say.
-            warnings.warn(
-                f"The network in {folder} learned on other observations, and will misread these.", stacklevel=2
+            raise ValueError(
+                f"The network in {folder} was made for other observations than this env has, and would misread them. "
+                "Give the env the same observation=, movement=, marks= and pad_to=."
             )
         for key, part in parts.items():
             part.numpy()[...] = arrays[key]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -65,12 +64,9 @@ class PpoAgent(Sb3Learner):
         self._steps_at_start = self._steps
 
     def end_run(self) -> None:
-        if 0 < (steps := self._steps - self._steps_at_start) <= self._rollout.size:
-            warnings.warn(
-                f"PPO learns once in {self._due:,} steps, so it learns nothing in a run of {steps:,}. "
-                "Run longer, in the exam by its budget; or lower n_steps, which counts for each body.",
-                stacklevel=3,
-            )
+        """A run that was too short to fill a rollout ends with an update from the steps that there are."""
+        if 0 < self._steps - self._steps_at_start <= self._rollout.size and self._rollout.size > 1:
+            self._update()
 
     def act(self, observation: Any, body: int = 0) -> int:
         """Drawn from the policy, frozen or not: that is the policy which PPO improves."""
@@ -131,11 +127,14 @@ class PpoAgent(Sb3Learner):
         self._rollout.add(many, self._memories_before(many))
         self._bodies = max(self._bodies, int(many.body[-1]) + 1)
         if self._rollout.size >= self._due:
-            self._fill(self.model.rollout_buffer, self._rollout.steps())
-            with self._alone():
-                self._train()
-            self._read_weights()
-            self._rollout = Rollout()
+            self._update()
+
+    def _update(self) -> None:
+        self._fill(self.model.rollout_buffer, self._rollout.steps())
+        with self._alone():
+            self._train()
+        self._read_weights()
+        self._rollout = Rollout()
 
     def _fill(self, buffer: Any, steps: Steps) -> None:
         """A path that stops short of a terminal state is paid the value of where it stopped."""

@@ -208,10 +208,27 @@ def test_a_users_model_is_scored_as_it_is_with_its_normalisation():
     assert agent.prior_knowledge == "trained beforehand for 64 steps"
 
 
-def test_a_model_that_was_loaded_without_its_normalisation_warns(tmp_path):
-    PPO("MlpPolicy", VecNormalize(make_vec_env("CartPole-v1")), n_steps=64, n_epochs=1).learn(64).save(tmp_path / "m")
-    with pytest.warns(UserWarning, match="VecNormalize.load"):
-        baselines.from_sb3(PPO.load(tmp_path / "m"))
+@pytest.mark.parametrize(("algorithm", "settings"), [(PPO, {"n_steps": 64, "n_epochs": 1}), (DQN, {"buffer_size": 99})])
+def test_a_model_that_was_loaded_without_its_normalisation_is_refused(algorithm, settings, tmp_path):
+    plain = make_vec_env(lambda: gym.make("BerryGym/BerrySmall-v0"))
+    normalised = VecNormalize(plain)
+    for name, env in {"plain": plain, "normalised": normalised}.items():
+        algorithm("MlpPolicy", env, seed=0, **settings).learn(64).save(tmp_path / name)
+    with pytest.raises(ValueError, match="VecNormalize.load"):
+        baselines.from_sb3(algorithm.load(tmp_path / "normalised"))
+    assert baselines.from_sb3(algorithm.load(tmp_path / "normalised", env=normalised)).pretrained
+    assert baselines.from_sb3(algorithm.load(tmp_path / "plain")).pretrained
+
+
+def test_a_network_is_refused_by_another_world_with_as_many_features(tmp_path):
+    berries, dwarf = gym.make("BerryGym/BerrySmall-v0"), gym.make("BerryGym/DrunkDwarf-v0")
+    assert berries.observation_space.shape == dwarf.observation_space.shape
+    make_agent("dqn:buffer_size=9", berries).save(tmp_path)
+    with pytest.raises(ValueError, match="made for other observations"):
+        baselines.DqnAgent.load(tmp_path, dwarf)
+    with pytest.raises(ValueError, match="made for other observations"):
+        baselines.CausalFeatures(dwarf, baselines.CausalModel(berries))
+    assert baselines.from_sb3(DQN("MlpPolicy", berries, buffer_size=9)).made_for == berry_gym.interface(berries)
 
 
 def test_the_wrappers_that_the_error_names_stack_frames_as_sb3_does():
@@ -234,9 +251,11 @@ def test_a_trained_model_is_marked_in_the_scorecard_and_another_is_never_taken_f
         berry_gym.compare(agents, "CartPole-v1", out=tmp_path, **small)
 
 
-def test_ppo_warns_of_a_run_too_short_to_learn_in():
-    with pytest.warns(UserWarning, match="learns nothing in a run of 10"):
-        trained("ppo", Cue(), 10)
+@pytest.mark.parametrize("name", ["ppo", "recurrent-ppo"])
+def test_ppo_learns_from_a_run_that_is_shorter_than_a_rollout(name):
+    env = Cue()
+    assert evaluate(trained(f"{name}:learning_rate=0.2,n_epochs=20", env, 200), env, 200).mean_reward > 0.58
+    assert np.isfinite(weights(trained(name, env, 1))).all()
 
 
 def test_a_users_recurrent_model_starts_each_episode_afresh():

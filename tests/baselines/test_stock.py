@@ -96,8 +96,8 @@ def test_mistakes_are_named(tmp_path):
     with pytest.raises(ValueError, match="Policy Mlp unknown"):
         berry_gym.compare([sb3_agent(PPO, "Mlp")], "CartPole-v1", out=tmp_path / "none")
     assert not (tmp_path / "none").exists()
-    with pytest.warns(UserWarning, match="PPO made no update in 20 steps"):
-        trained_in_compare(sb3_agent(PPO), "CartPole-v1", tmp_path, steps=20)
+    card = berry_gym.compare([sb3_agent(PPO)], "CartPole-v1", out=tmp_path, **SMALL | {"steps": 20})
+    assert "PPO made no update in 20 steps" in card.failures.error.item()
 
 
 def test_sb3_warns_of_a_rollout_only_if_the_real_one_is_too_short(tmp_path, recwarn):

@@ -90,7 +90,7 @@ def test_a_misspelt_setting_of_causal_dqn_gets_the_right_one(make):
         make_agent("causal-dqn:gama=0.5", make("BerrySmall"))
 
 
-def test_a_wrappers_model_is_saved_and_loaded_and_an_empty_one_is_named(tmp_path):
+def test_a_wrappers_model_is_saved_and_loaded_and_an_empty_one_is_refused(tmp_path):
     def world():
         return gym.make("BerryGym/BerrySmall-v0")
 
@@ -101,17 +101,19 @@ def test_a_wrappers_model_is_saved_and_loaded_and_an_empty_one_is_named(tmp_path
     loaded = baselines.CausalFeatures(world(), baselines.CausalModel.load(tmp_path, world()))
     empty = baselines.CausalFeatures(world())
     assert loaded.reset(seed=1)[0].tolist() == taught.reset(seed=1)[0].tolist() != empty.reset(seed=1)[0].tolist()
-    with pytest.warns(UserWarning, match="CausalModel.load") as caught:
-        berry_gym.evaluate(agent, loaded, 1)
-        berry_gym.evaluate(agent, empty, 2)
-    assert len(caught) == 1
+    berry_gym.evaluate(agent, loaded, 1)
+    with pytest.raises(ValueError, match="CausalModel.load"):
+        berry_gym.evaluate(agent, empty, 1)
+    with pytest.raises(ValueError, match="would stay empty"):
+        baselines.CausalShaping(world(), learn=False)
+    berry_gym.evaluate(agent, baselines.CausalFeatures(world(), baselines.CausalModel(world())), 1)
 
 
-def test_a_model_that_is_shared_with_another_process_is_named(tmp_path):
+def test_a_model_that_is_shared_with_another_process_is_refused():
     code = (
         "import baselines, gymnasium as gym, pickle, sys;"
         "baselines.CausalFeatures(gym.make('berry_gym:BerryGym/BerrySmall-v0'), pickle.load(sys.stdin.buffer))"
     )
     model = cloudpickle.dumps(baselines.CausalModel(gym.make("BerryGym/BerrySmall-v0")))
-    done = subprocess.run([sys.executable, "-c", code], input=model, capture_output=True, check=True)
-    assert b"in another process" in done.stderr
+    done = subprocess.run([sys.executable, "-c", code], input=model, capture_output=True)
+    assert done.returncode == 1 and b"in another process" in done.stderr
