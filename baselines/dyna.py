@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from baselines.dice import Dice
 from baselines.q import QAgent
+from berry_gym.bounds import whole
 
 ERRAND_TICKS = 10
 """How long the walk to an object is taken to be."""
@@ -15,10 +16,12 @@ class DynaQAgent(QAgent):
     """`q`, plus `planning` replays in each tick from a plain model: what came of each choice the last time."""
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 2}
-    PLANNING = 10
 
-    def __init__(self, env: Any, *, seed: int = 0, **settings: Any) -> None:
+    def __init__(self, env: Any, *, seed: int = 0, planning: int = 10, **settings: Any) -> None:
         super().__init__(env, seed=seed, **settings)
+        self.settings["planning"] = whole("planning", planning, 0, 10_000)
+        if self._moves:
+            self._moves.replays = self.settings["planning"]
         self._dice = Dice(seed + 2**32)  # Not the walker's numbers.
 
     def after_tick(self) -> None:

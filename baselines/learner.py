@@ -36,7 +36,6 @@ class Learner(ABC):
     TUNED: ClassVar[dict[str, float]] = {}
     """What `scripts/causal-results tune` chose, where that is not the source preset's."""
     LEARNS_OVER_MOVES = False
-    PLANNING = 0
     __repr__ = brief
 
     def __init__(
@@ -52,15 +51,12 @@ class Learner(ABC):
         learning_rate: float | None = None,
         discount: float | None = None,
         curiosity: float | None = None,
-        planning: int | None = None,
         bins: int = 20,
     ) -> None:
         """`preset`, "tuned" or "source", fills in the numbers that are not given. `over` is "objects" or "moves"."""
         self.made_for = interface(env, decodes=over != "moves", needs_vectors=True)
         if preset not in ("tuned", "source"):
             raise ValueError(unknown("preset", preset, ("tuned", "source")))
-        if planning and not self.PLANNING:
-            raise ValueError("planning is a setting of dyna-q. The others replay nothing.")
         over = self._over(over)
         defaults = SOURCE | {"curiosity": 0.5} | (self.TUNED if preset == "tuned" and over == "objects" else {})
 
@@ -76,7 +72,6 @@ class Learner(ABC):
             **setting("learning_rate", learning_rate),
             **setting("discount", discount),
             **setting("curiosity", curiosity, 1000),
-            "planning": whole("planning", self.PLANNING if planning is None else planning, 0, 10_000),
             "bins": whole("bins", bins, 1, 10**6),
         }
         self.prior_knowledge = "how to walk to an object" if over == "objects" else "none"

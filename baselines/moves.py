@@ -30,6 +30,8 @@ class MoveQ:
         self.model: dict[int, tuple[float, int, bool]] = {}
         """For each pair, the reward, the next state, and whether the episode ended, the last time."""
         self._pairs: list[int] = []
+        self.replays = 0
+        """Of remembered steps, after each real one. With any, it is Dyna-Q."""
         self._settings = settings
         self._dice = Dice(seed)
         self._first_move = int(made_for.action_space.start)
@@ -68,7 +70,7 @@ class MoveQ:
         if pair in self.q:
             self.model[pair] = float(transition.reward), following, bool(transition.terminated)
             self._back_up(pair)
-        for _ in range(self._settings["planning"]):
+        for _ in range(self.replays):
             self._back_up(self._pairs[int(self._dice.uniform() * len(self._pairs))])
 
     def _back_up(self, pair: int) -> None:

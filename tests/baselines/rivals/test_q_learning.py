@@ -170,7 +170,7 @@ def test_over_moves_it_tells_the_states_of_any_numeric_space_apart(train, env_id
         ("q:preset=sauce", {}, "Did you mean 'source'"),
         ("q:epsilon=2", {}, "epsilon must be a number from 0 to 1"),
         ("dyna-q:planning=1.5", {}, "planning must be a whole number"),
-        ("q:planning=5", {}, "a setting of dyna-q"),
+        ("q:planning=5", {}, "setting 'planning'"),
         ("q:over=objects", {"observation": "blind"}, "sees none here"),
         ("causal-q", {"observation": "polar"}, "sees none here"),
         ("regression:over=moves", {}, "Only q and dyna-q"),
