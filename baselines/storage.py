@@ -12,9 +12,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from baselines.migration import from_format_1
-from berry_gym import interface
-from berry_gym.files import damaged, plain, read_versioned, replacing, write_json
+from baselines.walking.observer import situation_names
+from berry_gym import interface, migrations
+from berry_gym.files import damaged, plain, read_versioned, refuse_foreign_files, replacing, write_json
 
 FORMAT = 2
 Folder = str | os.PathLike[str]
@@ -31,14 +31,14 @@ def senses_of(made_for: Any) -> Any:
 
 
 def is_made_for(record: Mapping[str, Any], env: Any) -> bool:
-    return {name: value for name, value in record["senses"].items() if value != [] or name == "shape"} == senses_of(
-        interface(env)
-    )
+    """True also if the record does not say what it was made for."""
+    return record["senses"] in (None, senses_of(interface(env)))
 
 
 def save(owner: Any, folder: Folder, stem: str, arrays: Mapping[str, np.ndarray] | None = None, **more: Any) -> None:
     """Its `settings`, what it was `made_for`, and its `state_dict`."""
     record = {"class": type(owner).__name__, "settings": owner.settings, "senses": senses_of(owner.made_for)}
+    refuse_foreign_files(Path(folder, f"{stem}.json"), *([Path(folder, f"{stem}.npz")] if arrays else []))
     with replacing(folder) as scratch:
         if arrays:
             np.savez_compressed(scratch / f"{stem}.npz", allow_pickle=False, **arrays)
@@ -46,7 +46,7 @@ def save(owner: Any, folder: Folder, stem: str, arrays: Mapping[str, np.ndarray]
 
 
 def load(cls: type[T], folder: Folder, stem: str, env: Any) -> T:
-    version, record = read_record(cls, folder, stem)
+    record = read_record(cls, folder, stem)
     try:
         if not is_made_for(record, env):
             raise ValueError(
@@ -54,10 +54,8 @@ def load(cls: type[T], folder: Folder, stem: str, env: Any) -> T:
                 "Give the env the same observation=, movement=, marks= and pad_to=."
             )
         owner: Any = cls(env, **record["settings"])  # type: ignore[call-arg]
-        arrays = read_arrays(folder, stem) if version == 1 else {}
         try:
-            learned = from_format_1(arrays, record["settings"], owner.made_for.legend) if arrays else record["learned"]
-            owner.load_state_dict(learned)
+            owner.load_state_dict(_learned(record, folder, stem, owner.made_for.legend))
         except ValueError as error:
             raise damaged(Path(folder)) from error
     except (LookupError, TypeError, AttributeError) as error:
@@ -65,14 +63,23 @@ def load(cls: type[T], folder: Folder, stem: str, env: Any) -> T:
     return owner
 
 
-def read_record(cls: type, folder: Folder, stem: str) -> tuple[int, dict[str, Any]]:
+def _learned(record: Mapping[str, Any], folder: Folder, stem: str, legend: Any) -> dict[str, Any]:
+    if "learned" in record:
+        return migrations.upgrade_learned(record["learned"])
+    variables = situation_names(legend) if legend else ()
+    learned = migrations.learned_from_arrays(read_arrays(folder, stem), record["settings"], legend, variables)
+    return migrations.upgrade_learned(learned)
+
+
+def read_record(cls: type, folder: Folder, stem: str) -> dict[str, Any]:
+    """The JSON file of a save by `cls`, in today's format."""
     path = Path(folder, f"{stem}.json")
     version, record = read_versioned(path, FORMAT)
     if "class" not in record or not isinstance(record.get("settings"), dict):
         raise damaged(path)
     if record["class"] != cls.__name__:
         raise ValueError(f"{folder} holds a {record['class']}, not a {cls.__name__}. Load it with that class.")
-    return version, record
+    return migrations.upgrade_agent(version, record, [base.__name__ for base in cls.__mro__])
 
 
 def read_arrays(folder: Folder, stem: str) -> dict[str, np.ndarray]:

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import tempfile
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +17,10 @@ from typing import Any
 
 PARTIAL = ".partial-"
 """Begins the name of a scratch folder, which a kill may leave behind."""
+
+
+class DamagedError(ValueError):
+    """A stored file is not as berry-gym wrote it."""
 
 
 def plain(value: Any) -> Any:
@@ -41,7 +44,8 @@ def replacing(folder: str | os.PathLike[str]) -> Iterator[Path]:
 
     A link of that name is replaced too, and not followed. An earlier folder is `.NAME.old` for a moment.
     """
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder = Path(folder).absolute()  # The caller's code may change the working folder.
+    folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as scratch:
         yield Path(scratch)
         for path in filter(Path.is_file, Path(scratch).rglob("*")):
@@ -67,7 +71,7 @@ def write_json(path: Path, value: Mapping[str, Any], version: int, indent: int |
 
 
 def read_json(path: Path, version: int) -> dict[str, Any]:
-    """Read what `write_json` wrote, in a format up to `version`."""
+    """Read what `write_json` wrote, in a format up to `version`. A file that was changed since is refused."""
     return read_versioned(path, version)[1]
 
 
@@ -76,7 +80,7 @@ def read_versioned(path: Path, version: int) -> tuple[int, dict[str, Any]]:
     try:
         value = json.loads(path.read_bytes())
         checksum = value.pop("checksum", None)
-        is_intact = checksum in (None, _checksum(value))  # Format 1 has none.
+        is_intact = checksum in (None, _checksum(value))
         stored = value.pop("format")
         newer = stored > version
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -84,7 +88,10 @@ def read_versioned(path: Path, version: int) -> tuple[int, dict[str, Any]]:
     if newer:
         raise ValueError(f"{path} has format {stored}, and this berry-gym reads up to {version}. Upgrade it.")
     if not is_intact:
-        warnings.warn(f"{path} was changed after berry-gym wrote it.", stacklevel=2)
+        raise DamagedError(
+            f"{path} was changed after berry-gym wrote it. Restore it or, if you edited it on purpose, "
+            'remove its "checksum".'
+        )
     return stored, value
 
 
@@ -92,8 +99,29 @@ def _checksum(content: Mapping[str, Any]) -> int:
     return zlib.crc32(json.dumps(content, sort_keys=True).encode())
 
 
-def damaged(path: Path) -> ValueError:
-    return ValueError(f"{path} is damaged, or berry-gym did not write it. Restore it or delete it.")
+def damaged(path: Path) -> DamagedError:
+    return DamagedError(f"{path} is damaged, or berry-gym did not write it. Restore it or delete it.")
+
+
+def refuse_foreign_files(record: Path, *companions: Path) -> None:
+    """Before a save: only an earlier save may be written over.
+
+    Args:
+        record: The JSON file that is to be written.
+        companions: The files that are written with it.
+
+    Raises:
+        FileExistsError: If one of them exists, and `record` is not a file of berry-gym's.
+    """
+    taken = [path for path in (record, *companions) if path.exists()]
+    if not taken:
+        return
+    try:
+        is_ours = {"format", "settings"} <= json.loads(record.read_bytes()).keys()
+    except (FileNotFoundError, ValueError, AttributeError):
+        is_ours = False
+    if not is_ours:
+        raise FileExistsError(f"{taken[0]} is not part of a save by berry-gym. Move it, or save to another folder.")
 
 
 def subfolder(folder: Path, name: str) -> Path:

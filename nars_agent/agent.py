@@ -252,8 +252,8 @@ class NarsAgent:
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
         """Code is not saved: to play on, pass again any `goals=` or `perception=` of your own."""
         record, rules = saved.read(folder)
-        stored = {"seed": record.get("seed", 0), **record["settings"]}
-        own = record.get("own_goals", [])
+        stored = {"seed": record["seed"], **record["settings"]}
+        own = record["own_goals"]
         stored["goals"] = [
             Goal(name, saved.Missing("goals").refuse) if name in own else name for name in stored["goals"]
         ]
@@ -279,7 +279,7 @@ class NarsAgent:
             raise
         agent._meanings.update({word: tuple(names) for word, names in record["meanings"].items()})
         agent._learner.explorer.tries.update(record["tries"])
-        for condition, operation, results in record.get("trials", ()):
+        for condition, operation, results in record["trials"]:
             agent._learner.trials[condition, operation].update(results)
         if agent._objects:
             agent._objects.setbacks.update(record["setbacks"])

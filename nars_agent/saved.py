@@ -7,12 +7,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
-from berry_gym.files import damaged, read_versioned, replacing, write_json
+from berry_gym.files import damaged, read_versioned, refuse_foreign_files, replacing, write_json
+from berry_gym.migrations import upgrade_nars_agent
 from nars_agent.parser import parse
 from nars_agent.terms import Sentence
 
 FORMAT = 2
-_KEYS = {"settings": dict, "meanings": dict, "tries": dict, "setbacks": dict, "rules": int}
+_KEYS = {
+    "settings": dict,
+    "seed": int,
+    "own_goals": list,
+    "meanings": dict,
+    "tries": dict,
+    "trials": list,
+    "setbacks": dict,
+    "rules": int,
+}
 # Not `transcript`, by which someone else's file could have any file overwritten.
 _SETTINGS = {
     *("goals", "background", "preset", "beliefs", "view_radius", "think_ticks", "exploration", "errands"),
@@ -22,6 +32,7 @@ _SETTINGS = {
 
 def write(folder: str | os.PathLike[str], record: Mapping[str, Any], rules: Iterable[Sentence]) -> None:
     lines = [f"{rule}\n" for rule in rules]
+    refuse_foreign_files(Path(folder, "agent.json"), Path(folder, "memory.nal"))
     with replacing(folder) as scratch:
         (scratch / "memory.nal").write_text("".join(lines), encoding="utf-8")
         write_json(scratch / "agent.json", {**record, "rules": len(lines)}, FORMAT)
@@ -33,10 +44,10 @@ def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]
     if not (described.is_file() and memory.is_file()):
         hint = f" In a run folder it is {path / 'agent'}." if (path / "agent").is_dir() else ""
         raise FileNotFoundError(f"{path} holds no saved NARS agent: that is an agent.json and a memory.nal.{hint}")
-    version, record = read_versioned(described, FORMAT)
-    if version == 1 and isinstance(record.get("settings"), dict):
-        record["settings"]["thrift"] = False
-        record["setbacks"] = {}
+    try:
+        record = upgrade_nars_agent(*read_versioned(described, FORMAT))
+    except (KeyError, TypeError):
+        raise damaged(described) from None
     if not all(isinstance(record.get(key), kind) for key, kind in _KEYS.items()):
         raise damaged(described)
     if record["settings"].keys() != _SETTINGS:
@@ -47,7 +58,7 @@ def read(folder: str | os.PathLike[str]) -> tuple[dict[str, Any], list[Sentence]
     if len(rules) != record["rules"]:
         raise ValueError(
             f"{memory} holds {len(rules)} rules, and {record['rules']} were saved. "
-            'Restore it, or if you edited it, correct "rules" in agent.json.'
+            'Restore it. If you edited it, correct "rules" in agent.json, and remove the "checksum" there.'
         )
     return record, rules
 

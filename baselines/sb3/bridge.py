@@ -37,7 +37,7 @@ def from_sb3(model: Any, *, deterministic: bool = True) -> TrainedModel:
 
 def env_inside(vec_env: Any) -> Any:
     """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
-    inner = getattr(vec_env, "unwrapped", None)
+    inner: Any = getattr(vec_env, "unwrapped", None)
     return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
 
 

@@ -101,21 +101,22 @@ class Sb3Learner:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any) -> Self:
-        version, record = storage.read_record(cls, folder, "network")
+        record = storage.read_record(cls, folder, "network")
         arrays = storage.read_arrays(folder, "network")
         agent = cls(env, seed=record["seed"], **record["settings"])
         parts = agent.model.policy.state_dict()
         if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
             raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
-        if version > 1 and not storage.is_made_for(record, env):  # Format 1 does not say.
+        if not storage.is_made_for(record, env):
             raise ValueError(
                 f"The network in {folder} was made for other observations than this env has, and would misread them. "
                 "Give the env the same observation=, movement=, marks= and pad_to=."
             )
         for key, part in parts.items():
             part.numpy()[...] = arrays[key]
-        for name, running in agent._statistics.items():
-            for part, value in record.get("statistics", {}).get(name, {}).items():
+        for name, stored in record["statistics"].items():
+            running = agent._statistics[name]
+            for part, value in stored.items():
                 setattr(running, part, np.asarray(value, np.asarray(getattr(running, part)).dtype))
         agent._steps = record["steps"]
         agent._read_weights()

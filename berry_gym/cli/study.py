@@ -35,5 +35,6 @@ def study(
         runs = 3 if quick else 64
     if slow_runs is None:
         slow_runs = 0 if quick else 3
+    out = out.absolute()  # An agent may change the working folder.
     plan = plan_study(experiment or (), agent or (), runs, slow_runs, first_seed, blocks)
     carry_out(partial(plan.carry_out, out, workers, address), out, backend, address, as_json)

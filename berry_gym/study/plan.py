@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from berry_gym.bounds import whole
+from berry_gym.files import free_name
 from berry_gym.run.record import versions_of
 from berry_gym.study.cluster import check_cluster
 from berry_gym.study.jobs import run_jobs
-from berry_gym.study.report import Report
+from berry_gym.study.report import FIRST_SEED, Report
 from berry_gym.study.store import Job, Store
 
 R = TypeVar("R", bound=Report)
@@ -34,11 +35,23 @@ class Plan(Generic[R]):
             check_cluster(address)
         who = self.report.WHO
         with Store.writing(Path(out), self.report.KIND) as store:
+            held = store.outcomes(coming=self.jobs)
+            _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})
             # An agent that has only ever failed may be mended, and tried again in the same folder.
-            scored = {f"{who} {done.condition.get(who)}" for done in store.outcomes() if done.error is None}
+            scored = {f"{who} {done.condition.get(who)}" for done in held if done.error is None}
             unscored = {name for name in self.definitions if name.startswith(f"{who} ")} - scored
             store.fix({"versions": versions_of(), **self.definitions}, unscored, self.jobs)
             run_jobs(store, self.jobs, workers, progress, address)
             report = self.report(store.path)
             report.write()
         return report
+
+
+def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
+    """A report is of the whole folder, so it would pool the seeds of earlier tuning with those to be published."""
+    is_tuning_held = {seed < FIRST_SEED for seed in held}
+    if is_tuning_held and is_tuning_held.isdisjoint(seed < FIRST_SEED for seed in asked):
+        raise ValueError(
+            f"{path} holds seeds from {min(held)}, and this call's are from {min(asked)}. Seeds below {FIRST_SEED} "
+            f"are for tuning, and would be pooled with the others. Give a new folder, such as {free_name(path)}."
+        )

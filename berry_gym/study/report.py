@@ -31,7 +31,7 @@ class Report(ABC):
 
     def __init__(self, path: Path) -> None:
         store = Store(path, self.KIND)
-        self.path = path
+        self.path = store.path
         self.plan = store.plan["fixed"]
         self.outcomes = store.outcomes()
         self.seeds = sorted({outcome.seed for outcome in self.outcomes})

@@ -14,7 +14,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from berry_gym.files import PARTIAL, damaged, free_name, plain, read_json, subfolder, write_json
+from berry_gym.files import PARTIAL, DamagedError, damaged, free_name, plain, read_json, subfolder, write_json
+from berry_gym.migrations import upgrade_plan, upgrade_result
 
 FORMAT = 2
 
@@ -54,14 +55,15 @@ class Store:
 
     def __init__(self, path: Path, kind: str) -> None:
         """For reading. `kind` is the sort of folder that the caller understands, such as `comparison`."""
-        self.path = path
-        self.plan: dict[str, Any] = {"kind": kind, "fixed": {}}
+        self.path = path.absolute()
+        self.plan: dict[str, Any] = {"kind": kind, "fixed": {}, "planned": []}
         if (path / "plan.json").exists():
-            self.plan = read_json(path / "plan.json", FORMAT)
-        if self.plan.get("kind") != kind:
-            raise ValueError(
-                f"{path} holds a {self.plan.get('kind')}, not a {kind}. Give another, such as {free_name(path)}."
-            )
+            plan = read_json(path / "plan.json", FORMAT)
+            if plan.get("kind") != kind:
+                raise ValueError(
+                    f"{path} holds a {plan.get('kind')}, not a {kind}. Give another, such as {free_name(path)}."
+                )
+            self.plan = upgrade_plan(plan)
 
     @classmethod
     @contextmanager
@@ -98,29 +100,55 @@ class Store:
                     f"such as {free_name(self.path)}."
                 )
         self.plan["fixed"] = held | new
-        self.plan["planned"] = sorted({*self.plan.get("planned", ()), *map(_name_of, jobs)})
+        self.plan["planned"] = sorted({*self.plan["planned"], *map(_name_of, jobs)})
         write_json(self.path / "plan.json", self.plan, FORMAT)
 
     def is_done(self, job: Job) -> bool:
-        """A run that failed is not done, so it is tried again."""
-        path = self._results / _name_of(job)
-        return path.exists() and _read(path).error is None
+        """A run that failed, or whose file is damaged, is not done, so it is made again."""
+        try:
+            return self._read(self._results / _name_of(job)).error is None
+        except (FileNotFoundError, DamagedError):
+            return False
 
     def put(self, outcome: Outcome) -> None:
         write_json(self._results / _name_of(outcome), asdict(outcome), FORMAT, indent=None)
 
-    def outcomes(self) -> list[Outcome]:
-        """In an order that does not depend on when each was made."""
-        found = map(_read, self._results.glob("[!.]*.json"))
+    def outcomes(self, coming: Iterable[Job] = ()) -> list[Outcome]:
+        """In an order that does not depend on when each was made.
+
+        A damaged file is refused, unless one of the `coming` jobs will make it again.
+        """
+        to_be_made = set(map(_name_of, coming))
+        found = []
+        for path in self._results.glob("[!.]*.json"):
+            try:
+                found.append(self._read(path))
+            except DamagedError:
+                if path.name not in to_be_made:
+                    raise DamagedError(
+                        f"{path} was damaged or changed after berry-gym wrote it, so it is not scored. Restore it, "
+                        "delete it, or repeat the command that made it, which makes that run again."
+                    ) from None
         return sorted(found, key=lambda outcome: (sorted(outcome.condition.items()), outcome.seed))
 
     def missing(self) -> int:
-        """How many planned jobs have no outcome. Format 1 does not say what was planned."""
-        return len(set(self.plan.get("planned", ())) - {path.name for path in self._results.glob("*.json")})
+        """How many planned jobs have no outcome."""
+        return len(set(self.plan["planned"]) - {path.name for path in self._results.glob("*.json")})
 
     @property
     def _results(self) -> Path:
         return subfolder(self.path, "results")
+
+    def _read(self, path: Path) -> Outcome:
+        record = read_json(path, FORMAT)
+        try:
+            outcome = Outcome(**upgrade_result(self.plan, record))
+            name = _name_of(outcome)
+        except (KeyError, TypeError, AttributeError):
+            raise damaged(path) from None
+        if name != path.name:
+            raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if a copy, delete it.")
+        return outcome
 
 
 def _name_of(run: Job | Outcome) -> str:
@@ -129,19 +157,8 @@ def _name_of(run: Job | Outcome) -> str:
     return f"{digest}-{run.seed}.json"
 
 
-def _read(path: Path) -> Outcome:
-    try:
-        outcome = Outcome(**read_json(path, FORMAT))
-        name = _name_of(outcome)
-    except (TypeError, AttributeError):
-        raise damaged(path) from None
-    if name != path.name:
-        raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if it is a copy, delete it.")
-    return outcome
-
-
 def _is_leftover(path: Path) -> bool:
-    return path.name in (".lock", ".plan.json.partial") or path.name.startswith(PARTIAL)
+    return path.name == ".lock" or path.name.startswith(PARTIAL)
 
 
 def _differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:

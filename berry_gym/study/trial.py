@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from berry_gym.agents import optional
 from berry_gym.agents.checks import check_agent
-from berry_gym.agents.protocol import Agent
+from berry_gym.agents.protocol import Agent, wrappers_of
 from berry_gym.agents.registry import Maker, build, name_of, resolve
 from berry_gym.run.seeds import hidden_seed
 from berry_gym.study.source import fingerprint
@@ -55,6 +55,8 @@ class Trial(ExitStack):
         self.env = env
         self.seed = seed
         self.agent_seed = hidden_seed(seed) if seeds_the_rules else seed
+        for wrapper in wrappers_of(env):  # One that learns starts empty here, as the agent does.
+            optional.method(wrapper, "begin")(0)
 
     def new_agent(self, seed: int | None = None) -> Agent:
         assert self.entrant is not None

@@ -214,7 +214,7 @@ def test_a_model_that_was_loaded_without_its_normalisation_is_refused(algorithm,
     normalised = VecNormalize(plain)
     for name, env in {"plain": plain, "normalised": normalised}.items():
         algorithm("MlpPolicy", env, seed=0, **settings).learn(64).save(tmp_path / name)
-    with pytest.raises(ValueError, match="VecNormalize.load"):
+    with pytest.raises(ValueError, match=r"VecNormalize\.load"):
         baselines.from_sb3(algorithm.load(tmp_path / "normalised"))
     assert baselines.from_sb3(algorithm.load(tmp_path / "normalised", env=normalised)).pretrained
     assert baselines.from_sb3(algorithm.load(tmp_path / "plain")).pretrained

@@ -1,5 +1,6 @@
 """Folders and saved agents of format 1 open, and give what they gave when they were written."""
 
+import json
 import shutil
 
 import pytest
@@ -35,3 +36,22 @@ def test_a_comparison_or_a_study_gives_its_tables(name):
 def test_a_report_is_made_again_with_its_numbers(name, tmp_path):
     copy = shutil.copytree(samples.REPORTS[name], tmp_path / name)
     assert differences(expected(FORMAT_1, "reports")[name], samples.read_report(copy)) == []
+
+
+@pytest.mark.parametrize("version", [1, 2])  # The first comparisons of format 2 were probed in the same way.
+def test_the_probe_of_misleading_spots_keeps_its_values_under_its_own_name(tmp_path, version):
+    folder = shutil.copytree(FORMAT_1 / "folders/confounded", tmp_path / "card")
+    for path in folder.rglob("*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": version}))
+    card = berry_gym.load(folder)
+    runs = card.results[card.results.role == "agent"]
+    assert (runs.probe.tolist(), runs.probe_misleading_spots.tolist()) == ([0.75, 0.75], [0.5, 0.5])
+    assert runs.probe_confounded.isna().all()
+    assert card.scores[["ability", "score", "raw"]].to_numpy().tolist() == [["misleading-spots", 0, 0.5]]
+    assert "Raw: probe score where spots and water disagree" in card.write().read_text(encoding="utf-8")
+
+
+def test_a_study_is_judged_by_the_marks_that_it_planned_and_by_no_later_control():
+    study = berry_gym.load(samples.REPORTS["study"])
+    assert study.further_claims == []
+    assert not any("other marks" in caution for caution in study.cautions())

@@ -246,6 +246,24 @@ def test_the_wrappers_of_an_id_hold_in_training_scoring_and_probes(tmp_path, mon
     assert scores_of(card)[agent.__name__, "context"] == 1
 
 
+class Twice(gym.Wrapper):
+    def step(self, action):
+        _, first, *_ = self.env.step(action)
+        observation, second, *rest = self.env.step(action)
+        return observation, first + second, *rest
+
+
+def test_an_episode_that_its_wrapper_made_is_not_shown_as_the_bare_world_would_play_it(tmp_path, monkeypatch):
+    wrappers = {"Skipping-v0": Twice, "Counted-v0": gym.wrappers.RecordEpisodeStatistics}
+    films = []
+    for name, wrapper in wrappers.items():
+        spec = gym.envs.registration.EnvSpec(name, lambda wrapper=wrapper, **given: wrapper(gym.make(BARE, **given)))
+        monkeypatch.setitem(gym.registry, name, spec)
+        card = berry_gym.compare([Wise], [name], seeds=1, out=tmp_path / name, **SMALL | {"arguments": {"ticks": 40}})
+        films.append('alt="Wise plays' in (card.path / "report.html").read_text())
+    assert films == [False, True]
+
+
 EDITABLE = """
 class Mine:
     prior_knowledge = "{}"

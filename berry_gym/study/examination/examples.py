@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from berry_gym.engine.world import World
+from berry_gym.envs.catalogue import stored_world
 from berry_gym.play import play
 from berry_gym.render.viewer import Viewer
 from berry_gym.study.examination.stage import Stage
@@ -27,7 +27,7 @@ def example_of(instance: Instance) -> dict[str, Any]:
 
 
 def viewer_of(name: str, example: Mapping[str, Any]) -> Viewer:
-    stage = Stage(World.from_json(example["world"]), 0)
+    stage = Stage(stored_world(example["world"]), 0)
     viewer = Viewer(f"{name}: the first scenes of training")
     ticks = 0
     for number, fields in enumerate(example["scenes"], 1):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from berry_gym.agents.registry import Maker
@@ -43,6 +44,7 @@ def exam(
 
     Agents, seeds and the rest are as in `compare`. The same `out` resumes or extends.
     """
+    out = Path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MOST_BUDGET)
     numbers = seeds_of(seeds)
     entrants = entrants_of(agents)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -44,9 +43,12 @@ def plan_study(
         counts |= {(panel.setting, _added(agent)): runs for agent in agents if panel.open}
     for agent in agents:
         envs = [make_env(setting, group, 0) for setting, group in counts if group == _added(agent)]
-        Entrant.of(agent).check(envs)
         if not envs:
-            warnings.warn(f"{agent} is not run: Experiment {experiments[0].number} takes no added agent.", stacklevel=2)
+            raise ValueError(
+                f"Experiment {experiments[0].number} takes no added agent, so {agent} would not be run. "
+                "Name another experiment too, or leave the agent out."
+            )
+        Entrant.of(agent).check(envs)
     # Seed by seed, so that a study which is stopped early has as many runs in each group.
     jobs = {
         (setting.name, group.label, start + run): _job(setting, group, start + run)

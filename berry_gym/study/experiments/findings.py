@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -11,11 +12,11 @@ import pandas as pd
 from berry_gym.study import statistics
 from berry_gym.study.experiments.block import Block, in_all
 from berry_gym.study.experiments.claims import Claim, Experiment, Further, Line
-from berry_gym.study.experiments.design import Group, Panel
+from berry_gym.study.experiments.design import Group, Panel, Setting
 from berry_gym.study.experiments.fools import fools_of
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import EXPERIMENTS
-from berry_gym.study.experiments.protocol import further_of
+from berry_gym.study.experiments.protocol import FURTHER_CLAIMS, further_of
 from berry_gym.study.experiments.results import Results
 
 
@@ -24,13 +25,14 @@ class Findings(Results):
     def experiments(self) -> list[Experiment]:
         return [each for each in EXPERIMENTS if f"experiment {each.number}" in self.plan]
 
-    @property
-    def has_further(self) -> bool:
-        """A folder of version 0.1 has no further controls, and no fools."""
-        return "further controls" in self.plan
+    @cached_property
+    def further_claims(self) -> list[Claim]:
+        """The further controls that were planned before the first run."""
+        return [claim for claim in FURTHER_CLAIMS if str(claim) in self.plan["further controls"]["comparisons"]]
 
     def further(self, experiment: Experiment) -> Further:
-        return further_of(experiment) if self.has_further else Further()
+        further = further_of(experiment)
+        return further if any(claim in self.further_claims for claim in further.controls) else Further()
 
     @cached_property
     def pooled(self) -> Block:
@@ -56,10 +58,16 @@ class Findings(Results):
         return own + [group for group in ran if panel.open and group not in own and self._was_added(group, panel)]
 
     def _was_added(self, label: str, panel: Panel) -> bool:
-        if self.has_further:
-            return f"added {label}" in self.plan
-        here = (each for experiment in EXPERIMENTS for each in experiment.panels if each.setting is panel.setting)
-        return all(group.label != label for each in here for group in (*each.groups, *each.others))
+        return f"added {label}" in self.plan or label not in self._planned_groups[panel.setting]
+
+    @cached_property
+    def _planned_groups(self) -> dict[Setting, set[str]]:
+        labels: dict[Setting, set[str]] = defaultdict(set)
+        for experiment in EXPERIMENTS:
+            for panel in (*experiment.panels, *self.further(experiment).panels):
+                groups = (*panel.groups, *panel.others, *(fools_of(panel) if self.further_claims else ()))
+                labels[panel.setting].update(group.label for group in groups)
+        return labels
 
     def met(self, claim: Claim) -> list[bool | None]:
         """In each block."""
@@ -77,7 +85,8 @@ class Findings(Results):
         return min(block.runs(panels) for block in self.blocks)
 
     def fools(self, panel: Panel) -> tuple[Group, ...]:
-        return fools_of(panel) if self.has_further else ()
+        """The panel's trivial baselines that have runs."""
+        return tuple(fool for fool in fools_of(panel) if fool.label in self.pooled.groups_in(panel))
 
     def as_good_as(self, learner: Group, panel: Panel, metric: str) -> list[Group]:
         """The fools that the learner does not lead by a whole 95% interval of the paired difference."""

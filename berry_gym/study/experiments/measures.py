@@ -97,10 +97,13 @@ def _dowhy_error(run: Run) -> float:
 
 
 def _what_if(run: Run) -> float:
-    """An agent answers for one body."""
+    """An agent answers for one body. It is NaN if the agent cannot say."""
     if not optional.has(run.agent, "what_if"):
         return np.nan
-    return optional.method(run.agent, "what_if")(**run.question.told).effect * run.setting.bodies
+    try:
+        return optional.method(run.agent, "what_if")(**run.question.told).effect * run.setting.bodies
+    except ValueError:
+        return np.nan
 
 
 def _what_if_error(run: Run) -> float:

@@ -16,7 +16,7 @@ from berry_gym.study.experiments.findings import Findings
 from berry_gym.study.experiments.measures import MEASURES
 from berry_gym.study.experiments.plan import VERDICT
 from berry_gym.study.experiments.plots import panel_figures
-from berry_gym.study.experiments.protocol import CLAIMS, FURTHER_CLAIMS, further_protocol, protocol
+from berry_gym.study.experiments.protocol import CLAIMS, further_protocol, protocol
 from berry_gym.study.figures import all_saved
 from berry_gym.study.tables import latex, markdown
 
@@ -34,7 +34,7 @@ class Study(Findings):
         _for_a_paper(self, "groups", groups)
         _for_a_paper(self, "verdict", tables.verdict(self))
         _for_a_paper(self, "claims", tables.claims(self, CLAIMS))
-        _for_a_paper(self, "further", tables.claims(self, FURTHER_CLAIMS if self.has_further else ()))
+        _for_a_paper(self, "further", tables.claims(self, self.further_claims))
         return {
             "summary": summary,
             "conclusion": conclusion(self),
@@ -42,7 +42,6 @@ class Study(Findings):
             "experiments": [_experiment(self, experiment) for experiment in self.experiments],
             "groups": groups,
             "family": len(CLAIMS),
-            "further_family": len(FURTHER_CLAIMS),
             "verdict": {
                 side: [
                     (line, tables.line_status(self, line), tables.claims(self, (*line.claims, *line.given)))
@@ -72,8 +71,8 @@ class Study(Findings):
                 f"The study is under-powered in experiment {', '.join(weak)}, so a mark that is not met there says "
                 "little. 80% power needs 64 runs."
             )
-        further = self.plan.get("further controls", further_protocol())
-        if self.plan.get("protocol") != protocol() or further != further_protocol():
+        has_other_controls = bool(self.further_claims) and self.plan["further controls"] != further_protocol()
+        if self.plan.get("protocol") != protocol() or has_other_controls:
             found.append(
                 "This version of berry-gym judges by other marks or metrics than those in the stored plan.json."
             )

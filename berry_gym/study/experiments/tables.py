@@ -53,7 +53,7 @@ def _held(outcomes: list[bool | None]) -> str:
 
 def _table(study: Findings, rows: list[dict[str, str]]) -> pd.DataFrame:
     """Without the columns that the study has nothing for."""
-    idle = ["Blocks"] * (len(study.blocks) == 1) + ["Further controls met"] * (not study.has_further)
+    idle = ["Blocks"] * (len(study.blocks) == 1) + ["Further controls met"] * (not study.further_claims)
     return pd.DataFrame(rows).drop(columns=idle, errors="ignore")
 
 

@@ -36,8 +36,8 @@ class Scorecard(Scores):
         return page(self)
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        text = f"{self.to_markdown()}\n\n0 is random and 1 is the oracle; 95% intervals in brackets."
-        return text, {"scores": self.scores}
+        key = "0 is random and 1 is the oracle. Brackets hold bootstrap intervals, which are too narrow with few seeds."
+        return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
     def to_markdown(self) -> str:
         """The scores, an agent a row."""
@@ -47,7 +47,10 @@ class Scorecard(Scores):
         """The same table. It needs the booktabs package."""
         return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
 
-    __repr__ = _repr_markdown_ = to_markdown
+    def __repr__(self) -> str:
+        return "\n\n".join([self.to_markdown(), *self.cautions()])
+
+    _repr_markdown_ = __repr__
 
     def _cells(self) -> pd.DataFrame:
         table = []

@@ -28,13 +28,14 @@ from berry_gym.study.scorecard.abilities import ABILITIES, TASKS, Task
 from berry_gym.study.scorecard.card import Scorecard
 from berry_gym.study.scorecard.logs import Logger, loggers_of
 from berry_gym.study.scorecard.measures import Schedule, measure, measure_anchor
-from berry_gym.study.scorecard.scores import SCORING
 from berry_gym.study.source import fingerprint
 from berry_gym.study.store import Job
 from berry_gym.study.trial import Entrant, Trial
 
 MOST_CHECKPOINTS = 1000
 MOST_COPIES = 65_536
+SCORING = 2
+"""Raise it when a stored metric changes its meaning, so that a folder never mixes the two."""
 
 
 def compare(
@@ -64,6 +65,7 @@ def compare(
     With `checkpoints=k` each agent is also scored before training and after each kth of it. The steps are shared among
     `copies` of the world. `log` names trackers, each of which gets every run.
     """
+    out = Path(out).absolute()  # An agent may change the working folder.
     steps = whole("steps", steps, 2)
     schedule = Schedule(
         steps,
@@ -74,8 +76,8 @@ def compare(
     numbers = seeds_of(seeds)
     entrants = entrants_of(agents)
     settings = _settings(listed(worlds), listed(abilities), arguments or {})
-    loggers = loggers_of(listed(log or ()), Path(out))
-    definitions = asdict(schedule) | {"scoring": SCORING}
+    loggers = loggers_of(listed(log or ()), out)
+    definitions: dict[str, Any] = asdict(schedule) | {"scoring": SCORING}
     jobs = []
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setting.phases(numbers[0])[-1]()) for name, setting in settings.items()}
@@ -88,6 +90,9 @@ def compare(
             definitions[f"task {name}"] = setting.definition() | {
                 end: Entrant.of(agent).definition() | {"name": agent} for end, agent in anchors.items()
             }
+            if "ceiling" in anchors:
+                # It is the 1 of every task's scale, so a folder has one oracle, whichever tasks a call names.
+                definitions["oracle"] = definitions[f"task {name}"]["ceiling"]
             for seed in numbers:
                 phases = setting.phases(seed)
                 seeded = bool(setting.task.seeded)

@@ -6,6 +6,8 @@ from typing import Any
 
 from berry_gym.arenas.envs import world_of
 from berry_gym.run.evaluation import evaluate
+from berry_gym.run.film import moments
+from berry_gym.run.result import Result
 from berry_gym.study.trial import Trial
 from berry_gym.truth.grading import grade
 
@@ -13,8 +15,32 @@ from berry_gym.truth.grading import grade
 def frozen_scores(trial: Trial, episodes: int) -> dict[str, Any]:
     graphs = _graphs(trial)
     scored = evaluate(trial.agent, trial.env, episodes, seed=trial.seed)
-    earned = {"reward": scored.mean_reward, "success_rate": scored.success_rate, "recording": scored.last}
-    return graphs | earned | probed(trial)
+    return graphs | earned(scored, trial.env) | probed(trial)
+
+
+def earned(scored: Result, env: Any) -> dict[str, Any]:
+    """The means over held-out episodes, each episode's own values as `samples`, and the last episode."""
+    return {
+        "reward": scored.mean_reward,
+        "success_rate": scored.success_rate,
+        "samples": {
+            "reward": [row.reward for row in scored.rows],
+            "success_rate": [row.is_success for row in scored.rows],
+        },
+        "recording": scored.last if _can_be_replayed(scored, env) else None,
+    }
+
+
+def _can_be_replayed(scored: Result, env: Any) -> bool:
+    """A world is replayed without its wrappers, and one that skips frames or sets the seed makes another episode."""
+    if world_of(env) is None or env is env.unwrapped:
+        return True
+    assert scored.last is not None
+    if not all(map(env.unwrapped.action_space.contains, scored.last.actions)):
+        return False
+    *_, arena = moments(scored.last, None)
+    played, replayed = env.unwrapped.view, arena.env.unwrapped.view
+    return (played.tick, played.bodies(), played.objects()) == (replayed.tick, replayed.bodies(), replayed.objects())
 
 
 def probed(trial: Trial) -> dict[str, Any]:

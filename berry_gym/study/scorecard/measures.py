@@ -25,7 +25,7 @@ from berry_gym.run.result import Result
 from berry_gym.run.runner import EarlyEndWarning, Runner
 from berry_gym.run.watch import reasons_in
 from berry_gym.study.scorecard.checkpoints import Checkpoints, ProbesAfterChange
-from berry_gym.study.scorecard.frozen_scores import frozen_scores
+from berry_gym.study.scorecard.frozen_scores import earned, frozen_scores
 from berry_gym.study.scorecard.logs import Logger, RunLog
 from berry_gym.study.trial import Entrant, Trial
 
@@ -55,8 +55,7 @@ def measure_anchor(
         warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
         if why := optional.cannot_plan(trial.agent):
             return {"cannot_plan": why}
-        scored = evaluate(trial.agent, env, episodes, seed=seed)
-    return {"reward": scored.mean_reward, "success_rate": scored.success_rate, "recording": scored.last}
+        return earned(evaluate(trial.agent, env, episodes, seed=seed), env)
 
 
 def measure(
@@ -77,7 +76,7 @@ def measure(
         trained = _trained(trial, phases, schedule, log, checkpoints)
         scores = frozen_scores(trial, schedule.episodes)
         checkpoints.finish(scores, trained["steps"])
-        if is_shown and world_of(env) and optional.has(trial.agent, "reasons"):
+        if is_shown and world_of(env) and scores["recording"] and optional.has(trial.agent, "reasons"):
             scores["recording"], scores["reasons"] = reasons_in(trial.agent, env, scores["recording"].seed)
     return trained | scores | {"checkpoints": checkpoints.rows, "logs": log.places}
 

@@ -25,8 +25,8 @@ METRIC_NAMES = {
     "probe": "probe score",
     "probe_after_change": "probe score after the change",
     "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
+    "probe_misleading_spots": "probe score where spots and water disagree",
 }
-FIRST_METRIC_NAMES = METRIC_NAMES | {"probe_confounded": "probe score where spots and water disagree"}
 
 
 def page(card: Scores) -> dict[str, Any]:
@@ -48,7 +48,7 @@ def page(card: Scores) -> dict[str, Any]:
         "pairs": pairs_text(card.pairs[card.pairs["first"] == next(iter(card.agents))]),
         "tasks": [_task(card, task, place) for place, task in enumerate(card.tasks, 1)],
         "agents": [_agent(card, agent) for agent in card.agents],
-        "metric_names": FIRST_METRIC_NAMES if card.pools_runs else METRIC_NAMES,
+        "metric_names": METRIC_NAMES,
     }
 
 
@@ -130,7 +130,7 @@ def _task(card: Scores, task: str, place: int) -> dict[str, Any]:
                 _episode_page(card, label, value, f"task{place}-agent{n}"),
             )
             for n, (label, value) in enumerate(films.items(), 1)
-            if (gif := film(Recording(*value["recording"])))
+            if value["recording"] and (gif := film(Recording(*value["recording"])))
         ],
         "graphs": graphs,
         "choices": _choices({card.label(agent): found for agent, found in runs.items()}),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -14,15 +15,13 @@ import pandas as pd
 from berry_gym.spelling import unknown
 from berry_gym.study.report import Report
 from berry_gym.study.scorecard.abilities import Ability, abilities_of
+from berry_gym.study.scorecard.ceiling import why_unscaled
 from berry_gym.study.scorecard.checkpoints import SCORES
 from berry_gym.study.statistics import estimate, mean_of_estimates, paired
 from berry_gym.study.store import Outcome
 
 OVERALL = "overall"
-SCORING = 2
-"""Under 1, `confounding` counted only where spots and water disagree, and `overall` pooled all runs."""
 METRICS = ["reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1"]
-_RESULTS = ["task", "agent", "role", "privileged", "pretrained", "seed", *METRICS, "steps", "seconds", "error"]
 _PAIRS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
 _SCORES = ["agent", "ability", "score", "low", "high", "raw", "runs"]
 
@@ -35,18 +34,37 @@ class Scores(Report):
         super().__init__(path)
         self.agents = self.defined("agent")
         self.tasks = self.defined("task")
-        self.abilities = abilities_of(list(self.tasks))
-        self.pools_runs = self.plan.get("scoring", 1) == 1
+        redefined = self.defined("ability")
+        self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(list(self.tasks))]
 
     @cached_property
     def results(self) -> pd.DataFrame:
         """One row a run, as in `results.csv`."""
-        return results_table(self.outcomes, self.tasks)
+        metrics = dict.fromkeys([*METRICS, *(ability.metric for ability in self.abilities)])
+        return results_table(self.outcomes, self.tasks, list(metrics))
+
+    @cached_property
+    def _unscaled(self) -> dict[tuple[str, str], str]:
+        """By task and metric, why the oracle does not mark the top of its scale."""
+        found = {}
+        for ability in self.abilities:
+            for task in () if ability.metric.startswith("probe") else ability.tasks:
+                if why := why_unscaled(self.outcomes, task, ability.metric):
+                    found[task, ability.metric] = why
+        return found
+
+    @cached_property
+    def _scalable(self) -> pd.DataFrame:
+        """`results`, without the oracle's values where they are no ceiling."""
+        table = self.results.copy()
+        for task, metric in self._unscaled:
+            table.loc[(table.task == task) & (table.role == "ceiling"), metric] = math.nan
+        return table
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """One row an agent and ability, as in `scores.csv`."""
-        table = scores_table(self.results, list(self.agents), self.abilities, self.pools_runs)
+        table = scores_table(self._scalable, list(self.agents), self.abilities)
         return table.assign(label=table.agent.map({agent: self.label(agent) for agent in self.agents}))
 
     @cached_property
@@ -103,7 +121,7 @@ class Scores(Report):
         runs = self.results[self.results.role == "agent"].set_index("seed")
         found = {}
         for ability in self.abilities:
-            ends = {task: scale(self.results, task, ability.metric, self.seeds) or (0, 1) for task in ability.tasks}
+            ends = {task: scale(self._scalable, task, ability.metric, self.seeds) or (0, 1) for task in ability.tasks}
             for agent in self.agents:
                 by_task = [
                     (runs[(runs.agent == agent) & (runs.task == task)][ability.metric] - floor) / (ceiling - floor)
@@ -117,15 +135,7 @@ class Scores(Report):
         return self.results.dropna(subset="error")[["agent", "task", "seed", "error"]]
 
     def cautions(self) -> list[str]:
-        why = {
-            run.condition["task"]: run.value["cannot_plan"]
-            for run in self.outcomes
-            if "cannot_plan" in (run.value or {})
-        }
-        return [
-            f"The oracle cannot plan in {task}, so rewards there are not scaled: {reason}."
-            for task, reason in why.items()
-        ]
+        return list(self._unscaled.values())
 
     def label(self, agent: str) -> str:
         """An agent's name, marked if it reads the world's state or rules, or was trained beforehand."""
@@ -134,7 +144,9 @@ class Scores(Report):
         return f"{agent} ({', '.join(marks)})" if marks else agent
 
 
-def results_table(outcomes: Sequence[Outcome], tasks: Mapping[str, Any]) -> pd.DataFrame:
+def results_table(
+    outcomes: Sequence[Outcome], tasks: Mapping[str, Any], metrics: Sequence[str] = METRICS
+) -> pd.DataFrame:
     """One row a run. Its `role` is `agent`, or the `floor` or `ceiling` of the task's scale."""
     rows = []
     for outcome in outcomes:
@@ -142,7 +154,7 @@ def results_table(outcomes: Sequence[Outcome], tasks: Mapping[str, Any]) -> pd.D
         name = outcome.condition["agent"] if role == "agent" else tasks[task][role]["name"]
         privileged = value.get("agent", {}).get("privileged", name.partition(":")[0] == "oracle")
         rows.append(
-            {column: value.get(column) for column in (*METRICS, "steps", "seconds")}
+            {column: value.get(column) for column in (*metrics, "steps", "seconds")}
             | {"task": task, "agent": name, "role": role, "privileged": privileged}
             | {
                 "pretrained": value.get("agent", {}).get("pretrained", False),
@@ -150,7 +162,8 @@ def results_table(outcomes: Sequence[Outcome], tasks: Mapping[str, Any]) -> pd.D
                 "error": outcome.error,
             }
         )
-    return pd.DataFrame(rows, columns=_RESULTS).astype(dict.fromkeys([*METRICS, "seconds"], float) | {"steps": "Int64"})
+    columns = ["task", "agent", "role", "privileged", "pretrained", "seed", *metrics, "steps", "seconds", "error"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys([*metrics, "seconds"], float) | {"steps": "Int64"})
 
 
 def scale(results: pd.DataFrame, task: str, metric: str, seeds: Iterable[int]) -> tuple[float, float] | None:
@@ -162,9 +175,7 @@ def scale(results: pd.DataFrame, task: str, metric: str, seeds: Iterable[int]) -
     return (floor, ceiling) if ceiling > floor else None
 
 
-def scores_table(
-    results: pd.DataFrame, agents: Sequence[str], abilities: Sequence[Ability], pools_runs: bool = False
-) -> pd.DataFrame:
+def scores_table(results: pd.DataFrame, agents: Sequence[str], abilities: Sequence[Ability]) -> pd.DataFrame:
     """One row an agent and ability. `score` is scaled, with its interval; `raw` is the plain mean of the metric.
 
     A score takes a run on each of the ability's tasks, and an overall score takes every ability.
@@ -182,7 +193,7 @@ def scores_table(
         if len(abilities) > 1:
             everything = [stratum for strata in by_ability for stratum in strata]
             is_whole = all(stratum is not None for stratum in everything)
-            overall = mean_of_estimates(by_ability) if is_whole and not pools_runs else _estimate(everything)
+            overall = mean_of_estimates(by_ability) if is_whole else (math.nan,) * 3
             rows.append((agent, OVERALL, *overall, math.nan, int(own.error.isna().sum())))
     return pd.DataFrame(rows, columns=_SCORES)
 

@@ -102,7 +102,7 @@ def test_a_wrappers_model_is_saved_and_loaded_and_an_empty_one_is_refused(tmp_pa
     empty = baselines.CausalFeatures(world())
     assert loaded.reset(seed=1)[0].tolist() == taught.reset(seed=1)[0].tolist() != empty.reset(seed=1)[0].tolist()
     berry_gym.evaluate(agent, loaded, 1)
-    with pytest.raises(ValueError, match="CausalModel.load"):
+    with pytest.raises(ValueError, match=r"CausalModel\.load"):
         berry_gym.evaluate(agent, empty, 1)
     with pytest.raises(ValueError, match="would stay empty"):
         baselines.CausalShaping(world(), learn=False)

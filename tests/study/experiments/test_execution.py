@@ -196,8 +196,8 @@ def test_a_comparison_runs_on_the_cluster_that_the_caller_has_joined(tmp_path, c
         ray.shutdown()
 
 
-def test_an_agent_that_no_chosen_experiment_takes_is_named():
-    with pytest.warns(UserWarning, match="dyna-q is not run: Experiment 0 takes no added agent"):
+def test_an_agent_that_no_chosen_experiment_takes_is_refused():
+    with pytest.raises(ValueError, match="Experiment 0 takes no added agent, so dyna-q would not be run"):
         plan_study([0], ["dyna-q"], runs=1, slow_runs=0, first_seed=0)
 
 
@@ -231,5 +231,6 @@ def test_an_address_where_no_cluster_listens_is_refused_at_once(tmp_path, capsys
 def test_results_made_under_another_plan_are_not_mixed_in(done, tmp_path, capsys):
     plan = json.loads((done / "plan.json").read_text())
     plan["fixed"]["protocol"]["alpha"] = 0.1
+    del plan["checksum"]
     (tmp_path / "plan.json").write_text(json.dumps(plan))
     assert study(tmp_path) == 1 and "protocol > alpha was 0.1, and now it is 0.05" in capsys.readouterr().err
