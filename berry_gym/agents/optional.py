@@ -43,7 +43,13 @@ def method(agent: object, name: Method) -> Callable[..., Any]:
 def frozen(agent: Any) -> Iterator[list[Agent]]:
     """Yields who may hear of each step: the agent, which has promised not to learn, or else nobody."""
     if has(agent, "frozen"):
-        with agent.frozen():
+        context = agent.frozen() if callable(agent.frozen) else agent.frozen
+        if not hasattr(context, "__enter__"):
+            raise TypeError(
+                f"{type(agent).__name__}.frozen gives {context!r}, and agents are scored in `with agent.frozen():`. "
+                "Make it a method under @contextlib.contextmanager, or rename it."
+            )
+        with context:
             yield [agent]
     else:
         yield []

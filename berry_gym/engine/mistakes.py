@@ -34,6 +34,8 @@ def check_world(world: World) -> None:
     """Raise the `WorldError` that `register_world` would: for a mistake, or for a rule that can never fire."""
     check_new_world(world)
     check_looks(world)
+    _check_rules_take_effect(world)
+    _check_fields_take_effect(world)
     for flag in world.find(Flag):
         if flag.name not in world.settable and not flag.chance and not isinstance(flag.chance, r.Const):
             raise WorldError(
@@ -79,6 +81,38 @@ def check_looks(world: World) -> None:
             raise WorldError(f"Kind {kind.name!r}: {unknown('shape', kind.shape, SHAPE_NAMES)}")
         if kind.colour and not rgb(kind.colour):
             raise WorldError(f"Kind {kind.name!r}: {kind.colour!r} is not a colour. Give a CSS name or #rrggbb.")
+
+
+def _check_rules_take_effect(world: World) -> None:
+    rules = {rule.name: rule for rule in world.rules}
+    for rule in world.rules:
+        if len(kinds := sorted({change.kind for change in rule.each(r.Replace)})) > 1:
+            raise WorldError(f"Rule {rule.name!r} replaces one object by {' and '.join(kinds)}. Spawn all but one.")
+        for other in (rules[name] for name in rule.cancels if rule.kinds and rules[name].kinds):
+            if type(rule.on) is not type(other.on) or set(rule.kinds).isdisjoint(other.kinds):
+                raise WorldError(
+                    f"Rule {rule.name!r} cannot cancel {other.name!r}, as they never fire in one step. For a lasting "
+                    f"effect, let it Give an item or Start a timer, and test that in {other.name!r}."
+                )
+
+
+def _check_fields_take_effect(world: World) -> None:
+    for mark in world.marks:
+        if mark.follows is None and (mark.agreement != Mark.agreement or mark.until is not None):
+            raise WorldError(f"Mark {mark.name!r} has `agreement` or `until`, which mean nothing without `follows`.")
+        if mark.follows is not None and mark.until is None and mark.chance != Mark.chance:
+            raise WorldError(
+                f"Mark {mark.name!r} always follows its condition, so its `chance` is never used. "
+                "Say how often it follows with `agreement`."
+            )
+    spawned_anywhere = {spawn.kind for spawn in world.find(r.Spawn) if not spawn.where}
+    for kind in world.kinds:
+        is_never_placed = not kind.counts[1] and not isinstance(kind.counts[1], r.Const)
+        if kind.where and is_never_placed and kind.name in spawned_anywhere:
+            raise WorldError(
+                f"The `where` of kind {kind.name!r} places only those of a new map, and its count is 0. "
+                f"Give the places to Spawn({kind.name!r}, where=...)."
+            )
 
 
 def _check_constants(world: World) -> None:

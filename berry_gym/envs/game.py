@@ -106,6 +106,11 @@ class Game:
         if not isinstance(change, Change):
             raise TypeError(f"intervene takes a Change, such as Change(constants={{...}}); not {change!r}.")
         self._need_reset("intervene")
+        if change.at > (tick := self.view.tick):
+            raise ValueError(
+                f"intervene makes a change now, in tick {tick}, and this one is for tick {change.at}. "
+                "Step until then, or give it to truth.replay."
+            )
         apply(change, self._simulation)
         self.interventions += 1
 

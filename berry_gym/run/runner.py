@@ -104,9 +104,12 @@ class Runner:
             status = "interrupted"
             raise
         finally:
-            self.result = run.result(status)
-            run.close(self.result)
-            self.save_error = run.writer.save_error if run.writer else None
+            self.result = Result(run.log.rows, status, {}, run.last)
+            try:
+                self.result = run.result(status)
+            finally:  # If the agent's `stats` raises, the run is stored without them.
+                run.close(self.result)
+                self.save_error = run.writer.save_error if run.writer else None
         optional.method(self.agent, "end_run")()
         if self.save_error is not None:
             raise OSError(

@@ -20,6 +20,8 @@ def context_links(graph: Any) -> set[tuple[str, str]]:
 
     `graph` is a networkx graph, or its edges. The outcome columns of collected data count as the variables they update.
     """
+    if hasattr(graph, "is_directed") and not graph.is_directed():
+        raise TypeError("A graph to grade is directed. To claim each of its links both ways, give graph.to_directed().")
     try:
         pairs = getattr(graph, "edges", graph)
         edges = [(cause, effect.removeprefix("next_").removeprefix("started_")) for cause, effect in pairs]

@@ -101,6 +101,7 @@ class Labeller:
             gains = np.array(
                 [[self._gain(act, facts, TOTAL_REWARD, n) for n in range(len(self._readings))] for facts in cases]
             )
+            later = [self._gain(act, facts, TOTAL_REWARD, waited=n) for facts in cases for n in self._lags(facts)]
             kills = any(self._gain(act, facts, DEATH) > 0 for facts in cases)
             feeds = any(self._gain(act, f, DEATH) < 0 or self._gain(act, f, TOTAL_HEALTH) > 0 for f in cases)
         except NoExactAnswer as error:
@@ -109,6 +110,8 @@ class Labeller:
         if gains.min() < 0 < gains.max():
             cause = " and ".join(latent) + ", which is hidden" if np.ptp(gains[:, 0]) else "how long the agent lives"
             return Label(reward, False, f"Whether it pays depends on {cause}.")
+        if min([*later, gains.min()]) < 0 < max([*later, gains.max()]):
+            return Label(reward, False, "Whether it pays depends on how long a timer still runs.")
         if gains.max() > 0:
             return Label(reward, True, "It pays, and may kill." if kills else "")
         if gains.min() < 0:
@@ -136,10 +139,17 @@ class Labeller:
                     if nears := course.reading.nearness_of_agent(step, self.tick + number, about):
                         raise NoExactAnswer(f"Walking in moves the agent, and a rule on ticks reads {min(nears)}.")
 
-    def _gain(self, act: Act, facts: Facts, subject: str, number: int = 0, known: Facts | None = None) -> float:
+    def _lags(self, facts: Facts) -> range:
+        """The ticks that the agent may take before the use, where a timer runs down meanwhile."""
+        return range(1, TICKS) if self._pays_later and facts.intersection(self.reading.world.timers) else range(0)
+
+    def _gain(
+        self, act: Act, facts: Facts, subject: str, number: int = 0, known: Facts | None = None, waited: int = 0
+    ) -> float:
         """What the use adds to the subject. The hidden variables that are not `known` are left to their probability."""
         world, odds = self.reading.world, self.reading.odds
-        left = {timer: ticks_left(world, timer) for timer in world.timers}
+        # A probe draws a short timer out, so that the context lasts. The label is of a timer as the world makes it.
+        left = {timer: max(1, min(world.longest(timer), ticks_left(world, timer) - waited)) for timer in world.timers}
         means = []
         for course in self._courses(act, subject, number):
             situations = odds.unseen(act.kind, facts, self.tick, course.needs, self._latent if known is None else known)
@@ -160,6 +170,8 @@ class Labeller:
     def _enables(self, act: Act, facts: Facts) -> bool:
         """Whether the use changes something that may make a later use pay."""
         reading = self.reading
+        if act.enters and self._may_pay(Act(act.kind, False)):  # Walking in is the only way to use the object.
+            return True
         for rule in (rule for rule in reading.rules_of(act, self.tick) if rule.kinds):
             changes = {
                 (name, value) for name, value in set_by(rule) if name in self._latent or (name in facts) != value
@@ -169,6 +181,10 @@ class Labeller:
                 if any(outcome.fired for outcome in outcomes):
                     return True
         return False
+
+    def _may_pay(self, use: Act) -> bool:
+        labels = self.labels(use).values() if use in self.reading.acts else ()
+        return any(label.worth or label.doubt for label in labels)
 
     def _brings_something(self, act: Act, facts: Facts) -> bool:
         """Whether the use may start a timer, give an item, turn a flag on, or succeed."""

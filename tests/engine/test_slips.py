@@ -20,12 +20,15 @@ from berry_gym.worlds import (
     Flag,
     Health,
     Holds,
+    Landmark,
     Mark,
     Marked,
+    Near,
     Not,
     On,
     Or,
     Remove,
+    Replace,
     Reward,
     Rule,
     Set,
@@ -212,3 +215,28 @@ def test_arithmetic_on_a_constant_follows_it_through_json():
     assert stored.configure(gain=50).rules[0].then == (Health(-50), Reward(6))
     with pytest.raises(WorldError, match="has no value"):
         replace(world, hunger=1 / gain).configure(gain=0)
+
+
+NEST = Landmark("nest", 1)
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        ({"rules": [Rule("split", Use("plum"), then=[Replace("fig"), Replace("plum")])]}, "by fig and plum"),
+        ({"rules": [Rule("cure", Use("fig"), cancels="eat")]}, "'cure' cannot cancel 'eat'"),
+        ({"rules": [Rule("cure", Enter("plum"), cancels="eat")]}, "'cure' cannot cancel 'eat'"),
+        ({"marks": [Mark("spots", "plum", agreement=0.9)]}, "nothing without `follows`"),
+        ({"marks": [Mark("spots", "plum", until=50)]}, "nothing without `follows`"),
+        ({"marks": [Mark("spots", "plum", chance=0.1, follows=Near("nest"))]}, "`chance` is never used"),
+        (
+            {"kinds": [Thing("pit", where=[Near("nest")])], "rules": [Rule("spit", Use("plum"), then=[Spawn("pit")])]},
+            "Give the places to Spawn",
+        ),
+    ],
+)
+def test_a_part_that_would_be_passed_over_is_refused(parts, cause):
+    sound = plums(Reward(1), kinds=[NEST, Thing("plum", 2), Thing("fig", 2)])
+    check_world(sound)
+    with pytest.raises(WorldError, match=cause):
+        check_world(sound.extend("Slip", **parts))

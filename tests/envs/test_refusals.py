@@ -166,3 +166,17 @@ def test_gymnasiums_time_limit_is_the_worlds(maker):
     assert make(max_episode_steps=-1).world == make().world
     with pytest.raises(WorldError, match="max_episode_steps must be"):
         make(max_episode_steps=0)
+
+
+@pytest.mark.parametrize("face", FACES)
+def test_a_change_for_a_later_tick_is_not_made_now(face):
+    make, action = FACES[face]
+    env = make().unwrapped
+    env.reset(seed=0)
+    change = Change(variables={"health": 20}, at=1)
+    with pytest.raises(ValueError, match="in tick 0, and this one is for tick 1"):
+        env.intervene(change)
+    assert env.view.bodies()[0].health == 100
+    env.step(action)
+    env.intervene(change)
+    assert env.view.bodies()[0].health == 20

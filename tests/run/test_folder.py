@@ -185,3 +185,13 @@ def test_an_agent_of_the_users_loads_only_for_the_legend_of_its_run(listener, tm
     assert isinstance(read_run(tmp_path).load_agent(gym.make("BerryGym/BerrySmall-v0", red_gain=3)), Mine)
     with pytest.raises(ValueError, match="made for other observations"):
         read_run(tmp_path).load_agent(gym.make("BerryGym/DrunkDwarf-v0"))
+
+
+def test_an_error_in_the_agents_stats_loses_neither_the_agent_nor_the_episodes(tmp_path, corridor, listener):
+    agent = listener()
+    agent.stats = lambda: 1 / 0
+    runner = Runner(corridor(), agent)
+    with pytest.raises(ZeroDivisionError):
+        runner.run(episodes=2, out=tmp_path)
+    assert (tmp_path / "agent" / "heard.txt").read_text() == "6"
+    assert (read_run(tmp_path).result.status, len(runner.result.rows)) == ("finished", 2)

@@ -318,3 +318,11 @@ def test_the_progress_bar_goes_to_stderr_and_not_into_logs(corridor, listener, c
     assert capsys.readouterr() == ("", "")
     Runner(corridor(), listener()).run(episodes=3, progress=True)
     assert "3/3 episodes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("frozen", [False, lambda: None, lambda: (yield)])
+def test_a_frozen_that_is_no_context_manager_is_refused_by_name(frozen, corridor, listener):
+    agent = listener()
+    agent.frozen = frozen
+    with pytest.raises(TypeError, match=r"Listener.frozen .* @contextlib.contextmanager"):
+        evaluate(agent, corridor(), episodes=1)

@@ -377,7 +377,7 @@ def gains_in_play(env, situation, tick, hunger, seed):
     totals = []
     for action in (action_of(situation.act), WAIT):
         game = copies.take(np.flatnonzero(agrees))
-        game.set("ache", game.get("ache"), ticks=ticks_left(world, "ache"))
+        game.set("ache", game.get("ache"), ticks=min(ticks_left(world, "ache"), world.longest("ache")))
         totals.append(game.step(action) + sum(game.step(WAIT) for _ in range(tick + 1, TICKS)))
     return totals[0] - totals[1]
 

@@ -12,6 +12,8 @@ from berry_gym.worlds import (
     Flag,
     Health,
     Landmark,
+    Mark,
+    Marked,
     Near,
     Not,
     On,
@@ -19,9 +21,11 @@ from berry_gym.worlds import (
     Replace,
     Reward,
     Rule,
+    Running,
     Scale,
     Set,
     Spawn,
+    Start,
     Thing,
     Tick,
     Use,
@@ -164,3 +168,40 @@ def test_a_changed_rule_is_checked_as_a_new_worlds_rules_are():
     change = Change(rules={"toxic": Rule("toxic", Use("blue"), then=[Reward(True)])})
     with pytest.raises(WorldError, match=r"Rule 'toxic'.* must be a number"):
         env.truth.replay(0, policy=make_agent("random", env), change=change)
+
+
+def test_a_probe_labels_a_short_timer_as_the_world_makes_it():
+    rules = [
+        Rule("sicken", Use("plum"), [Marked("spots")], [After(5, [Start("ill", 3)])]),
+        Rule("ache", Tick(), [Running("ill")], [Reward(-1)]),
+    ]
+    env = world([PLUMS], [EAT, *rules], marks=[Mark("spots", on="plum")])
+    probed = env.truth.probe(eater(env.legend, lambda plum: "spots" not in plum.contexts))
+    assert set(probed.where("spots == 1 and ill == 1").table.reward) == {-2}
+    assert probed.score == 1
+
+
+def test_a_use_whose_sign_turns_as_a_timer_runs_down_is_not_scored():
+    cure = Rule("cure", Use("plum"), [Running("ill")], [Reward(-4), Start("ill", 1)])  # It spares all but one tick.
+    rules = [Rule("infect", Use("fig"), then=[Start("ill", 8)]), Rule("ache", Tick(), [Running("ill")], [Reward(-1)])]
+    table = world([PLUMS, Thing("fig", 2)], [EAT, cure, *rules]).truth.probe(spin).table
+    assert table.query("kind == 'plum' and ill == 1").reward.min() == 3
+    assert not table.query("kind == 'plum' and ill == 1").scored.any()
+
+
+def test_walking_into_thorns_is_not_called_bad_if_the_use_behind_them_pays():
+    rules = [
+        Rule("eat", Use("plum"), then=[Reward(10)]),
+        Rule("prick", Enter("plum"), [Marked("thorny")], [Reward(-5)]),
+        Rule("burn", Enter("lava"), then=[Reward(-5)]),
+    ]
+    env = world([PLUMS, Thing("lava", 2)], rules, marks=[Mark("thorny", on="plum")])
+    table = env.truth.probe(spin).table
+    assert set(table.query("scored and not worth").kind) == {"lava"}
+
+
+def test_an_undirected_graph_is_not_graded_by_the_order_of_its_nodes():
+    true = gym.make("BerryGym/BerrySmall-v0").unwrapped.truth.graph()
+    with pytest.raises(TypeError, match="to_directed"):
+        berry_gym.grade(true.to_undirected(), true)
+    assert berry_gym.grade(true.to_undirected().to_directed(), true)[:2] == (0.5, 1)
