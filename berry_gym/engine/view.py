@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from berry_gym.engine.arrays import NEVER
+from berry_gym.engine.belief import Belief
 from berry_gym.engine.compiler import diamond
-from berry_gym.engine.futures import Futures
+from berry_gym.engine.futures import StateArrays
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
@@ -75,9 +76,13 @@ class View:
         """The flags and wires that are on, hidden ones included."""
         return _named(self._simulation.subjects["flag"], int(self._simulation.state.copies["flags"][self._copy]))
 
-    def futures(self, copies: int, seed: int, body: int = 0, ignore: tuple[str, ...] = ()) -> Futures:
-        """Copies of the game as it is now, with this body alone in each, and without the rules in `ignore`."""
-        return Futures.of(self._simulation, self._copy, body, copies, seed, ignore)
+    def belief(self, body: int = 0, ignore: tuple[str, ...] = ()) -> Belief:
+        """What this body can know of the hidden state, if it knows all rules but those in `ignore`."""
+        return Belief(self._simulation, self._copy, body, ignore)
+
+    def state_arrays(self, body: int = 0) -> StateArrays:
+        """The state for compiled code, as one copy. These are views and no copies: do not write to them."""
+        return StateArrays.of(self._simulation, slice(self._copy, self._copy + 1), body)
 
     def body(self, body: int = 0) -> Body:
         record = self._simulation.state.bodies[self._copy, body]
@@ -93,9 +98,10 @@ class View:
     def bodies(self) -> list[Body]:
         return [self.body(body) for body in range(self._simulation.state.bodies.shape[1])]
 
-    def objects(self) -> list[Object]:
-        """Row by row, from the north-west."""
+    def objects(self, hidden: bool = True) -> list[Object]:
+        """Row by row, from the north-west. With `hidden=False` they have only their visible marks."""
         simulation, kinds, marks = self._simulation, self.legend.kinds, self._simulation.subjects["mark"]
+        marks = marks if hidden else self.legend.marks
         grid = simulation.area(simulation.state.grid)[self._copy]
         ys, xs = np.nonzero(grid)
         details = simulation.area(simulation.state.objects)[self._copy, ys, xs].tolist()
@@ -128,8 +134,13 @@ class View:
         near = [name for name, (kind, radius) in nears.items() if kinds.index(kind) + 1 in around[: diamond(radius)]]
         return thing.marks.union(near)
 
-    def reading(self, ignore: tuple[str, ...] = ()) -> Reading:
-        """The rules, ready to say what using an object would do; less those named in `ignore`."""
+    def reading(self, ignore: tuple[str, ...] = (), world: World | None = None) -> Reading:
+        """The rules, ready to say what using an object would do; less those named in `ignore`.
+
+        They are the game's own, unless another `world` is given.
+        """
+        if world is not None:
+            return Reading(world, ignore)
         if ignore not in self._readings or self._readings[ignore].world is not self.world:
             names = [rule.name for rule in self.world.rules]
             for missing in (name for name in ignore if name not in names):

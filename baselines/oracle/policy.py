@@ -1,0 +1,354 @@
+"""Plans, and the compiled policy that follows one in each of many copies of a game. It reads only what is visible.
+
+An option is an act, such as using a plum, in one visible context, such as near water. A set of options is a bit mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from baselines.pickling import OwnsArrays
+from berry_gym.jit import Record, compiled, entry, inlined
+
+NONE = -1
+USE, ENTER = range(2)
+ALWAYS, HEALTH_BELOW, TICK_FROM, HOLDS, RUNNING, ON = range(6)
+"""What the guard of a subgoal tests."""
+MAX_OPTIONS = 62
+MAX_FEATURES = 4
+"""Marks and nearnesses by which the options of one act differ."""
+IMPATIENCE = 1e-7
+"""A reward counts less by this share for each tick, which only settles ties."""
+EAST = (0, 1, 0, -1)
+SOUTH = (-1, 0, 1, 0)
+
+
+class Subgoal(NamedTuple):
+    """Go to the nearest object that offers a `wanted` option, and take it. With none wanted, go to `cell`, or wait."""
+
+    wanted: int = 0
+    avoided: int = 0
+    """The way leads over no object whose entry is among these options."""
+    cell: int = NONE
+    """As y * width + x. With `wanted`, only the object in this cell will do."""
+    times: int = 1
+    guard: int = ALWAYS
+    """The subgoal is skipped unless this test, of `subject`, comes out as `expected`."""
+    subject: int = 0
+    """A health, a tick, or the number of an item, timer or flag."""
+    expected: bool = True
+
+
+class Plan(NamedTuple):
+    """Subgoals to do once, and then others to do over and over. One that cannot be done is skipped."""
+
+    opening: tuple[Subgoal, ...] = ()
+    cycle: tuple[Subgoal, ...] = ()
+    is_cautious: bool = False
+    """Whether it gives up an option once that has cost reward, as one does who finds out about hidden state."""
+
+
+ACT = np.dtype(
+    [
+        ("first", "i8"),  # Its first option, or NONE. Its features add to that as binary digits.
+        ("features", "i8"),
+        ("subjects", "i8", MAX_FEATURES),  # The number of a mark, or of a kind.
+        ("radii", "i8", MAX_FEATURES),  # NONE for a mark.
+    ]
+)
+_SUBGOAL = np.dtype([(name, "i8") for name in Subgoal._fields])
+_PROGRESS = np.dtype(
+    [
+        ("total", "f8"),  # The rewards so far.
+        ("at", "i8"),  # The row of the present subgoal.
+        ("cycle", "i8"),  # The row of the cycle's first subgoal.
+        ("end", "i8"),  # The row after the plan's last subgoal.
+        ("is_cautious", "i8"),
+        ("given_up", "i8"),  # A set of options.
+        ("done", "i8"),  # How often the present subgoal was done. NONE in a tick that counts for none.
+        ("acted", "i8"),  # Whether the body acted in the last tick.
+        ("step", "i8"),  # The next action of the way, which has `length` actions.
+        ("length", "i8"),
+        ("option", "i8"),  # What the way ends in, on an object of `kind` at `x` and `y`.
+        ("kind", "i8"),
+        ("x", "i8"),
+        ("y", "i8"),
+        ("left", "i8"),  # The cell that the last action tried to leave, or NONE.
+    ]
+)
+
+
+class Rulebook(NamedTuple):
+    """What the policy knows of a world."""
+
+    acts: np.ndarray
+    """By kind, and USE or ENTER."""
+    blocks: np.ndarray
+    """By kind."""
+    compass: bool
+
+
+class Policy(OwnsArrays):
+    """Follows each plan in `copies` copies of a game, whose `state` is `StateArrays`."""
+
+    def __init__(self, rulebook: Rulebook, plans: Sequence[Plan], copies: int, state: Any) -> None:
+        self._rulebook = rulebook
+        self._subgoals = [subgoal for plan in plans for subgoal in (*plan.opening, *plan.cycle)]
+        self._table = np.array(self._subgoals, np.int64).reshape(-1).view(_SUBGOAL)
+        openings, cycles, cautious = np.array([(len(p.opening), len(p.cycle), p.is_cautious) for p in plans]).T
+        ends = np.cumsum(openings + cycles)
+        self._progress = np.zeros(len(plans) * copies, _PROGRESS)
+        fields = {"at": ends - cycles - openings, "cycle": ends - cycles, "end": ends, "is_cautious": cautious}
+        for name, values in fields.items():
+            self._progress[name] = np.repeat(values, copies)
+        cells = state.kinds[0].size
+        self._ways = np.empty((len(self._progress), 2 * cells + 4), np.uint8)
+        self._search = np.zeros((5, 4 * cells + 1), np.int64)
+        self.tally = np.zeros((2, MAX_OPTIONS))
+        """For each option, the rewards that came with it, and how often it was taken."""
+
+    def act(self, state: Any, actions: np.ndarray) -> int:
+        """Add the last step's rewards to `totals`, and write the next actions. Returns how many copies play on."""
+        return _act(state, self._rulebook, self._table, self._progress, self._ways, self._search, self.tally, actions)
+
+    @property
+    def totals(self) -> np.ndarray:
+        return self._progress["total"]
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the first copy is in the middle of a subgoal."""
+        return bool(self._progress[0]["step"] < self._progress[0]["length"])
+
+    def remainder(self) -> Plan:
+        """What the first copy has still to do."""
+        progress = self._progress[0]
+        at, first, end = (int(progress[name]) for name in ("at", "cycle", "end"))
+        cycle = self._subgoals[first:end]
+        opening = self._subgoals[at : first if at < first else end]
+        if opening:
+            opening[0] = opening[0]._replace(times=opening[0].times - int(progress["done"]))
+            if self.is_under_way:
+                opening[0] = opening[0]._replace(guard=ALWAYS, subject=0, expected=True)
+        while opening and cycle and opening[-1] == cycle[-1]:
+            cycle = [opening.pop(), *cycle[:-1]]
+        return Plan(tuple(opening), tuple(cycle), bool(progress["is_cautious"]))
+
+
+@entry
+def _act(
+    state: Any,
+    rulebook: Rulebook,
+    subgoals: np.ndarray,
+    progresses: np.ndarray,
+    ways: np.ndarray,
+    search: np.ndarray,
+    tally: np.ndarray,
+    actions: np.ndarray,
+) -> int:
+    living = 0
+    for n in range(len(progresses)):
+        progress = progresses[n]
+        if progress.acted:
+            reward = state.reward[n]
+            progress.total += reward - IMPATIENCE * state.tick[n] * abs(reward)
+            if progress.step == progress.length and progress.option != NONE:
+                tally[0, progress.option] += reward
+                tally[1, progress.option] += 1
+                if progress.is_cautious and reward < 0:
+                    progress.given_up |= 1 << progress.option
+        progress.acted = state.alive[n]
+        if not progress.acted:
+            continue
+        living += 1
+        here = state.y[n] * state.kinds.shape[2] + state.x[n]
+        is_stuck = progress.left == here
+        is_gone = progress.option != NONE and _kind(state, n, progress.x, progress.y, 0) != progress.kind
+        if progress.step == progress.length or is_stuck or is_gone:
+            _begin_subgoal(state, n, rulebook, subgoals, progress, ways[n], search)
+        actions[n] = ways[n, progress.step]
+        progress.left = here if rulebook.compass or actions[n] == 0 else NONE
+        progress.step += 1
+        if progress.step == progress.length and progress.done != NONE:
+            progress.done += 1
+            if progress.done >= subgoals[progress.at].times:
+                _advance(progress)
+        progress.done = max(0, progress.done)
+    return living
+
+
+@inlined
+def _advance(progress: Record) -> None:
+    progress.at = progress.at + 1 if progress.at + 1 < progress.end else progress.cycle
+    progress.done = 0
+
+
+@compiled
+def _begin_subgoal(
+    state: Any, n: int, rulebook: Rulebook, subgoals: np.ndarray, progress: Record, way: np.ndarray, search: np.ndarray
+) -> None:
+    """Write the way for the next subgoal that can be done. If none can, wait a tick that counts for none."""
+    progress.step = 0
+    progress.option = NONE
+    for _ in range(progress.end - min(progress.at, progress.cycle)):
+        subgoal = subgoals[progress.at]
+        if _passes(state, n, subgoal):
+            if not subgoal.wanted and subgoal.cell == NONE:
+                way[0] = _idle_action(state, n, rulebook)
+                progress.length = 1
+                return
+            progress.length = _find_way(state, n, rulebook, subgoal, progress, way, search)
+            if progress.length:
+                return
+        _advance(progress)
+    way[0] = _idle_action(state, n, rulebook)
+    progress.length = 1
+    progress.done = NONE
+
+
+@inlined
+def _passes(state: Any, n: int, subgoal: Record) -> bool:
+    is_true = True
+    if subgoal.guard == HEALTH_BELOW:
+        is_true = state.health[n] < subgoal.subject
+    elif subgoal.guard == TICK_FROM:
+        is_true = state.tick[n] >= subgoal.subject
+    elif subgoal.guard == HOLDS:
+        is_true = state.items[n] >> subgoal.subject & 1 == 1
+    elif subgoal.guard == RUNNING:
+        is_true = state.timers[n, subgoal.subject] > 0
+    elif subgoal.guard == ON:
+        is_true = state.flags[n] >> subgoal.subject & 1 == 1
+    return is_true == subgoal.expected
+
+
+@inlined
+def _kind(state: Any, n: int, x: int, y: int, later: int) -> int:
+    """What stands in a cell and still will so many ticks later, or 0."""
+    kind = state.kinds[n, np.uint64(y), np.uint64(x)]
+    return kind if kind and state.expires[n, np.uint64(y), np.uint64(x)] > state.tick[n] + later else 0
+
+
+@inlined
+def _is_on_map(state: Any, x: int, y: int) -> bool:
+    return (x >= 0) & (x < state.kinds.shape[2]) & (y >= 0) & (y < state.kinds.shape[1])
+
+
+@inlined
+def _option(state: Any, n: int, act: Record, x: int, y: int) -> int:
+    """The option that this act is on the object in this cell, or NONE."""
+    option = act.first
+    for feature in range(act.features):
+        subject, radius = act.subjects[feature], act.radii[feature]
+        is_true = state.marks[n, y, x] >> subject & 1 if radius == NONE else 0
+        for other_y in range(max(0, y - radius), min(state.kinds.shape[1], y + radius + 1)):
+            reach = radius - abs(other_y - y)
+            for other_x in range(max(0, x - reach), min(state.kinds.shape[2], x + reach + 1)):
+                is_true |= _kind(state, n, other_x, other_y, 0) == subject
+        option += is_true << feature
+    return option
+
+
+@inlined
+def _is_among(option: int, options: int) -> bool:
+    return option != NONE and options >> option & 1 == 1
+
+
+@inlined
+def _idle_action(state: Any, n: int, rulebook: Rulebook) -> int:
+    """One that triggers no rule, if there is one: a use of nothing, a turn, or a step that best goes nowhere."""
+    if rulebook.acts[_kind(state, n, state.x[n], state.y[n], 0), USE].first == NONE:
+        return 3 + rulebook.compass
+    if not rulebook.compass:
+        return 1
+    action = 0
+    for direction in range(4):
+        x, y = state.x[n] + EAST[direction], state.y[n] + SOUTH[direction]
+        if not _is_on_map(state, x, y):
+            return direction
+        if rulebook.acts[_kind(state, n, x, y, 0), ENTER].first == NONE:
+            action = direction
+    return action
+
+
+@inlined
+def _is_offered(state: Any, n: int, rulebook: Rulebook, wanted: int) -> bool:
+    """Whether any object offers one of these options. That is much quicker to tell than that no way leads to one."""
+    for y in range(state.kinds.shape[1]):
+        for x in range(state.kinds.shape[2]):
+            kind = _kind(state, n, x, y, 0)
+            for sort in range(2 if kind else 0):
+                act = rulebook.acts[kind, sort]
+                own = (1 << (1 << act.features)) - 1
+                if act.first == NONE or wanted >> act.first & own == 0:
+                    continue
+                if _is_among(_option(state, n, act, x, y), wanted):
+                    return True
+    return False
+
+
+@inlined
+def _find_way(
+    state: Any, n: int, rulebook: Rulebook, subgoal: Record, progress: Record, way: np.ndarray, search: np.ndarray
+) -> int:
+    """Breadth first, over poses. Writes the shortest way and the target, and returns the way's length, or 0."""
+    wanted = subgoal.wanted & ~progress.given_up
+    if subgoal.wanted and not _is_offered(state, n, rulebook, wanted):
+        return 0
+    visited, came_from, came_by, depths, queue = search[0], search[1], search[2], search[3], search[4]
+    visited[-1] += 1
+    stamp, width = visited[-1], state.kinds.shape[2]
+    # An entry of the queue holds y, x and the heading in fields of bits, which spares a division.
+    queue[0] = state.y[n] << 18 | state.x[n] << 2 | state.heading[n]
+    visited[4 * (state.y[n] * width + state.x[n]) + state.heading[n]] = stamp
+    depths[0], head, tail = 0, 0, 1
+    while head < tail and depths[head] < len(way):
+        y, x, heading, depth = queue[head] >> 18, queue[head] >> 2 & 0xFFFF, queue[head] & 3, depths[head]
+        if subgoal.cell == NONE or subgoal.cell == y * width + x:
+            if not subgoal.wanted:
+                return _trace(search, head, way)
+            kind = _kind(state, n, x, y, depth)
+            option = _option(state, n, rulebook.acts[kind, USE], x, y) if kind else NONE
+            if _is_among(option, wanted):
+                progress.option, progress.kind, progress.x, progress.y = option, kind, x, y
+                way[depth] = 3 + rulebook.compass
+                return _trace(search, head, way) + 1
+        for action in range(3 + rulebook.compass):
+            to_x, to_y, to_heading = x, y, heading
+            if rulebook.compass or action == 0:
+                direction = action if rulebook.compass else heading
+                to_x, to_y = x + EAST[direction], y + SOUTH[direction]
+                if not _is_on_map(state, to_x, to_y):
+                    continue
+                kind = _kind(state, n, to_x, to_y, depth)
+                if kind:
+                    option = _option(state, n, rulebook.acts[kind, ENTER], to_x, to_y)
+                    if _is_among(option, wanted) and (subgoal.cell == NONE or subgoal.cell == to_y * width + to_x):
+                        progress.option, progress.kind, progress.x, progress.y = option, kind, to_x, to_y
+                        way[depth] = action
+                        return _trace(search, head, way) + 1
+                    if rulebook.blocks[kind] or _is_among(option, subgoal.avoided):
+                        continue
+            else:
+                to_heading = heading + (1 if action == 2 else 3) & 3
+            pose = 4 * (to_y * width + to_x) + to_heading
+            if visited[pose] != stamp:
+                visited[pose] = stamp
+                queue[tail] = to_y << 18 | to_x << 2 | to_heading
+                came_from[tail], came_by[tail], depths[tail] = head, action, depth + 1
+                tail += 1
+        head += 1
+    return 0
+
+
+@inlined
+def _trace(search: np.ndarray, end: int, way: np.ndarray) -> int:
+    """Write the actions that lead to this entry of the queue. Returns how many they are."""
+    came_from, came_by, length = search[1], search[2], search[3, end]
+    for step in range(length - 1, -1, -1):
+        way[step] = came_by[end]
+        end = came_from[end]
+    return length

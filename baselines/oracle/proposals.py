@@ -1,0 +1,324 @@
+"""Plans that are worth a try: simple base policies, chains read backward from the rules, and changes to good plans."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from baselines.oracle import policy
+from baselines.oracle.policy import ENTER, MAX_FEATURES, MAX_OPTIONS, NONE, USE, Plan, Rulebook, Subgoal
+from baselines.pickling import OwnsArrays
+from berry_gym import View
+from berry_gym.worlds import (
+    After,
+    Enter,
+    Give,
+    Health,
+    Holds,
+    Marked,
+    Near,
+    Not,
+    On,
+    Or,
+    Remove,
+    Replace,
+    Reward,
+    Rule,
+    Running,
+    Scale,
+    Set,
+    Spawn,
+    Start,
+    Succeed,
+    Take,
+    World,
+)
+
+MAX_SUBGOALS = 20
+"""In the opening of a plan, and in its cycle."""
+REPEATS = (1, 1, 2, 3, 5, 8, 20, 1000)
+Act = tuple[str, int]
+"""A kind, and USE or ENTER."""
+
+
+def acts_of(rule: Rule) -> list[Act]:
+    return [(kind, ENTER if isinstance(rule.on, Enter) else USE) for kind in rule.kinds]
+
+
+def tests_in(condition: Any) -> Iterator[Any]:
+    """The plain tests in a condition, or in a list of them."""
+    match condition:
+        case tuple():
+            for each in condition:
+                yield from tests_in(each)
+        case Not(inner) | Or(inner):
+            yield from tests_in(inner)
+        case _:
+            yield condition
+
+
+class Chains:
+    """Reads the rules backward: what may have to be done before a rule fires."""
+
+    def __init__(self, world: World, ignore: tuple[str, ...]) -> None:
+        self.rules = [rule for rule in world.rules if rule.name not in {*world.ambient, *ignore}]
+        self.goals = [rule for rule in self.rules if _may_help(rule)]
+        self._wires = {wire.name: wire.when for wire in world.wires}
+        self._is_scarce = {kind.name: kind.counts[1] == 0 for kind in world.kinds}
+        self._causes: dict[tuple[Any, bool], list[Rule]] = {}
+        """The rules that make a test true or false, or that make a kind."""
+        for rule in self.rules:
+            for outcome in filter(None, map(_outcome_of, rule.effects)):
+                self._causes.setdefault(outcome, []).append(rule)
+
+    def leading_to(self, rule: Rule, rng: Random, open_goals: tuple[str, ...] = ()) -> list[Rule]:
+        """One chain of rules, drawn at random, that ends in this one."""
+        open_goals = (*open_goals, rule.name)
+        needs = list(self._needs(rule.when, True, rng))
+        rng.shuffle(needs)
+        needs += [(kind, True) for kind in rule.kinds[:1] if self._is_scarce[kind] or rng.random() < 0.3]
+        chain: list[Rule] = []
+        for need in needs:
+            causes = [cause for cause in self._causes.get(need, ()) if cause.name not in open_goals]
+            # What must be false mostly is so already.
+            if causes and len(chain) + len(open_goals) < MAX_SUBGOALS and (need[1] or rng.random() < 0.3):
+                chain += self.leading_to(rng.choice(causes), rng, open_goals)
+        return [*chain, rule]
+
+    def most_acts(self) -> int:
+        """The most kinds of use in some chains that lead to a reward."""
+        rng = Random(0)
+        chains = (self.leading_to(goal, rng) for goal in self.goals for _ in range(4))
+        return max((len({act for rule in chain for act in acts_of(rule)[:1]}) for chain in chains), default=0)
+
+    def _needs(self, condition: Any, wanted: bool, rng: Random) -> Iterator[tuple[Any, bool]]:
+        """Tests with their values, which together give the condition the `wanted` value."""
+        match condition:
+            case Not(inner):
+                yield from self._needs(inner, not wanted, rng)
+            case On(flag) if flag in self._wires:
+                yield from self._needs(self._wires[flag], wanted, rng)
+            case Or(parts) | (tuple() as parts):
+                needs_all = wanted != isinstance(condition, Or)
+                for part in parts if needs_all or not parts else [rng.choice(parts)]:
+                    yield from self._needs(part, wanted, rng)
+            case _:
+                yield condition, wanted
+
+
+def _may_help(rule: Rule) -> bool:
+    pays = any(isinstance(effect, Health | Reward) and effect.amount > 0 for effect in rule.effects)
+    return pays or bool(rule.cancels) or any(isinstance(effect, Scale | Succeed) for effect in rule.effects)
+
+
+def _outcome_of(effect: Any) -> tuple[Any, bool] | None:
+    match effect:
+        case Give(item) | Take(item):
+            return Holds(item), isinstance(effect, Give)
+        case Start(timer):
+            return Running(timer), True
+        case Set(flag, value):
+            return On(flag), bool(value)
+        case Spawn(kind) | Replace(kind):
+            return kind, True
+    return None
+
+
+class Options(OwnsArrays):
+    """Numbers the options of a world. Acts past MAX_OPTIONS get none."""
+
+    def __init__(self, view: View, rules: Sequence[Rule]) -> None:
+        legend = view.legend
+        acts = list(dict.fromkeys(act for rule in rules for act in acts_of(rule)))[:MAX_OPTIONS]
+        features = {act: self._features(view, rules, act)[:MAX_FEATURES] for act in acts}
+        while sum(2 ** len(each) for each in features.values()) > MAX_OPTIONS:
+            max(features.values(), key=len).pop()
+        table = np.zeros((1 + len(legend.kinds), 2), policy.ACT)
+        table["first"] = NONE
+        self.of: dict[Act, int] = {}
+        """The options of each act."""
+        self.count = 0
+        for (kind, sort), own in features.items():
+            act = table[1 + legend.kinds.index(kind), sort]
+            act["first"], act["features"] = self.count, len(own)
+            for n, (subject, radius) in enumerate(own):
+                act["subjects"][n], act["radii"][n] = subject, radius
+            self.of[kind, sort] = (2**2 ** len(own) - 1) << self.count
+            self.count += 2 ** len(own)
+        self.uses = sum(options for (_, sort), options in self.of.items() if sort == USE)
+        self.entries = sum(self.of.values()) - self.uses
+        blocks = np.array([False, *(kind not in legend.things for kind in legend.kinds)])
+        self.rulebook = Rulebook(table, blocks, legend.movement == "compass")
+
+    @staticmethod
+    def _features(view: View, rules: Sequence[Rule], act: Act) -> list[tuple[int, int]]:
+        """What the act's rules read of the object and is visible, and then what may tell of its hidden marks."""
+        world, legend = view.world, view.legend
+        tests = [test for rule in rules if act in acts_of(rule) for test in tests_in(rule.when)]
+        marks = {mark.name: mark for mark in world.marks if act[0] in mark.on}
+        if any(isinstance(test, Marked) and test.mark in marks and marks[test.mark].hidden for test in tests):
+            tests += [mark.follows if mark.hidden else Marked(mark.name) for mark in marks.values()]
+        features = []
+        for test in tests:
+            if isinstance(test, Near):
+                features.append((1 + legend.kinds.index(test.kind), world.radius(test)))
+            elif isinstance(test, Marked) and test.mark in marks and not marks[test.mark].hidden:
+                features.append((legend.marks.index(test.mark), NONE))
+        return list(dict.fromkeys(features))
+
+
+class Proposals:
+    """Draws plans for a body as the game stands now."""
+
+    def __init__(self, view: View, body: int, chains: Chains, options: Options, rng: Random) -> None:
+        world, legend = view.world, view.legend
+        self._chains = chains
+        self._options = options
+        self._rng = rng
+        self._size = world.size
+        self._ticks = range(view.tick, int(world.ticks))
+        grid, poses = view.arrays()
+        self._here = int(poses[body, 0]), int(poses[body, 1])
+        ys, xs = np.nonzero(grid)
+        self._places: dict[str, list[tuple[int, int]]] = {}
+        for kind, x, y in zip(grid[ys, xs].tolist(), xs.tolist(), ys.tolist(), strict=True):
+            self._places.setdefault(legend.kinds[kind - 1], []).append((x, y))
+        self._openers = [
+            rule for rule in chains.rules if rule.each(Remove | Replace) and not set(rule.kinds) <= set(legend.things)
+        ]
+        self._guards = [(policy.HOLDS, n) for n in range(len(legend.items))]
+        self._guards += [(policy.RUNNING, n) for n in range(len(legend.timers))]
+        self._guards += [(policy.ON, n) for n in range(len(legend.flags))]
+        self.paying = self.costing = 0
+        """The options that have come with a gain or a loss, on average, in the rollouts so far."""
+
+    def base_policies(self) -> list[Plan]:
+        """Do nothing, go for the nearest object of any kind, and keep to one act."""
+        options = self._options
+        plans = [Plan(), Plan(cycle=(Subgoal(),))]
+        for wanted in (options.uses, options.uses | options.entries, *options.of.values()):
+            plans += [Plan(cycle=(Subgoal(wanted, avoided),)) for avoided in (0, options.entries)]
+        return plans
+
+    def new(self) -> Plan:
+        rng = self._rng
+        chain = self._chain()
+        match rng.randrange(6):
+            case 0 | 1:
+                return Plan(cycle=chain)
+            case 2:
+                return Plan(chain[:-1], chain[-1:])
+            case 3:
+                return Plan(chain[:-1], (self._forage(),), rng.random() < 0.3)
+            case 4:
+                return Plan(cycle=(*chain, self._forage()))
+        return Plan((self._subgoal(),), tuple(self._subgoal() for _ in range(rng.randrange(3))), rng.random() < 0.3)
+
+    def changed(self, plan: Plan) -> Plan:
+        rng = self._rng
+        opening, cycle = list(plan.opening), list(plan.cycle)
+        if cycle and rng.random() < 0.3:  # So that this round can differ from the later ones.
+            turn = rng.randint(1, len(cycle))
+            opening += cycle[:turn]
+            cycle = cycle[turn:] + cycle[:turn]
+        part = opening if rng.random() < 0.55 else cycle
+        at = rng.randrange(len(part)) if part else 0
+        match rng.randrange(10) if part else rng.randrange(4):
+            case 0 | 1:
+                part.insert(rng.choice((0, at, len(part))), self._subgoal())
+            case 2:
+                part[at:at] = self._chain()
+            case 3:
+                cycle = list(self.new().cycle)
+            case 4 | 5:
+                del part[at : at + rng.choice((1, 1, 2, MAX_SUBGOALS))]
+            case 6:
+                part.insert(rng.randrange(len(part)), part.pop(at))
+            case 7:
+                part[at] = self._subgoal()
+            case _:
+                part[at] = self._tweaked(part[at])
+        is_cautious = plan.is_cautious != (rng.random() < 0.03)
+        changed = Plan(tuple(opening[:MAX_SUBGOALS]), tuple(cycle[:MAX_SUBGOALS]), is_cautious)
+        return self.changed(changed) if rng.random() < 0.25 else changed
+
+    def _chain(self) -> tuple[Subgoal, ...]:
+        rng, chains = self._rng, self._chains
+        if not chains.rules:
+            return ()
+        goals = [rule for rule in self._openers if rng.random() < 0.5]
+        goals.append(rng.choice(chains.goals if chains.goals and rng.random() < 0.8 else chains.rules))
+        avoided = self._avoided()
+        subgoals = []
+        for rule in (rule for goal in goals for rule in chains.leading_to(goal, rng)):
+            wanted = sum(self._options.of.get(act, 0) for act in set(acts_of(rule)))
+            nears = [test.kind for test in tests_in(rule.when) if isinstance(test, Near)]
+            if wanted:
+                subgoals.append(Subgoal(self._narrowed(wanted), avoided))
+            elif nears:
+                subgoals += [Subgoal(0, avoided, self._cell_by(rng.choice(nears))), Subgoal()]
+            if rule.each(After) and rng.random() < 0.3:
+                subgoals.append(Subgoal(times=int(rng.choice(rule.each(After)).ticks)))
+        return tuple(subgoals[-MAX_SUBGOALS:])
+
+    def _narrowed(self, wanted: int) -> int:
+        """These options, or those of them that have paid, or that have not cost, or some."""
+        some = self._rng.getrandbits(MAX_OPTIONS)
+        return wanted & self._rng.choice((wanted, self.paying, ~self.costing, some)) or wanted
+
+    def _avoided(self) -> int:
+        return self._options.entries & self._rng.choice((0, ~0, self.costing, ~self.paying))
+
+    def _forage(self) -> Subgoal:
+        return Subgoal(self.paying, self._avoided())
+
+    def _cell_by(self, kind: str | None) -> int:
+        """Near an object of this kind, or else near the body."""
+        x, y = self._rng.choice(self._places[kind]) if kind in self._places else self._here
+        width, height = self._size
+        reach = self._rng.choice((1, 1, 2, 4))
+        x = min(max(x + self._rng.randint(-reach, reach), 0), width - 1)
+        y = min(max(y + self._rng.randint(-reach, reach), 0), height - 1)
+        return y * width + x
+
+    def _subgoal(self) -> Subgoal:
+        rng = self._rng
+        sort = rng.random()
+        if sort < 0.1:
+            return Subgoal(times=rng.choice(REPEATS))
+        if sort < 0.25 or not self._options.of:
+            return Subgoal(0, self._avoided(), self._cell_by(rng.choice([None, None, None, *self._places])))
+        if sort < 0.35:
+            return self._forage()
+        act = rng.choice(list(self._options.of))
+        if sort < 0.6 and act[0] in self._places:
+            few = rng.choices(self._places[act[0]], k=2)
+            x, y = min(few, key=lambda to: abs(to[0] - self._here[0]) + abs(to[1] - self._here[1]))
+            return Subgoal(self._options.of[act], self._avoided(), y * self._size[0] + x)
+        subgoal = Subgoal(self._narrowed(self._options.of[act]), self._avoided())
+        return self._guarded(subgoal) if rng.random() < 0.35 else subgoal
+
+    def _tweaked(self, subgoal: Subgoal) -> Subgoal:
+        rng = self._rng
+        option = 1 << rng.randrange(self._options.count) if self._options.count else 0
+        match rng.randrange(5):
+            case 0:
+                return subgoal._replace(wanted=subgoal.wanted ^ option, cell=NONE)
+            case 1:
+                return subgoal._replace(avoided=rng.choice((self._avoided(), subgoal.avoided ^ option)))
+            case 2:
+                return subgoal._replace(times=rng.choice((*REPEATS, subgoal.times + 1, max(1, subgoal.times - 1))))
+            case 3 if subgoal.guard in (policy.HEALTH_BELOW, policy.TICK_FROM):
+                return subgoal._replace(subject=subgoal.subject + rng.randint(-8, 8))
+        return self._guarded(subgoal)
+
+    def _guarded(self, subgoal: Subgoal) -> Subgoal:
+        rng = self._rng
+        tick = rng.choice(rng.choice((self._ticks, self._ticks[-sum(self._size) :])) or [0])
+        guards = [(policy.HEALTH_BELOW, rng.randrange(10, 100)), (policy.TICK_FROM, tick)]
+        guard, subject = rng.choice([*guards, *rng.sample(self._guards, min(2, len(self._guards)))])
+        expected = rng.random() < (0.8 if guard in (policy.HEALTH_BELOW, policy.TICK_FROM) else 0.5)
+        return subgoal._replace(guard=guard, subject=subject, expected=expected)
