@@ -57,11 +57,11 @@ def _print_reasons(reasons: dict[str, Any]) -> None:
 def _graphs(learned: Any, env: Any) -> dict[str, Any]:
     if not hasattr(env.unwrapped, "truth"):
         return {"learned": sorted(learned.edges)}
-    from berry_gym.truth.grading import grade
+    from berry_gym.truth.grading import grade, possible_links
 
     true = env.unwrapped.truth.graph()
     marks = {name: getattr(grade(learned, true), name) for name in ("precision", "recall", "f1", "shd")}
-    possible = sorted((parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible)
+    possible = sorted(possible_links(true))
     return {"learned": sorted(learned.edges), "true": sorted(true.edges), "possible": possible, "grade": marks}
 
 

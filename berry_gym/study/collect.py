@@ -18,8 +18,10 @@ from berry_gym.truth.data import Data, Log
 from berry_gym.truth.forager import Forager
 from berry_gym.truth.replay import borrowed, script_for
 
+STEPS = 20_000
 
-def collect(source: Any, policy: Any = "forager", steps: int = 20_000, seed: int = 0, kind: str | None = None) -> Data:
+
+def collect(source: Any, policy: Any = "forager", steps: int = STEPS, seed: int = 0, kind: str | None = None) -> Data:
     """Log `steps` ticks of an env under a policy, or read the episodes of a run folder.
 
     `policy` is "forager", "random", an agent, or a function of the observation. An agent is frozen here. What
@@ -27,6 +29,8 @@ def collect(source: Any, policy: Any = "forager", steps: int = 20_000, seed: int
     The table is of one `kind` of object: by default, the first whose outcomes depend on a context.
     """
     if isinstance(source, str | os.PathLike):
+        if (policy, steps, seed) != ("forager", STEPS, 0):
+            raise ValueError("A run folder is read as it was played. policy, steps and seed are for an env.")
         return _from_folder(source, kind)
     check_number("steps", steps, 1, 10**9, True)
     with borrowed(_game_of(source)) as game:

@@ -72,7 +72,7 @@ class Store:
         fresh = not (path / "plan.json").exists()
         if path.is_file() or (fresh and path.exists() and any(not _is_leftover(entry) for entry in path.iterdir())):
             raise FileExistsError(
-                f"{path} is neither an empty folder nor a {kind}. Give a new one, such as {free_name(path)}."
+                f"{path} is not empty, and holds no {kind}. Give a new one, such as {free_name(path)}."
             )
         path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(path / ".lock", blocking=False)

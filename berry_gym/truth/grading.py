@@ -36,8 +36,12 @@ def unscored_links(true: Any) -> set[tuple[str, str]]:
     """Those that count neither for nor against a claim: links to marks, and edges that are only `possible`."""
     if not hasattr(true, "graph"):
         return set()
-    possible = {(parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible}
-    return context_links([*true.graph.get("mark_links", ()), *possible])
+    return context_links([*true.graph.get("mark_links", ()), *possible_links(true)])
+
+
+def possible_links(true: Any) -> set[tuple[str, str]]:
+    """The edges of a true graph that may never occur."""
+    return {(parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible}
 
 
 def grade(learned: Any, true: Any) -> Grade:

@@ -125,3 +125,8 @@ def test_objects_that_are_met_again_tie_their_marks_and_first_chances_do_not():
     assert repr(data).startswith(f"{len(every):,} chances to use patient, with episode, tick")
     with pytest.raises(ValueError, match="comes from the logging policy"):
         data.effect("voucher", "use_patient")
+
+
+def test_a_run_folder_is_not_collected_under_another_policy(tmp_path):
+    with pytest.raises(ValueError, match="read as it was played"):
+        berry_gym.collect(tmp_path, policy="random")

@@ -56,7 +56,7 @@ def test_a_context_at_the_edge_of_where_a_kind_grows_is_laid_out():
     assert env.truth.probe(eater(env.legend, lambda plum: "near_nest" not in plum.contexts)).score == 1
 
 
-def test_a_probe_has_no_score_where_a_hidden_flag_picks_the_poison():
+def test_a_probe_has_no_score_where_a_hidden_flag_picks_the_poison(tmp_path, no_report):
     rules = [
         Rule("eat", Use(["red", "blue"]), then=[Reward(1), Remove()]),
         Rule("bad_red", Use("red"), [On("fate")], [Reward(-3)]),
@@ -65,6 +65,10 @@ def test_a_probe_has_no_score_where_a_hidden_flag_picks_the_poison():
     env = world([Thing("red", 3), Thing("blue", 3)], rules, flags=[Flag("fate", chance=0.5, hidden=True)])
     with pytest.raises(ValueError, match="no use is surely good"):
         env.truth.probe(spin).score  # noqa: B018
+    card = berry_gym.compare(["q"], [env.world], seeds=1, steps=50, episodes=1, out=tmp_path, workers=1)
+    assert card.failures.empty
+    assert card.results.probe.isna().all()
+    assert any("no use is surely good" in caution for caution in card.cautions())
 
 
 def test_an_effect_is_refused_where_a_use_changes_the_map_around_the_agent():

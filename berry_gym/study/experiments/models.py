@@ -25,7 +25,7 @@ from berry_gym.study.experiments.encounters import encounters, variables
 from berry_gym.study.experiments.record import play_frozen
 from berry_gym.truth.causes import causal_graph
 from berry_gym.truth.effects import exact_effect
-from berry_gym.truth.grading import context_links, grade
+from berry_gym.truth.grading import context_links, grade, possible_links
 
 REPLAY_TICKS = 600
 LONG_BOOST = 100
@@ -48,7 +48,8 @@ class Links(NamedTuple):
 
 
 def links(learned: Any, true: Any, legend: Legend) -> Links:
-    claimed, real, graded = context_links(learned), context_links(true), grade(learned, true)
+    possible = possible_links(true)
+    claimed, real, graded = context_links(learned) - possible, context_links(true) - possible, grade(learned, true)
     states, sizes = len(legend.items) + len(legend.timers), len(claimed) + len(real)
     places = len(legend.variables) * (len(legend.things) + states) - states
     right = len(claimed & real) / len(claimed | real) if sizes else 1.0

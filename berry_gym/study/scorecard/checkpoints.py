@@ -79,7 +79,7 @@ class ProbesAfterChange(Callback):
     def on_episode_end(self, record: EpisodeEnd) -> None:
         began = time.perf_counter()
         passed = sum(step <= record.total_steps for step in self.due) - len(self.scores)
-        if passed and (found := probed(self.trial)):
+        if passed and "probe" in (found := probed(self.trial)):
             self.scores += [found["probe"]] * passed
         self.seconds += time.perf_counter() - began
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from berry_gym.arenas.envs import world_of
+from berry_gym.engine.odds import NoExactAnswer
 from berry_gym.run.evaluation import evaluate
 from berry_gym.run.film import moments
 from berry_gym.run.result import Result
@@ -47,12 +49,16 @@ def probed(trial: Trial) -> dict[str, Any]:
     world = world_of(trial.env)
     if world is None or world.has_goal:
         return {}
-    probe = trial.probe()
+    try:
+        probe = trial.probe()
+        found: dict[str, Any] = {"probe": probe.score}
+    except NoExactAnswer as refusal:
+        return {"probe_refusal": str(refusal)}
     shares = probe.table.groupby(["kind", "worth"]).used.mean()
-    found = {"probe": probe.score, "choices": [(*key, share) for key, share in shares.items()]}
+    found["choices"] = [(*key, share) for key, share in shares.items()]
     if {"spotted", "near_water"} <= set(probe.table):
-        halves = (probe.where(f"spotted {sign} near_water") for sign in ("==", "!="))
-        found["probe_confounded"] = min(half.score for half in halves)
+        with suppress(NoExactAnswer):  # In a user's world one half may hold no scored situation.
+            found["probe_confounded"] = min(probe.where(f"spotted {sign} near_water").score for sign in ("==", "!="))
     return found
 
 

@@ -135,7 +135,8 @@ class Scores(Report):
         return self.results.dropna(subset="error")[["agent", "task", "seed", "error"]]
 
     def cautions(self) -> list[str]:
-        return list(self._unscaled.values())
+        refusals = {(run.value or {}).get("probe_refusal", "") for run in self.outcomes} - {""}
+        return [*self._unscaled.values(), *sorted(refusals)]
 
     def label(self, agent: str) -> str:
         """An agent's name, marked if it reads the world's state or rules, or was trained beforehand."""
