@@ -40,6 +40,8 @@ class Subgoal(NamedTuple):
     subject: int = 0
     """A health, a tick, or the number of an item, timer or flag."""
     expected: bool = True
+    waits: bool = False
+    """Whether it goes to the object anyway, and waits there for the test to come out so."""
 
 
 class Plan(NamedTuple):
@@ -131,7 +133,7 @@ class Policy(OwnsArrays):
         opening = self._subgoals[at : first if at < first else end]
         if opening:
             opening[0] = opening[0]._replace(times=opening[0].times - int(progress["done"]))
-            if self.is_under_way:
+            if self.is_under_way and not opening[0].waits:
                 opening[0] = opening[0]._replace(guard=ALWAYS, subject=0, expected=True)
         while opening and cycle and opening[-1] == cycle[-1]:
             cycle = [opening.pop(), *cycle[:-1]]
@@ -169,6 +171,11 @@ def _act(
         is_gone = progress.option != NONE and _kind(state, n, progress.x, progress.y, 0) != progress.kind
         if progress.step == progress.length or is_stuck or is_gone:
             _begin_subgoal(state, n, rulebook, subgoals, progress, ways[n], search)
+        is_at_object = progress.option != NONE and progress.step == progress.length - 1
+        if is_at_object and subgoals[progress.at].waits and not _passes(state, n, subgoals[progress.at]):
+            ways[n, progress.step] = _idle_action(state, n, rulebook)
+            progress.option = NONE
+            progress.done = NONE
         actions[n] = ways[n, progress.step]
         progress.left = here if rulebook.compass or actions[n] == 0 else NONE
         progress.step += 1
@@ -195,7 +202,7 @@ def _begin_subgoal(
     progress.option = NONE
     for _ in range(progress.end - min(progress.at, progress.cycle)):
         subgoal = subgoals[progress.at]
-        if _passes(state, n, subgoal):
+        if (subgoal.waits and subgoal.wanted) or _passes(state, n, subgoal):
             if not subgoal.wanted and subgoal.cell == NONE:
                 way[0] = _idle_action(state, n, rulebook)
                 progress.length = 1

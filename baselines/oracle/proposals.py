@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -14,6 +15,7 @@ from baselines.pickling import OwnsArrays
 from berry_gym import View
 from berry_gym.worlds import (
     After,
+    Chance,
     Enter,
     Give,
     Health,
@@ -87,6 +89,13 @@ class Chains:
             if causes and len(chain) + len(open_goals) < MAX_SUBGOALS and (need[1] or rng.random() < 0.3):
                 chain += self.leading_to(rng.choice(causes), rng, open_goals)
         return [*chain, rule]
+
+    def changes_with_time(self, test: Any) -> bool:
+        """Whether the test may turn while the body waits."""
+        if isinstance(test, On) and test.flag in self._wires:
+            return any(map(self.changes_with_time, tests_in(self._wires[test.flag])))
+        causes = [*self._causes.get((test, True), ()), *self._causes.get((test, False), ())]
+        return isinstance(test, Running | Chance) or any(not rule.kinds or rule.each(After) for rule in causes)
 
     def most_acts(self) -> int:
         """The most kinds of use in some chains that lead to a reward."""
@@ -189,18 +198,27 @@ class Proposals:
         self._openers = [
             rule for rule in chains.rules if rule.each(Remove | Replace) and not set(rule.kinds) <= set(legend.things)
         ]
-        self._guards = [(policy.HOLDS, n) for n in range(len(legend.items))]
-        self._guards += [(policy.RUNNING, n) for n in range(len(legend.timers))]
-        self._guards += [(policy.ON, n) for n in range(len(legend.flags))]
+        guards: dict[Any, tuple[int, int]] = {Holds(item): (policy.HOLDS, n) for n, item in enumerate(legend.items)}
+        guards |= {Running(timer): (policy.RUNNING, n) for n, timer in enumerate(legend.timers)}
+        guards |= {On(flag): (policy.ON, n) for n, flag in enumerate(legend.flags)}
+        self._guards = list(guards.values())
+        tests = dict.fromkeys(test for rule in chains.rules if rule.kinds for test in tests_in(rule.when))
+        self._awaited = [guards[test] for test in tests if test in guards and chains.changes_with_time(test)]
+        """The guards that bear on a use, and are worth waiting for."""
         self.paying = self.costing = 0
         """The options that have come with a gain or a loss, on average, in the rollouts so far."""
 
     def base_policies(self) -> list[Plan]:
-        """Do nothing, go for the nearest object of any kind, and keep to one act."""
+        """Do nothing, go for the nearest object of any kind, keep to one act, and wait at the nearest object."""
         options = self._options
         plans = [Plan(), Plan(cycle=(Subgoal(),))]
         for wanted in (options.uses, options.uses | options.entries, *options.of.values()):
             plans += [Plan(cycle=(Subgoal(wanted, avoided),)) for avoided in (0, options.entries)]
+        for (guard, subject), expected in product(self._awaited, (True, False)):
+            patient = Subgoal(
+                options.uses, options.entries, guard=guard, subject=subject, expected=expected, waits=True
+            )
+            plans.append(Plan(cycle=(patient,)))
         return plans
 
     def new(self) -> Plan:
@@ -321,4 +339,5 @@ class Proposals:
         guards = [(policy.HEALTH_BELOW, rng.randrange(10, 100)), (policy.TICK_FROM, tick)]
         guard, subject = rng.choice([*guards, *rng.sample(self._guards, min(2, len(self._guards)))])
         expected = rng.random() < (0.8 if guard in (policy.HEALTH_BELOW, policy.TICK_FROM) else 0.5)
-        return subgoal._replace(guard=guard, subject=subject, expected=expected)
+        waits = (guard, subject) in self._awaited and rng.random() < 0.5
+        return subgoal._replace(guard=guard, subject=subject, expected=expected, waits=waits)

@@ -11,6 +11,7 @@ from baselines import OracleAgent
 from berry_gym import Runner, evaluate, make_agent
 from berry_gym.envs.catalogue import make_world
 from berry_gym.worlds import (
+    Chance,
     Drawn,
     Enter,
     Flag,
@@ -24,7 +25,9 @@ from berry_gym.worlds import (
     Remove,
     Reward,
     Rule,
+    Running,
     Set,
+    Start,
     Succeed,
     Thing,
     Tick,
@@ -137,6 +140,29 @@ def test_it_pulls_the_lever_only_if_the_plums_repay_it(plums, best):
     kinds = [Thing("plum", plums), Thing("lever", 1)]
     world = replace(LEVER, kinds=kinds, rules=LEVER.rules[:3], hunger=0)
     assert [episode.reward for episode in played(world, 3)] == pytest.approx([best] * 3)
+
+
+@pytest.mark.parametrize("obstacle", ["night", "full"])
+def test_it_goes_to_a_plum_and_waits_there_until_it_is_good(obstacle):
+    rules = [
+        Rule("eat", Use("plum"), then=[Reward(1), Remove(), Start("full", 6)]),
+        Rule("harm", Use("plum"), [On("night") if obstacle == "night" else Running("full")], [Reward(-4)]),
+        Rule("dusk", Tick(), [Not(On("night")), Chance(0.2)], [Set("night")]),
+        Rule("dawn", Tick(), [On("night"), Chance(0.2)], [Set("night", False)]),
+        grows("plum", 0.3),
+    ]
+    world = World("Waiting", [Thing("plum", 8)], rules, flags=[Flag("night")], width=8, height=8, ticks=60)
+    env = make_world(world)
+
+    def patient(observation):
+        scene = env.legend.decode(observation)
+        plum = scene.nearest("plum")
+        if plum and not plum.distance:
+            return 1 if obstacle in scene.flags or scene.timers.get(obstacle) else 3
+        return 1 if not plum else 0 if plum.forward > 0 else 2 if plum.sideways > 0 else 1
+
+    by_hand = np.mean([env.truth.replay(seed, policy=patient).reward for seed in range(8)])
+    assert reward(world, 8) >= by_hand > 5
 
 
 def test_it_eats_plums_that_pay_nothing_to_stay_alive():
