@@ -13,14 +13,11 @@ from itertools import combinations, compress
 import networkx as nx
 import numpy as np
 
-from berry_gym.engine import rules as r
 from berry_gym.engine.explorer import Situations, explore
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.reading import Facts, Reading
-from berry_gym.engine.variables import changed_by
-from berry_gym.engine.world import Delay
 from berry_gym.truth.contexts import phases, reward_name, use_name
-from berry_gym.truth.mechanisms import Attributes, Mechanism, mark_links, mechanisms_at
+from berry_gym.truth.mechanisms import ARRIVAL, Attributes, Mechanism, mark_links, mechanisms_at
 
 Link = tuple[str, str]
 """A parent and a child."""
@@ -118,19 +115,22 @@ class _Evidence:
 
     def __init__(self, reading: Reading, legend: Legend, mechanism: Mechanism, tick: int) -> None:
         self.links = _links(mechanism, mechanism.parents)
-        self.names = [*mechanism.reads, *(_changed_variables(mechanism) if mechanism.doses else ())]
+        self._arrivals = [_Evidence(reading, legend, arrival, tick) for arrival in mechanism.arrivals]
+        self.names = {name for each in (mechanism, *mechanism.arrivals) for name in each.reads}
         self._reading = reading
         self._legend = legend
         self._mechanism = mechanism
         self._tick = tick
         self._seen: set[Facts] = set()
         self._shown: set[Link] = set()
-        self._has_arrived = not mechanism.doses
+        self._has_arrived = not mechanism.arrivals
 
     def add(self, situations: Situations, names: list[str]) -> set[Link]:
         """Take in more play, whose columns are `names`. Returns the links that all of it has shown."""
         mechanism = self._mechanism
-        self._has_arrived = self._has_arrived or any(self._took_effect(d, situations, names) for d in mechanism.doses)
+        if not self._has_arrived:
+            parents = {parent for arrival in self._arrivals for parent, _ in arrival.add(situations, names)}
+            self._has_arrived = ARRIVAL in parents
         rows = self._rows(situations, names)
         codes = np.unique(rows @ 2 ** np.arange(len(mechanism.reads)))
         bits = codes[:, None] >> np.arange(len(mechanism.reads)) & 1
@@ -148,8 +148,8 @@ class _Evidence:
             t for t in np.unique(situations.ticks).tolist() if reading.deciding(act, t, mechanism.about) == deciding
         ]
         applies = np.isin(situations.ticks, ticks)
-        for delay in mechanism.due:
-            applies &= situations.arrivals[:, reading.world.delays.index(delay)]
+        for delay in (*mechanism.due, *mechanism.not_due):
+            applies &= situations.arrivals[:, reading.world.delays.index(delay)] == (delay in mechanism.due)
         cells = situations.ahead if act and act.enters else situations.underfoot
         if act:
             applies &= cells.kinds == self._legend.kinds.index(act.kind) + 1
@@ -161,17 +161,3 @@ class _Evidence:
             if name in of_object:
                 applies &= values[:, column] == cells.values[:, column]
         return values[applies][:, [names.index(name) for name in mechanism.reads]]
-
-    def _took_effect(self, delay: Delay, situations: Situations, names: list[str]) -> bool:
-        """Whether the dose came to a living agent, who did not already have what it gives or lack what it takes."""
-        arrived = situations.arrivals[:, self._reading.world.delays.index(delay)]
-        for effect in delay.arrival.each(r.Give | r.Take | r.Set):
-            if (name := changed_by(effect)) in self._mechanism.children:
-                value = effect.value if isinstance(effect, r.Set) else isinstance(effect, r.Give)
-                arrived = arrived & (situations.underfoot.values[:, names.index(name)] != value)
-        return bool(arrived.any())
-
-
-def _changed_variables(mechanism: Mechanism) -> set[str]:
-    changed = {changed_by(effect) for delay in mechanism.doses for effect in delay.arrival.then}
-    return changed.intersection(mechanism.children)

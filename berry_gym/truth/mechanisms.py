@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
+from itertools import combinations
 from typing import Any, Literal
 
 from berry_gym.engine import rules as r
@@ -20,6 +21,10 @@ Timing = Literal["at once", "step", "later"]
 Attributes = dict[str, int | str]
 """Of an edge: a timer's `duration`, a `delay`, or what on the map it runs `through`."""
 Distribution = Mapping[Hashable, float]
+ARRIVAL = "the arrival"
+"""A parent that stands for a dose which comes due."""
+MOST_INTERACTING = 4
+"""Delays of which every mix is tried in one step."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +44,10 @@ class Mechanism:
     """What the step is asked about."""
     due: Sequence[Delay] = ()
     """It holds only in a step in which these arrive."""
-    doses: Sequence[Delay] = ()
-    """Those by which it acts, if it acts by a delay."""
+    not_due: Sequence[Delay] = ()
+    """It holds only in a step in which none of these arrives."""
+    arrivals: Sequence[Mechanism] = ()
+    """If it acts by delays: for each, the mechanism by which its ARRIVAL changes the child."""
     is_undecided: bool = False
     """Whether it reads one nearness at two cells, so that `distribution` does not cover all that can happen."""
     is_only_possible: bool = False
@@ -127,16 +134,16 @@ class _Builder:
                 yield Mechanism(act, "at once", {name: {}}, [cause], contexts, partial(_coin, has_mark))
 
     def in_the_step(self, act: Act | None) -> Iterator[Mechanism]:
-        """Of the reward, and of each variable that the step may change. An item or a flag may be its own parent."""
+        """Of the reward, and of each variable that the step may change, with each mix of doses that may arrive."""
         effects = [effect for rule in self.reading.rules_of(act, self.tick) for effect in rule.then]
-        for due in [(), *self._gains_to_scale(effects)]:
-            children: dict[str, Attributes] = {reward_name(self.reading, act): {}}
-            yield self._of_a_step(act, "step", children, [REWARD], lambda outcome, _: outcome.reward, due=due)
-        for name in dict.fromkeys(changed_by(e) for e in effects if changed_by(e) and self.reading.subject_of(e)):
-            if name in self.world.timers:
-                yield self._of_a_step(act, "step", {name: {}}, [name], partial(_ticks_started, name))
-            else:
-                yield self._of_a_step(act, "step", {name: {}}, [name], partial(_holds_after, name), also=[name])
+        changed = [changed_by(effect) for effect in effects if changed_by(effect) and self.reading.subject_of(effect)]
+        for subject in dict.fromkeys([REWARD, *changed]):
+            delays = self._interacting_delays(act, subject)
+            is_few = len(delays) <= MOST_INTERACTING
+            for count in range(len(delays) + 1 if is_few else 2):
+                yield from (self._of_subject(act, subject, due) for due in combinations(delays, count))
+            if not is_few:
+                yield replace(self._of_subject(act, subject, ()), is_undecided=True, is_only_possible=True)
 
     def by_delays(self, act: Act | None) -> Iterator[Mechanism]:
         """One for each child and length of delay, since the doses of several rules may come to the same."""
@@ -150,8 +157,9 @@ class _Builder:
             if self._may_arrive(doses):
                 child = reward_name(self.reading, None) if subject == REWARD else subject
                 about = [firing(rules[delay.cause]) for delay in doses]
-                mechanism = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about, doses=doses)
-                yield mechanism(partial(self._doses_sent, [subject], doses))
+                mechanism = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about)
+                arrivals = [self._arrival_of(delay, subject) for delay in doses]
+                yield replace(mechanism(partial(self._doses_sent, [subject], doses)), arrivals=arrivals)
                 if subject == REWARD and self.world.find(r.Scale):
                     # Health and reward that cancel out may not do so if a Scale fires in the step of their arrival.
                     apart = mechanism(partial(self._doses_sent, [REWARD, SURVIVAL], doses))
@@ -166,6 +174,29 @@ class _Builder:
     def firing_of(self, rule: r.Rule, act: Act | None, children: Mapping[str, Attributes]) -> Mechanism:
         return self._of_a_step(act, "later", children, [firing(rule)], lambda outcome, _: bool(outcome.fired))
 
+    def _of_subject(self, act: Act | None, subject: str, due: Sequence[Delay]) -> Mechanism:
+        """Of the step's reward, or of a variable's next value. An item or a flag may be its own parent."""
+        if subject == REWARD:
+            children: dict[str, Attributes] = {reward_name(self.reading, act): {}}
+            mechanism = self._of_a_step(act, "step", children, [REWARD], lambda outcome, _: outcome.reward, due=due)
+        elif subject in self.world.timers:
+            started = partial(_ticks_started, subject)
+            mechanism = self._of_a_step(act, "step", {subject: {}}, [subject], started, due=due)
+        else:
+            measure = partial(_holds_after, subject)
+            mechanism = self._of_a_step(act, "step", {subject: {}}, [subject], measure, also=[subject], due=due)
+        others = [delay for delay in self._interacting_delays(act, subject) if delay not in due]
+        return replace(mechanism, not_due=others)
+
+    def _arrival_of(self, delay: Delay, subject: str) -> Mechanism:
+        """A step in which the agent waits, with and without the dose."""
+        without, with_dose = (self._of_subject(None, subject, due) for due in ([], [delay]))
+
+        def distribution(facts: Facts) -> Distribution:
+            return (with_dose if ARRIVAL in facts else without).distribution(facts - {ARRIVAL})
+
+        return replace(with_dose, use=ARRIVAL, distribution=distribution)
+
     def _of_a_step(
         self,
         act: Act | None,
@@ -175,7 +206,6 @@ class _Builder:
         measure: Callable[[Outcome, Facts], Hashable],
         also: Sequence[str] = (),
         due: Sequence[Delay] = (),
-        doses: Sequence[Delay] = (),
     ) -> Mechanism:
         reading, tick, about = self.reading, self.tick, frozenset(subjects)
         names = list(dict.fromkeys([*reading.reads(act, tick, about), *also]))
@@ -193,17 +223,15 @@ class _Builder:
         contexts = self.possible.contexts(act, names, anywhere=sorted(elsewhere))
         is_undecided = bool(elsewhere & reading.nearness_of_object(act, tick, about))
         return Mechanism(
-            act, timing, children, names, contexts, distribution, use, about, due, doses, is_undecided=is_undecided
+            act, timing, children, names, contexts, distribution, use, about, due, is_undecided=is_undecided
         )
 
-    def _gains_to_scale(self, effects: Sequence[r.Effect]) -> list[Sequence[Delay]]:
-        """A `Scale` also multiplies a delayed gain that arrives in its step: each alone, or all together."""
-        if not any(isinstance(effect, r.Scale) for effect in effects):
+    def _interacting_delays(self, act: Act | None, subject: str) -> list[Delay]:
+        """Those whose arrival can change what the step's own rules do to the subject. Without a Scale, rewards add."""
+        if subject == REWARD and not any(rule.each(r.Scale) for rule in self.reading.rules_of(act, self.tick)):
             return []
         delays = [delay for delay in self.world.delays if delay.cause in self.possible.reach.rules]
-        paying = [delay for delay in delays if delay.arrival.each(r.Health | r.Reward)]
-        gains = [delay for delay in paying if any(e.amount > 0 for e in delay.arrival.each(r.Health | r.Reward))]
-        return [*([delay] for delay in paying), *([gains] if len(gains) > 1 else [])]
+        return [delay for delay in delays if subject in map(self.reading.subject_of, delay.arrival.then)]
 
     def _may_arrive(self, doses: Sequence[Delay]) -> bool:
         starts = {rule.name: rule.window[0] for rule in self.world.rules}

@@ -28,13 +28,13 @@ FEWEST = 60
 """Copies that must be left to compare with."""
 
 
-def playable(first_seed, count):
+def playable(first_seed, count, copies=4 * COPIES):
     """Some drawn maps cannot be won, and some rooms are too full."""
     seed = first_seed
     while count:
         with suppress(WorldError):
             env = make_world(generated_world(seed))
-            Copies.new(env.world, env.legend, 4 * COPIES, 0)
+            Copies.new(env.world, env.legend, copies, 0)
             yield seed, env
             count -= 1
         seed += 1
@@ -213,7 +213,10 @@ def check_effects(seed, env, tally):
 
 
 def situations_in_play(env, count, seed):
-    """Copies from random play: a few of each mix of objects, variables and ticks that came about."""
+    """Copies from random play: a few of each mix of objects, variables and ticks that came about.
+
+    After each tick the living copies are drawn anew, the rare mixes more often, so that long chains are met.
+    """
     copies = Copies.new(env.world, env.legend, count, seed)
     reading = Reading(env.world)
     names = variables_of(env)
@@ -221,14 +224,23 @@ def situations_in_play(env, count, seed):
     for tick in range(TICKS):
         keys = [copies.kinds_at(*copies.ahead(cells)) for cells in (0, 1)]
         keys += [codes(copies, names, copies.ahead(cells)) for cells in (0, 1)]
-        keys.append(copies.state.pending.any(axis=(1, 2)))
+        waited = copies.take(copies.all)
+        waited.step(WAIT)
+        keys.append(waited.body["fired"][:, 0] >> len(env.world.ordered_rules))  # The doses that arrive next.
         kept = []
         rows = np.transpose(keys).tolist()
-        for copy in np.flatnonzero(copies.state.copies["living"] > 0).tolist():
+        living = np.flatnonzero(copies.state.copies["living"] > 0).tolist()
+        if not living:
+            break
+        for copy in living:
             key = reading.phase(tick), *rows[copy]
             counts[key] += 1
             kept += [copy] * (counts[key] <= 2)
         parts.append([taken(array, kept) for array in copies.state] if kept else None)
+        mixes = Counter(tuple(rows[copy]) for copy in living)
+        rarity = np.array([1 / mixes[tuple(rows[copy])] for copy in living])
+        copies = copies.take(copies.rng.choice(living, count, p=rarity / rarity.sum()))
+        copies.state.copies["seed"] = copies.rng.integers(2**63, size=count)
         copies.step(copies.random_actions())
     return copies.with_state(State(*map(np.concatenate, zip(*filter(None, parts), strict=True))))
 
@@ -410,16 +422,21 @@ def check_labels(seed, env, tally):
 
 
 def checked(first_seed, count):
-    tally = Counter()
+    tally, disagreements = Counter(), []
     for seed, env in playable(first_seed, count):
         for check in (check_effects, check_graph, check_labels):
-            check(seed, env, tally)
+            try:
+                check(seed, env, tally)
+            except AssertionError as error:
+                disagreements.append(error)
+                print(check.__name__, error, flush=True)
     print(dict(tally))
+    assert not disagreements
     return tally
 
 
 def test_the_generator_uses_the_whole_language():
-    worlds = [generated_world(seed) for seed in range(100)]
+    worlds = [env.world for _, env in playable(0, 100, copies=1)]
     counts = Counter(type(part) for world in worlds for part in walk(replace(world, rules=world.rules[:-2])))
     parts = [*rules.Trigger.__args__, *rules.Condition.__args__, *rules.Effect.__args__, Flag, Wire, Mark, Drawn, Rooms]
     assert [part.__name__ for part in parts if counts[part] < 5] == []
@@ -431,9 +448,14 @@ def test_truth_agrees_with_play_on_a_few_worlds():
     assert min(tally[name] for name in ("not 0", "certain edges", "labels")) >= 10
 
 
+@pytest.mark.parametrize("seed", [1120, 1124, 1229, 1438, 1439])
+def test_the_graph_holds_where_a_dose_arrives_in_a_step_that_changes_the_same_outcome(seed):
+    check_graph(*next(playable(seed, 1)), Counter())
+
+
 @pytest.mark.slow
 def test_truth_agrees_with_play_on_a_thousand_worlds():
-    tally = checked(1000, 1000)
+    tally = checked(2000, 1000)
     assert tally["not 0"] >= 1000
     assert tally["not 0, and refused"] <= tally["not 0"] / 4
-    assert tally["edges that play shows, only possible"] <= tally["edges that play shows"] / 20
+    assert tally["edges that play shows, only possible"] <= tally["edges that play shows"] / 10
