@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import astuple, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from baselines.learner import Learner
+from baselines.storage import Folder
 from baselines.walking.observer import Situation, Step
 from baselines.walking.records import Transitions
 
@@ -100,6 +101,20 @@ class QAgent(Learner):
                 f"  {self.estimate(kind, situation):+.2f}  {kind}{where} ({self.uses[kind, situation].count} uses)"
             )
         return "\n".join(lines)
+
+    @classmethod
+    def load(cls, folder: Folder, env: Any) -> Self:
+        """The agent that `save` wrote into `folder`.
+
+        Raises:
+            ValueError: If this is a subclass with an estimator of its own, which its `state_dict` leaves out.
+        """
+        if cls.update is not QAgent.update and cls.state_dict is QAgent.state_dict:
+            raise ValueError(
+                f"{cls.__name__} has its own update(), and what that learned was not saved, so it would play "
+                "untrained. Extend state_dict() and load_state_dict() with its tables, and save it again."
+            )
+        return super().load(folder, env)
 
     def state_dict(self) -> dict[str, Any]:
         uses = [(*option, *astuple(use)) for option, use in self.uses.items()]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import compress, product
 from statistics import fmean
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     import networkx as nx
 
 Given = Mapping[str, float]
+POSSIBLE = 0.05
+"""The posterior probability from which a variable is not ruled out as a parent."""
+MOST_UNTRIED = 0.1
+"""The share of an answer that may rest on situations unlike any trial."""
 
 
 class Question(NamedTuple):
@@ -44,8 +48,12 @@ def causal_graph(known: Knowledge) -> nx.DiGraph:
 
 
 def effect(known: Knowledge, treatment: str, outcome: str, given: Given) -> float:
-    kind, outcome, held = question(known, treatment, outcome, given)
+    kind, outcome, held = asked = question(known, treatment, outcome, given)
+    refuse_same_step_links(known, treatment, asked)
     if kind is None or not known.kinds[kind].fitted:
+        return math.nan
+    seen = sightings(known, kind, held)
+    if given.get(f"use_{kind}", 1) and not has_tried(known, kind, outcome, both_arms(seen, treatment)):
         return math.nan
     mechanism = known.kinds[kind].mechanisms.get(outcome)
     is_item = outcome in known.legend.table.names("item", "flag")
@@ -60,7 +68,7 @@ def effect(known: Knowledge, treatment: str, outcome: str, given: Given) -> floa
         used = given.get(f"use_{kind}", 1)
         return mean(situation | {treatment}, used) - mean(situation - {treatment}, used)
 
-    return sum(share * contrast(situation) for situation, share in sightings(known, kind, held).items())
+    return sum(share * contrast(situation) for situation, share in seen.items())
 
 
 def explanation(known: Knowledge) -> str:
@@ -109,6 +117,54 @@ def question(known: Knowledge, treatment: str, outcome: str, given: Given) -> Qu
 def parents(known: Knowledge, kind: str, outcome: str) -> dict[str, float]:
     mechanism = known.kinds[kind].mechanisms.get(outcome)
     return mechanism.sure_parents() if mechanism else {}
+
+
+def likely_parents(known: Knowledge, kind: str, outcome: str, least: float = 0.5) -> set[str]:
+    """The variables whose posterior probability of being a parent is above `least`."""
+    mechanism = known.kinds[kind].mechanisms.get(outcome)
+    chances = mechanism.parents if mechanism else {}
+    return {name for name in known.legend.variables if chances.get(name, 0) > least}
+
+
+def has_tried(known: Knowledge, kind: str, outcome: str, situations: Mapping[Situation, float]) -> bool:
+    """Whether the trials cover these situations, which come with their shares. Elsewhere a forecast is the prior's.
+
+    A trial covers a situation that agrees with it in the outcome's likely parents, in the items and flags that are not
+    ruled out as parents, and, for an item or a flag, in whether it holds already.
+    """
+    lasting = set(known.legend.table.names("item", "flag"))
+    matters = likely_parents(known, kind, outcome) | lasting & {
+        outcome,
+        *likely_parents(known, kind, outcome, POSSIBLE),
+    }
+    tried = {trial.situation & matters for trial in known.kinds[kind].since_change(outcome)}
+    untried = sum(share for situation, share in situations.items() if situation & matters not in tried)
+    return bool(tried) and untried <= MOST_UNTRIED
+
+
+def both_arms(situations: Mapping[Situation, float], treatment: str) -> dict[Situation, float]:
+    """Each situation with the treatment and without it, at half its share."""
+    arms: dict[Situation, float] = defaultdict(float)
+    for situation, share in situations.items():
+        arms[situation | {treatment}] += share / 2
+        arms[situation - {treatment}] += share / 2
+    return arms
+
+
+def refuse_same_step_links(known: Knowledge, treatment: str, asked: Question) -> None:
+    """Parent sets cannot say that one flag follows another within a step, so setting one may move the other unseen."""
+    kind, outcome, held = asked
+    flags = set(known.legend.table.names("flag"))
+    fixed = flags & {treatment, *held}
+    causes = likely_parents(known, kind, outcome, POSSIBLE) if kind else set()
+    free = flags & ((causes - fixed) | {outcome})
+    for changed in sorted({trial.changed for each in known.kinds.values() for trial in each.trials}, key=sorted):
+        for one, other in product(sorted(fixed & changed), sorted(free & changed)):
+            if one != other and (one == treatment or other not in held):
+                raise ValueError(
+                    f"{one} and {other} have changed in the same step, and this model cannot tell whether one follows "
+                    "the other. Ask causal-planner, which can."
+                )
 
 
 def sightings(known: Knowledge, kind: str, held: Given) -> dict[Situation, float]:

@@ -42,6 +42,12 @@ class Knowledge:
         """The variables that have ever held. Only they are tried as parents."""
         self.prize = 0.0
         """The best reward so far."""
+        self.last_idle_reward = 0
+        """The last step in which a reward came though nothing was used, or 0."""
+        self.last_shared = 0
+        """The last step in which it heard of several bodies in one world, or 0."""
+        self.has_copies = False
+        """Whether each body is known to be in a world of its own, as in a vector env."""
         self._most_parents = most_parents
         self._variables = frozenset(legend.variables)
         self._items = legend.table.names("item", "flag")
@@ -49,6 +55,10 @@ class Knowledge:
 
     def forecast(self, kind: str, situation: Situation) -> Forecast:
         return self.kinds[kind].forecasts[situation & self._variables]
+
+    def has_unexplained_rewards(self, since: int) -> bool:
+        """Whether rewards that no mechanism accounts for have come from this step on."""
+        return self.last_idle_reward >= max(since, 1)
 
     def items_gain(self, situation: Situation, changed: frozenset[str]) -> float:
         """What this change of items adds, by the plan."""
@@ -70,8 +80,13 @@ class Knowledge:
                     self._watch_timers(transitions, row)
             if step.kind:
                 due |= self._add_trial(step.kind, step)
-            elif is_sampled:
+                continue
+            if step.reward:
+                self.last_idle_reward = self.steps
+            if is_sampled:
                 self._add_passes(step, transitions.observations[row])
+        if steps and transitions.bodies[-1] and not self.has_copies:
+            self.last_shared = self.steps
         if self.live != live or self.prize != prize:
             due = set(self.kinds)
         if due:
@@ -136,6 +151,8 @@ class Knowledge:
             "uses": self.uses,
             "live": self.live,
             "prize": self.prize,
+            "last_idle_reward": self.last_idle_reward,
+            "last_shared": self.last_shared,
             "kinds": {name: kind.state_dict() for name, kind in self.kinds.items()},
             "recent": list(self.recent),
             "timers": {name: astuple(timer) for name, timer in self.timers.items()},
@@ -146,6 +163,8 @@ class Knowledge:
         self.uses = stored["uses"]
         self.live = frozenset(stored["live"])
         self.prize = stored["prize"]
+        self.last_idle_reward = stored["last_idle_reward"]
+        self.last_shared = stored["last_shared"]
         self._hypotheses = ParentSets(self.legend.variables, self.live, self._most_parents)
         for name, kind in self.kinds.items():
             kind.load_state_dict(stored["kinds"][name], self._hypotheses, self.prize or 1.0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -88,13 +89,14 @@ class Mechanism:
         cells = self._hypotheses.cells[situation][self._heard]
         return float(self._weights @ predictive(self._counts[:, cells], self._options)[min(level, self._options - 1)])
 
+    @cached_property
     def parents(self) -> dict[str, float]:
         """The posterior probability that each variable is one."""
         chances = np.minimum(self.probabilities @ self._hypotheses.members, 1)
         return dict(zip(self._hypotheses.variables, chances.tolist(), strict=True))
 
     def sure_parents(self) -> dict[str, float]:
-        return {name: chance for name, chance in self.parents().items() if chance >= SURE}
+        return {name: chance for name, chance in self.parents.items() if chance >= SURE}
 
 
 def options_of(outcome: str, levels: list[float]) -> int:

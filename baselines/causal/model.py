@@ -35,8 +35,8 @@ class CausalAnswers:
     ) -> float:
         """The outcome's mean with the treatment at this value, less its mean with the treatment at 0.
 
-        It is averaged over the variables not `given`, as the agent has lately seen them. It is NaN for a kind never
-        used. A timer's outcome is the chance that it starts.
+        It is averaged over the variables not `given`, as the agent has lately seen them. It is NaN where the agent
+        has made no trial in situations like these. A timer's outcome is the chance that it starts.
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
@@ -51,6 +51,7 @@ class CausalAnswers:
 
         known = self.causal_model.knowledge
         kind, mechanism, _ = asked = answers.question(known, treatment, outcome, given or {})
+        answers.refuse_same_step_links(known, treatment, asked)
         trials = known.kinds[kind].since_change(mechanism) if kind else []
         causes = answers.parents(known, kind, mechanism) if kind else ()
         return analyse(known, treatment, outcome, asked, trials, causes)

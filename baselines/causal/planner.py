@@ -16,6 +16,7 @@ from baselines.causal.q import HORIZON, MOST_OPTIMISM, CausalQAgent
 from baselines.causal.wide.answers import reason
 from baselines.causal.wide.knowledge import WideKnowledge
 from baselines.causal.wide.model import WideAnswers, WideModel
+from baselines.causal.wide.supply import Episodes, Stock
 from baselines.learner import WORTHWHILE
 from baselines.memo import Memo
 from baselines.storage import Folder
@@ -43,6 +44,9 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         self.settings["without"] = without
         self._statuses_tried: dict[str, set[Situation]] = {kind: set() for kind in self.legend.kinds}
         self._forages = not self.legend.table.of("item", "flag") and "lookahead" not in self._without
+        self._episodes = self._known.episodes
+        self._stock: Stock = frozenset()
+        """Of the body for which worths were last worked out."""
         self._experimenter = Experimenter(self.causal_model.learning, self._draws)
         self._forager = Forager(self.walker, self._known, self._reachable_worth)
         self._take_up(self.causal_model.learning)
@@ -90,6 +94,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         return np.ravel([self._price_for(*row) for row in rows])
 
     def _price_for(self, body: int, options: np.ndarray, observation: np.ndarray) -> np.ndarray:
+        self._plan_for(body)
         described = list(map(self.walker.option, options.tolist()))
         at_hand = tuple(filter(None, described[1:]))
         experiments = not self.is_frozen and self.settings["curiosity"] and "experiments" not in self._without
@@ -100,13 +105,26 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
             worths[[bool(each and self._lookahead.can_wait(*each)) for each in described]] = 0
         return worths
 
+    def _plan_for(self, body: int) -> None:
+        """What a use is worth depends on the objects that this body has left."""
+        stock = self._known.supply.stock(self._episodes.of_body[body])
+        if stock != self._stock:
+            self._stock = stock
+            self._prepares.clear()
+            self.reconsider()
+
     def _is_a_preparation(self, option: tuple[str, Situation]) -> bool:
         """Whether the use pays by what it makes of later ones."""
         gain = self._gain(*option)
         return min(gain, gain + self._known.forecast(*option).reward.mean) > WORTHWHILE
 
     def _gain(self, kind: str, situation: Situation) -> float:
-        return 0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation)
+        return 0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation, self._stock)
+
+    def _learn(self, transitions: Transitions) -> None:
+        if self.is_frozen and not self._forages:
+            self._episodes.follow(transitions, self.walker.observer.removed(transitions))
+        super()._learn(transitions)
 
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
         for step, body in zip(steps, transitions.bodies.tolist(), strict=True):
@@ -123,18 +141,23 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
 
     def end_episode(self) -> None:
         super().end_episode()
-        if not self.is_frozen:
+        if self.is_frozen:
+            self._episodes.of_body.clear()
+        else:
             self._known.end_episode()
             self._experimenter.under_way.clear()
 
     def reasons(self, body: int = 0) -> dict[str, Any]:
         """Also what its model expects of each object, and the experiment that is under way."""
+        self._plan_for(body)
         lines = []
         for kind, situation in self.walker.last_options(body)[0]:
             changes = self.words(self._known.forecast(kind, situation).changed)
             later = f"; changes {changes}, worth {self._gain(kind, situation):+z.2f}" if changes else ""
             lines.append(f"{kind}: {reason(self._known.kinds[kind], situation)}{later}")
         found = super().reasons(body) | {"Expects": lines}
+        if self._stock:
+            found["Objects left"] = ", ".join(f"{count} {kind}" for kind, count in sorted(self._stock))
         if not self.is_frozen and (experiment := self._experimenter.under_way.get(body)):
             uses = [*sorted(experiment.preparation), experiment.trial]
             found["Experiment"] = f"use {', '.join(uses)}, to learn {experiment.information:.2f} nats"
@@ -156,12 +179,13 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._known, self._lookahead, self._prepares, self._forager
+        before = self._known, self._lookahead, self._prepares, self._forager, self._episodes, self._stock
         with super().frozen():
+            self._episodes = Episodes(self.walker.observer)
             self._forager = Forager(self.walker, self.causal_model.knowledge, self._reachable_worth)
             self._take_up(self.causal_model.knowledge)
             try:
                 yield
             finally:
-                self._known, self._lookahead, self._prepares, self._forager = before
+                self._known, self._lookahead, self._prepares, self._forager, self._episodes, self._stock = before
                 self._starts.clear()

@@ -33,6 +33,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         self.causal_model = self._new_model(env)
         self.walker.observer = self.causal_model.observer
         self._known = self.causal_model.learning
+        self._known.has_copies = hasattr(env, "num_envs")
         self._starts = Memo(self._timers_started)
 
     def _new_model(self, env: Any) -> CausalModel:
@@ -86,10 +87,14 @@ class CausalQAgent(CausalAnswers, QAgent):
         contexts: Mapping[str, Mapping[str, float]] | None = None,
         durations: Mapping[str, float] | None = None,
     ) -> WhatIf:
-        """Its reward for each tick as things are, and as its model says that it would be.
+        """Its reward for each tick as things are, and as its model estimates that it would be.
 
-        `contexts` holds variables of a kind at 0 or 1: `{"blue": {"near_water": 0}}`. `durations` gives timers
-        other lengths in ticks: `{"boost": 100}`.
+        Args:
+            contexts: Holds variables of a kind at 0 or 1: `{"blue": {"near_water": 0}}`.
+            durations: Gives timers other lengths in ticks: `{"boost": 100}`.
+
+        Raises:
+            ValueError: If the answer depends on something that the model leaves out. The message says what.
         """
         return what_if(self.causal_model.knowledge, contexts or {}, durations or {}, self.walker.tally["busy"].item())
 

@@ -149,6 +149,12 @@ class Observer(OwnsArrays):
         perception.notice(self.senses, transitions, events)
         return events
 
+    def removed(self, transitions: Transitions) -> list[str | None]:
+        """For each transition, the kind of the object that it used or walked into, if that has gone."""
+        kinds = np.empty(len(transitions.actions), np.int64)
+        perception.find_removed(self.senses, transitions, kinds)
+        return [None if k == NONE else self.legend.kinds[k] for k in kinds.tolist()]
+
     def steps(self, events: np.ndarray) -> list[Step]:
         if len(events) == 1:
             return [self._steps[events.tobytes()]]

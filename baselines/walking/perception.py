@@ -146,3 +146,25 @@ def _another_succeeded(events: np.ndarray, mine: Record, context_bits: int) -> b
         if other.kind == mine.kind and _did_something(other) and not (other.situation ^ mine.situation) & context_bits:
             return True
     return False
+
+
+@entry
+def find_removed(senses: Senses, steps: Transitions, removed: np.ndarray) -> None:
+    """Fill `removed` with the kind of the object that each step used or walked into, if it has gone; else NONE."""
+    layout = senses.layout[0]
+    for i in range(len(removed)):
+        removed[i] = NONE
+        before = steps.observations[i]
+        after = steps.following[i]
+        heading = heading_of(senses.sides, before)
+        direction = direction_of(layout, heading, steps.actions[i])
+        if direction == NONE and steps.actions[i] != layout.use_action:
+            continue
+        target = east(direction), south(direction)
+        for k in range(len(senses.kinds)):
+            kind = senses.kinds[k]
+            if before[kind.seen] > 0 and offset_of(kind, layout.vision, heading, before) == target:
+                # The body now stands on the object's cell, unless the kind blocks.
+                place = target if kind.blocks else (0, 0)
+                if not (after[kind.seen] > 0 and offset_of(kind, layout.vision, heading, after) == place):
+                    removed[i] = k

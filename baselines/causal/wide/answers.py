@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from baselines.causal.wide.kind import WideKind
 from baselines.causal.wide.knowledge import WideKnowledge
 from baselines.causal.wide.mechanism import RuleMechanism
 from baselines.causal.wide.same_step import downstream, settled
+from baselines.causal.wide.supply import Episode
 from baselines.walking.observer import WHO_ACTS, Situation
 
 if TYPE_CHECKING:
@@ -56,6 +58,13 @@ def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> 
         return math.nan
     kind = known.kinds[name]
     fixed = {treatment, *held.keys() & known.wires} - {outcome}
+    seen = answers.sightings(known, name, held)
+    if outcome not in known.wires and given.get(f"use_{name}", 1):
+        arms: dict[Situation, float] = defaultdict(float)
+        for situation, share in answers.both_arms(seen, treatment).items():
+            arms[settled(situation - WHO_ACTS, known.wires, fixed)] += share
+        if not answers.has_tried(known, name, outcome, arms):
+            return math.nan
 
     def mean(situation: Situation, used: float) -> float:
         situation = settled(situation - WHO_ACTS, known.wires, fixed)
@@ -71,7 +80,7 @@ def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> 
         used = given.get(f"use_{name}", not is_idle)
         return mean(situation | {treatment}, used) - mean(situation - {treatment}, used)
 
-    return sum(share * contrast(situation) for situation, share in answers.sightings(known, name, held).items())
+    return sum(share * contrast(situation) for situation, share in seen.items())
 
 
 def own_trials(known: WideKnowledge, kind: str, outcome: str) -> list[Trial]:
@@ -109,6 +118,11 @@ def explanation(known: WideKnowledge) -> str:
             since = f", since a change at step {trials[0].step:,}; it expects one in {1 / mechanism.hazard:,.0f} trials"
         lines.append(f"use_{name} -> {child}{when} ({len(trials)} trials kept{since})")
         lines += _cells_in_words(mechanism, [trial.situation for trial in trials], outcome in (REWARD, LATE))
+    stock = dict(known.supply.stock(Episode()))
+    for name in filter(known.removals.__contains__, known.kinds):
+        lines.append(f"use_{name} removes the object" + (f"; an episode has {stock[name]}" if name in stock else ""))
+        situations = [situation for situation, _ in known.supply.uses[name]]
+        lines += _cells_in_words(known.removals[name], situations, is_reward=False, verb="goes")
     for flag, wire in known.wires.items():
         lines += [f"{flag}, whatever is used", *_cells_in_words(wire, list(known.statuses), is_reward=False)]
     return "\n".join(lines) or "It has not yet seen anything have an effect."
@@ -128,14 +142,16 @@ def reason(kind: WideKind, situation: Situation) -> str:
     return ", ".join(parts) or "never tried"
 
 
-def _cells_in_words(mechanism: RuleMechanism, situations: list[Situation], is_reward: bool) -> list[str]:
+def _cells_in_words(
+    mechanism: RuleMechanism, situations: list[Situation], is_reward: bool, verb: str = "on"
+) -> list[str]:
     """By the most probable rule. A cell that no trial fell into is left out, unless the same step decides."""
     words = mechanism.hypotheses.rules.words(0, mechanism.names)
     means = mechanism.hypotheses.odds[0] @ mechanism.levels
     lines = []
     for cell in reversed(range(len(words))):
         if words[cell] and (len(words) == 2 or cell in mechanism.cells(situations)):
-            unwanted, wanted = (f"{mean:+z.2f}" if is_reward else f"on in {mean:.0%}" for mean in means[cell])
+            unwanted, wanted = (f"{mean:+z.2f}" if is_reward else f"{verb} in {mean:.0%}" for mean in means[cell])
             is_same = np.ptp(means[cell]) < 0.01
             lines.append(f"  {words[cell]}: {wanted}" + ("" if is_same else f" if a teacher wants it, else {unwanted}"))
     return lines

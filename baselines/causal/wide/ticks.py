@@ -82,6 +82,15 @@ class Ticks:
             rewards[: len(later), n] = later
         return rewards, places @ (2**32, 1) + np.arange(1, LONGEST_LAG + 1)[:, None]
 
+    def all_follow_uses(self, lags: Collection[int]) -> bool:
+        """Whether each reward on the tapes came one of these numbers of ticks after a use."""
+        for tape in self._tapes:
+            uses = {tick for tick, reward in enumerate(tape) if math.isnan(reward)}
+            rewarded = {tick for tick, reward in enumerate(tape) if reward} - uses
+            if not rewarded <= {tick + lag for tick in uses for lag in lags}:
+                return False
+        return True
+
     def state_dict(self) -> dict[str, Any]:
         return {
             "counts": list(self.counts.items()),

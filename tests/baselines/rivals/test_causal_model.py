@@ -102,11 +102,12 @@ def test_it_goes_for_the_trial_that_tells_two_causes_apart(make, bite):
     for rock in ((), ("near_rock",)) * 10:
         agent.learn(bite(legend, "blue", 1, *rock))
         agent.learn(bite(legend, "blue", -2, "near_water", "spotted", *rock))
-    assert agent.estimate_effect("use_blue", "reward_blue", given={"near_water": 1, "spotted": 0}) < 0
+    assert math.isnan(agent.estimate_effect("use_blue", "reward_blue", given={"near_water": 1, "spotted": 0}))
     assert tries("near_water") and not tries("near_water", "spotted")
     for rock in ((), ("near_rock",)):
         agent.learn(bite(legend, "blue", -2, "near_water", *rock))
     assert not tries("near_water")
+    assert agent.estimate_effect("use_blue", "reward_blue", given={"near_water": 1, "spotted": 0}) < -1.5
 
 
 def test_losing_a_berry_to_another_body_is_no_trial(make, bite):
@@ -153,6 +154,29 @@ def test_what_if_moves_only_for_a_context_that_matters(crystal):
     assert crystal.what_if({"blue": {"near_water": 1, "near_crystal": 0}}).effect < -0.02
     assert crystal.what_if({"yellow": {"near_rock": 0}}).effect == pytest.approx(0, abs=0.003)
     assert crystal.what_if().effect == 0
+
+
+def test_what_if_is_refused_where_the_model_leaves_rewards_unexplained(make, train):
+    agent = train("causal-q", make("SlowPoison"), 3000)
+    with pytest.raises(ValueError, match="steps that used nothing"):
+        agent.what_if(contexts={"blue": {"near_water": 0}})
+
+
+def test_what_if_is_refused_along_a_chain_of_items(make, train):
+    with pytest.raises(ValueError, match="does not follow such chains"):
+        train("causal-q", make("ToolCrafting"), 3000).what_if(contexts={"bench": {"holds_wood": 1}})
+
+
+def test_what_if_is_refused_where_bodies_compete_and_not_where_each_has_its_world(train):
+    world, dry = "BerryGym/BerrySmall-v0", {"blue": {"near_water": 0}}
+    with pytest.raises(ValueError, match="several bodies"):
+        train("causal-q", berry_gym.parallel_env(world, agents=4), 2000).what_if(dry)
+    assert train("causal-q", gym.make_vec(world, 4), 4000).what_if(dry).effect > 0
+
+
+def test_an_effect_through_a_wire_is_refused(make, train):
+    with pytest.raises(ValueError, match="changed in the same step"):
+        train("causal-q", make("Switches"), 4000).estimate_effect("powered", "reward_chest")
 
 
 def test_a_question_that_it_cannot_answer_says_why(make, crystal):

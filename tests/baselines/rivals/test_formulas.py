@@ -69,7 +69,7 @@ def test_the_posterior_is_prior_times_likelihood(log):
     mechanism = fitted(log)
     assert dict(zip(HYPOTHESES.sets, mechanism.probabilities, strict=True)) == pytest.approx(posterior(log))
     links = {name: sum(chance for parents, chance in posterior(log).items() if name in parents) for name in VARIABLES}
-    assert mechanism.parents() == pytest.approx(links)
+    assert mechanism.parents == pytest.approx(links)
 
 
 @given(logs, situations, st.integers(0, 2))

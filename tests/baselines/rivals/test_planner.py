@@ -19,6 +19,7 @@ from berry_gym import Runner, evaluate, grade, make_agent
 from berry_gym.study.examination.sitting import sit
 from berry_gym.study.trial import Entrant
 from berry_gym.tasks import TASKS, long_delay
+from berry_gym.worlds import Near, Not, Spawn
 
 PLANNER = "causal-planner"
 ROOT = Path(baselines.__file__).parent.parent
@@ -108,7 +109,10 @@ def test_it_answers_of_a_late_harm_and_dowhy_agrees(make, train, tmp_path):
     assert agent.estimate_effect(*question, given={"near_water": 1}) == pytest.approx(true, abs=0.15)
     assert agent.analyse_effect(*question, given={"near_water": 1}).effect == pytest.approx(true, abs=0.15)
     assert agent.causal_graph().edges[question]["delay"] == 15
-    assert agent.what_if({"blue": {"near_water": 0}}).effect > 0
+    rule = next(rule for rule in env.unwrapped.world.rules if any(getattr(e, "kind", 0) == "blue" for e in rule.then))
+    dry = berry_gym.Change(rules={rule.name: replace(rule, then=[Spawn("blue", where=[Not(Near("water"))])])})
+    replayed = env.unwrapped.truth.episode_effect(dry, agent, seed=0).mean / env.unwrapped.world.ticks
+    assert agent.what_if({"blue": {"near_water": 0}}).effect == pytest.approx(replayed, rel=0.5)
     assert re.search(r"after 15 ticks .*\n  near_water: -[23]\.\d\d\n  otherwise: \+0\.00", agent.explain())
     berry_gym.watch(agent, env).save(tmp_path / "episode.html")
     assert "after 15 ticks (near_water)" in (tmp_path / "episode.html").read_text()

@@ -233,3 +233,27 @@ def test_an_estimator_that_does_not_say_what_changed_is_asked_again_about_every_
     assert agent.act(red, body=0) == legend.actions.index("use")
     agent.learn(bite(legend, "blue", -2, body=1))
     assert agent.act(red, body=2) != legend.actions.index("use")
+
+
+def test_an_estimator_whose_tables_were_not_saved_is_not_loaded_empty(make, tmp_path):
+    class Forgetful(QAgent):
+        latest = 0
+
+        def update(self, kind, situation, advantage):
+            self.latest = advantage
+
+    class Careful(Forgetful):
+        def state_dict(self):
+            return super().state_dict() | {"latest": self.latest}
+
+        def load_state_dict(self, stored):
+            super().load_state_dict(stored)
+            self.latest = stored["latest"]
+
+    env = make("BerrySmall")
+    for cls in (Forgetful, Careful):
+        (agent := cls(env)).update("red", frozenset(), 3)
+        agent.save(tmp_path / cls.__name__)
+    with pytest.raises(ValueError, match="was not saved"):
+        Forgetful.load(tmp_path / "Forgetful", env)
+    assert Careful.load(tmp_path / "Careful", env).latest == 3

@@ -25,7 +25,10 @@ def test_every_experiment_runs_and_fills_its_columns(study):
     assert study.failures.empty
     for panel in PANELS:
         for metric in (*panel.primary, *panel.secondary):
-            assert any(study.sample(panel, group.label, metric).count() for group in panel.groups), metric
+            is_filled = any(study.sample(panel, group.label, metric).count() for group in panel.groups)
+            # In Crystal World the bodies compete for what the change adds, so the agent refuses to say.
+            is_refused = panel.setting.world == "Crystal" and metric.startswith("what_if")
+            assert is_filled != is_refused, metric
     assert set(study.results.group[study.results.privileged.eq(True)]) == {"A", "D", "greedy"}
 
 
