@@ -3,8 +3,10 @@
 Rules drawn at random seldom reward a plan, and hardly ever suit the tours. So most of these worlds follow a theme.
 """
 
+from contextlib import suppress
 from random import Random
 
+from berry_gym.envs.batch import BerryBatch
 from berry_gym.worlds import (
     After,
     Chance,
@@ -36,6 +38,7 @@ from berry_gym.worlds import (
     Tick,
     Use,
     World,
+    WorldError,
 )
 from tests.truth.generated_worlds import generated_world as whole_language_world
 
@@ -43,7 +46,12 @@ from tests.truth.generated_worlds import generated_world as whole_language_world
 def generated_world(seed):
     """Of five worlds, two are drawn from the whole language, and one each is a puzzle, a meadow and a recipe."""
     rng = Random(seed)
-    return (any_rules, any_rules, puzzle, meadow, recipe)[seed % 5](rng)
+    draw = (any_rules, any_rules, puzzle, meadow, recipe)[seed % 5]
+    while True:
+        with suppress(WorldError):  # Some maps cannot be won, and some rooms are too full now and then.
+            world = draw(rng)
+            BerryBatch(10_000, world=world, threads=1).reset(seed=0)
+            return world
 
 
 def any_rules(rng):
