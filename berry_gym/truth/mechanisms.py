@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from berry_gym.engine import rules as r
 from berry_gym.engine.odds import chance_of
-from berry_gym.engine.reading import REWARD, SURVIVAL, Act, Facts, Outcome, Reading, firing
+from berry_gym.engine.reading import REWARD, Act, Facts, Outcome, Reading, firing
 from berry_gym.engine.variables import changed_by, tested_by
 from berry_gym.engine.world import Delay, World
 from berry_gym.truth.contexts import Possible, possible_at, reward_name, use_name
@@ -159,11 +159,10 @@ class _Builder:
                 about = [firing(rules[delay.cause]) for delay in doses]
                 mechanism = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about)
                 arrivals = [self._arrival_of(delay, subject) for delay in doses]
-                yield replace(mechanism(partial(self._doses_sent, [subject], doses)), arrivals=arrivals)
-                if subject == REWARD and self.world.find(r.Scale):
-                    # Health and reward that cancel out may not do so if a Scale fires in the step of their arrival.
-                    apart = mechanism(partial(self._doses_sent, [REWARD, SURVIVAL], doses))
-                    yield replace(apart, is_only_possible=True)
+                yield replace(mechanism(partial(self._doses_sent, subject, doses)), arrivals=arrivals)
+                # Effects that cancel out in a dose may not do so beside a Scale, or beside a change of their variable.
+                if subject != REWARD or self.world.find(r.Scale):
+                    yield replace(mechanism(partial(self._effects_sent, subject, doses)), is_only_possible=True)
 
     def through_the_map(self, act: Act | None) -> Iterator[Mechanism]:
         for rule in self.reading.rules_of(act, self.tick):
@@ -237,10 +236,15 @@ class _Builder:
         starts = {rule.name: rule.window[0] for rule in self.world.rules}
         return any(starts[delay.cause] + delay.ticks < self.world.ticks for delay in doses)
 
-    def _doses_sent(self, subjects: Sequence[str], doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
-        """What the doses of the rules that fired would do to the subjects, in a step with nothing else."""
+    def _doses_sent(self, subject: str, doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
+        """What the doses of the rules that fired would do to the subject, in a step with nothing else."""
         due = [delay.arrival for delay in doses if delay.cause in outcome.fired]
-        return self.reading.outcome_of(due, frozenset(subjects))
+        return self.reading.outcome_of(due, frozenset([subject]))
+
+    def _effects_sent(self, subject: str, doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
+        """Each effect on the subject in the doses of the rules that fired, with how often it comes."""
+        effects = (effect for delay in doses if delay.cause in outcome.fired for effect in delay.arrival.then)
+        return frozenset(Counter(effect for effect in effects if self.reading.subject_of(effect) == subject).items())
 
 
 def _coin(chance: Callable[[Facts], float], facts: Facts) -> Distribution:

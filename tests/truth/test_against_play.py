@@ -277,8 +277,17 @@ def children_after(copies, action, reading, act):
     return found
 
 
-def links_in_play(env, count, seed, uses=True):
-    """Those where a change of the parent alone shows in the child; and those where the changed context occurs too."""
+def moves_the_mean(changes, repeats):
+    """For each copy, whether the mean change over the repeats of its situation is not 0."""
+    return np.tile([differs(each, 0) for each in changes.reshape(repeats, -1).T], repeats)
+
+
+def links_in_play(env, count, seed, uses=True, repeats=None):
+    """Those where a change of the parent alone shows in the child; and those where the changed context occurs too.
+
+    Two rules with equal chances toss two coins, so a pair of copies can differ where the distribution does not.
+    With `repeats`, each situation is played so often, and only a change of the mean counts.
+    """
     reading, names = Reading(env.world), variables_of(env)
     pool = situations_in_play(env, count, seed)
     shown, within_play = set(), set()
@@ -287,7 +296,7 @@ def links_in_play(env, count, seed, uses=True):
         at_it = pool.kinds_at(*pool.ahead(cells)) == pool.game.number_of(act.kind) if act else pool.all >= 0
         if not at_it.any():
             continue
-        copies = pool.take(np.tile(np.flatnonzero(at_it), max(2, count // at_it.sum())))
+        copies = pool.take(np.tile(np.flatnonzero(at_it), repeats or max(2, count // at_it.sum())))
         copies.state.copies["seed"] = copies.rng.integers(2**63, size=len(copies.all))
         cell = copies.ahead(cells)
         phase = np.array([reading.phase(tick) for tick in range(TICKS)])[copies.state.copies["tick"]]
@@ -319,6 +328,8 @@ def links_in_play(env, count, seed, uses=True):
             for child in base:
                 link = parent, child if isinstance(child, str) else child[0]
                 moved = base[child] != after[child]
+                if repeats and moved.any():
+                    moved = moves_the_mean(1.0 * after[child] - base[child], repeats)
                 shown |= {link} if moved.any() else set()
                 within_play |= {link} if (moved & np.isin(other_context, context)).any() else set()
     few = pool.take(np.zeros(200, int))
@@ -349,6 +360,8 @@ def check_graph(seed, env, tally):
     if not certain <= shown:
         shown = shown.union(*(links_in_play(env, 10 * COPIES, seed + 10**6, uses)[0] for uses in (True, False)))
     assert certain <= shown, (seed, "never shows", certain - shown)
+    if not within_play <= set(graph.edges):
+        within_play = links_in_play(env, COPIES // 4, seed, repeats=200)[1]
     assert within_play <= set(graph.edges), (seed, "left out", within_play - set(graph.edges))
     tally["certain edges"] += len(certain)
     tally["edges that play shows"] += len(within_play)
@@ -448,7 +461,7 @@ def test_truth_agrees_with_play_on_a_few_worlds():
     assert min(tally[name] for name in ("not 0", "certain edges", "labels")) >= 10
 
 
-@pytest.mark.parametrize("seed", [1120, 1124, 1229, 1438, 1439])
+@pytest.mark.parametrize("seed", [1120, 1124, 1229, 1438, 1439, 2175])
 def test_the_graph_holds_where_a_dose_arrives_in_a_step_that_changes_the_same_outcome(seed):
     check_graph(*next(playable(seed, 1)), Counter())
 
