@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from nars_agent import process, reasoner
+
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A shell starts background jobs with Ctrl-C ignored, and the tests that send one need it heard, in children too.
@@ -12,7 +14,49 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="Store what the golden runs give now.")
+
+
 @pytest.fixture
 def no_report(monkeypatch):
     """The page and its figures take seconds."""
     monkeypatch.setattr("berry_gym.study.report.Report.write", lambda report: None)
+
+
+@pytest.fixture(scope="session")
+def _idle_shells():
+    shells = []
+    yield shells
+    for shell in shells:
+        process.Ona.close(shell)
+
+
+@pytest.fixture
+def shared_ona(_idle_shells, monkeypatch):
+    """The real binary still, but reset and lent again, since a process takes seconds to start."""
+    lent = []
+
+    class Lent(process.Ona):
+        def close(self):
+            if self in lent:
+                lent.remove(self)
+                _idle_shells.append(self)
+
+        def _fail(self, what, heard):
+            process.Ona.close(self)
+            super()._fail(what, heard)
+
+    def lend(transcript=None):
+        if transcript:
+            return process.Ona(transcript)
+        _idle_shells[:] = [shell for shell in _idle_shells if shell.alive]
+        shell = _idle_shells.pop() if _idle_shells else Lent()
+        shell.__class__ = Lent
+        shell.exchange("*reset\n", timeout=30)
+        lent.append(shell)
+        return shell
+
+    monkeypatch.setattr(reasoner, "Ona", lend)
+    yield lend
+    _idle_shells.extend(lent)

@@ -2,45 +2,7 @@ import gymnasium as gym
 import pytest
 
 import berry_gym  # noqa: F401
-from nars_agent import NarsAgent, process, reasoner
-
-
-@pytest.fixture(scope="session")
-def _idle_shells():
-    shells = []
-    yield shells
-    for shell in shells:
-        process.Ona.close(shell)
-
-
-@pytest.fixture
-def shared_ona(_idle_shells, monkeypatch):
-    """The real binary still, but reset and lent again, since a process takes seconds to start."""
-    lent = []
-
-    class Lent(process.Ona):
-        def close(self):
-            if self in lent:
-                lent.remove(self)
-                _idle_shells.append(self)
-
-        def _fail(self, what, heard):
-            process.Ona.close(self)
-            super()._fail(what, heard)
-
-    def lend(transcript=None):
-        if transcript:
-            return process.Ona(transcript)
-        _idle_shells[:] = [shell for shell in _idle_shells if shell.alive]
-        shell = _idle_shells.pop() if _idle_shells else Lent()
-        shell.__class__ = Lent
-        shell.exchange("*reset\n", timeout=30)
-        lent.append(shell)
-        return shell
-
-    monkeypatch.setattr(reasoner, "Ona", lend)
-    yield lend
-    _idle_shells.extend(lent)
+from nars_agent import NarsAgent
 
 
 @pytest.fixture

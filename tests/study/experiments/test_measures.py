@@ -76,8 +76,7 @@ class Reflex:
 
 
 def measured(world, rows, agent, names, change=0, **arguments):
-    early = 1100 if "early_probe" in names else None
-    setting = Setting("scene", world, STILL | {"map": "\n".join(rows)} | arguments, 1, change=change, probed_at=early)
+    setting = Setting("scene", world, STILL | {"map": "\n".join(rows)} | arguments, 1, change=change, probed_at=1100)
     return measure(setting, Group("script", agent), 0, [name for name in names if "_censored" not in name], [])[
         "metrics"
     ]
