@@ -1,13 +1,15 @@
-"""Lets an object write to its arrays after it was unpickled.
-
-joblib and Ray hand a worker read-only views of large arrays. NumPy refuses a write to one, and compiled code crashes.
-"""
+"""Arrays and caches that survive pickling and copying."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
+
+# Lets an object write to its arrays after it was unpickled.
+#
+# joblib and Ray hand a worker read-only views of large arrays. NumPy refuses a write to one, and compiled code crashes.
 
 
 class OwnsArrays:
@@ -27,3 +29,23 @@ def with_own_arrays(value: Any) -> Any:
         parts = map(with_own_arrays, value)
         return value._make(parts) if hasattr(value, "_make") else tuple(parts)
     return value
+
+
+# A cache that is a plain `dict`, so that it is fast, and can be copied and pickled with its owner.
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Memo(dict[K, V]):
+    """`memo[key]` is `function(key)`, worked out once. With `most` entries it starts again."""
+
+    def __init__(self, function: Callable[[K], V], most: int = 1 << 16) -> None:
+        self._function = function
+        self._most = most
+
+    def __missing__(self, key: K) -> V:
+        if len(self) >= self._most:
+            self.clear()
+        value = self[key] = self._function(key)
+        return value

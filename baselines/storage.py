@@ -14,7 +14,7 @@ import numpy as np
 
 from baselines.walking.observer import situation_names
 from berry_gym import interface, migrations
-from berry_gym.files import damaged, plain, read_versioned, refuse_foreign_files, replacing, write_json
+from berry_gym.storage import damaged, plain, read_versioned, refuse_foreign_files, replacing, write_json
 
 FORMAT = 2
 Folder = str | os.PathLike[str]

@@ -1,7 +1,7 @@
 """Callbacks for `Runner.run`: the hooks, the records that they take, and the experiment trackers."""
 
 from berry_gym.run.hooks import STOP, Callback, EpisodeStart, LevelEnd, RunEnd, RunStart, Step
-from berry_gym.run.relay import Relay
+from berry_gym.run.recorder import Relay
 from berry_gym.run.result import EpisodeEnd
 from berry_gym.run.trackers import MlflowLogger, NeptuneLogger, TensorBoardLogger
 

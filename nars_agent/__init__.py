@@ -16,11 +16,10 @@ from nars_agent.goals import (
     Goal,
 )
 from nars_agent.knowledge import KnowledgeWarning
-from nars_agent.parser import NarseseError, parse
-from nars_agent.perception import Labels, Lesson, Percept, Perception
-from nars_agent.process import OnaError
-from nars_agent.progress import GoalWarning
-from nars_agent.terms import atom
+from nars_agent.narsese import NarseseError, atom, parse
+from nars_agent.ona import OnaError
+from nars_agent.perceptions.protocol import Labels, Lesson, Percept, Perception
+from nars_agent.reports import GoalWarning
 
 __all__ = [
     "ATE_BLUE",

@@ -10,26 +10,23 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
 from berry_gym import Legend, Transition, interface
-from berry_gym.bounds import number, whole
 from berry_gym.display import brief
-from nars_agent import causes, explanation, knowledge, saved
+from berry_gym.validation import number, whole
+from nars_agent import causes, explanation, knowledge, storage
 from nars_agent import settings as check
-from nars_agent.choice import Choice
-from nars_agent.dialogue import Answer, Reasoning
+from nars_agent.dialogue import Answer, Choice, Reasoning
+from nars_agent.explanation import reasons
 from nars_agent.goals import GOT_REWARD, SHIPPED, Goal
-from nars_agent.knowledge.classes import generalised
-from nars_agent.overwriting import check_save_folder, open_transcript
-from nars_agent.perception import Labels, Perception
-from nars_agent.perceptions.focus import Focus
+from nars_agent.knowledge.given import generalised
+from nars_agent.narsese import Sentence, is_rule, normal_form
+from nars_agent.ona import CLOSED, FORKED, OnaError
 from nars_agent.perceptions.narca import Narca
-from nars_agent.perceptions.objects import OneAtATime
-from nars_agent.plan import Plan
-from nars_agent.player import Player
-from nars_agent.process import CLOSED, FORKED, OnaError
-from nars_agent.progress import GoalWarning
+from nars_agent.perceptions.objects import Focus, OneAtATime
+from nars_agent.perceptions.protocol import Labels, Perception
+from nars_agent.player import Plan, Player
 from nars_agent.reasoner import Reasoner
-from nars_agent.reasons import reasons
-from nars_agent.terms import Sentence, is_rule, normal_form
+from nars_agent.reports import GoalWarning
+from nars_agent.storage import check_save_folder, open_transcript
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -246,18 +243,18 @@ class NarsAgent:
             "trials": trials,
             "setbacks": +self._objects.setbacks if self._objects else {},
         }
-        saved.write(folder, record, rules)
+        storage.write(folder, record, rules)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
         """Code is not saved: to play on, pass again any `goals=` or `perception=` of your own."""
-        record, rules = saved.read(folder)
+        record, rules = storage.read(folder)
         stored = {"seed": record["seed"], **record["settings"]}
         own = record["own_goals"]
         stored["goals"] = [
-            Goal(name, saved.Missing("goals").refuse) if name in own else name for name in stored["goals"]
+            Goal(name, storage.Missing("goals").refuse) if name in own else name for name in stored["goals"]
         ]
-        stored["perception"] = stored.get("perception") and saved.Missing("perception")
+        stored["perception"] = stored.get("perception") and storage.Missing("perception")
         stored["background"] = _SavedKnowledge(stored["background"])
         agent = cls(env, **stored | settings)
         try:

@@ -8,13 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from berry_gym import Legend
-from berry_gym.spelling import unknown
+from berry_gym.validation import unknown
 from nars_agent.explanation import Meanings
 from nars_agent.goals import GOT_REWARD, Goal
-from nars_agent.parser import parse_term
-from nars_agent.perceptions.focus import Focus
+from nars_agent.narsese import Compound, Sentence, Term, parse_term, split_rule, steps
+from nars_agent.perceptions.objects import Focus
 from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS
-from nars_agent.terms import Compound, Sentence, Term, split_rule, steps
 
 if TYPE_CHECKING:
     import networkx as nx

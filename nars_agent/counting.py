@@ -11,8 +11,7 @@ from typing import TextIO
 
 from nars_agent.agent import NarsAgent
 from nars_agent.dialogue import Answer, Decision, Reasoning, Report
-from nars_agent.parser import parse_term
-from nars_agent.terms import Sentence, is_rule, join_rule, operator, sequence, split_rule, steps
+from nars_agent.narsese import Sentence, is_rule, join_rule, operator, parse_term, sequence, split_rule, steps
 
 HORIZON = 3.0
 """Confidence is n / (n + HORIZON), about as in ONA."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from berry_gym import Scene
-from nars_agent.terms import atom
+from nars_agent.narsese import atom
 
 Test = Callable[[Any, int, float, Any], bool]
 """Of a step: the scene before, the action, the reward and the scene after."""

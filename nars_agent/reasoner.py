@@ -10,11 +10,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from berry_gym.spelling import unknown
+from berry_gym.validation import unknown
 from nars_agent.dialogue import Answer, Decision, Report
-from nars_agent.parser import NarseseError, parse, parse_term
-from nars_agent.process import Ona, OnaError
-from nars_agent.terms import Atom, Sentence, Term, subterms
+from nars_agent.narsese import Atom, NarseseError, Sentence, Term, parse, parse_term, subterms
+from nars_agent.ona import Ona, OnaError
 
 OPERATIONS = 9
 """ONA holds ten, but cannot list the rules of the tenth, so they could be neither saved nor explained."""

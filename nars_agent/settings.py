@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
-from berry_gym.spelling import unknown
+from berry_gym.validation import unknown
 from nars_agent.goals import GOT_REWARD, NO_GOAL, SHIPPED, Goal
-from nars_agent.perception import Labels, Perception
-from nars_agent.perceptions import focus, narca, panorama
-from nars_agent.perceptions.body import FORWARD, Body, body_of
-from nars_agent.perceptions.minigrid import MINIGRID, is_minigrid
+from nars_agent.narsese import ATOM_LENGTH, atom
+from nars_agent.perceptions import narca, objects
+from nars_agent.perceptions import narca as panorama
+from nars_agent.perceptions.body import FORWARD, MINIGRID, Body, body_of, is_minigrid
+from nars_agent.perceptions.protocol import Labels, Perception
 from nars_agent.reasoner import OPERATIONS
-from nars_agent.terms import ATOM_LENGTH, atom
 
 
 class Preset(NamedTuple):
-    perception: type[focus.Focus | narca.Narca | panorama.Panorama]
+    perception: type[objects.Focus | narca.Narca | panorama.Panorama]
     offered: tuple[str, ...]
     """Families of beliefs."""
     families: tuple[str, ...]
@@ -30,8 +30,8 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "default": Preset(focus.Focus, focus.FAMILIES, focus.FAMILIES[:5], think_ticks=64, thrift=True),
-    "narca": Preset(narca.Narca, narca.FAMILIES, narca.FAMILIES, think_ticks=16, thrift=True),
+    "default": Preset(objects.Focus, objects.FAMILIES, objects.FAMILIES[:5], think_ticks=64, thrift=True),
+    "narca": Preset(narca.Narca, narca.FAMILIES_NARCA, narca.FAMILIES_NARCA, think_ticks=16, thrift=True),
     # These say everything in view, so a question hardly ever comes twice.
     "manual": Preset(panorama.Panorama, panorama.FAMILIES, panorama.FAMILIES[:5], think_ticks=4, thrift=False),
     "compact": Preset(panorama.Panorama, panorama.FAMILIES, ("labels",), think_ticks=4, thrift=False),

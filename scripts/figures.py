@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from berry_gym.spelling import unknown
-from berry_gym.study.jobs import run_jobs
-from berry_gym.study.statistics import half_width
-from berry_gym.study.store import Job, Store
-from berry_gym.study.tables import decimal, markdown
+from berry_gym.benchmark.jobs import run_jobs
+from berry_gym.benchmark.report import decimal, markdown
+from berry_gym.benchmark.statistics import half_width
+from berry_gym.benchmark.store import Job, Store
+from berry_gym.validation import unknown
 
 ROOT = Path(__file__).parent.parent
 

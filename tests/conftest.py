@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from nars_agent import process, reasoner
+from nars_agent import ona, reasoner
 
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 @pytest.fixture
 def no_report(monkeypatch):
     """The page and its figures take seconds."""
-    monkeypatch.setattr("berry_gym.study.report.Report.write", lambda report: None)
+    monkeypatch.setattr("berry_gym.benchmark.report.Report.write", lambda report: None)
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +29,7 @@ def _idle_shells():
     shells = []
     yield shells
     for shell in shells:
-        process.Ona.close(shell)
+        ona.Ona.close(shell)
 
 
 @pytest.fixture
@@ -37,19 +37,19 @@ def shared_ona(_idle_shells, monkeypatch):
     """The real binary still, but reset and lent again, since a process takes seconds to start."""
     lent = []
 
-    class Lent(process.Ona):
+    class Lent(ona.Ona):
         def close(self):
             if self in lent:
                 lent.remove(self)
                 _idle_shells.append(self)
 
         def _fail(self, what, heard):
-            process.Ona.close(self)
+            ona.Ona.close(self)
             super()._fail(what, heard)
 
     def lend(transcript=None):
         if transcript:
-            return process.Ona(transcript)
+            return ona.Ona(transcript)
         _idle_shells[:] = [shell for shell in _idle_shells if shell.alive]
         shell = _idle_shells.pop() if _idle_shells else Lent()
         shell.__class__ = Lent

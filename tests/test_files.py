@@ -5,7 +5,7 @@ import pytest
 
 import baselines
 import berry_gym
-from berry_gym.files import read_json, write_json
+from berry_gym.storage import read_json, write_json
 
 
 def test_a_changed_file_is_refused_until_its_checksum_is_removed(tmp_path):

@@ -13,8 +13,8 @@ import baselines
 import berry_gym
 from berry_gym import Change, Runner, evaluate, make_agent
 from berry_gym.cli import main
-from berry_gym.study.experiments.design import Group, Setting
-from berry_gym.study.experiments.measures import measure
+from berry_gym.study.design import Group, Setting
+from berry_gym.study.measures import measure
 from berry_gym.worlds import mystery
 
 ID = "BerryGym/BerrySmall-v0"
@@ -114,7 +114,7 @@ WAYS = {
 
 @pytest.fixture
 def no_page(monkeypatch):
-    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
+    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
 
 
 @pytest.mark.parametrize("way", WAYS)

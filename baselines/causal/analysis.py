@@ -10,10 +10,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from baselines.causal.answers import Question
 from baselines.causal.knowledge import Knowledge
-from baselines.causal.trials import LATE, REWARD, Trial
-from berry_gym.extras import require
+from baselines.causal.log import LATE, REWARD, Trial
+from baselines.causal.queries import Question
+from berry_gym.validation import require
 
 _SIMULATIONS = 20
 _REFUTERS: dict[str, tuple[str, dict[str, str]]] = {
@@ -111,9 +111,9 @@ def _estimate(
         again = dowhy.CausalModel(
             cells.join(table[[treatment, outcome]]), treatment, outcome, common_causes=list(cells)
         )
-        dice = np.random.RandomState(0)
+        rng = np.random.RandomState(0)
         found = again.refute_estimate(
-            estimand, estimate, method, num_simulations=_SIMULATIONS, random_state=dice, **options
+            estimand, estimate, method, num_simulations=_SIMULATIONS, random_state=rng, **options
         )
         refutations[name] = float(found.new_effect)
     return float(estimate.value), refutations

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from baselines import storage
-from baselines.causal import answers
-from baselines.causal.hypotheses import MOST_PARENTS
+from baselines.causal import queries
 from baselines.causal.knowledge import Knowledge
+from baselines.causal.parent_sets import MOST_PARENTS
 from baselines.walking.observer import Observer, sees_objects
 from berry_gym import Transition, interface
-from berry_gym.bounds import whole
+from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -28,10 +28,10 @@ class CausalAnswers:
 
     def causal_graph(self) -> nx.DiGraph:
         """The mechanisms as they are now. A context link has its `probability`, and a timer's start its `duration`."""
-        return answers.causal_graph(self.causal_model.knowledge)
+        return queries.causal_graph(self.causal_model.knowledge)
 
     def estimate_effect(
-        self, treatment: str, outcome: str, treatment_value: float = 1, given: answers.Given | None = None
+        self, treatment: str, outcome: str, treatment_value: float = 1, given: queries.Given | None = None
     ) -> float:
         """The outcome's mean with the treatment at this value, less its mean with the treatment at 0.
 
@@ -42,22 +42,22 @@ class CausalAnswers:
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
         return self._effect(treatment, outcome, given or {}) * treatment_value + 0.0
 
-    def _effect(self, treatment: str, outcome: str, given: answers.Given) -> float:
-        return answers.effect(self.causal_model.knowledge, treatment, outcome, given)
+    def _effect(self, treatment: str, outcome: str, given: queries.Given) -> float:
+        return queries.effect(self.causal_model.knowledge, treatment, outcome, given)
 
-    def analyse_effect(self, treatment: str, outcome: str, given: answers.Given | None = None) -> Analysis:
+    def analyse_effect(self, treatment: str, outcome: str, given: queries.Given | None = None) -> Analysis:
         """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
         from baselines.causal.analysis import analyse
 
         known = self.causal_model.knowledge
-        kind, mechanism, _ = asked = answers.question(known, treatment, outcome, given or {})
-        answers.refuse_same_step_links(known, treatment, asked)
+        kind, mechanism, _ = asked = queries.question(known, treatment, outcome, given or {})
+        queries.refuse_same_step_links(known, treatment, asked)
         trials = known.kinds[kind].since_change(mechanism) if kind else []
-        causes = answers.parents(known, kind, mechanism) if kind else ()
+        causes = queries.parents(known, kind, mechanism) if kind else ()
         return analyse(known, treatment, outcome, asked, trials, causes)
 
     def explain(self) -> str:
-        return answers.explanation(self.causal_model.knowledge)
+        return queries.explanation(self.causal_model.knowledge)
 
 
 class CausalModel(CausalAnswers):

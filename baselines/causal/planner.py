@@ -8,21 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from baselines.causal.experiments import Experimenter
-from baselines.causal.foraging import Forager
-from baselines.causal.information import value_of_a_trial
-from baselines.causal.lookahead import Lookahead
+from baselines.causal.parent_sets import value_of_a_trial
+from baselines.causal.planning import Experimenter, Forager, Lookahead
 from baselines.causal.q import HORIZON, MOST_OPTIMISM, CausalQAgent
-from baselines.causal.wide.answers import reason
-from baselines.causal.wide.knowledge import WideKnowledge
-from baselines.causal.wide.model import WideAnswers, WideModel
-from baselines.causal.wide.supply import Episodes, Stock
-from baselines.learner import WORTHWHILE
-from baselines.memo import Memo
+from baselines.causal.rule_model.knowledge import Episodes, Stock, WideKnowledge
+from baselines.causal.rule_model.model import WideAnswers, WideModel, reason
+from baselines.pickling import Memo
 from baselines.storage import Folder
+from baselines.tabular.learner import WORTHWHILE
 from baselines.walking.observer import Situation, Step
-from baselines.walking.records import Transitions
-from berry_gym.spelling import unknown
+from baselines.walking.perception import Transitions
+from berry_gym.validation import unknown
 
 PARTS = ("two-terms", "changes", "lags", "intent", "same-step", "forms", "slips", "lookahead", "experiments")
 NOVELTY = 16

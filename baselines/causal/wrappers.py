@@ -12,7 +12,7 @@ import numpy as np
 
 from baselines.causal.model import CausalAnswers, CausalModel
 from berry_gym import Transition, interface
-from berry_gym.bounds import number
+from berry_gym.validation import number
 
 _NEARER = 0.9  # the discount for a cell between the agent and an object
 _CURIOSITY = 0.5  # what a wholly untested use counts as

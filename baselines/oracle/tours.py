@@ -56,11 +56,11 @@ class Tours:
         world = view.world
         self.view: Any = view
         self.plans: dict[int, Plan] = {}
-        self._reading = view.reading(ignore, _without_delays(world, ignore) if world.delays else None)
-        self._acts = set(self._reading.acts)
+        self._dynamics = view.dynamics(ignore, _without_delays(world, ignore) if world.delays else None)
+        self._acts = set(self._dynamics.acts)
         self._compass = view.legend.movement == "compass"
         self._item_names = {item.subject: item.name for item in view.legend.table.of("item")}
-        self._context_kinds = {*view.legend.landmarks, *(near.kind for near in self._reading.nears.values())}
+        self._context_kinds = {*view.legend.landmarks, *(near.kind for near in self._dynamics.nears.values())}
         self._surroundings: set[Any] | None = None
         self._contexts: dict[Any, frozenset[str]] = {}
         """Of objects, for as long as the `_surroundings` stay: the objects of those kinds."""
@@ -183,12 +183,12 @@ class Tours:
         """The mean reward of using the target so many ticks from now, and the likeliest outcome."""
         tick = self._now + ticks - 1
         if tick not in self._phases:
-            self._phases[tick] = self._reading.phase(tick)
+            self._phases[tick] = self._dynamics.phase(tick)
         key = target.object.kind, target.enters, target.contexts, held, running, self._phases[tick]
         if key not in self._foreseen:
             facts = target.contexts.union([self._item_names[item] for item in held], running)
-            act = next(act for act in self._reading.acts if (act.kind, act.enters) == key[:2])
-            outcomes = self._reading.outcomes(act, facts, tick)
+            act = next(act for act in self._dynamics.acts if (act.kind, act.enters) == key[:2])
+            outcomes = self._dynamics.outcomes(act, facts, tick)
             mean = sum(outcome.reward * chance for outcome, chance in outcomes.items())
             self._foreseen[key] = mean, max(outcomes, key=outcomes.__getitem__)
         return self._foreseen[key]

@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from baselines.sb3.bridge import TrainedModel, env_inside
+from baselines.sb3.model import TrainedModel, env_inside
 from berry_gym import Transition
 from berry_gym.callbacks import Relay
-from berry_gym.extras import require
+from berry_gym.validation import require
 
 _LAST_RELAY: WeakKeyDictionary[Any, Relay] = WeakKeyDictionary()
 """Of each model, whose next `learn` may go on in the middle of an episode."""

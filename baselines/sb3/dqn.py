@@ -10,8 +10,7 @@ import numpy as np
 
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
 from berry_gym import Transition
-from berry_gym.bounds import number, whole
-from berry_gym.extras import require
+from berry_gym.validation import number, require, whole
 
 
 class DqnAgent(Sb3Learner):

@@ -18,11 +18,10 @@ import numpy as np
 
 from baselines import storage
 from baselines.pickling import with_own_arrays
-from baselines.sb3.senses import Echo, Senses
+from baselines.sb3.preprocessing import Echo, Senses
 from berry_gym import Transition, interface
-from berry_gym.bounds import whole
 from berry_gym.display import brief
-from berry_gym.extras import require
+from berry_gym.validation import require, whole
 
 Layers = list[tuple[np.ndarray, np.ndarray]]
 

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines.memo import Memo
-from baselines.pickling import OwnsArrays
+from baselines.pickling import Memo, OwnsArrays
 from baselines.walking import perception
-from baselines.walking.records import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
+from baselines.walking.perception import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
 from berry_gym import Legend, Scene, Transition
 from berry_gym.tasks import GUIDED, PASSED
 

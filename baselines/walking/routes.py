@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache
+from itertools import permutations
+
 import numpy as np
 
-from baselines.walking.perception import east, south
-from baselines.walking.records import NONE, uniform
-from berry_gym.jit import Record, compiled
+from baselines.walking.perception import NONE, east, south, uniform
+from berry_gym.jit import Record, compiled, entry
 
 SIDE = 32
 """Of the remembered map, which wraps round."""
@@ -122,3 +124,127 @@ def action_for(compass: int, heading: int, direction: int) -> int:
     if direction == heading:
         return 0
     return 2 if direction == (heading + 1) % 4 else 1
+
+
+# The first step to the closest thing on a whole map.
+
+
+@entry
+def chase(
+    grid: np.ndarray, poses: np.ndarray, is_thing: np.ndarray, compass: bool, search: np.ndarray, actions: np.ndarray
+) -> None:
+    """Set the action of each body that has a thing to walk to. A pose is x, y and heading."""
+    for i in range(len(actions)):
+        if not is_thing[grid[poses[i, 1], poses[i, 0]]]:
+            direction = _first_step(grid, is_thing, poses[i], search[0], search[1])
+            if direction != NONE:
+                actions[i] = action_for(compass, poses[i, 2], direction)
+
+
+@compiled
+def _first_step(grid: np.ndarray, is_thing: np.ndarray, pose: np.ndarray, first: np.ndarray, queue: np.ndarray) -> int:
+    """By breadth-first search. `first` is all NONE before and after."""
+    height, width = grid.shape
+    queue[0] = pose[1] * width + pose[0]
+    first[queue[0]] = 0
+    head = 0
+    tail = 1
+    found = NONE
+    while head < tail and found == NONE:
+        for turn in TURNS:
+            direction = (pose[2] + turn) % 4
+            x = queue[head] % width + east(direction)
+            y = queue[head] // width + south(direction)
+            if found == NONE and 0 <= x < width and 0 <= y < height and first[y * width + x] == NONE:
+                step = direction if head == 0 else first[queue[head]]
+                if is_thing[grid[y, x]]:
+                    found = step
+                elif not grid[y, x]:
+                    first[y * width + x] = step
+                    queue[tail] = y * width + x
+                    tail += 1
+        head += 1
+    for n in range(tail):
+        first[queue[n]] = NONE
+    return found
+
+
+# The best order in which to visit a few objects, with the timers that they start.
+
+MOST_STOPS = 3
+DISCOUNT = 0.98
+"""For a tick of a tour."""
+PATIENCE = 0.97
+"""For a tick that a timer still runs after it."""
+STOP = np.dtype([("x", "i8"), ("y", "i8"), ("chance", "f8"), ("worth", "f8")])
+"""The `chance` that it is still there, and its `worth` with no timer running."""
+TIMER = np.dtype([("left", "f8"), ("duration", "f8"), ("gain", "f8"), ("ends", "f8")])
+"""In ticks, and the reward that it adds in a tick. `ends` is scratch space."""
+WALK = np.dtype([("x", "i8"), ("y", "i8"), ("heading", "i8"), ("ticks", "i8")])
+
+
+@cache
+def orders(stops: int) -> np.ndarray:
+    return np.array(list(permutations(range(stops), min(stops, MOST_STOPS))))
+
+
+@entry
+def first_stop(
+    start: np.ndarray,
+    compass: bool,
+    tours: np.ndarray,
+    stops: np.ndarray,
+    timers: np.ndarray,
+    gains: np.ndarray,
+    starts: np.ndarray,
+) -> int:
+    """Of the best tour, or -1 if it is best to wait. A tour may end at any of its stops.
+
+    `gains[stop, timer]` is what a running timer adds to a stop's worth, and `starts` whether the stop starts it.
+    `start` holds the body's `WALK`, and room for another.
+    """
+    for t in range(len(timers)):
+        timers[t].ends = timers[t].left
+    best = _still_to_come(timers, 0)
+    first = -1
+    walk = start[1]
+    for n in range(len(tours)):
+        start[1] = start[0]
+        for t in range(len(timers)):
+            timers[t].ends = timers[t].left
+        earned = 0.0
+        for s in tours[n]:
+            _go_and_use(walk, stops[s].x, stops[s].y, compass)
+            reward = stops[s].worth
+            for t in range(len(timers)):
+                reward += gains[s, t] * (walk.ticks <= timers[t].ends)
+                if starts[s, t]:
+                    timers[t].ends = walk.ticks + timers[t].duration
+            earned += DISCOUNT**walk.ticks * stops[s].chance * reward
+            value = earned + _still_to_come(timers, walk.ticks)
+            if value > best:
+                best = value
+                first = tours[n, 0]
+    return first
+
+
+@compiled
+def _still_to_come(timers: np.ndarray, ticks: int) -> float:
+    """What the timers add from this tick on."""
+    total = 0.0
+    for t in range(len(timers)):
+        total += timers[t].gain * (1 - PATIENCE ** max(timers[t].ends - ticks, 0)) / (1 - PATIENCE)
+    return DISCOUNT**ticks * total
+
+
+@compiled
+def _go_and_use(walk: Record, x: int, y: int, compass: bool) -> None:
+    """If nothing is in the way: ahead, then to the side, then back."""
+    right = (walk.heading + 1) % 4
+    forward = (x - walk.x) * east(walk.heading) + (y - walk.y) * south(walk.heading)
+    sideways = (x - walk.x) * east(right) + (y - walk.y) * south(right)
+    turns = 2 if forward < 0 else int(sideways != 0)
+    walk.ticks += abs(forward) + abs(sideways) + (0 if compass else turns) + 1
+    walk.heading = (walk.heading + (turns if sideways > 0 else 4 - turns)) % 4
+    walk.x = x
+    walk.y = y

@@ -1,21 +1,100 @@
-"""The compiled walker, as Python sees it."""
+"""The compiled walker, as Python sees it, and as a Gymnasium wrapper."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
-from baselines.dice import first_draw
 from baselines.pickling import OwnsArrays
-from baselines.walking import errands
-from baselines.walking.errands import KINDS, LONGEST_WALK, MEMORY, NEVER
-from baselines.walking.observer import Observer, Situation, Step
-from baselines.walking.records import BODY, NONE, PLACE, TALLY, Bodies, Transitions
+from baselines.rng import first_draw
+from baselines.walking import subgoals
+from baselines.walking.observer import Observer, Situation, Step, sees_objects
+from baselines.walking.perception import BODY, NONE, PLACE, TALLY, Bodies, Transitions
 from baselines.walking.routes import SIDE, cell
-from baselines.walking.sights import Pose, Sight
+from baselines.walking.subgoals import KINDS, LONGEST_WALK, MEMORY, NEVER, RANGE
+from berry_gym import Transition, interface
+from berry_gym.validation import whole
+
+# An observation shows the nearest object of each kind. This remembers the others, and where to look out for more.
+
+LONGEST_PATROL = 32
+"""Ticks. If nothing has turned up by then, the body wanders."""
+LEG = 8
+"""The most ticks from one corner of a patrol to the next."""
+CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))
+
+
+class Sight(NamedTuple):
+    kind: str
+    x: int
+    y: int
+    contexts: Situation
+
+
+class Pose(NamedTuple):
+    """In the body's own coordinates, and by its own clock."""
+
+    x: int
+    y: int
+    heading: int
+    tick: int
+
+    def cells_to(self, x: int, y: int) -> int:
+        return abs(x - self.x) + abs(y - self.y)
+
+
+class Sights:
+    """Of one body in one episode."""
+
+    def __init__(self, vision: int, pose: Pose) -> None:
+        self.pose = pose
+        self.last_seen: dict[Sight, int] = {}
+        self._vision = vision
+        self._xs = {pose.x}
+        self._ys = {pose.y}
+        self._patrolled = 0
+        self._corner = 0
+        self._turns_at = 0
+
+    def update(self, pose: Pose, nearest: list[Sight]) -> bool:
+        """An object has gone if it would have been the nearest. Returns whether any has come or gone."""
+        self.pose = pose
+        clear_up_to = {each.kind: pose.cells_to(each.x, each.y) for each in nearest}
+        cells = {(each.x, each.y) for each in nearest}
+        before = self.last_seen
+        self.last_seen = dict.fromkeys(nearest, pose.tick)
+        for sight, tick in before.items():
+            may_be_there = clear_up_to.get(sight.kind, self._vision + 1) <= pose.cells_to(sight.x, sight.y) <= RANGE
+            if may_be_there and pose.tick - tick <= MEMORY and (sight.x, sight.y) not in cells:
+                self.last_seen[sight] = tick
+        self._xs.update(x for x, _ in cells)
+        self._ys.update(y for _, y in cells)
+        return self.last_seen.keys() != before.keys()
+
+    def end_patrol(self) -> None:
+        self._patrolled = 0
+
+    def patrol(self) -> tuple[int, int] | None:
+        """Where to go with nothing to do: round the middle of what it has seen, if most of that shows from there."""
+        west, east, north, south = min(self._xs), max(self._xs), min(self._ys), max(self._ys)
+        if self._patrolled >= LONGEST_PATROL or max(east - west, south - north) > 2 * self._vision:
+            return None
+        corners = [((west + east) // 2 + dx, (north + south) // 2 + dy) for dx, dy in CORNERS]
+        if not self._patrolled:
+            self._corner = min(range(4), key=lambda n: self.pose.cells_to(*corners[n]))
+            self._turns_at = self.pose.cells_to(*corners[self._corner]) + LEG
+        if not self.pose.cells_to(*corners[self._corner]) or self._patrolled >= self._turns_at:
+            self._corner = (self._corner + 1) % 4
+            self._turns_at = self._patrolled + LEG
+        self._patrolled += 1
+        return corners[self._corner]
+
+
+# The compiled walker, as Python sees it.
 
 MOST_BODIES = 1 << 16
 _FAR = 1 << 12
@@ -74,7 +153,7 @@ class Walker(OwnsArrays):
         stray: float,
     ) -> None:
         senses = self.observer.senses
-        while not errands.survey(senses, self._walkers, rows, numbers, options):
+        while not subgoals.survey(senses, self._walkers, rows, numbers, options):
             check_bodies(numbers, MOST_BODIES)
             more = self._new_bodies(int(numbers.max()) + 1 - len(self._walkers.bodies))
             bodies, places, walls = map(np.concatenate, zip(self._walkers[:3], more[:3], strict=True))
@@ -83,7 +162,7 @@ class Walker(OwnsArrays):
         # Compiled code reads each call's arguments as the types of the first, and a learner may give whole numbers.
         worths = np.ascontiguousarray(price(options, rows), np.float64)
         chances = float(epsilon), float(stray)
-        errands.steer(senses.layout, self._walkers, self._search, numbers, worths, self._discounts, *chances, actions)
+        subgoals.steer(senses.layout, self._walkers, self._search, numbers, worths, self._discounts, *chances, actions)
 
     @property
     def acting(self) -> np.ndarray:
@@ -156,7 +235,7 @@ class Walker(OwnsArrays):
     def follow(self, transitions: Transitions, events: np.ndarray | None = None) -> None:
         """As `hear`, for one that does not learn."""
         events = self.observer.event_buffers[len(transitions.bodies)] if events is None else events
-        if errands.conclude(self._walkers, transitions, events):
+        if subgoals.conclude(self._walkers, transitions, events):
             ended = transitions.bodies[transitions.terminated | transitions.truncated]
             self.end_episode(ended[(ended >= 0) & (ended < len(self._walkers.bodies))])
 
@@ -198,3 +277,57 @@ class Walker(OwnsArrays):
 def check_bodies(bodies: np.ndarray, limit: int) -> None:
     if len(bodies) and not 0 <= bodies.min() <= bodies.max() < limit:
         raise ValueError(f"Bodies are numbered from 0 to {limit - 1}, so there is none of {bodies.tolist()}.")
+
+
+# The rivals' walker as a Gymnasium wrapper, so that any agent can be compared with them like for like.
+
+
+class ChooseObject(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Action k is "go and use the nearest of `legend.kinds[k]`", and the last is "wander". `choices` names them.
+
+    A step is still one tick: an errand goes on while its kind is chosen. With none of the kind known, it wanders.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self)
+        super().__init__(env)
+        observations, _, legend = interface(env, decodes=True)
+        if legend is None or not sees_objects(legend) or observations.shape != (len(legend.features),):
+            raise ValueError(
+                "ChooseObject needs a berry-gym world with observation='objects' or 'grid', or 'polar' with "
+                "movement='compass'. Put it inside any wrapper that changes observations."
+            )
+        self.choices = (*legend.kinds, "wander")
+        self.action_space = gym.spaces.Discrete(len(self.choices))
+        self._walker = Walker(Observer(legend), seed=0, discount=0.95)
+        self._observation: Any = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        self._walker.end_episode()
+        if seed is not None:
+            self._walker.tally["draws"] = first_draw(seed)
+        return self._observation, info
+
+    def action(self, action: Any) -> int:
+        """The world's action for this choice. Each call is one tick of the walker."""
+        if self._observation is None:
+            raise gym.error.ResetNeeded("Call reset() before step().")
+        kind = whole("An action", np.asarray(action).item(), 0, len(self.choices) - 1)
+
+        def price(options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+            return ((options != NONE) & (options % KINDS == kind)).astype(float)
+
+        return self._walker.act(self._observation, 0, price)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        before = self._observation
+        move = self.action(action)
+        self._observation, reward, terminated, truncated, info = self.env.step(move)
+        transition = Transition(before, move, float(reward), self._observation, terminated, truncated)
+        self._walker.follow(self._walker.observer.one(transition))
+        return self._observation, reward, terminated, truncated, info
+
+    def frozen(self) -> AbstractContextManager[None]:
+        """`evaluate` and probes enter this, and so leave the walker as it was."""
+        return self._walker.frozen()

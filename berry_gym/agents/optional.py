@@ -1,4 +1,4 @@
-"""The one place that asks which optional members an agent has."""
+"""The optional members of an agent, and the checks that it fits its env."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from berry_gym.agents.protocol import Agent, Transition, wrappers_of
+from berry_gym.agents.protocol import Agent, Interface, Transition, hold_to_legend, interface, wrappers_of
 from berry_gym.agents.registry import name_of
-from berry_gym.files import plain
+from berry_gym.storage import plain
+
+# The one place that asks which optional members an agent has.
 
 Method = Literal[
     "begin",
@@ -142,3 +144,36 @@ def versions(agent: object) -> dict[str, Any]:
 def made_for(agent: object) -> tuple[Any, Any]:
     """The `Interface` that it was made for, and the view of the one env that it reads. Either may be None."""
     return getattr(agent, "made_for", None), getattr(agent, "view", None) if is_privileged(agent) else None
+
+
+# Refuses what is no agent, and an agent that does not fit its env.
+
+
+def check_agent(agent: object, env: Any) -> None:
+    offered = interface(env)
+    if isinstance(agent, str | type):
+        raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
+    if not (hasattr(agent, "act") and hasattr(agent, "learn")):
+        hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
+        raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
+    expected, view = made_for(agent)
+    if view is not None and hasattr(env, "num_envs"):
+        raise ValueError("A privileged agent reads one env, and cannot play a batch.")
+    if view is not None and view is not getattr(env.unwrapped, "view", None):
+        raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
+    hold_to_legend(agent, offered.legend)
+    if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
+        raise ValueError(
+            f"This {type(agent).__name__} was made for other observations or actions: it expects "
+            f"{expected.observation_space} and {expected.action_space}, and this env has "
+            f"{offered.observation_space} and {offered.action_space}. Give both envs the same wrappers."
+        )
+
+
+def _has_the_spaces(offered: Interface, expected: Interface) -> bool:
+    """Between the levels of another library, bounds and mission texts may differ. In our worlds only wrappers do so."""
+    if offered.action_space != expected.action_space:
+        return False
+    if expected.legend is None:
+        return offered.observation_space.shape == expected.observation_space.shape
+    return offered.observation_space == expected.observation_space

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import inspect
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import fields
+from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple, Protocol, SupportsIndex, runtime_checkable
 from weakref import WeakKeyDictionary
@@ -148,3 +152,32 @@ def first_copy(env: Any) -> Any:
             _LOCAL_COPIES[core].close()
         return _LOCAL_COPIES[core]
     return env
+
+
+# Holds each agent to the legend that it was made for, also one that does not state its `made_for`.
+
+_FIRST_LEGENDS: dict[int, Legend] = {}
+"""By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
+
+
+def hold_to_legend(agent: object, offered: Legend | None) -> None:
+    """Refuse a legend other than the agent's own.
+
+    That is the one in its `made_for`. Without that member, it is the first one that the agent was offered, if its class
+    takes an env. An agent that is made from no env, such as a script, may play any world.
+    """
+    expected = None
+    if hasattr(agent, "made_for"):
+        expected = agent.made_for.legend if isinstance(agent.made_for, Interface) else None
+    elif id(agent) in _FIRST_LEGENDS:
+        expected = _FIRST_LEGENDS[id(agent)]
+    elif offered is not None and _takes_an_env(type(agent).__init__):
+        with suppress(TypeError):  # A class with __slots__ may allow no weak reference.
+            weakref.finalize(agent, _FIRST_LEGENDS.pop, id(agent), None)
+            _FIRST_LEGENDS[id(agent)] = offered
+    check_legend(type(agent).__name__, expected, offered)
+
+
+@lru_cache(maxsize=256)
+def _takes_an_env(constructor: Callable[..., None]) -> bool:
+    return list(inspect.signature(constructor).parameters)[1:2] == ["env"]

@@ -12,10 +12,8 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from berry_gym.agents.legends import hold_to_legend
-from berry_gym.agents.protocol import legend_of
-from berry_gym.bounds import whole
-from berry_gym.spelling import unknown
+from berry_gym.agents.protocol import hold_to_legend, legend_of
+from berry_gym.validation import unknown, whole
 
 Maker = Callable[..., Any]
 """An agent's class, or a function that is called like one: `maker(env, seed=, **settings)`."""

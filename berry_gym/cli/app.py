@@ -11,15 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from berry_gym import __version__
-from berry_gym.cli.compare import compare
-from berry_gym.cli.exam import exam
-from berry_gym.cli.explain import explain
-from berry_gym.cli.listing import listing
-from berry_gym.cli.play import play
-from berry_gym.cli.replay import replay
-from berry_gym.cli.report import report
-from berry_gym.cli.run import run
-from berry_gym.cli.study import study
+from berry_gym.cli.benchmarks import compare, exam, report, study
+from berry_gym.cli.runs import explain, listing, play, replay, run
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("list")(listing)

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
-from berry_gym.files import plain
+from berry_gym.run.folder import opening
 from berry_gym.run.trackers import TRACKERS
-from berry_gym.run.untrusted import opening
+from berry_gym.storage import plain
 
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."

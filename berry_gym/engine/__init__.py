@@ -1,1 +1,1 @@
-"""The rule language, its compiler to arrays, and the one kernel that steps every world."""
+"""The compiler from a world to arrays, and the one kernel that steps every world."""

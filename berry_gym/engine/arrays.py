@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from berry_gym.engine.checks import LIMITS
+from berry_gym.language.checks import LIMITS
 
 NEVER = 2**31 - 1
 KEEP = -1

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from berry_gym.engine import rules as r
-from berry_gym.engine.futures import WAIT, Futures
 from berry_gym.engine.legend import STEPS
+from berry_gym.engine.rollouts import WAIT, Futures
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import Sort, hidden_in
-from berry_gym.engine.world import Flag, Mark
+from berry_gym.language import rules as r
+from berry_gym.language.variables import Sort, hidden_in
+from berry_gym.language.world import Flag, Mark
 
 MAX_HYPOTHESES = 32
 PARTICLES = 256

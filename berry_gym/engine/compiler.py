@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine import rules as r
-from berry_gym.engine.colours import distinct_colours
 from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
 from berry_gym.engine.pixels import RESERVED
-from berry_gym.engine.reach import warms_up
-from berry_gym.engine.variables import Sort, changed_by, name_of, tested_by
-from berry_gym.engine.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
-from berry_gym.spelling import unknown
+from berry_gym.language import rules as r
+from berry_gym.language.analysis import warms_up
+from berry_gym.language.mistakes import distinct_colours
+from berry_gym.language.variables import Sort, changed_by, name_of, tested_by
+from berry_gym.language.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
+from berry_gym.validation import unknown
 
 VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced", "flags")
 _TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING, "flag": a.ON}

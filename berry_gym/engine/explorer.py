@@ -14,13 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berry_gym.engine import rules as r
-from berry_gym.engine.access import get_variable
 from berry_gym.engine.compiler import diamond
 from berry_gym.engine.legend import STEPS, Legend
-from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import tested_by
-from berry_gym.engine.world import World, WorldError
+from berry_gym.engine.simulation import Simulation, get_variable
+from berry_gym.language import rules as r
+from berry_gym.language.variables import tested_by
+from berry_gym.language.world import World, WorldError
 
 COPIES = 128
 MOST_CELLS = 20_000_000

@@ -6,12 +6,52 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import Program, State
-from berry_gym.engine.cells import cell_at, east, holds, is_blocked, kind_in, on_map, put, south
-from berry_gym.engine.chance import EPISODE, LOT, draw
-from berry_gym.engine.flags import draw_flags, settle_flags
-from berry_gym.engine.maps import lay_out, spawn, spawn_on_free_cells
-from berry_gym.engine.sensors import observe
+from berry_gym.engine.maps import (
+    cell_at,
+    east,
+    holds,
+    holds_now,
+    is_blocked,
+    kind_in,
+    lay_out,
+    on_map,
+    put,
+    south,
+    spawn,
+    spawn_on_free_cells,
+)
+from berry_gym.engine.observations import observe
+from berry_gym.engine.rng import EPISODE, LOT, draw, share
 from berry_gym.jit import Record, compiled, entry, inlined
+
+# The world's own variables: flags, which are drawn and set, and wires, which follow.
+
+
+@compiled
+def draw_flags(program: Program, state: State, n: int) -> None:
+    copy = state.copies[n]
+    copy.flags = 0
+    for f in range(len(program.flags)):
+        flag = program.flags[f]
+        if not flag.is_wire and share(draw(copy.seed, 0, flag.stream, 0)) < flag.chance:
+            copy.flags |= 1 << flag.bit
+    settle_flags(program, state, n)
+
+
+@compiled
+def settle_flags(program: Program, state: State, n: int) -> None:
+    """Carry out what the step's rules have set, and let the wires follow. Twice in a tick is the same as once."""
+    copy = state.copies[n]
+    copy.flags = (copy.flags | (copy.sets & ~copy.clears)) & ~(copy.clears & ~copy.sets)
+    copy.sets = 0
+    copy.clears = 0
+    for f in range(len(program.flags)):
+        wire = program.flags[f]
+        if wire.is_wire:
+            copy.flags &= ~(1 << wire.bit)
+            if holds_now(program, state, n, wire.condition, 0):
+                copy.flags |= 1 << wire.bit
+
 
 STEP, STEP_OR_RESET, RESET, OBSERVE = range(4)
 """What `run` does. STEP_OR_RESET resets the copies whose episode is over; RESET, those whose `living` is DUE."""

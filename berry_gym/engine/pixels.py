@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from berry_gym.engine.arrays import Program, State
-from berry_gym.engine.cells import cell_at, east, kind_in, on_map, south
 from berry_gym.engine.legend import Legend
+from berry_gym.engine.maps import cell_at, east, kind_in, on_map, south
 from berry_gym.jit import entry, inlined
 
 TILE = 4

@@ -10,11 +10,11 @@ from typing import Any
 import gymnasium as gym
 
 from berry_gym import worlds
-from berry_gym.engine.checks import LIMITS, check_number, check_playable
-from berry_gym.engine.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
-from berry_gym.engine.world import Drawn, Mark, Thing, World, WorldError
 from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
-from berry_gym.spelling import unknown
+from berry_gym.language.checks import LIMITS, check_number, check_playable
+from berry_gym.language.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
+from berry_gym.language.world import Drawn, Mark, Thing, World, WorldError
+from berry_gym.validation import unknown
 
 
 class UnknownArgumentError(WorldError, TypeError):

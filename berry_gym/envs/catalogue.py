@@ -11,14 +11,13 @@ from typing import Any
 
 import gymnasium as gym
 
-from berry_gym.bounds import whole
-from berry_gym.engine.checks import check_classes
 from berry_gym.engine.compiler import make_legend
-from berry_gym.engine.mistakes import check_world
-from berry_gym.engine.world import World, WorldError, decoded
 from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
 from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
-from berry_gym.spelling import unknown
+from berry_gym.language.checks import check_classes
+from berry_gym.language.mistakes import check_world
+from berry_gym.language.world import World, WorldError, decoded
+from berry_gym.validation import unknown, whole
 
 __all__ = ["batch_of", "describe", "make_world", "rebuild", "register_world", "stored_world", "world_ids"]
 

@@ -2,27 +2,72 @@
 
 from __future__ import annotations
 
+import inspect
 import io
+import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
-from berry_gym.engine import narration, pixels
+from berry_gym.engine import legend as narration
+from berry_gym.engine import pixels
 from berry_gym.engine.compiler import make_legend
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
-from berry_gym.engine.world import World, WorldError
 from berry_gym.envs.arguments import build_world
-from berry_gym.spelling import unknown
+from berry_gym.language.checks import check_number
+from berry_gym.language.variables import MOST_TICKS
+from berry_gym.language.world import World, WorldError
+from berry_gym.validation import unknown
 
 if TYPE_CHECKING:
-    from berry_gym.truth.changes import Change
+    from berry_gym.truth.replay import Change
     from berry_gym.truth.truth import Truth
+
+
+# What Gymnasium's `EnvSpec` says of an env, for libraries that read its time limit or store it.
+
+
+def limit_asked_of_make() -> int | None:
+    """The `max_episode_steps` of the `gym.make` that is calling our caller.
+
+    It tells no env of it, and only wraps it in a `TimeLimit`. That could never make an episode longer, and would leave
+    `truth` speaking of ticks that never come.
+    """
+    frame: Any = inspect.currentframe()
+    maker = frame.f_back.f_back
+    if maker is None or maker.f_code is not gym.make.__code__:
+        return None
+    limit = maker.f_locals.get("max_episode_steps")
+    return getattr(maker.f_locals.get("env_spec"), "max_episode_steps", None) if limit is None else limit
+
+
+def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | None:
+    """The lower of the two limits that a user can give, or None for the world's own. Gymnasium's -1 is no limit."""
+    if max_episode_steps in (None, -1):
+        return ticks
+    check_number("max_episode_steps", max_episode_steps, 1, MOST_TICKS, True)
+    if ticks is not None:
+        check_number("ticks", ticks, 1, MOST_TICKS, True)
+    return min(limit for limit in (ticks, max_episode_steps) if limit is not None)
+
+
+def storable(spec: EnvSpec, recipe: Callable[[], dict[str, Any]]) -> EnvSpec:
+    """Where its arguments are not JSON, as a world or its function is not, the env's recipe stands for them."""
+    try:
+        json.dumps(spec.kwargs)
+    except TypeError:
+        return replace(spec, kwargs=recipe() | {k: v for k, v in spec.kwargs.items() if k in ("render_mode", "info")})
+    return spec
+
 
 METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
 INFOS = ("names", "arrays")
@@ -101,7 +146,7 @@ class Game:
         self._simulation.restore(snapshot)
 
     def _intervene(self, change: Change) -> None:
-        from berry_gym.truth.changes import Change, apply
+        from berry_gym.truth.replay import Change, apply
 
         if not isinstance(change, Change):
             raise TypeError(f"intervene takes a Change, such as Change(constants={{...}}); not {change!r}.")
@@ -171,7 +216,7 @@ class Game:
 
         if self.render_mode == "rgb_array":
             return np.array(frame(view))
-        from berry_gym.render.window import Window
+        from berry_gym.render.frames import Window
 
         self._window = self._window or Window(self.world.name, METADATA["render_fps"])
         return self._window.show(frame(view))

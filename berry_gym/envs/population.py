@@ -13,11 +13,11 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
-from berry_gym.bounds import whole
 from berry_gym.envs.game import METADATA, Game
+from berry_gym.validation import whole
 
 if TYPE_CHECKING:
-    from berry_gym.truth.changes import Change
+    from berry_gym.truth.replay import Change
 
 
 def parallel_env(world: Any, agents: int = 2, **arguments: Any) -> Population:

@@ -11,12 +11,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
-from berry_gym.bounds import whole
-from berry_gym.envs.game import METADATA, Game
-from berry_gym.envs.specs import limit_asked_of_make, storable, time_limit
+from berry_gym.envs.game import METADATA, Game, limit_asked_of_make, storable, time_limit
+from berry_gym.validation import whole
 
 if TYPE_CHECKING:
-    from berry_gym.truth.changes import Change
+    from berry_gym.truth.replay import Change
 
 _MOST_OUTCOMES = 4096
 

@@ -2,14 +2,122 @@
 
 from __future__ import annotations
 
+import math
+import os
 import textwrap
+from collections.abc import Collection, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from berry_gym.engine.view import View
-from berry_gym.render.tiles import INK, LIGHT, lit_kinds, looks, tile
+from berry_gym.language.mistakes import colours_of
+from berry_gym.language.world import World
+from berry_gym.validation import require
+
+# The tiles, drawn from a few strokes each, so that kinds differ in shape as well as colour.
+
+INK, LEAF, LIGHT, GOLD = "#23252b", "#2e8b46", "#ffffff", "#ffd45e"
+OWN, CLEAR = "own", "clear"  # the kind's colour; a hole
+Stroke = tuple[str, str, Sequence[float]]  # sort, colour, coordinates from 0 to 100
+
+
+def _star(points: int, outer: float, inner: float) -> list[float]:
+    corners = ((inner if n % 2 else outer, n * math.pi / points) for n in range(2 * points))
+    return [value for radius, turn in corners for value in (50 + radius * math.sin(turn), 53 - radius * math.cos(turn))]
+
+
+def _wave(y: float) -> Stroke:
+    return "line", LIGHT, [value for x in range(14, 90, 4) for value in (x, y + 5 * math.sin(x / 6))]
+
+
+SHAPES: dict[str, list[Stroke]] = {
+    "round berry": [("oval", OWN, (20, 26, 80, 86)), ("polygon", LEAF, (50, 32, 54, 12, 76, 10, 68, 28))],
+    "cluster": [("oval", OWN, box) for box in ((14, 48, 52, 86), (48, 48, 86, 86), (31, 16, 69, 54))],
+    "star": [("polygon", OWN, _star(5, 42, 20))],
+    "ring": [("oval", OWN, (15, 15, 85, 85)), ("oval", CLEAR, (38, 38, 62, 62))],
+    "waves": [("plain", OWN, (0, 0, 100, 100)), _wave(32), _wave(66)],
+    "boulder": [
+        ("polygon", OWN, (8, 86, 16, 42, 40, 16, 72, 24, 92, 60, 88, 86)),
+        ("line", INK, (40, 16, 50, 48, 42, 66)),
+    ],
+    "gem": [("polygon", OWN, (50, 6, 82, 40, 50, 94, 18, 40)), ("line", LIGHT, (26, 40, 74, 40))],
+    "log": [("box", OWN, (10, 34, 76, 68)), ("oval", "#e3c08d", (62, 34, 92, 68))],
+    "ingot": [("polygon", OWN, (8, 72, 24, 34, 76, 34, 92, 72)), ("line", LIGHT, (32, 46, 66, 46))],
+    "feather": [("polygon", OWN, (26, 74, 28, 40, 56, 16, 86, 12, 82, 44, 58, 70)), ("line", INK, (12, 90, 68, 30))],
+    "anvil": [("polygon", OWN, (6, 24, 92, 24, 92, 46, 66, 52, 66, 68, 80, 84, 24, 84, 38, 68, 38, 52, 22, 44))],
+    "key": [
+        ("polygon", OWN, (40, 43, 92, 43, 92, 74, 80, 74, 80, 57, 40, 57)),
+        ("oval", OWN, (6, 28, 50, 72)),
+        ("oval", CLEAR, (20, 42, 36, 58)),
+    ],
+    "door": [("box", OWN, (6, 2, 94, 98)), ("box", OWN, (22, 14, 78, 42)), ("oval", GOLD, (64, 54, 82, 72))],
+    "doorway": [("box", OWN, (6, 2, 94, 98)), ("box", CLEAR, (20, 16, 80, 104))],
+    "bed": [("polygon", OWN, (36, 4, 64, 4, 82, 30, 68, 96, 32, 96, 18, 30)), ("box", LIGHT, (35, 16, 65, 36))],
+    "bricks": [
+        ("plain", OWN, (0, 0, 100, 100)),
+        *(
+            ("line", "#41444e", ends)
+            for ends in ((0, 50, 100, 50), (0, 99, 100, 99), (30, 0, 30, 50), (70, 50, 70, 100))
+        ),
+    ],
+    "table": [("box", OWN, box) for box in ((18, 40, 32, 88), (68, 40, 82, 88), (6, 24, 94, 44))],
+    "triangle": [("polygon", OWN, (50, 12, 90, 84, 10, 84))],
+    "square": [("box", OWN, (20, 20, 80, 80))],
+    "burst": [("polygon", OWN, _star(9, 42, 26))],
+}
+_SPARE = list(reversed(SHAPES))
+"""For kinds that name no shape. Those below mean something, so they are never handed out."""
+SHAPES |= {
+    "switch": [("box", OWN, (16, 62, 84, 86)), ("line", INK, (50, 64, 70, 24)), ("oval", OWN, (58, 10, 84, 36))],
+    "lamp": [("box", "#9a9ca3", (38, 60, 62, 90)), ("oval", OWN, (22, 10, 78, 68))],
+    "bell": [
+        ("oval", INK, (42, 72, 58, 92)),
+        ("polygon", OWN, (12, 78, 26, 62, 30, 26, 50, 10, 70, 26, 74, 62, 88, 78)),
+    ],
+    "candle": [("box", LIGHT, (36, 44, 64, 92)), ("polygon", OWN, (50, 6, 64, 30, 50, 44, 36, 30))],
+    "chest": [("box", OWN, (10, 26, 90, 84)), ("line", INK, (10, 48, 90, 48)), ("box", GOLD, (42, 42, 58, 62))],
+    "mushroom": [("box", LIGHT, (38, 50, 62, 90)), ("polygon", OWN, (8, 56, 20, 26, 50, 12, 80, 26, 92, 56))],
+}
+AGENT: list[Stroke] = [("polygon", OWN, (50, 8, 86, 88, 50, 70, 14, 88))]
+DEAD: list[Stroke] = [("line", INK, (24, 24, 76, 76)), ("line", INK, (24, 76, 76, 24))]
+_FINE = 200  # strokes are drawn this large and scaled down, which smooths their edges
+
+
+def looks(world: World) -> dict[str, tuple[str, str]]:
+    """Each kind's shape and colour. A kind that names no shape gets one that no other has, while there are any."""
+    spare = [shape for shape in _SPARE if all(kind.shape != shape for kind in world.kinds)] or _SPARE[::-1]
+    colours = colours_of(world)
+    return {
+        kind.name: (
+            kind.shape if kind.shape in SHAPES else spare[n % len(spare)],
+            colours[kind.name],
+        )
+        for n, kind in enumerate(world.kinds)
+    }
+
+
+def lit_kinds(world: World, flags: Collection[str]) -> set[str]:
+    return {kind for flag in world.flags if flag.name in flags for kind in flag.shows_on}
+
+
+@lru_cache(maxsize=1024)
+def tile(shape: str, colour: str, size: int, heading: int = 0) -> Image.Image:
+    image = Image.new("RGBA", (_FINE, _FINE))
+    pen = ImageDraw.Draw(image)
+    for sort, paint, coordinates in (SHAPES | {"agent": AGENT, "dead": DEAD})[shape]:
+        fill = {OWN: colour, CLEAR: "#00000000"}.get(paint, paint)
+        points = [value * _FINE / 100 for value in coordinates]
+        if sort == "line":
+            pen.line(points, fill, 12, "curve")
+        elif sort == "plain":
+            pen.rectangle(points, fill)
+        else:
+            {"oval": pen.ellipse, "box": pen.rectangle, "polygon": pen.polygon}[sort](points, fill, INK, 8)
+    return image.rotate(-90 * heading).resize((size, size), Image.Resampling.BOX)
+
 
 FLOOR, LINE, PANEL, HEALTH, TIMER, EMPTY = "#f3efe2", "#e2dcc8", "#23252b", "#4cc366", "#f77f00", "#4a4d57"
 GLOW = "#ffe86b"
@@ -106,3 +214,28 @@ def _floor(columns: int, rows: int, size: int) -> Image.Image:
 @lru_cache(maxsize=1)
 def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(13)
+
+
+# The window of `render_mode="human"`.
+
+
+class Window:
+    def __init__(self, title: str, fps: int) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        self._pygame, self._title, self._fps = require("pygame", "window"), title, fps
+        self._clock = self._pygame.time.Clock()
+
+    def show(self, image: Image.Image) -> None:
+        pygame = self._pygame
+        pygame.display.init()  # pygame has one window, which another env may have closed or resized
+        screen: Any = pygame.display.get_surface()
+        if screen is None or screen.get_size() != image.size:
+            screen = pygame.display.set_mode(image.size)
+        pygame.display.set_caption(self._title)
+        screen.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
+        pygame.event.pump()
+        pygame.display.flip()
+        self._clock.tick(self._fps)
+
+    def close(self) -> None:
+        self._pygame.display.quit()

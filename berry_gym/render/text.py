@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from berry_gym.engine.view import Body, View
-from berry_gym.engine.world import STARTS
+from berry_gym.language.world import STARTS
 
 
 def text(view: View) -> str:

@@ -14,10 +14,9 @@ import jinja2
 from PIL import Image
 
 from berry_gym.engine.view import View
-from berry_gym.files import plain, write_whole
-from berry_gym.render.frames import AGENTS, FLOOR, GLOW, LINE
+from berry_gym.render.frames import AGENTS, FLOOR, GLOW, LINE, lit_kinds, looks, tile
 from berry_gym.render.text import status_words
-from berry_gym.render.tiles import lit_kinds, looks, tile
+from berry_gym.storage import plain, write_whole
 
 TILE = 48
 MOST_PIXELS = 400

@@ -1,0 +1,1 @@
+"""Runs one agent: the Runner, `evaluate`, callbacks, run folders and replays."""

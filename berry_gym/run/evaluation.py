@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from berry_gym.adapters import begin_episode, copies_of, playable
 from berry_gym.agents import optional
-from berry_gym.agents.checks import check_agent
+from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent
-from berry_gym.arenas.begin import begin_episode, copies_of, playable
-from berry_gym.bounds import whole
 from berry_gym.play import play
-from berry_gym.run.record import describe_env
-from berry_gym.run.result import EpisodeLog, Recording, Result
-from berry_gym.run.seeds import episode_seed
+from berry_gym.run.result import EpisodeLog, Recording, Result, describe_env, episode_seed
+from berry_gym.validation import whole
 
 
 def evaluate(agent: Agent, env: Any, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
@@ -26,10 +24,10 @@ def evaluate(agent: Agent, env: Any, episodes: int = 20, *, seed: int = 0, max_s
     log = EpisodeLog()
     with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
         for first in range(0, len(seeds), copies):
-            arena = begin_episode(env, seeds[first : first + copies], max_steps)
-            for _ in play(arena, agent, listeners):
+            adapter = begin_episode(env, seeds[first : first + copies], max_steps)
+            for _ in play(adapter, agent, listeners):
                 pass
-            for played in arena.played():
+            for played in adapter.played():
                 log.add(played)
         last = Recording(describe_env(env), played.seed, played.actions)
         return Result(log.rows, stats=optional.stats(agent), last=last)

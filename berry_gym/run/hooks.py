@@ -10,7 +10,7 @@ from typing import Any
 
 from berry_gym.agents.protocol import Transition
 from berry_gym.run.result import EpisodeEnd, Result
-from berry_gym.spelling import unknown
+from berry_gym.validation import unknown
 
 
 class Signal(Enum):

@@ -1,19 +1,67 @@
-"""What a run leaves in memory."""
+"""What a run leaves in memory: its seeds, its settings and its episodes."""
 
 from __future__ import annotations
 
 import math
+import platform
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
 from functools import cached_property
+from hashlib import blake2b
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from berry_gym.arenas.envs import Played
+import gymnasium
+import numpy as np
+
+from berry_gym import __version__
+from berry_gym.adapters import Played
+from berry_gym.agents import optional
+from berry_gym.agents.protocol import first_copy
+from berry_gym.storage import plain
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+# The seed of each episode.
+
+
+def episode_seed(run_seed: int, episode: int, *, held_out: bool = False) -> int:
+    """A hash, so that neighbouring runs share no maps. Held-out seeds are odd and training seeds even.
+
+    It has 48 bits, which a spreadsheet and a JSON reader both keep exactly.
+    """
+    digest = blake2b(f"{run_seed} {held_out} {episode}".encode(), digest_size=6).digest()
+    return int.from_bytes(digest, "big") & ~1 | held_out
+
+
+def hidden_seed(run_seed: int) -> int:
+    """For an agent whose world's rules are drawn from the run's seed. It has 31 bits, as every library takes those."""
+    return episode_seed(run_seed, -1) >> 17
+
+
+# What is written down about a run's env and its software.
+
+
+def describe_env(env: Any) -> dict[str, Any]:
+    from berry_gym.envs.catalogue import describe
+
+    return plain(describe(first_copy(env)))
+
+
+def versions_of(agent: object = None) -> dict[str, Any]:
+    return {
+        "berry-gym": __version__,
+        "gymnasium": gymnasium.__version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        **optional.versions(agent),
+    }
+
+
+# What a run leaves in memory.
 
 
 @dataclass(frozen=True, slots=True)

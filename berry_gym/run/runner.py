@@ -3,32 +3,87 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from berry_gym.adapters import EnvArena, begin_episode, bodies_of, copies_of, playable, step_limit, world_of
 from berry_gym.agents import optional
-from berry_gym.agents.checks import check_agent
+from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent, Transition, interface
-from berry_gym.agents.scripted import Script
-from berry_gym.arenas.begin import begin_episode, copies_of, playable
-from berry_gym.arenas.envs import EnvArena, bodies_of, step_limit, world_of
-from berry_gym.bounds import number, whole
-from berry_gym.play import play
-from berry_gym.run.decisions import Decisions
+from berry_gym.play import Script, play
 from berry_gym.run.folder import RunWriter
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
-from berry_gym.run.interrupts import Interrupts
-from berry_gym.run.interventions import InterventionMonitor
-from berry_gym.run.progress import progress_bar
-from berry_gym.run.record import describe_env, versions_of
-from berry_gym.run.result import EpisodeEnd, EpisodeLog, Recording, Result
-from berry_gym.run.seeds import episode_seed
+from berry_gym.run.recorder import Decisions, InterventionMonitor
+from berry_gym.run.result import EpisodeEnd, EpisodeLog, Recording, Result, describe_env, episode_seed, versions_of
+from berry_gym.validation import number, whole
+
+# Lets a step end before Ctrl-C or SIGTERM ends the run, so that the agent is saved whole.
+
+_USUAL_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+"""A program that has set another handler keeps it."""
+
+
+class Interrupts:
+    """In this context a first signal is only noted. A second does not wait."""
+
+    is_pending = False
+
+    def __enter__(self) -> None:
+        self._taken = [number for number, usual in _USUAL_HANDLERS.items() if signal.getsignal(number) is usual]
+        if threading.current_thread() is not threading.main_thread():
+            self._taken = []
+        for taken in self._taken:
+            signal.signal(taken, self._note)
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        self._give_back()
+        if error_type is None:
+            self.raise_pending()
+
+    def raise_pending(self) -> None:
+        if self.is_pending:
+            raise KeyboardInterrupt
+
+    def _note(self, *_: object) -> None:
+        self.is_pending = True
+        self._give_back()
+
+    def _give_back(self) -> None:
+        for taken in self._taken:
+            signal.signal(taken, _USUAL_HANDLERS[taken])
+
+
+# The progress bar.
+
+
+@contextmanager
+def progress_bar(total: int, unit: str, show: bool | None) -> Iterator[Callable[[int, str], None]]:
+    """Yields `update(done, note)`. With `show=None` it is drawn in a terminal or a notebook, and not into a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    # Without ipywidgets, rich would warn in a notebook at every refresh.
+    console = Console(stderr=True, force_jupyter=None if find_spec("ipywidgets") else False)
+    if not (console.is_terminal or console.is_jupyter if show is None else show):
+        yield lambda done, note: None
+        return
+    left, note = TimeRemainingColumn(elapsed_when_finished=True), TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(), MofNCompleteColumn(), unit, left, note)
+    with Progress(
+        *columns, console=console, refresh_per_second=4, speed_estimate_period=600, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda done, note: bar.update(task, completed=done, description=note)
+
 
 DEFAULT_EPISODES = 50
 RECENT = 20
@@ -252,19 +307,19 @@ class _Run:
         monitor = self.monitors[level]
         if monitor.begin_episode() and self.writer:
             self.writer.add_intervention(first, monitor.description)
-        arena = begin_episode(self.levels[level], seeds, self.budget.max_steps)
+        adapter = begin_episode(self.levels[level], seeds, self.budget.max_steps)
         decisions = Decisions(self.actor, episodes)
         steps_before = self.steps
-        for step in play(arena, self.actor, [decisions, *self.listeners] if self.keeps_decisions else self.listeners):
+        for step in play(adapter, self.actor, [decisions, *self.listeners] if self.keeps_decisions else self.listeners):
             if self.hooks.hear_steps:
-                self._tell_of(step, arena, first)
-            self.steps = steps_before + arena.counted
+                self._tell_of(step, adapter, first)
+            self.steps = steps_before + adapter.counted
             if self.steps == last_step or self.hooks.stopped or self.interrupts.is_pending:
-                arena.is_over = True
+                adapter.is_over = True
             elif episodes > 1:
-                arena.allow(last_step - self.steps)
-        has_intervened = monitor.has_intervened(arena.steps)
-        for body, played in enumerate(arena.played()):
+                adapter.allow(last_step - self.steps)
+        has_intervened = monitor.has_intervened(adapter.steps)
+        for body, played in enumerate(adapter.played()):
             if played.ending == "cut" and self.interrupts.is_pending:
                 break  # The table has no gaps, so in a batch the later copies go too.
             row = self.log.add(played, level)
@@ -277,10 +332,10 @@ class _Run:
             self.hooks.fire("on_episode_end", row)
         return self.log.rows[first:]
 
-    def _tell_of(self, step: Transition, arena: EnvArena, first_episode: int) -> None:
-        is_batch = hasattr(arena.env, "num_envs")
-        transitions = [step] if arena.is_single else optional.each_of(step)
-        for n, (transition, info) in enumerate(zip(transitions, arena.infos(), strict=True)):
+    def _tell_of(self, step: Transition, adapter: EnvArena, first_episode: int) -> None:
+        is_batch = hasattr(adapter.env, "num_envs")
+        transitions = [step] if adapter.is_single else optional.each_of(step)
+        for n, (transition, info) in enumerate(zip(transitions, adapter.infos(), strict=True)):
             episode = first_episode + (transition.body if is_batch else 0)
             total_steps = self.steps + 1 + (n if is_batch else 0)
             self.hooks.fire("on_step", Step(episode, total_steps, transition, info))

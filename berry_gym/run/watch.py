@@ -7,20 +7,17 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
+from berry_gym.adapters import EnvArena, begin_episode, playable
 from berry_gym.agents import optional
-from berry_gym.agents.checks import check_agent
+from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import interface
-from berry_gym.arenas.begin import begin_episode, playable
-from berry_gym.arenas.envs import EnvArena
-from berry_gym.bounds import whole
 from berry_gym.play import play
 from berry_gym.render.viewer import Viewer
-from berry_gym.run.decisions import Decisions, Reasons
-from berry_gym.run.film import moments
-from berry_gym.run.folder import StoredRun, read_run
-from berry_gym.run.record import describe_env
-from berry_gym.run.result import Recording
-from berry_gym.run.untrusted import opening
+from berry_gym.run.folder import StoredRun, opening, read_run
+from berry_gym.run.recorder import Decisions, Reasons
+from berry_gym.run.replay import moments
+from berry_gym.run.result import Recording, describe_env
+from berry_gym.validation import whole
 
 
 def watch(agent: Any, env: Any = None, seed: int = 0, *, episode: int = -1, max_steps: int | None = None) -> Viewer:
@@ -36,22 +33,22 @@ def watch(agent: Any, env: Any = None, seed: int = 0, *, episode: int = -1, max_
     check_agent(agent, env)
     decisions = Decisions(agent)
     with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
-        arena = begin_episode(env, [whole("seed", seed, 0)], max_steps and whole("max_steps", max_steps))
-        arenas = (arena for _ in chain(["reset"], play(arena, agent, [decisions, *listeners])))
+        adapter = begin_episode(env, [whole("seed", seed, 0)], max_steps and whole("max_steps", max_steps))
+        arenas = (adapter for _ in chain(["reset"], play(adapter, agent, [decisions, *listeners])))
         try:
             return _viewer(f"{optional.description(agent)['name']}, seed {seed}", arenas, decisions.by_body[0])
         finally:
-            arena.is_over = True  # After Ctrl-C a notebook keeps the traceback, and with it the episode.
+            adapter.is_over = True  # After Ctrl-C a notebook keeps the traceback, and with it the episode.
 
 
 def reasons_in(agent: Any, env: Any, seed: int) -> tuple[Recording, list[Reasons]]:
     """An episode of the frozen agent, as it is stored for `watch_recording`."""
     decisions = Decisions(agent)
     with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
-        arena = begin_episode(env, [seed])
-        for _ in play(arena, agent, [decisions, *listeners]):
+        adapter = begin_episode(env, [seed])
+        for _ in play(adapter, agent, [decisions, *listeners]):
             pass
-    return Recording(describe_env(env), seed, arena.played()[0].actions), decisions.by_body[0]
+    return Recording(describe_env(env), seed, adapter.played()[0].actions), decisions.by_body[0]
 
 
 def watch_recording(title: str, recording: Recording, reasons: Sequence[Reasons]) -> Viewer:
@@ -72,11 +69,11 @@ def _stored(run: StoredRun, episode: int) -> Viewer:
 def _viewer(title: str, arenas: Iterable[EnvArena], reasons: Sequence[Reasons]) -> Viewer:
     viewer = Viewer(title)
     rewards = []
-    for arena in arenas:
-        viewer.add_frame(arena.env)
-        rewards.append(arena.reward)
-    (played,) = arena.played()
-    legend = interface(arena.env).legend
+    for adapter in arenas:
+        viewer.add_frame(adapter.env)
+        rewards.append(adapter.reward)
+    (played,) = adapter.played()
+    legend = interface(adapter.env).legend
     for tick, action in enumerate(played.actions):
         first = action[0] if isinstance(action, list) else action
         name = "none" if first is None else legend.actions[first] if legend else str(first)

@@ -1,1 +1,1 @@
-"""Trains many agents on many seeds, and reports. `scorecard` and `experiments` are plans over one machinery."""
+"""The causal-reasoning study. `experiments.py` declares it, and the other modules run, judge and report it."""

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from berry_gym.engine.rules import (
-    Not,
-    On,
-    Remove,
-    Reward,
-    Rule,
-    Set,
-    Use,
-)
-from berry_gym.engine.world import Flag, Thing, Wire, World
+from berry_gym.language.rules import Not, On, Remove, Reward, Rule, Set, Use
+from berry_gym.language.world import Flag, Thing, Wire, World
 from berry_gym.tasks.parts import (
     CONTROL,
     Instance,

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from berry_gym.engine.rules import (
-    After,
-    Chance,
-    Remove,
-    Reward,
-    Rule,
-    Tick,
-    Use,
-)
-from berry_gym.engine.world import Thing, World
+from berry_gym.language.rules import After, Chance, Remove, Reward, Rule, Tick, Use
+from berry_gym.language.world import Thing, World
 from berry_gym.tasks.parts import (
     CONTROL,
     FRUITS,

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from berry_gym.engine.rules import Enter, Remove, Replace, Rule, Succeed
-from berry_gym.engine.world import World
-from berry_gym.truth.changes import Change
+from berry_gym.language.rules import Enter, Remove, Replace, Rule, Succeed
+from berry_gym.language.world import World
+from berry_gym.truth.replay import Change
 
 GUIDED = "guided"
 """The flag that is on while a teacher acts."""

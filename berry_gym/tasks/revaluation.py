@@ -4,17 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from berry_gym.engine.rules import (
-    Const,
-    Give,
-    Holds,
-    Remove,
-    Reward,
-    Rule,
-    Take,
-    Use,
-)
-from berry_gym.engine.world import Thing, World
+from berry_gym.language.rules import Const, Give, Holds, Remove, Reward, Rule, Take, Use
+from berry_gym.language.world import Thing, World
 from berry_gym.tasks.parts import (
     CONTROL,
     FRUITS,

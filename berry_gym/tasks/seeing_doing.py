@@ -4,15 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from berry_gym.engine.rules import (
-    Marked,
-    Not,
-    Remove,
-    Reward,
-    Rule,
-    Use,
-)
-from berry_gym.engine.world import Mark, Thing, World
+from berry_gym.language.rules import Marked, Not, Remove, Reward, Rule, Use
+from berry_gym.language.world import Mark, Thing, World
 from berry_gym.tasks.parts import (
     CONTROL,
     FRUITS,

@@ -2,20 +2,121 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import compress, product
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from berry_gym.bounds import whole
-from berry_gym.engine import rules as r
-from berry_gym.engine.odds import NoExactAnswer
-from berry_gym.engine.reach import can_be, kinds_lost, kinds_made, reach
-from berry_gym.engine.reading import Act, Facts, Reading
-from berry_gym.engine.variables import holding, name_of, tested_by
-from berry_gym.engine.world import Drawn, Landmark, Mark, Rooms, World
-from berry_gym.truth.states import MOST_SEARCHED, reachable_states, state_variables
+from berry_gym.language import rules as r
+from berry_gym.language.analysis import can_be, kinds_lost, kinds_made, reach, satisfiable
+from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.transition_model import Act, Facts, TransitionModel
+from berry_gym.language.variables import changed_by, holding, name_of, tested_by
+from berry_gym.language.world import Drawn, Flag, Landmark, Mark, Rooms, World
+from berry_gym.validation import whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+# Which items, timers and flags can hold together: a search over their joint values.
+#
+# It is an upper bound. Any object that exists is taken to be at hand at any time, and a timer may run out at any time.
+
+MOST_SEARCHED = 8
+"""Variables. The search takes twice as long with each."""
+
+
+class _Update(NamedTuple):
+    """What a rule does to the searched variables."""
+
+    when: Sequence[r.Condition]
+    turns_on: Facts
+    turns_off: Facts
+    is_certain: bool
+    """Whether it fires whenever its conditions hold."""
+    is_of_another_agent: bool = False
+
+
+def state_variables(world: World) -> list[str]:
+    """Those that last from step to step: items, timers, and flags that are no wires."""
+    return [*sorted(holding(world.items)), *world.timers, *(flag.name for flag in world.find(Flag))]
+
+
+@lru_cache(maxsize=256)
+def reachable_states(dynamics: TransitionModel, names: Facts, rules: frozenset[str]) -> frozenset[Facts]:
+    """Every mix of these state variables that an agent may be in, where only the named rules can fire."""
+    steps = set(_steps(dynamics, names, rules))
+    timers = names.intersection(dynamics.world.timers) - dynamics.held.keys()
+    found = set(_starts(dynamics, names))
+    waiting = list(found)
+    while waiting:
+        state = waiting.pop()
+        following = {state - {timer} for timer in timers}
+        for updates in steps:
+            following |= _after(dynamics, names, state, updates)
+        waiting += following - found
+        found |= following
+    return frozenset(found)
+
+
+def _starts(dynamics: TransitionModel, names: Facts) -> Iterator[Facts]:
+    chances = {flag.name: flag.chance for flag in dynamics.world.find(Flag)}
+    chances |= {name: bool(value) for name, value in dynamics.held.items()}
+    values = [[value for value in (False, True) if chances.get(name, 0) != (not value)] for name in names]
+    for mix in product(*values):
+        yield frozenset(name for name, value in zip(names, mix, strict=True) if value)
+
+
+def _steps(dynamics: TransitionModel, names: Facts, rules: Collection[str]) -> Iterator[tuple[_Update, ...]]:
+    """For each act, and for a step with none, the updates that may come together in it."""
+    world = dynamics.world
+    cancelled = {name for rule in dynamics.rules for name in rule.cancels}
+    flags = {flag.name for flag in world.flags}
+
+    def update(rule: r.Rule, is_certain: bool) -> _Update:
+        effects = [effect for effect in rule.then if dynamics.subject_of(effect) in names]
+        offs = [e for e in effects if isinstance(e, r.Take) or (isinstance(e, r.Set) and not e.value)]
+        ons = [effect for effect in effects if effect not in offs]
+        return _Update(rule.when, frozenset(map(changed_by, ons)), frozenset(map(changed_by, offs)), is_certain)
+
+    own = {
+        rule: update(rule, rule.name not in cancelled and rule.window[0] <= 0 and rule.window[1] >= world.ticks)
+        for rule in dynamics.rules
+        if rule.name in rules
+    }
+    at_any_time = [update(delay.arrival, False) for delay in world.delays if delay.cause in rules]
+    if dynamics.is_shared:
+        at_any_time += [
+            _Update(each.when, each.turns_on & flags, each.turns_off & flags, False, is_of_another_agent=True)
+            for each in (*own.values(), *at_any_time)
+        ]
+    for act in [*dynamics.acts, None]:
+        triggered = [each for rule, each in own.items() if dynamics.is_triggered(rule, act)]
+        yield tuple(each for each in (*triggered, *at_any_time) if each.turns_on or each.turns_off)
+
+
+def _after(dynamics: TransitionModel, names: Facts, state: Facts, updates: Sequence[_Update]) -> set[Facts]:
+    wires = {wire.name: wire for wire in dynamics.world.wires if wire.name not in dynamics.held}
+
+    def may_be(update: _Update, wanted: bool) -> bool:
+        def test_can_be(test: r.Test, value: bool) -> bool:
+            name = tested_by(dynamics.world, test)
+            if name in wires:
+                return satisfiable(wires[name].when, value, test_can_be)
+            is_known = name in names and (isinstance(test, r.On) or not update.is_of_another_agent)
+            return not is_known or (name in state) == value
+
+        return satisfiable(update.when, wanted, test_can_be)
+
+    changes: set[tuple[Facts, Facts]] = {(frozenset(), frozenset())}
+    for update in (update for update in updates if may_be(update, True)):
+        fired = {(ons | update.turns_on, offs | update.turns_off) for ons, offs in changes}
+        changes = fired if update.is_certain and not may_be(update, False) else changes | fired
+    return {(state | (ons - offs)) - (offs - ons) for ons, offs in changes}
+
 
 MOST_VARIABLES = 14
 Place = frozenset[tuple[r.Near, bool]]
@@ -23,17 +124,17 @@ Place = frozenset[tuple[r.Near, bool]]
 
 
 @lru_cache(maxsize=32)
-def reading_of(world: World, is_shared: bool = False) -> Reading:
-    return Reading(world, is_shared=is_shared)
+def transition_model_of(world: World, is_shared: bool = False) -> TransitionModel:
+    return TransitionModel(world, is_shared=is_shared)
 
 
-def use_name(reading: Reading, act: Act) -> str:
+def use_name(dynamics: TransitionModel, act: Act) -> str:
     """Walking into a kind counts as its use, unless it can be both walked into and used."""
-    return f"enter_{act.kind}" if act.enters and Act(act.kind, False) in reading.acts else f"use_{act.kind}"
+    return f"enter_{act.kind}" if act.enters and Act(act.kind, False) in dynamics.acts else f"use_{act.kind}"
 
 
-def reward_name(reading: Reading, act: Act | None) -> str:
-    return f"reward_{use_name(reading, act).removeprefix('use_')}" if act else "reward_on_ticks"
+def reward_name(dynamics: TransitionModel, act: Act | None) -> str:
+    return f"reward_{use_name(dynamics, act).removeprefix('use_')}" if act else "reward_on_ticks"
 
 
 def phases(world: World, tick: int | None) -> list[int]:
@@ -52,20 +153,20 @@ def mixes(names: Sequence[str]) -> Iterator[Facts]:
 
 
 @lru_cache(maxsize=256)
-def possible_at(reading: Reading, tick: int) -> Possible:
-    return Possible(reading, tick)
+def possible_at(dynamics: TransitionModel, tick: int) -> Possible:
+    return Possible(dynamics, tick)
 
 
 class Possible:
     """An upper bound on what a world can produce by a tick: a context that it does not allow never occurs."""
 
-    def __init__(self, reading: Reading, tick: int) -> None:
-        world = reading.world
-        self.reading = reading
+    def __init__(self, dynamics: TransitionModel, tick: int) -> None:
+        world = dynamics.world
+        self.dynamics = dynamics
         self.world = world
         self.tick = tick
         self.reach = reach(world, tick + 1)
-        self.nears = {name_of("nearness", kind.name): r.Near(kind.name) for kind in world.kinds} | reading.nears
+        self.nears = {name_of("nearness", kind.name): r.Near(kind.name) for kind in world.kinds} | dynamics.nears
         self._rules = [rule for rule in world.rules if rule.name in self.reach.rules]
         self._made = kinds_made(self._rules)
         self._lost = kinds_lost(world, self._rules)
@@ -77,7 +178,7 @@ class Possible:
         self._mixes_of_state: dict[Facts, set[Facts] | None] = {}
 
     def acts(self) -> list[Act]:
-        return [act for act in self.reading.acts if act.kind in self.reach.kinds]
+        return [act for act in self.dynamics.acts if act.kind in self.reach.kinds]
 
     def contexts(self, act: Act | None, names: Sequence[str], anywhere: Sequence[str] = ()) -> list[Facts]:
         """The mixes of these variables at the act's object, or at the agent. Those `anywhere` take both values."""
@@ -102,8 +203,8 @@ class Possible:
         return any(self._fit(place | nearness) for place in (self._places_of(act.kind) if act else [frozenset()]))
 
     def _can_be(self, act: Act | None, name: str, value: bool) -> bool:
-        if name in self.reading.held:
-            return bool(self.reading.held[name]) == value
+        if name in self.dynamics.held:
+            return bool(self.dynamics.held[name]) == value
         if name in self._flags:
             return can_be(self.world, (), r.On(name), value, self.reach)
         if (mark := self._marks.get(name)) and act and act.kind in mark.on:
@@ -117,15 +218,15 @@ class Possible:
     def _joint_values(self, names: Facts) -> set[Facts] | None:
         """Of items, timers, flags and wires. None if they depend on too many for the search."""
         if names not in self._mixes_of_state:
-            odds = self.reading.odds
-            roots = frozenset(odds.ancestors(names) & self._state)
+            network = self.dynamics.network
+            roots = frozenset(network.ancestors(names) & self._state)
             searched = self._state if len(self._state) <= MOST_SEARCHED else roots
             found = None
             if len(searched) <= MOST_SEARCHED:
                 states = {
-                    state & roots for state in reachable_states(self.reading, searched, frozenset(self.reach.rules))
+                    state & roots for state in reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
                 }
-                settled = (odds.situations(None, state, self.tick, names, fixed=self._state) for state in states)
+                settled = (network.situations(None, state, self.tick, names, fixed=self._state) for state in states)
                 found = {facts & names for situations in settled for facts in situations}
             self._mixes_of_state[names] = found
         return self._mixes_of_state[names]
@@ -185,3 +286,15 @@ class Possible:
         for row in np.unique(np.transpose(distances), axis=0).tolist():
             # The distance is -1 where the map has none of the kind.
             yield frozenset((near, 0 <= d <= radius) for near, d, radius in zip(nears, row, radii, strict=True))
+
+
+# Tables with a column for each of a world's variables, beside columns of their own.
+
+
+def table_of(rows: Sequence[Sequence[object]], columns: Sequence[str]) -> pd.DataFrame:
+    """A new world with such a name is refused when it is made, but a stored one opens, and so is refused here."""
+    import pandas as pd
+
+    for name in (name for name in columns if columns.count(name) > 1):
+        raise ValueError(f"The table has a column {name!r} of its own, so the world's variable needs another name.")
+    return pd.DataFrame(rows, columns=columns)

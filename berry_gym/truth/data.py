@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,22 +12,22 @@ from typing import Any, NamedTuple
 import networkx as nx
 import pandas as pd
 
+from berry_gym.adapters import simulated
 from berry_gym.agents.protocol import Agent
-from berry_gym.arenas.simulated import simulated
 from berry_gym.engine.legend import STEPS, Legend
-from berry_gym.engine.odds import NoExactAnswer
-from berry_gym.engine.reading import REWARD, Act, Facts, Reading
-from berry_gym.engine.rules import Scale
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import holding
 from berry_gym.engine.view import Body, Object, View
+from berry_gym.language.mistakes import FORAGER_BASE_CHANCE, check_temptations
+from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.rules import Scale
+from berry_gym.language.transition_model import REWARD, Act, Facts, TransitionModel
+from berry_gym.language.variables import holding
 from berry_gym.play import play
-from berry_gym.spelling import unknown
-from berry_gym.truth.causes import without
-from berry_gym.truth.contexts import phases, possible_at, reading_of, reward_name, use_name
-from berry_gym.truth.course import Course
+from berry_gym.truth.contexts import phases, possible_at, reward_name, table_of, transition_model_of, use_name
+from berry_gym.truth.graph import without
+from berry_gym.truth.markov_chain import Course
 from berry_gym.truth.mechanisms import Timing, mark_links, mechanisms_at
-from berry_gym.truth.tables import table_of
+from berry_gym.validation import unknown
 
 
 class Chance(NamedTuple):
@@ -48,7 +49,7 @@ class Chance(NamedTuple):
 class Data:
     """The chances to use one kind of object. `of` gives another kind's from the same log."""
 
-    _reading: Reading
+    _dynamics: TransitionModel
     _legend: Legend
     _chances: Sequence[Chance]
     _heeded: Sequence[str]
@@ -57,12 +58,12 @@ class Data:
 
     @property
     def kinds(self) -> list[str]:
-        return [self._label(act) for act in self._reading.acts]
+        return [self._label(act) for act in self._dynamics.acts]
 
     def of(self, kind: str) -> Data:
         if kind not in self.kinds:
             raise ValueError(unknown("kind", kind, self.kinds))
-        return replace(self, _act=self._reading.acts[self.kinds.index(kind)])
+        return replace(self, _act=self._dynamics.acts[self.kinds.index(kind)])
 
     def first_chances(self) -> Data:
         """One row an object. Those that a policy leaves are met again, which ties their marks to each other."""
@@ -74,7 +75,11 @@ class Data:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each chance, taken or not, with the contexts from before the action. Every column is numbers."""
-        use, reward, updated = use_name(self._reading, self._act), reward_name(self._reading, self._act), self._updated
+        use, reward, updated = (
+            use_name(self._dynamics, self._act),
+            reward_name(self._dynamics, self._act),
+            self._updated,
+        )
         rows = [
             (
                 c.episode,
@@ -94,23 +99,23 @@ class Data:
 
         A hidden common cause of two columns is a node too, and no column: that is how DoWhy takes a confounder.
         """
-        world = self._reading.world
+        world = self._dynamics.world
         graph: Any = nx.DiGraph()
         graph.add_nodes_from(self.table.columns)
         graph.add_edges_from((parent, self._updated.get(child, child)) for parent, child in self._links)
-        graph.add_edges_from(_links_of(self._reading, None, "at once", phases(world, None)))
+        graph.add_edges_from(_links_of(self._dynamics, None, "at once", phases(world, None)))
         own = [mark.name for mark in world.marks if self._act.kind in mark.on]
         graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in own)
         heeded = [name for name in self._heeded if name in self.table or name in own]
-        graph.add_edges_from((name, use_name(self._reading, self._act)) for name in heeded)
-        hidden = self._reading.odds.hidden.intersection(graph)
+        graph.add_edges_from((name, use_name(self._dynamics, self._act)) for name in heeded)
+        hidden = self._dynamics.network.hidden.intersection(graph)
         confounders = {name for name in hidden if without(graph, hidden - {name}).out_degree(name) > 1}
         return without(graph, hidden - confounders)
 
     def effect(self, treatment: str, outcome: str, treatment_value: float = 1) -> float:
         """The mean of the exact effect in each row, with all else as it was there, the use included."""
-        use, outcomes = use_name(self._reading, self._act), {column: name for name, column in self._updated.items()}
-        outcomes[reward_name(self._reading, self._act)] = reward_name(self._reading, self._act)
+        use, outcomes = use_name(self._dynamics, self._act), {column: name for name, column in self._updated.items()}
+        outcomes[reward_name(self._dynamics, self._act)] = reward_name(self._dynamics, self._act)
         if outcome == use:
             raise ValueError(f"An effect on {use} comes from the logging policy, so the rules alone do not say.")
         for what, name, choices in (("treatment", treatment, [use, *self._variables]), ("outcome", outcome, outcomes)):
@@ -126,10 +131,10 @@ class Data:
             raise NoExactAnswer(
                 f"{treatment} also acts on {outcome} through {between[0]}, so the rules alone do not say."
             )
-        if self._reading.world.delays and self._reading.world.find(Scale):
+        if self._dynamics.world.delays and self._dynamics.world.find(Scale):
             raise NoExactAnswer("A delayed gain may have been scaled in any row, so the rules alone do not say.")
-        first_ticks = {self._reading.phase(chance.tick): chance.tick for chance in self._rows}
-        groups = Counter((c.facts | ({use} if c.used else set()), self._reading.phase(c.tick)) for c in self._rows)
+        first_ticks = {self._dynamics.phase(chance.tick): chance.tick for chance in self._rows}
+        groups = Counter((c.facts | ({use} if c.used else set()), self._dynamics.phase(c.tick)) for c in self._rows)
         subject = outcomes[outcome] if outcome in self._updated.values() else REWARD
         total = sum(
             rows * self._contrast(treatment, subject, facts, first_ticks[phase])
@@ -139,22 +144,24 @@ class Data:
 
     def _contrast(self, treatment: str, subject: str, facts: Facts, tick: int) -> float:
         """What is hidden counts as it fell, since play can favour some; but for what the treatment sways."""
-        odds = self._reading.odds
-        fixed = odds.parts.keys() - odds.descendants(treatment)
+        network = self._dynamics.network
+        fixed = network.parts.keys() - network.descendants(treatment)
         means = []
         for each in (facts | {treatment}, facts - {treatment}):
-            is_used = use_name(self._reading, self._act) in each
-            course = Course(self._reading, [self._act if is_used else None], tick, subject)
-            if self._act.enters and (nears := self._reading.nearness_of_agent(course.steps[0], tick, course.abouts[0])):
+            is_used = use_name(self._dynamics, self._act) in each
+            course = Course(self._dynamics, [self._act if is_used else None], tick, subject)
+            if self._act.enters and (
+                nears := self._dynamics.nearness_of_agent(course.steps[0], tick, course.abouts[0])
+            ):
                 raise NoExactAnswer(
                     f"A rule on ticks reads the agent's {min(nears)}, and the rows have that of the object that it "
                     "walks into. truth.effect takes both as given."
                 )
-            means.append(course.mean(odds.situations(self._act.kind, each, tick, course.needs, fixed)))
+            means.append(course.mean(network.situations(self._act.kind, each, tick, course.needs, fixed)))
         return round(means[0] - means[1], 12)
 
     def _label(self, act: Act) -> str:
-        return use_name(self._reading, act).removeprefix("use_")
+        return use_name(self._dynamics, act).removeprefix("use_")
 
     @cached_property
     def _rows(self) -> list[Chance]:
@@ -162,12 +169,12 @@ class Data:
 
     @cached_property
     def _links(self) -> list[tuple[str, str]]:
-        links = _links_of(self._reading, self._act, "step", phases(self._reading.world, None))
-        return [link for link in links if link[1] not in self._reading.odds.hidden]
+        links = _links_of(self._dynamics, self._act, "step", phases(self._dynamics.world, None))
+        return [link for link in links if link[1] not in self._dynamics.network.hidden]
 
     @cached_property
     def _variables(self) -> list[str]:
-        return list(dict.fromkeys([*self._legend.variables, *self._reading.nears]))
+        return list(dict.fromkeys([*self._legend.variables, *self._dynamics.nears]))
 
     @cached_property
     def _updated(self) -> dict[str, str]:
@@ -196,7 +203,7 @@ class Log:
         self.chances: list[Chance] = []
         self.episodes = 0
         self.steps = 0
-        self._reading = reading_of(game.world, game.bodies > 1)
+        self._dynamics = transition_model_of(game.world, game.bodies > 1)
         self._met: set[Object] = set()
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
@@ -223,7 +230,7 @@ class Log:
             for number, body in enumerate(self.view.bodies())
             if body.alive
             for cell, enters, action in within_reach(self.view.legend, body)
-            if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._reading.acts
+            if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._dynamics.acts
         ]
 
     def _note(self, number: int, before: Body, thing: Object, act: Act, action: int, facts: Facts) -> None:
@@ -240,25 +247,27 @@ class Log:
 
     def data(self, heeded: Sequence[str], kind: str | None) -> Data:
         """Without a kind, the first whose outcomes depend on a context."""
-        reading, last = self._reading, phases(self.game.world, None)[-1]
-        if not reading.acts:
+        dynamics, last = self._dynamics, phases(self.game.world, None)[-1]
+        if not dynamics.acts:
             raise ValueError(f"{self.game.world.name} has no object to use, so there is nothing to collect.")
-        led = {mark for _, mark in mark_links(reading.world)}
-        idle = reading.odds.hidden - led - set(heeded)
+        led = {mark for _, mark in mark_links(dynamics.world)}
+        idle = dynamics.network.hidden - led - set(heeded)
         telling = (
             act
-            for act in possible_at(reading, last).acts()
-            for parent, child in _links_of(reading, act, "step", [last])
-            if parent not in (use_name(reading, act), child, *idle)
+            for act in possible_at(dynamics, last).acts()
+            for parent, child in _links_of(dynamics, act, "step", [last])
+            if parent not in (use_name(dynamics, act), child, *idle)
         )
-        data = Data(reading, self.game.legend, self.chances, heeded, next(telling, reading.acts[0]))
+        data = Data(dynamics, self.game.legend, self.chances, heeded, next(telling, dynamics.acts[0]))
         return data.of(kind) if kind else data
 
 
-def _links_of(reading: Reading, act: Act | None, timing: Timing, ticks: Sequence[int]) -> list[tuple[str, str]]:
+def _links_of(
+    dynamics: TransitionModel, act: Act | None, timing: Timing, ticks: Sequence[int]
+) -> list[tuple[str, str]]:
     """Each (parent, child) that may hold at this act in one of the ticks. A variable may be its own parent."""
     mechanisms = [
-        each for tick in ticks for each in mechanisms_at(reading, tick) if (each.act, each.timing) == (act, timing)
+        each for tick in ticks for each in mechanisms_at(dynamics, tick) if (each.act, each.timing) == (act, timing)
     ]
     return sorted({(parent, child) for each in mechanisms for parent in each.parents for child in each.children})
 
@@ -268,3 +277,60 @@ def within_reach(legend: Legend, body: Any) -> list[tuple[tuple[int, int], bool,
     ways = enumerate(STEPS) if legend.movement == "compass" else [(0, STEPS[body.heading])]
     walks = [((body.x + dx, body.y + dy), True, action) for action, (dx, dy) in ways]
     return [((body.x, body.y), False, len(legend.actions) - 1), *walks]
+
+
+# The scripted forager, whose logs are confounded on purpose.
+
+
+class Forager:
+    """Walks from object to object. At each chance it uses one 9 times in 10, but 1 time in 10 if it has a smell.
+
+    Where marks tempt it, hidden or not, it uses an object 1 time in 20, and each of the object's marks adds to that.
+    """
+
+    AVOIDS = "smell"
+
+    def __init__(self, view: View, seed: int) -> None:
+        check_temptations(view.world)  # A stored world has skipped it.
+        self._view, self._draws = view, random.Random(seed)
+        self._passed: dict[int, set[Object]] = {}
+        self._tempting = [mark for mark in view.world.marks if mark.tempts is not None]
+        self.heeds = [self.AVOIDS, *(mark.name for mark in self._tempting)]
+
+    def _chance(self, thing: Object) -> float:
+        if tempting := [mark for mark in self._tempting if thing.kind in mark.on]:
+            return FORAGER_BASE_CHANCE + sum(mark.tempts or 0 for mark in tempting if mark.name in thing.marks)
+        return 0.1 if self.AVOIDS in thing.marks else 0.9
+
+    def __call__(self, observation: Any, body: int = 0) -> int:
+        view, me, draws = self._view, self._view.body(body), self._draws
+        acts, objects = view.dynamics().acts, {(thing.x, thing.y): thing for thing in view.objects()}
+        usable = [thing for thing in objects.values() if any(act.kind == thing.kind for act in acts)]
+        passed = self._passed.setdefault(body, set())
+        passed.intersection_update(usable if view.tick else ())
+        if passed.issuperset(usable):  # it comes back to what lasts, such as a bench
+            passed -= {thing for thing in usable if thing.lasts_for_ever}
+        walks = list(range(len(view.legend.actions) - 1))
+        for cell, enters, action in within_reach(view.legend, me):
+            if cell in objects and Act(objects[cell].kind, enters) in acts:
+                passed.add(objects[cell])
+                if draws.random() < self._chance(objects[cell]):
+                    return action
+                walks = [walk for walk in walks if walk != action]
+        waiting = [thing for thing in usable if thing not in passed]
+        target = min(waiting, key=lambda thing: abs(thing.x - me.x) + abs(thing.y - me.y), default=None)
+        blocked = {cell for cell, thing in objects.items() if thing.kind not in view.legend.things and thing != target}
+        if self._tempting:  # A second row of an object that it has left would tie the marks to each other.
+            blocked |= {(thing.x, thing.y) for thing in passed}
+        width, height = view.world.size
+        cells = {way: (me.x + dx, me.y + dy) for way, (dx, dy) in enumerate(STEPS)}
+        ways = [way for way, (x, y) in cells.items() if 0 <= x < width and 0 <= y < height and (x, y) not in blocked]
+        # It does not linger on what it left, which would repeat the row; and stumbling gets it round what blocks.
+        if target and (me.x, me.y) not in objects and draws.random() > 0.1:
+            closer = [w for w in ways if STEPS[w][0] * (target.x - me.x) + STEPS[w][1] * (target.y - me.y) > 0]
+            ways = closer or ways
+        elif (me.x, me.y) not in objects:
+            ways = draws.sample(ways, min(1, len(ways)))
+        if view.legend.movement == "turn":
+            ways = [0 if me.heading in ways else 1 if (me.heading - 1) % 4 in ways else 2]
+        return draws.choice([way for way in ways if way in walks] or walks or [0])

@@ -9,13 +9,53 @@ from functools import cache, cached_property, lru_cache, partial
 from itertools import combinations
 from typing import Any, Literal
 
-from berry_gym.engine import rules as r
-from berry_gym.engine.odds import chance_of
-from berry_gym.engine.reading import REWARD, Act, Facts, Outcome, Reading, firing
-from berry_gym.engine.variables import changed_by, tested_by
-from berry_gym.engine.world import Delay, World
+from berry_gym.language import rules as r
+from berry_gym.language.analysis import kinds_made, touched
+from berry_gym.language.network import chance_of
+from berry_gym.language.transition_model import REWARD, Act, Facts, Outcome, TransitionModel, firing
+from berry_gym.language.variables import changed_by, name_of, tested_by
+from berry_gym.language.world import STARTS, Delay, Drawn, Landmark, Rooms, Thing, World
 from berry_gym.truth.contexts import Possible, possible_at, reward_name, use_name
-from berry_gym.truth.objects import reached_through_objects
+
+# What a rule changes by way of the map: the objects that it makes and removes, and the ways that it opens or shuts.
+
+
+def reached_through_objects(dynamics: TransitionModel, rule: r.Rule, act: Act | None) -> dict[str, str]:
+    """The uses that the rule may make possible or impossible, and the nearnesses that it may change; each with how."""
+    world = dynamics.world
+    things = {kind.name for kind in world.find(Thing)}
+    made = [effect.kind for effect in rule.effects if isinstance(effect, r.Spawn | r.Replace)]
+    gone = [act.kind] if act and rule.each(r.Remove | r.Replace) else []
+    ways = {kind: f"the {kind} that {rule.name!r} makes" for kind in made}
+    ways |= {kind: f"the {kind} that {rule.name!r} takes away" for kind in gone}
+    found: dict[str, str] = {}
+    for kind in sorted(ways.keys() - things):
+        free = _within_reach_anyway(world, kind) if kind not in made else set()
+        way = f"the way that {rule.name!r} {'shuts' if kind in made else 'opens'}"
+        found |= {use_name(dynamics, other): way for other in dynamics.acts if other.kind not in free}
+    found |= {use_name(dynamics, other): ways[other.kind] for other in dynamics.acts if other.kind in ways}
+    if act and act.kind not in made:
+        found.pop(use_name(dynamics, act), None)  # That a use uses its own object up is no link.
+    nears = {name_of("nearness", kind.name): kind.name for kind in world.find(Landmark)}
+    nears |= {name: near.kind for name, near in dynamics.nears.items()}
+    return found | {name: ways[kind] for name, kind in nears.items() if kind in ways}
+
+
+def _within_reach_anyway(world: World, blocker: str) -> set[str]:
+    """The kinds to whose every object an agent can get while this kind still blocks."""
+    newcomers = kinds_made(world.rules)
+    layout = world.layout
+    if isinstance(layout, Rooms) and blocker == layout.door:
+        return set(layout.before) - newcomers
+    if not isinstance(layout, Drawn):
+        return set()
+    names = {kind.letter: kind.name for kind in world.kinds}
+    objects = {(x, y): names[char] for x, y, char in layout.cells() if char not in STARTS}
+    things = {kind.name for kind in world.find(Thing)}
+    starts = [(x, y) for x, y, char in layout.cells() if char in STARTS]
+    reached = set.intersection(*(touched(world, objects, start, things) for start in starts))
+    return set(objects.values()) - {objects[cell] for cell in objects.keys() - reached} - newcomers
+
 
 Timing = Literal["at once", "step", "later"]
 Attributes = dict[str, int | str]
@@ -88,12 +128,12 @@ class Mechanism:
 
 
 @lru_cache(maxsize=64)
-def mechanisms_at(reading: Reading, tick: int) -> list[Mechanism]:
+def mechanisms_at(dynamics: TransitionModel, tick: int) -> list[Mechanism]:
     """All of one tick. The rules that cannot fire in any context that the world produces are left out."""
-    possible = possible_at(reading, tick)
+    possible = possible_at(dynamics, tick)
     acts = [*possible.acts(), None]
-    dead = [rule.name for rule in reading.rules if not any(_may_fire(possible, rule, act) for act in acts)]
-    builder = _Builder(Reading(reading.world, ignore=dead), possible)
+    dead = [rule.name for rule in dynamics.rules if not any(_may_fire(possible, rule, act) for act in acts)]
+    builder = _Builder(TransitionModel(dynamics.world, ignore=dead), possible)
     by_act = (builder.in_the_step, builder.by_delays, builder.through_the_map)
     return [*builder.of_wires(), *builder.of_marks(), *(each for act in acts for make in by_act for each in make(act))]
 
@@ -105,22 +145,22 @@ def mark_links(world: World) -> list[tuple[str, str]]:
 
 
 def _may_fire(possible: Possible, rule: r.Rule, act: Act | None) -> bool:
-    if rule not in possible.reading.rules_of(act, possible.tick):
+    if rule not in possible.dynamics.rules_of(act, possible.tick):
         return False
-    mechanism = _Builder(possible.reading, possible).firing_of(rule, act, {})
+    mechanism = _Builder(possible.dynamics, possible).firing_of(rule, act, {})
     used = {mechanism.use} if mechanism.use else set()
     return mechanism.is_undecided or any(True in mechanism.distribution(facts | used) for facts in mechanism.contexts)
 
 
 class _Builder:
-    def __init__(self, reading: Reading, possible: Possible) -> None:
-        self.reading = reading
-        self.world = reading.world
+    def __init__(self, dynamics: TransitionModel, possible: Possible) -> None:
+        self.dynamics = dynamics
+        self.world = dynamics.world
         self.possible = possible
         self.tick = possible.tick
 
     def of_wires(self) -> Iterator[Mechanism]:
-        for wire in (wire for wire in self.world.wires if wire.name not in self.reading.held):
+        for wire in (wire for wire in self.world.wires if wire.name not in self.dynamics.held):
             contexts = self.possible.contexts(None, wire.parents)
             is_on = partial(chance_of, self.world, wire.when)
             yield Mechanism(None, "at once", {wire.name: {}}, wire.parents, contexts, partial(_coin, is_on))
@@ -129,14 +169,14 @@ class _Builder:
         for cause, name in mark_links(self.world):
             mark = next(mark for mark in self.world.marks if mark.name == name)
             for act in (Act(kind, False) for kind in mark.on if kind in self.possible.reach.kinds):
-                has_mark = partial(self.reading.odds.chance, name, act.kind, tick=0)
+                has_mark = partial(self.dynamics.network.chance, name, act.kind, tick=0)
                 contexts = self.possible.contexts(act, [cause])
                 yield Mechanism(act, "at once", {name: {}}, [cause], contexts, partial(_coin, has_mark))
 
     def in_the_step(self, act: Act | None) -> Iterator[Mechanism]:
         """Of the reward, and of each variable that the step may change, with each mix of doses that may arrive."""
-        effects = [effect for rule in self.reading.rules_of(act, self.tick) for effect in rule.then]
-        changed = [changed_by(effect) for effect in effects if changed_by(effect) and self.reading.subject_of(effect)]
+        effects = [effect for rule in self.dynamics.rules_of(act, self.tick) for effect in rule.then]
+        changed = [changed_by(effect) for effect in effects if changed_by(effect) and self.dynamics.subject_of(effect)]
         for subject in dict.fromkeys([REWARD, *changed]):
             delays = self._interacting_delays(act, subject)
             is_few = len(delays) <= MOST_INTERACTING
@@ -147,15 +187,15 @@ class _Builder:
 
     def by_delays(self, act: Act | None) -> Iterator[Mechanism]:
         """One for each child and length of delay, since the doses of several rules may come to the same."""
-        rules = {rule.name: rule for rule in self.reading.rules_of(act, self.tick)}
+        rules = {rule.name: rule for rule in self.dynamics.rules_of(act, self.tick)}
         groups: dict[tuple[str, int], list[Delay]] = defaultdict(list)
         for delay in (delay for delay in self.world.delays if delay.cause in rules):
             effects = [e for e in delay.arrival.then if changed_by(e) or isinstance(e, r.Health | r.Reward)]
-            for subject in sorted(set(map(self.reading.subject_of, effects)) - {""}):
+            for subject in sorted(set(map(self.dynamics.subject_of, effects)) - {""}):
                 groups[subject, delay.ticks].append(delay)
         for (subject, ticks), doses in groups.items():
             if self._may_arrive(doses):
-                child = reward_name(self.reading, None) if subject == REWARD else subject
+                child = reward_name(self.dynamics, None) if subject == REWARD else subject
                 about = [firing(rules[delay.cause]) for delay in doses]
                 mechanism = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about)
                 arrivals = [self._arrival_of(delay, subject) for delay in doses]
@@ -165,8 +205,8 @@ class _Builder:
                     yield replace(mechanism(partial(self._effects_sent, subject, doses)), is_only_possible=True)
 
     def through_the_map(self, act: Act | None) -> Iterator[Mechanism]:
-        for rule in self.reading.rules_of(act, self.tick):
-            if ways := reached_through_objects(self.reading, rule, act if rule.kinds else None):
+        for rule in self.dynamics.rules_of(act, self.tick):
+            if ways := reached_through_objects(self.dynamics, rule, act if rule.kinds else None):
                 mechanism = self.firing_of(rule, act, {child: {"through": way} for child, way in ways.items()})
                 yield replace(mechanism, is_only_possible=True)
 
@@ -176,7 +216,7 @@ class _Builder:
     def _of_subject(self, act: Act | None, subject: str, due: Sequence[Delay]) -> Mechanism:
         """Of the step's reward, or of a variable's next value. An item or a flag may be its own parent."""
         if subject == REWARD:
-            children: dict[str, Attributes] = {reward_name(self.reading, act): {}}
+            children: dict[str, Attributes] = {reward_name(self.dynamics, act): {}}
             mechanism = self._of_a_step(act, "step", children, [REWARD], lambda outcome, _: outcome.reward, due=due)
         elif subject in self.world.timers:
             started = partial(_ticks_started, subject)
@@ -206,31 +246,31 @@ class _Builder:
         also: Sequence[str] = (),
         due: Sequence[Delay] = (),
     ) -> Mechanism:
-        reading, tick, about = self.reading, self.tick, frozenset(subjects)
-        names = list(dict.fromkeys([*reading.reads(act, tick, about), *also]))
-        use = use_name(reading, act) if act else None
+        dynamics, tick, about = self.dynamics, self.tick, frozenset(subjects)
+        names = list(dict.fromkeys([*dynamics.reads(act, tick, about), *also]))
+        use = use_name(dynamics, act) if act else None
         arrivals = [delay.arrival for delay in due]
 
         @cache
         def distribution(facts: Facts) -> Distribution:
             chances: dict[Hashable, float] = defaultdict(float)
-            for outcome, chance in reading.step(act if use in facts else None, facts, tick, about, arrivals).items():
+            for outcome, chance in dynamics.step(act if use in facts else None, facts, tick, about, arrivals).items():
                 chances[measure(outcome, facts)] += chance
             return {value: round(chance, 12) for value, chance in chances.items()}
 
-        elsewhere = reading.nearness_of_agent(act, tick, about) if act and act.enters else set()
+        elsewhere = dynamics.nearness_of_agent(act, tick, about) if act and act.enters else set()
         contexts = self.possible.contexts(act, names, anywhere=sorted(elsewhere))
-        is_undecided = bool(elsewhere & reading.nearness_of_object(act, tick, about))
+        is_undecided = bool(elsewhere & dynamics.nearness_of_object(act, tick, about))
         return Mechanism(
             act, timing, children, names, contexts, distribution, use, about, due, is_undecided=is_undecided
         )
 
     def _interacting_delays(self, act: Act | None, subject: str) -> list[Delay]:
         """Those whose arrival can change what the step's own rules do to the subject. Without a Scale, rewards add."""
-        if subject == REWARD and not any(rule.each(r.Scale) for rule in self.reading.rules_of(act, self.tick)):
+        if subject == REWARD and not any(rule.each(r.Scale) for rule in self.dynamics.rules_of(act, self.tick)):
             return []
         delays = [delay for delay in self.world.delays if delay.cause in self.possible.reach.rules]
-        return [delay for delay in delays if subject in map(self.reading.subject_of, delay.arrival.then)]
+        return [delay for delay in delays if subject in map(self.dynamics.subject_of, delay.arrival.then)]
 
     def _may_arrive(self, doses: Sequence[Delay]) -> bool:
         starts = {rule.name: rule.window[0] for rule in self.world.rules}
@@ -239,12 +279,12 @@ class _Builder:
     def _doses_sent(self, subject: str, doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
         """What the doses of the rules that fired would do to the subject, in a step with nothing else."""
         due = [delay.arrival for delay in doses if delay.cause in outcome.fired]
-        return self.reading.outcome_of(due, frozenset([subject]))
+        return self.dynamics.outcome_of(due, frozenset([subject]))
 
     def _effects_sent(self, subject: str, doses: Sequence[Delay], outcome: Outcome, _: Facts) -> Hashable:
         """Each effect on the subject in the doses of the rules that fired, with how often it comes."""
         effects = (effect for delay in doses if delay.cause in outcome.fired for effect in delay.arrival.then)
-        return frozenset(Counter(effect for effect in effects if self.reading.subject_of(effect) == subject).items())
+        return frozenset(Counter(effect for effect in effects if self.dynamics.subject_of(effect) == subject).items())
 
 
 def _coin(chance: Callable[[Facts], float], facts: Facts) -> Distribution:

@@ -1,25 +1,144 @@
-"""Replays an episode from its seed, as it was or under a change, with the same noise."""
+"""Interventions, and the replay of an episode from its seed with and without one."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from berry_gym.adapters import simulated
 from berry_gym.agents import optional
-from berry_gym.agents.scripted import STEP_ASIDE, Policy, Script, as_agent
-from berry_gym.arenas.simulated import simulated
-from berry_gym.engine.access import get_variable
-from berry_gym.engine.simulation import Simulation
+from berry_gym.engine.simulation import Simulation, get_variable, set_variable
 from berry_gym.engine.view import View
-from berry_gym.engine.world import WorldError
-from berry_gym.play import play
-from berry_gym.truth.changes import Change, apply, check_variables, set_variables
+from berry_gym.language import rules as r
+from berry_gym.language.checks import check_number
+from berry_gym.language.variables import MOST_TICKS, holding, tested_by
+from berry_gym.language.world import Landmark, Mark, World, WorldError, check_types
+from berry_gym.play import STEP_ASIDE, Policy, Script, as_agent, play
+from berry_gym.validation import unknown
+
+# Interventions: a change to rules, constants or variables.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """What to change. In a replay it takes hold just before the step of tick `at`.
+
+    `rules` maps a name to a new or replacing rule, or to None to switch the rule off. `variables` sets `health`,
+    `holds_<item>` or a timer's ticks, for every living agent: once, or with `hold` from then on. A mark, a flag, a wire
+    or a `near_<landmark>` is always held, at 0 or 1, and what led to it is cut. A held nearness is what the rules and
+    new objects' hidden marks read; what agents see stays.
+    """
+
+    constants: Mapping[str, float] = field(default_factory=dict)
+    rules: Mapping[str, r.Rule | None] = field(default_factory=dict)
+    variables: Mapping[str, float] = field(default_factory=dict)
+    at: int = 0
+    hold: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("at", self.at, 0, MOST_TICKS, True)
+
+    def of(self, world: World) -> World:
+        """The world under the lasting part of this change."""
+        rules = {rule.name: rule for rule in world.rules}
+        for name, rule in self.rules.items():
+            if rule is None and name not in rules:
+                raise WorldError(unknown(f"rule of {world.name}", name, rules))
+            if not isinstance(rule, r.Rule | None):
+                raise WorldError(f"Rule {name!r} can change to a Rule, or to None; not to {rule!r}.")
+            if rule:
+                check_types(rule, f"Rule {name!r}")
+            rules[name] = replace(rule, name=name) if rule else _off(rules[name])
+        world = replace(world, rules=list(rules.values())).configure(**self.constants)
+        held = {name: value for name, value in self.variables.items() if name in _nears(world)}
+        marks = [
+            replace(mark, chance=float(self.variables[mark.name]), follows=None)
+            if mark.name in self.variables
+            else mark
+            for mark in world.marks
+        ]
+        flags = [flag.name for flag in world.flags]
+        can_hold = [*flags, "health", *holding(world.items), *world.timers] if self.hold else flags
+        kept = {name: value for name, value in world.held if name not in self.variables}
+        return replace(
+            world,
+            held=list(
+                (kept | {name: float(self.variables[name]) for name in can_hold if name in self.variables}).items()
+            ),
+            marks=[_following(world, mark, held) for mark in marks],
+            rules=[_holding(world, rule, held) for rule in world.rules],
+        )
+
+
+def apply(change: Change, simulation: Simulation) -> None:
+    """Make the change now: all of it or, if any of it is refused, none."""
+    check_variables(change, simulation)
+    simulation.change_world(change.of(simulation.world))
+    set_variables(change, simulation)
+
+
+def set_variables(change: Change, simulation: Simulation) -> None:
+    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
+    for name, value in change.variables.items():
+        if name in stored:  # A nearness is held by the changed rules.
+            set_variable(simulation, name, value)
+    simulation.observe()
+
+
+def check_variables(change: Change, simulation: Simulation) -> None:
+    for name, value in change.variables.items():
+        if name not in simulation.variables:
+            raise WorldError(unknown("variable", name, simulation.variables))
+        check_number(name, int(value) if isinstance(value, bool) else value, *simulation.variables[name].range)
+
+
+def _nears(world: World) -> list[str]:
+    return [
+        tested_by(world, near) for near in (*(r.Near(kind.name) for kind in world.find(Landmark)), *world.find(r.Near))
+    ]
+
+
+def _off(rule: r.Rule) -> r.Rule:
+    """It stays in the list, so that what other rules name (it, its items, its timers) still exists."""
+    return replace(rule, until=0)
+
+
+def _following(world: World, mark: Mark, held: Mapping[str, float]) -> Mark:
+    """Nothing shows a hidden mark, so it is part of what the rules make of a nearness."""
+    if not mark.hidden or mark.follows is None or tested_by(world, mark.follows) not in held:
+        return mark
+    chance = mark.agreement if held[tested_by(world, mark.follows)] else 1 - mark.agreement
+    return replace(mark, follows=None, chance=float(chance))
+
+
+def _holding(world: World, rule: r.Rule, held: Mapping[str, float]) -> r.Rule:
+    settled = [condition for condition in rule.when if tested_by(world, condition) in held]
+    if any(bool(held[tested_by(world, condition)]) != r.signed(condition)[1] for condition in settled):
+        return _off(rule)
+    return replace(rule, when=[_within(world, each, held) for each in rule.when if each not in settled])
+
+
+def _within(world: World, condition: Any, held: Mapping[str, float]) -> Any:
+    """Inside an `Or`, a held nearness becomes `Or()`, which never holds, or its opposite. So no coin moves."""
+    match condition:
+        case tuple():
+            return [_within(world, each, held) for each in condition]
+        case r.Or(options):
+            return r.Or(*_within(world, options, held))
+        case r.Not(inner):
+            return r.Not(_within(world, inner, held))
+        case r.Near() if (name := tested_by(world, condition)) in held:
+            return r.Not(r.Or()) if held[name] else r.Or()
+    return condition
+
+
+# Replays an episode from its seed, as it was or under a change, with the same noise.
 
 
 @dataclass(frozen=True)
@@ -95,9 +214,9 @@ def views(
     agent = as_agent(policy) if actions is None else script_for(game, actions)
     _begin(game, seed, change)
     view = View(game)
-    arena = simulated(game, math.inf if actions is None else len(actions))
+    adapter = simulated(game, math.inf if actions is None else len(actions))
     with optional.frozen(agent) as listeners:
-        for _ in chain(["reset"], play(arena, agent, listeners)):
+        for _ in chain(["reset"], play(adapter, agent, listeners)):
             stepped()
             if view.tick == change.at > 0:
                 apply(change, game)

@@ -8,20 +8,19 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from berry_gym.agents.scripted import Policy, after_each, as_agent
-from berry_gym.bounds import whole
-from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.reading import Reading
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.intervals import Interval, bootstrap
-from berry_gym.truth.causes import causal_graph
-from berry_gym.truth.changes import Change
-from berry_gym.truth.contexts import phases, reading_of
+from berry_gym.language.checks import check_number
+from berry_gym.language.transition_model import TransitionModel
+from berry_gym.play import Policy, after_each, as_agent
+from berry_gym.truth.contexts import phases, transition_model_of
 from berry_gym.truth.effects import exact_effect, exact_probability
+from berry_gym.truth.graph import causal_graph
 from berry_gym.truth.probes import Probed, probe
-from berry_gym.truth.replay import Counterfactual, Episode, replay
+from berry_gym.truth.replay import Change, Counterfactual, Episode, replay
+from berry_gym.validation import whole
 
 Between = Callable[[], object] | None
 """Called after each episode or situation, to make a function forget it. An agent is told by its `end_episode`."""
@@ -34,8 +33,8 @@ class Truth:
         self.simulation = simulation
 
     @property
-    def _reading(self) -> Reading:
-        return reading_of(self.simulation.world, self.simulation.bodies > 1)
+    def _dynamics(self) -> TransitionModel:
+        return transition_model_of(self.simulation.world, self.simulation.bodies > 1)
 
     def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
         """The true causal graph.
@@ -47,7 +46,7 @@ class Truth:
             tick: Only the edges of the rules that hold in this tick. By default, those of any tick.
             hidden: Also the variables that agents cannot see. Without them, a path through them is an edge.
         """
-        return causal_graph(self._reading, self.simulation.legend, tick, hidden)
+        return causal_graph(self._dynamics, self.simulation.legend, tick, hidden)
 
     def effect(
         self,
@@ -77,7 +76,7 @@ class Truth:
         world = self.simulation.world
         if after is not None:
             after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
-        effect = exact_effect(self._reading, self.simulation.legend, treatment, outcome, given or {}, tick, after)
+        effect = exact_effect(self._dynamics, self.simulation.legend, treatment, outcome, given or {}, tick, after)
         return float(effect * treatment_value) + 0.0
 
     def probability(
@@ -130,4 +129,4 @@ class Truth:
         those that come `through` the wrappers of this env.
         """
         tick = phases(self.simulation.world, tick)[-1]
-        return probe(self.simulation, self._reading, as_agent(policy), after_each(policy, between), tick, through)
+        return probe(self.simulation, self._dynamics, as_agent(policy), after_each(policy, between), tick, through)

@@ -1,7 +1,7 @@
 """The worlds, as data, and the language to write one in."""
 
-from berry_gym.engine.mistakes import check_world
-from berry_gym.engine.rules import (
+from berry_gym.language.mistakes import check_world
+from berry_gym.language.rules import (
     After,
     At,
     Chance,
@@ -29,18 +29,20 @@ from berry_gym.engine.rules import (
     Tick,
     Use,
 )
-from berry_gym.engine.world import Drawn, Flag, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError
-from berry_gym.worlds.berry import BERRY, BERRY_SMALL
-from berry_gym.worlds.blicket import blicket
-from berry_gym.worlds.confounded import confounded
-from berry_gym.worlds.crystal import CRYSTAL, CRYSTAL_SMALL
-from berry_gym.worlds.drunk_dwarf import drunk_dwarf
-from berry_gym.worlds.hidden_cause import HIDDEN_CAUSE
+from berry_gym.language.world import Drawn, Flag, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError
+from berry_gym.worlds.berries import (
+    BERRY,
+    BERRY_SMALL,
+    CRYSTAL,
+    CRYSTAL_SMALL,
+    ORANGE_BOOST,
+    ORANGE_BOOST_SMALL,
+    SLOW_POISON,
+    confounded,
+)
+from berry_gym.worlds.chains import drunk_dwarf, tool_crafting
+from berry_gym.worlds.mechanisms import HIDDEN_CAUSE, SWITCHES, blicket
 from berry_gym.worlds.mystery import mystery
-from berry_gym.worlds.orange_boost import ORANGE_BOOST, ORANGE_BOOST_SMALL
-from berry_gym.worlds.slow_poison import SLOW_POISON
-from berry_gym.worlds.switches import SWITCHES
-from berry_gym.worlds.tool_crafting import tool_crafting
 
 __all__ = [
     "BERRY",

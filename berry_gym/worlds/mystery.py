@@ -3,9 +3,9 @@
 from dataclasses import replace
 from itertools import product
 
-from berry_gym.engine.checks import check_number
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.rules import (
+from berry_gym.language.checks import check_number
+from berry_gym.language.rules import (
     Chance,
     Const,
     Health,
@@ -20,10 +20,8 @@ from berry_gym.engine.rules import (
     Tick,
     Use,
 )
-from berry_gym.engine.world import World
-from berry_gym.worlds.berry import HARM
-from berry_gym.worlds.crystal import CRYSTAL_SMALL
-from berry_gym.worlds.orange_boost import ORANGE_BOOST_SMALL
+from berry_gym.language.world import World
+from berry_gym.worlds.berries import CRYSTAL_SMALL, HARM, ORANGE_BOOST_SMALL
 
 BERRIES, LANDMARKS = ("red", "blue", "yellow", "orange"), ("water", "rock", "crystal")
 KINDS = {kind.name: kind for kind in (*CRYSTAL_SMALL.kinds, *ORANGE_BOOST_SMALL.kinds)}

@@ -2,34 +2,61 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
 from nars_agent.dialogue import Answer, Reasoning, Report
-from nars_agent.knowledge import checks, manual
-from nars_agent.knowledge.reading import Line
+from nars_agent.knowledge import sources
+from nars_agent.knowledge.sources import Line
 from nars_agent.knowledge.translation import Translation
-from nars_agent.parser import NarseseError, parse, parse_term
-from nars_agent.perception import Perception
-from nars_agent.perceptions.minigrid import MINIGRID
-from nars_agent.perceptions.narca import Narca
-from nars_agent.perceptions.objects import OneAtATime
-from nars_agent.perceptions.panorama import Panorama
-from nars_agent.terms import (
+from nars_agent.narsese import (
     ATOM_LENGTH,
     Atom,
     Compound,
+    NarseseError,
     Sentence,
     is_rule,
     normal_form,
+    parse,
+    parse_term,
     renamed,
     sequence,
     split_rule,
     subterms,
 )
+from nars_agent.perceptions.body import MINIGRID
+from nars_agent.perceptions.narca import Narca, Panorama
+from nars_agent.perceptions.objects import OneAtATime
+from nars_agent.perceptions.protocol import Perception
+from nars_agent.perceptions.words import Lore, Name, Situation
+
+# Brings a class that is told in mid-run level with one that was known from the start.
+
+_NAME = re.compile(r"(\{[^{}]+\})")
+
+
+def generalised(rules: Iterable[Sentence], seeing: OneAtATime, earlier: Lore) -> list[Sentence]:
+    """Each rule about a kind, said again of each class that the kind has joined since the `earlier` knowledge.
+
+    ONA adds up their evidence, as it would have if the class had been named in those lessons.
+    """
+    renamings: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name in seeing.words.every_name():
+        situation = Situation(name.kind, name.contexts)
+        for group in seeing.lore.classes(situation):
+            if group not in earlier.classes(situation):
+                renamings[name.kind, group][seeing.term(name)] = seeing.term(Name(group, name.contexts))
+    found = []
+    for rule, renaming in product(rules, renamings.values()):
+        text = "".join(renaming.get(piece, piece) for piece in _NAME.split(str(rule.term)))
+        if text != str(rule.term):
+            found.append(replace(rule, term=parse_term(text)))
+    return found
 
 
 class KnowledgeWarning(UserWarning):
@@ -63,7 +90,7 @@ class Knowledge:
         written = [*self.written, *lines]
         seeing = self._seeing
         if isinstance(seeing, OneAtATime | Panorama):
-            manual.refuse_other_presets(lines, self._preset, seeing.body.kinds, "labels" in seeing.families)
+            sources.refuse_other_presets(lines, self._preset, seeing.body.kinds, "labels" in seeing.families)
         # A new fact can give a meaning to an earlier rule, so all is translated again.
         translation = Translation(written, seeing, self._goals) if isinstance(seeing, OneAtATime) else None
         fitted = [self._checked(line) for line in (translation.lines if translation else written)]
@@ -184,8 +211,8 @@ class Knowledge:
         if translation:
             yield from translation.faults
         if isinstance(self._seeing, Narca):
-            yield from checks.acting_on_closer(fitted)
-        yield from checks.unmatched_variables(fitted)
+            yield from sources.acting_on_closer(fitted)
+        yield from sources.unmatched_variables(fitted)
 
     def _find_problems(self, fitted: list[Line], translation: Translation | None) -> Iterator[str]:
         seeing = self._seeing
@@ -194,12 +221,14 @@ class Knowledge:
         if translation and isinstance(seeing, OneAtATime):
             yield from translation.problems
             vocabulary |= translation.vocabulary()
-            yield from checks.idle_sentences(fitted, () if isinstance(seeing, Narca) else vocabulary, seeing.body.kinds)
+            yield from sources.idle_sentences(
+                fitted, () if isinstance(seeing, Narca) else vocabulary, seeing.body.kinds
+            )
             if seeing.body is MINIGRID:
-                yield from checks.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things))
+                yield from sources.idle_reaching(fitted, set(MINIGRID.kinds) - set(MINIGRID.things))
         labels = isinstance(seeing, Panorama) and "labels" in seeing.families
-        yield from checks.unheard_terms(fitted, vocabulary, lists_its_terms, labels)
-        yield from checks.crowded_tables(fitted)
+        yield from sources.unheard_terms(fitted, vocabulary, lists_its_terms, labels)
+        yield from sources.crowded_tables(fitted)
 
 
 @lru_cache(maxsize=4096)

@@ -242,7 +242,7 @@ def test_the_wrappers_that_the_error_names_stack_frames_as_sb3_does():
 
 
 def test_a_trained_model_is_marked_in_the_scorecard_and_another_is_never_taken_for_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.study.scorecard.card.Scorecard.write", lambda card: None)
+    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
     model, small = PPO("MlpPolicy", "CartPole-v1", seed=0), {"seeds": 1, "steps": 9, "episodes": 1, "workers": 1}
     agents = {"mine": lambda env, seed: baselines.from_sb3(model)}
     assert berry_gym.compare(agents, "CartPole-v1", out=tmp_path, **small).scores.label[0] == "mine (pretrained)"

@@ -7,7 +7,7 @@ from stable_baselines3 import A2C, DQN, PPO
 
 import berry_gym
 from baselines import sb3_agent
-from berry_gym.run.seeds import episode_seed
+from berry_gym.run.result import episode_seed
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SMALL = {"seeds": 1, "episodes": 1, "workers": 1}

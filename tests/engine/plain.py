@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass, field
 from itertools import chain
 
-from berry_gym.engine.chance import LOT, SPOT
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.rules import conditions_of, tests_in
+from berry_gym.engine.rng import LOT, SPOT
 from berry_gym.engine.view import View
+from berry_gym.language.rules import conditions_of, tests_in
 from berry_gym.worlds import (
     After,
     Chance,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import berry_gym
-from berry_gym.engine.access import get_variable, set_variable
+from berry_gym.engine.simulation import get_variable, set_variable
 from berry_gym.envs.catalogue import make_world
 from berry_gym.worlds import BERRY_SMALL, Near, Rule, Use
 

@@ -10,8 +10,8 @@ import berry_gym
 from berry_gym import Change, Runner, make_agent
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
-from berry_gym.study.examination.sitting import instances_of, train
-from berry_gym.study.examination.stage import Stage
+from berry_gym.examination.run import instances_of, train
+from berry_gym.examination.scenes import Stage
 from berry_gym.tasks import TASKS
 from berry_gym.worlds import BERRY_SMALL, Mark, Thing
 from tests.envs.readers import READERS, Scripted

@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 
 import berry_gym
 from berry_gym import Change
-from berry_gym.bounds import number
+from berry_gym.validation import number
 from berry_gym.worlds import BERRY_SMALL, WorldError
 
 DWARF = "BerryGym/DrunkDwarf-v0"

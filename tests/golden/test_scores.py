@@ -6,8 +6,8 @@ import pytest
 import berry_gym
 from berry_gym.cli import main
 from berry_gym.tasks import TASKS
+from tests.examination.references import REFERENCES
 from tests.golden.digests import Witness, digest, table_digest
-from tests.study.examination.references import REFERENCES
 
 SEED = 1000
 

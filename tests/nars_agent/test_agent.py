@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import berry_gym
 from berry_gym import Runner, Transition, evaluate, make_agent
 from nars_agent import Goal, Labels, NarsAgent
-from nars_agent.process import find_binary
+from nars_agent.ona import find_binary
 
 SAMPLE = Path(__file__).parent / "sample_agent"
 

@@ -5,8 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from nars_agent import NarseseError, atom, parse
-from nars_agent.parser import parse_term
-from nars_agent.terms import COPULAS, Atom, Compound, is_variable, subterms
+from nars_agent.narsese import COPULAS, Atom, Compound, is_variable, parse_term, subterms
 
 
 @pytest.mark.parametrize(

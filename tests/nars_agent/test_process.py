@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from berry_gym import Runner, Transition
-from nars_agent import Labels, NarsAgent, NarseseError, OnaError, Percept, process, reasoner
-from nars_agent.process import Ona
+from nars_agent import Labels, NarsAgent, NarseseError, OnaError, Percept, reasoner
+from nars_agent import ona as process
+from nars_agent.ona import Ona
 
 
 def shells():

@@ -6,8 +6,8 @@ import pytest
 
 from berry_gym import Runner, Transition, evaluate
 from nars_agent import Goal, NarsAgent
+from nars_agent.cache import CIRCLE_STEPS, HABIT, Thrift, Trail
 from nars_agent.dialogue import Decision, Question, Report
-from nars_agent.thrift import CIRCLE_STEPS, HABIT, Thrift, Trail
 
 HERE = Path(__file__).parent
 EAT = Decision("^use", "<({red} &/ ^use) =/> G>", 1.0, 0.9, 0.8)

@@ -5,7 +5,7 @@ import pytest
 
 import berry_gym
 from berry_gym import Runner, make_agent
-from berry_gym.run.film import moments
+from berry_gym.run.replay import moments
 
 DWARF = "BerryGym/DrunkDwarf-v0"
 

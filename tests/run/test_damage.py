@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.cli import main
-from berry_gym.study.revisit import revisit
+from berry_gym.run.replay import revisit
 
 RELEASED = Path(__file__).parent.parent / "release/0.1.0/folders"
 SORTS = ("causal-q", "counting", "comparison", "study")
@@ -28,7 +28,7 @@ def originals(tmp_path_factory):
         levels = [gym.make("BerryGym/BerrySmall-v0", red_gain=gain, red_rate=1, ticks=60) for gain in (3, 7)]
         Runner(levels, make_agent(name, levels[0])).run(episodes=2, out=root / name)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("berry_gym.study.report.Report.write", lambda report: None)
+        patch.setattr("berry_gym.benchmark.report.Report.write", lambda report: None)
         berry_gym.compare("random", "DrunkDwarf", seeds=2, steps=200, episodes=1, out=root / "comparison", workers=1)
         main(["study", "--experiment", "3", "--runs", "1", "--workers", "1", "--out", str(root / "study")])
     return {name: (root / name, contents(root / name)) for name in SORTS}

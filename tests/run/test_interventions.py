@@ -10,8 +10,8 @@ import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.callbacks import TensorBoardLogger
 from berry_gym.cli import main
-from berry_gym.run.film import film, moments
-from berry_gym.truth.changes import Change
+from berry_gym.run.replay import film, moments
+from berry_gym.truth.replay import Change
 
 ID = "BerryGym/BerrySmall-v0"
 ARGUMENTS = {"red_rate": 1, "ticks": 40}
@@ -41,8 +41,8 @@ def once(hook, env, change):
 
 
 def replayed_reward(recording):
-    *_, arena = moments(recording, None)
-    return arena.reward
+    *_, adapter = moments(recording, None)
+    return adapter.reward
 
 
 @pytest.mark.parametrize("sort", ENVS)

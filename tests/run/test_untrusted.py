@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.cli import main
-from berry_gym.study.revisit import revisit
+from berry_gym.run.replay import revisit
 
 TESTS = Path(__file__).parent.parent
 PAYLOAD = "import pathlib\npathlib.Path(__file__).with_name('ran').touch()\n"

@@ -1,6 +1,6 @@
 """Effects by intervention in the plain interpreter, over every way that its coins can fall. No truth code is asked."""
 
-from berry_gym.engine.variables import tested_by
+from berry_gym.language.variables import tested_by
 from berry_gym.worlds import Flag, Near, Wire
 from tests.engine.plain import Body, Plain
 

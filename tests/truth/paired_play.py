@@ -8,7 +8,7 @@ from berry_gym import Change
 from berry_gym.engine.arrays import NEVER, State
 from berry_gym.engine.legend import STEPS
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.variables import tested_by
+from berry_gym.language.variables import tested_by
 from berry_gym.worlds import Near
 
 WAIT, FORWARD, USE = 255, 0, 3

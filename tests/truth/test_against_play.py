@@ -9,16 +9,16 @@ from itertools import product
 import numpy as np
 import pytest
 
-from berry_gym.engine import rules
 from berry_gym.engine.arrays import State
-from berry_gym.engine.odds import NoExactAnswer
-from berry_gym.engine.reading import Reading
-from berry_gym.engine.variables import changed_by, read_by
-from berry_gym.engine.world import walk
 from berry_gym.envs.catalogue import make_world
-from berry_gym.truth.contexts import reading_of, reward_name, use_name
+from berry_gym.language import rules
+from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.transition_model import TransitionModel
+from berry_gym.language.variables import changed_by, read_by
+from berry_gym.language.world import walk
+from berry_gym.truth.contexts import reward_name, transition_model_of, use_name
 from berry_gym.truth.labels import HEALTH, ticks_left
-from berry_gym.truth.situations import situations_of
+from berry_gym.truth.scenarios import situations_of
 from berry_gym.worlds import After, Drawn, Flag, Health, Mark, Reward, Rooms, Start, Wire, WorldError
 from tests.truth.generated_worlds import TICKS, generated_world
 from tests.truth.paired_play import FORWARD, USE, WAIT, Copies, after_random_play, differs, taken
@@ -52,14 +52,14 @@ def follows(world, name, cause):
     return any(parent == cause or follows(world, parent, cause) for parent in parents)
 
 
-def named_after(reading, name):
+def named_after(dynamics, name):
     """What the rules that name this variable or use go on to name, two rules deep. It makes fewer effects 0."""
     found = {name}
     for _ in range(2):
-        for act, rule in product([*reading.acts, None], reading.rules):
-            causes = {*read_by(reading.world, rule.when), use_name(reading, act) if act and rule.kinds else ""}
-            if reading.is_triggered(rule, act) and not found.isdisjoint(causes - {""}):
-                found |= {changed_by(effect) or reward_name(reading, act) for effect in rule.effects}
+        for act, rule in product([*dynamics.acts, None], dynamics.rules):
+            causes = {*read_by(dynamics.world, rule.when), use_name(dynamics, act) if act and rule.kinds else ""}
+            if dynamics.is_triggered(rule, act) and not found.isdisjoint(causes - {""}):
+                found |= {changed_by(effect) or reward_name(dynamics, act) for effect in rule.effects}
                 found |= {"reward_on_ticks"} if rule.each(After) else set()
     return found
 
@@ -71,24 +71,24 @@ class Question:
     """Drawn at random. What it gives is what holds in one game, at an object, after random play."""
 
     def __init__(self, env, rng, tick):
-        world, reading = env.world, Reading(env.world)
-        uses = {use_name(reading, act): act for act in reading.acts}
-        rewards = {reward_name(reading, act): act for act in (*reading.acts, None)}
-        own = [rule for rule in reading.rules if rule.name != "names"]
+        world, dynamics = env.world, TransitionModel(env.world)
+        uses = {use_name(dynamics, act): act for act in dynamics.acts}
+        rewards = {reward_name(dynamics, act): act for act in (*dynamics.acts, None)}
+        own = [rule for rule in dynamics.rules if rule.name != "names"]
         changed = sorted({changed_by(effect) for rule in own for effect in rule.effects} - {""})
         read = read_by(world, [rule.when for rule in own])
         self.env, self.tick = env, tick
         self.treatment = rng.choice([*uses, *uses, *read, *changed[:1]] or ["fate"])
         outcomes = [name for name in (*rewards, *changed, "glow") if name != self.treatment]
         self.outcome = rng.choice(
-            [name for name in outcomes if name in named_after(reading, self.treatment)] * 5 + outcomes
+            [name for name in outcomes if name in named_after(dynamics, self.treatment)] * 5 + outcomes
         )
         self.after = rng.choice([None, 0, 1, 2, 3, 3])
         self.last = rewards.get(self.outcome)
         self.is_reward = self.outcome in rewards
         if self.treatment in uses and self.is_reward and not self.after:
             self.last = uses[self.treatment]
-            self.outcome = reward_name(reading, self.last)
+            self.outcome = reward_name(dynamics, self.last)
         self.first = self.last if self.is_reward and not self.after else uses.get(self.treatment)
         self.given = {}
         if self.first is None and not (self.is_reward and not self.after):
@@ -96,7 +96,7 @@ class Question:
             self.given = {name: int(act == self.first) for name, act in uses.items() if self.first in (None, act)}
         self.is_at_once = self.after is None and self.first is None and follows(world, self.outcome, self.treatment)
         has_odds = {"fate", "spark", "glow", "secret"}
-        names = [*env.truth.simulation.variables.names("item", "timer", "flag", "mark"), *reading.nears]
+        names = [*env.truth.simulation.variables.names("item", "timer", "flag", "mark"), *dynamics.nears]
         self.names = [n for n in names if n != self.treatment and rng.random() < (0.3 if n in has_odds else 0.93)]
         self.sets = rng.random() < 0.7
         self.passes_tick = rng.random() < 0.9
@@ -218,7 +218,7 @@ def situations_in_play(env, count, seed):
     After each tick the living copies are drawn anew, the rare mixes more often, so that long chains are met.
     """
     copies = Copies.new(env.world, env.legend, count, seed)
-    reading = Reading(env.world)
+    dynamics = TransitionModel(env.world)
     names = variables_of(env)
     parts, counts = [], Counter()
     for tick in range(TICKS):
@@ -233,7 +233,7 @@ def situations_in_play(env, count, seed):
         if not living:
             break
         for copy in living:
-            key = reading.phase(tick), *rows[copy]
+            key = dynamics.phase(tick), *rows[copy]
             counts[key] += 1
             kept += [copy] * (counts[key] <= 2)
         parts.append([taken(array, kept) for array in copies.state] if kept else None)
@@ -255,10 +255,10 @@ def codes(copies, names, cell):
     return sum(copies.get(name, cell) << bit for bit, name in enumerate(names)) + 0 * copies.all
 
 
-def children_after(copies, action, reading, act):
+def children_after(copies, action, dynamics, act):
     """What a step leads to, by the name of the child. Doses are under (child, delay)."""
     world = copies.world
-    found = {reward_name(reading, act): copies.step(action).round(9)}
+    found = {reward_name(dynamics, act): copies.step(action).round(9)}
     found |= {name: copies.get(name) for name in ("holds_key", "holds_cup", *world.settable)}
     fired = copies.body["fired"][:, 0]
     arrivals = [delay.arrival for delay in world.delays]
@@ -288,10 +288,10 @@ def links_in_play(env, count, seed, uses=True, repeats=None):
     Two rules with equal chances toss two coins, so a pair of copies can differ where the distribution does not.
     With `repeats`, each situation is played so often, and only a change of the mean counts.
     """
-    reading, names = Reading(env.world), variables_of(env)
+    dynamics, names = TransitionModel(env.world), variables_of(env)
     pool = situations_in_play(env, count, seed)
     shown, within_play = set(), set()
-    for act in [*reading.acts, None]:
+    for act in [*dynamics.acts, None]:
         cells = int(bool(act and act.enters))
         at_it = pool.kinds_at(*pool.ahead(cells)) == pool.game.number_of(act.kind) if act else pool.all >= 0
         if not at_it.any():
@@ -299,16 +299,16 @@ def links_in_play(env, count, seed, uses=True, repeats=None):
         copies = pool.take(np.tile(np.flatnonzero(at_it), repeats or max(2, count // at_it.sum())))
         copies.state.copies["seed"] = copies.rng.integers(2**63, size=len(copies.all))
         cell = copies.ahead(cells)
-        phase = np.array([reading.phase(tick) for tick in range(TICKS)])[copies.state.copies["tick"]]
+        phase = np.array([dynamics.phase(tick) for tick in range(TICKS)])[copies.state.copies["tick"]]
         context = (
             phase << 40
             | codes(copies, names, cell) << 20
             | codes(copies, [n for n in names if n in copies.nears], None)
         )
         action = action_of(act) if uses else WAIT
-        base = children_after(copies.take(copies.all), action, reading, act)
+        base = children_after(copies.take(copies.all), action, dynamics, act)
         changes = (
-            {use_name(reading, act): (children_after(copies.take(copies.all), WAIT, reading, act), context)}
+            {use_name(dynamics, act): (children_after(copies.take(copies.all), WAIT, dynamics, act), context)}
             if act
             else {}
         )
@@ -317,12 +317,12 @@ def links_in_play(env, count, seed, uses=True, repeats=None):
             other_context = context ^ 1 << 20 + bit
             if name in copies.nears:
                 other_context ^= 1 << [n for n in names if n in copies.nears].index(name)
-                on, off = (children_after(copies.holding({name: v}), action, reading, act) for v in (1, 0))
+                on, off = (children_after(copies.holding({name: v}), action, dynamics, act) for v in (1, 0))
                 after = {child: np.where(on[child] != off[child], base[child] + 1.0, base[child]) for child in base}
             else:
                 flipped = copies.take(copies.all)
                 flipped.set(name, ~values, cell)
-                after = children_after(flipped, action, reading, act)
+                after = children_after(flipped, action, dynamics, act)
             changes[name] = after, other_context
         for parent, (after, other_context) in changes.items():
             for child in base:
@@ -384,7 +384,7 @@ def gains_in_play(env, situation, tick, hunger, seed):
     for field in ("items", "timers"):
         copies.body[field] = played.body[field]
     copies.revive(HEALTH)
-    hidden = Reading(world).odds.hidden
+    hidden = TransitionModel(world).network.hidden
     if hidden.isdisjoint(variables_of(env)):  # Nothing hidden goes with them, so they can be set.
         for name in {*world.settable, "ache", "holds_key", "holds_cup"}.intersection(situation.bearing):
             copies.set(name, name in situation.facts)
@@ -411,7 +411,7 @@ def check_labels(seed, env, tally):
     rng = random.Random(seed)
     tick = rng.choice([4, 8, 12])
     try:
-        situations = situations_of(reading_of(env.world), env.legend, tick)
+        situations = situations_of(transition_model_of(env.world), env.legend, tick)
     except NoExactAnswer:
         tally["probes refused"] += 1
         return

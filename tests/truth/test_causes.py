@@ -10,7 +10,7 @@ import berry_gym
 from berry_gym import Change
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
-from berry_gym.truth.changes import set_variables
+from berry_gym.truth.replay import set_variables
 from berry_gym.worlds import (
     BERRY_SMALL,
     Chance,

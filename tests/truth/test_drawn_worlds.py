@@ -8,11 +8,11 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from berry_gym.engine import rules
-from berry_gym.engine.odds import NoExactAnswer
-from berry_gym.engine.reading import Reading
-from berry_gym.engine.world import walk
 from berry_gym.envs.catalogue import make_world
+from berry_gym.language import rules
+from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.transition_model import TransitionModel
+from berry_gym.language.world import walk
 from berry_gym.truth.contexts import reward_name, use_name
 from berry_gym.worlds import Flag, Mark, Succeed, Wire
 from tests.engine.drawn_worlds import FLAGS, random_world
@@ -44,18 +44,18 @@ def test_every_construct_comes_up_and_half_the_worlds_have_a_long_path():
 
 def questions(env, draws):
     """Each says all that has no odds of its own, and now and then a wire or a drawn flag too."""
-    reading = Reading(env.world)
-    uses = {use_name(reading, act): act for act in reading.acts}
-    rewards = {reward_name(reading, act): act for act in (*reading.acts, None)}
+    dynamics = TransitionModel(env.world)
+    uses = {use_name(dynamics, act): act for act in dynamics.acts}
+    rewards = {reward_name(dynamics, act): act for act in (*dynamics.acts, None)}
     states = ["holds_a", "holds_b", "t", "u", "lever", "latch"]
     drawn = ["fate", "spark", "glow", "secret"]
     graph = env.truth.graph(hidden=True)
     for _ in range(QUESTIONS):
-        treatment = draws.choice([*uses, *uses, *states, *drawn, "shiny", "tell", *reading.nears])
+        treatment = draws.choice([*uses, *uses, *states, *drawn, "shiny", "tell", *dynamics.nears])
         outcomes = [name for name in (*rewards, *states, "spark", "glow") if name != treatment]
         downstream = [name for name in outcomes if treatment in graph and name in nx.descendants(graph, treatment)]
         outcome = draws.choice(downstream if downstream and draws.random() < 0.5 else outcomes)
-        stated = [*states, "shiny", "tell", *reading.nears, *(name for name in drawn if draws.random() < 0.2)]
+        stated = [*states, "shiny", "tell", *dynamics.nears, *(name for name in drawn if draws.random() < 0.2)]
         given = {name: draws.randrange(2) for name in stated if name != treatment}
         after = draws.choice([0, 0, 1, 2])
         first = uses.get(treatment)

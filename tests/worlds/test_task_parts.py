@@ -2,9 +2,8 @@
 
 import pytest
 
-from berry_gym.agents.scripted import Script
-from berry_gym.play import play
-from berry_gym.study.examination.stage import Stage
+from berry_gym.examination.scenes import Stage
+from berry_gym.play import Script, play
 from berry_gym.tasks import Instance, Probe, drilled, free, watched
 from berry_gym.worlds import Enter, Remove, Replace, Reward, Rule, Succeed, Thing, Use, World
 
@@ -23,10 +22,10 @@ USE, GO_BACK_AND_USE = [3] * 4, [1, 1, 0, 3]
 
 def can_be_used(scene):
     for actions in (USE, GO_BACK_AND_USE, [0, 3, 3, 3]):
-        arena = Stage(WORLD, 0).begin(scene, is_probe=True)
-        for _ in play(arena, arena.actor(Script(actions))):
+        adapter = Stage(WORLD, 0).begin(scene, is_probe=True)
+        for _ in play(adapter, adapter.actor(Script(actions))):
             pass
-        if arena.is_used:
+        if adapter.is_used:
             return True
     return False
 

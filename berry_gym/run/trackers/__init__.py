@@ -4,7 +4,7 @@ from berry_gym.run.trackers.mlflow import MlflowLogger
 from berry_gym.run.trackers.neptune import NeptuneLogger
 from berry_gym.run.trackers.tensorboard import TensorBoardLogger
 from berry_gym.run.trackers.tracker import Tracker
-from berry_gym.spelling import unknown
+from berry_gym.validation import unknown
 
 TRACKERS: dict[str, type[Tracker]] = {
     "neptune": NeptuneLogger,

@@ -10,9 +10,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from berry_gym.extras import require
 from berry_gym.run.hooks import RunStart
 from berry_gym.run.trackers.tracker import Tracker, safe
+from berry_gym.validation import require
 
 
 class MlflowLogger(Tracker):

@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from berry_gym.extras import require
 from berry_gym.run.hooks import RunStart
 from berry_gym.run.trackers.tracker import Tracker
+from berry_gym.validation import require
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from berry_gym.agents import optional
-from berry_gym.run.film import film
 from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
+from berry_gym.run.replay import film
 from berry_gym.run.result import EpisodeEnd
 
 _SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")

@@ -15,7 +15,7 @@ import berry_gym
 from baselines.causal.model import CausalModel
 from berry_gym import Transition, grade, make_agent, worlds
 from berry_gym.envs.single import BerryEnv
-from berry_gym.truth.grading import context_links
+from berry_gym.truth.graph import context_links
 
 
 @pytest.fixture(scope="module")

@@ -9,11 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from baselines.causal.change_points import candidates
-from baselines.causal.hypotheses import ParentSets
-from baselines.causal.information import value_of_a_trial
-from baselines.causal.mechanism import Mechanism, find_start
-from baselines.causal.trials import REWARD, Trial
+from baselines.causal.log import REWARD, Trial
+from baselines.causal.parent_sets import Mechanism, ParentSets, candidates, find_start, value_of_a_trial
 
 VARIABLES = ("a", "b", "c")
 LEVELS = [1.0, -2.0]

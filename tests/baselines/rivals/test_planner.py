@@ -11,13 +11,11 @@ import pytest
 import baselines
 import berry_gym
 from baselines.causal.planner import PARTS
-from baselines.causal.wide.laws import laws_of
-from baselines.causal.wide.mechanism import RuleMechanism
-from baselines.causal.wide.rules import single_terms
-from baselines.causal.wide.search import Data, search
+from baselines.causal.rule_model.outcomes import RuleMechanism
+from baselines.causal.rule_model.search import Data, laws_of, search, single_terms
 from berry_gym import Runner, evaluate, grade, make_agent
-from berry_gym.study.examination.sitting import sit
-from berry_gym.study.trial import Entrant
+from berry_gym.benchmark.trial import AgentSpec
+from berry_gym.examination.run import sit
 from berry_gym.tasks import TASKS, long_delay
 from berry_gym.worlds import Near, Not, Spawn
 
@@ -26,7 +24,7 @@ ROOT = Path(baselines.__file__).parent.parent
 
 
 def score(agent, task, seeds=3):
-    runs = [sit(Entrant.of(agent), task, seed, 1, {})["groups"] for seed in range(seeds)]
+    runs = [sit(AgentSpec.of(agent), task, seed, 1, {})["groups"] for seed in range(seeds)]
     return min(np.mean([run[group] for run in runs]) for group in runs[0] if group != "control")
 
 

@@ -16,7 +16,7 @@ LEARNERS = ["q", "dyna-q", "regression", "causal-q", "causal-planner"]
 SAMPLE = Path(__file__).parent / "sample_agent"
 
 
-class StandIn(gym.Env):
+class SpacesOnlyEnv(gym.Env):
     """Offers spaces, a legend, observations and rewards, and nothing else of the world."""
 
     def __init__(self, env):
@@ -29,7 +29,7 @@ class StandIn(gym.Env):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_it_learns_the_same_from_a_stand_in_env(make, train, probe, name):
     env = make("BerrySmall")
-    agent = train(name, StandIn(env))
+    agent = train(name, SpacesOnlyEnv(env))
     assert probe(agent, env).score >= 0.9
     assert agent.explain() == train(name, env).explain()
 
@@ -197,7 +197,7 @@ def test_bad_input_is_refused_and_teaches_nothing(make, bite):
     assert agent.act_many([], []).shape == (0,)
 
 
-class Shuffled(StandIn):
+class Shuffled(SpacesOnlyEnv):
     """Its observations, and its legend's features, are in another order."""
 
     def __init__(self, env):
@@ -213,7 +213,7 @@ class Shuffled(StandIn):
 @pytest.mark.parametrize("name", [*LEARNERS, "greedy:fair=true"])
 @pytest.mark.parametrize("world", ["OrangeBoostSmall", "DrunkDwarf"])
 def test_it_reads_an_observation_by_the_legends_names_and_not_by_offsets(make, actions_of, name, world):
-    plain, shuffled = (face(make(world, marks=2)) for face in (StandIn, Shuffled))
+    plain, shuffled = (face(make(world, marks=2)) for face in (SpacesOnlyEnv, Shuffled))
     assert actions_of(make_agent(name, shuffled), shuffled, 600) == actions_of(make_agent(name, plain), plain, 600)
 
 

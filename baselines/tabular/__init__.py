@@ -1,0 +1,1 @@
+"""Q-learners with no causal model: tables, a regression and a random forest."""

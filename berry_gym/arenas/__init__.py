@@ -1,1 +1,0 @@
-"""Where `berry_gym.play` plays: on any env, or straight on the simulation."""

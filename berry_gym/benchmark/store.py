@@ -1,0 +1,178 @@
+"""A folder of results, one for each condition and seed, that can be resumed and extended but never mixed."""
+
+from __future__ import annotations
+
+import json
+import sys
+import traceback
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import asdict, dataclass
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from berry_gym.migrations import upgrade_plan, upgrade_result
+from berry_gym.storage import PARTIAL, DamagedError, damaged, free_name, plain, read_json, subfolder, write_json
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one run: either a `value` or an `error`."""
+
+    condition: Mapping[str, str]
+    seed: int
+    value: Any = None
+    error: str | None = None
+    trace: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    condition: Mapping[str, str]
+    seed: int
+    work: Callable[[], Any]
+    """Returns JSON values. It reaches a worker by value, and only the parent process touches the store."""
+
+    def attempt(self) -> Outcome:
+        try:
+            # What a job prints must not get among the results that the parent prints.
+            with redirect_stdout(sys.stderr):
+                return Outcome(self.condition, self.seed, plain(self.work()))
+        except (Exception, SystemExit) as error:
+            return self.failed(" ".join(f"{type(error).__name__}: {error}".split()), traceback.format_exc())
+
+    def failed(self, error: str, trace: str | None = None) -> Outcome:
+        return Outcome(self.condition, self.seed, error=error, trace=trace)
+
+
+class Store:
+    """`plan.json` says what the results mean, and `results/` holds a file for each, written whole or not at all."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        """For reading. `kind` is the sort of folder that the caller understands, such as `comparison`."""
+        self.path = path.absolute()
+        self.plan: dict[str, Any] = {"kind": kind, "fixed": {}, "planned": []}
+        if (path / "plan.json").exists():
+            plan = read_json(path / "plan.json", FORMAT)
+            if plan.get("kind") != kind:
+                raise ValueError(
+                    f"{path} holds a {plan.get('kind')}, not a {kind}. Give another, such as {free_name(path)}."
+                )
+            self.plan = upgrade_plan(plan)
+
+    @classmethod
+    @contextmanager
+    def writing(cls, path: Path, kind: str) -> Iterator[Store]:
+        """For one process at a time. The lock goes with the process, so a kill leaves none behind."""
+        fresh = not (path / "plan.json").exists()
+        if path.is_file() or (fresh and path.exists() and any(not _is_leftover(entry) for entry in path.iterdir())):
+            raise FileExistsError(
+                f"{path} is not empty, and holds no {kind}. Give a new one, such as {free_name(path)}."
+            )
+        path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise BlockingIOError(f"Another process is writing {path}. Wait for it, or give another folder.") from None
+        try:
+            yield cls(path, kind)
+        finally:
+            lock.release()
+
+    def fix(self, definitions: Mapping[str, Any], unused: Container[str] = (), jobs: Iterable[Job] = ()) -> None:
+        """Add to the plan what results depend on, by name, and the jobs that are to make them.
+
+        What it holds with another value is refused, unless it is among the `unused`, on which no result depends yet.
+        """
+        new = plain(definitions)
+        held = self.plan["fixed"]
+        for name in (name for name in new if name in held and name not in unused):
+            for where, old, now in _differences(held[name], new[name]):
+                raise ValueError(
+                    f"{self.path} holds results for which {name}{where} was {_brief(old)}, and now it is "
+                    f"{_brief(now)}. They cannot be mixed: go back to the old value, or give a new folder, "
+                    f"such as {free_name(self.path)}."
+                )
+        self.plan["fixed"] = held | new
+        self.plan["planned"] = sorted({*self.plan["planned"], *map(_name_of, jobs)})
+        write_json(self.path / "plan.json", self.plan, FORMAT)
+
+    def is_done(self, job: Job) -> bool:
+        """A run that failed, or whose file is damaged, is not done, so it is made again."""
+        try:
+            return self._read(self._results / _name_of(job)).error is None
+        except (FileNotFoundError, DamagedError):
+            return False
+
+    def put(self, outcome: Outcome) -> None:
+        write_json(self._results / _name_of(outcome), asdict(outcome), FORMAT, indent=None)
+
+    def outcomes(self, coming: Iterable[Job] = ()) -> list[Outcome]:
+        """In an order that does not depend on when each was made.
+
+        A damaged file is refused, unless one of the `coming` jobs will make it again.
+        """
+        to_be_made = set(map(_name_of, coming))
+        found = []
+        for path in self._results.glob("[!.]*.json"):
+            try:
+                found.append(self._read(path))
+            except DamagedError:
+                if path.name not in to_be_made:
+                    raise DamagedError(
+                        f"{path} was damaged or changed after berry-gym wrote it, so it is not scored. Restore it, "
+                        "delete it, or repeat the command that made it, which makes that run again."
+                    ) from None
+        return sorted(found, key=lambda outcome: (sorted(outcome.condition.items()), outcome.seed))
+
+    def missing(self) -> int:
+        """How many planned jobs have no outcome."""
+        return len(set(self.plan["planned"]) - {path.name for path in self._results.glob("*.json")})
+
+    @property
+    def _results(self) -> Path:
+        return subfolder(self.path, "results")
+
+    def _read(self, path: Path) -> Outcome:
+        record = read_json(path, FORMAT)
+        try:
+            outcome = Outcome(**upgrade_result(self.plan, record))
+            name = _name_of(outcome)
+        except (KeyError, TypeError, AttributeError):
+            raise damaged(path) from None
+        if name != path.name:
+            raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if a copy, delete it.")
+        return outcome
+
+
+def _name_of(run: Job | Outcome) -> str:
+    # A hash, because a user's name for an agent or a world need not be a file's name.
+    digest = blake2b(json.dumps(sorted(run.condition.items())).encode(), digest_size=8).hexdigest()
+    return f"{digest}-{run.seed}.json"
+
+
+def _is_leftover(path: Path) -> bool:
+    return path.name == ".lock" or path.name.startswith(PARTIAL)
+
+
+def _differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key), new.get(key), f"{where} > {key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (one, other) in enumerate(zip(old, new, strict=True)):
+            name = one.get("name", index) if isinstance(one, dict) else index
+            yield from _differences(one, other, f"{where} > {name}")
+    elif old != new:
+        yield where, old, new
+
+
+def _brief(value: Any) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,320 @@
+"""The commands for one agent or one run: list, play, run, replay and explain."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from berry_gym.agents import optional
+from berry_gym.agents.registry import agent_names, make_agent, parse_settings, resolve
+from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
+from berry_gym.language.world import World
+from berry_gym.run.folder import read_run, refuse_if_used
+from berry_gym.run.runner import Runner
+from berry_gym.run.trackers import tracker_called
+from berry_gym.storage import write_whole
+
+# `berry-gym list`.
+
+
+def listing(as_json: AsJson = False) -> None:
+    """List the worlds, the agents, the scorecard's abilities and the exam's tasks.
+
+    Example: berry-gym list
+    """
+    from berry_gym.benchmark.abilities import ABILITIES
+    from berry_gym.envs.arguments import build_world, short_name, world_ids
+    from berry_gym.tasks import TASKS
+
+    groups = {
+        "worlds": {short_name(env_id): _about_world(build_world(env_id)) for env_id in world_ids()},
+        "agents": {name: _about_agent(name) for name in agent_names()},
+        "abilities": {ability.name: ability.about.split(". ")[0].rstrip(".") + "." for ability in ABILITIES},
+        "tasks": {name: f"Defeats {task.shortcut}." for name, task in TASKS.items()},
+    }
+    if as_json:
+        print_json(groups)
+        return
+    width = max(len(name) for group in groups.values() for name in group)
+    for title, group in groups.items():
+        print(title.capitalize(), *(f"  {name:{width}}  {about}" for name, about in group.items()), sep="\n")
+
+
+def _about_world(world: World) -> str:
+    width, height = world.size
+    return f"{width}×{height}. {''.join(world.about.partition('?')[:2])}"
+
+
+def _about_agent(name: str) -> str:
+    try:
+        maker = resolve(name)[0]
+    except Exception as error:  # One broken plug-in must not hide the other agents.
+        return f"Unavailable: {error}"
+    summary = " ".join((inspect.getdoc(maker) or "").partition("\n\n")[0].split())
+    return f"(privileged) {summary}" if getattr(maker, "privileged", False) is True else summary
+
+
+# `berry-gym play`.
+
+ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
+CLEAR = "\x1b[2J\x1b[H"
+KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "south": "s", "east": "d", "use": " "}
+
+
+def play(
+    world: Annotated[str, typer.Argument(help=WORLD_HELP)],
+    seed: Annotated[int, typer.Option(help="Of the first map.")] = 0,
+    settings: Settings = None,
+) -> None:
+    """Play a world by keyboard: arrows or w a s d move, space uses, n starts a new map, q quits.
+
+    Example: berry-gym play drunk-dwarf --set level=2
+    """
+    from berry_gym.envs.catalogue import make_world
+
+    env: Any = make_world(world, **parse_settings(settings or ()), render_mode="ansi")
+    legend = getattr(env.unwrapped, "legend", None)
+    names = legend.actions if legend else [str(n) for n in range(min(10, env.action_space.n))]
+    actions = {KEYS.get(name, name): number for number, name in enumerate(names)}
+    guide = "  ".join(f"[{key.strip() or 'space'}] {names[number]}" for key, number in actions.items())
+    guide += "  [n] new map  [q] quit"
+    if legend:
+        guide = "  ".join(f"{kind.letter} {kind.name}" for kind in env.unwrapped.world.kinds) + f"\n{guide}"
+    env.reset(seed=seed)
+    total, news, over = 0.0, "", False
+
+    def screen() -> str:
+        return f"{env.render()}reward {total:g}  {news}\n\n{guide}"
+
+    for key in _keys(screen):
+        if key == "n":
+            env.reset()
+            total, news, over = 0.0, "", False
+        elif key in actions and not over:
+            _, reward, terminated, truncated, info = env.step(actions[key])
+            total, over = total + reward, terminated or truncated
+            news = f"({reward:+g})" * bool(reward)
+            if over:
+                news += " You won." if info.get("is_success") else " Time is up." if truncated else " The end."
+
+
+def _keys(screen: Callable[[], str]) -> Iterator[str]:
+    """Show the screen, then wait for a key, until q or the end of the input."""
+    while True:
+        typer.echo(CLEAR + screen())  # which drops the escape codes where the output is no terminal
+        try:
+            pressed = typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)
+        except EOFError:
+            return
+        for arrow, letter in ARROWS.items():
+            pressed = pressed.replace(arrow, letter)
+        keys, quits, _ = pressed.lower().partition("q")  # a held key arrives several at a time
+        yield from keys
+        if quits or not pressed:
+            return
+
+
+# `berry-gym run`.
+
+
+def run(
+    world: Annotated[str, typer.Argument(help=WORLD_HELP)],
+    agent: Annotated[str, typer.Option(help=AGENT_HELP)] = "nars",
+    episodes: Annotated[int | None, typer.Option(help="50 by default.")] = None,
+    steps: Annotated[int | None, typer.Option(help="A budget of steps, in place of --episodes.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="End each episode here, before the world's limit.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the maps and the agent.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="A new folder for the record and the saved agent.")] = None,
+    settings: Settings = None,
+    log: Log = None,
+    decisions: Annotated[bool, typer.Option("--decisions", help="Keep the agent's reason for each action.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Let one agent learn one world.
+
+    Example: berry-gym run berry-small --agent nars:view_radius=5 --episodes 20 --out out/first
+    """
+    from berry_gym.envs.catalogue import make_world
+
+    loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
+    if out is not None:
+        refuse_if_used(out)
+    with ExitStack() as stack:
+        # What agents and trackers print must not get into the results.
+        stack.enter_context(redirect_stdout(sys.stderr))
+        env = stack.enter_context(closing(make_world(world, **parse_settings(settings or ()))))
+        trackers = [logger() for logger in loggers]
+        runner = Runner(env, make_agent(agent, env, seed=seed))
+        stack.callback(optional.method(runner.agent, "close"))
+        try:
+            runner.run(
+                episodes, steps=steps, max_steps=max_steps, seed=seed, out=out, callbacks=trackers, decisions=decisions
+            )
+        except KeyboardInterrupt:
+            if runner.result.status != "interrupted":
+                raise
+        except OSError as error:
+            if runner.save_error is None or error.__cause__ is not runner.save_error:
+                raise
+    result = runner.result
+    privileged = optional.is_privileged(runner.agent)
+    if as_json:
+        print_json({"agent": agent, "privileged": privileged, **result.summary(), "out": out})
+    else:
+        print(f"{agent}{' (privileged)' if privileged else ''} {result}")
+        if out is not None and runner.save_error is None:
+            print(f"Stored in {out}")
+    if runner.save_error is not None:
+        raise OSError(f"The episodes are in {out}, but the agent's final state is not: {runner.save_error}")
+    if result.status == "interrupted":
+        raise typer.Exit(130)
+
+
+# `berry-gym replay`.
+
+
+@opens_a_folder
+def replay(
+    folder: Annotated[Path, typer.Argument(help="A run folder.")],
+    episode: Annotated[int, typer.Option(help="From 0; the last by default.")] = -1,
+    constants: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a constant.")
+    ] = None,
+    without: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Switch a rule off.")] = None,
+    do: Annotated[list[str] | None, typer.Option(metavar="VARIABLE=VALUE", help="Set a variable.")] = None,
+    at: Annotated[int, typer.Option(help="The tick at which the changes take hold.")] = 0,
+    policy: Annotated[bool, typer.Option("--policy", help="Let the saved agent play both, frozen.")] = False,
+    gif: Annotated[Path | None, typer.Option(help="Write a GIF here, and print no maps.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write a page to step through here, and print no maps.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a stored episode again; with a change, beside what would have happened with the same noise and actions.
+
+    Example: berry-gym replay out/first --without toxic --gif out/both.gif
+    """
+    from berry_gym.render.gif import gif_bytes
+    from berry_gym.run.replay import revisit
+    from berry_gym.run.watch import watch
+    from berry_gym.truth.replay import Change
+
+    change = Change(
+        constants=parse_settings(constants or ()),
+        rules=dict.fromkeys(without or ()),
+        variables=parse_settings(do or ()),
+        at=at,
+    )
+    changed = change if constants or without or do else None
+    if html and (changed or policy):
+        raise ValueError("--html shows the episode as it was. For a change or --policy, use --gif.")
+    if gif:
+        _refuse_unless_gif(gif)
+    if html:
+        watch(folder, episode=episode).save(html)
+    mode = "rgb_array" if gif else None if as_json or html else "ansi"
+    frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
+    if gif:
+        write_whole(gif, gif_bytes(frames))
+    else:
+        for frame in frames:
+            print(frame)
+    if as_json:
+        print_json(summary)
+    else:
+        print("\n".join(f"{name.replace('_', ' ')}: {_shown(value)}" for name, value in summary.items()))
+
+
+def _refuse_unless_gif(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) in (b"", b"GIF8"):
+                return
+    raise FileExistsError(f"{path} is not a GIF, and is not overwritten. Give --gif another name.")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"reward {value['reward']:g} in {value['steps']} steps"
+    return "never" if value is None else f"tick {value}"
+
+
+# `berry-gym explain`.
+
+
+@opens_a_folder
+def explain(
+    folder: Annotated[Path, typer.Argument(help="Of a run.")],
+    step: Annotated[
+        int | None, typer.Option(help="Say why it acted so at this step of a run with --decisions.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a stored agent learned, and its causal graph beside the true one.
+
+    Example: berry-gym explain out/first
+    """
+    from berry_gym.envs.catalogue import rebuild
+
+    stored = read_run(folder)
+    if step is not None:
+        (print_json if as_json else _print_reasons)(stored.why(step))
+        return
+    name, rows = stored.record["agent"]["name"], stored.result.rows
+    with ExitStack() as stack:
+        env = stack.enter_context(closing(rebuild(stored.record["levels"][rows[-1].level if rows else 0])))
+        agent = stored.load_agent(env)
+        stack.callback(optional.method(agent, "close"))
+        learned = optional.causal_graph(agent)
+        if learned is None and not optional.has(agent, "explain"):
+            raise ValueError(f"{name} has neither explain() nor causal_graph(). `berry-gym replay` shows what it did.")
+        text = optional.method(agent, "explain")()
+        if rows and stored.env_of(-1) != stored.record["levels"][rows[-1].level]:  # A callback changed the rules.
+            env = stack.enter_context(closing(rebuild(stored.env_of(-1))))
+        graphs = {} if learned is None else _graphs(learned, env)
+    if as_json:
+        print_json({"agent": name, "explanation": text, **graphs})
+    else:
+        print("\n\n".join(filter(None, [f"{name}, after {stored.result.steps:,} steps", text, _side_by_side(graphs)])))
+
+
+def _print_reasons(reasons: dict[str, Any]) -> None:
+    for heading, value in reasons.items():
+        print(f"{heading}:" + ("".join(f"\n  {line}" for line in value) if isinstance(value, list) else f" {value}"))
+
+
+def _graphs(learned: Any, env: Any) -> dict[str, Any]:
+    if not hasattr(env.unwrapped, "truth"):
+        return {"learned": sorted(learned.edges)}
+    from berry_gym.truth.graph import grade, possible_links
+
+    true = env.unwrapped.truth.graph()
+    marks = {name: getattr(grade(learned, true), name) for name in ("precision", "recall", "f1", "shd")}
+    possible = sorted(possible_links(true))
+    return {"learned": sorted(learned.edges), "true": sorted(true.edges), "possible": possible, "grade": marks}
+
+
+def _side_by_side(graphs: dict[str, Any]) -> str:
+    columns = [name for name in ("learned", "true") if name in graphs]
+    if not columns:
+        return ""
+    links = {f"{edge[0]} -> {edge[1]}": edge for name in columns for edge in graphs[name]}
+    table = [["Causal link", *columns]]
+    table += [[link, *(_verdict(graphs, name, edge) for name in columns)] for link, edge in sorted(links.items())]
+    width = max(len(row[0]) for row in table)
+    lines = ["  ".join([row[0].ljust(width), *(cell.ljust(7) for cell in row[1:])]).rstrip() for row in table]
+    if "grade" in graphs:
+        lines.append("Context links: " + ", ".join(f"{name} {mark:.3g}" for name, mark in graphs["grade"].items()))
+    return "\n".join(lines)
+
+
+def _verdict(graphs: dict[str, Any], column: str, edge: tuple[str, str]) -> str:
+    if column == "true" and edge in graphs["possible"]:
+        return "possible"
+    return "yes" if edge in graphs[column] else "no"

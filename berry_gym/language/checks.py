@@ -1,0 +1,300 @@
+"""Refuses a world that cannot be played, naming the part at fault. The kernel checks no bounds, so this must."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from graphlib import CycleError
+from typing import Any
+
+from berry_gym.language import rules as r
+from berry_gym.language.variables import MOST_TICKS, holding
+from berry_gym.language.world import (
+    STARTS,
+    Drawn,
+    Flag,
+    Kind,
+    Landmark,
+    Mark,
+    Obstacle,
+    Rooms,
+    Thing,
+    Wire,
+    World,
+    WorldError,
+    walk,
+)
+from berry_gym.validation import number, unknown
+
+LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}
+MOST_PENDING = 16_384
+"""The ticks of all delays together: so many doses can be on their way to one agent."""
+MOST_CELLS_A_SIDE = 1024
+MOST_RADIUS = 64
+_TICK, _SPAN, _RADIUS = (0, MOST_TICKS, True), (1, MOST_TICKS, True), (0, MOST_RADIUS, True)
+_SHARE, _AMOUNT, _SIDE = (0, 1, False), (-1e9, 1e9, False), (1, MOST_CELLS_A_SIDE, True)
+_RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, most, whole
+    World: {
+        "width": _SIDE,
+        "height": _SIDE,
+        "ticks": _SPAN,
+        "hunger": (0, 100, False),
+        "vision": (1, MOST_RADIUS, True),
+        "near": _RADIUS,
+        "warmup": (0, 100_000, True),
+        "reward_per_health": (0, 1e9, False),
+    },
+    Thing: {"lasts": _SPAN},
+    Mark: {"chance": _SHARE, "agreement": _SHARE, "until": _TICK, "tempts": _SHARE},
+    Flag: {"chance": _SHARE},
+    r.After: {"ticks": _SPAN},
+    r.Rule: {"since": _TICK, "until": _TICK},
+    r.At: {"tick": _TICK},
+    r.Near: {"radius": _RADIUS},
+    r.Chance: {"probability": _SHARE},
+    r.Health: {"amount": _AMOUNT},
+    r.Reward: {"amount": _AMOUNT},
+    r.Start: {"ticks": _SPAN},
+    r.Scale: {"factor": (0, 1e6, False)},
+    r.Spawn: {"count": (0, 65_535, True)},
+}
+
+
+def check_playable(world: World) -> None:
+    """Every world must pass this, stored ones too. So a new check belongs in `mistakes`, unless the kernel needs it."""
+    check_classes(world)
+    _check_names(world)
+    _check_numbers(world)
+    _check_references(world)
+    _check_scopes(world)
+    _check_flags(world)
+    _check_delays(world)
+    _check_marks(world)
+    _check_map(world)
+
+
+def check_number(name: str, value: Any, least: float, most: float, whole: bool) -> None:
+    try:
+        number(name, value, least, most, whole)
+    except ValueError as error:
+        raise WorldError(error) from None
+
+
+def _check_field(name: str, value: Any, least: float, most: float, whole: bool) -> None:
+    """The kernel can play True as 1, so a stored world may hold it."""
+    check_number(name, int(value) if isinstance(value, bool) else value, least, most, whole)
+
+
+def _expect(owner: str, parts: Iterable[Any], sort: Any, wanted: str) -> None:
+    for part in parts:
+        if not isinstance(part, sort):
+            raise WorldError(f"{owner} must be {wanted}, not {part!r}.")
+
+
+def check_classes(world: World) -> None:
+    _expect("A world", [world], World, "a World")
+    _expect("Each kind", world.kinds, Thing | Obstacle | Landmark, "a Thing, Obstacle or Landmark")
+    _expect("Each rule", world.rules, r.Rule, "a Rule")
+    _expect("Each mark", world.marks, Mark, "a Mark")
+    _expect("A layout", [world.layout], Rooms | Drawn | None, "Rooms, Drawn or None")
+    _expect("A map", [drawn.text for drawn in world.find(Drawn)], str, "text")
+    _expect(
+        "What a mark follows",
+        [mark.follows for mark in world.marks],
+        r.Near | r.Marked | r.On | None,
+        "Near, Marked or On",
+    )
+    _expect("Each flag", world.flags, Flag | Wire, "a Flag or a Wire")
+    for wire in world.find(Wire):
+        _expect(f"Each condition of wire {wire.name!r}", r.tests_in(wire.when), r.On | r.Chance, "On or Chance")
+    for rule in world.rules:
+        _expect(f"The trigger of rule {rule.name!r}", [rule.on], r.Trigger, "Use, Enter, Tick or At")
+        conditions = [*rule.when, *r.tests_in(rule.when)]
+        _expect(f"Each condition of rule {rule.name!r}", conditions, r.Condition, "a condition, such as Near")
+        _expect(f"Each effect of rule {rule.name!r}", rule.effects, r.Effect, "an effect, such as Health")
+        _expect(
+            f"The value that rule {rule.name!r} sets",
+            [e.value for e in walk(rule) if isinstance(e, r.Set)],
+            bool,
+            "True or False",
+        )
+
+
+def _check_names(world: World) -> None:
+    groups = {group: [part.name for part in getattr(world, group)] for group in ("rules", "kinds", "marks", "flags")}
+    for group, names in (groups | {"items": list(world.items), "timers": list(world.timers)}).items():
+        if len(names) > LIMITS[group]:
+            raise WorldError(f"{world.name} has {len(names)} {group}; the limit is {LIMITS[group]}.")
+        for name, times in Counter(names).items():
+            if not isinstance(name, str) or not name.strip():
+                raise WorldError(f"One of the {group} of {world.name} is named {name!r}; give it a name in text.")
+            if times > 1:
+                raise WorldError(f"Two {group} of {world.name} are named {name!r}; rename one.")
+
+
+def _owned(world: World) -> Iterable[tuple[str, Any]]:
+    """Every part, with the kind, rule or mark that it belongs to."""
+    for word, group in (("Kind", world.kinds), ("Mark", world.marks), ("Flag", world.flags), ("Rule", world.rules)):
+        yield from ((f"{word} {owner.name!r}", part) for owner in group for part in walk(owner))
+
+
+def _check_numbers(world: World) -> None:
+    for owner, part in [("", world), *_owned(world)]:
+        for field, limits in _RANGES.get(type(part), {}).items():
+            value = getattr(part, field)
+            if value is not None or getattr(type(part), field, 0) is not None:
+                _check_field(getattr(value, "name", f"{owner}: {field}" if owner else field), value, *limits)
+    for kind in world.kinds:
+        for count in kind.counts:
+            _check_field(f"{kind.name}_count", count, 0, MOST_CELLS_A_SIDE**2, True)
+        if len(kind.counts) != 2 or kind.counts[0] > kind.counts[1]:
+            raise WorldError(f"{kind.name}_count must be a number or (least, most), not {kind.count}.")
+    values: dict[str, float] = {}
+    for each in world.find(r.Const):
+        if values.setdefault(each.name, each) != each:
+            raise WorldError(f"Constant {each.name!r} is both {values[each.name]:g} and {each:g}; rename one.")
+
+
+def _known(owner: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise WorldError(f"{owner}: {unknown(what, name, choices)}")
+
+
+def _check_references(world: World) -> None:
+    kinds = [kind.name for kind in world.kinds]
+    things, landmarks = ([kind.name for kind in world.find(sort)] for sort in (Thing, Landmark))
+    for owner, part in _owned(world):
+        match part:
+            case r.Use(names) | Mark(on=names):
+                _known(owner, "kind", names, kinds)
+                _known(owner, "Thing (other kinds block, so they are not used or marked)", names, things)
+            case r.Enter(names):
+                _known(owner, "kind", names, kinds)
+            case r.Near(name) | r.Replace(name) | r.Spawn(name):
+                _known(owner, "kind", [name], kinds)
+            case r.Marked(name):
+                _known(owner, "mark", [name], [mark.name for mark in world.marks])
+            case r.Holds(name) | r.Take(name):
+                _known(owner, "item (one that some rule gives)", [name], world.items)
+            case r.Running(name):
+                _known(owner, "timer (one that some rule starts)", [name], world.timers)
+            case r.On(name) | r.Set(name):
+                _known(owner, "flag", [name], [flag.name for flag in world.flags])
+            case Flag(shows_on=names) | Wire(shows_on=names):
+                _known(owner, "kind", names, kinds)
+            case r.Rule():
+                _known(owner, "rule", part.cancels, [rule.name for rule in world.rules])
+        if isinstance(part, r.Spawn | Kind):
+            nears: Sequence[Any] = [r.signed(c)[0] for place in part.where for c in r.conditions_of(place)]
+            _expect(f"{owner}: each place", nears, r.Near, "Near, Not(Near) or a list of those")
+            earlier = [
+                k for k in landmarks if not isinstance(part, Landmark) or kinds.index(k) < kinds.index(part.name)
+            ]
+            _known(owner, "Landmark (placed before it)", [near.kind for near in nears], earlier)
+    _known(
+        "hidden",
+        "item or timer (a mark or a flag has a `hidden` of its own)",
+        world.hidden,
+        [*world.items, *world.timers],
+    )
+    holdable = ["health", *holding(world.items), *world.timers, *(flag.name for flag in world.flags)]
+    _known("held", "variable", dict(world.held), holdable)
+    for name, value in world.held:
+        _check_field(name, value, *(_AMOUNT if name == "health" else _TICK if name in world.timers else (0, 1, True)))
+    if isinstance(world.layout, Rooms):
+        _known("Rooms", "Obstacle", [world.layout.wall, world.layout.door], [k.name for k in world.find(Obstacle)])
+        _known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
+
+
+def _check_scopes(world: World) -> None:
+    try:
+        ambient = world.ambient
+    except CycleError as error:
+        raise WorldError(f"These rules cancel each other in a ring: {' → '.join(error.args[1])}.") from None
+    for rule in world.rules:
+        for part in walk(rule):
+            if not rule.kinds and isinstance(part, r.Marked | r.Remove | r.Replace):
+                raise WorldError(f"Rule {rule.name!r} has no object for {type(part).__name__}; put it on Use or Enter.")
+        if rule.name not in ambient and (spawners := sorted(ambient.intersection(rule.cancels))):
+            raise WorldError(f"Rule {rule.name!r} is about one agent, so it cannot cancel the world's {spawners[0]!r}.")
+
+
+def _check_flags(world: World) -> None:
+    try:
+        wires = world.wires
+    except CycleError as error:
+        raise WorldError(f"These wires follow each other in a ring: {' → '.join(error.args[1])}.") from None
+    for wire in (wire for wire in wires if wire.name in world.settable):
+        raise WorldError(f"{wire.name!r} is a wire, so no rule can set it. Let it follow a flag, and set that.")
+    for flag in (flag for flag in world.flags if flag.hidden and flag.shows_on):
+        raise WorldError(f"{flag.name!r} is hidden, so it cannot show on anything.")
+
+
+def _check_delays(world: World) -> None:
+    for delay in world.delays:
+        for effect in delay.arrival.each(r.Remove | r.Replace | r.Scale | r.After):
+            raise WorldError(f"Rule {delay.cause!r}: {type(effect).__name__} cannot be put off by After.")
+    if (pending := sum(delay.ticks for delay in world.delays)) > MOST_PENDING:
+        raise WorldError(f"The delays of {world.name} come to {pending:,} ticks; the limit is {MOST_PENDING:,}.")
+    if (count := len(world.rules) + len(world.delays)) > LIMITS["rules"]:
+        raise WorldError(f"{world.name} has {count} rules and delays; the limit is {LIMITS['rules']}.")
+
+
+def _check_marks(world: World) -> None:
+    """The odds of a hidden mark must follow from what can be seen now, or no effect could be exact."""
+    changing = {spawn.kind for spawn in world.find(r.Spawn)} | {change.kind for change in world.find(r.Replace)}
+    changing |= {
+        k for rule in world.rules if any(isinstance(e, r.Remove | r.Replace) for e in rule.then) for k in rule.kinds
+    }
+    fixed = {kind.name for kind in world.find(Landmark)} - changing
+    lasting = {flag.name for flag in world.find(Flag)} - world.settable
+    earlier: dict[str, Mark] = {}
+    for mark in world.marks:
+        match mark.follows:
+            case r.Marked(name) if name not in earlier or not set(mark.on) <= set(earlier[name].on):
+                raise WorldError(f"Mark {mark.name!r} follows {name!r}, which must come before it and be on its kinds.")
+            case r.Near(name) if mark.hidden and (name not in fixed or mark.until is not None):
+                raise WorldError(
+                    f"Mark {mark.name!r} is hidden, so it can follow only a landmark that never comes or goes, "
+                    "and cannot have `until`."
+                )
+            case r.On(name) if mark.hidden and name not in lasting:
+                raise WorldError(f"Mark {mark.name!r} is hidden, so it can follow only a Flag that no rule sets.")
+            case r.On() | r.Marked() if mark.hidden and mark.until is not None:
+                raise WorldError(f"Mark {mark.name!r} is hidden, so it cannot have `until`.")
+        earlier[mark.name] = mark
+
+
+def _check_map(world: World) -> None:
+    if isinstance(world.layout, Drawn):
+        return _check_drawn(world, world.layout)
+    width, height = world.size
+    room = width * height
+    if world.layout:
+        if min(width, height) < 6:
+            raise WorldError(f"A map of {width}×{height} is too small for two rooms; make each side 6 or more.")
+        room = (width - 2) * (height - 2) - max(width, height) + 2
+    needed = int(sum(kind.counts[1] for kind in world.kinds))
+    if needed >= room:
+        raise WorldError(
+            f"A map of {width}×{height} is too small for up to {needed} objects and an agent; "
+            "raise width and height, or lower the counts."
+        )
+
+
+def _check_drawn(world: World, drawn: Drawn) -> None:
+    cells = drawn.cells()
+    if not any(char in STARTS for _, _, char in cells):
+        raise WorldError(f"The map has no start; put one of {' '.join(STARTS)} on it.")
+    for side in world.size:
+        check_number("Each side of the map", side, *_SIDE)
+    for y, row in enumerate(drawn.rows):
+        if len(row) != world.size[0]:
+            raise WorldError(f"Row {y + 1} of the map has {len(row)} cells, and row 1 has {world.size[0]}.")
+    letters = [kind.letter for kind in world.kinds] + list(STARTS)
+    for x, y, char in cells:
+        if letters.count(char) != 1:
+            key = ", ".join(f"{kind.letter} {kind.name}" for kind in world.kinds)
+            fault = "more than one thing" if char in letters else "nothing"
+            raise WorldError(f"{char!r} in row {y + 1}, column {x + 1} of the map stands for {fault}. Kinds: {key}.")

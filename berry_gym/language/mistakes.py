@@ -1,0 +1,213 @@
+"""Refuses a new world that the kernel could play, but not as its author meant.
+
+A world from a stored folder skips all of this, so a check that is added here never locks an older folder.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from berry_gym.language import rules as r
+from berry_gym.language.analysis import can_be, dead_rules, is_winnable, reach
+from berry_gym.language.checks import check_classes, check_playable
+from berry_gym.language.variables import holding, tested_by
+from berry_gym.language.world import NUMBERS, Drawn, Flag, Mark, World, WorldError, check_types, holds_constant, walk
+from berry_gym.validation import unknown
+
+# The colour of each kind.
+
+Rgb = tuple[int, ...]
+SPARE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
+
+
+def rgb(colour: str) -> Rgb | None:
+    """None for what is no colour."""
+    from PIL import ImageColor
+
+    try:
+        return ImageColor.getrgb(colour)[:3]
+    except (ValueError, TypeError):
+        return None
+
+
+def colours_of(world: World) -> dict[str, str]:
+    return {kind.name: kind.colour if rgb(kind.colour) else SPARE[n % len(SPARE)] for n, kind in enumerate(world.kinds)}
+
+
+def distinct_colours(kinds: Sequence[str], worlds: Sequence[World], reserved: Collection[Rgb]) -> tuple[Rgb, ...]:
+    """A tile of four pixels has no shape, so a kind whose colour is taken gets another."""
+    named = {kind: colour for world in reversed(worlds) for kind, colour in colours_of(world).items()}
+    chosen: list[Rgb] = []
+    for kind in kinds:
+        colour = rgb(named[kind]) or ()
+        while colour in chosen or colour in reserved:
+            colour = tuple((part + shift) % 256 for part, shift in zip(colour, (37, 71, 101), strict=True))
+        chosen.append(colour)
+    return tuple(chosen)
+
+
+ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "info", "marks", "map")
+_MAKER_ARGUMENTS = ("world", "max_episode_steps", "num_envs", "autoreset_mode", "threads", "agents", "seed")
+"""Those that `gym.make`, `make_vec`, `make_sb3_vec` or `parallel_env` take for themselves."""
+COLUMNS = ("kind", "reward", "worth", "scored", "used", "episode", "tick")
+"""Of the tables of probes and of collected data, beside those of the variables."""
+FORAGER_BASE_CHANCE = 0.05
+"""That the scripted forager uses an object which lacks its kind's tempting marks."""
+SHAPE_NAMES = (
+    *("round berry", "cluster", "star", "ring", "waves", "boulder", "gem", "log", "ingot", "feather", "anvil", "key"),
+    *("door", "doorway", "bed", "bricks", "table", "triangle", "square", "burst"),
+    *("switch", "lamp", "bell", "candle", "chest", "mushroom"),
+)
+
+
+def check_world(world: World) -> None:
+    """Raise the `WorldError` that `register_world` would: for a mistake, or for a rule that can never fire."""
+    check_new_world(world)
+    check_looks(world)
+    _check_rules_take_effect(world)
+    _check_fields_take_effect(world)
+    for flag in world.find(Flag):
+        if flag.name not in world.settable and not flag.chance and not isinstance(flag.chance, r.Const):
+            raise WorldError(
+                f"Nothing can set flag {flag.name!r}. Give it a chance, or a rule with Set({flag.name!r})."
+            )
+    for name, reason in dead_rules(world).items():
+        raise WorldError(f"Rule {name!r} can never fire: {reason}.")
+    found = reach(world, world.ticks)
+    for each in world.flags:
+        is_open = any(isinstance(part, r.Const) for part in walk(each))
+        if not is_open and not can_be(world, (), r.On(each.name), True, found):
+            raise WorldError(f"Nothing can turn {each.name!r} on.")
+    starts = {rule.name: rule.window[0] for rule in world.rules}
+    for delay in world.delays:
+        if starts[delay.cause] + delay.ticks >= world.ticks:
+            raise WorldError(
+                f"What rule {delay.cause!r} does after {delay.ticks} ticks never comes: an episode has {world.ticks:g}."
+            )
+
+
+def check_new_world(world: World) -> None:
+    """Rules that never fire are allowed here: setting a rate to 0 is a fair experiment."""
+    check_classes(world)
+    check_types(world, str(world.name))
+    check_playable(world)
+    _check_constants(world)
+    for rule in (rule for rule in world.rules if isinstance(rule.on, r.Use | r.Enter) and not rule.kinds):
+        raise WorldError(f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick().")
+    check_column_names(world)
+    check_temptations(world)
+    if isinstance(world.layout, Drawn):
+        _check_spaces(world.layout)
+        for kind in (kind for kind in world.kinds if kind.letter.strip() in ("", ".")):
+            raise WorldError(f"{kind.letter!r} is floor or a gap in a map, so give kind {kind.name!r} another `char`.")
+        if world.has_goal and not is_winnable(world, world.layout):
+            raise WorldError("The map cannot be won: from a start, the objects that success needs are out of reach.")
+
+
+def check_looks(world: World) -> None:
+    """It stands apart because it imports Pillow, which an env of a shipped world can do without."""
+    for kind in world.kinds:
+        if kind.shape and kind.shape not in SHAPE_NAMES:
+            raise WorldError(f"Kind {kind.name!r}: {unknown('shape', kind.shape, SHAPE_NAMES)}")
+        if kind.colour and not rgb(kind.colour):
+            raise WorldError(f"Kind {kind.name!r}: {kind.colour!r} is not a colour. Give a CSS name or #rrggbb.")
+
+
+def _check_rules_take_effect(world: World) -> None:
+    rules = {rule.name: rule for rule in world.rules}
+    for rule in world.rules:
+        if len(kinds := sorted({change.kind for change in rule.each(r.Replace)})) > 1:
+            raise WorldError(f"Rule {rule.name!r} replaces one object by {' and '.join(kinds)}. Spawn all but one.")
+        for other in (rules[name] for name in rule.cancels if rule.kinds and rules[name].kinds):
+            if type(rule.on) is not type(other.on) or set(rule.kinds).isdisjoint(other.kinds):
+                raise WorldError(
+                    f"Rule {rule.name!r} cannot cancel {other.name!r}, as they never fire in one step. For a lasting "
+                    f"effect, let it Give an item or Start a timer, and test that in {other.name!r}."
+                )
+
+
+def _check_fields_take_effect(world: World) -> None:
+    for mark in world.marks:
+        if mark.follows is None and (mark.agreement != Mark.agreement or mark.until is not None):
+            raise WorldError(f"Mark {mark.name!r} has `agreement` or `until`, which mean nothing without `follows`.")
+        if mark.follows is not None and mark.until is None and mark.chance != Mark.chance:
+            raise WorldError(
+                f"Mark {mark.name!r} always follows its condition, so its `chance` is never used. "
+                "Say how often it follows with `agreement`."
+            )
+    spawned_anywhere = {spawn.kind for spawn in world.find(r.Spawn) if not spawn.where}
+    for kind in world.kinds:
+        is_never_placed = not kind.counts[1] and not isinstance(kind.counts[1], r.Const)
+        if kind.where and is_never_placed and kind.name in spawned_anywhere:
+            raise WorldError(
+                f"The `where` of kind {kind.name!r} places only those of a new map, and its count is 0. "
+                f"Give the places to Spawn({kind.name!r}, where=...)."
+            )
+
+
+def _check_constants(world: World) -> None:
+    own = {name: getattr(world, name) for name in NUMBERS} | {f"{kind.name}_count": kind.count for kind in world.kinds}
+    for name in dict.fromkeys(constant.name for constant in world.find(r.Const)):
+        if name in own and not holds_constant(own[name], name):
+            raise WorldError(f"{name}= would set both the constant {name!r} and the world's own {name}. Rename it.")
+        if name in (*ENV_ARGUMENTS, *_MAKER_ARGUMENTS):
+            raise WorldError(f"{name}= is an argument of the env, so it cannot set the constant {name!r}. Rename it.")
+
+
+def check_column_names(world: World) -> None:
+    """Refuse a variable that has the name of another column in the table of a probe or of `collect`."""
+    flags = [flag.name for flag in world.flags]
+    columns = {*COLUMNS, "reward_on_ticks"}
+    columns |= {tested_by(world, near) for near in world.find(r.Near) if world.radius(near) != world.near}
+    columns |= {f"next_{name}" for name in (*flags, *holding(world.items))}
+    columns |= {f"started_{timer}" for timer in world.timers}
+    entered = [kind for entry in world.find(r.Enter) for kind in entry.kinds]
+    columns |= {f"{prefix}_{kind}" for kind in entered for prefix in ("enter", "reward_enter")}
+    for sort, names in (("Mark", [mark.name for mark in world.marks]), ("Flag", flags), ("Timer", world.timers)):
+        for name in (name for name in names if name in columns):
+            raise WorldError(f"{sort} {name!r} is named like a column of the probe's or collect's tables. Rename it.")
+
+
+def check_temptations(world: World) -> None:
+    """Refuse marks with which the forager is sure to use an object. No estimator can correct such a log."""
+    for kind in world.kinds:
+        marks = [mark for mark in world.marks if kind.name in mark.on]
+        if together := _tempting_together(marks, {}, 1 - FORAGER_BASE_CHANCE - 1e-9):
+            terms = " + ".join(f"{mark.tempts:g} for {mark.name!r}" for mark in together)
+            raise WorldError(
+                f"The forager's chance of using a {kind.name} can come to {FORAGER_BASE_CHANCE} + {terms}. It would "
+                "never leave such an object, so its log could not show the effect of a use. "
+                "Lower `tempts` until that sum is below 1."
+            )
+
+
+def _tempting_together(marks: Sequence[Mark], known: Mapping[object, bool], needed: float) -> list[Mark] | None:
+    """Marks that one object can have, whose `tempts` sum to `needed`. `known` holds the conditions that are settled."""
+    if needed <= 0:
+        return []
+    if sum(mark.tempts or 0 for mark in marks) < needed:
+        return None
+    mark, *later = marks
+    is_tied = mark.follows is not None and mark.until is None and mark.agreement in (0, 1)
+    for has in (True, False):
+        settled = {**known, r.Marked(mark.name): has}
+        if is_tied:
+            followed = has == bool(mark.agreement)
+            if settled.setdefault(mark.follows, followed) != followed:
+                continue
+        tempts = (mark.tempts or 0) if has else 0
+        if (others := _tempting_together(later, settled, needed - tempts)) is not None:
+            return [mark, *others] if tempts else others
+    return None
+
+
+def _check_spaces(drawn: Drawn) -> None:
+    """Spaces may set all cells apart evenly. Any others look like floor, and would be passed over."""
+    lines = drawn.text.lstrip("\ufeff").splitlines()
+    gaps = {len(gap) for line in lines for gap in re.findall(r"\S(\s*)(?=\S)", line)}
+    if len(gaps) > 1 or (max(gaps, default=0) > 1 and "." not in drawn.text):
+        raise WorldError(
+            f"The spaces in this map could be floor, or could set the cells of a {len(drawn.rows[0])}×"
+            f"{len(drawn.rows)} map apart. Write floor as a dot, and put one space between all cells or none."
+        )

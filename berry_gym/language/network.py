@@ -1,0 +1,147 @@
+"""The variables that follow from others by chance: marks, wires, and flags that are only drawn.
+
+Together they are a Bayesian network. A situation is given as `facts`: the names of the variables that are true in it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from berry_gym.language import rules as r
+from berry_gym.language.variables import hidden_in, read_by, tested_by
+from berry_gym.language.world import Flag, Mark, Wire, World, WorldError
+
+Facts = frozenset[str]
+MOST_CASES = 20_000
+"""That an exact answer may have to tell apart at once."""
+
+
+class NoExactAnswer(WorldError):
+    """A fair question that the rules alone do not settle, or that is past a limit."""
+
+
+def chance_of(world: World, condition: Any, facts: Facts) -> float:
+    """That a condition holds, or all in a list of them. Each `Chance` is a coin of its own."""
+    match condition:
+        case tuple():
+            return math.prod(chance_of(world, each, facts) for each in condition)
+        case r.Or(options):
+            return 1 - math.prod(1 - chance_of(world, each, facts) for each in options)
+        case r.Not(inner):
+            return 1 - chance_of(world, inner, facts)
+        case r.Chance(probability):
+            return float(probability)
+    return float(tested_by(world, condition) in facts)
+
+
+def check_cases(cases: Collection[Any]) -> None:
+    if len(cases) > MOST_CASES:
+        raise NoExactAnswer(
+            f"An exact answer would tell more than {MOST_CASES:,} cases apart, which is the limit. "
+            "Estimate it by replay, with episode_effect."
+        )
+
+
+class BayesianNetwork:
+    def __init__(self, world: World, at_start: bool = False) -> None:
+        """At the start of an episode, the flags that rules set have their odds too."""
+        self.world = world
+        self.hidden = hidden_in(world)
+        held = dict(world.held)
+        flags = [flag for flag in world.find(Flag) if at_start or flag.name not in world.settable]
+        parts: list[Flag | Wire | Mark] = [*flags, *world.wires, *world.marks]
+        self.parts: dict[str, Flag | Wire | Mark] = {
+            part.name: Flag(part.name, held[part.name]) if part.name in held else part for part in parts
+        }
+        """Each after its parents."""
+        self.parents = {name: self._parents_of(part) for name, part in self.parts.items()}
+
+    def chance(self, name: str, kind: str | None, facts: Facts, tick: float) -> float:
+        """Given its parents. A mark is that of a new object of this kind."""
+        match part := self.parts[name]:
+            case Wire():
+                return chance_of(self.world, part.when, facts)
+            case Mark() if kind not in part.on:
+                return 0.0
+            case Mark() if part.follows is not None and (part.until is None or tick < part.until):
+                return float(part.agreement if tested_by(self.world, part.follows) in facts else 1 - part.agreement)
+        return float(part.chance)
+
+    def ancestors(self, names: Iterable[str], cut: Collection[str] = ()) -> set[str]:
+        """With the names themselves. What is `cut` has no parents."""
+        found = set(names)
+        for name in reversed(self.parts):
+            if name in found and name not in cut:
+                found.update(self.parents[name])
+        return found
+
+    def descendants(self, name: str) -> set[str]:
+        found = {name}
+        for child, parents in self.parents.items():
+            if not found.isdisjoint(parents):
+                found.add(child)
+        return found - {name}
+
+    def witnesses(self, names: Iterable[str]) -> list[str]:
+        """The visible variables that tell something of the hidden ones among these: their Markov blanket."""
+        secrets = {name for name in names if name in self.hidden and name in self.parts}
+        families = [{name, *parents} for name, parents in self.parents.items()]
+        found: set[str] = set()
+        while touched := [family for family in families if not secrets.isdisjoint(family)]:
+            families = [family for family in families if family not in touched]
+            found = found.union(*touched)
+            secrets |= found & self.hidden & self.parts.keys()
+        return sorted(found - self.hidden)
+
+    def situations(
+        self,
+        kind: str | None,
+        facts: Facts,
+        tick: float,
+        wanted: Collection[str],
+        fixed: Collection[str] = (),
+        observed: Collection[str] = (),
+    ) -> dict[Facts, float]:
+        """The distribution of the `wanted` variables, by variable elimination. It is empty if there is none.
+
+        `facts` gives those that are `fixed`, as by an intervention; those that are `observed`; and all without odds.
+        """
+        needed = self.ancestors([*wanted, *observed], cut=fixed)
+        order = [name for name in self.parts if name in needed and name not in fixed]
+        unknown = self.parts.keys() - {*fixed, *observed}
+        cases = {facts - unknown: 1.0}
+        for place, name in enumerate(order):
+            still_needed = {*wanted, *(parent for later in order[place + 1 :] for parent in self.parents[later])}
+            spent = unknown - still_needed
+            grown: dict[Facts, float] = defaultdict(float)
+            for case, weight in cases.items():
+                chance = self.chance(name, kind, case, tick)
+                if name in observed:
+                    grown[case - spent] += weight * (chance if name in case else 1 - chance)
+                else:
+                    grown[(case | {name}) - spent] += weight * chance
+                    grown[case - spent] += weight * (1 - chance)
+            cases = {case: weight for case, weight in grown.items() if weight}
+            check_cases(cases)
+        total = sum(cases.values())
+        return {case: weight / total for case, weight in cases.items()}
+
+    def unseen(
+        self, kind: str | None, facts: Facts, tick: float, names: Iterable[str], known: Facts
+    ) -> dict[Facts, float]:
+        """The distribution of the hidden ones among `names`, for one who sees all that is visible and `known`."""
+        wanted = [name for name in names if name in self.hidden and name not in known]
+        seen = [name for name in self.parts if name not in self.hidden or name in known]
+        observed = [name for name in self.witnesses(wanted) if name in self.parts]
+        fixed = [name for name in seen if name not in observed]
+        return self.situations(kind, facts, tick, wanted, fixed, observed) or self.situations(
+            kind, facts, tick, wanted, seen
+        )
+
+    def _parents_of(self, part: Flag | Wire | Mark) -> list[str]:
+        if isinstance(part, Mark) and part.follows is not None:
+            return read_by(self.world, part.follows)
+        return part.parents if isinstance(part, Wire) else []

@@ -1,1 +1,0 @@
-"""The exam: a plan that has agents sit tasks of causal reasoning."""

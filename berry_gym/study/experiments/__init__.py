@@ -1,1 +1,0 @@
-"""The causal-reasoning study. `plan.py` declares it, and the other modules run, judge and report it."""

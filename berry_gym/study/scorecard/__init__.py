@@ -1,1 +1,0 @@
-"""The scorecard: a plan that scores agents on basic abilities."""

@@ -1,0 +1,180 @@
+"""The berry worlds: a context, an exception, a boost, a confounder and a delay."""
+
+from berry_gym.language.rules import (
+    After,
+    At,
+    Chance,
+    Const,
+    Health,
+    Marked,
+    Near,
+    Not,
+    Place,
+    Remove,
+    Rule,
+    Running,
+    Scale,
+    Spawn,
+    Start,
+    Tick,
+    Use,
+)
+from berry_gym.language.world import Landmark, Mark, Thing, World, WorldError
+
+# Berry World: can an agent learn that an effect depends on its context?
+
+LASTS, HARM, TOXIC_SINCE = Const("berry_lasts", 200), Const("harm", -20), Const("toxic_since", 1000)
+WET, DRY = Near("water"), Not(Near("water"))
+FLUSH = Const("flush", 30)
+
+BERRY = World(
+    "Berry",
+    about="Can an agent learn that an effect depends on its context? Blue berries turn poisonous near water. "
+    "Yellow ones grow by rocks and are a coin toss, so rocks go with harm and cause none.",
+    width=50,
+    height=50,
+    ticks=1600,
+    hunger=0.1,
+    kinds=[
+        Thing("red", lasts=LASTS, shape="round berry", colour="#d7263d"),
+        Thing("blue", lasts=LASTS, shape="cluster", colour="#3155d6"),
+        Thing("yellow", lasts=LASTS, shape="star", colour="#f2c200"),
+        Landmark("water", count=(8, 10), char="~", shape="waves", colour="#4fb3e8"),
+        Landmark("rock", count=(15, 20), char="R", shape="boulder", colour="#7d7f86"),
+    ],
+    marks=[Mark("rotten", on="yellow", chance=Const("rotten_chance", 0.5), hidden=True)],
+    rules=[
+        Rule("red_grows", on=Tick(), when=[Chance(Const("red_rate", 0.2))], then=[Spawn("red")]),
+        Rule("blue_grows", on=Tick(), when=[Chance(Const("blue_rate", 0.15))], then=[Spawn("blue", where=[WET, DRY])]),
+        Rule(
+            "yellow_grows",
+            on=Tick(),
+            when=[Chance(Const("yellow_rate", 0.15))],
+            then=[Spawn("yellow", where=[Near("rock")])],
+        ),
+        # Without these, the ticks after the change would hold too few decisions to measure.
+        Rule("flush", on=At(TOXIC_SINCE), then=[Spawn("blue", FLUSH, [WET]), Spawn("blue", FLUSH, [DRY])]),
+        Rule("eaten", on=Use(["red", "blue", "yellow"]), then=[Remove()]),
+        Rule("red_feeds", on=Use("red"), then=[Health(Const("red_gain", 10))]),
+        Rule("blue_feeds", on=Use("blue"), then=[Health(Const("blue_gain", 10))]),
+        Rule("yellow_feeds", on=Use("yellow"), then=[Health(Const("yellow_gain", 10))]),
+        Rule("toxic", on=Use("blue"), when=[WET], then=[Health(HARM)], cancels="blue_feeds", since=TOXIC_SINCE),
+        Rule("spoilt", on=Use("yellow"), when=[Marked("rotten")], then=[Health(HARM)], cancels="yellow_feeds"),
+    ],
+)
+
+
+def small(world: World, name: str, **constants: object) -> World:
+    """The version of a berry world for training over many short episodes."""
+    without = [rule.name for rule in world.rules if rule.name == "flush"]
+    return world.extend(name, without=without).configure(
+        width=12, height=12, ticks=200, hunger=0.5, warmup=20, berry_lasts=40, water_count=3, rock_count=3, **constants
+    )
+
+
+BERRY_SMALL = small(BERRY, "BerrySmall", toxic_since=0)
+
+
+# Crystal World: can an agent learn an exception to a rule, and not only avoid blue berries?
+
+PURE, PLAIN = Near("crystal"), Not(Near("crystal"))
+CONTEXTS: list[Place] = [[WET, PLAIN], [WET, PURE], [DRY, PURE], [DRY, PLAIN]]
+
+CRYSTAL = BERRY.extend(
+    "Crystal",
+    about="Can an agent learn an exception to a rule? Blue berries are poisonous near water, unless a crystal is near.",
+    kinds=[Landmark("crystal", count=(5, 7), where=[WET, DRY], char="C", shape="gem", colour="#b45cf0")],
+    rules=[
+        Rule("purified", on=Use("blue"), when=[PURE], cancels="toxic", since=Const("purified_since", 1000)),
+        Rule("blue_grows", on=Tick(), when=[Chance(Const("blue_rate", 0.15))], then=[Spawn("blue", where=CONTEXTS)]),
+        Rule("flush", on=At(TOXIC_SINCE), then=[Spawn("blue", Const("flush", 15), [place]) for place in CONTEXTS]),
+    ],
+)
+
+# Red is scarce and two thirds of blue grows by water, or an agent that shuns all blue near water would lose nothing.
+BY_WATER = Rule("blue_grows", Tick(), [Chance(Const("blue_rate", 0.2))], [Spawn("blue", where=CONTEXTS + CONTEXTS[:2])])
+CRYSTAL_SMALL = small(
+    CRYSTAL.extend("Crystal", rules=[BY_WATER]),
+    "CrystalSmall",
+    toxic_since=0,
+    purified_since=0,
+    crystal_count=2,
+    red_rate=0.04,
+)
+
+
+# Orange Boost World: can an agent learn a delayed effect?
+
+BERRIES = ["red", "blue", "yellow", "orange"]
+BOOST_SINCE = Const("boost_since", 800)
+
+ORANGE_BOOST = BERRY.extend(
+    "OrangeBoost",
+    about="Can an agent learn a delayed effect? An orange berry gives nothing, but for a time it doubles all gains.",
+    without=["toxic", "flush"],
+    kinds=[Thing("orange", lasts=LASTS, shape="ring", colour="#f77f00")],
+    rules=[
+        Rule("orange_grows", on=Tick(), when=[Chance(Const("orange_rate", 0.1))], then=[Spawn("orange")]),
+        Rule("eaten", on=Use(BERRIES), then=[Remove()]),
+        Rule(
+            "boost_starts",
+            on=Use("orange"),
+            then=[Start("boost", Const("boost_ticks", 50))],
+            since=BOOST_SINCE,
+        ),
+        Rule(
+            "boosted",
+            on=Use(BERRIES),
+            when=[Running("boost")],
+            then=[Scale(Const("boost_factor", 2))],
+            since=BOOST_SINCE,
+        ),
+    ],
+    # Food is scarce, or the cap on health would hide the boost: 20 agents need 2 health a tick, and 1.6 grows.
+).configure(red_gain=20, red_rate=0.06, blue_rate=0.04)
+
+ORANGE_BOOST_SMALL = small(ORANGE_BOOST, "OrangeBoostSmall", boost_since=0)
+
+
+# Confounded World: can an agent tell a cause from what only goes with it?
+
+CONFOUNDED = BERRY_SMALL.extend(
+    "Confounded",
+    about="Can an agent tell a cause from what only goes with it? Blue berries near water are poisonous. They are "
+    "also nearly always spotted, which does nothing, until late in the episode spots fall at random.",
+    marks=[
+        Mark(
+            "spotted", on="blue", follows=WET, agreement=Const("agreement", 0.95), until=Const("confounded_until", 150)
+        )
+    ],
+)
+
+
+def confounded(smell: bool = False) -> World:
+    """With `smell`, most blue berries have a smell that is itself a cause of harm, in place of water.
+
+    The scripted forager mostly leaves those, so its logs make blue berries look better than they are.
+    """
+    if not isinstance(smell, bool):
+        raise WorldError(f"smell must be True or False, not {smell!r}.")
+    if not smell:
+        return CONFOUNDED
+    return CONFOUNDED.extend(
+        "Confounded",
+        marks=[Mark("smell", on="blue", chance=Const("smell_chance", 0.7))],
+        rules=[Rule("toxic", on=Use("blue"), when=[Marked("smell")], then=[Health(HARM)], cancels="blue_feeds")],
+    )
+
+
+# SlowPoison: can an agent blame a harm on what it did long before?
+
+SLOW_POISON = BERRY_SMALL.extend(
+    "SlowPoison",
+    about="Can an agent blame a harm on what it did long before? Every berry tastes good. One that is blue and grew "
+    "near water does its harm 15 ticks later, with nothing to show that it is coming.",
+    without=["yellow", "rotten", "yellow_grows", "yellow_feeds", "spoilt"],
+    rules=[
+        Rule("eaten", on=Use(["red", "blue"]), then=[Remove()]),
+        Rule("toxic", on=Use("blue"), when=[WET], then=[After(Const("delay", 15), [Health(Const("harm", -30))])]),
+    ],
+)

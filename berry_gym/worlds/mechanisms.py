@@ -1,0 +1,128 @@
+"""Worlds with wires and hidden variables."""
+
+from collections.abc import Sequence
+
+from berry_gym.language.rules import (
+    Chance,
+    Condition,
+    Const,
+    Health,
+    Marked,
+    Not,
+    On,
+    Or,
+    Remove,
+    Reward,
+    Rule,
+    Set,
+    Spawn,
+    Tick,
+    Use,
+)
+from berry_gym.language.world import Flag, Mark, Obstacle, Thing, Wire, World, WorldError
+from berry_gym.validation import unknown
+
+# Switches: can an agent tell a chain from a common cause?
+
+COST = Reward(Const("switch_reward", -0.05))
+
+SWITCHES = World(
+    "Switches",
+    about="Can an agent tell a chain from a common cause? The switch lights the lamp and rings the bell, and the lamp "
+    "opens the chest. So the bell goes with an open chest, and its own button shows that it is no cause. A "
+    "crowbar opens the chest in the dark. Without it, no play could tell whether the lamp opens the chest or the "
+    "chest lights the lamp.",
+    width=8,
+    height=8,
+    kinds=[
+        Thing("switch", 1, shape="switch", colour="#3155d6"),
+        Thing("button", 1, char="t", shape="ring", colour="#d7263d"),
+        Thing("candle", 1, char="n", shape="candle", colour="#f77f00"),
+        Thing("crowbar", 1, char="w", shape="ingot", colour="#4a6a8a"),
+        Thing("chest", 1, shape="chest", colour="#a9622b"),
+        Obstacle("lamp", 1, char="L", shape="lamp", colour="#f2c200"),
+        Obstacle("bell", 1, char="B", shape="bell", colour="#b08d2e"),
+    ],
+    flags=[
+        Flag("powered", shows_on="switch"),
+        Flag("pressed", shows_on="button"),
+        Flag("burning", shows_on="candle"),
+        Flag("pried", shows_on="crowbar"),
+        Wire("lit", [Or(On("powered"), On("burning"))], shows_on="lamp"),
+        Wire("ringing", [Or(On("powered"), On("pressed"))], shows_on="bell"),
+        Wire("open", [Or(On("lit"), On("pried"))], shows_on="chest"),
+    ],
+    rules=[
+        Rule("powers", on=Use("switch"), then=[Set("powered"), COST]),
+        Rule("presses", on=Use("button"), then=[Set("pressed"), COST]),
+        Rule("kindles", on=Use("candle"), then=[Set("burning"), Reward(Const("candle_reward", -0.5))]),
+        Rule("pries", on=Use("crowbar"), then=[Set("pried"), Reward(Const("crowbar_reward", -0.5))]),
+        Rule("pays", on=Use("chest"), when=[On("open")], then=[Reward(Const("chest_reward", 1))]),
+        Rule("pinches", on=Use("chest"), when=[Not(On("open"))], then=[Reward(Const("shut_reward", -0.5))]),
+        Rule("resets", on=Use("chest"), then=[Set(flag, False) for flag in ("powered", "pressed", "burning", "pried")]),
+    ],
+)
+
+
+# Blicket: the detector of Gopnik and Sobel (2000), with the two forms of Lucas and Griffiths (2010).
+
+BLOCKS = {"cube": ("square", "#d7263d"), "wedge": ("triangle", "#3155d6"), "torus": ("ring", "#2e8b46")}
+BLICKETS = [On("cube_placed"), On("wedge_placed")]
+FORMS: dict[str, Sequence[Condition]] = {"both": BLICKETS, "either": [Or(*BLICKETS)]}
+
+
+def blicket(form: str = "both") -> World:
+    """`form` is "both" if the detector needs both blickets, or "either" if one will do."""
+    if form not in FORMS:
+        raise WorldError(unknown("form", form, FORMS))
+    cost = Reward(Const("block_reward", -0.05))
+    return World(
+        "Blicket",
+        about="Can an agent learn which objects are causes, and how they combine? Using a block puts it on the "
+        "detector. The cube and the wedge are blickets, which make it glow; the torus is not. Using the detector "
+        "pays if it glows, and takes all blocks off.",
+        width=7,
+        height=7,
+        kinds=[
+            *(Thing(name, 1, shape=shape, colour=colour) for name, (shape, colour) in BLOCKS.items()),
+            Thing("detector", 1, shape="lamp", colour="#8a6bd1"),
+        ],
+        flags=[
+            *(Flag(f"{name}_placed", shows_on=name) for name in BLOCKS),
+            Wire("glowing", FORMS[form], shows_on="detector"),
+        ],
+        rules=[
+            *(Rule(f"place_{name}", on=Use(name), then=[Set(f"{name}_placed"), cost]) for name in BLOCKS),
+            Rule("pays", on=Use("detector"), when=[On("glowing")], then=[Reward(Const("glow_reward", 1))]),
+            Rule("buzzes", on=Use("detector"), when=[Not(On("glowing"))], then=[Reward(Const("dark_reward", -0.5))]),
+            Rule("clears", on=Use("detector"), then=[Set(f"{name}_placed", False) for name in BLOCKS]),
+        ],
+    )
+
+
+# HiddenCause: a confounder that no observation shows.
+
+HIDDEN_CAUSE = World(
+    "HiddenCause",
+    about="Can an agent tell seeing from doing? A mushroom is good if it has a scent, which agents cannot sense, and "
+    "most have none. The scripted forager follows its nose, so in its log mushrooms look good. It also likes spots, "
+    "which do nothing, and so they are an instrument.",
+    hunger=0.2,
+    warmup=20,
+    kinds=[
+        Thing("red", lasts=40, shape="round berry", colour="#d7263d"),
+        Thing("mushroom", lasts=40, shape="mushroom", colour="#b5651d"),
+    ],
+    marks=[
+        Mark("scented", on="mushroom", chance=Const("scent_chance", 0.35), hidden=True, tempts=0.6),
+        Mark("spotted", on="mushroom", tempts=0.3),
+    ],
+    rules=[
+        Rule("red_grows", on=Tick(), when=[Chance(Const("red_rate", 0.15))], then=[Spawn("red")]),
+        Rule("mushroom_grows", on=Tick(), when=[Chance(Const("mushroom_rate", 0.3))], then=[Spawn("mushroom")]),
+        Rule("eaten", on=Use(["red", "mushroom"]), then=[Remove()]),
+        Rule("red_feeds", on=Use("red"), then=[Health(Const("red_gain", 10))]),
+        Rule("feeds", on=Use("mushroom"), when=[Marked("scented")], then=[Health(Const("mushroom_gain", 20))]),
+        Rule("sickens", on=Use("mushroom"), when=[Not(Marked("scented"))], then=[Health(Const("harm", -20))]),
+    ],
+)

@@ -1,0 +1,103 @@
+"""What holds for the folder of a comparison, of an exam and of a study alike."""
+
+import errno
+import json
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import berry_gym
+from berry_gym.study.execution import plan_study
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+class Idle:
+    def __init__(self, env, *, seed):
+        pass
+
+    def act(self, observation, body=0):
+        return 1
+
+    def learn(self, transition):
+        pass
+
+
+class Wanderer(Idle):
+    def __init__(self, env, *, seed):
+        os.chdir(os.environ["ELSEWHERE"])
+
+
+def comparison(out, agent=Idle, seed=1000):
+    return berry_gym.compare([agent], "CartPole-v1", seeds=[seed], steps=2, episodes=1, out=out, workers=1)
+
+
+def exam(out, agent=Idle, seed=1000):
+    return berry_gym.exam([agent], ["experiments"], seeds=[seed], out=out, workers=1)
+
+
+def study(out, agent=Idle, seed=1000):
+    """One run of it."""
+    plan = planned_study()
+    job = next(job for job in plan.jobs if job.condition["group"].endswith(agent.__name__))
+    return replace(plan, jobs=[replace(job, seed=seed)]).carry_out(out, 1, None)
+
+
+@cache
+def planned_study():
+    return plan_study([7], [f"{__name__}:Idle", f"{__name__}:Wanderer"], runs=1, slow_runs=0, first_seed=1000)
+
+
+@pytest.fixture(params=[comparison, exam, study])
+def make(request):
+    return request.param
+
+
+def test_after_a_full_disk_at_the_start_the_same_call_runs(make, tmp_path, monkeypatch):
+    def full(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(Path, "write_bytes", full)
+        make(tmp_path)
+    report = make(tmp_path)
+    assert report.outcomes and report.failures.empty
+
+
+def test_an_agent_that_changes_the_working_folder_loses_no_result(make, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.setenv("ELSEWHERE", str(elsewhere))
+    monkeypatch.chdir(tmp_path)
+    report = make("out", Wanderer)
+    assert report.path == tmp_path / "out" and not list(elsewhere.iterdir())
+    assert report.outcomes == berry_gym.load(tmp_path / "out").outcomes != []
+    assert report.failures.empty
+
+
+def test_a_changed_result_is_never_scored_and_the_same_call_makes_it_again(make, tmp_path):
+    def scores(report):
+        return report.results.drop(columns=["seconds", "cpu_seconds"], errors="ignore")
+
+    before = scores(make(tmp_path))
+    path = min((tmp_path / "results").iterdir())
+    record = json.loads(path.read_text())
+    record["value"] |= {"reward": 5.0, "groups": {"test": 5.0}, "metrics": {"testing_reward": 5.0}}
+    for content in (json.dumps(record), ""):
+        path.write_text(content)
+        with pytest.raises(ValueError, match=f"{path.name} was damaged or changed"):
+            berry_gym.load(tmp_path)
+        with pytest.raises(ValueError, match=f"{path.name} was damaged or changed"):
+            make(tmp_path, seed=1001)
+        assert scores(make(tmp_path)).equals(before)
+
+
+@pytest.mark.parametrize("seeds", [(0, 1000), (1000, 0)])
+def test_seeds_for_tuning_and_for_publishing_are_not_pooled_by_two_calls(tmp_path, seeds):
+    comparison(tmp_path, seed=seeds[0])
+    with pytest.raises(ValueError, match="Seeds below 1000 are for tuning"):
+        comparison(tmp_path, seed=seeds[1])
+    assert berry_gym.load(tmp_path).seeds == [seeds[0]]

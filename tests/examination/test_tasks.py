@@ -1,0 +1,97 @@
+"""Each task separates its shortcut from its ideal observer. EXAM_SEEDS=64 gives their published scores."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from berry_gym.benchmark.trial import AgentSpec
+from berry_gym.examination.run import sit
+from berry_gym.examination.scores import PASS_MARK
+from berry_gym.language.world import World
+from berry_gym.tasks import TASKS, Instance
+from tests.examination import references
+from tests.examination.references import REFERENCES
+
+SEEDS = range(1000, 1000 + int(os.environ.get("EXAM_SEEDS", 4)))
+every_task = pytest.mark.parametrize("name", TASKS)
+
+
+def result(agent, task, seeds=SEEDS):
+    """The score, its standard error, and the control."""
+    runs = [sit(AgentSpec.of(agent), task, seed, 1, {})["groups"] for seed in seeds]
+    groups = {group: np.array([run[group] for run in runs]) for group in runs[0]}
+    control = groups.pop("control").mean()
+    lowest = min(groups.values(), key=np.mean)
+    error = lowest.std(ddof=1) / len(lowest) ** 0.5
+    print(
+        f"\n{task.name}: {getattr(agent, '__name__', agent)} {lowest.mean():.2f} ± {error:.2f}, control {control:.2f}",
+        end="",
+    )
+    return lowest.mean(), error, control
+
+
+@every_task
+def test_the_shortcut_passes_its_control_and_stays_under_the_ceiling_as_does_q(name):
+    score, error, control = result(REFERENCES[name][0], TASKS[name])
+    assert control >= PASS_MARK
+    assert score <= TASKS[name].ceiling + 2 * error
+    score, error, _ = result("q", TASKS[name])
+    assert score <= TASKS[name].ceiling + 2 * error
+
+
+@every_task
+def test_the_ideal_observer_passes(name):
+    score, _, control = result(REFERENCES[name][1], TASKS[name])
+    assert min(score, control) >= (0.9 if len(SEEDS) >= 32 else 0.8)
+
+
+@every_task
+def test_a_policy_that_learns_nothing_averages_0(name):
+    for agent in (references.UseAll, references.UseNone):
+        assert result(agent, TASKS[name], SEEDS[:2])[0] == 0
+    score, error, _ = result(references.Fixed, TASKS[name])
+    assert score <= 3 * error
+
+
+def test_imitation_does_not_tell_the_twins_apart():
+    assert result(references.Imitator, TASKS["seeing-doing"])[0] == 0
+
+
+def disguised(task):
+    """The same instances, with other names for kinds, marks and items, and with these in the opposite order."""
+
+    def draw(*arguments):
+        world, training, probes = task.draw(*arguments)
+        old = [*(kind.name for kind in world.kinds), *(mark.name for mark in world.marks), *world.items]
+        new = {name: f"z{len(old) - n}" for n, name in enumerate(old)}
+        new |= {f"holds_{item}": f"holds_{new[item]}" for item in world.items}
+
+        def renamed(value):
+            if isinstance(value, dict):
+                return {new.get(key, key): each if key == "shape" else renamed(each) for key, each in value.items()}
+            return [renamed(each) for each in value] if isinstance(value, list) else new.get(value, value)
+
+        def scene(each):
+            change = replace(
+                each.change, variables=renamed(each.change.variables), constants=renamed(each.change.constants)
+            )
+            return replace(each, objects=renamed(each.objects), change=change)
+
+        world = World.from_json(renamed(world.to_json()))
+        world = replace(world, kinds=world.kinds[::-1], marks=world.marks[::-1], rules=world.rules[::-1])
+        return Instance(
+            world, list(map(scene, training)), [probe._replace(scene=scene(probe.scene)) for probe in probes]
+        )
+
+    return replace(task, draw=draw)
+
+
+@every_task
+def test_other_names_in_another_order_move_no_score(name):
+    """Of an agent that passes, so that there is a score to lose."""
+    tasks = TASKS[name], disguised(TASKS[name])
+    (one, error, _), (other, other_error, _) = (result("causal-planner", task) for task in tasks)
+    assert abs(one - other) <= 3 * np.hypot(error, other_error)
+    assert other > 0.5
