@@ -135,7 +135,9 @@ class BayesianNetwork:
         """The distribution of the hidden ones among `names`, for one who sees all that is visible and `known`."""
         wanted = [name for name in names if name in self.hidden and name not in known]
         seen = [name for name in self.parts if name not in self.hidden or name in known]
-        observed = [name for name in self.witnesses(wanted) if name in self.parts]
+        # Only a child of a hidden variable is evidence. The parents of the others need not be among the facts.
+        children = {name for name, parents in self.parents.items() if not self.hidden.isdisjoint(parents)}
+        observed = [name for name in self.witnesses(wanted) if name in children]
         fixed = [name for name in seen if name not in observed]
         return self.situations(kind, facts, tick, wanted, fixed, observed) or self.situations(
             kind, facts, tick, wanted, seen

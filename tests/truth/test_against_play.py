@@ -237,8 +237,10 @@ def situations_in_play(env, count, seed):
             counts[key] += 1
             kept += [copy] * (counts[key] <= 2)
         parts.append([taken(array, kept) for array in copies.state] if kept else None)
-        mixes = Counter(tuple(rows[copy]) for copy in living)
-        rarity = np.array([1 / mixes[tuple(rows[copy])] for copy in living])
+        cells = copies.body["x"].tolist(), copies.body["y"].tolist()
+        mixes = [(*rows[copy], cells[0][copy], cells[1][copy]) for copy in living]
+        sizes = Counter(mixes)
+        rarity = np.array([1 / sizes[mix] for mix in mixes])
         copies = copies.take(copies.rng.choice(living, count, p=rarity / rarity.sum()))
         copies.state.copies["seed"] = copies.rng.integers(2**63, size=count)
         copies.step(copies.random_actions())
@@ -468,7 +470,7 @@ def test_the_graph_holds_where_a_dose_arrives_in_a_step_that_changes_the_same_ou
 
 @pytest.mark.slow
 def test_truth_agrees_with_play_on_a_thousand_worlds():
-    tally = checked(2000, 1000)
+    tally = checked(3000, 1000)
     assert tally["not 0"] >= 1000
     assert tally["not 0, and refused"] <= tally["not 0"] / 4
     assert tally["edges that play shows, only possible"] <= tally["edges that play shows"] / 10

@@ -14,6 +14,8 @@ from berry_gym.worlds import (
     Landmark,
     Mark,
     Marked,
+    Mark,
+    Marked,
     Near,
     Not,
     On,
@@ -69,6 +71,18 @@ def test_a_probe_has_no_score_where_a_hidden_flag_picks_the_poison(tmp_path, no_
     assert card.failures.empty
     assert card.results.probe.isna().all()
     assert any("no use is surely good" in caution for caution in card.cautions())
+
+
+def test_a_label_weighs_a_sign_of_a_hidden_mark_whatever_the_marks_cause_follows():
+    marks = [
+        Mark("shiny", "plum", follows=Near("pond"), agreement=1),
+        Mark("ripe", "plum", hidden=True, follows=Marked("shiny"), agreement=0.9),
+        Mark("soft", "plum", follows=Marked("ripe"), agreement=0.8),
+    ]
+    sweet = Rule("sweet", Use("plum"), [Marked("ripe")], [Reward(1)])
+    table = world([Landmark("pond", 1), PLUMS], [sweet], marks=marks).truth.probe(spin).table
+    rewards = table.query("shiny == 1").groupby("soft").reward.mean()
+    assert rewards.tolist() == pytest.approx([0.18 / (0.18 + 0.08), 0.72 / (0.72 + 0.02)])
 
 
 def test_an_effect_is_refused_where_a_use_changes_the_map_around_the_agent():
