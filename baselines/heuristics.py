@@ -114,7 +114,7 @@ class GreedyAgent(OwnsArrays):
         return self._is_thing[np.where(options == NONE, 0, options % KINDS + 1)].astype(float)
 
     def learn(self, transition: Transition) -> None:
-        """It learns nothing, but a fair one follows its errands."""
+        """It learns nothing, but a fair one follows its subgoals."""
         if self._walker:
             self._walker.follow(self._walker.observer.one(transition))
 

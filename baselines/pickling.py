@@ -38,14 +38,14 @@ V = TypeVar("V")
 
 
 class Memo(dict[K, V]):
-    """`memo[key]` is `function(key)`, worked out once. With `most` entries it starts again."""
+    """`memo[key]` is `function(key)`, worked out once. With `max_size` entries it starts again."""
 
-    def __init__(self, function: Callable[[K], V], most: int = 1 << 16) -> None:
+    def __init__(self, function: Callable[[K], V], max_size: int = 1 << 16) -> None:
         self._function = function
-        self._most = most
+        self._max_size = max_size
 
     def __missing__(self, key: K) -> V:
-        if len(self) >= self._most:
+        if len(self) >= self._max_size:
             self.clear()
         value = self[key] = self._function(key)
         return value

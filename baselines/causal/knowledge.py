@@ -43,7 +43,7 @@ class KindModel:
         self.fitted = 0
         """How many of the trials the mechanisms know."""
         self.mechanisms: dict[str, Mechanism] = {}
-        self.forecasts = Memo(self._forecast, most=4096)
+        self.forecasts = Memo(self._forecast, max_size=4096)
         self._prize = 1.0
 
     def add(self, trial: Trial) -> bool:
@@ -248,8 +248,8 @@ class Knowledge:
         for row, step in enumerate(steps):
             self.steps += 1
             is_sampled = self.steps % PASS_EVERY == 0
-            if step.status or step.following:
-                self.live |= (step.status | step.following) & self._variables
+            if step.status or step.next_status:
+                self.live |= (step.status | step.next_status) & self._variables
                 if self.timers and (step.changed or is_sampled or not all(t.drop for t in self.timers.values())):
                     self._watch_timers(transitions, row)
             if step.kind:
@@ -301,7 +301,7 @@ class Knowledge:
         for name, timer in self.timers.items():
             column = self.observer.columns[name]
             before = transitions.observations[row, column]
-            after = transitions.following[row, column]
+            after = transitions.next_observations[row, column]
             if 0 < after >= before:
                 timer.full = float(after)
             elif after > 0:

@@ -40,7 +40,7 @@ class ParentSets:
         self.cell_count = int((2**size).sum())
         self._first_cells = (2**size).cumsum() - 2**size
         self._place_values = self.members * 2 ** self.members.cumsum(axis=1) // 2
-        self.cells = Memo(self._cells, most=4096)
+        self.cells = Memo(self._cells, max_size=4096)
         """For a situation, the cell of each set that it falls into."""
 
     def sum_over_cells(self, by_cell: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from baselines.causal.rule_model.knowledge import Episodes, Stock, WideKnowledge
 from baselines.causal.rule_model.model import WideAnswers, WideModel, reason
 from baselines.pickling import Memo
 from baselines.storage import Folder
-from baselines.tabular.learner import WORTHWHILE
+from baselines.tabular.learner import MIN_VALUE
 from baselines.walking.observer import Situation, Step
 from baselines.walking.perception import Transitions
 from berry_gym.validation import unknown
@@ -51,7 +51,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         return WideModel(env, self._without)
 
     def _draws(self) -> int:
-        return int(self.walker.tally["draws"].item())
+        return self.walker.rng_state
 
     def _take_up(self, known: WideKnowledge) -> None:
         """Whatever was worked out from another fit goes."""
@@ -59,14 +59,14 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         self._lookahead = Lookahead(known)
         self._prepares = Memo(self._is_a_preparation)
         self._starts.clear()
-        self.reconsider()
+        self.invalidate()
 
-    def reconsider(self, kinds: Collection[str] | None = None) -> None:
-        super().reconsider(kinds)
-        self._forager.reconsider()
+    def invalidate(self, kinds: Collection[str] | None = None) -> None:
+        super().invalidate(kinds)
+        self._forager.invalidate()
 
     def _reachable_worth(self, kind: str, situation: Situation) -> float:
-        return self.worth_to(None, kind, situation) * self.reach_rate(kind, situation)
+        return self.value_of(None, kind, situation) * self.reach_rate(kind, situation)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
         reward = self._known.forecast(kind, situation).reward
@@ -74,15 +74,15 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         bonus = curiosity * HORIZON * value_of_a_trial(reward.mean, reward.informed, reward.noisy_trials)
         worth = max(worth, min(curiosity * MOST_OPTIMISM, worth + bonus))
         tried = self._statuses_tried[kind]
-        if curiosity and situation.intersection(self.walker.observer.lasting) not in tried:
+        if curiosity and situation.intersection(self.walker.observer.persistent) not in tried:
             return max(worth, curiosity / (1 + len(tried) / NOVELTY))
         return worth
 
-    def price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        bodies = self.walker.acting.tolist()
+    def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        bodies = self.walker.acting_bodies.tolist()
         if self._known.is_due and not self._experimenter.under_way.keys() >= set(bodies):
             self._known.fit()
-            self._experimenter.reconsider()
+            self._experimenter.invalidate()
             self._take_up(self._known)
         if self._forages:
             return np.ravel([self._forager.price(body, row) for body, row in zip(bodies, observations, strict=True)])
@@ -96,7 +96,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         experiments = not self.is_frozen and self.settings["curiosity"] and "experiments" not in self._without
         if experiments and (uses := self._experimenter.next_uses(body, at_hand)):
             return np.array([bool(each and each[0] in uses) for each in described], float)
-        worths = super().price(options, observation[None])
+        worths = super().evaluate_options(options, observation[None])
         if any(self._prepares[each] for each in at_hand):
             worths[[bool(each and self._lookahead.can_wait(*each)) for each in described]] = 0
         return worths
@@ -107,12 +107,12 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         if stock != self._stock:
             self._stock = stock
             self._prepares.clear()
-            self.reconsider()
+            self.invalidate()
 
     def _is_a_preparation(self, option: tuple[str, Situation]) -> bool:
         """Whether the use pays by what it makes of later ones."""
         gain = self._gain(*option)
-        return min(gain, gain + self._known.forecast(*option).reward.mean) > WORTHWHILE
+        return min(gain, gain + self._known.forecast(*option).reward.mean) > MIN_VALUE
 
     def _gain(self, kind: str, situation: Situation) -> float:
         return 0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation, self._stock)
@@ -126,10 +126,10 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         for step, body in zip(steps, transitions.bodies.tolist(), strict=True):
             if step.kind:
                 self._experimenter.learn_of_use(body, step.kind)
-                status = step.status.intersection(self.walker.observer.lasting)
+                status = step.status.intersection(self.walker.observer.persistent)
                 if status not in self._statuses_tried[step.kind]:
                     self._statuses_tried[step.kind].add(status)
-                    self.reconsider([step.kind])
+                    self.invalidate([step.kind])
         self._known.learn_steps(steps, transitions)
         if self._experimenter.under_way:
             for body in transitions.bodies[transitions.terminated | transitions.truncated].tolist():
@@ -148,7 +148,7 @@ class CausalPlannerAgent(WideAnswers, CausalQAgent):
         self._plan_for(body)
         lines = []
         for kind, situation in self.walker.last_options(body)[0]:
-            changes = self.words(self._known.forecast(kind, situation).changed)
+            changes = self.describe(self._known.forecast(kind, situation).changed)
             later = f"; changes {changes}, worth {self._gain(kind, situation):+z.2f}" if changes else ""
             lines.append(f"{kind}: {reason(self._known.kinds[kind], situation)}{later}")
         found = super().reasons(body) | {"Expects": lines}

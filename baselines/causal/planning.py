@@ -15,10 +15,10 @@ from baselines.causal.rule_model.knowledge import Stock, WideKnowledge, chance_o
 from baselines.causal.rule_model.outcomes import SLIPS, RuleMechanism, settled
 from baselines.causal.rule_model.search import NEXT, as_array
 from baselines.pickling import Memo
-from baselines.tabular.learner import WORTHWHILE
+from baselines.tabular.learner import MIN_VALUE
 from baselines.walking import routes
-from baselines.walking.observer import WHO_ACTS, Situation
-from baselines.walking.walker import Sight, Sights, Walker
+from baselines.walking.observer import TEACHER_FLAGS, Situation
+from baselines.walking.walker import ObjectMemory, SeenObject, Walker
 
 # Plans several uses ahead with the wide model: value iteration over items, flags and the objects that are left.
 
@@ -50,7 +50,7 @@ class Lookahead:
     def __init__(self, known: WideKnowledge) -> None:
         self._known = known
         self._kinds = {name: kind for name, kind in known.kinds.items() if kind.fitted}
-        self._lasting = frozenset(known.legend.table.names("item", "flag")) - WHO_ACTS
+        self._lasting = frozenset(known.legend.table.names("item", "flag")) - TEACHER_FLAGS
         self._payers = {
             name: self._lasting.intersection(self._parents(kind.mechanisms.get(REWARD), kind.mechanisms.get(LATE)))
             for name, kind in self._kinds.items()
@@ -61,8 +61,8 @@ class Lookahead:
             for name, kind in self._kinds.items()
         }
         """Whether plans go by how many of the kind are left."""
-        self._values = Memo(_no_values, most=1024)
-        self._gains = Memo(self._gain, most=4096)
+        self._values = Memo(_no_values, max_size=1024)
+        self._gains = Memo(self._gain, max_size=4096)
 
     def gain(self, kind: str, situation: Situation, stock: Stock) -> float:
         """What the use adds to the worth of later ones: E[V(after)] - V(before).
@@ -73,7 +73,7 @@ class Lookahead:
         if kind not in self._kinds:
             return 0.0
         gain = self._gains[kind, situation, stock]
-        if stock and self._kinds[kind].forecasts[situation].reward.mean + gain > WORTHWHILE:
+        if stock and self._kinds[kind].forecasts[situation].reward.mean + gain > MIN_VALUE:
             return max(gain, self._gains[kind, situation, frozenset()])
         return gain
 
@@ -203,7 +203,7 @@ class Experimenter:
         self._seed = seed
         self._designs = Memo(self._design)
 
-    def reconsider(self) -> None:
+    def invalidate(self) -> None:
         self._designs.clear()
 
     def next_uses(self, body: int, at_hand: AtHand) -> frozenset[str]:
@@ -291,33 +291,37 @@ class Forager:
     def __init__(self, walker: Walker, known: Knowledge, worth: Callable[[str, Situation], float]) -> None:
         self._walker = walker
         self._worth = worth
-        self._sights: dict[int, Sights] = {}
+        self._sights: dict[int, ObjectMemory] = {}
         self._known = known
         self._uses = Memo(self._use)
 
-    def reconsider(self) -> None:
+    def invalidate(self) -> None:
         self._uses.clear()
 
     def price(self, body: int, observation: np.ndarray) -> list[float]:
         """Of the body's options: 1 for the first stop of the best tour."""
         walker = self._walker
-        pose, status, nearest, errand = walker.look(body)
+        pose, status, nearest, errand = walker.percept(body)
         if body not in self._sights or self._sights[body].pose.tick != pose.tick - 1:
-            self._sights[body] = Sights(walker.observer.legend.vision, pose)
+            self._sights[body] = ObjectMemory(walker.observer.legend.vision, pose)
         sights = self._sights[body]
         has_changed = sights.update(pose, nearest) or not self._uses
         goal = errand if errand and not has_changed else self._first_stop(body, sights, status, observation)
-        worths = [0.0] * walker.slots
+        worths = [0.0] * walker.options_per_body
         if goal:
             sights.end_patrol()
-            worths[0 if goal == errand else walker.offer(body, goal)] = 1.0
+            worths[0 if goal == errand else walker.set_option(body, goal)] = 1.0
         walker.patrol(body, None if goal else sights.patrol())
         return worths
 
-    def _first_stop(self, body: int, sights: Sights, status: Situation, observation: np.ndarray) -> Sight | None:
+    def _first_stop(
+        self, body: int, sights: ObjectMemory, status: Situation, observation: np.ndarray
+    ) -> SeenObject | None:
         pose = sights.pose
         uses = {sight: self._uses[sight.kind, sight.contexts | status] for sight in sights.last_seen}
-        paying = [sight for sight, use in uses.items() if use.may_pay and not self._walker.is_spent(body, sight)]
+        paying = [
+            sight for sight, use in uses.items() if use.may_pay and not self._walker.was_tried_in_vain(body, sight)
+        ]
         if not paying:
             return None
         paying = sorted(paying, key=lambda sight: pose.cells_to(sight.x, sight.y))[:MOST_OBJECTS]
@@ -348,4 +352,4 @@ class Forager:
         worth = self._worth(kind, situation)
         gains = [self._worth(kind, situation | {name}) - worth for name in timers]
         starts = [name in self._known.forecast(kind, situation).changed for name in timers]
-        return _Use(worth, gains, starts, may_pay=worth + max([0, *gains]) > WORTHWHILE or any(starts))
+        return _Use(worth, gains, starts, may_pay=worth + max([0, *gains]) > MIN_VALUE or any(starts))

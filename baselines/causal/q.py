@@ -13,7 +13,7 @@ from baselines.causal.log import REWARD
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.causal.parent_sets import value_of_a_trial
 from baselines.pickling import Memo
-from baselines.tabular.learner import WORTHWHILE
+from baselines.tabular.learner import MIN_VALUE
 from baselines.tabular.q import QAgent
 from baselines.walking.observer import Situation, Step
 from baselines.walking.perception import Transitions
@@ -53,7 +53,7 @@ def what_if(known: Knowledge, contexts: Mapping[str, queries.Given], durations: 
         share, mean = _supply(known, kind, {}, {})
         share_then, mean_then = _supply(known, kind, contexts.get(kind, {}), durations)
         rate = (
-            sum(use.kind == kind and known.forecast(kind, use.situation).reward.mean > WORTHWHILE for use in uses)
+            sum(use.kind == kind and known.forecast(kind, use.situation).reward.mean > MIN_VALUE for use in uses)
             / steps
         )
         if share_then > share + NEGLIGIBLE and not rate:
@@ -142,8 +142,8 @@ def _supply(known: Knowledge, kind: str, held: queries.Given, durations: queries
                 *((situation | {timer}, share * (1 - off)) for situation, share in seen),
             ]
     rewards = [(known.forecast(kind, situation).reward.mean, share) for situation, share in seen]
-    paying = sum(share for reward, share in rewards if reward > WORTHWHILE)
-    total = sum(reward * share for reward, share in rewards if reward > WORTHWHILE)
+    paying = sum(share for reward, share in rewards if reward > MIN_VALUE)
+    total = sum(reward * share for reward, share in rewards if reward > MIN_VALUE)
     return paying, total / paying if paying else 0.0
 
 
@@ -173,7 +173,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         return CausalModel(env)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
-        """Timers aside: `worth_to` adds those, as their worth depends on the time that they have left."""
+        """Timers aside: `value_of` adds those, as their worth depends on the time that they have left."""
         reward, changed = self._known.forecast(kind, situation)
         if not changed:
             bonus = curiosity * HORIZON * value_of_a_trial(reward.mean, reward.informed, reward.noisy_trials)
@@ -187,18 +187,18 @@ class CausalQAgent(CausalAnswers, QAgent):
         after = status ^ changed.difference(self._known.timers)
         return self._known.items_gain(situation, changed) or max(0.0, self.values[after] - self.values[status])
 
-    def price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        worths = super().price(options, observations)
+    def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        worths = super().evaluate_options(options, observations)
         if self._known.timers:
             for place, option in enumerate(options.tolist()):
                 if self._starts[option]:
                     kind, situation = self.walker.option(option)  # type: ignore[misc]
-                    worth = self.worth_to(observations[place // self.walker.slots], kind, situation)
-                    worths[place] = worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
+                    worth = self.value_of(observations[place // self.walker.options_per_body], kind, situation)
+                    worths[place] = worth * self.reach_rate(kind, situation) if worth > MIN_VALUE else 0.0
         return worths
 
-    def worth_to(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
-        worth = super().worth_to(observation, kind, situation)
+    def value_of(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        worth = super().value_of(observation, kind, situation)
         if observation is not None:
             for name in self._known.forecast(kind, situation).changed.intersection(self._known.timers):
                 worth += self._known.timers[name].worth(observation.item(self.walker.observer.columns[name]))
@@ -211,7 +211,7 @@ class CausalQAgent(CausalAnswers, QAgent):
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
         refitted = self._known.learn_steps(steps, transitions)
         if refitted is None or refitted:
-            self.reconsider(refitted)
+            self.invalidate(refitted)
             self._starts.clear()
         super().learn_steps(steps, transitions)
 
@@ -229,7 +229,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         Raises:
             ValueError: If the answer depends on something that the model leaves out. The message says what.
         """
-        return what_if(self.causal_model.knowledge, contexts or {}, durations or {}, self.walker.tally["busy"].item())
+        return what_if(self.causal_model.knowledge, contexts or {}, durations or {}, self.walker.subgoal_share)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | self.causal_model.state_dict()

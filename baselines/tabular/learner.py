@@ -25,7 +25,7 @@ SOURCE = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning
 """Those of ARLA's "Toxic Berries" validation plan."""
 MANY_OPTIONS = 400
 """From here on it is quicker to price each distinct one once."""
-WORTHWHILE = 1e-3
+MIN_VALUE = 1e-3
 """An object that is worth no more is left alone."""
 
 
@@ -79,7 +79,7 @@ class Learner(ABC):
         self.epsilon: float = self.settings["epsilon"]
         self.is_frozen = False
         self.failure_rates: dict[tuple[str, Situation], tuple[float, int]] = {}
-        """For a kind and a status, the share of errands that never got there, and their number."""
+        """For a kind and a status, the share of subgoals that never got there, and their number."""
         self._last_body = 0
         self._moves = MoveQ(self.made_for, seed, self.settings) if over == "moves" else None
         if self.made_for.legend and not self._moves:
@@ -94,13 +94,13 @@ class Learner(ABC):
 
     @abstractmethod
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
-        """One step of each living body. Call `reconsider` for what changes."""
+        """One step of each living body. Call `invalidate` for what changes."""
 
     def after_tick(self) -> None:
         if self.epsilon > self.settings["epsilon_min"]:
             self.epsilon = max(self.settings["epsilon_min"], self.epsilon * self.settings["epsilon_decay"])
 
-    def reconsider(self, kinds: Collection[str] | None = None) -> None:
+    def invalidate(self, kinds: Collection[str] | None = None) -> None:
         """The walker keeps each worth until it is told that those of these kinds, or of all, may have changed."""
         if kinds is None:
             self._worths.clear()
@@ -112,12 +112,14 @@ class Learner(ABC):
     def act(self, observation: Any, body: int = 0) -> int:
         if self._moves:
             return self._moves.act(observation, None if self.is_frozen else self.epsilon)
-        return self.walker.act(observation, body, self.price, NEVER if self.is_frozen else self.epsilon)
+        return self.walker.act(observation, body, self.evaluate_options, NEVER if self.is_frozen else self.epsilon)
 
     def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
         if self._moves:
             return np.array([Learner.act(self, observation) for observation in observations], np.int64)
-        return self.walker.act_many(observations, bodies, self.price, NEVER if self.is_frozen else self.epsilon)
+        return self.walker.act_many(
+            observations, bodies, self.evaluate_options, NEVER if self.is_frozen else self.epsilon
+        )
 
     def learn(self, transition: Transition) -> None:
         if not self._moves:
@@ -137,7 +139,7 @@ class Learner(ABC):
     def end_episode(self) -> None:
         if not self._moves:
             self.walker.end_episode()
-            self.reconsider()
+            self.invalidate()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
@@ -155,15 +157,15 @@ class Learner(ABC):
         """What each object that the body knew of was worth at its last action, before the walk is counted."""
         if self._moves:
             return {}
-        options, observation, errand = self.walker.last_options(body)
-        worths = {option: self.worth_to(observation, *option) for option in options}
+        options, observation, subgoal = self.walker.last_options(body)
+        worths = {option: self.value_of(observation, *option) for option in options}
         lines = [
-            f"{worths[kind, situation]:+z.2f}  {kind}" + (f" with {self.words(situation)}" if situation else "")
+            f"{worths[kind, situation]:+z.2f}  {kind}" + (f" with {self.describe(situation)}" if situation else "")
             for kind, situation in sorted(worths, key=worths.__getitem__, reverse=True)
         ]
-        return {"Sets out to": errand, "Worth" if self.is_frozen else "Worth, with curiosity": lines}
+        return {"Sets out to": subgoal, "Value" if self.is_frozen else "Value, with curiosity": lines}
 
-    def words(self, situation: Collection[str]) -> str:
+    def describe(self, situation: Collection[str]) -> str:
         return ", ".join(name for name in self.walker.observer.names if name in situation)
 
     def state_dict(self) -> dict[str, Any]:
@@ -171,7 +173,7 @@ class Learner(ABC):
         return {
             "epsilon": self.epsilon,
             "last_body": self._last_body,
-            "failure_rates": [(*errand, *rate) for errand, rate in self.failure_rates.items()],
+            "failure_rates": [(*subgoal, *rate) for subgoal, rate in self.failure_rates.items()],
             **(self._moves or self.walker).state_dict(),
         }
 
@@ -189,18 +191,18 @@ class Learner(ABC):
     def load(cls, folder: storage.Folder, env: Any) -> Self:
         return storage.load(cls, folder, "agent", env)
 
-    def price(self, options: np.ndarray, observations: Any) -> np.ndarray:
+    def evaluate_options(self, options: np.ndarray, observations: Any) -> np.ndarray:
         if len(options) < MANY_OPTIONS:
             return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
         ordered = np.sort(options)
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         return np.array([self._worths[option] for option in distinct.tolist()])[distinct.searchsorted(options)]
 
-    def worth_to(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+    def value_of(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
         return self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
 
     def reach_rate(self, kind: str, situation: Situation) -> float:
-        lasting = situation.intersection(self.walker.observer.lasting)
+        lasting = situation.intersection(self.walker.observer.persistent)
         return 1 - self.failure_rates.get((kind, lasting), (0, 0))[0]
 
     def _worth(self, option: int) -> float:
@@ -208,21 +210,21 @@ class Learner(ABC):
             return 0.0
         kind, situation = described
         self._priced[kind].append(option)
-        worth = self.worth_to(None, kind, situation)
-        return worth * self.reach_rate(kind, situation) if worth > WORTHWHILE else 0.0
+        worth = self.value_of(None, kind, situation)
+        return worth * self.reach_rate(kind, situation) if worth > MIN_VALUE else 0.0
 
     def _learn(self, transitions: Transitions) -> None:
         if self.is_frozen or not len(transitions.bodies):
             self.walker.follow(transitions)
             return
-        steps = self.walker.hear(transitions)
+        steps = self.walker.observe(transitions)
         self.learn_steps(steps, transitions)
         for step in steps:
-            if step.errand:
-                rate, count = self.failure_rates.get(step.errand, (0.0, 0))
-                self.failure_rates[step.errand] = rate + max(0.1, 1 / (count + 2)) * (step.failed - rate), count + 1
+            if step.subgoal:
+                rate, count = self.failure_rates.get(step.subgoal, (0.0, 0))
+                self.failure_rates[step.subgoal] = rate + max(0.1, 1 / (count + 2)) * (step.failed - rate), count + 1
                 if rate or step.failed:
-                    self.reconsider([step.errand[0]])
+                    self.invalidate([step.subgoal[0]])
         bodies = transitions.bodies.tolist()
         self._count_tick(bodies[0], bodies[-1])
 

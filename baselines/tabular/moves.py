@@ -44,7 +44,7 @@ class MoveQ:
         self._is_unbounded = is_real & (span >= 1e9)
         bins = settings["bins"]
         self._scales = np.where(self._is_unbounded, -bins / 2, bins / np.maximum(span, 1e-9) if is_real else 1)
-        self._states = Memo(self._state, most=4096)
+        self._states = Memo(self._state, max_size=4096)
 
     def act(self, observation: Any, epsilon: float | None) -> int:
         state = self._state_of(observation)

@@ -13,6 +13,7 @@ from dataclasses import astuple, dataclass
 from typing import Any, ClassVar, Self
 
 from baselines.rng import CountingRng
+from baselines.settings import inherits_settings
 from baselines.storage import Folder
 from baselines.tabular.learner import Learner
 from baselines.walking.observer import Situation, Step
@@ -33,6 +34,7 @@ class Use:
     won: bool = False
 
 
+@inherits_settings
 class QAgent(Learner):
     """Q-learning over which object to go for, or over single moves where it sees no objects."""
 
@@ -74,16 +76,16 @@ class QAgent(Learner):
         for step in steps:
             if step.kind:
                 self._learn_use(step.kind, step)
-            later = 0.0 if step.terminated else values[step.following]
+            later = 0.0 if step.terminated else values[step.next_status]
             values[step.status] += self.learning_rate * (step.reward + self.discount * later - values[step.status])
 
     def _learn_use(self, kind: str, step: Step) -> None:
         use = self.uses.get((kind, step.situation)) or self.uses.setdefault((kind, step.situation), Use())
         use.count += 1
         use.reward = step.reward
-        use.after = step.after
+        use.after = step.status_after_use
         use.won = step.terminated and step.reward > 0
-        self.reconsider(self.update(kind, step.situation, self.observed_advantage(use, step.status)))
+        self.invalidate(self.update(kind, step.situation, self.observed_advantage(use, step.status)))
 
     def observed_advantage(self, use: Use, status: Situation) -> float:
         later = 0.0 if use.won else self.values[use.after]
@@ -98,7 +100,7 @@ class QAgent(Learner):
         commonest = sorted(self.uses, key=lambda option: -self.uses[option].count)[:_SHOWN]
         lines = [f"What a use adds, in the commonest of the {len(self.uses)} situations that it has tried:"]
         for kind, situation in sorted(commonest, key=lambda option: self.legend.kinds.index(option[0])):
-            where = f" with {self.words(situation)}" if situation else ""
+            where = f" with {self.describe(situation)}" if situation else ""
             lines.append(
                 f"  {self.estimate(kind, situation):+.2f}  {kind}{where} ({self.uses[kind, situation].count} uses)"
             )
@@ -132,10 +134,11 @@ class QAgent(Learner):
 
 # Dyna-Q (Sutton and Barto, 2018, section 8.2) over objects: it learns faster than `q`, and knows no more of causes.
 
-ERRAND_TICKS = 10
+SUBGOAL_TICKS = 10
 """How long the walk to an object is taken to be."""
 
 
+@inherits_settings
 class DynaQAgent(QAgent):
     """`q`, plus `planning` replays in each tick from a plain model: what came of each choice the last time."""
 
@@ -161,9 +164,9 @@ class DynaQAgent(QAgent):
                 changed.add(kind)
             # A use that leads to another status shows that this one is worth at least the walk to it.
             if use.after != status or use.won:
-                least = self.discount**ERRAND_TICKS * (advantage + self.values[status])
+                least = self.discount**SUBGOAL_TICKS * (advantage + self.values[status])
                 self.values[status] += self.learning_rate * max(0.0, least - self.values[status])
-        self.reconsider(changed)
+        self.invalidate(changed)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"replay_draws": self._rng.draws}

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from baselines.pickling import Memo, OwnsArrays
+from baselines.settings import inherits_settings
 from baselines.tabular.q import QAgent
 from baselines.walking.observer import Situation
 from berry_gym.validation import require
@@ -31,6 +32,7 @@ MOST_OPTIMISM = 4
 """In units of reward, at a curiosity of 1."""
 
 
+@inherits_settings
 class RegressionAgent(OwnsArrays, QAgent):
     """`q`, with a regression on the contexts and their pairs in place of the table."""
 
@@ -46,7 +48,7 @@ class RegressionAgent(OwnsArrays, QAgent):
         self.prior = np.array([PAIR_PRIOR if len(term) == 2 else PRIOR for term in self.terms])
         self.weights = {kind: np.zeros(len(self.terms)) for kind in self.legend.kinds}
         self.covariance = {kind: np.diag(self.prior) for kind in self.legend.kinds}
-        self.features = Memo(self._features, most=4096)
+        self.features = Memo(self._features, max_size=4096)
 
     def _features(self, situation: Situation) -> np.ndarray:
         return np.array([term <= situation for term in self.terms], float)
@@ -74,7 +76,7 @@ class RegressionAgent(OwnsArrays, QAgent):
         lines = ["What a use adds, with the terms of 0.1 or more:"]
         for kind, (constant, *weights) in self.weights.items():
             pairs = zip(self.terms[1:], weights, strict=True)
-            large = [f" {weight:+.2f} [{self.words(term)}]" for term, weight in pairs if abs(weight) >= 0.1]
+            large = [f" {weight:+.2f} [{self.describe(term)}]" for term, weight in pairs if abs(weight) >= 0.1]
             lines.append(f"  {kind}: {constant:+.2f}{''.join(large)}")
         return "\n".join(lines)
 
@@ -97,6 +99,7 @@ GROWTH = 1.2
 """While it learns, a kind's forest is grown again when its uses have grown by this factor."""
 
 
+@inherits_settings
 class ForestAgent(QAgent):
     """`q`, with scikit-learn's extremely randomised trees over the situation's variables in place of the table."""
 
@@ -109,8 +112,8 @@ class ForestAgent(QAgent):
         self.examples: dict[str, list[tuple[Situation, float]]] = defaultdict(list)
         self.grown_from: dict[str, int] = defaultdict(int)
         """For each kind, how many of its examples the forest knows while the agent learns."""
-        self._forests = Memo(self._forest, most=4 * len(self.legend.kinds))
-        self._estimates = Memo(self._estimate, most=4096)
+        self._forests = Memo(self._forest, max_size=4 * len(self.legend.kinds))
+        self._estimates = Memo(self._estimate, max_size=4096)
 
     def estimate(self, kind: str, situation: Situation) -> float:
         count = len(self.examples[kind]) if self.is_frozen else self.grown_from[kind]

@@ -17,7 +17,7 @@ from berry_gym.tasks import GUIDED, PASSED
 
 MOST_VARIABLES = 55
 """A situation and a kind make one 64-bit number."""
-WHO_ACTS = frozenset([GUIDED, PASSED])
+TEACHER_FLAGS = frozenset([GUIDED, PASSED])
 """The flags that tell of a teacher. When they change, that is no effect of the step."""
 HEADINGS = ("north", "east", "south", "west")
 SIDES = ("ahead", "right", "behind", "left")
@@ -34,17 +34,17 @@ class Step(NamedTuple):
     """What it used."""
     situation: Situation
     status: Situation
-    after: Situation
+    status_after_use: Situation
     """The status that the use left, without the passing of time."""
-    following: Situation
+    next_status: Situation
     """The status in the next observation."""
     changed: frozenset[str]
     """The items and flags that came or went, and the timers that started."""
     terminated: bool
-    errand: tuple[str, Situation] | None
-    """The kind and the status, less timers, of an errand that has just ended."""
+    subgoal: tuple[str, Situation] | None
+    """The kind and the status, less timers, of a subgoal that has just ended."""
     failed: bool
-    """Whether that errand ended without reaching its object."""
+    """Whether that subgoal ended without reaching its object."""
     reward: float
 
 
@@ -63,16 +63,16 @@ def situation_names(legend: Legend) -> tuple[str, ...]:
 class Observer(OwnsArrays):
     """It learns one thing: whether each kind is used by standing on it, or by walking into it."""
 
-    def __init__(self, legend: Legend, is_wary: bool = False) -> None:
-        """If it `is_wary`, a reward that comes now and then as it walks into a kind is taken for chance."""
+    def __init__(self, legend: Legend, expects_noise: bool = False) -> None:
+        """If it `expects_noise`, a reward that comes now and then as it walks into a kind is taken for chance."""
         self.legend = legend
-        self._is_wary = is_wary
+        self._expects_noise = expects_noise
         self.names = situation_names(legend)
         if len(self.names) > MOST_VARIABLES:
             raise ValueError(
                 f"This agent tells at most {MOST_VARIABLES} contexts, items and timers apart, not {len(self.names)}."
             )
-        self.lasting = legend.table.names("item", "appearance", "flag")
+        self.persistent = legend.table.names("item", "appearance", "flag")
         """The part of a status that time alone does not change."""
         self._shape = (len(legend.features),)
         self.columns = legend.columns
@@ -84,9 +84,9 @@ class Observer(OwnsArrays):
         self.senses = self._make_senses()
         self.situations = Memo(self._situation)
         """By their bits."""
-        self.event_buffers: Memo[int, np.ndarray] = Memo(partial(np.zeros, dtype=EVENT), most=64)
+        self.event_buffers: Memo[int, np.ndarray] = Memo(partial(np.zeros, dtype=EVENT), max_size=64)
         self._steps = Memo(self._step)
-        self._decoded = Memo(self._as_objects, most=256)
+        self._decoded = Memo(self._as_objects, max_size=256)
         blank = np.zeros((1, *self._shape))
         self._one = self.many((blank, [0], [0], blank, [0], [0], 0))
 
@@ -115,7 +115,7 @@ class Observer(OwnsArrays):
             raise ValueError(f"A reward must be a finite number, not {reward}.")
         steps = self._one
         self.copy_row(observation, steps.observations)
-        self.copy_row(following, steps.following)
+        self.copy_row(following, steps.next_observations)
         steps.actions[0] = action
         steps.rewards[0] = reward
         steps.terminated[0] = terminated
@@ -174,7 +174,7 @@ class Observer(OwnsArrays):
         return next((self.legend.kinds[k] for k in here if self.legend.kinds[k] in self.legend.things), None)
 
     def state_dict(self) -> dict[str, Any]:
-        counts = ("by_use", "by_entering", "entries") if self._is_wary else ("by_use", "by_entering")
+        counts = ("by_use", "by_entering", "entries") if self._expects_noise else ("by_use", "by_entering")
         return {name: self.senses.kinds[name].tolist() for name in counts}
 
     def load_state_dict(self, stored: dict[str, Any]) -> None:
@@ -186,16 +186,16 @@ class Observer(OwnsArrays):
 
     def _step(self, event: bytes) -> Step:
         fields = np.frombuffer(event, EVENT).item()
-        kind, situation, status, after, following, changed, terminated, errand, errand_status, failed, reward = fields
+        kind, situation, status, after, following, changed, terminated, subgoal, subgoal_status, failed, reward = fields
         return Step(
             kind=None if kind == NONE else self.legend.kinds[kind],
             situation=self.situations[situation],
             status=self.situations[status],
-            after=self.situations[after],
-            following=self.situations[following],
+            status_after_use=self.situations[after],
+            next_status=self.situations[following],
             changed=self.situations[changed],
             terminated=bool(terminated),
-            errand=None if errand == NONE else (self.legend.kinds[errand], self.situations[errand_status]),
+            subgoal=None if subgoal == NONE else (self.legend.kinds[subgoal], self.situations[subgoal_status]),
             failed=bool(failed),
             reward=reward,
         )
@@ -238,8 +238,8 @@ class Observer(OwnsArrays):
         layout["x"] = columns.get("x", NONE)
         layout["y"] = columns.get("y", NONE)
         layout["context_bits"] = sum(bits[name] for name in legend.contexts)
-        layout["item_bits"] = sum(bits[name] for name in table.names("item", "flag") if name not in WHO_ACTS)
-        layout["is_wary"] = self._is_wary
+        layout["item_bits"] = sum(bits[name] for name in table.names("item", "flag") if name not in TEACHER_FLAGS)
+        layout["expects_noise"] = self._expects_noise
         layout["timer_bits"] = sum(bits[name] for name in legend.timers)
         layout["low_bits"] = sum(low_bits.values())
         kinds = np.zeros(len(legend.kinds), KIND)

@@ -19,7 +19,7 @@ def _record(whole: str, real: str = "") -> np.dtype:
     return np.dtype([*((name, "i8") for name in whole.split()), *((name, "f8") for name in real.split())], align=True)
 
 
-LAYOUT = _record("compass use_action vision feels_bumps x y context_bits item_bits timer_bits low_bits is_wary")
+LAYOUT = _record("compass use_action vision feels_bumps x y context_bits item_bits timer_bits low_bits expects_noise")
 """`x` and `y` are columns. A body that `feels_bumps` sees no wall, and notices one when its position stays the same."""
 KIND = _record("seen forward sideways blocks by_use by_entering entries")
 """Three columns; and how often using the kind, and walking into it, did something. The greater is how it is used.
@@ -46,12 +46,14 @@ BODY = _record(
     "ended_target ended_status failed",
     "seen_x seen_y",
 )
-"""A body counts its own steps in `x` and `y`. An errand is a walk to one object of the `target` kind, and its use."""
+"""A body counts its own steps in `x` and `y`. A subgoal is a walk to one object of the `target` kind, and its use."""
 PLACE = _record("until x y contexts spent_until spent_cell spent_status")
 """Where a body last saw a kind, and one such object that is not worth another try while its status stays the same."""
 TALLY = _record("draws steps", "busy")
-"""Random numbers drawn, steps learned from, and the share of those that went on errands."""
-EVENT = _record("kind situation status after following changed terminated errand errand_status failed", "reward")
+"""Random numbers drawn, steps learned from, and the share of those that went on subgoals."""
+EVENT = _record(
+    "kind situation status status_after_use next_status changed terminated subgoal subgoal_status failed", "reward"
+)
 """The fields of a `Step`, as numbers."""
 
 
@@ -68,7 +70,7 @@ class Transitions(NamedTuple):
     observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
-    following: np.ndarray
+    next_observations: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     bodies: np.ndarray
@@ -161,18 +163,18 @@ def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
         before = steps.observations[i]
         event.reward = steps.rewards[i]
         event.terminated = steps.terminated[i]
-        event.errand = NONE
-        event.errand_status = event.failed = 0
+        event.subgoal = NONE
+        event.subgoal_status = event.failed = 0
         event.status = status_of(senses.status, before)
-        event.following = status_of(senses.status, steps.following[i])
-        event.changed = (event.status ^ event.following) & layout.item_bits
+        event.next_status = status_of(senses.status, steps.next_observations[i])
+        event.changed = (event.status ^ event.next_status) & layout.item_bits
         clocks = layout.timer_bits | layout.low_bits
-        event.after = (event.following & ~clocks) | (event.status & clocks)
+        event.status_after_use = (event.next_status & ~clocks) | (event.status & clocks)
         for v in range(len(senses.status)):
             timer = senses.status[v]
-            if timer.low_bit and 0 < steps.following[i, timer.column] >= before[timer.column]:
+            if timer.low_bit and 0 < steps.next_observations[i, timer.column] >= before[timer.column]:
                 event.changed |= timer.bit
-                event.after = (event.after | timer.bit) & ~timer.low_bit
+                event.status_after_use = (event.status_after_use | timer.bit) & ~timer.low_bit
         heading = heading_of(senses.sides, before)
         event.kind = _kind_used(layout, senses.kinds, before, heading, steps.actions[i], _did_something(event))
         event.situation = event.status
@@ -184,7 +186,7 @@ def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
         event = events[i]
         if event.kind != NONE and not _did_something(event) and _another_succeeded(events, event, layout.context_bits):
             kind = senses.kinds[event.kind]
-            after = steps.following[i]
+            after = steps.next_observations[i]
             dx, dy = offset_of(kind, layout.vision, 0, after)
             if not after[kind.seen] > 0 or abs(dx) + abs(dy) > kind.blocks:
                 event.kind = NONE
@@ -210,7 +212,7 @@ def _kind_used(layout: Record, kinds: np.ndarray, seen: np.ndarray, heading: int
                 kind.by_entering += worked
             else:
                 kind.by_use += worked
-            may_be_chance = layout.is_wary and kind.by_entering <= max(1, kind.entries / 2)
+            may_be_chance = layout.expects_noise and kind.by_entering <= max(1, kind.entries / 2)
             is_used_by_entering = kind.blocks == 1 or (kind.by_entering > kind.by_use and not may_be_chance)
             return k if enters == is_used_by_entering else NONE
     return NONE
@@ -232,7 +234,7 @@ def find_removed(senses: Senses, steps: Transitions, removed: np.ndarray) -> Non
     for i in range(len(removed)):
         removed[i] = NONE
         before = steps.observations[i]
-        after = steps.following[i]
+        after = steps.next_observations[i]
         heading = heading_of(senses.sides, before)
         direction = direction_of(layout, heading, steps.actions[i])
         if direction == NONE and steps.actions[i] != layout.use_action:

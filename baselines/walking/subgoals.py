@@ -1,6 +1,6 @@
 """Each tick of a body: `survey` lists its options, a learner prices them, and `steer` goes for the best.
 
-Option 0 is the errand under way, and option 1 + k the nearest object of kind k that the body knows of.
+Option 0 is the subgoal under way, and option 1 + k the nearest object of kind k that the body knows of.
 """
 
 from __future__ import annotations
@@ -110,7 +110,7 @@ def _is_open(layout: Record, body: Record, place: Record) -> bool:
 
 @compiled
 def _review(layout: Record, body: Record, place: Record) -> None:
-    """End an errand that is done, whose object has gone, whose reasons have changed, or that has taken too long."""
+    """End a subgoal that is done, whose object has gone, whose reasons have changed, or that has taken too long."""
     is_seen = place.until == body.tick + MEMORY
     is_there = is_seen and place.x == body.goal_x and place.y == body.goal_y
     nearest = abs(place.x - body.x) + abs(place.y - body.y) if is_seen else layout.vision + 1
@@ -118,12 +118,12 @@ def _review(layout: Record, body: Record, place: Record) -> None:
     if body.arrived:
         if is_there and body.goal_status == _lasting(layout, body):  # A use that changed something is worth repeating.
             _spend(body, place)
-        _end_errand(body, False)
+        _end_subgoal(body, False)
     elif has_gone or body.goal_status != _lasting(layout, body):
         body.target = NONE
     elif body.tick > body.deadline:
         _spend(body, place)
-        _end_errand(body, True)
+        _end_subgoal(body, True)
     else:
         if is_there:
             body.goal_contexts = place.contexts
@@ -132,14 +132,14 @@ def _review(layout: Record, body: Record, place: Record) -> None:
 
 @compiled
 def _spend(body: Record, place: Record) -> None:
-    """Leave the errand's object alone for a while."""
+    """Leave the subgoal's object alone for a while."""
     place.spent_cell = cell(body.goal_x, body.goal_y)
     place.spent_status = body.goal_status
     place.spent_until = body.tick + MEMORY
 
 
 @compiled
-def _end_errand(body: Record, failed: bool) -> None:
+def _end_subgoal(body: Record, failed: bool) -> None:
     body.ended_target = body.target
     body.ended_status = body.goal_status
     body.failed = failed
@@ -158,7 +158,7 @@ def steer(
     stray: float,
     actions: np.ndarray,
 ) -> None:
-    """Fill `actions`. `epsilon` is the chance of a random errand, and `stray` that of a random move."""
+    """Fill `actions`. `epsilon` is the chance of a random subgoal, and `stray` that of a random move."""
     layout = layouts[0]
     tally = walkers.tally[0]
     for i in range(len(numbers)):
@@ -176,7 +176,7 @@ def steer(
                 direction = way_to_goal(walls, search, body, body.direction if layout.compass else body.heading)
                 if direction == NONE:
                     _spend(body, places[body.target])
-                    _end_errand(body, True)
+                    _end_subgoal(body, True)
             elif body.is_patrolling:
                 direction = way_to_goal(walls, search, body, body.direction if layout.compass else body.heading)
             body.direction = wander(walls, body, tally) if direction == NONE else direction
@@ -224,7 +224,7 @@ def _choose(
 
 @compiled
 def _take(layout: Record, body: Record, action: int) -> None:
-    """Note where the action will leave the body, and whether it ends the errand."""
+    """Note where the action will leave the body, and whether it ends the subgoal."""
     direction = direction_of(layout, body.heading, action)
     if direction != NONE and body.blocked >> direction & 1:
         body.stepping = NONE
@@ -236,7 +236,7 @@ def _take(layout: Record, body: Record, action: int) -> None:
 
 @entry
 def conclude(walkers: Bodies, steps: Transitions, events: np.ndarray) -> bool:
-    """Add to `events` the errands that have ended. Returns whether any body's episode has."""
+    """Add to `events` the subgoals that have ended. Returns whether any body's episode has."""
     tally = walkers.tally[0]
     has_ended = False
     for i in range(len(events)):
@@ -245,10 +245,10 @@ def conclude(walkers: Bodies, steps: Transitions, events: np.ndarray) -> bool:
             tally.steps += 1
             tally.busy += max(2e-4, 1 / tally.steps) * ((body.target != NONE) - tally.busy)
             if body.arrived and body.target != NONE and steps.rewards[i] > 0:  # So it is not spent.
-                _end_errand(body, False)
+                _end_subgoal(body, False)
             if body.ended_target != NONE:
-                events[i].errand = body.ended_target
-                events[i].errand_status = body.ended_status
+                events[i].subgoal = body.ended_target
+                events[i].subgoal_status = body.ended_status
                 events[i].failed = body.failed
                 body.ended_target = NONE
             has_ended |= steps.terminated[i] or steps.truncated[i]

@@ -28,7 +28,7 @@ LEG = 8
 CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))
 
 
-class Sight(NamedTuple):
+class SeenObject(NamedTuple):
     kind: str
     x: int
     y: int
@@ -47,12 +47,12 @@ class Pose(NamedTuple):
         return abs(x - self.x) + abs(y - self.y)
 
 
-class Sights:
+class ObjectMemory:
     """Of one body in one episode."""
 
     def __init__(self, vision: int, pose: Pose) -> None:
         self.pose = pose
-        self.last_seen: dict[Sight, int] = {}
+        self.last_seen: dict[SeenObject, int] = {}
         self._vision = vision
         self._xs = {pose.x}
         self._ys = {pose.y}
@@ -60,7 +60,7 @@ class Sights:
         self._corner = 0
         self._turns_at = 0
 
-    def update(self, pose: Pose, nearest: list[Sight]) -> bool:
+    def update(self, pose: Pose, nearest: list[SeenObject]) -> bool:
         """An object has gone if it would have been the nearest. Returns whether any has come or gone."""
         self.pose = pose
         clear_up_to = {each.kind: pose.cells_to(each.x, each.y) for each in nearest}
@@ -113,10 +113,10 @@ class Walker(OwnsArrays):
         self.tally["draws"] = first_draw(seed)
         self._discounts = discount ** np.arange(LONGEST_WALK + 1.0)
         self._search = np.zeros((2, SIDE * SIDE), np.int64)
-        self.slots = 1 + len(observer.legend.kinds)
+        self.options_per_body = 1 + len(observer.legend.kinds)
         """Options of each body."""
         row = np.zeros((1, len(observer.columns)), np.float32)
-        self._one = row, np.zeros(1, np.int64), np.zeros(self.slots, np.int64), np.zeros(1, np.int64)
+        self._one = row, np.zeros(1, np.int64), np.zeros(self.options_per_body, np.int64), np.zeros(1, np.int64)
         self._walkers = self._new_bodies(1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -124,7 +124,7 @@ class Walker(OwnsArrays):
         self._walkers = self._walkers._replace(tally=self.tally)  # They are one array, and were copied apart.
 
     def act(self, observation: Any, body: int, price: Price, epsilon: float = NEVER, stray: float = NEVER) -> int:
-        """`epsilon` is the chance that a new errand is a random one, and `stray` that the action is a random move."""
+        """`epsilon` is the chance that a new subgoal is a random one, and `stray` that the action is a random move."""
         rows, numbers, options, actions = self._one
         self.observer.copy_row(observation, rows)
         numbers[0] = body
@@ -139,7 +139,7 @@ class Walker(OwnsArrays):
         if numbers.shape != (len(rows),):
             raise ValueError(f"bodies holds a whole number for each of {len(rows)} observations, not {bodies!r}.")
         actions = np.empty(len(rows), np.int64)
-        self._walk(rows, numbers, np.empty(len(rows) * self.slots, np.int64), actions, price, epsilon, stray)
+        self._walk(rows, numbers, np.empty(len(rows) * self.options_per_body, np.int64), actions, price, epsilon, stray)
         return actions
 
     def _walk(
@@ -165,34 +165,44 @@ class Walker(OwnsArrays):
         subgoals.steer(senses.layout, self._walkers, self._search, numbers, worths, self._discounts, *chances, actions)
 
     @property
-    def acting(self) -> np.ndarray:
+    def rng_state(self) -> int:
+        """The state of its random numbers."""
+        return self.tally["draws"].item()
+
+    @property
+    def subgoal_share(self) -> float:
+        """The share of recent ticks that went on subgoals."""
+        return self.tally["busy"].item()
+
+    @property
+    def acting_bodies(self) -> np.ndarray:
         """The bodies whose options are being priced."""
         return self._last[0]
 
-    def look(self, body: int) -> tuple[Pose, Situation, list[Sight], Sight | None]:
-        """Of a body that is acting: its status less timers, the objects that it sees, and that of its errand."""
+    def percept(self, body: int) -> tuple[Pose, Situation, list[SeenObject], SeenObject | None]:
+        """Of a body that is acting: its status less timers, the objects that it sees, and that of its subgoal."""
         kinds = self.observer.legend.kinds
         situations = self.observer.situations
         own = dict(zip(BODY.names or (), self._walkers.bodies[body].item(), strict=True))
         seen = [
-            Sight(kind, x, y, situations[contexts])
+            SeenObject(kind, x, y, situations[contexts])
             for kind, (until, x, y, contexts, *_) in zip(kinds, self._walkers.places[body].tolist(), strict=True)
             if until == own["tick"] + MEMORY
         ]
-        errand = None
+        subgoal = None
         if own["target"] != NONE:
-            errand = Sight(kinds[own["target"]], own["goal_x"], own["goal_y"], situations[own["goal_contexts"]])
+            subgoal = SeenObject(kinds[own["target"]], own["goal_x"], own["goal_y"], situations[own["goal_contexts"]])
         pose = Pose(own["x"], own["y"], own["heading"], own["tick"])
-        return pose, situations[own["status"]].intersection(self.observer.lasting), seen, errand
+        return pose, situations[own["status"]].intersection(self.observer.persistent), seen, subgoal
 
-    def is_spent(self, body: int, sight: Sight) -> bool:
+    def was_tried_in_vain(self, body: int, sight: SeenObject) -> bool:
         """Whether the body has lately tried this object in vain."""
         place = self._walkers.places[body, self.observer.legend.kinds.index(sight.kind)]
         return (
             place["spent_cell"] == cell(sight.x, sight.y) and place["spent_until"] > self._walkers.bodies[body]["tick"]
         )
 
-    def offer(self, body: int, sight: Sight) -> int:
+    def set_option(self, body: int, sight: SeenObject) -> int:
         """Makes this object the body's option of its kind, in place of the nearest. Returns the option's slot."""
         k = self.observer.legend.kinds.index(sight.kind)
         place = self._walkers.places[body, k]
@@ -203,7 +213,7 @@ class Walker(OwnsArrays):
         return 1 + k
 
     def patrol(self, body: int, corner: tuple[int, int] | None) -> None:
-        """With no errand, the body heads for this cell and does not wander."""
+        """With no subgoal, the body heads for this cell and does not wander."""
         own = self._walkers.bodies[body]
         own["is_patrolling"] = corner is not None
         if corner and not (own["target"] != NONE and own["is_exploring"]):
@@ -220,20 +230,20 @@ class Walker(OwnsArrays):
         """At the body's last action: the objects that it knew of, its observation, and what it set out to do."""
         numbers, options, rows = self._last
         row = numbers.tolist().index(body)
-        known = filter(None, map(self.option, options.reshape(-1, self.slots)[row, 1:].tolist()))
+        known = filter(None, map(self.option, options.reshape(-1, self.options_per_body)[row, 1:].tolist()))
         record = self._walkers.bodies[body]
         if record["target"] == NONE:
             return list(known), rows[row], "wander"
-        errand = f"use {self.observer.legend.kinds[record['target']]}"
-        return list(known), rows[row], errand + (", drawn at random" if record["is_exploring"] else "")
+        subgoal = f"use {self.observer.legend.kinds[record['target']]}"
+        return list(known), rows[row], subgoal + (", drawn at random" if record["is_exploring"] else "")
 
-    def hear(self, transitions: Transitions) -> list[Step]:
+    def observe(self, transitions: Transitions) -> list[Step]:
         events = self.observer.events(transitions)
         self.follow(transitions, events)
         return self.observer.steps(events)
 
     def follow(self, transitions: Transitions, events: np.ndarray | None = None) -> None:
-        """As `hear`, for one that does not learn."""
+        """As `observe`, for one that does not learn."""
         events = self.observer.event_buffers[len(transitions.bodies)] if events is None else events
         if subgoals.conclude(self._walkers, transitions, events):
             ended = transitions.bodies[transitions.terminated | transitions.truncated]
@@ -270,7 +280,7 @@ class Walker(OwnsArrays):
         bodies = np.zeros(count, BODY)
         bodies["x"] = bodies["y"] = _FAR
         bodies["target"] = bodies["stepping"] = bodies["ended_target"] = NONE
-        places = np.zeros((count, self.slots - 1), PLACE)
+        places = np.zeros((count, self.options_per_body - 1), PLACE)
         return Bodies(bodies, places, np.zeros((count, SIDE * SIDE), np.int64), self.tally)
 
 
@@ -285,7 +295,7 @@ def check_bodies(bodies: np.ndarray, limit: int) -> None:
 class ChooseObject(gym.ActionWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Action k is "go and use the nearest of `legend.kinds[k]`", and the last is "wander". `choices` names them.
 
-    A step is still one tick: an errand goes on while its kind is chosen. With none of the kind known, it wanders.
+    A step is still one tick: a subgoal goes on while its kind is chosen. With none of the kind known, it wanders.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:

@@ -113,7 +113,7 @@ def test_a_kernel_shows_a_viewer_that_works_and_brief_agents_and_results(page, t
     first.locator("#forward").click()
     expect(first.locator("#count")).to_have_text("step 2 of 200")
     expect(second.locator("#count")).to_have_text("step 1 of 200")
-    expect(first.locator("dl")).to_contain_text("Worth")
+    expect(first.locator("dl")).to_contain_text("Value")
 
 
 def test_a_long_episode_of_the_large_world_is_a_small_file():

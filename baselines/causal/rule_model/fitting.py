@@ -23,7 +23,7 @@ from baselines.causal.rule_model.outcomes import (
 )
 from baselines.causal.rule_model.search import NEXT, Found, varying
 from baselines.pickling import Memo
-from baselines.walking.observer import WHO_ACTS, Situation
+from baselines.walking.observer import TEACHER_FLAGS, Situation
 from berry_gym import Legend
 from berry_gym.tasks import GUIDED, PASSED
 
@@ -68,13 +68,13 @@ class WideKind(KindModel):
         self.mechanisms = mechanisms
         self.fitted = len(self.trials)
         self.unfitted = 0
-        self.forecasts = Memo(self._forecast, most=4096)
-        self.changes = Memo(self.ways, most=4096)
+        self.forecasts = Memo(self._forecast, max_size=4096)
+        self.changes = Memo(self.ways, max_size=4096)
         self._wires = wires
         self._prize = prize
         self._tried: dict[Situation, list[Situation]] = defaultdict(list)
         for trial in self.since_change(REWARD):
-            self._tried[trial.situation & self._reward_parents()].append(trial.situation - WHO_ACTS)
+            self._tried[trial.situation & self._reward_parents()].append(trial.situation - TEACHER_FLAGS)
 
     def wanted(self, situation: Situation) -> float:
         """The chance that a teacher would want the object. It is known of one that a teacher has used or left."""
@@ -117,7 +117,7 @@ class WideKind(KindModel):
         variance = sum(each.variance(situation, wanted) for each in rewards)
         informed = float(expected_positive_part(np.array(mean), np.sqrt(variance + 1e-24)))
         alike = self._tried.get(situation & self._reward_parents(), [])
-        untested = LEAST_DOUBT * _is_exception(situation - WHO_ACTS, alike)
+        untested = LEAST_DOUBT * _is_exception(situation - TEACHER_FLAGS, alike)
         reward = Prediction(mean, informed + untested * self._prize / 2, untested, 0 if untested else len(alike))
         return Forecast(reward, self.likely_changes(situation, 0.5))
 
@@ -208,7 +208,7 @@ class Fitter:
     """A fit depends on the log alone. This keeps the searches whose trials have not changed."""
 
     def __init__(self, legend: Legend, without: Collection[str]) -> None:
-        self._variables = [name for name in legend.variables if name not in WHO_ACTS]
+        self._variables = [name for name in legend.variables if name not in TEACHER_FLAGS]
         self._flags = legend.table.names("flag")
         self._timers = legend.timers
         self._without = without

@@ -14,7 +14,7 @@ from baselines.causal.knowledge import GROWTH, SURPRISE, Knowledge
 from baselines.causal.log import LATE, MOST_TRIALS, Ticks, Trial
 from baselines.causal.rule_model.fitting import Fitter, WideKind, lag_of
 from baselines.causal.rule_model.outcomes import Outcomes, RuleMechanism
-from baselines.walking.observer import WHO_ACTS, Observer, Situation, Step
+from baselines.walking.observer import TEACHER_FLAGS, Observer, Situation, Step
 from baselines.walking.perception import Transitions
 from berry_gym.tasks import PASSED
 
@@ -72,7 +72,7 @@ class Episodes:
             if kind:
                 episode.gone[kind] += 1
                 episode.missing.add(kind)
-            for seen in self._in_view(episode.missing, transitions.following[row]):
+            for seen in self._in_view(episode.missing, transitions.next_observations[row]):
                 episode.missing.remove(seen)
                 found.append(Sighting(seen, episode.gone[seen], "at_once" if seen == kind else "later"))
             if transitions.terminated[row] or transitions.truncated[row]:
@@ -95,7 +95,7 @@ class Supply:
         """For each kind, its latest uses: the situation, and whether the object went."""
         self.sightings: dict[str, list[Sightings]] = {}
         """For each kind, by the number of objects gone, less 1."""
-        self._variables = [name for name in variables if name not in WHO_ACTS]
+        self._variables = [name for name in variables if name not in TEACHER_FLAGS]
         self._without = without
         self._fitted: dict[str, RuleMechanism] = {}
 
@@ -197,7 +197,7 @@ class WideKnowledge(Knowledge):
             self.ticks.add(body, step.reward, self.steps + row + 1 if step.kind else None)
             if step.kind:
                 self._meet(step, body)
-            elif PASSED in step.following and PASSED not in step.status:
+            elif PASSED in step.next_status and PASSED not in step.status:
                 self._add_leftover(step, transitions.observations[row])
             if step.terminated or transitions.truncated[row]:
                 self.end_episode(body)
@@ -263,8 +263,8 @@ class WideKnowledge(Knowledge):
             used.add(step.kind)
             for kind in used:
                 self.met_with[kind] |= used
-        for status in (step.status, step.after) if len(self.statuses) < MOST_STATUSES else ():
-            self.statuses[status & self._variables - WHO_ACTS] = None
+        for status in (step.status, step.status_after_use) if len(self.statuses) < MOST_STATUSES else ():
+            self.statuses[status & self._variables - TEACHER_FLAGS] = None
 
     def _add_leftover(self, step: Step, observation: Any) -> None:
         if kind := self.observer.underfoot(observation):

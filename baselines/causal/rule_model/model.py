@@ -16,7 +16,7 @@ from baselines.causal.queries import Given, Question, parents
 from baselines.causal.rule_model.fitting import WideKind, lag_of
 from baselines.causal.rule_model.knowledge import Episode, WideKnowledge
 from baselines.causal.rule_model.outcomes import RuleMechanism, downstream, settled
-from baselines.walking.observer import WHO_ACTS, Observer, Situation
+from baselines.walking.observer import TEACHER_FLAGS, Observer, Situation
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -65,12 +65,12 @@ def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> 
     if outcome not in known.wires and given.get(f"use_{name}", 1):
         arms: dict[Situation, float] = defaultdict(float)
         for situation, share in queries.both_arms(seen, treatment).items():
-            arms[settled(situation - WHO_ACTS, known.wires, fixed)] += share
+            arms[settled(situation - TEACHER_FLAGS, known.wires, fixed)] += share
         if not queries.has_tried(known, name, outcome, arms):
             return math.nan
 
     def mean(situation: Situation, used: float) -> float:
-        situation = settled(situation - WHO_ACTS, known.wires, fixed)
+        situation = settled(situation - TEACHER_FLAGS, known.wires, fixed)
         if outcome in (REWARD, LATE):
             mechanism = kind.mechanisms.get(outcome)
             return used * mechanism.mean(situation, kind.wanted(situation)) if mechanism else 0.0
@@ -88,7 +88,7 @@ def effect(known: WideKnowledge, treatment: str, outcome: str, given: Given) -> 
 
 def own_trials(known: WideKnowledge, kind: str, outcome: str) -> list[Trial]:
     """Since the mechanism last changed. A teacher's are left out, as it may have gone by what is hidden."""
-    trials = [trial for trial in known.kinds[kind].since_change(outcome) if not trial.situation & WHO_ACTS]
+    trials = [trial for trial in known.kinds[kind].since_change(outcome) if not trial.situation & TEACHER_FLAGS]
     if outcome != LATE:
         return trials
     if kind not in _late_rewards(known) or not trials:
@@ -199,7 +199,7 @@ class WideModel(WideAnswers, CausalModel):
 
     def __init__(self, env: Any, without: Collection[str] = ()) -> None:
         super().__init__(env, most_parents=0)
-        self.observer = Observer(self.legend, is_wary=True)
+        self.observer = Observer(self.legend, expects_noise=True)
         self.learning = WideKnowledge(self.observer, without)
 
     @property

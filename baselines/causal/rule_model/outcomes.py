@@ -246,7 +246,7 @@ class RuleMechanism:
         self.start = found.start
         self.hazard = found.hazard
         self._read = frozenset(self.names)
-        self._forecasts = Memo(self._forecast, most=4096)
+        self._forecasts = Memo(self._forecast, max_size=4096)
 
     def odds(self, situation: Situation, wanted: float = 1.0) -> np.ndarray:
         """[level]"""
