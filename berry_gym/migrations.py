@@ -37,6 +37,8 @@ def upgrade_plan(plan: Record) -> Record:
             added["ability confounding"] = _MISLEADING_SPOTS
     elif plan["kind"] == "study":
         added = {"further controls": {"metrics": {}, "comparisons": []}}
+        if "group eat-none" in fixed:  # It was named by the module that held its class.
+            fixed = fixed | {"group eat-none": fixed["group eat-none"] | {"name": "eat-none"}}
     return {"planned": []} | plan | {"fixed": added | fixed}
 
 

@@ -13,8 +13,8 @@ import baselines
 import berry_gym
 from berry_gym import Change, Runner, evaluate, make_agent
 from berry_gym.cli import main
-from berry_gym.study.design import Group, Setting
 from berry_gym.study.measures import measure
+from berry_gym.study.run import Group, Setting
 from berry_gym.worlds import mystery
 
 ID = "BerryGym/BerrySmall-v0"

@@ -19,11 +19,11 @@ from berry_gym.agents.protocol import interface, wrappers_of
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.abilities import ABILITIES, TASKS, Task
 from berry_gym.benchmark.fingerprint import fingerprint
-from berry_gym.benchmark.jobs import Plan
+from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.measures import Logger, Schedule, loggers_of, measure, measure_anchor
 from berry_gym.benchmark.scorecard import Scorecard
 from berry_gym.benchmark.store import Job
-from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, listed, seeds_of
+from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
 from berry_gym.envs.catalogue import make_world, rebuild
 from berry_gym.run.result import describe_env
 from berry_gym.run.runner import warn_of_late_rules
@@ -72,8 +72,8 @@ def compare(
     )
     numbers = seeds_of(seeds)
     agent_specs = agent_specs_of(agents)
-    settings = _settings(listed(worlds), listed(abilities), arguments or {})
-    loggers = loggers_of(listed(log or ()), out)
+    settings = _settings(as_list(worlds), as_list(abilities), arguments or {})
+    loggers = loggers_of(as_list(log or ()), out)
     definitions: dict[str, Any] = asdict(schedule) | {"scoring": SCORING}
     jobs = []
     with ExitStack() as stack:
@@ -112,7 +112,7 @@ def compare(
                 ):
                     made = optional.description(trial.agent)["settings"]
                     definitions |= {f"what {label} makes for {task}, seed {numbers[0]}": made} if made else {}
-    return Plan(Scorecard, definitions, jobs).carry_out(out, workers, address, progress)
+    return JobPlan(Scorecard, definitions, jobs).run(out, workers, address, progress)
 
 
 @dataclass(frozen=True)

@@ -154,20 +154,20 @@ R = TypeVar("R", bound=Report)
 
 
 @dataclass(frozen=True)
-class Plan(Generic[R]):
+class JobPlan(Generic[R]):
     report: type[R]
     definitions: Mapping[str, Any]
     """All that the results depend on, by name. A folder refuses other values for these."""
     jobs: Sequence[Job]
 
-    def carry_out(
+    def run(
         self, out: str | os.PathLike[str], workers: int | None, address: str | None, progress: bool | None = None
     ) -> R:
         """On this machine's cores, or on the Ray cluster at `address`."""
         workers = workers if workers is None else whole("workers", workers)
         if address is not None:
             check_cluster(address)
-        who = self.report.WHO
+        who = self.report.AGENT_KEY
         with Store.writing(Path(out), self.report.KIND) as store:
             held = store.outcomes(coming=self.jobs)
             _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})

@@ -74,7 +74,7 @@ class Report(ABC):
 
     KIND: ClassVar[str]
     """As `plan.json` names it."""
-    WHO: ClassVar[str]
+    AGENT_KEY: ClassVar[str]
     """The part of a trial's condition that names its agent."""
     TABLES: ClassVar[tuple[str, ...]]
     """The data frames that are written as CSV files of the same name."""

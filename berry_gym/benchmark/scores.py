@@ -80,7 +80,7 @@ _SCORES = ["agent", "ability", "score", "low", "high", "raw", "runs"]
 
 class Scores(Report):
     KIND = "comparison"
-    WHO = "agent"
+    AGENT_KEY = "agent"
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -87,7 +87,7 @@ class Trial(ExitStack):
 def agent_specs_of(agents: Any) -> dict[str, AgentSpec]:
     if not isinstance(agents, Mapping):
         named: dict[str, Any] = {}
-        for agent in listed(agents):
+        for agent in as_list(agents):
             label = agent if isinstance(agent, str) else name_of(agent).rpartition(":")[2]
             if named.setdefault(label, agent) != agent:
                 raise ValueError(f"Two agents are called {label}. Label them, as in {{'a': ..., 'b': ...}}.")
@@ -106,5 +106,5 @@ def seeds_of(seeds: Any) -> list[int]:
     return numbers
 
 
-def listed(things: Any) -> list[Any]:
+def as_list(things: Any) -> list[Any]:
     return list(things) if isinstance(things, Iterable) and not isinstance(things, str) else [things]

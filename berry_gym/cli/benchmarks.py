@@ -72,7 +72,7 @@ def _show(done: Report, as_json: bool) -> None:
         print(f"{text}\nOpen {page}")
     for caution in done.cautions():
         print(f"warning: {caution}", file=sys.stderr)
-    for (who, error), runs in done.failures.groupby([done.WHO, "error"]):
+    for (who, error), runs in done.failures.groupby([done.AGENT_KEY, "error"]):
         print(f"error: {who} failed in {len(runs)} of its runs: {error}", file=sys.stderr)
 
 
@@ -196,4 +196,4 @@ def study(
         slow_runs = 0 if quick else 3
     out = out.absolute()  # An agent may change the working folder.
     plan = plan_study(experiment or (), agent or (), runs, slow_runs, first_seed, blocks)
-    carry_out(partial(plan.carry_out, out, workers, address), out, backend, address, as_json)
+    carry_out(partial(plan.run, out, workers, address), out, backend, address, as_json)

@@ -19,9 +19,9 @@ from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.fingerprint import fingerprint
-from berry_gym.benchmark.jobs import Plan
+from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.store import Job
-from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, listed, seeds_of
+from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import OBSERVATIONS
 from berry_gym.examination.scenes import SpacesOnlyEnv, Stage, example_of
@@ -152,12 +152,12 @@ def exam(
         for task in chosen
         for label, agent_spec in agent_specs.items()
     ]
-    return Plan(Exam, definitions, jobs).carry_out(out, workers, address, progress)
+    return JobPlan(Exam, definitions, jobs).run(out, workers, address, progress)
 
 
 def _tasks(given: Any) -> list[Task]:
     found: dict[str, Task] = {}
-    for task in map(_task, listed(given)):
+    for task in map(_task, as_list(given)):
         number("flips", task.flips, 0, 1)
         if found.setdefault(task.name, task) != task:
             raise ValueError(f"Two tasks are called {task.name}. Rename one.")

@@ -23,7 +23,7 @@ _SCORES = ["agent", "task", "score", "low", "high", "control", "ceiling", "tells
 
 class Exam(Report):
     KIND = "exam"
-    WHO = "agent"
+    AGENT_KEY = "agent"
     TABLES = ("scores", "results")
     TEMPLATE = "exam.html"
 

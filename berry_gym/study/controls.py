@@ -9,10 +9,10 @@ import numpy as np
 
 from berry_gym.agents.protocol import Transition, interface
 from berry_gym.study import experiments
-from berry_gym.study.claims import Beats, Further, Mean
-from berry_gym.study.design import Group, Panel, Setting
+from berry_gym.study.claims import Beats, Further, Mean, Panel
 from berry_gym.study.experiments import DYNA, RANDOM, REGRESSION, B, C
 from berry_gym.study.measures import MEASURES
+from berry_gym.study.run import Group, Setting
 
 # Groups that understand nothing, to show which metrics can be won without understanding.
 

@@ -7,17 +7,16 @@ from functools import partial
 from typing import Any
 
 from berry_gym.benchmark.fingerprint import fingerprint
-from berry_gym.benchmark.jobs import Plan
+from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.store import Job
 from berry_gym.benchmark.trial import AgentSpec
 from berry_gym.run.result import describe_env
-from berry_gym.study.claims import Experiment
-from berry_gym.study.design import Group, Panel, Setting
+from berry_gym.study.claims import Experiment, Panel
 from berry_gym.study.experiments import EXPERIMENTS
 from berry_gym.study.findings import BLOCK_STRIDE, PANELS, further_protocol, panels_of, protocol
 from berry_gym.study.measures import measure
 from berry_gym.study.report import Study
-from berry_gym.study.run import make_env
+from berry_gym.study.run import Group, Setting, make_env
 from berry_gym.validation import require, whole
 
 MOST_BLOCKS = 100
@@ -25,7 +24,7 @@ MOST_BLOCKS = 100
 
 def plan_study(
     numbers: Iterable[int], agents: Sequence[str], runs: int, slow_runs: int, first_seed: int, blocks: int = 1
-) -> Plan[Study]:
+) -> JobPlan[Study]:
     """Of the experiments with these `numbers`, or of all. `agents` join them as groups, with `runs` runs each.
 
     All of it is done once for each of the `blocks` of seeds.
@@ -68,7 +67,7 @@ def plan_study(
             f"group {g.label}": _agent(g) for g in dict.fromkeys(group for (_, group), count in counts.items() if count)
         },
     }
-    return Plan(Study, definitions, list(jobs.values()))
+    return JobPlan(Study, definitions, list(jobs.values()))
 
 
 def _first_seeds(first_seed: int, blocks: int, runs: int) -> list[int]:

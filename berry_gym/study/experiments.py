@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from berry_gym.study.claims import Alike, Beats, Experiment, Line, Mean, StillBeats
-from berry_gym.study.design import Group, Panel, Setting
+from berry_gym.study.claims import Alike, Beats, Experiment, Line, Mean, Panel, StillBeats
 from berry_gym.study.measures import COUNTS, DIET
+from berry_gym.study.run import Group, Setting
 
 A, A_FAIR, D = Group("A", "greedy"), Group("A-fair", "greedy:fair=true"), Group("D", "greedy-explore")
 B, C = Group("B", "causal-q:preset=source"), Group("C", "q:preset=source")

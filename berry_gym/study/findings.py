@@ -13,11 +13,11 @@ import pandas as pd
 
 from berry_gym.benchmark import statistics
 from berry_gym.benchmark.report import Report
-from berry_gym.study.claims import Claim, Evidence, Experiment, Further, Line
+from berry_gym.study.claims import Claim, Evidence, Experiment, Further, Line, Panel, Samples
 from berry_gym.study.controls import FURTHER, fools_of
-from berry_gym.study.design import Group, Panel, Samples, Setting
 from berry_gym.study.experiments import EXPERIMENTS, VERDICT
 from berry_gym.study.measures import MEASURES
+from berry_gym.study.run import Group, Setting
 
 # All that is settled before the first run: what is run, and the families of claims that are corrected together.
 
@@ -130,7 +130,7 @@ class Results(Report):
     """`results` has a row for each run, `curves` one for each point, and `failures` the runs that raised or died."""
 
     KIND = "study"
-    WHO = "group"
+    AGENT_KEY = "group"
 
     @cached_property
     def results(self) -> pd.DataFrame:

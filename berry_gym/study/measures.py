@@ -14,9 +14,8 @@ from berry_gym.agents import optional
 from berry_gym.engine.view import History
 from berry_gym.study import metrics as m
 from berry_gym.study import models
-from berry_gym.study.design import Group, Setting
 from berry_gym.study.metrics import encounters
-from berry_gym.study.run import Run
+from berry_gym.study.run import Group, Run, Setting
 from berry_gym.truth.graph import context_links
 
 LAST = 200

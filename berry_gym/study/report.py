@@ -16,11 +16,11 @@ from berry_gym.benchmark.figures import GREY, add_legend, all_saved, column_figu
 from berry_gym.benchmark.report import latex, markdown
 from berry_gym.benchmark.statistics import mean_interval
 from berry_gym.storage import subfolder, write_whole
-from berry_gym.study.claims import Claim, Experiment, Line, figure, interval
-from berry_gym.study.design import Group, Panel
+from berry_gym.study.claims import Claim, Experiment, Line, Panel, figure, interval
 from berry_gym.study.experiments import VERDICT
 from berry_gym.study.findings import CLAIMS, Findings, further_protocol, in_all, protocol
 from berry_gym.study.measures import MEASURES
+from berry_gym.study.run import Group
 
 # The report's tables, as text that is ready for the page, for Markdown and for LaTeX.
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 
 from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent, Transition
+from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.trial import AgentSpec, Trial
 from berry_gym.engine.view import History
 from berry_gym.envs.population import parallel_env
@@ -21,13 +22,48 @@ from berry_gym.run.collect import collect
 from berry_gym.run.result import episode_seed
 from berry_gym.study import models
 from berry_gym.study import models as validation
-from berry_gym.study.design import Group, Setting
 from berry_gym.study.metrics import encounters, play_frozen, play_recorded
 from berry_gym.truth.probes import Probed
 
 GRAPH_EVERY = 10
 """Ticks between looks at the model of an agent that has come to a new world."""
 LOG_STEPS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A world, and how it is played. A group's runs in it are made once, however many experiments use them."""
+
+    name: str
+    world: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    bodies: int = 20
+    episodes: int = 1
+    change: int = 0
+    """The tick at which the rule under test starts."""
+    probed_at: int | None = None
+    """A tick at which to probe, besides the end."""
+    seeded: str | None = None
+    """An argument of the world that takes the run's seed."""
+    past: Setting | None = None
+    """Where the agent lives first."""
+    tests: tuple[str, ...] = ()
+    """The rules under test. In the placebo world they never start."""
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    agent: str | Maker | None
+    """None where nothing learns, and the metrics play for themselves."""
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """For the world, over those of the setting."""
+    alone: bool = False
+    """Each body has a learner of its own."""
+    slow: bool = False
+    """It takes the smaller number of runs."""
+    placebo: bool = False
+    """It lives in the placebo world, and is judged as if it lived in the real one."""
 
 
 def make_env(setting: Setting, group: Group, seed: int) -> Any:

@@ -43,7 +43,7 @@ def study(out, agent=Idle, seed=1000):
     """One run of it."""
     plan = planned_study()
     job = next(job for job in plan.jobs if job.condition["group"].endswith(agent.__name__))
-    return replace(plan, jobs=[replace(job, seed=seed)]).carry_out(out, 1, None)
+    return replace(plan, jobs=[replace(job, seed=seed)]).run(out, 1, None)
 
 
 @cache

@@ -190,7 +190,7 @@ def test_bad_input_is_refused_before_a_folder_is_made(tmp_path, arguments, messa
 
 
 def test_a_comparison_in_format_1_still_makes_its_report(tmp_path):
-    card = berry_gym.load(shutil.copytree(Path(__file__).parent / "sample_comparison", tmp_path / "card"))
+    card = berry_gym.load(shutil.copytree(Path(__file__).parents[1] / "study/sample_comparison", tmp_path / "card"))
     assert card.write().read_text().count("data:image/gif") == 2
     assert card.scores.runs.tolist() == [1]
 

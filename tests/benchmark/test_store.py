@@ -19,8 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:A run failed")
 SLOW_STUDY = """
 import os, sys, time
 from pathlib import Path
-from berry_gym.study.jobs import run_jobs
-from berry_gym.study.store import Job, Store
+from berry_gym.benchmark.jobs import run_jobs
+from berry_gym.benchmark.store import Job, Store
 
 with Store.writing(Path(sys.argv[1]), "test") as store:
     store.fix({})

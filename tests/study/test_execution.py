@@ -26,7 +26,7 @@ SMALL = ["study", "--experiment", "3", "--runs", "2", "--slow-runs", "0", "--fir
 COMMAND = """
 import sys
 from berry_gym.cli import main
-from berry_gym.study.experiments import execution
+from berry_gym.study import execution
 
 execution.panels_of = lambda experiment: experiment.panels
 main(sys.argv[1:])

@@ -16,7 +16,7 @@ from berry_gym.study.claims import Beats
 from berry_gym.study.findings import CLAIMS, FURTHER_CLAIMS, at_least, further_protocol, protocol
 from berry_gym.study.report import Study
 
-SAMPLE = Path(__file__).parent / "sample_study"
+SAMPLE = Path(__file__).parent / "experiments/sample_study"
 
 
 def made_up(folder, experiment, world, runs=64, starts=(), **groups):

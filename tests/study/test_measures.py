@@ -12,9 +12,9 @@ import pytest
 from pytest import approx
 
 from berry_gym.study import experiments, models
-from berry_gym.study.design import Group, Setting
 from berry_gym.study.findings import PANELS
 from berry_gym.study.measures import MEASURES, RECIPES, measure
+from berry_gym.study.run import Group, Setting
 
 STILL = {"red_rate": 0, "blue_rate": 0, "yellow_rate": 0, "berry_lasts": 5000, "hunger": 0, "rotten_chance": 0}
 FORWARD, LEFT, USE = 0, 1, 3

@@ -14,7 +14,7 @@ PANELS = [panel for each in (*experiments.EXPERIMENTS, *controls.FURTHER.values(
 def study(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Study, "write", lambda self: None)
-        return plan_study((), (), runs=1, slow_runs=0, first_seed=0).carry_out(tmp_path_factory.mktemp("all"), 1, None)
+        return plan_study((), (), runs=1, slow_runs=0, first_seed=0).run(tmp_path_factory.mktemp("all"), 1, None)
 
 
 def as_good(study, panel, metric):
