@@ -8,10 +8,10 @@ from .engine.legend import Legend as Legend
 from .engine.legend import Scene as Scene
 from .engine.legend import Sighting as Sighting
 from .engine.view import View as View
-from .envs.batch import make_sb3_vec as make_sb3_vec
 from .envs.catalogue import register_world as register_world
 from .envs.population import aec_env as aec_env
 from .envs.population import parallel_env as parallel_env
+from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .examination.run import exam as exam
 from .render.graph import draw_graph as draw_graph
 from .run.collect import collect as collect

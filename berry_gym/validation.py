@@ -5,37 +5,46 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from importlib import import_module
 from numbers import Real
-from typing import Any
-
-# One way to refuse a misspelt name.
+from typing import Any, TypeGuard
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> str:
-    """The message for a `name` that is none of `choices`, with the nearest that is."""
+    """The message for a `name` that is none of `choices`. It suggests the closest one."""
     known = list(choices)
     nearest = get_close_matches(str(name), known, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"Unknown {what} {name!r}.{hint} " + (f"Choose from: {', '.join(known)}." if known else "There are none.")
+    listing = f"Choose from: {', '.join(known)}." if known else "There are none."
+    return f"Unknown {what} {name!r}.{hint} {listing}"
 
 
-# One way to check a number that a user gave.
+def is_number(value: object) -> TypeGuard[float]:
+    """Whether this is a real number, Python's or NumPy's. True and False are not numbers."""
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def number(name: str, value: Any, least: float, most: float = math.inf, is_whole: bool = False) -> float:
-    """`value`, if it is a finite number from `least` to `most`. True and False are not numbers."""
-    amount: Any = value if isinstance(value, Real) and not isinstance(value, bool) else math.nan
-    if not least <= amount <= most or amount == math.inf or (is_whole and amount % 1):
-        span = f" from {least:,.12g} to {most:,.12g}" if most < math.inf else f", {least:,.12g} or more"
-        shown = float.__repr__(value).removesuffix(".0") if isinstance(value, float) else repr(value)
-        raise ValueError(f"{name} must be a {'whole ' * is_whole}number{span}, not {shown}.")
-    return int(value) if is_whole else float(value)
+def number(
+    name: str,
+    value: object,
+    least: float,
+    most: float = math.inf,
+    is_whole: bool = False,
+    *,
+    error: type[ValueError] = ValueError,
+) -> float:
+    """Return `value` if it is a finite number from `least` to `most`, or raise `error` with its `name`."""
+    if is_number(value) and least <= value <= most and value != math.inf and not (is_whole and value % 1):
+        return int(value) if is_whole else float(value)
+    wanted = "whole number" if is_whole else "number"
+    span = f" from {least:,.12g} to {most:,.12g}" if most < math.inf else f", {least:,.12g} or more"
+    shown = float.__repr__(value).removesuffix(".0") if isinstance(value, float) else repr(value)
+    raise error(f"{name} must be a {wanted}{span}, not {shown}.")
 
 
-def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    return int(number(name, value, least, most, is_whole=True))
-
-
-# Imports of optional libraries, with an error that names the extra to install.
+def whole(
+    name: str, value: object, least: int = 1, most: float = math.inf, *, error: type[ValueError] = ValueError
+) -> int:
+    """`number` for a whole number."""
+    return int(number(name, value, least, most, is_whole=True, error=error))
 
 
 def require(module: str, extra: str) -> Any:

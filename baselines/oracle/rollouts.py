@@ -101,7 +101,7 @@ class Rollouts(OwnsArrays):
         tick = self._view.tick
         rng = Random(tick)
         proposals = Proposals(self._view, body, self._chains, self._options, rng)
-        futures = course.belief.futures(PARTICLES if self._has_chance else 1, 2 * tick)
+        futures = course.belief.rollouts(PARTICLES if self._has_chance else 1, 2 * tick)
         present = course.policy.remainder() if course.policy else Plan()
         scores: dict[Plan, float] = {}
         elite = [present]
@@ -124,7 +124,7 @@ class Rollouts(OwnsArrays):
                 break
         if self._has_chance:
             rivals = list(dict.fromkeys([present, *elite[:-1]]))
-            returns = self._returns(course, course.belief.futures(FINAL_PARTICLES, 2 * tick + 1), rivals)
+            returns = self._returns(course, course.belief.rollouts(FINAL_PARTICLES, 2 * tick + 1), rivals)
             leads = returns - returns[0]
             margins = leads.mean(axis=1) - leads.std(axis=1) / np.sqrt(FINAL_PARTICLES)
             elite = [rivals[int(np.round(margins, 10).argmax())]]

@@ -198,7 +198,7 @@ def replay(
 
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
-    from berry_gym.render.gif import gif_bytes
+    from berry_gym.render.frames import gif_bytes
     from berry_gym.run.replay import revisit
     from berry_gym.run.watch import watch
     from berry_gym.truth.replay import Change

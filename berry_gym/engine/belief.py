@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from berry_gym.engine.legend import STEPS
-from berry_gym.engine.rollouts import WAIT, Futures
+from berry_gym.engine.rollouts import WAIT, Rollouts
 from berry_gym.engine.simulation import Simulation
 from berry_gym.language import rules as r
 from berry_gym.language.variables import Sort, hidden_in
@@ -74,7 +74,7 @@ class Belief:
         grown = {effect.kind for rule in world.rules if rule.name in world.ambient for effect in rule.each(r.Spawn)}
         self._telling_kinds = [game.number_of(kind) for kind in sorted(spawned - grown)]
         """A new one of these shows that some rule has fired."""
-        self._seen: Futures | None = None
+        self._seen: Rollouts | None = None
         """The game at the last `update`, as one copy without its hidden state."""
 
     def update(self) -> None:
@@ -91,10 +91,10 @@ class Belief:
         else:
             self._hypotheses = self._posterior(before, seen, rng)
 
-    def futures(self, copies: int, seed: int) -> Futures:
+    def rollouts(self, copies: int, seed: int) -> Rollouts:
         """Copies of the game as it may be now, with this body alone in each. `seed` gives all that is drawn."""
         if self._seen is None:
-            return Futures.of(self._game, self._copy, self._body, copies, seed, self._ignore)
+            return Rollouts.of(self._game, self._copy, self._body, copies, seed, self._ignore)
         rng = np.random.default_rng(seed)
         rows = _resample(self._hypotheses.weights, copies, rng)
         return self._filled(self._seen, self._hypotheses, rows, np.arange(copies), rng)
@@ -102,8 +102,8 @@ class Belief:
     def _hidden_bits(self, sort: Sort) -> int:
         return sum(1 << variable.slot for variable in self._game.variables.of(sort) if not variable.visible)
 
-    def _visible_state(self) -> Futures:
-        seen = Futures.of(self._game, self._copy, self._body, 1, 0, self._ignore)
+    def _visible_state(self) -> Rollouts:
+        seen = Rollouts.of(self._game, self._copy, self._body, 1, 0, self._ignore)
         arrays = seen.state_arrays()
         arrays.flags[:] &= ~self._hidden_flags
         arrays.items[:] &= ~self._hidden_items
@@ -112,7 +112,7 @@ class Belief:
         seen.game.state.pending[:] = 0
         return seen
 
-    def _prior(self, seen: Futures, rng: np.random.Generator) -> Hypotheses:
+    def _prior(self, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
         """As at the start of an episode, given the visible wires and marks."""
         particles = seen.take(np.zeros(PARTICLES, int))
         particles.game.state.copies["seed"] = rng.integers(2**63, size=PARTICLES)
@@ -141,7 +141,7 @@ class Belief:
                 flags |= is_on.astype(np.int64) << self._game.variables[flag.name].slot
         return flags
 
-    def _posterior(self, before: Futures, seen: Futures, rng: np.random.Generator) -> Hypotheses:
+    def _posterior(self, before: Rollouts, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
         old = self._hypotheses
         used = self._used_cell(seen)
         # Each hypothesis gets the same coins, so that a coin which tells nothing moves no weight.
@@ -170,17 +170,17 @@ class Belief:
         weights = self._weighed(weights, flags_before, seen, is_new)
         return self._hidden_state(particles, weights, sorted(cells)).merged(rng)
 
-    def _used_cell(self, seen: Futures) -> Cell | None:
+    def _used_cell(self, seen: Rollouts) -> Cell | None:
         """Of the object that the last step used."""
         return self._target_cell(seen) if seen.game.state.bodies["used"][0, 0] else None
 
-    def _target_cell(self, seen: Futures) -> Cell:
+    def _target_cell(self, seen: Rollouts) -> Cell:
         """Where the last step tried to walk, or else where the body stood."""
         settings = self._game.program.settings[0]
         y, x = divmod(int(seen.game.state.bodies["target"][0, 0]), int(settings["stride"]))
         return y - int(settings["pad"]), x - int(settings["pad"])
 
-    def _last_action(self, before: Futures, seen: Futures) -> int:
+    def _last_action(self, before: Rollouts, seen: Rollouts) -> int:
         """An action that fires the same rules as the last one. The game's `actions` may have been overwritten since."""
         legend, old = self._game.legend, before.state_arrays()
         y, x = self._target_cell(seen)
@@ -189,13 +189,13 @@ class Belief:
             return STEPS.index(step) if legend.movement == "compass" else legend.actions.index("forward")
         return legend.actions.index("use") if self._used_cell(seen) else WAIT
 
-    def _changed(self, before: Futures, after: Futures) -> np.ndarray:
+    def _changed(self, before: Rollouts, after: Rollouts) -> np.ndarray:
         """[copy, y, x]: whether an object came, went or was replaced."""
         old, new = before.state_arrays(), after.state_arrays()
         other_marks = (old.marks ^ new.marks) & ~np.uint16(self._hidden_marks) > 0
         return (_kinds(before) != _kinds(after)) | (old.expires != new.expires) | other_marks
 
-    def _mismatches(self, particles: Futures, before: Futures, seen: Futures) -> np.ndarray:
+    def _mismatches(self, particles: Rollouts, before: Rollouts, seen: Rollouts) -> np.ndarray:
         """Play the last step in `particles`. Returns for each how many visible outcomes are not the real ones."""
         particles.actions[:] = self._last_action(before, seen)
         particles.step()
@@ -217,7 +217,7 @@ class Belief:
             differences.append(came_in_play != came)
         return np.sum(differences, axis=0)
 
-    def _hidden_state(self, particles: Futures, weights: np.ndarray, cells: list[Cell]) -> Hypotheses:
+    def _hidden_state(self, particles: Rollouts, weights: np.ndarray, cells: list[Cell]) -> Hypotheses:
         arrays = particles.state_arrays()
         return Hypotheses(
             weights=weights.astype(float),
@@ -229,19 +229,19 @@ class Belief:
         )
 
     def _filled(
-        self, seen: Futures, hypotheses: Hypotheses, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
-    ) -> Futures:
+        self, seen: Rollouts, hypotheses: Hypotheses, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+    ) -> Rollouts:
         """A copy of `seen` for each of these hypotheses. Copies with one number in `draws` share their noise."""
         count = int(draws.max()) + 1
-        futures = seen.take(np.zeros(len(rows), int))
-        futures.game.state.copies["seed"] = rng.integers(2**63, size=count)[draws]
-        futures.game.state.pending[:, 0] = hypotheses.pending[rows]
-        arrays = futures.state_arrays()
+        rollouts = seen.take(np.zeros(len(rows), int))
+        rollouts.game.state.copies["seed"] = rng.integers(2**63, size=count)[draws]
+        rollouts.game.state.pending[:, 0] = hypotheses.pending[rows]
+        arrays = rollouts.state_arrays()
         arrays.flags[:] |= hypotheses.flags[rows]
         arrays.items[:] |= hypotheses.items[rows]
         arrays.timers[:, self._visible_timers :] = hypotheses.timers[rows]
         if not self._hidden_marks:
-            return futures
+            return rollouts
         ys, xs = np.nonzero(_kinds(seen)[0])
         _, evidence = self._evidence(arrays.flags, seen, ys, xs)
         marks = arrays.marks[:, ys, xs]
@@ -255,9 +255,9 @@ class Belief:
         arrays.marks[:, ys, xs] = marks
         for (y, x), values in hypotheses.marks.items():
             arrays.marks[:, y, x] = seen.state_arrays().marks[0, y, x] | values[rows]
-        return futures
+        return rollouts
 
-    def _weighed(self, weights: np.ndarray, flags: np.ndarray, seen: Futures, is_new: np.ndarray) -> np.ndarray:
+    def _weighed(self, weights: np.ndarray, flags: np.ndarray, seen: Rollouts, is_new: np.ndarray) -> np.ndarray:
         """`weights` times the likelihood of the new objects' visible marks, unless no hypothesis allows those."""
         if not (self._hidden_flags and self._world.marks and is_new.any()):
             return weights
@@ -268,7 +268,7 @@ class Belief:
         return np.exp(logs - logs.max()) if np.isfinite(logs.max()) else weights
 
     def _evidence(
-        self, flags: np.ndarray, seen: Futures, ys: np.ndarray, xs: np.ndarray
+        self, flags: np.ndarray, seen: Rollouts, ys: np.ndarray, xs: np.ndarray
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """The upward pass of belief propagation. A mark follows at most one thing, so an object's marks are a forest.
 
@@ -292,7 +292,7 @@ class Belief:
         return likelihoods, evidence
 
     def _parent(
-        self, mark: Mark, flags: np.ndarray, marks: np.ndarray, seen: Futures, ys: np.ndarray, xs: np.ndarray
+        self, mark: Mark, flags: np.ndarray, marks: np.ndarray, seen: Rollouts, ys: np.ndarray, xs: np.ndarray
     ) -> np.ndarray:
         """[hypothesis, object]: whether the condition holds that the mark follows."""
         match mark.follows:
@@ -306,17 +306,17 @@ class Belief:
                 return (distances <= self._world.radius(near)).any(axis=1)[None]
         return np.zeros((1, len(ys)), bool)
 
-    def _chance(self, mark: Mark, parent: np.ndarray, seen: Futures, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    def _chance(self, mark: Mark, parent: np.ndarray, seen: Rollouts, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
         """That each of these objects got the mark, given what it follows."""
         bears = np.isin(_kinds(seen)[0, ys, xs], [self._game.number_of(kind) for kind in mark.on])
         follows = mark.follows is not None and self._born[ys, xs] < (np.inf if mark.until is None else mark.until)
         return bears * np.where(follows, np.where(parent, mark.agreement, 1 - mark.agreement), mark.chance)
 
 
-def _kinds(futures: Futures) -> np.ndarray:
+def _kinds(rollouts: Rollouts) -> np.ndarray:
     """[copy, y, x]: the map, without the objects that have expired."""
-    game = futures.game
-    is_present = game.area(game.state.objects)["expires"] > futures.ticks[:, None, None]
+    game = rollouts.game
+    is_present = game.area(game.state.objects)["expires"] > rollouts.ticks[:, None, None]
     return game.area(game.state.grid) * is_present
 
 

@@ -45,7 +45,7 @@ class Cells(NamedTuple):
     """[situation, variable]: whether it holds of that cell's object, of the agent, or of the world."""
 
 
-class Situations(NamedTuple):
+class Samples(NamedTuple):
     """Each array has an entry for each step that a living agent took, from just before the step."""
 
     ticks: np.ndarray
@@ -55,7 +55,7 @@ class Situations(NamedTuple):
     """[situation, delay]: whether a dose came due in the step."""
 
 
-def explore(world: World, legend: Legend, names: list[str]) -> Iterator[Situations]:
+def explore(world: World, legend: Legend, names: list[str]) -> Iterator[Samples]:
     """Yields the situations of each round of play, with the values of the named variables. It is seeded."""
     explorer = _Explorer(world, legend, names)
     for _ in range(int(np.clip(3 * world.ticks, FEWEST_STEPS, MOST_STEPS)) // ROUND):
@@ -63,9 +63,9 @@ def explore(world: World, legend: Legend, names: list[str]) -> Iterator[Situatio
         explorer.branch_from_rare_states()
 
 
-def _joined(steps: list[Situations]) -> Situations:
+def _joined(steps: list[Samples]) -> Samples:
     ticks, underfoot, ahead, arrivals = zip(*steps, strict=True)
-    return Situations(
+    return Samples(
         np.concatenate(ticks),
         Cells(*map(np.concatenate, zip(*underfoot, strict=True))),
         Cells(*map(np.concatenate, zip(*ahead, strict=True))),
@@ -94,7 +94,7 @@ class _Explorer:
         for copy in range(copies):
             self._game.seed(copy, copy)
 
-    def step(self) -> Situations:
+    def step(self) -> Samples:
         game = self._game
         bodies = game.state.bodies[:, 0]
         if (is_over := game.state.copies["living"] <= 0).any():
@@ -110,7 +110,7 @@ class _Explorer:
         game.step()
         fired = np.unpackbits(np.ascontiguousarray(game.events[alive, 0]), axis=1, bitorder="little")
         first = len(game.world.ordered_rules)
-        return Situations(ticks, underfoot, ahead, fired[:, first : first + len(game.world.delays)] > 0)
+        return Samples(ticks, underfoot, ahead, fired[:, first : first + len(game.world.delays)] > 0)
 
     def branch_from_rare_states(self) -> None:
         """A quarter of the copies, those in the most common states, go on from the rarest states with new noise."""

@@ -21,7 +21,7 @@ from berry_gym.engine.maps import (
     spawn_on_free_cells,
 )
 from berry_gym.engine.observations import observe
-from berry_gym.engine.rng import EPISODE, LOT, draw, share
+from berry_gym.engine.rng import EPISODE, TIE_BREAK, draw, share
 from berry_gym.jit import Record, compiled, entry, inlined
 
 # The world's own variables: flags, which are drawn and set, and wires, which follow.
@@ -206,7 +206,7 @@ def _settle_contests(program: Program, state: State, n: int) -> None:
         if bodies[b].claims:
             prize = state.objects[n, bodies[b].target]
             rival = prize.claimant - 1
-            if rival < 0 or draw(copy.seed, copy.tick, LOT, b) > draw(copy.seed, copy.tick, LOT, rival):
+            if rival < 0 or draw(copy.seed, copy.tick, TIE_BREAK, b) > draw(copy.seed, copy.tick, TIE_BREAK, rival):
                 prize.claimant = b + 1
     for b in range(len(bodies)):
         if bodies[b].claims and state.objects[n, bodies[b].target].claimant != b + 1:

@@ -53,7 +53,7 @@ class StateArrays(NamedTuple):
         )
 
 
-class Futures:
+class Rollouts:
     """Each has one body. Every array has an entry for each copy."""
 
     def __init__(self, template: Simulation, state: State) -> None:
@@ -67,24 +67,24 @@ class Futures:
         """Play one tick with `actions`, in every copy whose episode is not over."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _futures_of, (self.game,)
+        return _rollouts_of, (self.game,)
 
     @classmethod
-    def of(cls, game: Simulation, copy: int, body: int, copies: int, seed: int, ignore: tuple[str, ...]) -> Futures:
+    def of(cls, game: Simulation, copy: int, body: int, copies: int, seed: int, ignore: tuple[str, ...]) -> Rollouts:
         """Copies of one game as it is now, its hidden state included. `seed` gives the coins that are to come."""
         template = _blind(game.world, game.legend, ignore)
         one = State(*(array[copy : copy + 1] for array in game.state))
         own = slice(body, body + 1)
         one = one._replace(bodies=one.bodies[:, own], pending=one.pending[:, own], actions=template.actions)
         one = one._replace(observations=template.observations)
-        futures = cls(template, State(*(_rows(array, np.zeros(copies, int)) for array in one)))
-        futures.game.state.copies["living"] = futures._bodies["alive"]
-        futures.game.state.copies["seed"] = np.random.default_rng(seed).integers(2**63, size=copies)
-        return futures
+        rollouts = cls(template, State(*(_rows(array, np.zeros(copies, int)) for array in one)))
+        rollouts.game.state.copies["living"] = rollouts._bodies["alive"]
+        rollouts.game.state.copies["seed"] = np.random.default_rng(seed).integers(2**63, size=copies)
+        return rollouts
 
-    def take(self, copies: np.ndarray) -> Futures:
+    def take(self, copies: np.ndarray) -> Rollouts:
         """New ones, as these are now. Two that are taken from one copy share its noise."""
-        return Futures(self.game, State(*(_rows(array, copies) for array in self.game.state)))
+        return Rollouts(self.game, State(*(_rows(array, copies) for array in self.game.state)))
 
     @property
     def ticks(self) -> np.ndarray:
@@ -102,8 +102,8 @@ class Futures:
         return StateArrays.of(self.game, slice(None), 0)
 
 
-def _futures_of(game: Simulation) -> Futures:
-    return Futures(game, game.state)
+def _rollouts_of(game: Simulation) -> Rollouts:
+    return Rollouts(game, game.state)
 
 
 def _rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -17,9 +17,10 @@ from berry_gym.engine import kernel, pixels
 from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend, narrate
-from berry_gym.language.checks import LIMITS, check_number, check_playable
+from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.variables import Sort, Variable
 from berry_gym.language.world import World, WorldError
+from berry_gym.validation import whole
 
 MOST_BODIES = 1024
 MOST_BYTES = 8 * 2**30
@@ -43,8 +44,8 @@ class Simulation:
     """
 
     def __init__(self, world: World, legend: Legend, copies: int = 1, bodies: int = 1) -> None:
-        check_number("The number of agents", bodies, 1, MOST_BODIES, True)
-        check_number("The number of copies", copies, 1, sys.maxsize, True)
+        whole("The number of agents", bodies, 1, MOST_BODIES, error=WorldError)
+        whole("The number of copies", copies, 1, sys.maxsize, error=WorldError)
         self.legend = legend
         self.copies = int(copies)
         self.bodies = int(bodies)

@@ -11,10 +11,10 @@ import gymnasium as gym
 
 from berry_gym import worlds
 from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
-from berry_gym.language.checks import LIMITS, check_number, check_playable
+from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
 from berry_gym.language.world import Drawn, Mark, Thing, World, WorldError
-from berry_gym.validation import unknown
+from berry_gym.validation import unknown, whole
 
 
 class UnknownArgumentError(WorldError, TypeError):
@@ -77,7 +77,7 @@ def build_world(world: Any, /, marks: int = 0, map: str | None = None, **argumen
     built = built.configure(**arguments) if arguments else built
     check = check_playable if built.is_stored else check_new_world
     check(built)
-    check_number("marks", marks, 0, LIMITS["marks"] - len(built.marks), True)
+    whole("marks", marks, 0, LIMITS["marks"] - len(built.marks), error=WorldError)
     if marks:
         things = [kind.name for kind in built.find(Thing)]
         built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])

@@ -23,10 +23,9 @@ from berry_gym.engine.legend import Legend
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import build_world
-from berry_gym.language.checks import check_number
 from berry_gym.language.variables import MOST_TICKS
 from berry_gym.language.world import World, WorldError
-from berry_gym.validation import unknown
+from berry_gym.validation import unknown, whole
 
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
@@ -54,9 +53,9 @@ def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | No
     """The lower of the two limits that a user can give, or None for the world's own. Gymnasium's -1 is no limit."""
     if max_episode_steps in (None, -1):
         return ticks
-    check_number("max_episode_steps", max_episode_steps, 1, MOST_TICKS, True)
+    whole("max_episode_steps", max_episode_steps, 1, MOST_TICKS, error=WorldError)
     if ticks is not None:
-        check_number("ticks", ticks, 1, MOST_TICKS, True)
+        whole("ticks", ticks, 1, MOST_TICKS, error=WorldError)
     return min(limit for limit in (ticks, max_episode_steps) if limit is not None)
 
 

@@ -5,16 +5,14 @@ It is an upper bound, since it takes nothing to be used up. So what it calls imp
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 from berry_gym.language import rules as r
 from berry_gym.language.variables import name_of
-from berry_gym.language.world import STARTS, Drawn, Flag, Rooms, Thing, World
-
-Cell = tuple[int, int]
+from berry_gym.language.world import Cell, Drawn, Flag, Rooms, Thing, World
 
 
 @dataclass
@@ -112,21 +110,17 @@ def _is_sure(condition: r.Condition) -> bool:
     return not any(isinstance(test, r.Chance) for test in r.tests_in(condition))
 
 
-def satisfiable(condition: Any, wanted: bool, test_can_be: Callable[[r.Test, bool], bool]) -> bool:
-    """Whether a condition, or a list of them, can have this truth value, if each test in it can vary by itself."""
-    match condition:
-        case r.Not(inner):
-            return satisfiable(inner, not wanted, test_can_be)
-        case tuple():
-            return (all if wanted else any)(satisfiable(each, wanted, test_can_be) for each in condition)
-        case r.Or(options):
-            return (any if wanted else all)(satisfiable(each, wanted, test_can_be) for each in options)
-        case r.Chance(probability):
-            return probability != (0 if wanted else 1)
-    return test_can_be(condition, wanted)
+def satisfiable(condition: r.Conditions, wanted: bool, test_can_be: Callable[[r.Test, bool], bool]) -> bool:
+    """Whether a condition can have the `wanted` truth value, if its tests can vary independently."""
+
+    def most_favourable(test: r.Test, value: bool) -> bool:
+        is_possible = test.probability != (not value) if isinstance(test, r.Chance) else test_can_be(test, value)
+        return value if is_possible else not value
+
+    return r.fold(condition, most_favourable, all, any, operator.not_, wanted) == wanted
 
 
-def can_be(world: World, kinds: Sequence[str], condition: Any, wanted: bool, found: Reach) -> bool:
+def can_be(world: World, kinds: Sequence[str], condition: r.Conditions, wanted: bool, found: Reach) -> bool:
     """Whether a condition, or a list of them, can have this truth value at an object of these kinds."""
 
     def test_can_be(test: r.Test, value: bool) -> bool:
@@ -167,11 +161,10 @@ def _always_with(world: World, other: r.Rule, rule: r.Rule) -> bool:
 
 def is_winnable(world: World, drawn: Drawn) -> bool:
     """Whether, from every start, an agent can get at all that success needs."""
-    names = {kind.letter: kind.name for kind in world.kinds}
-    objects = {(x, y): names[char] for x, y, char in drawn.cells() if char not in STARTS}
+    objects = drawn.objects(world.kinds)
     winning = {rule.name for rule in world.rules if r.Succeed() in rule.effects}
     landmarks = {near.kind for near in world.find(r.Near)} & set(objects.values())
-    for start in [(x, y) for x, y, char in drawn.cells() if char in STARTS]:
+    for start in drawn.starts:
         passable = {kind.name for kind in world.find(Thing)}
         while True:
             at_hand = {objects[cell] for cell in touched(world, objects, start, passable)}

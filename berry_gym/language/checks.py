@@ -73,16 +73,9 @@ def check_playable(world: World) -> None:
     _check_map(world)
 
 
-def check_number(name: str, value: Any, least: float, most: float, whole: bool) -> None:
-    try:
-        number(name, value, least, most, whole)
-    except ValueError as error:
-        raise WorldError(error) from None
-
-
 def _check_field(name: str, value: Any, least: float, most: float, whole: bool) -> None:
     """The kernel can play True as 1, so a stored world may hold it."""
-    check_number(name, int(value) if isinstance(value, bool) else value, least, most, whole)
+    number(name, int(value) if isinstance(value, bool) else value, least, most, whole, error=WorldError)
 
 
 def _expect(owner: str, parts: Iterable[Any], sort: Any, wanted: str) -> None:
@@ -288,7 +281,7 @@ def _check_drawn(world: World, drawn: Drawn) -> None:
     if not any(char in STARTS for _, _, char in cells):
         raise WorldError(f"The map has no start; put one of {' '.join(STARTS)} on it.")
     for side in world.size:
-        check_number("Each side of the map", side, *_SIDE)
+        number("Each side of the map", side, *_SIDE, error=WorldError)
     for y, row in enumerate(drawn.rows):
         if len(row) != world.size[0]:
             raise WorldError(f"Row {y + 1} of the map has {len(row)} cells, and row 1 has {world.size[0]}.")

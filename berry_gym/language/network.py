@@ -23,18 +23,21 @@ class NoExactAnswer(WorldError):
     """A fair question that the rules alone do not settle, or that is past a limit."""
 
 
-def chance_of(world: World, condition: Any, facts: Facts) -> float:
-    """That a condition holds, or all in a list of them. Each `Chance` is a coin of its own."""
-    match condition:
-        case tuple():
-            return math.prod(chance_of(world, each, facts) for each in condition)
-        case r.Or(options):
-            return 1 - math.prod(1 - chance_of(world, each, facts) for each in options)
-        case r.Not(inner):
-            return 1 - chance_of(world, inner, facts)
-        case r.Chance(probability):
-            return float(probability)
-    return float(tested_by(world, condition) in facts)
+def chance_of(world: World, condition: r.Conditions, facts: Facts) -> float:
+    """The probability that a condition holds, given the facts. Each `Chance` in it is independent."""
+
+    def of_test(test: r.Test, _: bool) -> float:
+        return float(test.probability if isinstance(test, r.Chance) else tested_by(world, test) in facts)
+
+    return r.fold(condition, of_test, _chance_of_all, _chance_of_any, lambda chance: 1 - chance)
+
+
+def _chance_of_all(chances: Iterable[float]) -> float:
+    return math.prod(chances)
+
+
+def _chance_of_any(chances: Iterable[float]) -> float:
+    return 1 - math.prod(1 - chance for chance in chances)
 
 
 def check_cases(cases: Collection[Any]) -> None:
@@ -85,7 +88,7 @@ class BayesianNetwork:
                 found.add(child)
         return found - {name}
 
-    def witnesses(self, names: Iterable[str]) -> list[str]:
+    def markov_blanket(self, names: Iterable[str]) -> list[str]:
         """The visible variables that tell something of the hidden ones among these: their Markov blanket."""
         secrets = {name for name in names if name in self.hidden and name in self.parts}
         families = [{name, *parents} for name, parents in self.parents.items()]
@@ -96,7 +99,7 @@ class BayesianNetwork:
             secrets |= found & self.hidden & self.parts.keys()
         return sorted(found - self.hidden)
 
-    def situations(
+    def distribution(
         self,
         kind: str | None,
         facts: Facts,
@@ -129,7 +132,7 @@ class BayesianNetwork:
         total = sum(cases.values())
         return {case: weight / total for case, weight in cases.items()}
 
-    def unseen(
+    def posterior(
         self, kind: str | None, facts: Facts, tick: float, names: Iterable[str], known: Facts
     ) -> dict[Facts, float]:
         """The distribution of the hidden ones among `names`, for one who sees all that is visible and `known`."""
@@ -137,9 +140,9 @@ class BayesianNetwork:
         seen = [name for name in self.parts if name not in self.hidden or name in known]
         # Only a child of a hidden variable is evidence. The parents of the others need not be among the facts.
         children = {name for name, parents in self.parents.items() if not self.hidden.isdisjoint(parents)}
-        observed = [name for name in self.witnesses(wanted) if name in children]
+        observed = [name for name in self.markov_blanket(wanted) if name in children]
         fixed = [name for name in seen if name not in observed]
-        return self.situations(kind, facts, tick, wanted, fixed, observed) or self.situations(
+        return self.distribution(kind, facts, tick, wanted, fixed, observed) or self.distribution(
             kind, facts, tick, wanted, seen
         )
 

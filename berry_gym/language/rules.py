@@ -7,16 +7,18 @@ rule that cancels it fires. The effects of the rules that fire add up, and a ben
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar, cast
 
 # Numbers with names, which are arguments of `gym.make`, and arithmetic on them.
 
 OPERATIONS = ("neg", "abs", "add", "sub", "mul", "truediv", "floordiv", "pow")
 _DEEPEST = 32
+T = TypeVar("T")
 
 
 def _keeping(operation: str, is_reflected: bool = False) -> Callable[..., Any]:
@@ -206,6 +208,8 @@ class Or(_Test):
 Trigger = Use | Enter | Tick | At
 Test = Near | Marked | Holds | Running | On | Chance
 Condition = Test | Not | Or
+Conditions = Condition | Sequence["Conditions"]
+"""A condition, or a list of conditions that must all hold."""
 Place = Near | Not | Sequence[Near | Not]
 """Where an object may be put: conditions on landmarks that must all hold there."""
 
@@ -334,6 +338,11 @@ class Rule(Part):
         """Its effects of this class that come at once."""
         return [effect for effect in self.then if isinstance(effect, sort)]
 
+    @property
+    def tests(self) -> list[Test]:
+        """The plain tests in its conditions, from left to right, without `Not` and `Or`."""
+        return tests_in(self.when)
+
     @cached_property
     def effects(self) -> list[Effect]:
         """Those that come at once, and those that come later."""
@@ -348,18 +357,52 @@ def signed(condition: Condition) -> tuple[Test | Or, bool]:
     return condition, wanted
 
 
-def tests_in(condition: Any) -> Iterator[Test]:
-    """Of a condition or a list of them, from left to right."""
-    match condition:
-        case tuple() | list():
-            for each in condition:
-                yield from tests_in(each)
-        case Not(inner):
-            yield from tests_in(inner)
-        case Or(options):
-            yield from tests_in(options)
-        case _:
-            yield condition
+def fold(
+    condition: Conditions,
+    test: Callable[[Test, bool], T],
+    all_of: Callable[[Iterable[T]], T],
+    any_of: Callable[[Iterable[T]], T],
+    negate: Callable[[T], T],
+    wanted: bool = True,
+) -> T:
+    """Reduce a condition to one value, from left to right. Every analysis of conditions is built on this.
+
+    Args:
+        condition: A condition, or a list of conditions that must all hold.
+        test: Gives the value of a plain test. It also gets the truth value of that test which pushes the whole
+            condition toward `wanted`.
+        all_of: Combines the values of a list. It gets them lazily, so it can stop early.
+        any_of: Combines the values of an `Or`'s options in the same way.
+        negate: Gives the value of a `Not` from that of its condition.
+        wanted: A truth value of the whole condition.
+    """
+    if isinstance(condition, (tuple, list)):
+        return all_of(fold(each, test, all_of, any_of, negate, wanted) for each in condition)
+    if isinstance(condition, Or):
+        return any_of(fold(each, test, all_of, any_of, negate, wanted) for each in condition.options)
+    if isinstance(condition, Not):
+        return negate(fold(condition.condition, test, all_of, any_of, negate, not wanted))
+    return test(cast("Test", condition), wanted)
+
+
+def literals(condition: Conditions, wanted: bool = True) -> list[tuple[Test, bool]]:
+    """Each plain test in a condition, with the truth value that pushes the condition toward `wanted`."""
+
+    def joined(parts: Iterable[list[tuple[Test, bool]]]) -> list[tuple[Test, bool]]:
+        return list(chain.from_iterable(parts))
+
+    return fold(condition, lambda test, value: [(test, value)], joined, joined, list, wanted)
+
+
+def tests_in(condition: Conditions) -> list[Test]:
+    """The plain tests in a condition, from left to right."""
+    return [test for test, _ in literals(condition)]
+
+
+def substituted(condition: Conditions, change: Callable[[Test], Condition]) -> Any:
+    """The same condition, or list of them, with `change(test)` in place of each plain test."""
+    rebuild: Callable[..., Any] = fold  # Its result has the shape of its argument, which no type can say.
+    return rebuild(condition, lambda test, _: change(test), tuple, lambda options: Or(*options), Not)
 
 
 def conditions_of(place: Place) -> Sequence[Near | Not]:

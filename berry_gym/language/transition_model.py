@@ -169,7 +169,7 @@ class TransitionModel:
         if key not in self._known:
             effects = (effect for rule in self.rules for effect in rule.then)
             asked = frozenset(about or {REWARD, *map(self.subject_of, effects)} - {""})
-            situations = self.network.unseen(act and act.kind, facts, tick, self.reads(act, tick, asked), known)
+            situations = self.network.posterior(act and act.kind, facts, tick, self.reads(act, tick, asked), known)
             found: dict[Outcome, float] = defaultdict(float)
             for situation, weight in situations.items():
                 for outcome, chance in self.step(act, situation, tick, asked).items():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from berry_gym.language import rules as r
 from berry_gym.language.world import World
@@ -116,7 +116,7 @@ def tested_by(world: World, condition: r.Condition) -> str:
     return ""
 
 
-def read_by(world: World, conditions: Any) -> list[str]:
+def read_by(world: World, conditions: r.Conditions) -> list[str]:
     """The variables that a condition, or a list of them, tests."""
     return [name for name in dict.fromkeys(tested_by(world, test) for test in r.tests_in(conditions)) if name]
 
@@ -131,6 +131,11 @@ def changed_by(effect: r.Effect) -> str:
         case r.Set(flag):
             return name_of("flag", flag)
     return ""
+
+
+def turns_on(effect: r.Effect) -> bool:
+    """The value that an effect gives the variable that it changes."""
+    return bool(effect.value) if isinstance(effect, r.Set) else not isinstance(effect, r.Take)
 
 
 def hidden_in(world: World) -> frozenset[str]:

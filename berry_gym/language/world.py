@@ -30,6 +30,7 @@ from berry_gym.language.rules import (
     Spawn,
     Start,
     Succeed,
+    Test,
     Tick,
     tests_in,
 )
@@ -40,6 +41,8 @@ STARTS = "^>v<@"
 NUMBERS = ("width", "height", "ticks", "hunger", "vision", "near", "warmup", "reward_per_health")
 _GROUPS = ("kinds", "rules", "marks", "flags")
 P = TypeVar("P")
+Cell = tuple[int, int]
+"""x and y."""
 
 
 class WorldError(ValueError):
@@ -122,8 +125,14 @@ class Wire(Part):
     shows_on: Sequence[str] = ()
 
     @property
+    def tests(self) -> list[Test]:
+        """The plain tests in its conditions, from left to right, without `Not` and `Or`."""
+        return tests_in(self.when)
+
+    @property
     def parents(self) -> list[str]:
-        return list(dict.fromkeys(test.flag for test in tests_in(self.when) if isinstance(test, On)))
+        """The flags and wires that it reads."""
+        return list(dict.fromkeys(test.flag for test in self.tests if isinstance(test, On)))
 
 
 class Delay(NamedTuple):
@@ -158,6 +167,16 @@ class Drawn(Part):
 
     def cells(self) -> list[tuple[int, int, str]]:
         return [(x, y, char) for y, row in enumerate(self.rows) for x, char in enumerate(row) if char != "."]
+
+    @property
+    def starts(self) -> list[Cell]:
+        """The cells where agents start."""
+        return [(x, y) for x, y, char in self.cells() if char in STARTS]
+
+    def objects(self, kinds: Iterable[Kind]) -> dict[Cell, str]:
+        """The name of the kind in each cell that holds an object."""
+        names = {kind.letter: kind.name for kind in kinds}
+        return {(x, y): names[char] for x, y, char in self.cells() if char not in STARTS}
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any
 from berry_gym.agents import optional
 from berry_gym.engine.compiler import stream
 from berry_gym.envs.catalogue import rebuild
-from berry_gym.language.checks import check_number
+from berry_gym.language.world import WorldError
 from berry_gym.play import as_agent
 from berry_gym.run.folder import opening, read_run
 from berry_gym.truth.data import Data, Forager, Log
 from berry_gym.truth.replay import borrowed, script_for
-from berry_gym.validation import unknown
+from berry_gym.validation import unknown, whole
 
 STEPS = 20_000
 
@@ -30,7 +30,7 @@ def collect(source: Any, policy: Any = "forager", steps: int = STEPS, seed: int 
         if (policy, steps, seed) != ("forager", STEPS, 0):
             raise ValueError("A run folder is read as it was played. policy, steps and seed are for an env.")
         return _from_folder(source, kind)
-    check_number("steps", steps, 1, 10**9, True)
+    whole("steps", steps, 1, 10**9, error=WorldError)
     with borrowed(_game_of(source)) as game:
         log = Log(game)
         draws = random.Random(seed)

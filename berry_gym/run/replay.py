@@ -39,7 +39,7 @@ def film(recording: Recording, reward: float | None = None) -> bytes | None:
     It is None for an env that cannot be made again or cannot draw itself, and if the replay does not earn the
     episode's `reward`: then a wrapper or a callback had a part in the episode.
     """
-    from berry_gym.render.gif import gif_bytes
+    from berry_gym.render.frames import gif_bytes
 
     start = recording._replace(actions=recording.actions[:MOST_STEPS])
     try:

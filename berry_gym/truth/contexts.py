@@ -226,7 +226,7 @@ class Possible:
                 states = {
                     state & roots for state in reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
                 }
-                settled = (network.situations(None, state, self.tick, names, fixed=self._state) for state in states)
+                settled = (network.distribution(None, state, self.tick, names, fixed=self._state) for state in states)
                 found = {facts & names for situations in settled for facts in situations}
             self._mixes_of_state[names] = found
         return self._mixes_of_state[names]

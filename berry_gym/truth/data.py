@@ -157,7 +157,7 @@ class Data:
                     f"A rule on ticks reads the agent's {min(nears)}, and the rows have that of the object that it "
                     "walks into. truth.effect takes both as given."
                 )
-            means.append(course.mean(network.situations(self._act.kind, each, tick, course.needs, fixed)))
+            means.append(course.mean(network.distribution(self._act.kind, each, tick, course.needs, fixed)))
         return round(means[0] - means[1], 12)
 
     def _label(self, act: Act) -> str:

@@ -160,7 +160,7 @@ def exact_probability(world: World, name: str, given: Mapping[str, float], do: M
     if both := sorted(given.keys() & do.keys()):
         raise ValueError(f"{both[0]} is both seen and held. Name it in given= or in do=.")
     facts = frozenset(each for each, value in {**given, **do}.items() if value)
-    situations = BayesianNetwork(world, at_start=True).situations(None, facts, 0, [name], do.keys(), given.keys())
+    situations = BayesianNetwork(world, at_start=True).distribution(None, facts, 0, [name], do.keys(), given.keys())
     if not situations:
         raise ValueError(f"{dict(given)} never comes about at the start of an episode. To set it, use do=.")
     return round(sum(weight for situation, weight in situations.items() if name in situation), 14)
@@ -287,8 +287,8 @@ class _Experiment:
         treatment = self.question.treatment
         kind = self.first and self.first.kind
         treated, control = self.courses
-        with_it = self.dynamics.network.situations(kind, facts | {treatment}, self.tick, treated.needs, fixed, seen)
-        without = self.dynamics.network.situations(kind, facts - {treatment}, self.tick, control.needs, fixed, seen)
+        with_it = self.dynamics.network.distribution(kind, facts | {treatment}, self.tick, treated.needs, fixed, seen)
+        without = self.dynamics.network.distribution(kind, facts - {treatment}, self.tick, control.needs, fixed, seen)
         if not with_it or not without:
             return set()
         return {

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from berry_gym.engine.explorer import Situations, explore
+from berry_gym.engine.explorer import Samples, explore
 from berry_gym.engine.legend import Legend
 from berry_gym.language.transition_model import Facts, TransitionModel
 from berry_gym.truth.contexts import phases, reward_name, use_name
@@ -129,7 +129,7 @@ class _Evidence:
         self._shown: set[Link] = set()
         self._has_arrived = not mechanism.arrivals
 
-    def add(self, situations: Situations, names: list[str]) -> set[Link]:
+    def add(self, situations: Samples, names: list[str]) -> set[Link]:
         """Take in more play, whose columns are `names`. Returns the links that all of it has shown."""
         mechanism = self._mechanism
         if not self._has_arrived:
@@ -144,7 +144,7 @@ class _Evidence:
             self._shown = _links(mechanism, mechanism.parents_shown_by(self._seen))
         return self._shown if self._has_arrived else set()
 
-    def _rows(self, situations: Situations, names: list[str]) -> np.ndarray:
+    def _rows(self, situations: Samples, names: list[str]) -> np.ndarray:
         """[situation, variable that it reads], of the situations in which the mechanism is at work."""
         dynamics, mechanism, act = self._dynamics, self._mechanism, self._mechanism.act
         deciding = dynamics.deciding(act, self._tick, mechanism.about)

@@ -151,7 +151,7 @@ class Labeller:
         items = [changed_by(effect) for rule in rules for effect in rule.each(r.Give | r.Take)]
         lures = [mark.name for mark in world.marks if mark.follows is not None and act.kind in mark.on]
         flags = sorted(network.ancestors(names) & {flag.name for flag in world.flags})
-        return list(dict.fromkeys([*names, *network.witnesses([*names, *flags]), *flags, *items, *lures]))
+        return list(dict.fromkeys([*names, *network.markov_blanket([*names, *flags]), *flags, *items, *lures]))
 
     def _label(self, act: Act, seen: Facts, latent: list[str], cases: list[Facts]) -> Label:
         """`cases` are the context with each mix of the `latent` variables that may go with it."""
@@ -214,7 +214,7 @@ class Labeller:
         left = {timer: max(1, min(world.longest(timer), ticks_left(world, timer) - waited)) for timer in world.timers}
         means = []
         for course in self._courses(act, subject, number):
-            situations = network.unseen(
+            situations = network.posterior(
                 act.kind, facts, self.tick, course.needs, self._latent if known is None else known
             )
             means.append(course.mean(situations, left))

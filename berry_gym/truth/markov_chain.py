@@ -220,11 +220,11 @@ class Course:
             drawn = (marks & network.hidden) - self._held - self._seen
             seen = marks & self._seen
             wanted = self.reads[number]
-            situations = network.situations(
+            situations = network.distribution(
                 act.kind, state.facts, tick, wanted, network.parts.keys() - drawn - seen, seen
             )
             # Marks that never go together are set.
-            situations = situations or network.situations(
+            situations = situations or network.distribution(
                 act.kind, state.facts, tick, wanted, network.parts.keys() - drawn
             )
         for facts, weight in situations.items():
@@ -252,6 +252,6 @@ class Course:
                 doses.add((number + self._delays[index].ticks, index))
         if (facts, needs) not in self._settled:
             fixed = self._held | (network.parts.keys() - {wire.name for wire in world.wires})
-            self._settled[facts, needs] = network.situations(None, facts, self.tick, needs, fixed)
+            self._settled[facts, needs] = network.distribution(None, facts, self.tick, needs, fixed)
         for settled, chance in self._settled[facts, needs].items():
             yield State(settled, frozenset(timers.items()), health, frozenset(doses)), chance

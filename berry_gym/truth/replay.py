@@ -16,11 +16,10 @@ from berry_gym.agents import optional
 from berry_gym.engine.simulation import Simulation, get_variable, set_variable
 from berry_gym.engine.view import View
 from berry_gym.language import rules as r
-from berry_gym.language.checks import check_number
 from berry_gym.language.variables import MOST_TICKS, holding, tested_by
 from berry_gym.language.world import Landmark, Mark, World, WorldError, check_types
 from berry_gym.play import STEP_ASIDE, Policy, Script, as_agent, play
-from berry_gym.validation import unknown
+from berry_gym.validation import number, unknown, whole
 
 # Interventions: a change to rules, constants or variables.
 
@@ -42,7 +41,7 @@ class Change:
     hold: bool = False
 
     def __post_init__(self) -> None:
-        check_number("at", self.at, 0, MOST_TICKS, True)
+        whole("at", self.at, 0, MOST_TICKS, error=WorldError)
 
     def of(self, world: World) -> World:
         """The world under the lasting part of this change."""
@@ -95,7 +94,9 @@ def check_variables(change: Change, simulation: Simulation) -> None:
     for name, value in change.variables.items():
         if name not in simulation.variables:
             raise WorldError(unknown("variable", name, simulation.variables))
-        check_number(name, int(value) if isinstance(value, bool) else value, *simulation.variables[name].range)
+        number(
+            name, int(value) if isinstance(value, bool) else value, *simulation.variables[name].range, error=WorldError
+        )
 
 
 def _nears(world: World) -> list[str]:

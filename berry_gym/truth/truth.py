@@ -12,8 +12,8 @@ from berry_gym.engine.compiler import stream
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.intervals import Interval, bootstrap
-from berry_gym.language.checks import check_number
 from berry_gym.language.transition_model import TransitionModel
+from berry_gym.language.world import WorldError
 from berry_gym.play import Policy, after_each, as_agent
 from berry_gym.truth.contexts import phases, transition_model_of
 from berry_gym.truth.effects import exact_effect, exact_probability
@@ -117,7 +117,7 @@ class Truth:
         self, change: Change, policy: Policy, *, episodes: int = 30, seed: int = 0, between: Between = None
     ) -> Interval:
         """What the change does to an episode's reward under a policy: paired replays, with a 95% bootstrap interval."""
-        check_number("episodes", episodes, 2, 10**6, True)
+        whole("episodes", episodes, 2, 10**6, error=WorldError)
         seeds = (stream("effect", seed, episode) % 2**48 for episode in range(episodes))
         pairs = (self.counterfactual(change, each, policy=policy, between=between) for each in seeds)
         return bootstrap([[pair.changed.reward - pair.factual.reward for pair in pairs]], np.mean, seed=seed)

@@ -39,10 +39,9 @@ from berry_gym.worlds.berries import (
     ORANGE_BOOST_SMALL,
     SLOW_POISON,
     confounded,
+    mystery,
 )
-from berry_gym.worlds.chains import drunk_dwarf, tool_crafting
-from berry_gym.worlds.mechanisms import HIDDEN_CAUSE, SWITCHES, blicket
-from berry_gym.worlds.mystery import mystery
+from berry_gym.worlds.mechanisms import HIDDEN_CAUSE, SWITCHES, blicket, drunk_dwarf, tool_crafting
 
 __all__ = [
     "BERRY",

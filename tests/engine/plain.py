@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.rng import LOT, SPOT
+from berry_gym.engine.rng import SPOT, TIE_BREAK
 from berry_gym.engine.view import View
 from berry_gym.language.rules import conditions_of, tests_in
 from berry_gym.worlds import (
@@ -150,7 +150,7 @@ class Plain:
         claimants = [n for n in living if effects(fired[n], Remove | Replace)]
         for n in claimants:
             if n != max(
-                (m for m in claimants if target[m] == target[n]), key=lambda m: draw(self.seed, self.tick, LOT, m)
+                (m for m in claimants if target[m] == target[n]), key=lambda m: draw(self.seed, self.tick, TIE_BREAK, m)
             ):
                 fired[n] = self.fired(on_ticks, n)
         arrivals = {}

@@ -13,8 +13,7 @@ import berry_gym
 from berry_gym import Change
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
-from berry_gym.render.frames import looks, tile
-from berry_gym.render.gif import gif_bytes, gif_parts
+from berry_gym.render.frames import gif_bytes, gif_parts, looks, tile
 from berry_gym.render.viewer import Viewer
 from berry_gym.worlds import BERRY_SMALL, Thing
 
