@@ -15,9 +15,9 @@ from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .examination.run import exam as exam
 from .render.graph import draw_graph as draw_graph
 from .run.collect import collect as collect
-from .run.evaluation import evaluate as evaluate
+from .run.replay import watch as watch
 from .run.runner import Runner as Runner
-from .run.watch import watch as watch
+from .run.runner import evaluate as evaluate
 from .truth.graph import grade as grade
 from .truth.replay import Change as Change
 

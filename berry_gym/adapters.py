@@ -7,7 +7,6 @@ import operator
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from numbers import Real
 from statistics import fmean
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -16,9 +15,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from berry_gym.agents.protocol import Transition, first_copy, legend_of, wrappers_of
+from berry_gym.agents.envs import adapt
+from berry_gym.agents.protocol import Transition
 from berry_gym.engine.simulation import Simulation
-from berry_gym.language.world import World
 from berry_gym.play import EnvAdapter
 
 # Checks what an agent chose.
@@ -51,11 +50,6 @@ def all_checked(actions: Any, bodies: int, choices: range) -> np.ndarray:
 
 # Episodes played through Gymnasium's and PettingZoo's APIs, on any env.
 
-LIMIT_IF_NONE = 1000
-"""Steps of an episode on an env that states no limit: a frozen agent that walks into a wall would never finish."""
-_LIMITS = ("_max_episode_steps", "max_steps", "max_cycles")
-"""As Gymnasium's TimeLimit, MiniGrid and PettingZoo's envs name theirs."""
-
 
 class Played(NamedTuple):
     seed: int
@@ -65,19 +59,19 @@ class Played(NamedTuple):
     actions: list[Any]
 
 
-class EnvArena(EnvAdapter):
+class GymAdapter(EnvAdapter):
     """Resets the env."""
 
     def __init__(self, env: Any, seed: Any, max_steps: int | None, **options: Any) -> None:
         _claim(env, self)
         self.env = env
-        self.legend = legend_of(env)
+        self.legend = adapt(env).legend
         self.seed = seed
         self.counted = 0
         """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
         self._infos: Sequence[Mapping[str, Any]] = ()
         self.observation = _kept(env.reset(seed=seed, **options)[0])
-        super().__init__(max_steps or step_limit(env))  # BabyAI sets its limit at each reset.
+        super().__init__(max_steps or adapt(env).step_limit)  # BabyAI sets its limit at each reset.
 
     @abstractmethod
     def played(self) -> list[Played]:
@@ -96,14 +90,14 @@ class EnvArena(EnvAdapter):
         """The next tick may count as so many steps at most. A batch cuts short the copies that are too many."""
 
 
-class OneBody(EnvArena):
+class OneBody(GymAdapter):
     is_single = True
 
     def __init__(self, env: Any, seed: int | None, max_steps: int | None, **options: Any) -> None:
         super().__init__(env, seed, max_steps, **options)
         self._choices = choices_in(env.action_space)
         self._tally = Tally()
-        self._is_wrapped = world_of(env) is not None and env is not env.unwrapped
+        self._is_wrapped = adapt(env).world is not None and env is not env.unwrapped
 
     def observe(self) -> tuple[Any, ...]:
         return (self.observation,)
@@ -126,7 +120,7 @@ class OneBody(EnvArena):
         return [self._tally.played(self.seed)]
 
 
-class Population(EnvArena):
+class Population(GymAdapter):
     """Of a PettingZoo parallel env. Its reward and its success are means over all possible bodies."""
 
     def __init__(self, env: Any, seed: int, max_steps: int | None) -> None:
@@ -165,7 +159,7 @@ class Population(EnvArena):
             transitions.append(transition)
         self.observation = following
         self._ending = ending_of(all(terminated[name] for name in chosen), self.is_over)
-        return Transition(*zip(*transitions, strict=True))
+        return Transition._make(zip(*transitions, strict=True))
 
     def played(self) -> list[Played]:
         tallies = self._tallies.values()
@@ -198,30 +192,10 @@ class Tally:
         return Played(seed, self.reward, self.is_success, ending, self.actions)
 
 
-def bodies_of(env: Any) -> int:
-    return len(getattr(env, "possible_agents", [0]))
+_LATEST: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
 
 
-def world_of(env: Any) -> World | None:
-    """None for an env that is not one of ours."""
-    world = getattr(getattr(first_copy(env), "unwrapped", env), "world", None)
-    return world if isinstance(world, World) else None
-
-
-def step_limit(env: Any) -> int:
-    env = first_copy(env)
-    layers = [*wrappers_of(env), getattr(env, "unwrapped", env)]
-    limits: list[Any] = [getattr(layer, name, None) for layer in layers for name in _LIMITS]
-    limits.append(getattr(world_of(env), "ticks", None))
-    limits.append(getattr(getattr(env, "spec", None), "max_episode_steps", None))
-    stated = [int(float(limit)) for limit in limits if isinstance(limit, Real) and 0 < float(limit) < math.inf]
-    return min(stated, default=LIMIT_IF_NONE)
-
-
-_LATEST: WeakValueDictionary[int, EnvArena] = WeakValueDictionary()
-
-
-def _claim(env: Any, adapter: EnvArena) -> None:
+def _claim(env: Any, adapter: GymAdapter) -> None:
     """Refuse to reset an env in the middle of another episode that is being played on it."""
     key = id(getattr(env, "unwrapped", env))
     if not getattr(_LATEST.get(key), "is_over", True):
@@ -246,7 +220,7 @@ def ending_of(terminated: bool, truncated: bool) -> str:
 # A round of episodes on a Gymnasium vector env, one for each copy.
 
 
-class Batch(EnvArena):
+class Batch(GymAdapter):
     """Copy i is body i. It plays the episode of `seeds[i]`, and then waits for the others."""
 
     def __init__(self, env: Any, seeds: list[int], max_steps: int | None) -> None:
@@ -334,26 +308,11 @@ def _as_array(observations: Any) -> Any:
 # Begins an episode on an env of any sort.
 
 
-def playable(env: Any) -> Any:
-    """The env itself, but for a PettingZoo AEC env, which plays as a parallel one."""
-    if not hasattr(env, "agent_iter"):
-        return env
-    from pettingzoo.utils import aec_to_parallel
-
-    if not env.metadata.get("is_parallelizable"):
-        raise TypeError("This AEC env's agents take turns, and here all act at once. Give a PettingZoo parallel env.")
-    return aec_to_parallel(env)
-
-
-def copies_of(env: Any) -> int:
-    return getattr(env, "num_envs", 1)
-
-
-def begin_episode(env: Any, seeds: list[int], max_steps: int | None = None) -> EnvArena:
+def begin_episode(env: Any, seeds: list[int], max_steps: int | None = None) -> GymAdapter:
     """There is one seed; for a batch, up to one for each copy."""
-    if hasattr(env, "num_envs"):
+    if adapt(env).is_batch:
         return Batch(env, seeds, max_steps)
-    if hasattr(env, "possible_agents"):
+    if adapt(env).is_population:
         return Population(env, seeds[0], max_steps)
     return OneBody(env, seeds[0], max_steps)
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent, Transition, hold_to_legend
+from berry_gym.agents.protocol import Agent, Transition, check_agent_legend
 from berry_gym.engine.legend import Legend
 
 # The one loop in which every agent is played.
@@ -52,7 +52,7 @@ def play(adapter: EnvAdapter, actor: Agent, listeners: Sequence[Agent] = ()) -> 
     agents = {id(agent): agent for agent in (actor, *listeners)}.values()
     try:
         for agent in agents:
-            hold_to_legend(agent, adapter.legend)
+            check_agent_legend(agent, adapter.legend)
         while not adapter.is_over:
             transition = adapter.step(act(*adapter.observe()))
             for learn in learners:

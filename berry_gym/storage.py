@@ -23,6 +23,13 @@ class DamagedError(ValueError):
     """A stored file is not as berry-gym wrote it."""
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """A path that a user gave, with a leading `~` expanded as a shell would."""
+    expanded = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for a name such as `~old`.)
+    # Path drops the dot of "./~", and a second call would then take it for the home folder.
+    return expanded.absolute() if str(expanded).startswith("~") else expanded
+
+
 def plain(value: Any) -> Any:
     """`value` as strict JSON values: NaN and infinity become None, and an unknown object its text."""
     if hasattr(value, "tolist"):

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from berry_gym.agents.protocol import Agent, Interface, Transition, hold_to_legend, interface, wrappers_of
+from berry_gym.agents.envs import wrappers_of
+from berry_gym.agents.protocol import Agent, Interface, Transition, check_agent_legend, interface
 from berry_gym.agents.registry import name_of
 from berry_gym.storage import plain
 
@@ -161,7 +162,7 @@ def check_agent(agent: object, env: Any) -> None:
         raise ValueError("A privileged agent reads one env, and cannot play a batch.")
     if view is not None and view is not getattr(env.unwrapped, "view", None):
         raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
-    hold_to_legend(agent, offered.legend)
+    check_agent_legend(agent, offered.legend)
     if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
         raise ValueError(
             f"This {type(agent).__name__} was made for other observations or actions: it expects "

@@ -1,20 +1,21 @@
-"""The Agent protocol, and all that an agent may take from an env."""
+"""The Agent protocol, all that an agent may take from an env, and the check that the two share a legend."""
 
 from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple, Protocol, SupportsIndex, runtime_checkable
-from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 
+from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.engine.legend import Legend
+from berry_gym.types import Json, Observation, Space
 
 _CHANGING_WRAPPERS = (
     gym.ObservationWrapper,
@@ -23,42 +24,113 @@ _CHANGING_WRAPPERS = (
     gym.vector.VectorActionWrapper,
 )
 _HARMLESS_WRAPPERS = ("FlattenObservation", "StickyAction")
-"""Of Gymnasium's, those under which each feature and each action keeps its place and its meaning."""
+"""Gymnasium's wrappers under which each feature and each action keeps its place and its meaning."""
+_FIRST_LEGENDS: dict[int, Legend] = {}
+"""By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
 
 
 class Transition(NamedTuple):
-    """One step of one body. It has no `info`, which would tell a learner the rules."""
+    """One step of one body. It has no `info`, which would tell a learner the rules.
 
-    observation: Any
+    In `learn_many`, each field is an array with an entry for each living body.
+
+    Attributes:
+        observation: What the body saw before the step.
+        action: The action that it took.
+        reward: The step's reward.
+        next_observation: What it saw after the step.
+        terminated: Whether the episode reached a terminal state.
+        truncated: Whether the episode was ended by a time limit.
+        body: The body's number in a population, or the copy's in a batch.
+    """
+
+    observation: Observation
     action: int
     reward: float
-    next_observation: Any
+    next_observation: Observation
     terminated: bool
     truncated: bool
     body: int = 0
 
 
+class Learner(Protocol):
+    """Anything that is given each step of an episode."""
+
+    def learn(self, transition: Transition) -> None: ...
+
+
 @runtime_checkable
 class Agent(Protocol):
-    """Made as `Class(env, *, seed, **settings)`. docs/reference/running.md lists its optional members."""
+    """An agent: any object with `act` and `learn`, made as `Class(env, *, seed, **settings)`.
 
-    def act(self, observation: Any, body: int = 0) -> SupportsIndex:
-        """One of the env's actions."""
+    docs/reference/running.md lists its optional members, such as `frozen`, `save` and `stats`.
+    """
+
+    def act(self, observation: Observation, body: int = 0) -> SupportsIndex:
+        """Choose an action.
+
+        Args:
+            observation: What the body sees.
+            body: The body's number in a population, or the copy's in a batch.
+
+        Returns:
+            One of the env's actions.
+        """
 
     def learn(self, transition: Transition) -> None:
-        """Hear the result of a step. In a demonstration, `act` was not asked and the action is a teacher's."""
+        """Learn from a step.
+
+        Args:
+            transition: The step. In a demonstration, `act` was not called and the action is the teacher's.
+        """
 
 
 class Interface(NamedTuple):
-    """All that a learner may take from an env."""
+    """All that a learner may take from an env.
 
-    observation_space: gym.Space[Any]
+    Attributes:
+        observation_space: The space of one body's observations.
+        action_space: The space of one body's actions.
+        legend: The names of features and actions. None for an env that is not one of ours.
+    """
+
+    observation_space: Space
     action_space: gym.spaces.Discrete[Any]
     legend: Legend | None
-    """None for an env that is not one of ours."""
+
+    def as_env(self) -> SpacesOnlyEnv:
+        """An env that has these spaces and this legend, and no world."""
+        return SpacesOnlyEnv(self)
 
 
-def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -> Interface:
+class SpacesOnlyEnv(gym.Env[Observation, int]):
+    """An env with spaces and a legend, and no world. Agents and SB3 models can be made from it.
+
+    It cannot be played. For wrappers to work on, it repeats the observation or the transition that it was given.
+    """
+
+    def __init__(self, offered: Interface) -> None:
+        self.observation_space, self.action_space, self.legend = offered
+        self.observation: Observation = None
+        """What `reset` returns."""
+        self.transition: Transition | None = None
+        """What `step` returns."""
+
+    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Observation, Json]:
+        if self.observation is None:
+            raise self._refusal()
+        return self.observation, {}
+
+    def step(self, action: int) -> tuple[Observation, float, bool, bool, Json]:
+        if (given := self.transition) is None:
+            raise self._refusal()
+        return given.next_observation, given.reward, given.terminated, given.truncated, {}
+
+    def _refusal(self) -> TypeError:
+        return TypeError("Here an agent learns from act and learn alone. Its env has only spaces, and cannot play.")
+
+
+def interface(env: AnyEnv, *, decodes: bool = False, needs_vectors: bool = False) -> Interface:
     """The spaces and legend of a Gymnasium env, of one copy in a batch, or of one body in a PettingZoo env.
 
     Args:
@@ -66,43 +138,44 @@ def interface(env: Any, *, decodes: bool = False, needs_vectors: bool = False) -
         decodes: Whether the agent reads observations and actions by the legend.
         needs_vectors: Whether the agent can read only vectors of numbers.
 
+    Returns:
+        A named tuple of `observation_space`, `action_space` and `legend`. The legend is None for another library's env.
+
     Raises:
         TypeError: If `env` is no env, or its actions are not `Discrete`.
         ValueError: If the agent cannot read this env's pixels or text, or it `decodes` what a wrapper has changed.
     """
-    if hasattr(env, "single_action_space"):
-        observations = env.single_observation_space
-        actions = env.single_action_space
-    elif hasattr(env, "possible_agents"):
-        observations = env.observation_space(env.possible_agents[0])
-        actions = env.action_space(env.possible_agents[0])
-    elif hasattr(env, "action_space"):
-        observations = env.observation_space
-        actions = env.action_space
-    else:
-        given = repr(env) if isinstance(env, str) else f"a {type(env).__name__}"
-        raise TypeError(f"Expected an env, such as gym.make(id) gives, and got {given}.")
+    adapted = adapt(env)
+    observations, actions = adapted.spaces
     if not isinstance(actions, gym.spaces.Discrete):
         raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
-    legend = legend_of(env)
+    legend = adapted.legend
     is_raw = isinstance(observations, gym.spaces.Text) or observations.dtype == "uint8"  # No wrapper has embedded it.
-    if legend and not legend.is_vector and (decodes or (needs_vectors and is_raw)):
+    is_unreadable = decodes or (needs_vectors and is_raw)
+    if legend and not legend.is_vector and is_unreadable:
         other = 'sb3_agent(PPO, "CnnPolicy")' if legend.observation == "pixels" else "an agent of your own"
         raise ValueError(f"This agent cannot read {legend.observation}. Use observation='objects', or {other}.")
     if decodes and legend:
-        for layer in takewhile(lambda layer: not hasattr(layer, "legend"), _layers(env)):
-            name = type(layer).__name__
-            if isinstance(layer, _CHANGING_WRAPPERS) and name not in _HARMLESS_WRAPPERS:
-                raise ValueError(
-                    f"This agent reads observations and actions by the legend, and {name} changes them. Take it off, "
-                    "or use an agent that reads no legend, such as dqn or q:over=moves."
-                )
+        _refuse_changing_wrappers(adapted)
     return Interface(observations, actions, legend)
 
 
-def legend_of(env: Any) -> Legend | None:
-    """The outermost legend of an env and its wrappers. None for an env that is not one of ours."""
-    return next((layer.legend for layer in _layers(env) if hasattr(layer, "legend")), None)
+def check_agent_legend(agent: object, offered: Legend | None) -> None:
+    """Refuse a legend other than the agent's own.
+
+    That is the one in its `made_for`. Without that member, it is the first one that the agent was offered, if its class
+    takes an env. An agent that is made from no env, such as a script, may play any world.
+    """
+    expected = None
+    if hasattr(agent, "made_for"):
+        expected = agent.made_for.legend if isinstance(agent.made_for, Interface) else None
+    elif id(agent) in _FIRST_LEGENDS:
+        expected = _FIRST_LEGENDS[id(agent)]
+    elif offered is not None and _takes_an_env(type(agent).__init__):
+        with suppress(TypeError):  # A class with __slots__ may allow no weak reference.
+            weakref.finalize(agent, _FIRST_LEGENDS.pop, id(agent), None)
+            _FIRST_LEGENDS[id(agent)] = offered
+    check_legend(type(agent).__name__, expected, offered)
 
 
 def check_legend(agent_name: str, expected: Legend | None, offered: Legend | None) -> None:
@@ -120,62 +193,15 @@ def check_legend(agent_name: str, expected: Legend | None, offered: Legend | Non
     )
 
 
-def _layers(env: Any) -> Iterator[Any]:
-    """From the outside in: the vector wrappers, the first copy's wrappers, and the env itself."""
-    while isinstance(env, gym.vector.VectorWrapper):
-        yield env
-        env = env.env
-    env = first_copy(env)
-    yield from wrappers_of(env)
-    yield env
-    yield getattr(env, "unwrapped", env)
-
-
-def wrappers_of(env: Any) -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
-    """From the outside in."""
-    while isinstance(env, gym.Wrapper):
-        yield env
-        env = env.env
-
-
-_LOCAL_COPIES: WeakKeyDictionary[gym.vector.AsyncVectorEnv, Any] = WeakKeyDictionary()
-
-
-def first_copy(env: Any) -> Any:
-    """The first env of a vector env that holds separate ones, to be read and not played. Any other env is itself."""
-    core = getattr(env, "unwrapped", None)
-    if isinstance(core, gym.vector.SyncVectorEnv):
-        return core.envs[0]
-    if isinstance(core, gym.vector.AsyncVectorEnv):
-        if core not in _LOCAL_COPIES:  # Its own are in other processes. Gymnasium reads their spaces in the same way.
-            _LOCAL_COPIES[core] = core.env_fns[0]()
-            _LOCAL_COPIES[core].close()
-        return _LOCAL_COPIES[core]
-    return env
-
-
-# Holds each agent to the legend that it was made for, also one that does not state its `made_for`.
-
-_FIRST_LEGENDS: dict[int, Legend] = {}
-"""By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
-
-
-def hold_to_legend(agent: object, offered: Legend | None) -> None:
-    """Refuse a legend other than the agent's own.
-
-    That is the one in its `made_for`. Without that member, it is the first one that the agent was offered, if its class
-    takes an env. An agent that is made from no env, such as a script, may play any world.
-    """
-    expected = None
-    if hasattr(agent, "made_for"):
-        expected = agent.made_for.legend if isinstance(agent.made_for, Interface) else None
-    elif id(agent) in _FIRST_LEGENDS:
-        expected = _FIRST_LEGENDS[id(agent)]
-    elif offered is not None and _takes_an_env(type(agent).__init__):
-        with suppress(TypeError):  # A class with __slots__ may allow no weak reference.
-            weakref.finalize(agent, _FIRST_LEGENDS.pop, id(agent), None)
-            _FIRST_LEGENDS[id(agent)] = offered
-    check_legend(type(agent).__name__, expected, offered)
+def _refuse_changing_wrappers(adapted: AdaptedEnv) -> None:
+    """Only the wrappers outside the outermost legend count: a wrapper with a legend describes its own changes."""
+    for layer in takewhile(lambda layer: not hasattr(layer, "legend"), adapted.layers()):
+        name = type(layer).__name__
+        if isinstance(layer, _CHANGING_WRAPPERS) and name not in _HARMLESS_WRAPPERS:
+            raise ValueError(
+                f"This agent reads observations and actions by the legend, and {name} changes them. Take it off, "
+                "or use an agent that reads no legend, such as dqn or q:over=moves."
+            )
 
 
 @lru_cache(maxsize=256)

@@ -12,7 +12,8 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from berry_gym.agents.protocol import hold_to_legend, legend_of
+from berry_gym.agents.envs import adapt
+from berry_gym.agents.protocol import check_agent_legend
 from berry_gym.validation import unknown, whole
 
 Maker = Callable[..., Any]
@@ -33,7 +34,7 @@ def build(maker: Maker, settings: Mapping[str, Any], env: Any, seed: int) -> Any
         if found is None or found[1] not in settings:
             raise
         raise ValueError(_unknown_setting(maker, found[1])) from None
-    hold_to_legend(agent, legend_of(env))
+    check_agent_legend(agent, adapt(env).legend)
     return agent
 
 

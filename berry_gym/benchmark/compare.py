@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
-from berry_gym.adapters import step_limit, world_of
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import interface, wrappers_of
+from berry_gym.agents.envs import adapt, wrappers_of
+from berry_gym.agents.protocol import interface
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.abilities import ABILITIES, TASKS, Task
 from berry_gym.benchmark.fingerprint import fingerprint
@@ -27,6 +26,7 @@ from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list,
 from berry_gym.envs.catalogue import make_world, rebuild
 from berry_gym.run.result import describe_env
 from berry_gym.run.runner import warn_of_late_rules
+from berry_gym.storage import user_path
 from berry_gym.validation import unknown, whole
 
 MOST_CHECKPOINTS = 1000
@@ -62,7 +62,7 @@ def compare(
     With `checkpoints=k` each agent is also scored before training and after each kth of it. The steps are shared among
     `copies` of the world. `log` names trackers, each of which gets every run.
     """
-    out = Path(out).absolute()  # An agent may change the working folder.
+    out = user_path(out).absolute()  # An agent may change the working folder.
     steps = whole("steps", steps, 2)
     schedule = Schedule(
         steps,
@@ -81,9 +81,9 @@ def compare(
         for name, setting in settings.items():
             env = envs[name]
             interface(env)
-            longest = min(math.ceil(steps / schedule.copies), step_limit(env))
+            longest = min(math.ceil(steps / schedule.copies), adapt(env).step_limit)
             warn_of_late_rules(env, longest, stacklevel=3)
-            anchors = {"floor": setting.task.floor} | ({"ceiling": "oracle"} if world_of(env) else {})
+            anchors = {"floor": setting.task.floor} | ({"ceiling": "oracle"} if adapt(env).world else {})
             definitions[f"task {name}"] = setting.definition() | {
                 end: AgentSpec.of(agent).definition() | {"name": agent} for end, agent in anchors.items()
             }
@@ -168,7 +168,7 @@ def _settings(worlds: list[Any], abilities: list[str], arguments: Mapping[str, A
             raise ValueError(unknown("ability", name, by_name))
     settings = {}
     for world in worlds:
-        if hasattr(world, "possible_agents"):
+        if adapt(world).is_population:
             raise TypeError("compare takes envs for one body. Run a population with Runner.")
         own = {} if isinstance(world, gym.Env) else arguments
         with _remaker(world, **own)() as env:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 from berry_gym.benchmark.store import FORMAT
 from berry_gym.run.folder import opening, read_run
 from berry_gym.run.trackers.neptune import offline_runs, read_series
-from berry_gym.storage import read_json
+from berry_gym.storage import read_json, user_path
 
 _REPORTS = {
     "comparison": ("benchmark.scorecard", "Scorecard"),
@@ -24,7 +23,7 @@ def load(folder: str | os.PathLike[str]) -> Any:
 
     The folder of an offline Neptune run, or of several, gives a table of its series.
     """
-    path = Path(folder)
+    path = user_path(folder)
     if (path / "run.json").is_file():
         return read_run(path)
     if not (path / "plan.json").is_file():

@@ -17,21 +17,18 @@ from typing import Any
 import gymnasium as gym
 from numba.core.event import TimingListener, install_listener
 
-from berry_gym.adapters import step_limit, world_of
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import wrappers_of
+from berry_gym.agents.envs import adapt, wrappers_of
 from berry_gym.benchmark.trial import AgentSpec, Trial
 from berry_gym.envs.catalogue import batch_of
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.randomness import global_generators_restored
-from berry_gym.run.evaluation import evaluate
 from berry_gym.run.hooks import Callback, Hooks, RunEnd, RunStart
 from berry_gym.run.recorder import StepBudget
-from berry_gym.run.replay import moments
+from berry_gym.run.replay import record_reasons, replay_steps
 from berry_gym.run.result import EpisodeEnd, Result, versions_of
-from berry_gym.run.runner import EarlyEndWarning, Runner
+from berry_gym.run.runner import EarlyEndWarning, Runner, evaluate
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
-from berry_gym.run.watch import reasons_in
 from berry_gym.truth.graph import grade
 
 # The scores of an agent as it is now: its reward, its probe score and its graph.
@@ -58,18 +55,18 @@ def earned(scored: Result, env: Any) -> dict[str, Any]:
 
 def _can_be_replayed(scored: Result, env: Any) -> bool:
     """A world is replayed without its wrappers, and one that skips frames or sets the seed makes another episode."""
-    if world_of(env) is None or env is env.unwrapped:
+    if adapt(env).world is None or env is env.unwrapped:
         return True
     assert scored.last is not None
     if not all(map(env.unwrapped.action_space.contains, scored.last.actions)):
         return False
-    *_, adapter = moments(scored.last, None)
+    *_, adapter = replay_steps(scored.last, None)
     played, replayed = env.unwrapped.view, adapter.env.unwrapped.view
     return (played.tick, played.bodies(), played.objects()) == (replayed.tick, replayed.bodies(), replayed.objects())
 
 
 def probed(trial: Trial) -> dict[str, Any]:
-    world = world_of(trial.env)
+    world = adapt(trial.env).world
     if world is None or world.has_goal:
         return {}
     try:
@@ -86,7 +83,7 @@ def probed(trial: Trial) -> dict[str, Any]:
 
 
 def _graphs(trial: Trial) -> dict[str, Any]:
-    if world_of(trial.env) is None or trial.graph is None:
+    if adapt(trial.env).world is None or trial.graph is None:
         return {}
     true = trial.env.unwrapped.truth.graph()
     edges = {"learned": list(trial.graph.edges(data=True)), "true": list(true.edges(data=True))}
@@ -99,12 +96,12 @@ SCORES = ["reward", "success_rate", "probe", "f1"]
 PROBES_AFTER_CHANGE = 5
 
 
-class Checkpoints:
-    """Before the first step, and after each of `count` equal stretches. It listens to the steps, and never acts."""
+class Checkpoints(Callback):
+    """Before the first step, and after each of `count` equal stretches."""
 
     def __init__(self, trial: Trial, steps: int, count: int, episodes: int, log: Callable[..., None]) -> None:
         self.rows: list[dict[str, Any]] = []
-        self.listeners = [self] if count else []
+        self.count = count
         self.seconds = 0.0
         """Spent on scoring since the training began."""
         self._trial = trial
@@ -117,18 +114,14 @@ class Checkpoints:
         self._score_if_due()
         self.seconds = 0.0
 
-    def learn(self, transition: Any) -> None:
-        self._steps += 1
-        self._score_if_due()
-
-    def learn_many(self, many: Any) -> None:
-        self._steps += len(many.body)
+    def on_tick(self, total_steps: int) -> None:
+        self._steps = total_steps
         self._score_if_due()
 
     def finish(self, scores: Mapping[str, Any], steps: int) -> None:
         """The last checkpoint is the final score."""
         final = {name: scores.get(name) for name in SCORES}
-        if self.listeners:
+        if self.count:
             self.rows.append({"step": self._budget, **final})
         self._log(final, steps)
 
@@ -214,7 +207,13 @@ class RunLog(Callback):
         self._callbacks = callbacks
         self._hooks = Hooks(callbacks)
         self._end: RunEnd | None = None
-        for hook in ("on_episode_start", "on_episode_end", "on_level_end", *["on_step"] * self._hooks.hear_steps):
+        for hook in (
+            "on_episode_start",
+            "on_episode_end",
+            "on_level_end",
+            "on_tick",
+            *["on_step"] * self._hooks.wants_steps,
+        ):
             setattr(self, hook, partial(self._hooks.fire, hook))
 
     def on_run_start(self, record: RunStart) -> None:
@@ -281,8 +280,8 @@ def measure(
         trained = _trained(trial, phases, schedule, log, checkpoints)
         scores = frozen_scores(trial, schedule.episodes)
         checkpoints.finish(scores, trained["steps"])
-        if is_shown and world_of(env) and scores["recording"] and optional.has(trial.agent, "reasons"):
-            scores["recording"], scores["reasons"] = reasons_in(trial.agent, env, scores["recording"].seed)
+        if is_shown and adapt(env).world and scores["recording"] and optional.has(trial.agent, "reasons"):
+            scores["recording"], scores["reasons"] = record_reasons(trial.agent, env, scores["recording"].seed)
     return trained | scores | {"checkpoints": checkpoints.rows, "logs": log.places}
 
 
@@ -291,7 +290,9 @@ def _trained(
 ) -> dict[str, Any]:
     agent = trial.agent
     probes = ProbesAfterChange(trial, schedule.steps)
-    callbacks = [log, probes] if len(phases) > 1 else [log]
+    callbacks: list[Callback] = [log, probes] if len(phases) > 1 else [log]
+    if checkpoints.count:
+        callbacks.append(checkpoints)
     copies = schedule.copies
     if optional.is_privileged(agent):  # It reads the rules of its one env, so it has no past to get over.
         phases = phases[-1:]
@@ -310,14 +311,12 @@ def _trained(
                 for first, make_env in zip(firsts, phases, strict=True)
             ]
             step_budget = StepBudget(levels, steps, trial.seed, callbacks)
-            step_budget.listeners += checkpoints.listeners
             result = step_budget.train(agent)
             taken = step_budget.steps
         else:
             pairs = zip(firsts, phases, strict=True)
             batches = [trial.enter_context(closing(batch_of(*pair, copies))) for pair in pairs if copies > 1]
             runner = Runner(batches or firsts, agent)
-            runner.listeners += checkpoints.listeners
             result = runner.run(steps=steps, seed=trial.seed, callbacks=callbacks, progress=False)
             taken = result.steps
         seconds = time.perf_counter() - began - probes.seconds - checkpoints.seconds
@@ -326,7 +325,7 @@ def _trained(
         "steps": taken,
         "seconds": max(0, seconds - (compiling.duration if compiling.done else 0)),
         "stats": result.stats,
-        "curve": _curve(result, schedule.steps, step_limit(trial.env)),
+        "curve": _curve(result, schedule.steps, adapt(trial.env).step_limit),
         "probe_after_change": fmean(probes.scores) if probes.scores else None,
     }
 

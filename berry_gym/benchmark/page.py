@@ -19,9 +19,8 @@ from berry_gym.benchmark.report import decimal
 from berry_gym.benchmark.scores import Scores
 from berry_gym.benchmark.statistics import estimate
 from berry_gym.benchmark.store import Outcome
-from berry_gym.run.replay import film
+from berry_gym.run.replay import episode_gif, watch_recording
 from berry_gym.run.result import Recording
-from berry_gym.run.watch import watch_recording
 from berry_gym.storage import subfolder
 from berry_gym.validation import unknown
 
@@ -246,7 +245,7 @@ def _task(card: Scores, task: str, place: int) -> dict[str, Any]:
                 _episode_page(card, label, value, f"task{place}-agent{n}"),
             )
             for n, (label, value) in enumerate(films.items(), 1)
-            if value["recording"] and (gif := film(Recording(*value["recording"])))
+            if value["recording"] and (gif := episode_gif(Recording(*value["recording"])))
         ],
         "graphs": graphs,
         "choices": _choices({card.label(agent): found for agent, found in runs.items()}),

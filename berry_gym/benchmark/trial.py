@@ -9,8 +9,9 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from berry_gym.agents import optional
+from berry_gym.agents.envs import wrappers_of
 from berry_gym.agents.optional import check_agent
-from berry_gym.agents.protocol import Agent, wrappers_of
+from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker, build, name_of, resolve
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.report import FIRST_SEED

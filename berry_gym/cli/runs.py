@@ -199,8 +199,7 @@ def replay(
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
     from berry_gym.render.frames import gif_bytes
-    from berry_gym.run.replay import revisit
-    from berry_gym.run.watch import watch
+    from berry_gym.run.replay import replay_episode, watch
     from berry_gym.truth.replay import Change
 
     change = Change(
@@ -217,7 +216,7 @@ def replay(
     if html:
         watch(folder, episode=episode).save(html)
     mode = "rgb_array" if gif else None if as_json or html else "ansi"
-    frames, summary = revisit(read_run(folder), episode, changed, policy, mode)
+    frames, summary = replay_episode(read_run(folder), episode, changed, policy, mode)
     if gif:
         write_whole(gif, gif_bytes(frames))
     else:

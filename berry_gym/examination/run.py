@@ -9,14 +9,13 @@ from contextlib import suppress
 from dataclasses import fields
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent
+from berry_gym.agents.protocol import Agent, interface
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.jobs import JobPlan
@@ -24,9 +23,10 @@ from berry_gym.benchmark.store import Job
 from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import OBSERVATIONS
-from berry_gym.examination.scenes import SpacesOnlyEnv, Stage, example_of
+from berry_gym.examination.scenes import Stage, example_of
 from berry_gym.examination.scores import Exam
 from berry_gym.play import play
+from berry_gym.storage import user_path
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, Instance, Probe, Task
 from berry_gym.validation import number, unknown, whole
@@ -59,7 +59,7 @@ def sit(agent_spec: AgentSpec, task: Task, seed: int, budget: int, arguments: Ma
     for instance in instances_of(task, seed, budget):
         stage = Stage(instance.world, _seed("stage", task, seed), task.flips, **arguments)
         with Trial(
-            agent_spec, SpacesOnlyEnv(stage.env_of(instance.probes[0].scene)), seed, seeds_the_rules=True
+            agent_spec, interface(stage.env_of(instance.probes[0].scene)).as_env(), seed, seeds_the_rules=True
         ) as trial:
             train(trial.agent, stage, instance)
             for probe in instance.probes:
@@ -126,7 +126,7 @@ def exam(
 
     Agents, seeds and the rest are as in `compare`. The same `out` resumes or extends.
     """
-    out = Path(out).absolute()  # An agent may change the working folder.
+    out = user_path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MOST_BUDGET)
     numbers = seeds_of(seeds)
     agent_specs = agent_specs_of(agents)
@@ -140,7 +140,7 @@ def exam(
         about = {field.name: getattr(task, field.name) for field in fields(task)} | {"draw": fingerprint(task.draw)}
         with suppress(Exception):  # A task that cannot be drawn is named by its runs, and the others go on.
             instance = instances_of(task, 0, 1)[-1]
-            stand_ins.append(SpacesOnlyEnv(Stage(instance.world, 0, **arguments).env_of(instance.probes[0].scene)))
+            stand_ins.append(interface(Stage(instance.world, 0, **arguments).env_of(instance.probes[0].scene)).as_env())
             about["example"] = example_of(instance)
         definitions[f"task {task.name}"] = about
     for label, agent_spec in agent_specs.items():

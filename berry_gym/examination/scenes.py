@@ -7,11 +7,10 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from berry_gym.adapters import OneBody
-from berry_gym.agents.protocol import Agent, Transition, interface
+from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.engine.simulation import set_variable
 from berry_gym.envs.catalogue import stored_world
 from berry_gym.envs.single import BerryEnv
@@ -109,18 +108,6 @@ class _Walk:
 
 PROBE_TICKS = 4
 """The agent's, in a probe. Two will do to use the object."""
-
-
-class SpacesOnlyEnv(gym.Env[Any, Any]):
-    """What an agent is made from: the spaces and the legend, and nothing else."""
-
-    def __init__(self, env: Any) -> None:
-        self.observation_space, self.action_space, self.legend = interface(env)
-
-    def reset(self, *_: Any, **__: Any) -> Any:
-        raise TypeError("In the exam an agent learns from act and learn alone. Its env is a stand-in, and cannot play.")
-
-    step = reset
 
 
 class Stage:

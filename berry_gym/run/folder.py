@@ -22,11 +22,12 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import check_legend, legend_of
+from berry_gym.agents.envs import adapt
+from berry_gym.agents.protocol import check_legend
 from berry_gym.agents.registry import stored_class
 from berry_gym.run.recorder import Reasons
 from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result, episode_seed, same_reward
-from berry_gym.storage import damaged, free_name, plain, read_json, replacing, write_json
+from berry_gym.storage import damaged, free_name, plain, read_json, replacing, user_path, write_json
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
 
     A record that lacks a part, or has one of the wrong type, gives an error that names the folder.
     """
-    guard = _Guard(Path(folder).resolve())
+    guard = _Guard(user_path(folder).resolve())
     sys.meta_path.insert(0, guard)
     try:
         yield
@@ -376,7 +377,7 @@ class StoredRun:
         from berry_gym.envs.catalogue import rebuild
 
         if "world" in (level := self.record["levels"][0]):
-            check_legend(agent_name, legend_of(rebuild(level).unwrapped), legend_of(env.unwrapped))
+            check_legend(agent_name, adapt(rebuild(level).unwrapped).legend, adapt(env.unwrapped).legend)
 
     def __repr__(self) -> str:
         worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
@@ -384,7 +385,7 @@ class StoredRun:
 
 
 def read_run(folder: str | os.PathLike[str]) -> StoredRun:
-    path = Path(folder)
+    path = user_path(folder)
     if not (path / "run.json").is_file():
         raise FileNotFoundError(f"{path} is not a run folder: it has no run.json. `berry-gym run --out` makes one.")
     record = read_json(path / "run.json", FORMAT)

@@ -75,6 +75,9 @@ class Callback:
     def on_step(self, record: Step) -> Signal | None:
         """After the agent has heard of a step; once for each body."""
 
+    def on_tick(self, total_steps: int) -> Signal | None:
+        """After `on_step`, once for all bodies. On a batch it costs far less."""
+
     def on_episode_end(self, record: EpisodeEnd) -> Signal | None:
         """After the episode is on disk."""
 
@@ -113,7 +116,7 @@ class Hooks:
                     raise ValueError(unknown(f"hook of {type(callback).__name__}", name, _HOOKS))
                 if getattr(getattr(callback, name), "__func__", None) is not getattr(Callback, name):
                     self._methods[name].append(getattr(callback, name))
-        self.hear_steps = bool(self._methods["on_step"])
+        self.wants_steps = bool(self._methods["on_step"])
 
     def fire(self, hook: str, record: object) -> None:
         """One that raises does not keep the record from the others; its error is raised after them."""

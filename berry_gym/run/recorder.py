@@ -12,8 +12,9 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import SyncVectorEnv
 
-from berry_gym.adapters import OneBody, Tally, world_of
+from berry_gym.adapters import OneBody, Tally
 from berry_gym.agents import optional
+from berry_gym.agents.envs import adapt
 from berry_gym.agents.protocol import Transition, interface
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.result import EpisodeLog, Result, describe_env, episode_seed, versions_of
@@ -52,7 +53,7 @@ class InterventionMonitor:
         core = getattr(env, "unwrapped", env)
         self._env = env
         self._copies = [copy.unwrapped for copy in core.envs] if isinstance(core, SyncVectorEnv) else [core]
-        self._world = world_of(env)
+        self._world = adapt(env).world
         self._view = core.view if self._world is not None and not hasattr(core, "num_envs") else None
         self._count = 0
         self.description = description
@@ -61,7 +62,7 @@ class InterventionMonitor:
     def begin_episode(self) -> bool:
         """Call it before the reset. Returns whether the world has changed since the last call."""
         self._count = self._interventions()
-        if (world := world_of(self._env)) is self._world:
+        if (world := adapt(self._env).world) is self._world:
             return False
         self._world = world
         earlier = self.description
@@ -74,7 +75,7 @@ class InterventionMonitor:
             return True
         count = self._interventions()
         # Separate copies can be changed one by one, and the description is of the first.
-        copies_differ = count > 0 and any(world_of(copy) != self._world for copy in self._copies[1:])
+        copies_differ = count > 0 and any(adapt(copy).world != self._world for copy in self._copies[1:])
         return count != self._count or copies_differ
 
     def _interventions(self) -> int:
@@ -139,6 +140,7 @@ class Relay:
         tally.add(transition, info)
         self._steps += 1
         self._hooks.fire("on_step", Step(episode, self._steps, transition, info))
+        self._hooks.fire("on_tick", self._steps)
         if transition.terminated or transition.truncated:
             del self._under_way[body]
             played = tally.played(None)
@@ -176,8 +178,6 @@ class StepBudget:
     def __init__(self, levels: Sequence[Sequence[Any]], steps: int, seed: int, callbacks: Iterable[Any]) -> None:
         self.levels = levels
         self.relay = Relay(callbacks)
-        self.listeners: list[Any] = []
-        """Each hears of every step, by `learn`."""
         self._seed = seed
         self._seeds = (episode_seed(seed, episode) for episode in count())
         self._steps_a_level = steps
@@ -212,8 +212,6 @@ class StepBudget:
         self.steps += 1
         if adapter.env is not self.levels[self.level][body]:  # The next level has begun.
             transition = transition._replace(truncated=True)
-        for listener in self.listeners:
-            listener.learn(transition)
         self.relay.step(transition, adapter.infos()[0])
         return transition
 

@@ -18,7 +18,7 @@ import numpy as np
 from berry_gym import __version__
 from berry_gym.adapters import Played
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import first_copy
+from berry_gym.agents.envs import adapt
 from berry_gym.storage import plain
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def hidden_seed(run_seed: int) -> int:
 def describe_env(env: Any) -> dict[str, Any]:
     from berry_gym.envs.catalogue import describe
 
-    return plain(describe(first_copy(env)))
+    return plain(describe(adapt(env).first_copy))
 
 
 def versions_of(agent: object = None) -> dict[str, Any]:

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from importlib.util import find_spec
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from berry_gym.adapters import EnvArena, begin_episode, bodies_of, copies_of, playable, step_limit, world_of
+from berry_gym.adapters import GymAdapter, begin_episode
 from berry_gym.agents import optional
+from berry_gym.agents.envs import adapt
 from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent, Transition, interface
 from berry_gym.play import Script, play
@@ -24,6 +24,7 @@ from berry_gym.run.folder import RunWriter
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.recorder import Decisions, InterventionMonitor
 from berry_gym.run.result import EpisodeEnd, EpisodeLog, Recording, Result, describe_env, episode_seed, versions_of
+from berry_gym.storage import user_path
 from berry_gym.validation import number, whole
 
 # Lets a step end before Ctrl-C or SIGTERM ends the run, so that the agent is saved whole.
@@ -98,7 +99,7 @@ class Runner:
     """Runs `agent` on `env`: a Gymnasium env or vector env, a PettingZoo env, or a list of those as a curriculum."""
 
     def __init__(self, env: Any, agent: Agent) -> None:
-        self.levels = [playable(level) for level in (env if isinstance(env, list | tuple) else [env])]
+        self.levels = [adapt(level).playable().env for level in (env if isinstance(env, list | tuple) else [env])]
         if not self.levels:
             raise ValueError("A curriculum needs at least one env.")
         for index, level in enumerate(self.levels):
@@ -109,8 +110,6 @@ class Runner:
                     "Give all levels the same observation=, movement= and pad_to=."
                 )
         self.agent = agent
-        self.listeners: list[Any] = []
-        """Others that hear of each step after the agent, as it does."""
         self.result = Result([], "running")
         """The last run's episodes, however it ended."""
         self.save_error: Exception | None = None
@@ -151,7 +150,6 @@ class Runner:
             raise ValueError("To keep decisions, a run needs out=, and an agent with reasons(), such as nars or q.")
         run = _Run(self.levels, self.agent, teacher, budget, whole("seed", seed, 0), Hooks(callbacks), out)
         run.keeps_decisions = decisions
-        run.listeners += self.listeners
         status = "failed"
         try:
             status = run.play(progress)
@@ -197,7 +195,7 @@ class _Budget:
         return self.steps or (self.episodes or 0) * self.episode_limit(env)
 
     def episode_limit(self, env: Any) -> int:
-        return self.max_steps or step_limit(env)
+        return self.max_steps or adapt(env).step_limit
 
     def level_is_over(self, rows: Sequence[EpisodeEnd], steps: int) -> bool:
         if self.promote_at is not None and len(rows) >= RECENT:
@@ -231,7 +229,7 @@ class _Run:
             "versions": versions_of(agent),
         }
         self.monitors = [InterventionMonitor(*pair) for pair in zip(levels, self.settings["levels"], strict=True)]
-        self.writer = None if out is None else RunWriter(Path(out), self.settings, agent)
+        self.writer = None if out is None else RunWriter(user_path(out), self.settings, agent)
         self.out = self.writer.path if self.writer else None
         self.log = EpisodeLog()
         self.last: Recording | None = None
@@ -248,7 +246,7 @@ class _Run:
             self.hooks.fire("on_run_start", start := RunStart(self.settings, self.levels[0], self.agent, self.out))
             if self.writer:
                 self.writer.point_to(start.logs)
-            transitions = sum(self.budget.most_steps(env) * bodies_of(env) for env in self.levels)
+            transitions = sum(self.budget.most_steps(env) * adapt(env).bodies for env in self.levels)
             optional.method(self.agent, "begin")(transitions)
             for level in range(len(self.levels)):
                 if not self.hooks.stopped:
@@ -286,7 +284,7 @@ class _Run:
         rows: list[EpisodeEnd] = []
         while not (self.hooks.stopped or self.budget.level_is_over(rows, self.steps - first_step)):
             left = last_step - self.steps if self.budget.steps else (self.budget.episodes or 0) - len(rows)
-            if played := self._play_round(level, min(copies_of(env), left), last_step):
+            if played := self._play_round(level, min(adapt(env).copies, left), last_step):
                 rows += played
                 done = self.steps - first_step if self.budget.steps else len(rows)
                 show(shown_before + done, f"reward {fmean(row.reward for row in rows[-RECENT:]):.2f}")
@@ -311,9 +309,10 @@ class _Run:
         decisions = Decisions(self.actor, episodes)
         steps_before = self.steps
         for step in play(adapter, self.actor, [decisions, *self.listeners] if self.keeps_decisions else self.listeners):
-            if self.hooks.hear_steps:
+            if self.hooks.wants_steps:
                 self._tell_of(step, adapter, first)
             self.steps = steps_before + adapter.counted
+            self.hooks.fire("on_tick", self.steps)
             if self.steps == last_step or self.hooks.stopped or self.interrupts.is_pending:
                 adapter.is_over = True
             elif episodes > 1:
@@ -332,7 +331,7 @@ class _Run:
             self.hooks.fire("on_episode_end", row)
         return self.log.rows[first:]
 
-    def _tell_of(self, step: Transition, adapter: EnvArena, first_episode: int) -> None:
+    def _tell_of(self, step: Transition, adapter: GymAdapter, first_episode: int) -> None:
         is_batch = hasattr(adapter.env, "num_envs")
         transitions = [step] if adapter.is_single else optional.each_of(step)
         for n, (transition, info) in enumerate(zip(transitions, adapter.infos(), strict=True)):
@@ -342,7 +341,7 @@ class _Run:
 
 
 def warn_of_late_rules(env: Any, longest: int, stacklevel: int = 5) -> bool:
-    late = [rule for rule in getattr(world_of(env), "rules", ()) if rule.since >= longest]
+    late = [rule for rule in getattr(adapt(env).world, "rules", ()) if rule.since >= longest]
     if late:
         rules = ", ".join(f"{rule.name!r} at tick {int(rule.since)}" for rule in late)
         warnings.warn(
@@ -352,3 +351,23 @@ def warn_of_late_rules(env: Any, longest: int, stacklevel: int = 5) -> bool:
             stacklevel=stacklevel,
         )
     return bool(late)
+
+
+def evaluate(agent: Agent, env: Any, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
+    """Play `episodes` held-out episodes, and leave the agent's learning as it was."""
+    env = adapt(env).playable().env
+    check_agent(agent, env)
+    seed = whole("seed", seed, 0)
+    seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]
+    max_steps = max_steps if max_steps is None else whole("max_steps", max_steps)
+    copies = adapt(env).copies
+    log = EpisodeLog()
+    with optional.frozen(agent) as listeners, optional.frozen_wrappers(env):
+        for first in range(0, len(seeds), copies):
+            adapter = begin_episode(env, seeds[first : first + copies], max_steps)
+            for _ in play(adapter, agent, listeners):
+                pass
+            for played in adapter.played():
+                log.add(played)
+        last = Recording(describe_env(env), played.seed, played.actions)
+        return Result(log.rows, stats=optional.stats(agent), last=last)

@@ -12,7 +12,8 @@ import numpy as np
 
 from berry_gym.adapters import FirstBody, OneBody
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent, wrappers_of
+from berry_gym.agents.envs import wrappers_of
+from berry_gym.agents.protocol import Agent
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.language.network import NoExactAnswer

@@ -5,7 +5,7 @@ import pytest
 
 import berry_gym
 from berry_gym import Runner, make_agent
-from berry_gym.run.replay import moments
+from berry_gym.run.replay import replay_steps
 
 DWARF = "BerryGym/DrunkDwarf-v0"
 
@@ -58,7 +58,7 @@ def test_q_learns_on_a_batch_whose_episodes_end_at_different_times_and_each_repl
     assert berry_gym.evaluate(agent, gym.make(DWARF), 5).success_rate == 1
     stored = berry_gym.load(tmp_path)
     for row in result.rows[::5]:
-        *_, last = moments(stored.recording(row.episode), None)
+        *_, last = replay_steps(stored.recording(row.episode), None)
         assert (last.reward, len(stored.decisions(row.episode))) == (row.reward, row.steps)
 
 

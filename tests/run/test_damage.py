@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.cli import main
-from berry_gym.run.replay import revisit
+from berry_gym.run.replay import replay_episode
 
 RELEASED = Path(__file__).parent.parent / "release/0.1.0/folders"
 SORTS = ("causal-q", "counting", "comparison", "study")
@@ -38,7 +38,7 @@ def contents(folder):
     stored = berry_gym.load(folder)
     if not hasattr(stored, "record"):
         return stored.plan, stored.results.to_csv(), stored.curves.to_csv()
-    replays = [revisit(stored, episode, None, False, None)[1] for episode in range(len(stored.episodes))]
+    replays = [replay_episode(stored, episode, None, False, None)[1] for episode in range(len(stored.episodes))]
     agent = stored.load_agent(gym.make("BerryGym/BerrySmall-v0"))
     return stored.record, stored.episodes.drop(columns="seconds").to_csv(), replays, agent.explain()
 

@@ -10,7 +10,7 @@ import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.callbacks import TensorBoardLogger
 from berry_gym.cli import main
-from berry_gym.run.replay import film, moments
+from berry_gym.run.replay import episode_gif, replay_steps
 from berry_gym.truth.replay import Change
 
 ID = "BerryGym/BerrySmall-v0"
@@ -41,7 +41,7 @@ def once(hook, env, change):
 
 
 def replayed_reward(recording):
-    *_, adapter = moments(recording, None)
+    *_, adapter = replay_steps(recording, None)
     return adapter.reward
 
 
@@ -124,8 +124,8 @@ def test_nothing_shows_an_episode_that_did_not_happen(way, capsys):
 def test_a_gif_is_made_only_of_a_replay_that_earns_the_episodes_reward():
     env = gym.make(ID, ticks=3)
     result = Runner(env, make_agent("random", env)).run(1)
-    assert film(result.last, result.mean_reward).startswith(b"GIF8")
-    assert film(result.last, result.mean_reward + 1) is None
+    assert episode_gif(result.last, result.mean_reward).startswith(b"GIF8")
+    assert episode_gif(result.last, result.mean_reward + 1) is None
 
 
 def test_explain_grades_against_the_rules_that_held_at_the_end(capsys):

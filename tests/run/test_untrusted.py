@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.cli import main
-from berry_gym.run.replay import revisit
+from berry_gym.run.replay import replay_episode
 
 TESTS = Path(__file__).parent.parent
 PAYLOAD = "import pathlib\npathlib.Path(__file__).with_name('ran').touch()\n"
@@ -155,7 +155,7 @@ def test_a_true_replay_of_a_population_gets_no_warning(tmp_path):
     Runner(env, make_agent("random", env)).run(2, out=tmp_path)
     with warnings.catch_warnings(action="error"):
         assert len(berry_gym.collect(tmp_path).table) > 0
-        assert revisit(berry_gym.load(tmp_path), 0, None, False, None)[1]["factual"]["reward"] != 0
+        assert replay_episode(berry_gym.load(tmp_path), 0, None, False, None)[1]["factual"]["reward"] != 0
 
 
 @pytest.mark.parametrize("name", ["counting", "causal-q", "causal-dqn"])

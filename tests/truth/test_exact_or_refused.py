@@ -14,8 +14,6 @@ from berry_gym.worlds import (
     Landmark,
     Mark,
     Marked,
-    Mark,
-    Marked,
     Near,
     Not,
     On,

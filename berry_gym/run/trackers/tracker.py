@@ -14,7 +14,7 @@ from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
-from berry_gym.run.replay import film
+from berry_gym.run.replay import episode_gif
 from berry_gym.run.result import EpisodeEnd
 
 _SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
@@ -65,7 +65,7 @@ class Tracker(Callback):
         with self._guard():
             if not self._failed and result.last is not None:
                 reward = next(row.reward for row in result.rows if row.seed == result.last.seed)
-                if (gif := film(result.last, reward)) is not None:
+                if (gif := episode_gif(result.last, reward)) is not None:
                     self._attach(gif, result.steps)
         with self._guard():
             self._close(result.status)
