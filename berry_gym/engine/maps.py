@@ -153,7 +153,7 @@ def lay_out(program: Program, state: State, n: int) -> int:
         state.grid[n, cell] = 0
     for i in range(state.anchors.shape[1]):
         state.anchors[n, i] = 0
-    if settings.layout == a.DRAWN:
+    if len(program.drawing):  # That of a drawn map, or of a scenario.
         _copy_drawing(program, state, n)
         return 0
     if settings.layout == a.ROOMS:

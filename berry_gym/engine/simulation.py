@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 import struct
 import sys
-from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -14,7 +13,6 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine import kernel, pixels
-from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend, narrate
 from berry_gym.language.checks import LIMITS, check_playable
@@ -96,7 +94,10 @@ class Simulation:
         elif self.legend.observation == "pixels":
             pixels.paint(self.program, self.state, pixels.canvas_of(self.legend), first, out)
         else:
-            out[:] = [[self._text(copy, body) for body in range(self.bodies)] for copy in range(first, last)]
+            out[:] = [
+                [self.text(copy, body, self.rewards[copy, body]) for body in range(self.bodies)]
+                for copy in range(first, last)
+            ]
         return out
 
     def room_for(self, copies: int) -> np.ndarray:
@@ -107,18 +108,19 @@ class Simulation:
             return np.empty((copies, self.bodies, *pixels.canvas_of(self.legend).blank.shape), np.uint8)
         return np.empty((copies, self.bodies), object)
 
-    def _text(self, copy: int, body: int) -> str:
+    def text(self, copy: int, body: int, reward: float) -> str:
+        """A body's `text` observation, which tells of this reward."""
         legend = self.legend.sensed
         used = legend.kinds[self.used[copy, body] - 1] if self.used[copy, body] else None
         by_walking = self.actions[copy, body] != legend.actions.index("use")
-        return narrate(legend, legend.decode(self.observations[copy, body]), used, by_walking, self.rewards[copy, body])
+        return narrate(legend, legend.decode(self.observations[copy, body]), used, by_walking, reward)
 
     def observe(self) -> None:
         """Let the wires follow and write the observations again, after a change to the state."""
         self._run(kernel.OBSERVE, 0, self.copies)
 
-    def _run(self, mode: int, first: int, last: int) -> None:
-        if crowded := _kernel()(self.program, self.state, first, last, mode):
+    def _run(self, mode: int, first: int, last: int, program: a.Program | None = None) -> None:
+        if crowded := _kernel()(program or self.program, self.state, first, last, mode):
             self.reset_failed = True
             what = dict(enumerate(self.legend.kinds, 1)).get(crowded, "the agent")
             raise WorldError(
@@ -131,10 +133,11 @@ class Simulation:
         self.state.copies["run_seed"][copy] = stream("seed", operator.index(seed))
         self.state.copies["episode"][copy] = 0
 
-    def reset(self, which: Any = slice(None)) -> None:
-        """Start the next episode in these copies."""
+    def reset(self, which: Any = slice(None), drawing: np.ndarray | None = None) -> None:
+        """Start the next episode in these copies: on the world's own map, or on that of a scenario's `drawing`."""
+        program = None if drawing is None else self.program._replace(drawing=drawing)
         self.state.copies["living"][which] = kernel.DUE
-        self._run(kernel.RESET, 0, self.copies)
+        self._run(kernel.RESET, 0, self.copies, program)
         self.reset_failed = False
 
     @property
@@ -273,8 +276,6 @@ def _kernel() -> Any:
 
 # Gets and sets variables by name, wherever the state keeps them.
 
-Cell = tuple[int, int]
-
 
 def get_variable(game: Simulation, name: str) -> np.ndarray:
     """By copy; and then by body for a body's variable, or by y and x for an object's."""
@@ -316,29 +317,3 @@ def _store_of(game: Simulation, variable: Variable) -> tuple[np.ndarray, bool]:
         case "flag":
             return game.state.copies["flags"], True
     raise ValueError(f"{variable.name} follows from the map, so it is not stored.")
-
-
-def arrange(
-    game: Simulation,
-    objects: Mapping[Cell, tuple[str, Collection[str]]],
-    start: Cell,
-    heading: int,
-    status: Mapping[str, float],
-    tick: int,
-) -> None:
-    """A map with only these objects, each a kind with its marks; and the first body, with these variables set."""
-    state = game.state
-    state.grid[:] = state.bodies[:] = state.copies[:] = state.pending[:] = 0
-    for (x, y), (kind, marks) in objects.items():
-        game.area(state.grid)[0, y, x] = game.number_of(kind)
-        game.area(state.objects)[0, y, x] = NEVER, sum(1 << game.variables[mark].slot for mark in marks), 0
-    body = state.bodies[0, 0]
-    body["x"], body["y"] = start
-    body["heading"] = heading if game.legend.movement == "turn" else 0
-    body["alive"] = 1
-    state.copies["tick"] = tick
-    state.copies["living"] = 1
-    state.copies["episode"] = 1
-    for name, value in status.items():
-        set_variable(game, name, value)
-    game.observe()

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
+from berry_gym.engine.scenario import Scenario, start_scenario
 from berry_gym.envs.game import METADATA, Game, limit_asked_of_make, storable, time_limit
 from berry_gym.validation import whole
 
@@ -24,6 +25,8 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
     """Made by `gym.make`. docs/reference/environments.md lists the arguments."""
 
     metadata = METADATA
+    scenario: Scenario | None = None
+    """The scenario that this episode started from, if `reset` was given one."""
     _spec: EnvSpec | None = None
 
     def __init__(self, world: Any, **arguments: Any) -> None:
@@ -60,7 +63,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
         if options is not None:
-            self._check_options(options, "arrange")
+            self._check_options(options, "scenario")
         if seed is not None:
             seed = whole("A seed", seed, 0)
             super().reset(seed=seed)
@@ -68,8 +71,11 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         elif not self._simulation.started:
             self._simulation.seed(int(self.np_random.integers(2**63)))
         self._alive = False  # until the new map is known to be whole
-        # A probe lays out its own map, behind whatever wrappers there are.
-        (options or {}).get("arrange", self._simulation.reset)()
+        self.scenario = options.get("scenario") if options else None
+        if self.scenario is None:
+            self._simulation.reset()
+        else:
+            start_scenario(self._simulation, self.scenario)
         self._alive = True
         if self.render_mode == "human":
             self.render()

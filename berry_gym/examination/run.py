@@ -10,7 +10,7 @@ from dataclasses import fields
 from functools import partial
 from importlib import import_module
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,91 +23,23 @@ from berry_gym.benchmark.store import Job
 from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import OBSERVATIONS
-from berry_gym.examination.scenes import Stage, example_of
+from berry_gym.examination.scenes import ScenePlayer, example_of
 from berry_gym.examination.scores import Exam
 from berry_gym.play import play
 from berry_gym.storage import user_path
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, Instance, Probe, Task
+from berry_gym.types import Json
 from berry_gym.validation import number, unknown, whole
 
-# One agent sits one task with one seed: a fresh agent for each twin is trained, and then probed frozen.
-
-Answers = Mapping[str, Sequence[tuple[bool, bool]]]
-"""By group, for each probe: whether the object was good, and whether it was used."""
-
-
-def instances_of(task: Task, seed: int, budget: int) -> list[Instance]:
-    """Twins are drawn from the same numbers."""
-    twins = (False, True) if task.has_twins else (False,)
-    found = [task.draw(np.random.default_rng(_seed("instance", task, seed)), budget, twin) for twin in twins]
-    answers = defaultdict(set)
-    for probe in (probe for instance in found for probe in instance.probes):
-        answers[probe.group].add(bool(probe.good))
-    if answers.keys() <= {CONTROL} or CONTROL not in answers:
-        raise ValueError(f"Task {task.name!r} needs test probes, and probes of the group {CONTROL!r}.")
-    for group, (*values,) in answers.items():
-        if len(values) < 2:
-            raise ValueError(
-                f"Task {task.name!r} has no {'bad' if values[0] else 'good'} probe in the group {group!r}."
-            )
-    return found
-
-
-def sit(agent_spec: AgentSpec, task: Task, seed: int, budget: int, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    answers = defaultdict(list)
-    for instance in instances_of(task, seed, budget):
-        stage = Stage(instance.world, _seed("stage", task, seed), task.flips, **arguments)
-        with Trial(
-            agent_spec, interface(stage.env_of(instance.probes[0].scene)).as_env(), seed, seeds_the_rules=True
-        ) as trial:
-            train(trial.agent, stage, instance)
-            for probe in instance.probes:
-                answers[probe.group].append((bool(probe.good), uses(trial.agent, stage, probe)))
-            description = optional.description(trial.agent)
-    return {"agent": description, "groups": scores_of(answers, task.needs_all_right)}
-
-
-def train(agent: Agent, stage: Stage, instance: Instance) -> None:
-    optional.method(agent, "begin")(stage.ticks_of(instance.training))
-    for scene in instance.training:
-        adapter = stage.begin(scene)
-        for _ in play(adapter, adapter.actor(agent), [agent]):
-            pass
-    optional.method(agent, "end_run")()
-
-
-def uses(agent: Agent, stage: Stage, probe: Probe) -> bool:
-    """Each probe has a `frozen()` of its own. An agent with none hears no step, or it would learn from the test."""
-    with optional.frozen(agent) as listeners:
-        adapter = stage.begin(probe.scene, is_probe=True)
-        for _ in play(adapter, adapter.actor(agent), listeners):
-            pass
-        if not listeners:
-            optional.method(agent, "end_episode")()
-    return adapter.is_used
-
-
-def scores_of(answers: Answers, needs_all_right: bool) -> dict[str, float]:
-    """The share of good objects used, less the share of bad ones used."""
-    scores = {}
-    for group, pairs in answers.items():
-        if needs_all_right and group != CONTROL:
-            scores[group] = float(all(good == used for good, used in pairs))
-        else:
-            scores[group] = fmean(used for good, used in pairs if good) - fmean(
-                used for good, used in pairs if not good
-            )
-    return scores
-
-
-def _seed(purpose: str, task: Task, seed: int) -> int:
-    return stream("exam", purpose, task.name, seed) % 2**63
-
-
-# `berry_gym.exam`.
-
 MOST_BUDGET = 1000
+
+
+class _Answer(NamedTuple):
+    """What an agent did in one probe."""
+
+    is_good: bool
+    is_used: bool
 
 
 def exam(
@@ -122,42 +54,130 @@ def exam(
     progress: bool | None = None,
     address: str | None = None,
 ) -> Exam:
-    """Have each agent sit each task, by default all eight. `budget` multiplies the training.
+    """Run agents on the exam: tasks of causal reasoning whose tests are out of the training distribution.
 
-    Agents, seeds and the rest are as in `compare`. The same `out` resumes or extends.
+    Args:
+        agents: Names such as `"q"` or `"my_agent:Mine"`, classes or functions that make an agent, or a mapping from
+            labels to those.
+        tasks: Names from `berry_gym.tasks.TASKS`, `"module:NAME"`, or `Task`s. By default all eight.
+        seeds: How many seeds, counted from 1000, or the seeds themselves.
+        budget: Multiplies each task's training.
+        observation: What agents see, as in `gym.make`.
+        out: The folder for the results and the report. The same folder resumes or extends an exam.
+        workers: How many processes run at once, as in `compare`.
+        progress: Whether to show a progress bar, as in `compare`.
+        address: The address of a Ray cluster to run on, as in `compare`.
+
+    Returns:
+        The stored exam, whose `scores` has a row for each agent and task.
+
+    Raises:
+        ValueError: For an unknown agent, task or observation, or if `out` holds results with other settings.
+        TypeError: If a task is neither a name nor a `Task`.
     """
     out = user_path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MOST_BUDGET)
     numbers = seeds_of(seeds)
     agent_specs = agent_specs_of(agents)
-    chosen = _tasks(TASKS if tasks is None else tasks)
+    chosen = _tasks_of(TASKS if tasks is None else tasks)
     if observation not in OBSERVATIONS:
         raise ValueError(unknown("observation", observation, OBSERVATIONS))
-    arguments: dict[str, Any] = {} if observation == "objects" else {"observation": observation}
-    definitions: dict[str, Any] = {"budget": budget, "arguments": arguments}
-    stand_ins = []
+    arguments = {} if observation == "objects" else {"observation": observation}
+    definitions: Json = {"budget": budget, "arguments": arguments}
+    envs = []
     for task in chosen:
         about = {field.name: getattr(task, field.name) for field in fields(task)} | {"draw": fingerprint(task.draw)}
         with suppress(Exception):  # A task that cannot be drawn is named by its runs, and the others go on.
             instance = instances_of(task, 0, 1)[-1]
-            stand_ins.append(interface(Stage(instance.world, 0, **arguments).env_of(instance.probes[0].scene)).as_env())
+            player = ScenePlayer(instance.world, 0, observation=observation)
+            envs.append(interface(player.env_of(instance.probes[0].scene)).as_env())
             about["example"] = example_of(instance)
         definitions[f"task {task.name}"] = about
-    for label, agent_spec in agent_specs.items():
-        agent_spec.check(stand_ins)
-        definitions[f"agent {label}"] = agent_spec.definition()
+    for label, spec in agent_specs.items():
+        spec.check(envs)
+        definitions[f"agent {label}"] = spec.definition()
     jobs = [
-        Job({"task": task.name, "agent": label}, seed, partial(sit, agent_spec, task, seed, budget, arguments))
+        Job({"task": task.name, "agent": label}, seed, partial(run_task, spec, task, seed, budget, observation))
         for seed in numbers
         for task in chosen
-        for label, agent_spec in agent_specs.items()
+        for label, spec in agent_specs.items()
     ]
     return JobPlan(Exam, definitions, jobs).run(out, workers, address, progress)
 
 
-def _tasks(given: Any) -> list[Task]:
+def run_task(agent_spec: AgentSpec, task: Task, seed: int, budget: int = 1, observation: str = "objects") -> Json:
+    """Train and probe a fresh agent on each twin of one seed. Returns its description, and each group's score."""
+    answers: dict[str, list[_Answer]] = defaultdict(list)
+    for instance in instances_of(task, seed, budget):
+        player = ScenePlayer(instance.world, _seed_for("stage", task, seed), task.flips, observation)
+        env = interface(player.env_of(instance.probes[0].scene)).as_env()
+        with Trial(agent_spec, env, seed, seeds_the_rules=True) as trial:
+            train(trial.agent, player, instance)
+            for probe in instance.probes:
+                is_used = _uses_object(trial.agent, player, probe)
+                answers[probe.group].append(_Answer(is_good=bool(probe.good), is_used=is_used))
+            description = optional.description(trial.agent)
+    scores = {group: _score(own, task.needs_all_right and group != CONTROL) for group, own in answers.items()}
+    return {"agent": description, "groups": scores}
+
+
+def instances_of(task: Task, seed: int, budget: int) -> list[Instance]:
+    """The task's instance for a seed, or its two twins, which are drawn from the same random numbers."""
+    twins = (False, True) if task.has_twins else (False,)
+    instances = [task.draw(np.random.default_rng(_seed_for("instance", task, seed)), budget, twin) for twin in twins]
+    labels = defaultdict(set)
+    for instance in instances:
+        for probe in instance.probes:
+            labels[probe.group].add(bool(probe.good))
+    if labels.keys() <= {CONTROL} or CONTROL not in labels:
+        raise ValueError(f"Task {task.name!r} needs test probes, and probes of the group {CONTROL!r}.")
+    for group, found in labels.items():
+        if len(found) < 2:
+            missing = "bad" if True in found else "good"
+            raise ValueError(f"Task {task.name!r} has no {missing} probe in the group {group!r}.")
+    return instances
+
+
+def train(agent: Agent, player: ScenePlayer, instance: Instance) -> None:
+    """Play the instance's training scenes, with the agent learning from each step."""
+    optional.method(agent, "begin")(player.ticks_of(instance.training))
+    for scene in instance.training:
+        adapter = player.begin(scene)
+        for _ in play(adapter, adapter.actor(agent), [agent]):
+            pass
+    optional.method(agent, "end_run")()
+
+
+def _uses_object(agent: Agent, player: ScenePlayer, probe: Probe) -> bool:
+    """Each probe has a `frozen()` of its own. An agent with none gets no `learn`, or it would learn from the test."""
+    with optional.frozen(agent) as listeners:
+        adapter = player.begin(probe.scene, is_probe=True)
+        for _ in play(adapter, adapter.actor(agent), listeners):
+            pass
+        if not listeners:
+            optional.method(agent, "end_episode")()
+    return adapter.is_used
+
+
+def _score(answers: Sequence[_Answer], needs_all_right: bool) -> float:
+    """The share of good objects used, less the share of bad ones used; or whether every answer is right."""
+    if needs_all_right:
+        return float(all(answer.is_used == answer.is_good for answer in answers))
+    good_used = fmean(answer.is_used for answer in answers if answer.is_good)
+    bad_used = fmean(answer.is_used for answer in answers if not answer.is_good)
+    return good_used - bad_used
+
+
+def _seed_for(purpose: str, task: Task, seed: int) -> int:
+    return stream("exam", purpose, task.name, seed) % 2**63
+
+
+def _tasks_of(given: Iterable[str | Task]) -> list[Task]:
     found: dict[str, Task] = {}
-    for task in map(_task, as_list(given)):
+    for each in as_list(given):
+        task = _task_named(each) if isinstance(each, str) else each
+        if not isinstance(task, Task):
+            raise TypeError(f"A task is a name or a Task, not {each!r}.")
         number("flips", task.flips, 0, 1)
         if found.setdefault(task.name, task) != task:
             raise ValueError(f"Two tasks are called {task.name}. Rename one.")
@@ -166,19 +186,14 @@ def _tasks(given: Any) -> list[Task]:
     return list(found.values())
 
 
-def _task(name: Any) -> Task:
-    task = name
-    if isinstance(name, str):
-        module, _, attribute = name.rpartition(":")
-        choices = (
-            {key: each for key, each in vars(import_module(module)).items() if isinstance(each, Task)}
-            if module
-            else TASKS
-        )
-        key = attribute if module else attribute.lower().replace("_", "-")
-        if key not in choices:
-            raise ValueError(unknown("task", attribute, choices) + " Name your own as module:NAME.")
-        task = choices[key]
-    if not isinstance(task, Task):
-        raise TypeError(f"A task is a name or a Task, not {name!r}.")
-    return task
+def _task_named(name: str) -> Task:
+    module, _, attribute = name.rpartition(":")
+    if module:
+        choices = {key: each for key, each in vars(import_module(module)).items() if isinstance(each, Task)}
+        key = attribute
+    else:
+        choices = TASKS
+        key = attribute.lower().replace("_", "-")
+    if key not in choices:
+        raise ValueError(unknown("task", attribute, choices) + " Name your own as module:NAME.")
+    return choices[key]

@@ -153,11 +153,11 @@ def mixes(names: Sequence[str]) -> Iterator[Facts]:
 
 
 @lru_cache(maxsize=256)
-def possible_at(dynamics: TransitionModel, tick: int) -> Possible:
-    return Possible(dynamics, tick)
+def support_at(dynamics: TransitionModel, tick: int) -> Support:
+    return Support(dynamics, tick)
 
 
-class Possible:
+class Support:
     """An upper bound on what a world can produce by a tick: a context that it does not allow never occurs."""
 
     def __init__(self, dynamics: TransitionModel, tick: int) -> None:

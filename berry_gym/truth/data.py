@@ -23,7 +23,7 @@ from berry_gym.language.rules import Scale
 from berry_gym.language.transition_model import REWARD, Act, Facts, TransitionModel
 from berry_gym.language.variables import holding
 from berry_gym.play import play
-from berry_gym.truth.contexts import phases, possible_at, reward_name, table_of, transition_model_of, use_name
+from berry_gym.truth.contexts import phases, reward_name, support_at, table_of, transition_model_of, use_name
 from berry_gym.truth.graph import without
 from berry_gym.truth.markov_chain import Course
 from berry_gym.truth.mechanisms import Timing, mark_links, mechanisms_at
@@ -254,7 +254,7 @@ class Log:
         idle = dynamics.network.hidden - led - set(heeded)
         telling = (
             act
-            for act in possible_at(dynamics, last).acts()
+            for act in support_at(dynamics, last).acts()
             for parent, child in _links_of(dynamics, act, "step", [last])
             if parent not in (use_name(dynamics, act), child, *idle)
         )

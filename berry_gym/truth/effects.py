@@ -17,7 +17,7 @@ from berry_gym.language.network import BayesianNetwork, NoExactAnswer
 from berry_gym.language.transition_model import REWARD, Act, Facts, TransitionModel
 from berry_gym.language.variables import holding
 from berry_gym.language.world import Flag, World
-from berry_gym.truth.contexts import phases, possible_at, reward_name, use_name
+from berry_gym.truth.contexts import phases, reward_name, support_at, use_name
 from berry_gym.truth.graph import links_at
 from berry_gym.truth.markov_chain import Course
 from berry_gym.validation import unknown
@@ -280,8 +280,8 @@ class _Experiment:
             if (name in self.marks and not is_one_cell)
             or (name in nears and (not is_one_cell or nears[name].kind in stated_kinds))
         ]
-        possible = possible_at(self.dynamics, self.tick)
-        return possible.contexts(self.first, self.open, anywhere) or possible.contexts(None, self.open, self.open)
+        support = support_at(self.dynamics, self.tick)
+        return support.contexts(self.first, self.open, anywhere) or support.contexts(None, self.open, self.open)
 
     def _effects_in(self, facts: Facts, fixed: Collection[str], seen: Collection[str]) -> set[float]:
         treatment = self.question.treatment

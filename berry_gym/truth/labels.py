@@ -15,7 +15,7 @@ from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import OBJECT, REWARD, Act, Facts, TransitionModel, firing
 from berry_gym.language.variables import changed_by, read_by, tested_by
 from berry_gym.language.world import Thing, World
-from berry_gym.truth.contexts import possible_at, state_variables
+from berry_gym.truth.contexts import state_variables, support_at
 from berry_gym.truth.effects import flags_told_by
 from berry_gym.truth.markov_chain import DEATH, TOTAL_HEALTH, TOTAL_REWARD, Course
 from berry_gym.truth.mechanisms import reached_through_objects
@@ -90,13 +90,13 @@ LONGEST_WAIT = 2000
 class Label(NamedTuple):
     reward: float
     """What the use adds: in its step, and afterwards if the agent only waits. NaN where that is not one number."""
-    worth: bool
-    doubt: str = ""
+    is_good: bool
+    why_undecided: str = ""
     """Why the rules do not settle whether the use is good. It is empty if they do."""
 
     @property
     def is_scorable(self) -> bool:
-        return not self.doubt and self.reward != 0
+        return not self.why_undecided and self.reward != 0
 
 
 def ticks_left(world: World, timer: str) -> int:
@@ -111,7 +111,7 @@ class Labeller:
         world = dynamics.world
         self.dynamics = dynamics
         self.tick = tick
-        self.possible = possible_at(dynamics, tick)
+        self.support = support_at(dynamics, tick)
         self._helpful = helpful(dynamics)
         self._latent = dynamics.network.hidden.intersection(state_variables(world))
         """What is hidden and lasts. Unlike a hidden mark, an agent can come to know it by what happens."""
@@ -129,16 +129,16 @@ class Labeller:
         self._transition_models = [TransitionModel(replace(still, hunger=hunger)) for hunger in sorted(hungers)]
         self._courses = cache(self._courses_of)
 
-    def bearing_on(self, act: Act) -> list[str]:
+    def relevant_to(self, act: Act) -> list[str]:
         """The visible variables that the use's worth depends on, with those that tell of hidden ones, and lures."""
         return [name for name in self._variables_of(act) if name not in self.dynamics.network.hidden]
 
     def labels(self, act: Act) -> dict[Facts, Label]:
-        """For each mix of `bearing_on` that the world may produce."""
-        visible = self.bearing_on(act)
+        """For each mix of `relevant_to` that the world may produce."""
+        visible = self.relevant_to(act)
         latent = [name for name in self._variables_of(act) if name in self._latent]
         cases: dict[Facts, list[Facts]] = {}
-        for facts in self.possible.contexts(act, [*visible, *latent]):
+        for facts in self.support.contexts(act, [*visible, *latent]):
             cases.setdefault(facts.intersection(visible), []).append(facts)
         return {seen: self._label(act, seen, latent, each) for seen, each in cases.items()}
 
@@ -192,7 +192,7 @@ class Labeller:
         return used, left
 
     def _check_map_is_steady(self, act: Act, seen: Facts) -> None:
-        stated = {name: name in seen for name in self.bearing_on(act)}
+        stated = {name: name in seen for name in self.relevant_to(act)}
         for subject in (TOTAL_REWARD, DEATH):
             for course in self._courses(act, subject, 0):
                 course.check_map_is_steady(stated)
@@ -226,7 +226,7 @@ class Labeller:
             return float(gains[0])
         network = self.dynamics.network
         if network.parts.keys() >= set(latent) and not flags_told_by(
-            self.dynamics, self.tick, self.bearing_on(act), latent
+            self.dynamics, self.tick, self.relevant_to(act), latent
         ):
             return self._gain(act, seen, TOTAL_REWARD, known=frozenset())
         return math.nan
@@ -248,7 +248,7 @@ class Labeller:
 
     def _may_pay(self, use: Act) -> bool:
         labels = self.labels(use).values() if use in self.dynamics.acts else ()
-        return any(label.worth or label.doubt for label in labels)
+        return any(label.is_good or label.why_undecided for label in labels)
 
     def _brings_something(self, act: Act, facts: Facts) -> bool:
         """Whether the use may start a timer, give an item, turn a flag on, or succeed."""

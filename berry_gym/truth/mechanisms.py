@@ -15,7 +15,7 @@ from berry_gym.language.network import chance_of
 from berry_gym.language.transition_model import REWARD, Act, Facts, Outcome, TransitionModel, firing
 from berry_gym.language.variables import changed_by, name_of, tested_by
 from berry_gym.language.world import STARTS, Delay, Drawn, Landmark, Rooms, Thing, World
-from berry_gym.truth.contexts import Possible, possible_at, reward_name, use_name
+from berry_gym.truth.contexts import Support, reward_name, support_at, use_name
 
 # What a rule changes by way of the map: the objects that it makes and removes, and the ways that it opens or shuts.
 
@@ -130,10 +130,10 @@ class Mechanism:
 @lru_cache(maxsize=64)
 def mechanisms_at(dynamics: TransitionModel, tick: int) -> list[Mechanism]:
     """All of one tick. The rules that cannot fire in any context that the world produces are left out."""
-    possible = possible_at(dynamics, tick)
-    acts = [*possible.acts(), None]
-    dead = [rule.name for rule in dynamics.rules if not any(_may_fire(possible, rule, act) for act in acts)]
-    builder = _Builder(TransitionModel(dynamics.world, ignore=dead), possible)
+    support = support_at(dynamics, tick)
+    acts = [*support.acts(), None]
+    dead = [rule.name for rule in dynamics.rules if not any(_may_fire(support, rule, act) for act in acts)]
+    builder = _Builder(TransitionModel(dynamics.world, ignore=dead), support)
     by_act = (builder.in_the_step, builder.by_delays, builder.through_the_map)
     return [*builder.of_wires(), *builder.of_marks(), *(each for act in acts for make in by_act for each in make(act))]
 
@@ -144,33 +144,33 @@ def mark_links(world: World) -> list[tuple[str, str]]:
     return [(tested_by(world, mark.follows), mark.name) for mark in led if mark.follows is not None]
 
 
-def _may_fire(possible: Possible, rule: r.Rule, act: Act | None) -> bool:
-    if rule not in possible.dynamics.rules_of(act, possible.tick):
+def _may_fire(support: Support, rule: r.Rule, act: Act | None) -> bool:
+    if rule not in support.dynamics.rules_of(act, support.tick):
         return False
-    mechanism = _Builder(possible.dynamics, possible).firing_of(rule, act, {})
+    mechanism = _Builder(support.dynamics, support).firing_of(rule, act, {})
     used = {mechanism.use} if mechanism.use else set()
     return mechanism.is_undecided or any(True in mechanism.distribution(facts | used) for facts in mechanism.contexts)
 
 
 class _Builder:
-    def __init__(self, dynamics: TransitionModel, possible: Possible) -> None:
+    def __init__(self, dynamics: TransitionModel, support: Support) -> None:
         self.dynamics = dynamics
         self.world = dynamics.world
-        self.possible = possible
-        self.tick = possible.tick
+        self.support = support
+        self.tick = support.tick
 
     def of_wires(self) -> Iterator[Mechanism]:
         for wire in (wire for wire in self.world.wires if wire.name not in self.dynamics.held):
-            contexts = self.possible.contexts(None, wire.parents)
+            contexts = self.support.contexts(None, wire.parents)
             is_on = partial(chance_of, self.world, wire.when)
             yield Mechanism(None, "at once", {wire.name: {}}, wire.parents, contexts, partial(_coin, is_on))
 
     def of_marks(self) -> Iterator[Mechanism]:
         for cause, name in mark_links(self.world):
             mark = next(mark for mark in self.world.marks if mark.name == name)
-            for act in (Act(kind, False) for kind in mark.on if kind in self.possible.reach.kinds):
+            for act in (Act(kind, False) for kind in mark.on if kind in self.support.reach.kinds):
                 has_mark = partial(self.dynamics.network.chance, name, act.kind, tick=0)
-                contexts = self.possible.contexts(act, [cause])
+                contexts = self.support.contexts(act, [cause])
                 yield Mechanism(act, "at once", {name: {}}, [cause], contexts, partial(_coin, has_mark))
 
     def in_the_step(self, act: Act | None) -> Iterator[Mechanism]:
@@ -259,7 +259,7 @@ class _Builder:
             return {value: round(chance, 12) for value, chance in chances.items()}
 
         elsewhere = dynamics.nearness_of_agent(act, tick, about) if act and act.enters else set()
-        contexts = self.possible.contexts(act, names, anywhere=sorted(elsewhere))
+        contexts = self.support.contexts(act, names, anywhere=sorted(elsewhere))
         is_undecided = bool(elsewhere & dynamics.nearness_of_object(act, tick, about))
         return Mechanism(
             act, timing, children, names, contexts, distribution, use, about, due, is_undecided=is_undecided
@@ -269,7 +269,7 @@ class _Builder:
         """Those whose arrival can change what the step's own rules do to the subject. Without a Scale, rewards add."""
         if subject == REWARD and not any(rule.each(r.Scale) for rule in self.dynamics.rules_of(act, self.tick)):
             return []
-        delays = [delay for delay in self.world.delays if delay.cause in self.possible.reach.rules]
+        delays = [delay for delay in self.world.delays if delay.cause in self.support.reach.rules]
         return [delay for delay in delays if subject in map(self.dynamics.subject_of, delay.arrival.then)]
 
     def _may_arrive(self, doses: Sequence[Delay]) -> bool:

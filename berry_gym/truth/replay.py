@@ -83,11 +83,14 @@ def apply(change: Change, simulation: Simulation) -> None:
 
 
 def set_variables(change: Change, simulation: Simulation) -> None:
-    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
-    for name, value in change.variables.items():
-        if name in stored:  # A nearness is held by the changed rules.
-            set_variable(simulation, name, value)
+    for name, value in stored_variables(change, simulation).items():
+        set_variable(simulation, name, value)
     simulation.observe()
+
+
+def stored_variables(change: Change, simulation: Simulation) -> dict[str, float]:
+    """The change's variables that are part of the state. A nearness is not: the changed rules hold it."""
+    return {name: value for name, value in change.variables.items() if simulation.variables[name].sort != "nearness"}
 
 
 def check_variables(change: Change, simulation: Simulation) -> None:

@@ -1,64 +1,102 @@
-"""The situations that a probe lays out: one object, in one context, a step or two from the agent."""
+"""The cases of a probe: one object, in one context, a step or two from the agent; and the `Scenario` of each."""
 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.simulation import Cell, Simulation, arrange
+from berry_gym.engine.scenario import Scenario
+from berry_gym.engine.simulation import Simulation
 from berry_gym.language import rules as r
 from berry_gym.language.network import BayesianNetwork, NoExactAnswer
 from berry_gym.language.transition_model import Act, Facts, TransitionModel
-from berry_gym.language.world import Landmark, Mark, World
-from berry_gym.truth.contexts import Possible
+from berry_gym.language.world import Cell, Landmark, Mark, World
+from berry_gym.truth.contexts import Support
 from berry_gym.truth.labels import HEALTH, TICKS, Label, Labeller, ticks_left
 
 REPEATS = 24
-"""Situations for each context of an object whose worth depends on it; a third as many for other objects."""
-_APPROACHES = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if 0 < abs(dx) + abs(dy) <= 2]
+"""Cases for each context of an object whose value depends on it; a third as many for other objects."""
+_STARTS = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if 0 < abs(dx) + abs(dy) <= 2]
 
 
-class Situation(NamedTuple):
-    act: Act
-    bearing: list[str]
-    """The visible variables that bear on the use."""
-    facts: Facts
-    """The visible variables that hold."""
-    label: Label
-    scored: bool
+class Layout(NamedTuple):
+    """Where things stand. Cells are counted from the probed object, which is at (0, 0)."""
+
     objects: dict[Cell, str]
-    """Around the object, which is at (0, 0)."""
     start: Cell
     heading: int
 
 
-def set_stage(game: Simulation, dynamics: TransitionModel, situation: Situation, tick: int) -> Callable[[], None]:
-    """Gives the game the probe's rules. Returns the function that lays the situation out."""
-    flags_on = situation.facts.intersection(flag.name for flag in dynamics.world.flags)
-    world = _staged(dynamics, situation.act, tick, flags_on)
+class ProbeCase(NamedTuple):
+    """One row of a probe."""
+
+    act: Act
+    relevant: list[str]
+    """The visible variables that the value of the use depends on."""
+    facts: Facts
+    """The visible variables that hold."""
+    label: Label
+    scored: bool
+    layout: Layout
+
+
+@lru_cache(maxsize=16)
+def probe_cases(dynamics: TransitionModel, legend: Legend, tick: int) -> list[ProbeCase]:
+    """Every case of a probe. The contexts that are relevant to a use are covered equally, and the rest are random."""
+    labeller = Labeller(dynamics, tick)
+    labels = {act: labeller.labels(act) for act in labeller.support.acts()}
+    signs = {act: {label.is_good for label in found.values() if label.is_scorable} for act, found in labels.items()}
+    context_dependent = [act for act in labels if len(signs[act]) == 2]
+    cases = []
+    for act, by_context in labels.items():
+        is_scored = act in context_dependent or not context_dependent
+        relevant = labeller.relevant_to(act)
+        sampler = _LayoutSampler(labeller.support, legend, act, relevant)
+        for context, label in by_context.items():
+            for facts, layout in sampler.sample(context, REPEATS if is_scored else REPEATS // 3):
+                cases.append(ProbeCase(act, relevant, facts, label, is_scored and label.is_scorable, layout))
+    return cases
+
+
+def prepare(game: Simulation, dynamics: TransitionModel, case: ProbeCase, tick: int) -> Scenario:
+    """Give the game the rules under which a case is played. Returns the scenario to start it from."""
+    flags_on = case.facts.intersection(flag.name for flag in dynamics.world.flags)
+    world = _probe_world(dynamics, case.act, tick, flags_on)
     if game.world is not world:
         game.stage(world)
-    return partial(lay_out, game, situation.facts, situation.objects, situation.start, situation.heading, tick)
-
-
-def has_used(game: Simulation, act: Act) -> bool:
-    """Whether the last step made this use."""
-    walked = game.actions[0, 0] != game.legend.actions.index("use")
-    return bool(game.used[0, 0] == game.number_of(act.kind) and walked == act.enters)
+    marks = []
+    variables: dict[str, float] = {"health": HEALTH}
+    for variable in (variable for variable in game.variables.values() if variable.name in case.facts):
+        if variable.sort == "mark":
+            marks.append(variable.name)
+        elif variable.sort in ("item", "flag"):
+            variables[variable.name] = 1
+        elif variable.sort == "timer":
+            variables[variable.name] = ticks_left(world, variable.subject)
+    x, y = (side // 2 for side in world.size)
+    objects, start, heading = case.layout
+    return Scenario(
+        objects={(x + dx, y + dy): kind for (dx, dy), kind in objects.items()},
+        start=(x + start[0], y + start[1]),
+        heading=heading,
+        marks={(x, y): marks},
+        variables=variables | dict(world.held),
+        tick=tick,
+    )
 
 
 @lru_cache(maxsize=256)
-def _staged(dynamics: TransitionModel, act: Act, tick: int, flags_on: Facts) -> World:
-    """The same rules on an open map, where the context of the act stays as it is while the agent makes up its mind."""
+def _probe_world(dynamics: TransitionModel, act: Act, tick: int, flags_on: Facts) -> World:
+    """The same rules on an open map, where the context of the act stays as it is while the agent decides."""
     world = dynamics.world
-    around = {near.kind for near in dynamics.nears.values()} | {kind.name for kind in world.find(Landmark)}
-    rules = [_without_side_effects(world, rule, around - {act.kind}) for rule in world.rules]
-    reach = int(max([world.near, *map(world.radius, dynamics.nears.values())]))
-    width, height = (max(side, 2 * reach + 7) for side in world.size)
+    scenery = {near.kind for near in dynamics.nears.values()} | {kind.name for kind in world.find(Landmark)}
+    rules = [_without_side_effects(world, rule, scenery - {act.kind}) for rule in world.rules]
+    radius = int(max([world.near, *map(world.radius, dynamics.nears.values())]))
+    width, height = (max(side, 2 * radius + 7) for side in world.size)
     kinds = [replace(kind, count=0) for kind in world.kinds]
     ticks = max(world.ticks, tick + TICKS)
     harms = [effect.amount for rule in dynamics.rules if not rule.kinds for effect in rule.each(r.Health)]
@@ -70,129 +108,95 @@ def _staged(dynamics: TransitionModel, act: Act, tick: int, flags_on: Facts) -> 
     return replace(world, rules=rules, kinds=kinds, layout=None, width=width, height=height, ticks=ticks, held=held)
 
 
-def _without_side_effects(world: World, rule: r.Rule, around: set[str]) -> r.Rule:
-    """Nothing grows, what stands around does nothing, and rules on ticks only pay until the probe is over."""
-    if rule.name in world.ambient or (rule.kinds and around.issuperset(rule.kinds)):
+def _without_side_effects(world: World, rule: r.Rule, scenery: set[str]) -> r.Rule:
+    """Nothing spawns, the `scenery` kinds do nothing, and rules on ticks only pay until the probe is over."""
+    if rule.name in world.ambient or (rule.kinds and scenery.issuperset(rule.kinds)):
         return replace(rule, until=0)
     if isinstance(rule.on, r.Use | r.Enter):
-        return replace(rule, on=type(rule.on)([kind for kind in rule.kinds if kind not in around]))
+        return replace(rule, on=type(rule.on)([kind for kind in rule.kinds if kind not in scenery]))
     payments = rule.each(r.Health | r.Reward | r.Scale)
     changes = [effect for effect in rule.then if effect not in payments and not isinstance(effect, r.After)]
     delays = [replace(after, ticks=max(after.ticks, TICKS)) for after in rule.each(r.After)]
-    return replace(rule, then=[*payments, *delays, *([r.After(TICKS, changes)] if changes else [])])
+    if changes:
+        delays.append(r.After(TICKS, changes))
+    return replace(rule, then=[*payments, *delays])
 
 
-def lay_out(game: Simulation, facts: Facts, objects: Mapping[Cell, str], start: Cell, heading: int, tick: int) -> None:
-    x, y = (side // 2 for side in game.world.size)
-    holds = [variable for variable in game.variables.values() if variable.name in facts]
-    marks = [variable.name for variable in holds if variable.sort == "mark"]
-    placed = {(x + dx, y + dy): (kind, marks if dx == dy == 0 else []) for (dx, dy), kind in objects.items()}
-    status: dict[str, float] = {"health": HEALTH}
-    for variable in holds:
-        if variable.sort in ("item", "flag"):
-            status[variable.name] = 1
-        if variable.sort == "timer":
-            status[variable.name] = ticks_left(game.world, variable.subject)
-    arrange(game, placed, (x + start[0], y + start[1]), heading, status | dict(game.world.held), tick)
+class _LayoutSampler:
+    """Lays out the contexts of one act. The variables that are not `relevant` to it are distractors."""
 
-
-@lru_cache(maxsize=16)
-def situations_of(dynamics: TransitionModel, legend: Legend, tick: int) -> list[Situation]:
-    """The contexts that bear on a use are covered equally. The rest, which do nothing, vary at random."""
-    labeller = Labeller(dynamics, tick)
-    labels = {act: labeller.labels(act) for act in labeller.possible.acts()}
-    verdicts = {act: {label.worth for label in found.values() if label.is_scorable} for act, found in labels.items()}
-    mixed = [act for act in labels if len(verdicts[act]) == 2]
-    found = []
-    for act, by_context in labels.items():
-        counts = act in mixed or not mixed
-        bearing = labeller.bearing_on(act)
-        director = _Director(labeller.possible, legend, act, bearing)
-        for facts, label in by_context.items():
-            for every, objects, start, heading in director.layouts(facts, REPEATS if counts else REPEATS // 3):
-                found.append(
-                    Situation(act, bearing, every, label, counts and label.is_scorable, objects, start, heading)
-                )
-    return found
-
-
-class _Director:
-    """Lays out the contexts of one act. `read` names the variables that bear on it, and the others are idle."""
-
-    def __init__(self, possible: Possible, legend: Legend, act: Act, read: list[str]) -> None:
-        self._possible = possible
+    def __init__(self, support: Support, legend: Legend, act: Act, relevant: list[str]) -> None:
+        self._support = support
         self._legend = legend
         self._act = act
-        self._read = read
-        self._odds = BayesianNetwork(possible.world, at_start=True)
-        self._nears = {name: near for name, near in possible.nears.items() if near.kind in legend.landmarks}
-        self._nears |= possible.dynamics.nears
-        self._idle = [name for name in dict.fromkeys([*legend.contexts, *self._nears]) if name not in read]
+        self._relevant = relevant
+        self._network = BayesianNetwork(support.world, at_start=True)
+        self._nears = {name: near for name, near in support.nears.items() if near.kind in legend.landmarks}
+        self._nears |= support.dynamics.nears
+        self._distractors = [name for name in dict.fromkeys([*legend.contexts, *self._nears]) if name not in relevant]
         self._completed: dict[tuple[Facts, Facts], Facts] = {}
         # To use an object one must first walk into it. Where that has rules too, the agent starts on the object.
-        self._approaches = [(0, 0)] if not act.enters and Act(act.kind, True) in possible.dynamics.acts else _APPROACHES
+        starts_on_it = not act.enters and Act(act.kind, True) in support.dynamics.acts
+        self._starts = [(0, 0)] if starts_on_it else _STARTS
 
-    def layouts(self, facts: Facts, repeats: int) -> Iterator[tuple[Facts, dict[Cell, str], Cell, int]]:
-        """The variables that hold, the objects, and the agent's start and heading, for each repeat.
+    def sample(self, context: Facts, repeats: int) -> Iterator[tuple[Facts, Layout]]:
+        """For each repeat, all the variables that hold, and the layout.
 
-        Each context gets the same approaches and the same idle variables, so that it alone differs.
+        Each context gets the same starts and the same distractors, so that it alone differs.
         """
         rng = random.Random(0)
         for repeat in range(repeats):
-            wishes = frozenset(name for name in self._idle if rng.random() < 0.5)
-            every, objects, start = self._layout(facts, wishes, repeat)
-            yield every | self._idle_flags(every, random.Random(repeat)), objects, start, rng.randrange(4)
+            wanted = frozenset(name for name in self._distractors if rng.random() < 0.5)
+            facts, objects, start = self._fit(context, wanted, repeat)
+            facts |= self._with_random_flags(facts, random.Random(repeat))
+            yield facts, Layout(objects=objects, start=start, heading=rng.randrange(4))
 
-    def _layout(self, facts: Facts, wishes: Facts, repeat: int) -> tuple[Facts, dict[Cell, str], Cell]:
-        """Where the landmarks find no room, it tries other approaches, and then does without the idle ones."""
-        for wished in (wishes, frozenset[str]()):
-            every = self._with_idle(facts, wished)
-            for attempt in range(len(_APPROACHES)):
-                start = self._approaches[(repeat * 5 + attempt) % len(self._approaches)]
-                if objects := self._surroundings(every, start, random.Random(repeat + REPEATS * attempt)):
-                    return every, objects, start
-        context = {name: int(name in facts) for name in self._read if name in self._nears}
+    def _fit(self, context: Facts, wanted: Facts, repeat: int) -> tuple[Facts, dict[Cell, str], Cell]:
+        """Where the landmarks find no room, try other starts, and then do without the distractors."""
+        for distractors in (wanted, frozenset[str]()):
+            facts = self._with_distractors(context, distractors)
+            for attempt in range(len(_STARTS)):
+                start = self._starts[(repeat * 5 + attempt) % len(self._starts)]
+                if objects := self._place_objects(facts, start, random.Random(repeat + REPEATS * attempt)):
+                    return facts, objects, start
+        nearness = {name: int(name in context) for name in self._relevant if name in self._nears}
         raise NoExactAnswer(
-            f"A probe cannot lay out a {self._act.kind} with {context}: the cells around it do not hold all of those "
+            f"A probe cannot lay out a {self._act.kind} with {nearness}: the cells around it do not hold all of those "
             "and a way for the agent. Widen a radius."
         )
 
-    def _with_idle(self, facts: Facts, wishes: Facts) -> Facts:
-        """Each idle variable in turn is as wished, if the world can produce that beside those before it."""
-        if (facts, wishes) not in self._completed:
-            names, every = list(self._read), facts
-            for name in self._idle:
+    def _with_distractors(self, context: Facts, wanted: Facts) -> Facts:
+        """Each distractor in turn is as `wanted`, if the world can produce that beside those before it."""
+        if (context, wanted) not in self._completed:
+            names, facts = list(self._relevant), context
+            for name in self._distractors:
                 names.append(name)
-                wished = every | {name} if name in wishes else every
-                every = wished if self._possible.allows(self._act, names, wished) else wished ^ {name}
-            self._completed[facts, wishes] = every
-        return self._completed[facts, wishes]
+                tried = facts | {name} if name in wanted else facts
+                facts = tried if self._support.allows(self._act, names, tried) else tried ^ {name}
+            self._completed[context, wanted] = facts
+        return self._completed[context, wanted]
 
-    def _idle_flags(self, facts: Facts, rng: random.Random) -> Facts:
-        """They are as at the start of an episode, and wires follow."""
-        for name, part in self._odds.parts.items():
-            if name not in self._read and not isinstance(part, Mark):
-                facts |= {name} if rng.random() < self._odds.chance(name, None, facts, self._possible.tick) else set()
-        return facts - self._odds.hidden
+    def _with_random_flags(self, facts: Facts, rng: random.Random) -> Facts:
+        """The flags that are not relevant are drawn as at the start of an episode, and wires follow."""
+        for name, part in self._network.parts.items():
+            is_drawn = name not in self._relevant and not isinstance(part, Mark)
+            if is_drawn and rng.random() < self._network.chance(name, None, facts, self._support.tick):
+                facts |= {name}
+        return facts - self._network.hidden
 
-    def _surroundings(self, facts: Facts, start: Cell, rng: random.Random) -> dict[Cell, str] | None:
+    def _place_objects(self, facts: Facts, start: Cell, rng: random.Random) -> dict[Cell, str] | None:
         """One of each landmark, near or far as the facts say, and never between the agent and the object."""
-        world = self._possible.world
+        world = self._support.world
         objects = {(0, 0): self._act.kind}
-        for kind in sorted(
-            {near.kind for near in self._nears.values()} & self._possible.reach.kinds - {self._act.kind}
-        ):
+        xs, ys = (range(min(0, end), max(0, end) + 1) for end in start)
+        kinds = {near.kind for near in self._nears.values()} & self._support.reach.kinds
+        for kind in sorted(kinds - {self._act.kind}):
             radii = {world.radius(near): name in facts for name, near in self._nears.items() if near.kind == kind}
             least = 1 + max((radius for radius, holds in radii.items() if not holds), default=0)
             most = min((radius for radius, holds in radii.items() if holds), default=least + 2)
-            cells = [
-                (dx, dy)
-                for dx in range(-most, most + 1)
-                for dy in range(-most, most + 1)
-                if least <= abs(dx) + abs(dy) <= most
-                and (dx, dy) not in objects
-                and not (min(0, start[0]) <= dx <= max(0, start[0]) and min(0, start[1]) <= dy <= max(0, start[1]))
-            ]
+            span = range(-most, most + 1)
+            ring = [(dx, dy) for dx in span for dy in span if least <= abs(dx) + abs(dy) <= most]
+            cells = [(dx, dy) for dx, dy in ring if (dx, dy) not in objects and not (dx in xs and dy in ys)]
             if not cells:
                 return None
             if any(radii.values()) or kind not in self._legend.things:

@@ -11,7 +11,7 @@ from berry_gym import Change, Runner, make_agent
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
 from berry_gym.examination.run import instances_of, train
-from berry_gym.examination.scenes import Stage
+from berry_gym.examination.scenes import ScenePlayer
 from berry_gym.tasks import TASKS
 from berry_gym.worlds import BERRY_SMALL, Mark, Thing
 from tests.envs.readers import READERS, Scripted
@@ -135,7 +135,7 @@ def test_a_flipped_reward_is_flipped_in_the_text_too():
 
     heard = []
     (instance,) = instances_of(TASKS["recombination"], 0, 1)
-    train(Listener(), Stage(instance.world, 0, flips=0.5, observation="text"), instance)
+    train(Listener(), ScenePlayer(instance.world, 0, flips=0.5, observation="text"), instance)
     assert all(is_said for is_said, _ in heard)
     assert {reward for _, reward in heard} == {-1, 0, 1}
 

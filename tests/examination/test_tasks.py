@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from berry_gym.benchmark.trial import AgentSpec
-from berry_gym.examination.run import sit
+from berry_gym.examination.run import run_task
 from berry_gym.examination.scores import PASS_MARK
 from berry_gym.language.world import World
 from berry_gym.tasks import TASKS, Instance
@@ -20,7 +20,7 @@ every_task = pytest.mark.parametrize("name", TASKS)
 
 def result(agent, task, seeds=SEEDS):
     """The score, its standard error, and the control."""
-    runs = [sit(AgentSpec.of(agent), task, seed, 1, {})["groups"] for seed in seeds]
+    runs = [run_task(AgentSpec.of(agent), task, seed)["groups"] for seed in seeds]
     groups = {group: np.array([run[group] for run in runs]) for group in runs[0]}
     control = groups.pop("control").mean()
     lowest = min(groups.values(), key=np.mean)

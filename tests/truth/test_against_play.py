@@ -18,7 +18,7 @@ from berry_gym.language.variables import changed_by, read_by
 from berry_gym.language.world import walk
 from berry_gym.truth.contexts import reward_name, transition_model_of, use_name
 from berry_gym.truth.labels import HEALTH, ticks_left
-from berry_gym.truth.scenarios import situations_of
+from berry_gym.truth.scenarios import probe_cases
 from berry_gym.worlds import After, Drawn, Flag, Health, Mark, Reward, Rooms, Start, Wire, WorldError
 from tests.truth.generated_worlds import TICKS, generated_world
 from tests.truth.paired_play import FORWARD, USE, WAIT, Copies, after_random_play, differs, taken
@@ -388,16 +388,16 @@ def gains_in_play(env, situation, tick, hunger, seed):
     copies.revive(HEALTH)
     hidden = TransitionModel(world).network.hidden
     if hidden.isdisjoint(variables_of(env)):  # Nothing hidden goes with them, so they can be set.
-        for name in {*world.settable, "ache", "holds_key", "holds_cup"}.intersection(situation.bearing):
+        for name in {*world.settable, "ache", "holds_key", "holds_cup"}.intersection(situation.relevant):
             copies.set(name, name in situation.facts)
         copies.settle()
     enters = situation.act.enters
     copies.body["x"], copies.body["y"], copies.body["heading"] = 6, 6 + enters, 0
     centre = copies.ahead(int(enters))
-    for (dx, dy), kind in sorted(situation.objects.items(), key=lambda item: item[0] == (0, 0)):
+    for (dx, dy), kind in sorted(situation.layout.objects.items(), key=lambda item: item[0] == (0, 0)):
         copies.put(kind, (centre[0] + dx, centre[1] + dy))
     agrees = copies.kinds_at(*copies.ahead(0)) == (0 if enters else copies.game.number_of(situation.act.kind))
-    for name in situation.bearing:
+    for name in situation.relevant:
         agrees &= copies.get(name, centre) == (name in situation.facts)
     if agrees.sum() < FEWEST:
         return None
@@ -413,14 +413,14 @@ def check_labels(seed, env, tally):
     rng = random.Random(seed)
     tick = rng.choice([4, 8, 12])
     try:
-        situations = situations_of(transition_model_of(env.world), env.legend, tick)
+        situations = probe_cases(transition_model_of(env.world), env.legend, tick)
     except NoExactAnswer:
         tally["probes refused"] += 1
         return
-    contexts = list({(each.act, each.facts.intersection(each.bearing)): each for each in situations}.values())
+    contexts = list({(each.act, each.facts.intersection(each.relevant)): each for each in situations}.values())
     scorable = [each for each in contexts if each.label.is_scorable]
     tally["contexts"] += len(contexts)
-    tally["contexts in doubt"] += sum(bool(each.label.doubt) for each in contexts)
+    tally["contexts in doubt"] += sum(bool(each.label.why_undecided) for each in contexts)
     for situation in rng.sample(scorable, min(4, len(scorable))):
         label = situation.label
 
@@ -429,7 +429,7 @@ def check_labels(seed, env, tally):
             if gains is None:
                 return False
             tally["labels"] += 1
-            has_wrong_sign = differs(gains, 0) and (gains.mean() > 0) != label.worth
+            has_wrong_sign = differs(gains, 0) and (gains.mean() > 0) != label.is_good
             return has_wrong_sign or (not hunger and not np.isnan(label.reward) and differs(gains, label.reward))
 
         hunger = rng.choice([0, env.world.hunger])

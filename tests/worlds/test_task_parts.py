@@ -2,7 +2,7 @@
 
 import pytest
 
-from berry_gym.examination.scenes import Stage
+from berry_gym.examination.scenes import ScenePlayer
 from berry_gym.play import Script, play
 from berry_gym.tasks import Instance, Probe, drilled, free, watched
 from berry_gym.worlds import Enter, Remove, Replace, Reward, Rule, Succeed, Thing, Use, World
@@ -22,7 +22,7 @@ USE, GO_BACK_AND_USE = [3] * 4, [1, 1, 0, 3]
 
 def can_be_used(scene):
     for actions in (USE, GO_BACK_AND_USE, [0, 3, 3, 3]):
-        adapter = Stage(WORLD, 0).begin(scene, is_probe=True)
+        adapter = ScenePlayer(WORLD, 0).begin(scene, is_probe=True)
         for _ in play(adapter, adapter.actor(Script(actions))):
             pass
         if adapter.is_used:

@@ -15,8 +15,8 @@ from baselines.causal.rule_model.outcomes import RuleMechanism
 from baselines.causal.rule_model.search import Data, laws_of, search, single_terms
 from berry_gym import Runner, evaluate, grade, make_agent
 from berry_gym.benchmark.trial import AgentSpec
-from berry_gym.examination.run import sit
-from berry_gym.tasks import TASKS, long_delay
+from berry_gym.examination.run import run_task
+from berry_gym.tasks import TASKS
 from berry_gym.worlds import Near, Not, Spawn
 
 PLANNER = "causal-planner"
@@ -24,7 +24,7 @@ ROOT = Path(baselines.__file__).parent.parent
 
 
 def score(agent, task, seeds=3):
-    runs = [sit(AgentSpec.of(agent), task, seed, 1, {})["groups"] for seed in range(seeds)]
+    runs = [run_task(AgentSpec.of(agent), task, seed)["groups"] for seed in range(seeds)]
     return min(np.mean([run[group] for run in runs]) for group in runs[0] if group != "control")
 
 
@@ -48,7 +48,7 @@ def test_it_passes_each_task_and_not_without_the_part_that_it_needs(task, part):
 
 
 def test_it_passes_with_longer_lags_with_flipped_rewards_and_in_mixes(monkeypatch):
-    assert score(PLANNER, replace(TASKS["long-delay"], draw=partial(long_delay.draw, stretch=2))) >= 0.8
+    assert score(PLANNER, replace(TASKS["long-delay"], draw=partial(TASKS["long-delay"].draw, stretch=2))) >= 0.8
     assert score(PLANNER, replace(TASKS["counterfactual"], flips=0.05), 6) >= 0.7
     monkeypatch.syspath_prepend(ROOT / "examples")
     from mixes import MIXES
