@@ -90,7 +90,8 @@ def set_variables(change: Change, simulation: Simulation) -> None:
 
 def stored_variables(change: Change, simulation: Simulation) -> dict[str, float]:
     """The change's variables that are part of the state. A nearness is not: the changed rules hold it."""
-    return {name: value for name, value in change.variables.items() if simulation.variables[name].sort != "nearness"}
+    stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
+    return {name: value for name, value in change.variables.items() if name in stored}
 
 
 def check_variables(change: Change, simulation: Simulation) -> None:

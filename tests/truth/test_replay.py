@@ -8,7 +8,7 @@ from baselines import OracleAgent
 from berry_gym import Change
 from berry_gym.envs.catalogue import make_world
 from berry_gym.envs.ids import SHIPPED
-from berry_gym.worlds import Health, Near, Rule, Use, WorldError
+from berry_gym.worlds import BERRY_SMALL, Health, Near, Rule, Use, WorldError
 
 ACTIONS = np.random.default_rng(0).choice([0, 0, 0, 1, 2, 3, 3], 200).tolist()
 
@@ -110,3 +110,11 @@ def test_an_effect_over_episodes_has_an_interval():
     )
     assert none == (0, 0, 0)
     assert 0 < some.low < some.mean < some.high
+
+
+def test_a_nearness_of_a_radius_that_only_a_rule_names_can_be_held():
+    far_reaching = Rule("toxic", Use("blue"), [Near("water", 5)], [Health(-20)])
+    env = make_world(BERRY_SMALL.extend("Seeping", rules=[far_reaching]), map=">b", warmup=0)
+    held = [Change(variables={"within_5_of_water": value}, at=1) for value in (0, 1)]
+    far, near = (env.truth.replay(0, actions=[0, 3], change=change).reward for change in held)
+    assert far - near == 2
