@@ -14,12 +14,12 @@ from nars_agent.goals import (
     GOT_SWORD,
     NO_GOAL,
     Goal,
+    GoalWarning,
 )
 from nars_agent.knowledge import KnowledgeWarning
 from nars_agent.narsese import NarseseError, atom, parse
 from nars_agent.ona import OnaError
-from nars_agent.perceptions.protocol import Labels, Lesson, Percept, Perception
-from nars_agent.reports import GoalWarning
+from nars_agent.perceptions import Labels, Lesson, Percept, Perception
 
 __all__ = [
     "ATE_BLUE",

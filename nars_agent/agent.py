@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from berry_gym import Legend, Transition, interface
+from berry_gym import Transition, interface
 from berry_gym.display import brief
+from berry_gym.types import Json, Observation
 from berry_gym.validation import number, whole
-from nars_agent import causes, explanation, knowledge, storage
-from nars_agent import settings as check
-from nars_agent.dialogue import Answer, Choice, Reasoning
-from nars_agent.explanation import reasons
-from nars_agent.goals import GOT_REWARD, SHIPPED, Goal
-from nars_agent.knowledge.given import generalised
-from nars_agent.narsese import Sentence, is_rule, normal_form
+from nars_agent import explanation, storage
+from nars_agent import settings as setup
+from nars_agent.causes import CausalView
+from nars_agent.goals import GOT_REWARD, SHIPPED, Goal, GoalWarning
+from nars_agent.knowledge import Knowledge, sources
+from nars_agent.knowledge.sources import Source
+from nars_agent.narsese import Atom, Sentence, atoms, parse_term
 from nars_agent.ona import CLOSED, FORKED, OnaError
-from nars_agent.perceptions.narca import Narca
-from nars_agent.perceptions.objects import Focus, OneAtATime
-from nars_agent.perceptions.protocol import Labels, Perception
-from nars_agent.player import Plan, Player
-from nars_agent.reasoner import Reasoner
-from nars_agent.reports import GoalWarning
-from nars_agent.storage import check_save_folder, open_transcript
+from nars_agent.perceptions import Perception
+from nars_agent.perceptions.grid import find_grid
+from nars_agent.player import Player
+from nars_agent.reasoner import Answer, OnaReasoner, Reasoner
+from nars_agent.reports import Choice
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -38,14 +37,43 @@ RULES_EVERY = 50
 """Actions for which `reasons` keeps its copy of the rules, as reading them takes longer than many steps."""
 
 
-class _SavedKnowledge(list[str]):
-    """The background of a saved agent."""
-
-
 class NarsAgent:
-    """An agent whose decisions are made by OpenNARS for Applications. docs/reference/nars.md has the settings."""
+    """An agent whose decisions are made by OpenNARS for Applications (ONA).
 
-    _REASONER = "ONA"
+    ONA runs in a child process. Use the agent in a `with` block, or `close` it. docs/reference/nars.md has the details.
+
+    Args:
+        env: A Gymnasium env with `Discrete` actions, a batch of them, or a PettingZoo env.
+        seed: The seed of exploration.
+        goals: `Goal`s, or the names of shipped ones, in the order in which to pursue them.
+        background: Knowledge: Narsese in a string, the path of a `.nal` file, or a list of those.
+        preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
+        beliefs: The families of beliefs that are said. By default, the preset's.
+        view_radius: Objects further away are not spoken of. By default, all that the env shows are.
+        think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states with
+            `thrift`; 4 for "manual" and "compact".
+        exploration: The share of steps with a random action.
+        errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
+        shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
+        perception: A `Perception` of your own, in place of a preset.
+        operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
+        transcript: A file for every line that ONA is sent.
+        thrift: Whether to cache ONA's answers, and tell a repeated report ever more rarely. By default true, except
+            for "manual", "compact" and a perception of your own other than `Labels`.
+
+    Attributes:
+        choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
+        settings: The settings with their defaults filled in, as they are saved.
+
+    Raises:
+        ValueError: If a setting does not fit the env.
+        TypeError: If a setting has the wrong type, or the env's observations need a perception of your own.
+        NarseseError: If ONA would die on the knowledge, misread it, or never act on it.
+        FileExistsError: If `transcript` names a file that is no earlier transcript.
+        OnaError: If the ONA program is missing or does not run.
+    """
+
+    _REASONER_NAME = "ONA"
     __repr__ = brief
 
     def __init__(
@@ -54,7 +82,7 @@ class NarsAgent:
         *,
         seed: int = 0,
         goals: Goal | Iterable[Goal | str] = (GOT_REWARD,),
-        background: knowledge.Source | Iterable[knowledge.Source] = (),
+        background: Source | Iterable[Source] = (),
         preset: str = "default",
         beliefs: Iterable[str] | None = None,
         view_radius: int | None = None,
@@ -68,143 +96,193 @@ class NarsAgent:
         thrift: bool | None = None,
     ) -> None:
         self.made_for = interface(env, decodes=perception is None)
-        observations, actions, self._legend = self.made_for
-        body = check.body(observations, actions, self._legend)
-        if (body is None or perception is not None) and (preset, beliefs, view_radius) != ("default", None, None):
+        observations, action_space, self._legend = self.made_for
+        actions = range(int(action_space.start), int(action_space.start + action_space.n))
+        grid = find_grid(observations, len(actions), self._legend)
+        uses_preset = grid is not None and perception is None
+        if not uses_preset and (preset, beliefs, view_radius) != ("default", None, None):
             raise ValueError(
                 "preset, beliefs and view_radius set the shipped perception of berry-gym's worlds and MiniGrid. "
                 "Leave them out for another env, or with a perception of your own."
             )
-        check.own_perception(perception)
         self._seed = whole("seed", seed, 0)
-        families = check.families(preset, beliefs)
-        wanted = check.goals(goals)
-        named = check.operations(operations, actions, body)
+        families = setup.check_families(preset, beliefs)
         radius = None if view_radius is None else whole("view_radius", view_radius, 0)
-        defaults = check.PRESETS[preset]
-        given = knowledge.read(() if background is None else background, "background", named.values())
-        lines = given + [
-            k for g in wanted for k in knowledge.read(g.knowledge, f"{g.name}'s knowledge", named.values())
-        ]
-        seeing = perception or check.perception(observations, body, preset, families, radius)
-        check.goals_fit(wanted, seeing)
-        self._knowledge = knowledge.Knowledge(seeing, preset, [goal.term for goal in wanted], named.values())
+        named_actions = setup.check_operations(operations, actions, grid)
+        if perception is not None:
+            encoder = setup.custom_encoder(perception)
+        elif grid is not None:
+            encoder = setup.grid_encoder(grid, preset, families, radius)
+        else:
+            encoder = setup.state_encoder(observations)
+
+        defaults = setup.PRESETS[preset]
         if thrift is None:
-            thrift = defaults.thrift and isinstance(perception, Labels | None)
+            thrift = defaults.caches_answers and (uses_preset or encoder.names_states)
         if think_ticks is None:
-            think_ticks = check.STATE_THINK_TICKS if thrift and isinstance(seeing, Labels) else defaults.think_ticks
-        self._plan = Plan(
-            perception=seeing,
-            goals=wanted,
-            knowledge=self._knowledge,
-            operations=named,
-            weights=check.weights(named, body),
-            think_ticks=whole("think_ticks", think_ticks, 0, check.MOST_THINK_TICKS),
+            think_ticks = setup.STATE_THINK_TICKS if thrift and encoder.names_states else defaults.think_ticks
+        self._config = config = setup.Config(
+            encoder=encoder,
+            goals=setup.check_goals(goals, encoder),
+            operations=named_actions,
+            weights=setup.action_weights(named_actions, grid),
+            think_ticks=whole("think_ticks", think_ticks, 0, setup.MAX_THINK_TICKS),
             exploration=number("exploration", exploration, 0, 1),
-            errands=check.switch("errands", errands),
-            shuffle_operations=check.switch("shuffle_operations", shuffle_operations),
-            thrift=check.switch("thrift", thrift),
+            sets_subgoals=setup.check_switch("errands", errands),
+            shuffle_operations=setup.check_switch("shuffle_operations", shuffle_operations),
+            caches_answers=setup.check_switch("thrift", thrift),
         )
-        self._knowledge.add(lines, stacklevel=2, is_saved=isinstance(background, _SavedKnowledge))
-        self.settings: dict[str, Any] = {
-            "goals": [goal.name for goal in wanted],
+        self._words = encoder.words
+        self._operations = list(named_actions.values())
+        self._goal_terms = [goal.term for goal in config.goals]
+
+        given = sources.read(() if background is None else background, "background", self._operations)
+        lines = list(given)
+        for goal in config.goals:
+            lines += sources.read(goal.knowledge, f"{goal.name}'s knowledge", self._operations)
+        self._knowledge = Knowledge(encoder, preset, self._goal_terms, self._operations)
+        self._knowledge.add(lines, is_saved=isinstance(background, _SavedBackground))
+
+        self.settings: Json = {
+            "goals": [goal.name for goal in config.goals],
             "background": [str(line.sentence) for line in given],
             "preset": preset,
             "beliefs": None if beliefs is None else families,
             "view_radius": radius,
-            "think_ticks": self._plan.think_ticks,
-            "exploration": self._plan.exploration,
-            "errands": self._plan.errands,
-            "shuffle_operations": self._plan.shuffle_operations,
-            "thrift": self._plan.thrift,
+            "think_ticks": config.think_ticks,
+            "exploration": config.exploration,
+            "errands": config.sets_subgoals,
+            "shuffle_operations": config.shuffle_operations,
+            "thrift": config.caches_answers,
             "perception": None if perception is None else type(perception).__name__,
-            "operations": {operation: action for action, operation in named.items()},
+            "operations": {str(operation): action for action, operation in named_actions.items()},
         }
         self.choice: Choice | None = None
-        """The last action, and the rule that chose it."""
-        self._objects = seeing if isinstance(seeing, OneAtATime) else None
+        self._env_actions = [motion.operation for motion in grid.motions] if grid else len(actions)
         self._owner = os.getpid()
         self._final_rules: list[Sentence] | None = None
-        self._rules_read: list[explanation.Rule] = []
+        self._rules_read: list[Sentence] = []
         self._rules_read_at = -RULES_EVERY - 1
-        self._twin: Reasoning | None = None
-        self._scholar: Reasoning | None = None
-        self._scholar_is_current = False
-        self._actions = [motion.operation for motion in body.motions] if body else int(actions.n)
-        self._transcript = None if transcript is None else open_transcript(transcript)
-        self._learner = self._player = Player(self._plan, self._new_reasoner(self._transcript), seed, learns=True)
-        self._learner.reasoner.believe(self._knowledge.sentences)
+        self._frozen_reasoner: Reasoner | None = None
+        self._query_reasoner: Reasoner | None = None
+        self._query_reasoner_is_current = False
+        self._transcript = None if transcript is None else storage.open_transcript(transcript)
+        reasoner = self._new_reasoner(self._transcript)
+        self._learner = self._player = Player(config, self._knowledge, reasoner, seed, learns=True)
+        reasoner.believe(self._knowledge.sentences)
 
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """Choose an action. `choice` then says why.
+
+        Args:
+            observation: The env's observation.
+            body: Which copy of a batch, or which body of a population, is to act.
+
+        Returns:
+            The action.
+        """
         self._check_usable()
         choice = self._player.act(observation, body)
         if self._transcript and self._player.learns:
             self._learner.reasoner.note(f"action {self._learner.counts['actions']}, body {body}, {choice}")
-        self.choice = choice.respelled(self._spelled_out)
+        self.choice = choice.respelled(self._words.spell_out)
         return choice.action
 
     def learn(self, transition: Transition) -> None:
+        """Report a step to ONA. Inside `frozen`, only follow which goals the episode has achieved.
+
+        Args:
+            transition: The step. Its action may be a teacher's.
+        """
         self._check_usable()
         self._player.learn(transition)
 
     def end_episode(self) -> None:
+        """Forget each body's last scene, subgoal and achieved goals."""
         self._player.end_episode()
 
     def end_run(self) -> None:
-        if doubt := self._learner.progress.doubt():
-            warnings.warn(doubt, GoalWarning, stacklevel=3)
+        """Give a `GoalWarning` if the steps so far suggest that a goal is mistaken."""
+        if message := self._learner.goals.warning():
+            warnings.warn(message, GoalWarning, stacklevel=3)
 
-    def reasons(self, body: int = 0) -> dict[str, Any]:
-        """Who chose the body's last action; and if the reasoner did, on what beliefs, for what goal, by which rules."""
+    def reasons(self, body: int = 0) -> dict[str, str | list[str]]:
+        """Say why a body's last action was taken, for `berry_gym.watch`.
+
+        Args:
+            body: The body, which has acted and not yet learned from that step.
+
+        Returns:
+            Texts by heading: who chose the action and, if ONA did, on what beliefs, for what goal and by which rules.
+        """
         choice = self._player.choice_of(body)
         if choice is None:
             return {}
         actions = self._learner.counts["actions"]
         is_stale = actions - self._rules_read_at > (RULES_EVERY if self._player.learns else 0)
         if choice.rule and is_stale:
-            self._rules_read = self._table()
+            self._rules_read = self._rules()
             self._rules_read_at = actions
-        return reasons(choice.respelled(self._spelled_out), self._rules_read, self._REASONER)
+        return explanation.reasons(choice, self._rules_read, self._words, self._REASONER_NAME)
 
-    def tell(self, narsese: knowledge.Source | Iterable[knowledge.Source]) -> None:
-        """Add to the background knowledge, at any time."""
+    def tell(self, narsese: Source | Iterable[Source]) -> None:
+        """Add to the background knowledge, at any time.
+
+        Args:
+            narsese: Narsese in a string, the path of a `.nal` file, or a list of those.
+
+        Raises:
+            NarseseError: If a sentence is refused. The knowledge is then as it was.
+        """
         self._check_usable()
-        lines = knowledge.read(narsese, "The knowledge", self._plan.operations.values())
-        lore = self._objects.lore if self._objects else None
-        sentences = self._knowledge.add(lines, stacklevel=2)
-        if self._objects and lore is not None:
-            learned = [rule for rule in self._rules() if not self._knowledge.has_rule(str(rule.term))]
-            sentences += generalised(learned, self._objects, lore)
+        lines = sources.read(narsese, "The knowledge", self._operations)
+        earlier = self._knowledge.background
+        sentences = self._knowledge.add(lines)
+        if self._config.encoder.names_objects:
+            sentences += self._knowledge.generalise(self._rules(), earlier)
         self.settings["background"] = [*self.settings["background"], *(str(line.sentence) for line in lines)]
         for player in {self._learner, self._player}:
             player.believe(sentences)
-        self._scholar_is_current = False
+        self._query_reasoner_is_current = False
 
     def ask(self, question: str) -> Answer | None:
-        """ONA's best answer to a question such as `<{plum} --> fruit>?`, or None. Asking changes no later action."""
+        """Ask ONA a question. That changes no later action.
+
+        Args:
+            question: A question in Narsese, such as `<{plum} --> fruit>?` or `<?what =/> GOT_REWARD>?`.
+
+        Returns:
+            The best answer, with its `term`, `frequency` and `confidence`, or None.
+
+        Raises:
+            NarseseError: If it is no question that ONA can read.
+        """
         self._check_usable()
-        written = knowledge.read_question(question)
-        sentence = self._knowledge.question(written)
-        if is_rule(sentence) or sentence.tense:
-            answer = self._learner.reasoner.query(sentence) or self._knowledge.dropped(sentence)
+        sentence = self._knowledge.question(sources.read_question(question))
+        if sentence.is_rule or sentence.tense:
+            answer = self._learner.reasoner.query(sentence) or self._knowledge.look_up(sentence)
         else:
             try:
-                answer = self._current_scholar().query(sentence, QUERY_TICKS)
+                answer = self._current_query_reasoner().query(sentence, QUERY_TICKS)
             except OnaError:  # That process holds only the given facts, so a new one answers as well.
-                self._scholar_is_current = False
-                answer = self._current_scholar().query(sentence, QUERY_TICKS)
-        return answer and answer._replace(term=self._spelled_out(answer.term))
+                self._query_reasoner_is_current = False
+                answer = self._current_query_reasoner().query(sentence, QUERY_TICKS)
+        return answer._replace(term=self._words.spell_out(answer.term)) if answer else None
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Even a question changes ONA a little, so a second process answers in here, from a copy of the rules."""
+        """Neither learn nor explore, for the length of a `with` block.
+
+        Even a question changes ONA a little, so a second process answers in the block, from a copy of the rules.
+        """
         self._check_usable()
         rules = self._rules()
         player = self._player
         choice = self.choice
-        self._twin = self._emptied(self._twin)
-        self._twin.believe([*self._other_than_rules(), *rules])
-        self._player = Player(self._plan, self._twin, f"frozen {self._seed}", learns=False)
+        self._frozen_reasoner = self._empty_reasoner(self._frozen_reasoner)
+        self._frozen_reasoner.believe([*(one for one in self._knowledge.sentences if not one.is_rule), *rules])
+        seed = f"frozen {self._seed}"
+        self._player = Player(self._config, self._knowledge, self._frozen_reasoner, seed, learns=False)
         try:
             yield
         finally:
@@ -212,11 +290,12 @@ class NarsAgent:
             self.choice = choice
 
     def close(self) -> None:
+        """End the agent's processes. It can still be saved, and list and explain its rules."""
         try:
             with suppress(OnaError):
                 self._final_rules = self._rules()
         finally:
-            for reasoner in filter(None, (self._learner.reasoner, self._twin, self._scholar)):
+            for reasoner in filter(None, (self._learner.reasoner, self._frozen_reasoner, self._query_reasoner)):
                 reasoner.close()
             if self._transcript:
                 self._transcript.close()
@@ -228,74 +307,90 @@ class NarsAgent:
         self.close()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        check_save_folder(folder)
-        own = [goal.name for goal in self._plan.goals if goal != SHIPPED.get(goal.name)]
+        """Save ONA's rules as `memory.nal`, and the settings and knowledge as `agent.json`.
+
+        Args:
+            folder: The folder. An earlier save in it is replaced.
+
+        Raises:
+            FileExistsError: If it has a file of either name that is no saved NARS agent's.
+        """
         rules = self._rules()
-        trials = sorted([*touch, sorted(results)] for touch, results in self._learner.trials.items())
-        said = set(re.findall(r"[\w.-]+", " ".join(map(str, [*rules, *trials]))))
+        trials = self._learner.trials
+        terms = [rule.term for rule in rules]
+        for (condition, _), results in trials.items():
+            terms += [condition, *results]
+        used = {word for term in terms for word in atoms(term)}
         record = {
             "settings": self.settings,
             "seed": self._seed,
-            "own_goals": own,
-            "meanings": {word: names for word, names in self._meanings.items() if word in said},
-            "actions": self._actions,
+            "own_goals": [goal.name for goal in self._config.goals if goal != SHIPPED.get(goal.name)],
+            "meanings": {word: names for word, names in self._words.meanings.items() if word in used},
+            "actions": self._env_actions,
             "tries": self._learner.explorer.tries,
-            "trials": trials,
-            "setbacks": +self._objects.setbacks if self._objects else {},
+            "trials": sorted([*contact, sorted(results)] for contact, results in trials.items()),
+            "setbacks": {subject: count for subject, count in self._config.encoder.failures.items() if count},
         }
         storage.write(folder, record, rules)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
-        """Code is not saved: to play on, pass again any `goals=` or `perception=` of your own."""
+        """Load a saved agent.
+
+        Args:
+            folder: The folder that `save` wrote.
+            env: An env with the same actions as the one in which the agent learned.
+            **settings: Any of the class's settings, in place of the saved ones. Code is not saved: to play on, pass
+                again any `goals=` or `perception=` of your own.
+
+        Returns:
+            The agent, with a process of its own.
+
+        Raises:
+            FileNotFoundError: If the folder holds no saved NARS agent.
+            ValueError: If its files are damaged or of a newer format, or the env has other actions.
+        """
         record, rules = storage.read(folder)
-        stored = {"seed": record["seed"], **record["settings"]}
-        own = record["own_goals"]
-        stored["goals"] = [
-            Goal(name, storage.Missing("goals").refuse) if name in own else name for name in stored["goals"]
-        ]
-        stored["perception"] = stored.get("perception") and storage.Missing("perception")
-        stored["background"] = _SavedKnowledge(stored["background"])
-        agent = cls(env, **stored | settings)
+        saved = {"seed": record["seed"], **record["settings"]}
+        missing_test = storage.Missing("goals").refuse
+        saved["goals"] = [Goal(name, missing_test) if name in record["own_goals"] else name for name in saved["goals"]]
+        saved["perception"] = storage.Missing("perception") if saved["perception"] else None
+        saved["background"] = _SavedBackground(saved["background"])
+        agent = cls(env, **saved | settings)
         try:
-            if record.get("actions") != agent._actions:
+            if record.get("actions") != agent._env_actions:
                 raise ValueError(
                     f"The agent in {folder} learned with the actions {record.get('actions')}, and this env has "
-                    f"{agent._actions}. Load it for an env like the one in which it learned."
+                    f"{agent._env_actions}. Load it for an env like the one in which it learned."
                 )
-            # The saved rules hold the earlier knowledge, as experience has revised it.
-            reasoner = agent._learner.reasoner
-            known = {normal_form(rule.term) for rule in rules}
-            reasoner.forget()
-            reasoner.believe(
-                [*(one for one in agent._knowledge.sentences if normal_form(one.term) not in known), *rules]
-            )
-            agent._knowledge.revised_as(rules)
+            agent._restore(record, rules)
         except BaseException:
             agent.close()
             raise
-        agent._meanings.update({word: tuple(names) for word, names in record["meanings"].items()})
-        agent._learner.explorer.tries.update(record["tries"])
-        for condition, operation, results in record["trials"]:
-            agent._learner.trials[condition, operation].update(results)
-        if agent._objects:
-            agent._objects.setbacks.update(record["setbacks"])
         return agent
 
     def stats(self) -> dict[str, float]:
-        """Shares of the actions and of the questions so far, and how often each goal was achieved."""
+        """Statistics of the actions so far.
+
+        Returns:
+            The shares of the actions by source (`ona_share`, `errand_share`, `random_share`), `scripted_share` and
+            `reused_share`; `asked_share`, of the questions; and how often each goal was achieved (`achieved_NAME`).
+        """
         return self._player.stats()
 
     @property
     def versions(self) -> dict[str, str]:
+        """ONA's version, for a run's record."""
         return self._learner.reasoner.versions
 
     @property
     def prior_knowledge(self) -> str:
-        parts = ["what its actions point at"] if hasattr(self._plan.perception, "body") else []
-        if self._plan.errands and self._objects:
+        """What the agent was given beyond observations and rewards, in words, for reports."""
+        encoder = self._config.encoder
+        parts = ["what its actions point at"] if encoder.grid else []
+        if self._config.sets_subgoals and encoder.names_objects:
             parts.append("that new objects are worth trying")
-        if list(self._plan.goals) != [GOT_REWARD]:
+        if list(self._config.goals) != [GOT_REWARD]:
             parts.append(f"the goals {', '.join(self.settings['goals'])}")
         if self._knowledge.written:
             parts.append("background knowledge")
@@ -303,73 +398,119 @@ class NarsAgent:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The goals, the operations, and the beliefs that the perception can list."""
-        said: Iterable[str] = getattr(self._plan.perception, "vocabulary", list)()
-        return sorted(
-            {*map(self._spelled_out, said), *(goal.term for goal in self._plan.goals), *self._plan.operations.values()}
-        )
+        """The goals, the operations, and the beliefs that the perception can list, in sorted order."""
+        beliefs = map(self._words.spell_out, set(self._config.encoder.vocabulary()))
+        return sorted(map(str, {*beliefs, *self._goal_terms, *self._operations}))
 
-    def narsese(self, observation: Any, before: Any = None, action: int | None = None) -> list[str]:
-        """The beliefs about an observation. Changes need the observation `before` it, and the `action` between."""
-        perception = self._plan.perception
-        last = None if before is None else perception.decode(before, None, None)
-        scene = perception.decode(observation, last, action)
-        beliefs = [belief for percept in perception.percepts(scene) for belief in percept.beliefs]
-        if isinstance(perception, Narca) and last is not None and action is not None:
-            beliefs = [*perception.came_closer(last, action, scene), *beliefs]
-        return [f"{self._spelled_out(belief)}. :|:" for belief in beliefs]
+    def narsese(self, observation: Observation, before: Observation = None, action: int | None = None) -> list[str]:
+        """Show what ONA would be told of an observation.
+
+        Args:
+            observation: The env's observation.
+            before: The observation before it, which beliefs about changes need.
+            action: The action between the two.
+
+        Returns:
+            The beliefs, as sentences of Narsese.
+        """
+        encoder = self._config.encoder
+        last = None if before is None else encoder.decode(before, None, None)
+        scene = encoder.decode(observation, last, action)
+        beliefs = [belief for percept in encoder.percepts(scene) for belief in percept.beliefs]
+        changes = () if last is None or action is None else encoder.changes(last, action, scene)
+        return [f"{self._words.spell_out(belief)}. :|:" for belief in (*changes, *beliefs)]
 
     def rules(self) -> pd.DataFrame:
-        """ONA's temporal implications, most expected first."""
+        """List ONA's temporal implications.
+
+        Returns:
+            One row for each, most expected first: `rule`, `condition`, `operation`, `result`, `frequency`,
+            `confidence`, `expectation`, `english`, and whether it was `given`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self._table(), columns=explanation.Rule._fields)
 
     def explain(self) -> str:
-        facts = [self._spelled_out(str(fact)) for fact in self._knowledge.facts(self._knowledge.written)]
-        return explanation.explain(self._table(), [goal.term for goal in self._plan.goals], facts, self._REASONER)
+        """Put the rules into English.
+
+        Returns:
+            A text with each rule's truth value: first what the agent was told, then what it has learned.
+        """
+        facts = [str(replace(fact, term=self._words.spell_out(fact.term))) for fact in self._knowledge.facts()]
+        return explanation.explain(self._table(), self._goal_terms, facts, self._REASONER_NAME)
 
     def causal_graph(self) -> nx.DiGraph:
-        return causes.graph(*self._findings())
+        """Read the rules as a causal graph.
+
+        Returns:
+            A graph with the node names of `env.unwrapped.truth.graph()`.
+
+        Raises:
+            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds.
+        """
+        return self._causes().graph()
 
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
     ) -> float:
-        """The effect on the sign of a reward, as ONA knows no sizes, or on the chance of an item or a timer.
+        """Estimate a causal effect from the rules' frequencies.
 
-        It is NaN if the agent has no evidence for one side of the comparison.
+        Args:
+            treatment: A use, such as "use_blue", or one of the legend's variables.
+            outcome: A reward, such as "reward_blue", or an item, a timer or a flag.
+            treatment_value: 1 or 0. It is compared with 0.
+            given: Variables to hold at 1 or 0.
+
+        Returns:
+            The effect on the sign of a reward, as ONA knows no sizes, or on the chance of any other outcome. NaN if
+            the agent has no evidence for one side of the comparison.
+
+        Raises:
+            ValueError: If a name is not the world's, or the value is neither 0 nor 1.
+            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds.
         """
-        found, legend = self._findings()
-        assert isinstance(self._objects, Focus)
-        tried = causes.trials(self._learner.trials, self._objects, self._plan.goals, legend)
-        return causes.effect(found, tried, legend, treatment, outcome, treatment_value, given or {})
+        causes = self._causes()
+        trials = causes.trials(self._learner.trials, self._config.goals)
+        return causes.effect(trials, treatment, outcome, treatment_value, given or {})
 
-    def _findings(self) -> tuple[list[causes.Finding], Legend]:
-        if self._legend is None or not isinstance(self._objects, Focus):
+    def _causes(self) -> CausalView:
+        if self._legend is None or not self._config.encoder.supports_causes:
             raise NotImplementedError(
                 "Causes are read from the rules of the default preset, on berry-gym's own worlds."
             )
-        return causes.findings(self._rules(), self._meanings, self._legend), self._legend
+        return CausalView(self._rules(), self._words, self._legend)
 
-    def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoning:
-        compares = for_facts or not isinstance(self._objects, Narca)
-        return Reasoner(list(self._plan.operations.values()), transcript, self._plan.thrift, compares)
+    def _restore(self, record: Json, rules: Sequence[Sentence]) -> None:
+        # The saved rules hold the earlier knowledge, as experience has revised it.
+        self._learner.reasoner.forget()
+        self._learner.reasoner.believe(self._knowledge.load(rules))
+        for word, names in record["meanings"].items():
+            self._words.define(Atom(word), tuple(names))
+        self._learner.explorer.tries.update(record["tries"])
+        for condition, operation, results in record["trials"]:
+            self._learner.trials[parse_term(condition), parse_term(operation)].update(map(parse_term, results))
+        self._config.encoder.failures.update(record["setbacks"])
 
-    def _emptied(self, reasoner: Reasoning | None, for_facts: bool = False) -> Reasoning:
-        """Clearing a process is quicker than starting one. One that has died is replaced."""
-        if reasoner is not None:
+    def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
+        compares = for_facts or self._config.encoder.compares_statements
+        return OnaReasoner(self._operations, transcript, stops_early=self._config.caches_answers, compares=compares)
+
+    def _empty_reasoner(self, old: Reasoner | None, for_facts: bool = False) -> Reasoner:
+        """The old one cleared, which is quicker than starting a process. A new one if there is none, or it has died."""
+        if old is not None:
             with suppress(OnaError):
-                reasoner.forget()
-                return reasoner
+                old.forget()
+                return old
         return self._new_reasoner(for_facts=for_facts)
 
-    def _current_scholar(self) -> Reasoning:
-        """Facts go on combining for ever, which would slow the process that plays. So they get one of their own."""
-        if self._scholar is None or not self._scholar_is_current:
-            self._scholar = self._emptied(self._scholar, for_facts=True)
-            self._scholar.believe(self._knowledge.facts(self._knowledge.written))
-            self._scholar_is_current = True
-        return self._scholar
+    def _current_query_reasoner(self) -> Reasoner:
+        """The reasoner that holds the given facts. They combine for ever, which would slow the one that plays."""
+        if self._query_reasoner is None or not self._query_reasoner_is_current:
+            self._query_reasoner = self._empty_reasoner(self._query_reasoner, for_facts=True)
+            self._query_reasoner.believe(self._knowledge.facts())
+            self._query_reasoner_is_current = True
+        return self._query_reasoner
 
     def _check_usable(self) -> None:
         if os.getpid() != self._owner:
@@ -377,20 +518,14 @@ class NarsAgent:
         if self._final_rules is not None:
             raise OnaError(CLOSED)
 
-    @property
-    def _meanings(self) -> dict[str, tuple[str, ...]]:
-        return self._objects.words.meanings if self._objects else {}
-
-    def _spelled_out(self, text: str) -> str:
-        return self._objects.words.spelled_out(text) if self._objects else text
-
     def _table(self) -> list[explanation.Rule]:
-        return explanation.tabulate(self._rules(), self._meanings, self._knowledge.has_rule, self._spelled_out)
+        return explanation.tabulate(self._rules(), self._words, self._knowledge.has_rule)
 
     def _rules(self) -> list[Sentence]:
         if self._final_rules is not None:
             return self._final_rules
-        return self._knowledge.among(self._learner.reasoner.rules())
+        return self._knowledge.with_dropped(self._learner.reasoner.rules())
 
-    def _other_than_rules(self) -> list[Sentence]:
-        return [sentence for sentence in self._knowledge.sentences if not is_rule(sentence)]
+
+class _SavedBackground(list[str]):
+    """The `background` of a saved agent, which opens even with a rule that would now be refused."""

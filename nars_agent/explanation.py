@@ -1,17 +1,18 @@
-"""ONA's implications, as a table and in plain English."""
+"""ONA's implications as a table and in plain English, and the reasons for one action."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from nars_agent.dialogue import Choice
-from nars_agent.narsese import Atom, Compound, Sentence, Term, operator, split_rule
-from nars_agent.perceptions.words import ANYTHING, LIKE, NOTHING, STATUS
+from nars_agent.narsese import Atom, Compound, Sentence, Term, is_compound, operator, split_rule
+from nars_agent.perceptions.words import ANYTHING, LIKE, NOTHING, STATUS, Words
+from nars_agent.reports import Choice
 
-Meanings = Mapping[str, Sequence[str]]
-"""The names behind each word for an object or a status."""
-
+MAX_CHAIN = 8
+"""The most rules in a reconstructed chain to the goal."""
+MAX_LISTED = 40
+"""The most rules in one section of an explanation."""
 _PHRASES = {
     "leftward": "to the left",
     "rightward": "to the right",
@@ -27,7 +28,7 @@ _PHRASES = {
 
 
 class Rule(NamedTuple):
-    """If the condition holds and the operation runs, the result follows."""
+    """A row of `agent.rules()`: if the condition holds and the operation runs, the result follows."""
 
     rule: str
     condition: str
@@ -41,32 +42,30 @@ class Rule(NamedTuple):
     """Whether the agent was told it. Experience revises a given rule too."""
 
 
-def tabulate(
-    sentences: Iterable[Sentence], meanings: Meanings, is_given: Callable[[str], bool], spell: Callable[[str], str]
-) -> list[Rule]:
-    """Most expected first."""
+def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Term], bool]) -> list[Rule]:
+    """The rules as rows, most expected first."""
     rules = []
-    for sentence in sentences:
+    for sentence in sorted(sentences, key=lambda sentence: -sentence.expectation):
         events, operation, result = split_rule(sentence.term)
         name = operator(operation) if operation else None
         cause = '"{}"'.format(name.lstrip("^").replace("_", " ")) if name else "that"
-        condition = " and ".join(_english(event, meanings) for event in events) or "anything holds"
+        condition = " and ".join(_english(event, words) for event in events) or "anything holds"
         rule = Rule(
-            rule=spell(str(sentence.term)),
-            condition=spell(" &/ ".join(map(str, events))),
-            operation=name,
-            result=spell(str(result)),
+            rule=str(words.spell_out(sentence.term)),
+            condition=" &/ ".join(str(words.spell_out(event)) for event in events),
+            operation=str(name) if name else None,
+            result=str(words.spell_out(result)),
             frequency=sentence.frequency,
             confidence=sentence.confidence,
-            expectation=sentence.confidence * (sentence.frequency - 0.5) + 0.5,
-            english=f"When {condition}, {cause} {_leads(sentence.frequency)} to: {_english(result, meanings)}.",
-            given=is_given(str(sentence.term)),
+            expectation=sentence.expectation,
+            english=f"When {condition}, {cause} {_leads(sentence.frequency)} to: {_english(result, words)}.",
+            given=is_given(sentence.term),
         )
         rules.append(rule)
-    return sorted(rules, key=lambda rule: -rule.expectation)
+    return rules
 
 
-def explain(rules: Sequence[Rule], goals: Sequence[str], facts: Sequence[str], reasoner: str, most: int = 40) -> str:
+def explain(rules: Sequence[Rule], goals: Sequence[str], facts: Sequence[str], reasoner: str) -> str:
     """What the agent was told; then what it has learned about the goals, and the strongest of the other rules."""
     given = [_line(rule) for rule in rules if rule.given] + [f"  {fact}" for fact in facts]
     # From each step ONA also induces a rule without the operation, which is shown only where it stands alone.
@@ -81,12 +80,78 @@ def explain(rules: Sequence[Rule], goals: Sequence[str], facts: Sequence[str], r
     sections = {f"What leads to {goal}": [rule for rule in learned if rule.result == goal] for goal in goals}
     sections["How to get there"] = [rule for rule in learned if rule.result not in goals]
     for title, some in sections.items():
-        lines += ["", f"{title}:", *map(_line, some[:most])]
-        if len(some) > most:
-            lines.append(f"  ... and {len(some) - most} weaker rules: see agent.rules().")
+        lines += ["", f"{title}:", *map(_line, some[:MAX_LISTED])]
+        if len(some) > MAX_LISTED:
+            lines.append(f"  ... and {len(some) - MAX_LISTED} weaker rules: see agent.rules().")
         elif not some:
             lines.append("  Nothing yet.")
     return "\n".join(lines)
+
+
+def reasons(choice: Choice, rules: Iterable[Sentence], words: Words, reasoner: str) -> dict[str, str | list[str]]:
+    """Why an action was taken, under the headings that `berry_gym.watch` shows."""
+    if choice.scripted:
+        return {"Chosen by": "exploration: the scripted last action of a subgoal"}
+    if choice.rule is None:
+        return {"Chosen by": "exploration, at random"}
+    who = reasoner
+    if choice.source == "errand":
+        who += ", for a subgoal that exploration set"
+    if choice.reused:
+        who += " (its earlier answer to the same question)"
+    spell = words.spell_out
+    found: dict[str, str | list[str]] = {
+        "Chosen by": who,
+        "Beliefs": [f"{spell(belief)}. :|:" for belief in choice.beliefs],
+        "Goal": [f"{spell(goal)}! :|:" for goal in choice.goals],
+        "Rule": [f"{spell(choice.rule)} {{{choice.frequency:.2f} {choice.confidence:.2f}}}"],
+    }
+    if chain := _chain(choice.rule, choice.beliefs, choice.goals, rules):
+        found["Chain to the goal, reconstructed"] = [str(spell(rule)) for rule in chain]
+    return found
+
+
+def _chain(first: Term, beliefs: Collection[Term], goals: Collection[Term], rules: Iterable[Sentence]) -> list[Term]:
+    """The fewest rules that lead on from the first one's result to a goal. ONA itself names only the first.
+
+    A rule follows if its condition holds that result. Of equals, one whose other events are believed comes first.
+    """
+    if not is_compound(first, "=/>"):
+        return []
+
+    def preference(rule: Sentence) -> tuple[int, bool, float]:
+        events, operation, _ = split_rule(rule.term)
+        return sum(event not in beliefs for event in events), operation is None, -rule.expectation
+
+    promising = sorted((rule for rule in rules if rule.expectation > 0.5), key=preference)
+    chains: dict[Term, list[Term]] = {split_rule(first).result: []}
+    for _ in range(MAX_CHAIN):
+        for goal in goals:
+            if goal in chains:
+                return chains[goal]
+        reached = dict(chains)
+        for rule in promising:
+            events, _, result = split_rule(rule.term)
+            for event in events:
+                if event in reached and (not _is_place(event) or _holds_after_walking(events, beliefs)):
+                    chains.setdefault(result, [*reached[event], rule.term])
+    return []
+
+
+def _is_place(event: Term) -> bool:
+    match event:
+        case Compound("[", _) | Compound("-->", (_, Compound("[", _))):
+            return True
+    return False
+
+
+def _holds_after_walking(events: Iterable[Term], beliefs: Collection[Term]) -> bool:
+    """Walking changes neither which object is meant, nor what the agent has."""
+    return all(event in beliefs for event in events if is_compound(event, "{") or _is_status(event))
+
+
+def _is_status(event: Term) -> bool:
+    return isinstance(event, Atom) and event.startswith(f"{STATUS}.")
 
 
 def _line(rule: Rule) -> str:
@@ -99,30 +164,33 @@ def _leads(frequency: float) -> str:
     return "sometimes leads" if frequency > 0.2 else "does not lead"
 
 
-def _english(term: Term, meanings: Meanings) -> str:
+def _english(term: Term, words: Words) -> str:
     match term:
-        case Atom(word) if word in meanings and meanings[word][0] == STATUS:
-            return f"the agent has {' and '.join(meanings[word][1:]).replace('_', ' ') or NOTHING}"
-        case Compound("{", (Atom(word),)) | Atom(word) if word in meanings or isinstance(term, Compound):
-            return f"the object is {_name(term, meanings)}"
+        case Atom(word) if word in words.meanings:
+            family, *names = words.meanings[word]
+            if family == STATUS:
+                return f"the agent has {' and '.join(names).replace('_', ' ') or NOTHING}"
+            return f"the object is {_name(term, words)}"
+        case Compound("{", (Atom(),)):
+            return f"the object is {_name(term, words)}"
         case Compound("[", (Atom(word),)):
             return f"it is {_place(word)}"
         case Compound("-->", (subject, Compound("[", (Atom(word),)))):
-            return f"{_name(subject, meanings)} is {_place(word)}"
+            return f"{_name(subject, words)} is {_place(word)}"
         case Compound("-->", (Compound("*", (subject, Atom(cells))), Atom("delta_forward" | "delta_sideways" as axis))):
-            return f"{_name(subject, meanings)} is {cells} cells {axis.removeprefix('delta_')}"
+            return f"{_name(subject, words)} is {cells} cells {axis.removeprefix('delta_')}"
         case Compound("&&" | "&/", parts):
-            return " and ".join(_english(part, meanings) for part in parts)
+            return " and ".join(_english(part, words) for part in parts)
     return str(term)
 
 
-def _name(subject: Term, meanings: Meanings) -> str:
-    word = str(subject).strip("{}")
+def _name(subject: Term, words: Words) -> str:
+    word = " ".join(subject.parts) if isinstance(subject, Compound) and subject.connector == "{" else subject
     if word == "SELF":
         return "the agent"
     if word[0] in "$#":
         return "something"
-    kind, *contexts = (name.replace("_", " ") for name in meanings.get(word, [word]))
+    kind, *contexts = (name.replace("_", " ") for name in words.meanings.get(word, [word]))
     if kind == LIKE and contexts:
         kind = f"{LIKE} {contexts.pop(0)}"
     if kind == ANYTHING:
@@ -132,60 +200,3 @@ def _name(subject: Term, meanings: Meanings) -> str:
 
 def _place(word: str) -> str:
     return ", ".join(_PHRASES.get(part, part.replace("orient-", "facing ")) for part in word.split("."))
-
-
-# Why an action was taken, for `berry_gym.watch`.
-
-LONGEST_CHAIN = 8
-
-
-def reasons(choice: Choice, rules: Sequence[Rule], reasoner: str) -> dict[str, Any]:
-    """`rules` are those that the reasoner holds, most expected first."""
-    if choice.rule is None:
-        return {
-            "Chosen by": "exploration: the scripted end of an errand" if choice.scripted else "exploration, at random"
-        }
-    who = reasoner + (", on an errand that exploration set" if choice.source == "errand" else "")
-    found = {
-        "Chosen by": who + (" (its earlier answer to the same question)" if choice.reused else ""),
-        "Beliefs": [f"{belief}. :|:" for belief in choice.beliefs],
-        "Goal": [f"{goal}! :|:" for goal in choice.goals],
-        "Rule": [f"{choice.rule} {{{choice.frequency:.2f} {choice.confidence:.2f}}}"],
-    }
-    if chain := _chain(choice.rule, choice.beliefs, choice.goals, rules):
-        found["Chain to the goal, reconstructed"] = chain
-    return found
-
-
-def _chain(first: str, beliefs: Collection[str], goals: Collection[str], rules: Sequence[Rule]) -> list[str]:
-    """The fewest rules that lead on from the first one's result to a goal. ONA itself names only the first.
-
-    A rule follows if its condition holds that result. Of equals, one whose other events are believed comes first.
-    """
-    hopeful = [rule for rule in rules if rule.expectation > 0.5]
-    hopeful.sort(key=lambda rule: (sum(event not in beliefs for event in _events(rule)), rule.operation is None))
-    result = first.rpartition("=/> ")[2].removesuffix(">")
-    chains: dict[str, list[str]] = {result: []}
-    for _ in range(LONGEST_CHAIN):
-        for goal in goals:
-            if goal in chains:
-                return chains[goal]
-        reached = dict(chains)
-        for rule in hopeful:
-            for event in _events(rule):
-                if event in reached and (not _is_place(event) or _fits(rule, beliefs)):
-                    chains.setdefault(rule.result, [*reached[event], rule.rule])
-    return []
-
-
-def _is_place(event: str) -> bool:
-    return event.endswith(("]", "]>"))
-
-
-def _fits(rule: Rule, beliefs: Collection[str]) -> bool:
-    """Walking changes neither which object is meant, nor what the agent has."""
-    return all(event in beliefs for event in _events(rule) if event.startswith(("{", f"{STATUS}.")))
-
-
-def _events(rule: Rule) -> list[str]:
-    return rule.condition.split(" &/ ")

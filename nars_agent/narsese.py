@@ -1,4 +1,8 @@
-"""Narsese: its terms and sentences, and a parser that refuses whatever ONA would die on or misread."""
+"""Narsese: its terms and sentences, and a parser that refuses whatever ONA would die on or misread.
+
+A term is a `str`, the text that ONA reads, with its structure attached. So terms hash and compare as fast as strings,
+and can be given to a user as they are. Build them with the functions here, and take them apart with `match`.
+"""
 
 from __future__ import annotations
 
@@ -8,43 +12,84 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from typing import NoReturn
-
-# Narsese as typed values. `str()` of any of them is the text that ONA reads.
+from typing import NamedTuple, NoReturn, Self
 
 ATOM_LENGTH = 31
+LINE_LENGTH = 1022  # ONA's buffer of 1,024 bytes also holds the newline and a zero.
+DEPTH = 6  # A term is a binary tree in 64 slots.
+VARIABLES = 9
+SEQUENCE_LENGTH = 3
 COPULAS = ("-->", "<->", "==>", "<=>", "=/>", "|->")
 SETS = {"{": "}", "[": "]"}
+
 _PLAIN = re.compile(r"[A-Za-z0-9][A-Za-z0-9_]*")
+_CONNECTORS = ("&/", "&&", "||", "/1", "/2", "\\1", "\\2", "*", "&", "|", "-", "~")
+_UNARY = ("!", "*", "+", "=")
+# ONA would read "&|" as the intersection "&"; "&&" is its way to say "together".
+_SYNONYMS = {"&|": "&&", "--": "!"}
+_SYMBOLS = sorted((*COPULAS, *_CONNECTORS, *_UNARY, *_SYNONYMS), key=len, reverse=True)
+_SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
+_WORD = re.compile(r"[$#?^]?[A-Za-z0-9]\w*(?:[.-]\w+)*", re.ASCII)
+_NUMBER = r"(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
+_DELAY = re.compile(rf"dt={_NUMBER}\s")
+_TENSE = re.compile(r":[|/\\]:")
+_TRUTH = re.compile(rf"\{{\s*{_NUMBER}[\s,]+{_NUMBER}\s*\}}|%{_NUMBER}(?:;{_NUMBER})?%")
+_PUNCTUATION = re.compile(r"[.!?]")
 
 
-@dataclass(frozen=True, slots=True)
-class Atom:
+memoized = lru_cache(maxsize=65536)
+"""For a pure function of terms that each step calls."""
+
+
+class NarseseError(ValueError):
+    """Narsese that ONA would die on, misread or never act on. It has not been sent."""
+
+
+class Atom(str):
     """A word, an operation (`^use`) or a variable (`$x`, `#x`, `?x`)."""
 
-    name: str
+    __slots__ = ()
+    __match_args__ = ("name",)
 
-    def __str__(self) -> str:
-        return self.name
+    @property
+    def name(self) -> str:
+        return str(self)
 
 
-@dataclass(frozen=True, slots=True)
-class Compound:
+class Compound(str):
     """One or two terms under a copula (`-->`), a connector (`&/`) or the opening bracket of a set."""
 
+    __match_args__ = ("connector", "parts")
     connector: str
     parts: tuple[Term, ...]
 
-    def __str__(self) -> str:
-        if self.connector in SETS:
-            return self.connector + " ".join(map(str, self.parts)) + SETS[self.connector]
-        if len(self.parts) == 1:
-            return f"({self.connector} {self.parts[0]})"
-        inside = f"{self.parts[0]} {self.connector} {self.parts[1]}"
-        return f"<{inside}>" if self.connector in COPULAS else f"({inside})"
+    def __new__(cls, connector: str, parts: tuple[Term, ...]) -> Self:
+        if connector in SETS:
+            text = connector + " ".join(parts) + SETS[connector]
+        elif len(parts) == 1:
+            text = f"({connector} {parts[0]})"
+        elif connector in COPULAS:
+            text = f"<{parts[0]} {connector} {parts[1]}>"
+        else:
+            text = f"({parts[0]} {connector} {parts[1]})"
+        term = super().__new__(cls, text)
+        term.connector = connector
+        term.parts = parts
+        return term
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, tuple[Term, ...]]]:
+        return type(self), (self.connector, self.parts)
 
 
 Term = Atom | Compound
+
+
+class RuleParts(NamedTuple):
+    """The parts of a rule `<((a &/ b) &/ ^operation) =/> result>`."""
+
+    events: tuple[Term, ...]
+    operation: Term | None
+    result: Term
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +112,15 @@ class Sentence:
     def confidence(self) -> float:
         return self.truth[1] if self.truth else 0.9
 
+    @property
+    def expectation(self) -> float:
+        return self.confidence * (self.frequency - 0.5) + 0.5
+
+    @property
+    def is_rule(self) -> bool:
+        """Whether the term is a temporal implication."""
+        return is_compound(self.term, "=/>")
+
     def __str__(self) -> str:
         delay = "" if self.delay is None else f"dt={self.delay:.6f} "
         tense = f" {self.tense}" if self.tense else ""
@@ -74,18 +128,101 @@ class Sentence:
         return f"{delay}{self.term}{self.punctuation}{tense}{truth}"
 
 
-@lru_cache(maxsize=65536)
-def atom(*names: str) -> str:
-    """One safe word for these names, of any spelling, that differs from the word for any other names.
+def parse(text: str, where: str = "The sentence") -> Sentence:
+    """Read one sentence of Narsese, and check it against ONA's limits.
 
-    Plain names are joined with dots. If one is not plain, or the word is too long for ONA, it ends in a digest.
+    Args:
+        text: A belief, a goal or a question, such as `<{plum} --> fruit>. {1.0 0.9}`.
+        where: What an error message calls the sentence.
+
+    Returns:
+        The sentence, with its `term`, `punctuation`, `tense` and `truth`. Its `str` is the line that ONA is sent.
+
+    Raises:
+        NarseseError: If ONA would die on the sentence, or read it as something else.
+    """
+    return _Parser(text, where).sentence()
+
+
+def parse_long(text: str, where: str) -> Sentence:
+    """Read a sentence whose names may be too long for ONA. It must pass `parse` once they have been shortened."""
+    return _Parser(text, where, longest_name=LINE_LENGTH).sentence()
+
+
+@memoized
+def parse_term(text: str, where: str = "The term") -> Term:
+    """Read a term with no punctuation."""
+    parser = _Parser(text, where)
+    term = parser.whole_term()
+    parser.end("the term should end")
+    return term
+
+
+@memoized
+def atom(*names: str) -> Atom:
+    """Make one word that is safe in Narsese from names of any spelling.
+
+    Args:
+        *names: Any texts. Plain ones are joined with dots: `atom("blue", "near_water")` is `blue.near_water`.
+
+    Returns:
+        A string that differs from the word for any other names. It ends in a digest if a name is not plain, or if
+        the word would be too long for ONA.
     """
     joined = ".".join(names)
     if len(joined) <= ATOM_LENGTH and all(_PLAIN.fullmatch(name) for name in names):
-        return joined
+        return Atom(joined)
     digest = hashlib.sha256(ascii(names).encode()).hexdigest()[:10]
     stem = ".".join(filter(None, ("_".join(re.findall(r"[A-Za-z0-9]+", name)) for name in names)))
-    return f"{stem[: ATOM_LENGTH - len(digest) - 1].strip('._') or 'x'}-{digest}"
+    return Atom(f"{stem[: ATOM_LENGTH - len(digest) - 1].strip('._') or 'x'}-{digest}")
+
+
+@memoized
+def instance(word: Term) -> Term:
+    """`{word}`."""
+    return Compound("{", (word,))
+
+
+@memoized
+def property_of(*names: str) -> Term:
+    """`[name.name]`."""
+    return Compound("[", (atom(*names),))
+
+
+@memoized
+def inheritance(subject: Term, predicate: Term) -> Term:
+    """`<subject --> predicate>`."""
+    return Compound("-->", (subject, predicate))
+
+
+@memoized
+def sequence(*events: Term) -> Term:
+    """`((first &/ second) &/ third)`."""
+    return reduce(lambda first, then: Compound("&/", (first, then)), events)
+
+
+def join_rule(events: Sequence[Term], operation: Term | None, result: Term) -> Term:
+    condition = sequence(*events, operation) if operation else sequence(*events)
+    return Compound("=/>", (condition, result))
+
+
+@memoized
+def split_rule(rule: Term) -> RuleParts:
+    assert isinstance(rule, Compound)
+    condition, result = rule.parts
+    events = steps(condition)
+    if operator(events[-1]):
+        return RuleParts(events[:-1], events[-1], result)
+    return RuleParts(events, None, result)
+
+
+@memoized
+def steps(term: Term) -> tuple[Term, ...]:
+    """The events of a sequence in order. Any other term is a sequence of one."""
+    match term:
+        case Compound("&/", (first, then)):
+            return (*steps(first), then)
+    return (term,)
 
 
 def subterms(term: Term) -> Iterator[Term]:
@@ -96,139 +233,63 @@ def subterms(term: Term) -> Iterator[Term]:
             yield from subterms(part)
 
 
-def sequence(*events: Term) -> Term:
-    return reduce(lambda first, then: Compound("&/", (first, then)), events)
+def atoms(term: Term) -> list[Atom]:
+    return [part for part in subterms(term) if isinstance(part, Atom)]
 
 
-def steps(term: Term) -> list[Term]:
-    """The events of a sequence in order; any other term is a sequence of one."""
-    match term:
-        case Compound("&/", (first, then)):
-            return [*steps(first), then]
-    return [term]
-
-
-def operator(term: Term) -> str | None:
+def operator(term: Term) -> Atom | None:
     """The `^name` of an operation, with or without arguments."""
     match term:
-        case Atom(name) | Compound("-->", (_, Atom(name))) if name.startswith("^"):
+        case (Atom() as name) | Compound("-->", (_, Atom() as name)) if name.startswith("^"):
             return name
     return None
 
 
+def is_compound(term: Term, connector: str) -> bool:
+    return isinstance(term, Compound) and term.connector == connector
+
+
 def is_variable(term: Term) -> bool:
-    return isinstance(term, Atom) and term.name[0] in "$#?"
+    return isinstance(term, Atom) and term[0] in "$#?"
 
 
 def has_variable(term: Term) -> bool:
     return any(map(is_variable, subterms(term)))
 
 
-def renamed(term: Term, names: Mapping[str, str]) -> Term:
+def substitute(term: Term, replacements: Mapping[Term, Term]) -> Term:
+    """The term with each subterm that is a key of `replacements` replaced."""
+    if term in replacements:
+        return replacements[term]
     if isinstance(term, Atom):
-        return Atom(names.get(term.name, term.name))
-    return Compound(term.connector, tuple(renamed(part, names) for part in term.parts))
+        return term
+    return Compound(term.connector, tuple(substitute(part, replacements) for part in term.parts))
 
 
-def normal_form(term: Term) -> str:
-    """The same text for terms that differ only in the names of their variables, as ONA renames those."""
-    variables = dict.fromkeys(str(part) for part in subterms(term) if is_variable(part))
-    return str(renamed(term, {name: f"{name[0]}{number}" for number, name in enumerate(variables, 1)}))
+def matches(pattern: Term, term: Term) -> bool:
+    """Whether the term has the pattern's shape, in which each variable stands for anything."""
+    if isinstance(pattern, Compound) and isinstance(term, Compound):
+        has_same_top = pattern.connector == term.connector and len(pattern.parts) == len(term.parts)
+        return has_same_top and all(map(matches, pattern.parts, term.parts))
+    return pattern == term or is_variable(pattern)
 
 
-def is_rule(sentence: Sentence) -> bool:
-    return isinstance(sentence.term, Compound) and sentence.term.connector == "=/>"
+@memoized
+def normal_form(term: Term) -> Term:
+    """One term for all that differ only in the names of their variables, since ONA renames those."""
+    variables = dict.fromkeys(filter(is_variable, atoms(term)))
+    return substitute(term, {name: Atom(f"{name[0]}{number}") for number, name in enumerate(variables, 1)})
 
 
-def split_rule(rule: Term) -> tuple[list[Term], Term | None, Term]:
-    """The events in an implication's condition, its operation, and its result."""
-    assert isinstance(rule, Compound)
-    events = steps(rule.parts[0])
-    if operator(events[-1]):
-        return events[:-1], events[-1], rule.parts[1]
-    return events, None, rule.parts[1]
+class _Parser:
+    """A recursive-descent parser of one line."""
 
-
-def join_rule(events: Sequence[Term], operation: Term | None, result: Term) -> Term:
-    condition = sequence(*events, operation) if operation else sequence(*events)
-    return Compound("=/>", (condition, result))
-
-
-# Reads Narsese, and refuses whatever ONA would die on or read as something else.
-
-LINE_LENGTH = 1022  # ONA's buffer of 1,024 bytes also holds the newline and a zero.
-DEPTH = 6  # A term is a binary tree in 64 slots.
-VARIABLES = 9
-SEQUENCE_LENGTH = 3
-
-_CONNECTORS = ("&/", "&&", "||", "/1", "/2", "\\1", "\\2", "*", "&", "|", "-", "~")
-_UNARY = ("!", "*", "+", "=")
-# ONA would read "&|" as the intersection "&"; "&&" is its way to say "together".
-_SYNONYMS = {"&|": "&&", "--": "!"}
-_SYMBOLS = sorted((*COPULAS, *_CONNECTORS, *_UNARY, *_SYNONYMS), key=len, reverse=True)
-_SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
-_WORD = re.compile(r"[$#?^]?[A-Za-z0-9]\w*(?:[.-]\w+)*", re.ASCII)
-_NUMBER = r"(-?(?:[0-9]+\.?[0-9]*|\.[0-9]+))"
-_DELAY = re.compile(rf"dt={_NUMBER}\s")
-_TENSE = re.compile(r":[|/\\]:")
-_TRUTH = re.compile(rf"\{{\s*{_NUMBER}[\s,]+{_NUMBER}\s*\}}|%{_NUMBER}(?:;{_NUMBER})?%")
-_PUNCTUATION = re.compile(r"[.!?]")
-
-
-class NarseseError(ValueError):
-    """Narsese that was kept from ONA."""
-
-
-def parse(text: str, where: str = "The sentence") -> Sentence:
-    """Read one sentence. `where` names it in an error."""
-    return _sentence(_Reader(text, where))
-
-
-def parse_long(text: str, where: str) -> Sentence:
-    """Read a sentence whose names may be too long for ONA. It must pass `parse` once they have been shortened."""
-    return _sentence(_Reader(text, where, longest_name=LINE_LENGTH))
-
-
-def _sentence(reader: _Reader) -> Sentence:
-    delay = reader.take(_DELAY)
-    if delay and not 0 <= float(delay[1]) < 1e9:
-        reader.fail("has a delay outside 0 to 1,000,000,000 ticks", at=0)
-    term = reader.whole_term()
-    punctuation = reader.take(_PUNCTUATION) or reader.expected('".", "!" or "?" should end the sentence')
-    tense = reader.take(_TENSE)
-    if punctuation[0] == "!" and not (tense and tense[0] == ":|:"):
-        reader.fail('is a goal, which ONA takes only in the present: write "! :|:"')
-    if punctuation[0] == "." and tense and tense[0] != ":|:":
-        reader.fail('is a belief about the past or the future, which ONA does not take: write ":|:" or no tense')
-    if punctuation[0] == "." and isinstance(term, Compound) and term.connector == "=/>":
-        if tense:
-            reader.fail('is a rule, which ONA would store with no tense and less confidence: remove ":|:"')
-        match steps(term.parts[0])[1:][-1:]:
-            case [Compound("-->", (Compound("*", (Compound("{", (doer, *_)), *_)), _)) as last] if operator(last):
-                if doer != Atom("SELF") and not is_variable(doer):
-                    reader.fail("is a rule about another's operation, which ONA drops: write {SELF}", at=0)
-    truth = reader.truth() if punctuation[0] != "?" else None
-    reader.end("the sentence should end (the order is term, punctuation, tense, truth value)")
-    sentence = Sentence(term, punctuation[0], tense[0] if tense else None, truth, float(delay[1]) if delay else None)
-    if len(str(sentence)) > LINE_LENGTH:
-        reader.fail(f"passes ONA's {LINE_LENGTH:,} characters a line once written out: use shorter names", at=0)
-    return sentence
-
-
-@lru_cache(maxsize=65536)
-def parse_term(text: str, where: str = "The term") -> Term:
-    """Read a term with no punctuation."""
-    reader = _Reader(text, where)
-    term = reader.whole_term()
-    reader.end("the term should end")
-    return term
-
-
-class _Reader:
     def __init__(self, text: str, where: str, longest_name: int = ATOM_LENGTH) -> None:
         if not isinstance(text, str):
             raise NarseseError(f"{where} should be Narsese in a string, not {text!r}.")
-        self.text, self.where, self.at = text.strip(), where, 0
+        self.text = text.strip()
+        self.where = where
+        self.at = 0
         self.longest_name = longest_name
         if len(self.text) > LINE_LENGTH:
             self.fail(f"has {len(self.text):,} characters, and ONA reads {LINE_LENGTH:,} a line: split it", at=0)
@@ -257,10 +318,42 @@ class _Reader:
         if self.peek():
             self.expected(what)
 
+    def sentence(self) -> Sentence:
+        delay = self.take(_DELAY)
+        if delay and not 0 <= float(delay[1]) < 1e9:
+            self.fail("has a delay outside 0 to 1,000,000,000 ticks", at=0)
+        term = self.whole_term()
+        punctuation = (self.take(_PUNCTUATION) or self.expected('".", "!" or "?" should end the sentence'))[0]
+        tense = found[0] if (found := self.take(_TENSE)) else None
+        if punctuation == "!" and tense != ":|:":
+            self.fail('is a goal, which ONA takes only in the present: write "! :|:"')
+        if punctuation == ".":
+            self.check_belief(term, tense)
+        truth = self.truth() if punctuation != "?" else None
+        self.end("the sentence should end (the order is term, punctuation, tense, truth value)")
+        sentence = Sentence(term, punctuation, tense, truth, delay=float(delay[1]) if delay else None)
+        if len(str(sentence)) > LINE_LENGTH:
+            self.fail(f"passes ONA's {LINE_LENGTH:,} characters a line once written out: use shorter names", at=0)
+        return sentence
+
+    def check_belief(self, term: Term, tense: str | None) -> None:
+        if tense not in (None, ":|:"):
+            self.fail('is a belief about the past or the future, which ONA does not take: write ":|:" or no tense')
+        if not is_compound(term, "=/>"):
+            return
+        if tense:
+            self.fail('is a rule, which ONA would store with no tense and less confidence: remove ":|:"')
+        events, operation, _ = split_rule(term)
+        match operation:
+            case Compound("-->", (Compound("*", (Compound("{", (doer, *_)), *_)), _)) if events:
+                if doer != "SELF" and not is_variable(doer):
+                    self.fail("is a rule about another's operation, which ONA drops: write {SELF}", at=0)
+
     def truth(self) -> tuple[float, float] | None:
         if not (found := self.take(_TRUTH)):
             return None
-        frequency, confidence = float(found[1] or found[3]), round(float(found[2] or found[4] or 0.9), 6)
+        frequency = float(found[1] or found[3])
+        confidence = round(float(found[2] or found[4] or 0.9), 6)
         # ONA drops a sentence of less confidence without a word, and divides by zero at 1.
         if not (0 <= frequency <= 1 and 0.01 <= confidence < 1):
             self.fail("needs a frequency from 0 to 1 and a confidence from 0.01 to below 1", at=found.start())
@@ -268,11 +361,10 @@ class _Reader:
 
     def whole_term(self) -> Term:
         term = self.term(1)
-        inside = list(subterms(term))
-        signs = Counter(word.name[0] for word in set(inside) if isinstance(word, Atom) and word.name[0] in "$#?")
+        signs = Counter(word[0] for word in set(atoms(term)) if is_variable(word))
         if max(signs.values(), default=0) > VARIABLES:
             self.fail(f"has more than ONA's {VARIABLES} variables of one kind", at=0)
-        for events in map(steps, inside):
+        for events in map(steps, subterms(term)):
             if sum(operator(event) is not None for event in events) > 1:
                 self.fail("has two operations in one sequence, and ONA holds one: write a rule for each", at=0)
             if len(events) - (operator(events[-1]) is not None) > SEQUENCE_LENGTH:
@@ -295,7 +387,8 @@ class _Reader:
         return Atom(word[0])
 
     def compound(self, depth: int, closing: str) -> Term:
-        start, what = self.at, "statement" if closing == ">" else "compound"
+        start = self.at
+        what = "statement" if closing == ">" else "compound"
         if connector := self.symbol():
             parts = self.parts(depth, closing, what)
         else:

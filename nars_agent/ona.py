@@ -26,7 +26,7 @@ START_TIMEOUT = 30.0
 # ONA's echo is longer than what it was sent. While this little is unanswered, neither pipe can fill and block a write.
 _UNANSWERED_BYTES = 8192
 # The package's version 0.9.2 is not ONA's tag v0.9.2, which builds another program.
-_WAY_OUT = (
+_INSTALL_HINT = (
     "Build one for this machine with `pip install --force-reinstall --no-binary ona ona==0.9.2`, "
     "and leave ONA_BINARY unset, or set it to a build of that package's source."
 )
@@ -38,7 +38,7 @@ FORKED = (
 
 
 class OnaError(RuntimeError):
-    """ONA is missing, has died, hangs or is full."""
+    """The ONA program is missing, has died, hangs or is full, or its agent is closed or in another process."""
 
 
 def find_binary() -> str:
@@ -51,15 +51,15 @@ def find_binary() -> str:
     # The package's `NAR` command is a wrapper that would leave this program running.
     if package and package.origin and (binary := Path(package.origin).parent / "NAR" / "NARexe").is_file():
         return str(binary)
-    raise OnaError(f"The ONA binary is missing. {_WAY_OUT}")
+    raise OnaError(f"The ONA binary is missing. {_INSTALL_HINT}")
 
 
 class Ona:
-    """Sends lines as they are: checking them is the caller's job."""
+    """An ONA process. Lines are sent as they are: checking them is the caller's job."""
 
     def __init__(self, transcript: TextIO | None = None) -> None:
         self.binary = find_binary()
-        self._named = bool(os.environ.get("ONA_BINARY"))
+        self._is_custom = bool(os.environ.get("ONA_BINARY"))
         try:
             # Pipes, as a terminal damages long lines; ONA exits when they close, even if its parent is killed.
             # Its own session keeps Ctrl-C from it, so that what it has learned can still be saved.
@@ -72,7 +72,7 @@ class Ona:
                 start_new_session=True,
             )
         except OSError as error:
-            raise OnaError(f"{self.binary} does not run here ({error.strerror}). {_WAY_OUT}") from None
+            raise OnaError(f"{self.binary} does not run here ({error.strerror}). {_INSTALL_HINT}") from None
         self._owner = os.getpid()
         self._stop = weakref.finalize(self, _stop, self._process, self._owner)
         assert self._process.stdin and self._process.stdout
@@ -86,14 +86,14 @@ class Ona:
         try:
             self.exchange("", START_TIMEOUT)
         except OnaError as error:
-            raise OnaError(f"{self.binary} does not answer as an ONA shell. {_WAY_OUT}\n{error}") from None
-        if self._named:
+            raise OnaError(f"{self.binary} does not answer as an ONA shell. {_INSTALL_HINT}\n{error}") from None
+        if self._is_custom:
             self._check_version()
 
     @property
     def version(self) -> str:
         """ONA does not state its version, so a binary of the user's goes by its digest."""
-        if self._named:
+        if self._is_custom:
             return f"ONA_BINARY with SHA-256 {hashlib.sha256(Path(self.binary).read_bytes()).hexdigest()[:16]}"
         return version("ona")
 
@@ -121,19 +121,21 @@ class Ona:
         # ONA echoes a comment. A numbered one is never mistaken for that of an exchange which Ctrl-C broke off.
         self._exchanges += 1
         self._write(f"{text}//{self._exchanges}\n")
-        end, heard = f"Comment: {self._exchanges}\n".encode(), bytearray()
-        patience, began = timeout or max(TIMEOUT, _SLOWER * self._slowest), time.monotonic()
+        end = f"Comment: {self._exchanges}\n".encode()
+        output = bytearray()
+        limit = timeout or max(TIMEOUT, _SLOWER * self._slowest)
+        began = time.monotonic()
         try:
-            while not heard.endswith(end):
-                heard += self._output.read_nonblocking(65536, patience)
+            while not output.endswith(end):
+                output += self._output.read_nonblocking(65536, limit)
         except pexpect.EOF:
-            self._fail(f"died (exit status {self._exit_status()})", heard)
+            self._fail(f"died (exit status {self._exit_status()})", output)
         except pexpect.TIMEOUT:
-            self._fail(f"said nothing for {patience:.3g} seconds and was stopped", heard)
+            self._fail(f"said nothing for {limit:.3g} seconds and was stopped", output)
         if timeout is None:
             self._slowest = max(self._slowest, time.monotonic() - began)
         self._unanswered = ""
-        return printed + heard[: -len(end)].decode(errors="replace")
+        return printed + output[: -len(end)].decode(errors="replace")
 
     def close(self) -> None:
         self._stop()
@@ -144,7 +146,8 @@ class Ona:
         if "current belief events cnt" not in statistics:
             self.close()
             raise OnaError(
-                f"ONA_BINARY, {self.binary}, is older than the `ona` package's ONA, and lacks its commands. {_WAY_OUT}"
+                f"ONA_BINARY, {self.binary}, is older than the `ona` package's ONA, and lacks its commands. "
+                + _INSTALL_HINT
             )
         if "Count atomic terms used" in statistics:
             warnings.warn(
@@ -170,14 +173,15 @@ class Ona:
             self._process.wait(1)
         return self._process.returncode
 
-    def _fail(self, what: str, heard: bytearray) -> NoReturn:
+    def _fail(self, what: str, output: bytearray) -> NoReturn:
         self.close()
-        words = heard.decode(errors="replace").splitlines()
+        printed = output.decode(errors="replace").splitlines()
         sentences = [line for line in self._unanswered.splitlines() if line and not line.startswith(("*", "//"))]
         # An operation that ONA executes is echoed like a sentence, so it is not counted as one read.
-        read = sum(line.startswith("Input:") - (" executed with args" in line) for line in words)
+        read = sum(line.startswith("Input:") for line in printed)
+        read -= sum(" executed with args" in line for line in printed)
         line = sentences[min(max(read, 0), len(sentences) - 1)] if sentences else self._unanswered.split("\n")[0]
-        last = "".join(f"\n    {word[:200]}" for word in words[-4:]) or " none"
+        last = "".join(f"\n    {text[:200]}" for text in printed[-4:]) or " none"
         self._failure = f"ONA {what}, at about this line:\n    {line[:200]}\nIts last words:{last}"
         raise OnaError(self._failure) from None
 

@@ -1,23 +1,24 @@
-"""The dialogue with ONA: questions, lessons, and reading its rules back.
+"""The dialogue with a reasoner: questions, reports, and reading its rules back.
 
-Each question and each lesson is a moment of its own. The clock jumps between them, so that ONA links no event of one
-to an event of another.
+`Reasoner` is the interface, which ONA and the table of counts that is its control both have. To ONA, each question and
+each report is a moment of its own. The clock jumps between them, so that it links no event of one to one of another.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TextIO
 
 from berry_gym.validation import unknown
-from nars_agent.dialogue import Answer, Decision, Report
-from nars_agent.narsese import Atom, NarseseError, Sentence, Term, parse, parse_term, subterms
+from nars_agent.narsese import Atom, NarseseError, Sentence, Term, atoms, parse, parse_term
 from nars_agent.ona import Ona, OnaError
 
-OPERATIONS = 9
+MAX_OPERATIONS = 9
 """ONA holds ten, but cannot list the rules of the tenth, so they could be neither saved nor explained."""
-ATOMS = 65_000
+MAX_ATOMS = 65_000
 """ONA dies at 65,536, its own included."""
 _JUMP = 100  # ONA links events up to 20 ticks apart.
 _STAMPS = 10**12  # Far above the numbers that ONA gives its own evidence.
@@ -30,56 +31,132 @@ _DECISION = re.compile(r"decision expectation=(\S+) implication: (.+?)\. Stamp=\
 _EXECUTED = re.compile(r"^(\S+) executed with args", re.MULTILINE)
 _ANSWER = re.compile(r"^Answer: (.+?)\. (?::\|: |creationTime).* frequency=(\S+), confidence=(\S+)", re.MULTILINE)
 _CYCLE = "*concurrent\n\n"
-_PAUSES = (2, 8, 24)  # After these cycles a thrifty question ends, if ONA has answered or has no subgoal left.
+_PAUSES = (2, 8, 24)  # After these cycles a question may end early, if ONA has answered or has no subgoal left.
 _NO_SUBGOALS = "//*cycling_goal_events\n//*done"
 _IDLE_AT_START = 1500  # The threshold rises with the square of their number, and these take it to 1.
 _QUERY_CYCLES = 20  # Between two looks for the answer to a query.
 
 
-class Reasoner:
-    """Nothing reaches ONA through this class without passing the parser."""
+class Question(NamedTuple):
+    """These beliefs hold. Which operation serves these goals?"""
+
+    beliefs: tuple[Term, ...]
+    goals: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """An operation that the reasoner chose, and the rule that it gave as its reason."""
+
+    operation: Term
+    rule: Term
+    frequency: float
+    confidence: float
+    desire: float
+    """The expectation that the operation serves the goal, above 0.5."""
+
+
+class Report(NamedTuple):
+    """`before` held, the operation ran, and then `after` held and `denied` did not."""
+
+    before: tuple[Term, ...]
+    operation: Term | None
+    """None where one event followed from another with no operation between them."""
+    after: tuple[Term, ...]
+    denied: tuple[Term, ...] = ()
+
+
+class Answer(NamedTuple):
+    """The belief that best answers a question in Narsese.
+
+    Attributes:
+        term: The belief's term, as a string.
+        frequency: The share of the evidence that is for it.
+        confidence: How much evidence there is, from 0 to 1.
+    """
+
+    term: Term
+    frequency: float
+    confidence: float
+
+
+class Reasoner(Protocol):
+    @property
+    def versions(self) -> dict[str, str]: ...
+
+    def ask(self, question: Question, ticks: int) -> Decision | None:
+        """Choose an operation within `ticks` cycles."""
+
+    def tell(self, report: Report) -> None: ...
+
+    def believe(self, sentences: Iterable[Sentence]) -> None:
+        """Take in sentences that `parse` returned. A rule that is already held is revised."""
+
+    def query(self, question: Sentence, ticks: int = 0) -> Answer | None:
+        """Look up a belief, and think for up to `ticks` cycles while there is none."""
+
+    def rules(self) -> list[Sentence]:
+        """Every temporal implication that it holds, in a fixed order."""
+
+    def note(self, text: str) -> None:
+        """A comment, for the transcript."""
+
+    def forget(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class OnaReasoner:
+    """ONA as a `Reasoner`. Nothing reaches it through this class without passing the parser.
+
+    Args:
+        operations: The operations' names, each with its caret.
+        transcript: A file for every line that ONA is sent.
+        stops_early: Whether a question ends once ONA has answered it, or has no subgoal left.
+        compares: If false, ONA learns what follows what, and draws no other conclusion from two statements.
+    """
 
     def __init__(
-        self, operations: Sequence[str], transcript: TextIO | None = None, thrift: bool = False, compares: bool = True
+        self,
+        operations: Sequence[Term],
+        transcript: TextIO | None = None,
+        stops_early: bool = False,
+        compares: bool = True,
     ) -> None:
-        """Unless it `compares`, ONA learns what follows what, and draws no other conclusion from two statements."""
         self._operations = operations
-        self._pauses = _PAUSES if thrift else ()
+        self._pauses = _PAUSES if stops_early else ()
         self._compares = compares
-        self._checked: dict[str, str] = {}
-        self._atoms: set[str] = set()
-        self._clock = 0
-        self._asking = False
+        self._is_asking = False
         self.ona = Ona(transcript)
-        self._configure()
+        self._start()
 
     @property
     def versions(self) -> dict[str, str]:
         return {"ona": self.ona.version}
 
-    def ask(self, beliefs: Sequence[str], goals: Sequence[str], ticks: int) -> Decision | None:
+    def ask(self, question: Question, ticks: int) -> Decision | None:
         """State what holds and what is wanted, and let ONA think for `ticks` cycles with its clock stopped."""
-        events = [f"{self._term(belief)}. :|:" for belief in beliefs]
-        lines = self._jump() + self._together(events)
-        for goal in goals:
-            lines += f"*concurrent\n{self._term(goal)}! :|:\n"
-        if self._asking:  # Ctrl-C broke off the last question, and its answer is still to come.
+        events = [f"{self._checked(belief)}. :|:" for belief in question.beliefs]
+        lines = self._jump() + _simultaneous(events)
+        for goal in question.goals:
+            lines += f"*concurrent\n{self._checked(goal)}! :|:\n"
+        if self._is_asking:  # Ctrl-C broke off the last question, and its answer is still to come.
             self.ona.exchange(self._jump() + _CLEAR_GOALS)
-            self._asking = False
-            return self.ask(beliefs, goals, ticks)
-        self._asking = True
+            self._is_asking = False
+            return self.ask(question, ticks)
+        self._is_asking = True
         decision = self._think(lines, ticks)
-        if decision is None or len(goals) > 1:
+        if decision is None or len(question.goals) > 1:
             self.ona.send(self._jump() + _CLEAR_GOALS)
-        self._asking = False
+        self._is_asking = False
         return decision
 
     def tell(self, report: Report) -> None:
-        before = [f"{self._term(term)}. :|:" for term in report.before]
-        after = [f"{self._term(term)}. :|:" for term in report.after]
-        denied = [f"{self._term(term)}. :|:{_DENIED}" for term in report.denied]
+        before = [f"{self._checked(term)}. :|:" for term in report.before]
+        after = [f"{self._checked(term)}. :|:" for term in report.after]
+        denied = [f"{self._checked(term)}. :|:{_DENIED}" for term in report.denied]
         operation = f"{report.operation}. :|:\n" if report.operation else ""
-        self.ona.send(self._jump() + self._together(before) + operation + self._together(after + denied, stamp=1))
+        self.ona.send(self._jump() + _simultaneous(before) + operation + _simultaneous(after + denied, stamp=1))
 
     def believe(self, sentences: Iterable[Sentence]) -> None:
         lines = self._jump()
@@ -93,28 +170,42 @@ class Reasoner:
         found = _ANSWER.search(self.ona.exchange(f"{question}\n"))
         for _ in range(ticks // _QUERY_CYCLES):
             found = found or _ANSWER.search(self.ona.exchange(f"{_QUERY_CYCLES}\n{question}\n"))
-        return Answer(found[1], float(found[2]), float(found[3])) if found else None
+        return Answer(_printed_term(found[1]), float(found[2]), float(found[3])) if found else None
 
     def note(self, text: str) -> None:
         self.ona.send(f"// {text[:900]}\n")
 
     def rules(self) -> list[Sentence]:
-        found = []
+        rules = []
         for line in self.ona.exchange("*concepts\n").splitlines():
             if line.startswith("dt="):
-                try:
-                    found.append(parse(line))
-                except NarseseError:
-                    continue  # ONA can derive what it would not take back, such as a rule of almost no confidence.
-        return sorted(found, key=str)
+                # ONA can derive what it would not take back, such as a rule of almost no confidence.
+                with suppress(NarseseError):
+                    rules.append(parse(line))
+        return sorted(rules, key=str)
 
     def forget(self) -> None:
         self.ona.exchange("*reset\n", timeout=30)
-        self._checked, self._atoms, self._clock, self._asking = {}, set(), 0, False
-        self._configure()
+        self._is_asking = False
+        self._start()
 
     def close(self) -> None:
         self.ona.close()
+
+    def _start(self) -> None:
+        """Configure an ONA whose memory is empty."""
+        self._texts: dict[Term, str] = {}  # Of the terms that have been checked.
+        self._atoms: set[Atom] = set()
+        self._clock = 0
+        names = "".join(f"*setopname {slot} {name}\n" for slot, name in enumerate(self._operations, 1))
+        self.ona.exchange(f"*volume=0\n*motorbabbling=0\n*babblingops=1\n{names}")
+        if not self._compares:
+            self.ona.exchange(f"{_idle(2)}{_idle(1) * _IDLE_AT_START}")
+
+    def _jump(self) -> str:
+        self._clock += _JUMP
+        jump = f"*currenttime={self._clock}\n"
+        return jump if self._compares else _idle(1) + jump
 
     def _think(self, lines: str, ticks: int) -> Decision | None:
         done = 0
@@ -126,45 +217,35 @@ class Reasoner:
             done = pause
         return _decision(self.ona.exchange(lines + _CYCLE * (ticks - done)))
 
-    def _configure(self) -> None:
-        names = "".join(f"*setopname {slot} {name}\n" for slot, name in enumerate(self._operations, 1))
-        self.ona.exchange(f"*volume=0\n*motorbabbling=0\n*babblingops=1\n{names}")
-        if not self._compares:
-            self.ona.exchange(f"{_idle(2)}{_idle(1) * _IDLE_AT_START}")
-
-    def _jump(self) -> str:
-        self._clock += _JUMP
-        jump = f"*currenttime={self._clock}\n"
-        return jump if self._compares else _idle(1) + jump
-
-    def _together(self, events: list[str], stamp: int = 0) -> str:
-        """Events of one instant.
-
-        ONA draws no conclusion from two beliefs that share a stamp. Without one it would learn that each event leads
-        to the others, and fill its memory with analogies between all that it has ever seen.
-        """
-        shared = f"*stampimport=[{_STAMPS + stamp}]\n"
-        return "*concurrent\n".join([f"{shared}{event}\n" for event in events])
-
-    def _term(self, text: str) -> str:
-        if text not in self._checked:
-            term = parse_term(text, "The belief")
+    def _checked(self, term: Term) -> str:
+        if term not in self._texts:
             parse(f"{term}. :|:{_DENIED}", "The belief")
             self._admit(term)
-            self._checked[text] = str(term)
-        return self._checked[text]
+            self._texts[term] = str(term)
+        return self._texts[term]
 
     def _admit(self, term: Term) -> None:
-        new = {part.name for part in subterms(term) if isinstance(part, Atom)} - self._atoms
+        """Count the term's new words against ONA's table of names."""
+        new = set(atoms(term)) - self._atoms
         for name in sorted(new):
             if name.startswith("^") and name not in self._operations:
                 raise NarseseError(f"In {term}: {unknown('operation', name, self._operations)}")
-        if len(self._atoms) + len(new) > ATOMS:
+        if len(self._atoms) + len(new) > MAX_ATOMS:
             raise OnaError(
-                f"ONA's table of {ATOMS:,} names is full, so it cannot hear of {term}. "
+                f"ONA's table of {MAX_ATOMS:,} names is full, so it cannot take {term}. "
                 "Use a perception with fewer names, for example by rounding numbers into bands."
             )
         self._atoms |= new
+
+
+def _simultaneous(events: list[str], stamp: int = 0) -> str:
+    """The lines for events of one instant.
+
+    ONA draws no conclusion from two beliefs that share a stamp. Without one it would learn that each event leads
+    to the others, and fill its memory with analogies between all that it has ever seen.
+    """
+    shared = f"*stampimport=[{_STAMPS + stamp}]\n"
+    return "*concurrent\n".join([f"{shared}{event}\n" for event in events])
 
 
 def _idle(time: int) -> str:
@@ -183,7 +264,14 @@ def _decision(printed: str) -> Decision | None:
     if executed is None:
         return None
     # With variables ONA prints a candidate for each concept that matches, and executes the last of the best.
-    desire, rule, frequency, confidence = max(
-        reversed(_DECISION.findall(printed, start, executed.start())), key=lambda found: float(found[0])
-    )
-    return Decision(executed[1], rule, float(frequency), float(confidence), float(desire))
+    candidates = _DECISION.findall(printed, start, executed.start())
+    desire, rule, frequency, confidence = max(reversed(candidates), key=lambda candidate: float(candidate[0]))
+    return Decision(Atom(executed[1]), _printed_term(rule), float(frequency), float(confidence), float(desire))
+
+
+def _printed_term(text: str) -> Term:
+    """A term that ONA printed. One that it would not take back can still be shown, as a single word."""
+    try:
+        return parse_term(text)
+    except NarseseError:
+        return Atom(text)

@@ -1,4 +1,4 @@
-"""NARCA's sentences, one object at a time: `<{key} --> [ahead]>`, and leftward, rightward, closer and reached.
+"""The `narca` preset: NARCA's sentences, such as `<{key} --> [ahead]>`, about one object at a time.
 
 From these ONA induces rules about any object, and chains them to what it has learned of one that is reached:
 
@@ -8,130 +8,144 @@ From these ONA induces rules about any object, and chains them to what it has le
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any
 
-from berry_gym import Scene, Sighting
-from nars_agent.narsese import atom
-from nars_agent.perceptions.body import HERE, SIDES, Body, Cell, Motion, TrackedScene, cell_of, track, within
-from nars_agent.perceptions.objects import OneAtATime, Spoken, Wording
-from nars_agent.perceptions.protocol import Lesson, Percept, Sequel
+from berry_gym import Scene
+from nars_agent.narsese import RuleParts, Term, inheritance, instance, property_of, subterms
+from nars_agent.perceptions import EventSequence, Lesson
+from nars_agent.perceptions.grid import HERE, IN_FRONT, SIDES, Cell, Motion, cell_of
+from nars_agent.perceptions.objects import REACHED, ObjectEncoder, VisibleObject, Wording
 from nars_agent.perceptions.words import Name, subsets
 
-FAMILIES_NARCA = ("closer", "blocked", "contexts", "status")
-REACHED = "[reached]"
-CLOSER = "[closer]"
-_DIRECTIONS = ("[ahead]", "[leftward]", "[rightward]")
-_IN_FRONT: Cell = (1, 0)
+CLOSER = property_of("closer")
+_DIRECTIONS = (property_of("ahead"), property_of("leftward"), property_of("rightward"))
 
 
-class Narca(OneAtATime):
-    def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson]:
-        motion = self.body.motions[action]
-        still_there = set(map(cell_of, after.objects))
-        found: list[Lesson] = []
-        for spoken in self._view(before):
-            now = motion.moves(spoken.cell, before.blocked)
-            if spoken.cell == motion.target:
-                found += self._of_contact(spoken, motion, self._gained(before, after))
-            if spoken.place != REACHED and (now == HERE or now in still_there):
-                found += self._of_moving(spoken, motion, now, after)
-        return list(dict.fromkeys(found))
+class NarcaEncoder(ObjectEncoder):
+    FAMILIES = ("closer", "blocked", "contexts", "status")
+    IN_FRONT_PLACE = REACHED
+    PLACES_NAME_THE_OBJECT = True
+    compares_statements = False
 
-    def came_closer(self, before: Scene, action: int, after: Scene) -> list[str]:
-        """ONA hears these in the lessons of a step, and not in the next question."""
+    def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson[Term]]:
+        motion = self.grid.motions[action]
+        occupied = set(map(cell_of, after.objects))
+        lessons: list[Lesson[Term]] = []
+        for visible in self._view(before):
+            if visible.cell == motion.target:
+                lessons += self._contact_lessons(visible, motion, self._gained(before, after))
+            now = motion.shift_or_reach(visible.cell, before.blocked)
+            if visible.place != REACHED and (now == HERE or now in occupied):
+                lessons += self._movement_lessons(visible, motion, now, after)
+        return list(dict.fromkeys(lessons))
+
+    def changes(self, before: Scene, action: int, after: Scene) -> Sequence[Term]:
         lessons = self.lessons(before, action, after)
-        return [result for lesson in lessons for result in lesson.after if CLOSER in result]
+        return [result for lesson in lessons for result in lesson.after if CLOSER in subterms(result)]
 
-    def places(self) -> set[str]:
+    def lessons_may_omit(self, condition: Sequence[Term]) -> bool:
+        """Even one event may be a statement about a more general name than a lesson's."""
+        return bool(condition)
+
+    def rule_fault(self, rule: RuleParts) -> str | None:
+        if rule.operation and any(CLOSER in subterms(event) for event in rule.events):
+            return "acts on [closer], which is said only as the result of a move. Use [ahead] or [reached]"
+        return None
+
+    def places(self) -> set[Term]:
         cells = [cell for cell in product(range(-2, 3), range(-2, 3)) if cell != HERE]
         places = {self._direction(cell, blocked) for cell in cells for blocked in subsets(list(SIDES.values()))}
         places.update([REACHED, CLOSER] if "closer" in self.families else [REACHED])
         return places
 
-    def term(self, name: Name) -> str:
+    def term(self, name: Name) -> Term:
         """Even a class is in braces, or it would not match ONA's rules about `{$1}`."""
-        return f"{{{self.words.of(name)}}}"
+        return instance(self.words.of(name))
 
-    def at(self, name: Name, place: str | None) -> list[str]:
+    def events(self, name: Name, place: Term | None) -> list[Term]:
         """Contexts are an event of their own, `{blue.near_water}`, so that ONA has few names to learn to walk to."""
-        contexts = [self.term(name._replace(excepted=False))] if name.contexts else []
-        return [*contexts, _is_narca(self._subject(name), place or REACHED)]
+        contexts = [self.term(Name(name.kind, name.contexts))] if name.contexts else []
+        return [*contexts, inheritance(self._subject(name), place or REACHED)]
 
-    def _subject(self, name: Name) -> str:
-        return self.term(name._replace(contexts=frozenset()))
+    def _subject(self, name: Name) -> Term:
+        return self.term(Name(name.kind, excepted=name.excepted))
 
-    def _beliefs(self, wording: Wording, place: str, within_reach: bool) -> list[str]:
-        events = [event for name in wording.names for event in self.at(name, place)]
+    def _beliefs(self, wording: Wording, place: Term, within_reach: bool) -> list[Term]:
+        events = [event for name in wording.names for event in self.events(name, place)]
         contacts = self._contacts(wording, place) if place == REACHED else ()
-        return [*wording.status, *wording.given_status, *events, *contacts]
+        return [*events, *contacts]
 
-    def _approach(self, wording: Wording) -> str:
-        return _is_narca(self._subject(wording.name), REACHED)
+    def _approach(self, wording: Wording) -> Term:
+        return inheritance(self._subject(wording.name), REACHED)
 
     def _touches(self, kind: str, cell: Cell) -> tuple[int, ...]:
         touches = super()._touches(kind, cell)
-        if kind in self.body.things and cell != HERE:
-            return tuple(action for action in touches if self.body.motions[action].walks)
+        if kind in self.grid.walkable and cell != HERE:
+            return tuple(action for action in touches if self.grid.motions[action].walks)
         return touches
 
-    def _of_contact(self, spoken: Spoken, motion: Motion, gained: tuple[str, ...]) -> Iterator[Lesson]:
-        contacts = self._contacts(spoken.wording, REACHED)
-        if spoken.place == REACHED:
+    def _contact_lessons(
+        self, visible: VisibleObject, motion: Motion, gained: tuple[Term, ...]
+    ) -> Iterator[Lesson[Term]]:
+        contacts = self._contacts(visible.wording, REACHED)
+        if visible.place == REACHED:
             yield Lesson(contacts, gained, exact=True)
         elif motion.walks:
-            yield Sequel(contacts, gained)
+            yield EventSequence(contacts, gained)
 
-    def _of_moving(self, spoken: Spoken, motion: Motion, now: Cell, after: Scene) -> Iterator[Lesson]:
+    def _movement_lessons(
+        self, visible: VisibleObject, motion: Motion, now: Cell, after: Scene
+    ) -> Iterator[Lesson[Term]]:
         place = self._place(now, after)
-        came_closer = "closer" in self.families and _distance(now) < _distance(spoken.cell)
-        results = self._results(spoken, motion, place, came_closer)
-        in_vain = motion.walks and _distance(now) >= _distance(spoken.cell)
-        for name in map(self._subject, spoken.wording.names):
-            if came_closer and place == REACHED:
-                yield Sequel((_is_narca(name, CLOSER),), (_is_narca(name, REACHED),), decisive=False)
-            said = tuple(_is_narca(name, result) for result in results)
-            yield Lesson((_is_narca(name, spoken.place),), said, decisive=False, exact=in_vain)
+        is_nearer = _distance(now) < _distance(visible.cell)
+        says_closer = is_nearer and "closer" in self.families
+        results = self._results(visible, motion, place, says_closer)
+        walked_in_vain = motion.walks and not is_nearer
+        for subject in map(self._subject, visible.wording.names):
+            if says_closer and place == REACHED:
+                yield EventSequence((inheritance(subject, CLOSER),), (inheritance(subject, REACHED),), decisive=False)
+            said = tuple(inheritance(subject, result) for result in results)
+            yield Lesson((inheritance(subject, visible.place),), said, decisive=False, exact=walked_in_vain)
 
-    def _results(self, spoken: Spoken, motion: Motion, place: str, came_closer: bool) -> list[str]:
+    def _results(self, visible: VisibleObject, motion: Motion, place: Term, says_closer: bool) -> list[Term]:
         """Only the manual's five properties are results. Told of every change of place, ONA turns to and fro."""
         if place == REACHED:
-            return [CLOSER, REACHED] if came_closer else [REACHED]
-        if came_closer:
+            return [CLOSER, REACHED] if says_closer else [REACHED]
+        if says_closer:
             return [CLOSER]
         # Nor is it told of a step back, or of leaving a place from which one move brings the object closer.
-        steps_back = motion.walks and motion.target is not None and _dot(motion.target, spoken.cell) < 0
-        leaves_the_way = "closer" in self.families and spoken.place in _DIRECTIONS
+        steps_back = motion.walks and motion.target is not None and _dot(motion.target, visible.cell) < 0
+        leaves_the_way = "closer" in self.families and visible.place in _DIRECTIONS
         return [place] if place in _DIRECTIONS and not (steps_back or leaves_the_way) else []
 
-    def _place(self, cell: Cell, scene: Scene) -> str:
+    def _place(self, cell: Cell, scene: Scene) -> Term:
         # MiniGrid's actions work on the cell in front, so an object that cannot be walked onto is reached there.
-        at_hand = not self._uses and cell == _IN_FRONT and "ahead" in scene.blocked
+        at_hand = not self._can_use and cell == IN_FRONT and "ahead" in scene.blocked
         return REACHED if cell == HERE or at_hand else self._direction(cell, scene.blocked)
 
-    def _direction(self, cell: Cell, blocked: frozenset[str]) -> str:
+    def _direction(self, cell: Cell, blocked: frozenset[str]) -> Term:
         forward, sideways = cell
-        side = "left" if sideways < 0 else "right" if sideways > 0 else None
-        depth = "ahead" if forward > 0 else "behind" if forward < 0 else None
         if "blocked" not in self.families or cell in self._targets:
             blocked = frozenset()
-        toward = [f"{side}ward"] if side else []
-        if self._turns:
-            words = (toward or ["ahead"]) if forward > 0 else ["behind", *toward]
-            first, second = ("ahead", side) if forward > 0 else (side, "ahead")
+        depth = "ahead" if forward > 0 else "behind"
+        side = "left" if sideways < 0 else "right"
+        # The agent would go one way first, and the other way if the first is blocked.
+        if not sideways:
+            words = [depth]
+            first, second = (None if self._can_turn and forward < 0 else depth), None
+        elif not self._can_turn:
+            words = [depth, f"{side}ward"] if forward and side in blocked else [f"{side}ward"]
+            first, second = side, (depth if forward else None)
+        elif forward > 0:
+            words = [f"{side}ward"]
+            first, second = "ahead", side
         else:
-            words = toward or [depth or ""]
-            first, second = (side, depth) if side else (depth, None)
-            if first in blocked and second:
-                words = [second, *words]
+            words = ["behind", f"{side}ward"]
+            first, second = side, "ahead"
         if first in blocked:
             words.append("cornered" if second in blocked else "blocked")
-        return f"[{'.'.join(filter(None, words))}]"
-
-
-def _is_narca(name: str, place: str) -> str:
-    return f"<{name} --> {place}>"
+        return property_of(*words)
 
 
 def _distance(cell: Cell) -> int:
@@ -140,90 +154,3 @@ def _distance(cell: Cell) -> int:
 
 def _dot(one: Cell, other: Cell) -> int:
     return one[0] * other[0] + one[1] * other[1]
-
-
-# The vocabulary of NARCA's manual: everything in view at once.
-
-FAMILIES = ("orientation", "direction", "distance", "change", "reached", "labels")
-_PROPERTIES = {
-    "direction": ("ahead", "leftward", "rightward"),
-    "change": ("new", "gone", "closer", "further"),
-    "reached": ("reached",),
-}
-_LABELS = 8  # Nested in pairs, no more fit into the condition of a rule.
-
-
-class Panorama:
-    def __init__(self, body: Body, families: Collection[str], view_radius: int | None) -> None:
-        self.body, self.families, self._radius = body, families, view_radius
-
-    def decode(self, observation: Any, before: Scene | None, action: int | None) -> TrackedScene:
-        scene = within(self.body.decode(observation, before), self._radius)
-        return track(before, None if action is None else self.body.motions[action], scene)
-
-    def percepts(self, scene: TrackedScene) -> Sequence[Percept]:
-        return [Percept(self._beliefs(scene))]
-
-    def lessons(self, before: TrackedScene, action: int, after: TrackedScene) -> Sequence[Lesson]:
-        return [Lesson(self._beliefs(before), self._beliefs(after))]
-
-    def vocabulary(self) -> Iterator[str]:
-        """With compact labels one by one, though they are said together."""
-        if "orientation" in self.families:
-            yield from map(_orientation, ("north", "east", "south", "west"))
-        reach = self.body.vision if self._radius is None else min(self._radius, self.body.vision)
-        cells = [(f, s) for f in range(reach + 1) for s in range(f - reach, reach - f + 1)]
-        for kind in self.body.kinds:
-            yield from (_is(kind, word) for name in _PROPERTIES if name in self.families for word in _PROPERTIES[name])
-            for seen in (Sighting(kind, *cell) for cell in cells):
-                yield from _distances(seen) if "distance" in self.families and seen.distance else ()
-                yield from [_label(seen)] if "labels" in self.families else ()
-
-    def _beliefs(self, scene: TrackedScene) -> tuple[str, ...]:
-        said = [_orientation(scene.heading)] if "orientation" in self.families and scene.heading else []
-        for seen in scene.objects:
-            if "direction" in self.families and seen.forward > 0:
-                said.append(_is(seen.kind, ("ahead", "rightward", "leftward")[_sign(seen.sideways)]))
-            if "distance" in self.families and seen.forward >= 0 and seen.distance:
-                said += _distances(seen)
-            if "change" in self.families and cell_of(seen) in scene.changes:
-                said.append(_is(seen.kind, scene.changes[cell_of(seen)]))
-        if "change" in self.families:
-            said += [_is(kind, "gone") for kind in scene.gone]
-        if "reached" in self.families:
-            underfoot = [seen.kind for seen in scene.objects if not seen.distance]
-            said += [_is(kind, "reached") for kind in (*underfoot, scene.walked_into) if kind]
-        if "labels" in self.families:
-            nearest = list(dict.fromkeys(_label(seen) for seen in scene.objects if seen.forward >= 0))[:_LABELS]
-            if nearest:
-                said.append(_together(sorted(nearest, key=lambda label: ("LAR".index(label[0]), label))))
-        return tuple(dict.fromkeys(said))
-
-
-def _sign(number: int) -> int:
-    return (number > 0) - (number < 0)
-
-
-def _orientation(heading: str) -> str:
-    return f"<{{SELF}} --> [orient-{heading}]>"
-
-
-def _is(kind: str, word: str) -> str:
-    return f"<{{{atom(kind)}}} --> [{word}]>"
-
-
-def _distances(seen: Sighting) -> list[str]:
-    sideways = f"{('', 'R', 'L')[_sign(seen.sideways)]}{abs(seen.sideways)}"
-    name = atom(seen.kind)
-    return [f"<({{{name}}} * {seen.forward}) --> delta_forward>", f"<({{{name}}} * {sideways}) --> delta_sideways>"]
-
-
-def _label(seen: Sighting) -> str:
-    start = "ARL"[_sign(seen.sideways)] + seen.kind
-    return atom(start, str(seen.distance)) if seen.kind[-1].isdigit() else atom(f"{start}{seen.distance}")
-
-
-def _together(labels: list[str]) -> str:
-    """The manual writes `&|`, which ONA would read as an intersection."""
-    half = len(labels) // 2
-    return f"({_together(labels[:half])} && {_together(labels[half:])})" if half else labels[0]

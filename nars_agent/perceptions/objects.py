@@ -1,180 +1,197 @@
-"""What the `default` and `narca` presets share: each question and each lesson is about one object."""
+"""What the `default` and `narca` presets share: each question and each lesson is about one object.
+
+So ONA learns how to get to an object once for all objects, and what an object is good for once for all places.
+"""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections import Counter
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from berry_gym import Scene
-from nars_agent.narsese import atom
-from nars_agent.perceptions.body import HERE, SIDES, Body, Cell, TrackedScene, cell_of, track, within
-from nars_agent.perceptions.protocol import Lesson, Percept
-from nars_agent.perceptions.words import ANYTHING, Lore, Name, Situation, Words, subsets
+from nars_agent.narsese import Term, instance, property_of, sequence
+from nars_agent.perceptions import GridEncoder, Percept
+from nars_agent.perceptions.grid import HERE, Cell, GridSpec, cell_of
+from nars_agent.perceptions.words import Background, Name, ObjectState, Words
 
-SETBACKS = 2
-"""After this many failures in a situation, with no success between, only its own name is said."""
+REACHED = property_of("reached")
+FACING = property_of("facing")
+MAX_FAILURES = 2
+"""After this many failures in a row in one state, the object is called by its own name only."""
 
 
 class Wording(NamedTuple):
-    """The words for one situation."""
+    """The words for one `ObjectState`."""
 
-    status: tuple[str, ...]
+    status: tuple[Term, ...]
     name: Name
     classes: tuple[Name, ...]
-    """The name again, with each of its classes in place of its kind."""
+    """The name again, with each of the object's classes in place of its kind."""
     given: tuple[Name, ...]
-    """The names by which given rules know it."""
-    given_status: tuple[str, ...]
+    """The names by which given rules know the object."""
+    given_status: tuple[Term, ...]
     """The statuses in given rules that the agent has at least."""
     subject: str
-    """Names the situation, for counting errands and setbacks."""
-    shunned: bool
+    """The key under which the state's subgoals and failures are counted."""
+    is_avoided: bool
 
     @property
     def names(self) -> tuple[Name, ...]:
         return (*self.given, *self.classes, self.name)
 
 
-class Spoken(NamedTuple):
-    """An object in view."""
+class VisibleObject(NamedTuple):
+    """An object in view, and what is said of it."""
 
     cell: Cell
-    place: str
+    place: Term
     wording: Wording
-    percept: Percept
+    percept: Percept[Term]
 
 
-class OneAtATime(ABC):
-    """How to get to an object is learned once for all objects, and what an object is good for once for all places."""
+class ObjectEncoder(GridEncoder):
+    """Describes the nearest object of each kind and context, by the names that background knowledge allows."""
 
-    def __init__(self, body: Body, families: Collection[str], view_radius: int | None) -> None:
-        self.body = body
-        self.families = families
-        self.words = Words(body, families)
-        self.setbacks: Counter[str] = Counter()
-        """By subject."""
-        self._radius = view_radius
-        self._turns = any(motion.turn for motion in body.motions)
-        self._targets = {motion.target for motion in body.motions if motion.target}
-        self._uses = HERE in self._targets
-        self.hear(Lore())
+    names_objects = True
+    IN_FRONT_PLACE: ClassVar[Term]
+    """The place of an obstacle in the cell in front, where operations work on that cell."""
+    PLACES_NAME_THE_OBJECT: ClassVar[bool]
+    """Whether the event for a place has the object in it."""
 
-    def hear(self, lore: Lore) -> None:
+    def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
+        super().__init__(grid, families, view_radius)
+        self.words = Words(
+            kinds=grid.kinds,
+            contexts=grid.contexts if "contexts" in families else (),
+            statuses=grid.statuses if "status" in families else (),
+            one_context=grid.one_context,
+        )
+        self._can_turn = any(motion.turn for motion in grid.motions)
+        self._targets = {motion.target for motion in grid.motions if motion.target}
+        self._can_use = HERE in self._targets
+        self.set_background(Background())
+
+    def set_background(self, background: Background) -> None:
         """Describe objects by this knowledge from now on."""
-        self.lore = lore
-        self._spoken: dict[tuple[Situation, str, Cell | None], tuple[Wording, Percept]] = {}
-        self._last: tuple[Scene, list[Spoken]] | None = None
+        self.background = background
+        self._described: dict[tuple[ObjectState, Term, Cell | None], tuple[Wording, Percept[Term]]] = {}
+        self._last_view: tuple[Scene, list[VisibleObject]] | None = None
 
-    def decode(self, observation: Any, before: Scene | None, action: int | None) -> Scene:
-        return within(self.body.decode(observation, before), self._radius)
+    def percepts(self, scene: Scene) -> Sequence[Percept[Term]]:
+        return [visible.percept for visible in self._view(scene)]
 
-    def percepts(self, scene: Scene) -> Sequence[Percept]:
-        return [spoken.percept for spoken in self._view(scene)]
-
-    def vocabulary(self) -> Iterator[str]:
+    def vocabulary(self) -> Iterator[Term]:
         places = self.places()
         for name in self.words.every_name():
-            yield from (event for place in places for event in self.at(name, place))
+            for place in places:
+                yield from self.events(name, place)
         yield from self.words.every_status()
 
-    def review(self, before: Scene, action: int, failed: bool, achieved: bool) -> None:
-        """Experience of the very situation comes to count for more than what is known of its like."""
-        if not (self.lore and (failed or achieved)):
+    def count_failure(self, before: Scene, action: int, failed: bool, achieved: bool) -> None:
+        """Count failures, so that experience of the very state comes to outweigh what is known of its like."""
+        if not (self.background and (failed or achieved)):
             return
-        for spoken in self._view(before):
-            if spoken.cell == self.body.motions[action].target:
-                earlier = self.setbacks[spoken.wording.subject]
-                now = self.setbacks[spoken.wording.subject] = earlier + 1 if failed else 0
-                if (earlier < SETBACKS) != (now < SETBACKS):
-                    self.hear(self.lore)
+        for visible in self._view(before):
+            if visible.cell == self.grid.motions[action].target:
+                earlier = self.failures[visible.wording.subject]
+                now = self.failures[visible.wording.subject] = earlier + 1 if failed else 0
+                if (earlier < MAX_FAILURES) != (now < MAX_FAILURES):
+                    self.set_background(self.background)
+
+    def from_manual(self, term: Term) -> list[Term]:
+        """The terms that say in this preset what `term` says in the words of NARCA's manual."""
+        return [term]
 
     @abstractmethod
-    def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson]: ...
+    def places(self) -> set[Term]:
+        """Every term for where an object is."""
 
     @abstractmethod
-    def places(self) -> set[str]:
-        """The terms for where an object is."""
-
-    @abstractmethod
-    def term(self, name: Name) -> str:
+    def term(self, name: Name) -> Term:
         """The term that stands for the object."""
 
     @abstractmethod
-    def at(self, name: Name, place: str | None) -> list[str]:
+    def events(self, name: Name, place: Term | None) -> list[Term]:
         """The events that say that this object is in this place."""
 
     @abstractmethod
-    def _place(self, cell: Cell, scene: Scene) -> str: ...
+    def _place(self, cell: Cell, scene: Scene) -> Term: ...
 
     @abstractmethod
-    def _beliefs(self, wording: Wording, place: str, within_reach: bool) -> list[str]: ...
+    def _beliefs(self, wording: Wording, place: Term, within_reach: bool) -> list[Term]:
+        """What a question says of the object, after what the agent has."""
 
     @abstractmethod
-    def _approach(self, wording: Wording) -> str:
+    def _approach(self, wording: Wording) -> Term:
         """The term that holds once the agent is at the object."""
 
-    def _view(self, scene: Scene) -> list[Spoken]:
-        """The nearest object of each kind and context."""
-        if self._last is None or self._last[0] is not scene:
+    def _view(self, scene: Scene) -> list[VisibleObject]:
+        if self._last_view is None or self._last_view[0] is not scene:
             held = self.words.held(scene)
             nearest = {}
             for seen in scene.objects:
-                if (seen.kind, seen.contexts) not in nearest:
-                    nearest[seen.kind, seen.contexts] = self._speak(
-                        self.words.situation(seen, held), cell_of(seen), scene
-                    )
-            self._last = (scene, list(nearest.values()))
-        return self._last[1]
+                key = (seen.kind, seen.contexts)
+                if key not in nearest:
+                    nearest[key] = self._describe(self.words.state(seen, held), cell_of(seen), scene)
+            self._last_view = (scene, list(nearest.values()))
+        return self._last_view[1]
 
-    def _speak(self, situation: Situation, cell: Cell, scene: Scene) -> Spoken:
+    def _describe(self, state: ObjectState, cell: Cell, scene: Scene) -> VisibleObject:
         place = self._place(cell, scene)
-        key = (situation, place, cell if cell in self._targets else None)
-        if key not in self._spoken:
-            wording = self._wording(situation)
+        within_reach = cell in self._targets
+        key = (state, place, cell if within_reach else None)
+        if key not in self._described:
+            wording = self._wording(state)
+            beliefs = [*wording.status, *wording.given_status, *self._beliefs(wording, place, within_reach)]
             percept = Percept(
-                tuple(dict.fromkeys(self._beliefs(wording, place, cell in self._targets))),
-                None if wording.shunned else wording.subject,
-                self._approach(wording),
-                self._touches(situation.kind, cell),
+                beliefs=tuple(dict.fromkeys(beliefs)),
+                subject=None if wording.is_avoided else wording.subject,
+                approach=self._approach(wording),
+                touches=self._touches(state.kind, cell),
             )
-            self._spoken[key] = (wording, percept)
-        return Spoken(cell, place, *self._spoken[key])
+            self._described[key] = (wording, percept)
+        return VisibleObject(cell, place, *self._described[key])
 
-    def _wording(self, situation: Situation) -> Wording:
-        status = self.words.status(situation.status)
-        name = situation.name
-        subject = " ".join((*status, f"{{{self.words.of(name)}}}"))
-        given, withheld, classes, shunned = self.lore.describe(situation)
-        if self.setbacks[subject] >= SETBACKS:
+    def _wording(self, state: ObjectState) -> Wording:
+        status = self.words.status(state.status)
+        name = state.name
+        subject = " ".join((*status, instance(self.words.of(name))))
+        given, withheld, classes, is_avoided = self.background.describe(state)
+        if self.failures[subject] >= MAX_FAILURES:
             withheld += given
             given = classes = ()
-        own_events = set(self.at(name, None))
-        if any(set(self.at(other, None)) <= own_events for other in withheld):
+        own_events = set(self.events(name, None))
+        if any(set(self.events(other, None)) <= own_events for other in withheld):
             name = name._replace(excepted=True)
-        class_names = tuple(Name(group, situation.contexts) for group in classes)
-        return Wording(status, name, class_names, given, self._given_status(situation.status), subject, shunned)
+        return Wording(
+            status=status,
+            name=name,
+            classes=tuple(Name(group, state.contexts) for group in classes),
+            given=given,
+            given_status=self._given_status(state.status),
+            subject=subject,
+            is_avoided=is_avoided,
+        )
 
-    def _given_status(self, held: frozenset[str]) -> tuple[str, ...]:
-        named = dict.fromkeys(claim.about.status for claim in self.lore.claims)
+    def _given_status(self, held: frozenset[str]) -> tuple[Term, ...]:
+        named = dict.fromkeys(claim.about.status for claim in self.background.claims)
         return tuple(word for status in named if status <= held for word in self.words.status(status))
 
     def _touches(self, kind: str, cell: Cell) -> tuple[int, ...]:
         """The actions that would try an object in this cell. One that can be used is first walked onto."""
-        goes_on = self._uses and kind in self.body.things
-        motions = enumerate(self.body.motions)
-        return tuple(action for action, motion in motions if motion.target == cell and not (goes_on and motion.walks))
+        is_usable = self._can_use and kind in self.grid.walkable
+        motions = enumerate(self.grid.motions)
+        return tuple(action for action, motion in motions if motion.target == cell and not (is_usable and motion.walks))
 
-    def _contacts(self, wording: Wording, place: str) -> tuple[str, ...]:
-        """The whole situation as one event, for the object and for each of its classes.
+    def _contacts(self, wording: Wording, place: Term) -> tuple[Term, ...]:
+        """The whole state as one event, for the object and for each of its classes.
 
         Told the parts, ONA would also learn that using anything whatever pays.
         """
-        return tuple(together(*wording.status, *self.at(name, place)) for name in (wording.name, *wording.classes))
+        return tuple(sequence(*wording.status, *self.events(name, place)) for name in (wording.name, *wording.classes))
 
-    def _gained(self, before: Scene, after: Scene) -> tuple[str, ...]:
+    def _gained(self, before: Scene, after: Scene) -> tuple[Term, ...]:
         """The words for a change in what the agent has."""
         had = self.words.held(before)
         has = self.words.held(after)
@@ -182,97 +199,3 @@ class OneAtATime(ABC):
             return ()
         given = [word for word in self._given_status(has) if word not in self._given_status(had)]
         return tuple(dict.fromkeys((*self.words.status(has), *given)))
-
-
-def together(first: str, *others: str) -> str:
-    """One event that is a sequence of these."""
-    for event in others:
-        first = f"({first} &/ {event})"
-    return first
-
-
-# The default vocabulary: what an object is and where it is are separate events, `{key}` and `[ahead]`.
-
-FAMILIES = ("direction", "reached", "blocked", "contexts", "status", "orientation", "distance", "change")
-_REACHED, _FACING = "[reached]", "[facing]"
-_FAR = 3  # `distance` counts cells up to this many.
-
-
-class Focus(OneAtATime):
-    def __init__(self, body: Body, families: Collection[str], view_radius: int | None) -> None:
-        super().__init__(body, families, view_radius)
-        self._places: dict[object, str] = {}
-
-    def decode(self, observation: Any, before: Scene | None, action: int | None) -> Scene:
-        scene = super().decode(observation, before, action)
-        if "change" in self.families:
-            return track(before, None if action is None else self.body.motions[action], scene)
-        return scene
-
-    def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson]:
-        motion = self.body.motions[action]
-        still_there = set(map(cell_of, after.objects))
-        found = []
-        for cell, place, wording, _ in self._view(before):
-            if cell == motion.target:
-                found.append(Lesson(self._contacts(wording, place), self._gained(before, after), exact=True))
-            now = motion.moves(cell, before.blocked)
-            if now == HERE or now in still_there:
-                bumped = motion.walks and now == cell
-                found.append(Lesson((place,), (self._place(now, after),), decisive=False, exact=bumped))
-        return list(dict.fromkeys(found))
-
-    def places(self) -> set[str]:
-        cells = [(f, s) for f in range(-_FAR, _FAR + 1) for s in range(-_FAR, _FAR + 1)]
-        headings = ("north", "east", "south", "west") if "orientation" in self.families else (None,)
-        changes = (None, "new", "closer", "further") if "change" in self.families else (None,)
-        return {self._place_term(*case) for case in product(cells, subsets(list(SIDES.values())), headings, changes)}
-
-    def term(self, name: Name) -> str:
-        word = self.words.of(name)
-        return f"{{{word}}}" if name.kind in (*self.body.kinds, ANYTHING) else word
-
-    def at(self, name: Name, place: str | None) -> list[str]:
-        return [self.term(name), place] if place else [self.term(name)]
-
-    def _beliefs(self, wording: Wording, place: str, within_reach: bool) -> list[str]:
-        contacts = self._contacts(wording, place) if within_reach else ()
-        return [*wording.status, *wording.given_status, *map(self.term, wording.names), place, *contacts]
-
-    def _approach(self, wording: Wording) -> str:
-        return _REACHED if self._uses else _FACING
-
-    def _place(self, cell: Cell, scene: Scene) -> str:
-        heading = scene.heading if "orientation" in self.families else None
-        case = (cell, scene.blocked, heading, scene.changes.get(cell) if isinstance(scene, TrackedScene) else None)
-        if case not in self._places:
-            self._places[case] = self._place_term(*case)
-        return self._places[case]
-
-    def _place_term(self, cell: Cell, blocked: frozenset[str], heading: str | None, change: str | None) -> str:
-        forward, sideways = cell
-        if cell == HERE:
-            return _REACHED if "reached" in self.families else "[somewhere]"
-        side = "leftward" if sideways < 0 else "rightward" if sideways > 0 else ""
-        depth = "ahead" if forward > 0 else "behind" if forward < 0 else ""
-        in_the_way = [SIDES[way] for way in SIDES if way[0] * forward + way[1] * sideways > 0 and way != cell]
-        shut = [way for way in in_the_way if way in blocked and "blocked" in self.families]
-        if cell in self._targets:
-            words = ["facing"] if self._turns else [depth or side, "adjacent"]
-        elif not self._turns:
-            words = [depth, side, "blocked" if shut and shut == in_the_way else f"no_{shut[0]}" if shut else ""]
-        elif (first := "ahead" if forward > 0 else side.removesuffix("ward")) in shut:
-            # More than the rough direction matters only when there is something to walk around.
-            second = side.removesuffix("ward") if first == "ahead" else "ahead"
-            words = [depth if forward > 0 else "", side, "cornered" if second in blocked else "blocked"]
-        elif not side and shut:
-            words = [depth, "blocked", *(f"no_{way}" for way in ("left", "right") if way in blocked)][:3]
-        else:
-            words = [depth if forward > 0 else side or depth]
-        if "direction" not in self.families:
-            words = ["blocked" if shut else "somewhere"]
-        if "distance" in self.families and cell not in self._targets:
-            words.append(f"f{min(abs(forward), _FAR)}s{min(abs(sideways), _FAR)}")
-        if cell not in self._targets:
-            words += [heading or "", change or ""]
-        return f"[{atom(*filter(None, words))}]"

@@ -1,3 +1,5 @@
+import io
+
 import gymnasium as gym
 import pytest
 
@@ -8,6 +10,18 @@ from nars_agent import NarsAgent
 @pytest.fixture
 def nars(shared_ona):
     return NarsAgent
+
+
+@pytest.fixture
+def sent_lines(monkeypatch):
+    """Records what an agent's ONA is sent from now on. A real `transcript=` would start a process of its own."""
+
+    def record(agent):
+        transcript = io.StringIO()
+        monkeypatch.setattr(agent._learner.reasoner.ona, "_transcript", transcript)
+        return transcript
+
+    return record
 
 
 @pytest.fixture(scope="session")

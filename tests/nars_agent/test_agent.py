@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import berry_gym
 from berry_gym import Runner, Transition, evaluate, make_agent
-from nars_agent import Goal, Labels, NarsAgent
+from nars_agent import Goal, Labels, Lesson, NarsAgent, Percept
 from nars_agent.ona import find_binary
 
 SAMPLE = Path(__file__).parent / "sample_agent"
@@ -31,12 +31,19 @@ def actions(agent, env, steps, seed=0):
 
 
 @pytest.fixture(scope="module")
-def forager(world, tmp_path_factory):
-    """A closed agent that has learned BerrySmall, its run folder, and its frozen result."""
-    env, folder = world("BerrySmall"), tmp_path_factory.mktemp("forager") / "run"
-    with make_agent("nars", env, seed=1) as agent:
-        Runner(env, agent).run(steps=1600, seed=1, out=folder)
-        return agent, folder, evaluate(agent, env, 2)
+def trained():
+    return []
+
+
+@pytest.fixture
+def forager(trained, shared_ona, world, tmp_path_factory):
+    """A closed agent that has learned BerrySmall, its run folder, and its frozen result. It is trained once."""
+    if not trained:
+        env, folder = world("BerrySmall"), tmp_path_factory.mktemp("forager") / "run"
+        with make_agent("nars", env, seed=1) as agent:
+            Runner(env, agent).run(steps=1600, seed=1, out=folder)
+            trained += [agent, folder, evaluate(agent, env, 2)]
+    return trained
 
 
 def test_it_learns_to_forage_and_ona_makes_the_decisions(forager):
@@ -75,6 +82,7 @@ def test_the_explain_command_lists_rules_and_links(shared_ona, forager):
     assert re.search(r"near_water -> reward_blue +yes +yes", printed)
 
 
+@pytest.mark.slow
 def test_a_saved_agent_keeps_its_score_in_a_new_process(forager):
     script = (
         "import sys, gymnasium, berry_gym, nars_agent; env = gymnasium.make('BerryGym/BerrySmall-v0');"
@@ -160,6 +168,23 @@ def test_think_ticks_are_cycles_that_ona_needs(nars, world):
     assert shares[0] + 0.2 < shares[1]
 
 
+def test_a_perceptions_terms_may_be_spelt_in_any_way_that_narsese_allows(nars):
+    class Terse(Labels):
+        def percepts(self, scene):
+            return [Percept(("<{it}-->[ready]>",))]
+
+        def lessons(self, before, action, after):
+            return [Lesson(self.percepts(before)[0].beliefs, after=(), exact=True)]
+
+    agent = nars(gym.make("FrozenLake-v1"), perception=Terse(str), exploration=0, thrift=False)
+    agent.learn(Transition(0, 2, 1.0, 0, False, False))
+    assert agent.act(0) == 2
+    rule = agent.choice.rule
+    agent.learn(Transition(0, 2, 0.0, 0, False, False))
+    assert agent.ask(f"{rule}?").frequency < 0.6
+
+
+@pytest.mark.slow
 def test_a_transcript_replays_in_a_bare_shell_and_traces_each_action(world, tmp_path):
     env = world("DrunkDwarf")
     with NarsAgent(env, transcript=tmp_path / "run.nal") as agent:

@@ -46,7 +46,7 @@ def test_goals_that_are_achieved_get_no_warning(nars, world):
         assert Runner(env, nars(env, goals="GOT_KEY+DOOR_OPENED+COMPLETE")).run(5).stats["achieved_COMPLETE"]
 
 
-def test_with_no_goal_errands_win_episodes_and_the_frozen_agent_only_draws(nars, world):
+def test_with_no_goal_exploration_wins_episodes_and_the_frozen_agent_acts_at_random(nars, world):
     env = world("ToolCrafting")
     agent = nars(env, goals=NO_GOAL)
     with warnings.catch_warnings(action="error"):

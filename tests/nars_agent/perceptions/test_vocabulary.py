@@ -1,8 +1,11 @@
+"""What each preset says. Where no reasoner is asked, `CountingAgent` stands for both agents, and starts no process."""
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from nars_agent import Goal, Labels
+from berry_gym import Transition
+from nars_agent import CountingAgent, Goal, Labels
 
 NORTH, EAST, SOUTH, WEST = "^>v<"
 FORWARD = 0
@@ -16,7 +19,7 @@ def beliefs(agent, *seen):
     said = agent.narsese(*seen)
     assert all(sentence.endswith(". :|:") for sentence in said)
     terms = [sentence.removesuffix(". :|:") for sentence in said]
-    assert all(term in agent.vocabulary for term in terms if "&" not in term)
+    assert {term for term in terms if "&" not in term} <= set(agent.vocabulary)
     return terms
 
 
@@ -58,8 +61,8 @@ STANDING = {
 
 
 @pytest.mark.parametrize("family", STANDING)
-def test_each_family_of_the_manual_at_each_heading(nars, drawn, family):
-    agent = nars(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs=[family])
+def test_each_family_of_the_manual_at_each_heading(drawn, family):
+    agent = CountingAgent(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs=[family])
     for heading, expected in STANDING[family].items():
         assert beliefs(agent, drawn(*scene(heading), observation="grid")[1]) == expected
 
@@ -77,23 +80,25 @@ def after_a_step(agent, env, observation):
              SOUTH: "water closer, red gone", WEST: "blue new, red gone, water gone"}),
     ],
 )  # fmt: skip
-def test_changes_after_a_step_at_each_heading(nars, drawn, radius, expected):
-    agent = nars(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs="change", view_radius=radius)
+def test_changes_after_a_step_at_each_heading(drawn, radius, expected):
+    agent = CountingAgent(
+        drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs="change", view_radius=radius
+    )
     for heading, changes in expected.items():
         terms = ["<{{{}}} --> [{}]>".format(*change.split()) for change in changes.split(", ")]
         assert after_a_step(agent, *drawn(*scene(heading), observation="grid")) == terms
 
 
-def test_reached_is_underfoot_or_walked_into_at_each_heading(nars, drawn):
-    agent = nars(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs="reached")
+def test_reached_is_underfoot_or_walked_into_at_each_heading(drawn):
+    agent = CountingAgent(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs="reached")
     for heading, kind in {NORTH: "red", EAST: "rock", SOUTH: "water", WEST: "blue"}.items():
         env, observation = drawn(".r.", f"b{heading}R", ".~.", observation="grid")
         assert beliefs(agent, observation) == []
         assert after_a_step(agent, env, observation) == [f"<{{{kind}}} --> [reached]>"]
 
 
-def test_the_default_says_what_and_where_for_each_object_at_each_heading(nars, drawn):
-    agent = nars(drawn(*scene(NORTH))[0])
+def test_the_default_says_what_and_where_for_each_object_at_each_heading(drawn):
+    agent = CountingAgent(drawn(*scene(NORTH))[0])
     for heading, expected in {
         NORTH: "{red.plain} [ahead] {water.plain} [rightward] {blue.plain} [ahead]",
         EAST: "{water.plain} [ahead] {red.plain} [leftward] {blue.plain} [leftward]",
@@ -103,8 +108,8 @@ def test_the_default_says_what_and_where_for_each_object_at_each_heading(nars, d
         assert beliefs(agent, drawn(*scene(heading))[1]) == expected.split()
 
 
-def test_the_default_says_contexts_contact_and_what_is_in_the_way(nars, drawn):
-    agent = nars(drawn(*scene(NORTH))[0])
+def test_the_default_says_contexts_contact_and_what_is_in_the_way(drawn):
+    agent = CountingAgent(drawn(*scene(NORTH))[0])
     for heading, water, blue in [
         (NORTH, ["[facing]", "({water.near_rock} &/ [facing])"], "[ahead.rightward.cornered]"),
         (EAST, ["[leftward]"], "[ahead.leftward.cornered]"),
@@ -116,23 +121,23 @@ def test_the_default_says_contexts_contact_and_what_is_in_the_way(nars, drawn):
         assert said.endswith(f"{{blue.near_rock.near_water}} {blue}")
 
 
-def test_the_default_has_a_switch_for_each_family(nars, drawn, world):
+def test_the_default_has_a_switch_for_each_family(drawn, world):
     env, observation = drawn(".r.", "...", "...", ".^.")
-    assert beliefs(nars(env, view_radius=2), observation) == []
-    assert beliefs(nars(env, beliefs="contexts"), observation) == ["{red.plain}", "[somewhere]"]
-    agent = nars(env, beliefs="direction+distance+orientation+change")
+    assert beliefs(CountingAgent(env, view_radius=2), observation) == []
+    assert beliefs(CountingAgent(env, beliefs="contexts"), observation) == ["{red.plain}", "[somewhere]"]
+    agent = CountingAgent(env, beliefs="direction+distance+orientation+change")
     assert after_a_step(agent, env, observation) == ["{red}", "[ahead.f2s0.north.closer]"]
     env = world("DrunkDwarf", map="######\n#>kDB#\n######")
     env.reset(seed=0)
-    assert beliefs(nars(env), env.step(FORWARD)[0])[:4] == [
+    assert beliefs(CountingAgent(env), env.step(FORWARD)[0])[:4] == [
         *("has.key", "{door}", "[facing]"),
         "((has.key &/ {door}) &/ [facing])",
     ]
 
 
-def test_compass_moves_have_their_own_operations_and_places(nars, drawn):
+def test_compass_moves_have_their_own_operations_and_places(drawn):
     env, observation = drawn("r...", "..R.", "..^b", movement="compass")
-    agent = nars(env, beliefs="direction+blocked")
+    agent = CountingAgent(env, beliefs="direction+blocked")
     assert "^move_west" in agent.vocabulary
     assert beliefs(agent, observation)[3:] == [
         *("{blue}", "[rightward.adjacent]", "({blue} &/ [rightward.adjacent])"),
@@ -140,14 +145,14 @@ def test_compass_moves_have_their_own_operations_and_places(nars, drawn):
     ]
 
 
-def test_minigrid_and_discrete_observations_need_no_setting(nars):
+def test_minigrid_and_discrete_observations_need_no_setting():
     env = gym.make("minigrid:MiniGrid-Empty-6x6-v0")
-    assert beliefs(nars(env), env.reset(seed=0)[0]) == [
+    assert beliefs(CountingAgent(env), env.reset(seed=0)[0]) == [
         *("has.nothing", "{wall.grey}", "[leftward]"),
         *("has.nothing", "{goal.green}", "[ahead]"),
     ]
-    assert nars(gym.make("FrozenLake-v1")).narsese(np.int64(5)) == ["[state_5]. :|:"]
-    assert nars(gym.make("Blackjack-v1")).narsese((14, 10, 0)) == ["[state_14_10_0]. :|:"]
+    assert CountingAgent(gym.make("FrozenLake-v1")).narsese(np.int64(5)) == ["[state_5]. :|:"]
+    assert CountingAgent(gym.make("Blackjack-v1")).narsese((14, 10, 0)) == ["[state_14_10_0]. :|:"]
 
 
 @pytest.mark.parametrize(
@@ -186,18 +191,16 @@ def test_more_operations_than_ona_holds_are_refused_until_some_are_chosen(nars):
     assert {agent.act(0) for _ in range(20)} == {3, 10}
 
 
-def test_an_observation_that_says_too_little_is_warned_of(nars, world):
+def test_an_observation_that_says_too_little_is_warned_of(world):
     with pytest.warns(match='observation="grid"'):
-        nars(world("BerrySmall"), preset="compact")
+        CountingAgent(world("BerrySmall"), preset="compact")
     with pytest.warns(match="does not say where objects lie"):
-        nars(world("BerrySmall", observation="blind"))
+        CountingAgent(world("BerrySmall", observation="blind"))
 
 
 def test_a_name_that_is_narsese_stays_a_name(nars):
     goal = Goal("win>. :|:\nquit\n", lambda before, action, reward, after: after == 1)
     agent = nars(gym.make("FrozenLake-v1"), goals=goal, perception=Labels(lambda state: f"*reset\n{state}]"))
-    from berry_gym import Transition
-
     agent.learn(Transition(0, 2, 0.0, 1, False, False))
     with agent.frozen():
         assert agent.act(0) == 2

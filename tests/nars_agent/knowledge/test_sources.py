@@ -4,7 +4,18 @@ import gymnasium as gym
 import pytest
 
 from berry_gym import Runner, evaluate
-from nars_agent import COMPLETE, DOOR_OPENED, GOT_KEY, KnowledgeWarning, Labels, NarseseError, Percept, goals, knowledge
+from nars_agent import (
+    COMPLETE,
+    DOOR_OPENED,
+    GOT_KEY,
+    CountingAgent,
+    KnowledgeWarning,
+    Labels,
+    NarseseError,
+    Percept,
+    goals,
+)
+from nars_agent.knowledge import sources
 
 MANUAL = {
     "goals": [GOT_KEY, DOOR_OPENED, COMPLETE],
@@ -28,7 +39,7 @@ CLEAN = "<(a &/ ^use) =/> b>.\n<b =/> c>. {0.8 0.5}\n"
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "k.nal").write_bytes(data)
     for source in (tmp_path / "k.nal", str(tmp_path / "k.nal"), CLEAN, CLEAN.splitlines()):
-        read = [str(line.sentence) for line in knowledge.read(source, "background", ["^use"])]
+        read = [str(line.sentence) for line in sources.read(source, "background", ["^use"])]
         assert read == ["<(a &/ ^use) =/> b>.", "<b =/> c>. {0.800000 0.500000}"]
 
 
@@ -55,7 +66,7 @@ def test_knowledge_that_cannot_work_is_refused_by_its_place(nars, world, setting
 
 def test_a_file_of_any_name_is_read_as_a_file(tmp_path):
     (tmp_path / "k.txt").write_text(CLEAN)
-    assert len(knowledge.read(str(tmp_path / "k.txt"), "background", ["^use"])) == 2
+    assert len(sources.read(str(tmp_path / "k.txt"), "background", ["^use"])) == 2
 
 
 @pytest.mark.parametrize(
@@ -67,9 +78,9 @@ def test_a_file_of_any_name_is_read_as_a_file(tmp_path):
         ({"background": "<([a] &/ ^pickup) =/> GOT_REWRAD>.", "perception": Labels(len)}, "does is GOT_REWARD"),
     ],
 )
-def test_knowledge_that_would_do_nothing_is_warned_of(nars, settings, cause):
+def test_knowledge_that_would_do_nothing_is_warned_of(settings, cause):
     with pytest.warns(KnowledgeWarning, match=cause):
-        nars(gym.make("minigrid:MiniGrid-DoorKey-5x5-v0"), **settings)
+        CountingAgent(gym.make("minigrid:MiniGrid-DoorKey-5x5-v0"), **settings)
 
 
 def test_a_condition_that_other_knowledge_meets_is_not_warned_of(nars, world):
@@ -103,9 +114,11 @@ def test_a_missing_file_is_named(nars, world):
 
 
 @pytest.mark.parametrize(("preset", "nearest"), [("default", "[reached]"), ("manual", "<{key} --> [reached]>")])
-def test_a_term_that_nothing_produces_gets_a_warning_with_the_nearest(nars, world, preset, nearest):
+def test_a_term_that_nothing_produces_gets_a_warning_with_the_nearest(world, preset, nearest):
     with pytest.warns(KnowledgeWarning) as caught:
-        nars(world("DrunkDwarf", observation="grid"), preset=preset, background="<key_reached =/> GOT_REWARD>.")
+        CountingAgent(
+            world("DrunkDwarf", observation="grid"), preset=preset, background="<key_reached =/> GOT_REWARD>."
+        )
     assert [str(warning.message) for warning in caught] == [
         f"background has key_reached, which the agent never says. The nearest that it does is {nearest}."
     ]

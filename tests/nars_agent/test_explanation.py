@@ -1,7 +1,7 @@
 import gymnasium as gym
 
 import berry_gym
-from nars_agent import GOT_HAMMER, NarsAgent
+from nars_agent import GOT_HAMMER
 
 SMITHING = """
 <(<{wood} --> [reached]> &/ ^use) =/> has.wood>.
@@ -14,9 +14,9 @@ SMITHING = """
 CHAIN = "Chain to the goal, reconstructed"
 
 
-def test_the_chain_of_a_walk_goes_on_with_the_object_that_is_walked_to(tmp_path):
+def test_the_chain_of_a_walk_goes_on_with_the_object_that_is_walked_to(nars, tmp_path):
     env = gym.make("BerryGym/ToolCrafting-v0")
-    with NarsAgent(env, goals=[GOT_HAMMER], background=SMITHING, seed=0) as agent:
+    with nars(env, goals=[GOT_HAMMER], background=SMITHING, seed=0) as agent:
         berry_gym.Runner(env, agent).run(steps=10, seed=0, out=tmp_path / "run", decisions=True)
     walks = [
         why[CHAIN]

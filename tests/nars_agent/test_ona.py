@@ -12,7 +12,12 @@ import pytest
 from berry_gym import Runner, Transition
 from nars_agent import Labels, NarsAgent, NarseseError, OnaError, Percept, reasoner
 from nars_agent import ona as process
+from nars_agent.narsese import Atom
 from nars_agent.ona import Ona
+
+
+def question(beliefs, goal):
+    return reasoner.Question(tuple(map(Atom, beliefs)), (Atom(goal),))
 
 
 def shells():
@@ -44,22 +49,22 @@ def test_a_crash_shows_the_line_and_the_last_words(monkeypatch):
             ona.exchange("later. :|:\n")
 
 
-def other_version(tmp_path, old, new):
-    """The real binary, with a line of its statistics as another release prints it."""
+def other_version(tmp_path, statistics):
+    """A shell that echoes comments as ONA does, and prints its statistics as another release does."""
     program = tmp_path / "NAR"
-    program.write_text(f'#!/bin/sh\n"{process.find_binary()}" "$@" | sed -u "s/{old}/{new}/"\n')
+    program.write_text(f'#!/bin/sh\nexec sed -u -e "s|^//|Comment: |" -e "s|^[*]stats|{statistics}|"\n')
     program.chmod(0o755)
     return str(program)
 
 
 def test_a_newer_ona_is_warned_of(monkeypatch, tmp_path):
-    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^total concepts", "Count atomic terms used"))
+    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "current belief events cnt, Count atomic terms used"))
     with pytest.warns(match=r"NAR, is newer than the `ona` package.*255 names"):
         Ona().close()
 
 
 def test_an_older_ona_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "^current belief", "curring belief"))
+    monkeypatch.setenv("ONA_BINARY", other_version(tmp_path, "curring belief events cnt"))
     with pytest.raises(OnaError, match="NAR, is older than the `ona` package"):
         Ona()
 
@@ -86,10 +91,10 @@ def test_a_forked_child_cannot_use_its_parents_agent(nars):
     assert agent.rules().equals(rules)
 
 
-def test_a_hung_ona_is_stopped_and_finished_episodes_are_kept(monkeypatch, tmp_path, world):
-    before, env = shells(), world("DrunkDwarf")
-    with NarsAgent(env) as agent:
-        (shell,) = shells() - before
+def test_a_hung_ona_is_stopped_and_finished_episodes_are_kept(nars, monkeypatch, tmp_path, world):
+    env = world("DrunkDwarf")
+    with nars(env) as agent:
+        shell = psutil.Process(agent._learner.reasoner.ona.pid)
 
         class Hang:
             def on_episode_end(self, episode):
@@ -121,7 +126,7 @@ def test_no_process_outlives_an_exception_or_garbage_collection(world):
 
 def test_ona_survives_ctrl_c_and_ends_with_a_killed_parent():
     script = (
-        "import sys, time; from nars_agent.process import Ona; ona = Ona()\n"
+        "import sys, time; from nars_agent.ona import Ona; ona = Ona()\n"
         "try: print(ona.pid, flush=True); time.sleep(60)\n"
         "except KeyboardInterrupt: print(ona.exchange('a.\\n')[:9], flush=True); time.sleep(60)"
     )
@@ -153,13 +158,13 @@ def test_a_long_belief_is_refused_and_the_agent_still_works(nars, world):
 
 
 def test_a_full_table_of_atoms_is_refused_before_ona_dies(shared_ona):
-    shell = reasoner.Reasoner(["^go"])
+    shell = reasoner.OnaReasoner(["^go"])
     # Questions fill the table without filling the memory, which would be slow.
-    pairs = [f"(a{i} * b{i})" for i in range(reasoner.ATOMS // 2)]
+    pairs = [f"(a{i} * b{i})" for i in range(reasoner.MAX_ATOMS // 2)]
     shell.believe(reasoner.Sentence(reasoner.parse_term(pair), "?") for pair in pairs[:-1])
     with pytest.raises(OnaError, match=r"table of 65,000 names is full.*fewer names"):
-        shell.ask(["one", "two", "three"], ["G"], 1)
-    assert shell.ask(["one"], ["two"], 1) is None
+        shell.ask(question(["one", "two", "three"], "G"), 1)
+    assert shell.ask(question(["one"], "two"), 1) is None
 
 
 @pytest.mark.parametrize(
@@ -176,27 +181,23 @@ def test_ona_does_misread_what_the_parser_guards_against(shared_ona, line, readi
 
 
 def test_subgoals_left_from_one_question_do_not_answer_the_next(shared_ona):
-    shell = reasoner.Reasoner(["^go"])
+    shell = reasoner.OnaReasoner(["^go"])
     shell.believe(reasoner.parse(f"dt=1 <(s{i} &/ ^go) =/> G>.") for i in range(9))
     shell.believe(reasoner.parse(f"dt=1 <(near &/ ^go) =/> s{i}>.") for i in range(9))
-    assert shell.ask(["near"], ["G"], 0).operation == "^go"
-    assert shell.ask(["far"], ["G"], 0) is None
-    assert shell.ask(["near"], ["other"], 20) is None
+    assert shell.ask(question(["near"], "G"), 0).operation == "^go"
+    assert shell.ask(question(["far"], "G"), 0) is None
+    assert shell.ask(question(["near"], "other"), 20) is None
 
 
-def test_a_killed_helper_process_is_replaced(world):
-    before = shells()
-    with NarsAgent(world("BerrySmall"), background="<{red} --> fruit>.") as agent:
-        playing = shells() - before
+def test_a_killed_helper_process_is_replaced(nars, world):
+    with nars(world("BerrySmall"), background="<{red} --> fruit>.") as agent:
 
         def use():
             with agent.frozen():
                 return agent.ask("<{red} --> fruit>?")
 
         answer = use()
-        helpers = shells() - before - playing
-        assert (len(helpers), answer.frequency) == (2, 1)
-        for helper in helpers:
-            helper.kill()
+        assert answer.frequency == 1
+        for helper in (agent._frozen_reasoner, agent._query_reasoner):
+            psutil.Process(helper.ona.pid).kill()
         assert use() == answer
-    assert shells() == before

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import re
 
 import pytest
@@ -5,7 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from nars_agent import NarseseError, atom, parse
-from nars_agent.narsese import COPULAS, Atom, Compound, is_variable, parse_term, subterms
+from nars_agent.narsese import COPULAS, Atom, Compound, is_variable, matches, parse_term, substitute, subterms
 
 
 @pytest.mark.parametrize(
@@ -70,6 +72,21 @@ def test_an_error_points_at_the_fault():
         "    <{key} --> [reached]) =/> GOT_KEY>.",
         "                        ^",
     ]
+
+
+def test_a_term_is_its_text_and_keeps_its_structure_when_copied():
+    term = parse_term("<(*,a,b)-->[c]>")
+    for one in (term, copy.deepcopy(term), pickle.loads(pickle.dumps(term))):
+        assert one in {"<(a * b) --> [c]>"}
+        assert (one.connector, one.parts[0].parts[1].name) == ("-->", "b")
+
+
+def test_substitution_and_matching_go_by_whole_subterms():
+    term = parse_term("({key} &/ <{keys} --> key>)")
+    assert substitute(term, {parse_term("{key}"): Atom("tool")}) == "(tool &/ <{keys} --> key>)"
+    assert matches(parse_term("($x &/ <{$y} --> key>)"), term)
+    assert not matches(parse_term("($x &/ <[$y] --> key>)"), term)
+    assert not matches(parse_term("($x &/ <{$y} --> keys>)"), term)
 
 
 NAMES = st.lists(st.one_of(st.text(), st.text("ab._ -", max_size=3), st.just("a" * 40)), min_size=1, max_size=3)

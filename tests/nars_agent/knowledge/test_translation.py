@@ -3,6 +3,7 @@
 import re
 import runpy
 import warnings
+from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
@@ -31,14 +32,14 @@ def told(nars, preset):
     return make
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def crystal(world):
-    return lambda *rows: world("CrystalSmall", map="\n".join(rows), red_rate=0, blue_rate=0, yellow_rate=0)
+    return cache(lambda *rows: world("CrystalSmall", map="\n".join(rows), red_rate=0, blue_rate=0, yellow_rate=0))
 
 
 @pytest.fixture(scope="module")
 def orchard():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "orchard.py"))
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "orchard.py"))
     yield example
     del gym.registry[example["FAMILIAR"]], gym.registry[example["STRANGE"]]
 
@@ -122,6 +123,7 @@ def test_a_long_word_is_taken_and_shown_in_full(told, crystal):
     assert word in agent.vocabulary
     assert word in " ".join(agent.rules().rule)
     assert agent.ask(eat(word).replace(">.", ">?")).frequency > 0.9
+    assert agent.ask(f"<(?what &/ ^use) =/> {word}>?") is None
 
 
 def test_recipes_hold_with_a_feather_in_hand_and_chain(told, world):
@@ -194,6 +196,7 @@ def test_an_exception_may_rest_on_what_the_agent_has(told, world):
             assert (agent.choice.source == "goal") != take_the_feather
 
 
+@pytest.mark.slow
 def test_told_the_true_rule_it_eats_less_poison(told, world):
     rule = [eat("{blue}"), eat("{blue.near_water}") + NO, eat("{blue.near_crystal.near_water}")]
     bites = []
@@ -325,9 +328,9 @@ def test_asking_changes_no_later_action(told, world):
         ([f"<(([place{i}] &/ {{red}}) &/ ^use) =/> GOT_REWARD>." for i in range(21)], r"\[20\] is one rule too many"),
     ],
 )
-def test_a_sentence_that_cannot_be_honoured_is_named(nars, crystal, preset, sentences, cause):
+def test_a_sentence_that_cannot_be_honoured_is_named(crystal, preset, sentences, cause):
     with pytest.warns(KnowledgeWarning) as caught:
-        nars(crystal(">r"), preset=preset, background=sentences)
+        CountingAgent(crystal(">r"), preset=preset, background=sentences)
     assert re.search(cause, "\n".join(str(warning.message) for warning in caught))
     assert all(warning.filename == __file__ for warning in caught)
 
@@ -356,7 +359,8 @@ def test_a_saved_agent_opens_with_a_rule_that_can_never_apply(crystal, preset, t
     agent = CountingAgent(crystal(">r"), preset=preset)
     agent.settings["background"] = ["<{red} =/> GOT_REWARD>."]
     agent.save(tmp_path)
-    with pytest.warns(KnowledgeWarning, match="no operation"):
+    with pytest.warns(KnowledgeWarning) as caught:
         loaded = CountingAgent.load(tmp_path, crystal(">r"))
+    assert "no operation" in str(caught[0].message)
     loaded.tell(eat("{red}"))
     assert loaded.settings["background"][0] == "<{red} =/> GOT_REWARD>."

@@ -6,7 +6,7 @@ import pytest
 from berry_gym import Runner, evaluate
 from berry_gym.callbacks import STOP
 from berry_gym.envs.ids import SHIPPED
-from nars_agent import COMPLETE, DOOR_OPENED, GOT_KEY, NarsAgent
+from nars_agent import COMPLETE, DOOR_OPENED, GOT_KEY, CountingAgent
 
 FORWARD = 0
 WALKING = "<(<$obj --> [ahead]> &/ ^move_forwards) =/> <$obj --> [reached]>>."
@@ -32,17 +32,17 @@ def statements(agent, *seen):
         (("r..", ".R>"), "compass", "ahead.leftward.blocked"),
     ],
 )
-def test_it_says_where_an_object_is(nars, drawn, rows, movement, place):
+def test_it_says_where_an_object_is(drawn, rows, movement, place):
     env, observation = drawn(*rows, movement=movement)
-    agent = nars(env, preset="narca")
+    agent = CountingAgent(env, preset="narca")
     said = [term for term in statements(agent, observation) if term.startswith("<{red}")]
     assert said == [f"<{{red}} --> [{place}]>"]
     assert said[0] in agent.vocabulary
 
 
-def test_a_step_brings_an_object_closer_and_the_next_reaches_it(nars, drawn):
+def test_a_step_brings_an_object_closer_and_the_next_reaches_it(drawn):
     env, start = drawn(">.b~")
-    agent = nars(env, preset="narca", view_radius=2)
+    agent = CountingAgent(env, preset="narca", view_radius=2)
     nearer = env.step(FORWARD)[0]
     assert statements(agent, nearer, start, FORWARD)[:3] == [
         "<{blue} --> [closer]>",
@@ -52,15 +52,16 @@ def test_a_step_brings_an_object_closer_and_the_next_reaches_it(nars, drawn):
     assert "({blue.near_water} &/ <{blue} --> [reached]>)" in statements(agent, env.step(FORWARD)[0])
 
 
-def test_it_learns_drunk_dwarf_and_its_transcript_has_the_five_forms(world, tmp_path):
+def test_it_learns_drunk_dwarf_and_is_sent_the_five_forms(nars, world, sent_lines):
     env = world("DrunkDwarf")
-    with NarsAgent(env, preset="narca", transcript=tmp_path / "run.nal") as agent:
-        Runner(env, agent).run(25)
-        result = evaluate(agent, env, 5)
+    agent = nars(env, preset="narca")
+    transcript = sent_lines(agent)
+    Runner(env, agent).run(25)
+    result = evaluate(agent, env, 5)
     assert result.success_rate == 1
     assert result.stats["ona_share"] > 0.6
-    heard = set(re.findall(r"^<\{key\} --> \[(\w+)\]>\. :\|:$", (tmp_path / "run.nal").read_text(), re.M))
-    assert heard >= {"ahead", "leftward", "rightward", "closer", "reached"}
+    sent = set(re.findall(r"^<\{key\} --> \[(\w+)\]>\. :\|:$", transcript.getvalue(), re.M))
+    assert sent >= {"ahead", "leftward", "rightward", "closer", "reached"}
     assert "<(<{$1} --> [leftward]> &/ ^move_forwards) =/> <{$1} --> [closer]>>" in set(agent.rules().rule)
 
 
