@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from baselines import storage
 from baselines.pickling import OwnsArrays
 from baselines.rng import CountingRng
+from baselines.storage import SavedAsJson
 from baselines.walking.observer import Observer, sees_objects
 from baselines.walking.perception import NONE
 from baselines.walking.routes import chase
@@ -19,30 +19,37 @@ from baselines.walking.subgoals import KINDS, NEVER
 from baselines.walking.walker import Walker, check_bodies
 from berry_gym import Transition, View, interface
 from berry_gym.display import brief
+from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number
-
-# The floor of every scale.
 
 
 class RandomAgent:
-    """Takes each action with equal chance."""
+    """An agent that takes each action with equal probability. Its reward is the 0 of every scale.
+
+    Args:
+        env: Any env with `Discrete` actions.
+        seed: Seeds its actions.
+    """
 
     prior_knowledge = "none"
     __repr__ = brief
 
-    def __init__(self, env: Any, *, seed: int = 0) -> None:
+    def __init__(self, env: Env, *, seed: int = 0) -> None:
         space = interface(env).action_space
-        self._first, self._count = int(space.start), int(space.n)
+        self._first_action = int(space.start)
+        self._action_count = int(space.n)
         self._rng = np.random.default_rng(seed)
 
-    def act(self, observation: Any, body: int = 0) -> int:
-        return self._first + int(self._rng.random() * self._count)
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """Return a random action, whatever the `observation` and the `body`."""
+        return self._first_action + int(self._rng.random() * self._action_count)
 
     def learn(self, transition: Transition) -> None:
-        """It learns nothing."""
+        """Ignore the transition."""
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
+        """A context for evaluation, after which the random number generator is as it was."""
         before = deepcopy(self._rng)
         try:
             yield
@@ -50,26 +57,34 @@ class RandomAgent:
             self._rng = before
 
 
-# Heuristics that go to the closest thing and use it, whatever came of that before.
+class GreedyAgent(OwnsArrays, SavedAsJson):
+    """An agent that goes to the closest berry and eats it, whatever came of that before.
 
+    Args:
+        env: One of berry-gym's worlds.
+        seed: Not used. A fair one that sees nothing wanders, and does so the same way in every run.
+        fair: Whether it has only the observation, and the learners' scripted navigation. Else it sees the whole map.
 
-class GreedyAgent(OwnsArrays):
-    """Goes to the closest berry and eats it. It sees the whole map, or with `fair=True` only the observation."""
+    Raises:
+        TypeError: If `env` is not one of berry-gym's worlds.
+        ValueError: If it is `fair`, and the observation shows no objects.
+    """
 
     __repr__ = brief
 
-    def __init__(self, env: Any, *, seed: int = 0, fair: bool = False) -> None:
-        # The same seed for all: a fair one that sees nothing wanders, and does so the same way in every run.
-        self._set_up(env, 0, fair, 0.0)
-        self.settings: dict[str, Any] = {"fair": fair}
+    def __init__(self, env: Env, *, seed: int = 0, fair: bool = False) -> None:
+        self.settings: Json = {"fair": fair}
+        self._set_up(env, seed=0, fair=fair, epsilon=0.0)
 
-    def _set_up(self, env: Any, seed: int, fair: bool, epsilon: float) -> None:
+    def _set_up(self, env: Env, seed: int, fair: bool, epsilon: float) -> None:
         if not isinstance(fair, bool):
             raise ValueError(f"fair must be true or false, not {fair!r}.")
         self.made_for = interface(env, decodes=fair)
         legend = self.made_for.legend
-        view: Any = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
-        if legend is None or (not fair and not isinstance(view, View)):
+        view = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
+        if isinstance(view, View):
+            self.view = view
+        if legend is None or not (fair or isinstance(view, View)):
             raise TypeError("greedy plays berry-gym's worlds only. For another env, try q or random.")
         if fair and not sees_objects(legend):
             raise ValueError(
@@ -82,52 +97,38 @@ class GreedyAgent(OwnsArrays):
         self._is_thing = np.array([False, *(kind in legend.things for kind in legend.kinds)])
         self._walker = Walker(Observer(legend), seed, discount=0.95) if fair else None
         self._rng = CountingRng(seed)
-        self._search = np.zeros((2, 0), np.int64)
-        if not fair:
-            self.view = view
+        self._scratch = np.zeros((2, 0), np.int64)
 
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """Return the next action of this `body`, given its `observation`."""
         if self._walker:
-            return self._walker.act(observation, body, self._price, stray=self._epsilon)
+            return self._walker.act(observation, body, self._evaluate_options, action_noise=self._epsilon)
         return self._chase([body]).item()
 
-    def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
+    def act_many(self, observations: ArrayLike, bodies: ArrayLike) -> np.ndarray:
+        """Return an action for each of the `bodies`, given their `observations`."""
         if self._walker:
-            return self._walker.act_many(observations, bodies, self._price, NEVER, self._epsilon)
+            return self._walker.act_many(observations, bodies, self._evaluate_options, NEVER, self._epsilon)
         return self._chase(bodies)
 
-    def _chase(self, bodies: Any) -> np.ndarray:
-        grid, poses = self.view.arrays()
-        bodies = np.array(bodies, np.int64)
-        check_bodies(bodies, len(poses))
-        if self._search.shape[1] < grid.size:
-            self._search = np.full((2, grid.size), NONE)
-        use = self.view.legend.actions.index("use")
-        actions = np.full(len(bodies), use)  # With nothing to go to, a body waits.
-        chase(grid, poses[bodies], self._is_thing, self.view.legend.movement == "compass", self._search, actions)
-        for n in range(len(bodies) if self._epsilon > 0 else 0):
-            if self._rng.uniform() < self._epsilon:
-                actions[n] = int(self._rng.uniform() * use)
-        return actions
-
-    def _price(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        return self._is_thing[np.where(options == NONE, 0, options % KINDS + 1)].astype(float)
-
     def learn(self, transition: Transition) -> None:
-        """It learns nothing, but a fair one follows its subgoals."""
+        """Learn nothing. A fair agent only notes from the `transition` whether its subgoal has ended."""
         if self._walker:
             self._walker.follow(self._walker.observer.one(transition))
 
     def learn_many(self, transitions: Transition) -> None:
+        """As `learn`, for a `Transition` whose fields have an entry for each body."""
         if self._walker:
             self._walker.follow(self._walker.observer.many(transitions))
 
     def end_episode(self) -> None:
+        """Forget the map of this episode."""
         if self._walker:
             self._walker.end_episode()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
+        """A context for evaluation, in which the agent makes no random moves."""
         epsilon = self._epsilon
         self._epsilon = NEVER
         try:
@@ -137,28 +138,52 @@ class GreedyAgent(OwnsArrays):
             self._epsilon = epsilon
 
     def explain(self) -> str:
+        """Return a sentence on how the agent plays."""
         where = "on the whole map" if self.privileged else "that it sees"
         return f"It has learned nothing. It goes to the closest thing {where}, and uses it."
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"draws": self._walker.tally["draws"].item() if self._walker else self._rng.draws}
+    def state_dict(self) -> Json:
+        """Return the state of the random number generator, for `save`."""
+        return {"draws": self._walker.rng_state if self._walker else self._rng.draws}
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
+        """Restore what `state_dict` gave."""
         self._rng.draws = stored["draws"]
         if self._walker:
-            self._walker.tally["draws"] = stored["draws"]
+            self._walker.counters["draws"] = stored["draws"]
 
-    def save(self, folder: storage.Folder) -> None:
-        storage.save(self, folder, "agent")
+    def _chase(self, bodies: ArrayLike) -> np.ndarray:
+        """For each body, the first step of a shortest path on the whole map to the closest thing."""
+        grid, poses = self.view.arrays()
+        legend = self.view.legend
+        body_ids = np.array(bodies, np.int64)
+        check_bodies(body_ids, len(poses))
+        if self._scratch.shape[1] < grid.size:
+            self._scratch = np.full((2, grid.size), NONE)
+        use = legend.actions.index("use")  # The moves are the actions before it.
+        actions = np.full(len(body_ids), use)  # With nothing to go to, a body waits.
+        chase(grid, poses[body_ids], self._is_thing, legend.movement == "compass", self._scratch, actions)
+        if self._epsilon > 0:
+            for n in range(len(actions)):
+                if self._rng.uniform() < self._epsilon:
+                    actions[n] = int(self._rng.uniform() * use)
+        return actions
 
-    @classmethod
-    def load(cls, folder: storage.Folder, env: Any) -> Self:
-        return storage.load(cls, folder, "agent", env)
+    def _evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """1 for a thing, and 0 for a landmark or an obstacle."""
+        return self._is_thing[np.where(options == NONE, 0, options % KINDS + 1)].astype(float)
 
 
 class GreedyExploreAgent(GreedyAgent):
-    """As `greedy`, but a share `epsilon` of its actions are random moves."""
+    """A `GreedyAgent` that sometimes makes a random move.
 
-    def __init__(self, env: Any, *, seed: int = 0, fair: bool = False, epsilon: float = 0.1) -> None:
+    Args:
+        env: One of berry-gym's worlds.
+        seed: Seeds its random moves.
+        fair: Whether it has only the observation. Else it sees the whole map.
+        epsilon: The probability that an action is a random move.
+    """
+
+    def __init__(self, env: Env, *, seed: int = 0, fair: bool = False, epsilon: float = 0.1) -> None:
         self.settings = {"fair": fair, "epsilon": number("epsilon", epsilon, 0, 1)}
         self._set_up(env, seed, fair, self.settings["epsilon"])

@@ -7,15 +7,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-# Lets an object write to its arrays after it was unpickled.
-#
-# joblib and Ray hand a worker read-only views of large arrays. NumPy refuses a write to one, and compiled code crashes.
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class OwnsArrays:
-    """When it is unpickled, it copies the arrays in its attributes, and in the tuples and dicts among those."""
+    """A mixin that, on unpickling, copies the arrays in an object's attributes and in the tuples and dicts among those.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    joblib and Ray hand a worker read-only views of large arrays. NumPy refuses to write to one, and compiled code
+    crashes.
+    """
+
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(with_own_arrays(state))
 
 
@@ -31,14 +34,11 @@ def with_own_arrays(value: Any) -> Any:
     return value
 
 
-# A cache that is a plain `dict`, so that it is fast, and can be copied and pickled with its owner.
-
-K = TypeVar("K")
-V = TypeVar("V")
-
-
 class Memo(dict[K, V]):
-    """`memo[key]` is `function(key)`, worked out once. With `max_size` entries it starts again."""
+    """A cache in which `memo[key]` is `function(key)`. It is emptied when it reaches `max_size` entries.
+
+    Unlike `functools.lru_cache`, it can be copied and pickled with its owner.
+    """
 
     def __init__(self, function: Callable[[K], V], max_size: int = 1 << 16) -> None:
         self._function = function

@@ -1,11 +1,11 @@
 """The numbers in an observation."""
 
-from typing import Any
-
 from gymnasium import spaces
 
+from berry_gym.types import Space
 
-def numeric_part(space: spaces.Space[Any]) -> spaces.Space[Any]:
+
+def numeric_part(space: Space) -> Space:
     """What Gymnasium can flatten. MiniGrid's observation holds a sentence beside its numbers."""
     part = space
     if isinstance(space, spaces.Dict):
@@ -15,7 +15,7 @@ def numeric_part(space: spaces.Space[Any]) -> spaces.Space[Any]:
     return part
 
 
-def _is_numeric(space: spaces.Space[Any]) -> bool:
+def _is_numeric(space: Space) -> bool:
     try:
         return bool(space.is_np_flattenable) and spaces.flatdim(space) > 0
     except NotImplementedError:

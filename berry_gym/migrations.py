@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-Record = dict[str, Any]
+from berry_gym.types import Json
 
 # A comparison of `scoring` 1 probed Confounded only where the spots mislead. Today's score cannot be worked out again.
 _MISLEADING_SPOTS = {
@@ -18,16 +18,17 @@ _MISLEADING_SPOTS = {
     "metric": "probe_misleading_spots",
     "about": "Goes by the water where the spots say otherwise. It was not probed where the two agree.",
 }
-# In the keys of format 1's tables, a code below these is a kind, whose advantage the entry holds.
-_FAILURES = 64
-"""Plus a kind: the share of exploration subgoals that fail."""
-_VALUE = 128
+# The codes in the keys of format 1's tables. A lower code is the index of a kind, and its entry holds an advantage.
+_FAILURE_RATE_CODE = 64
+"""Plus the index of a kind: the entry holds the share of subgoals that fail."""
+_VALUE_CODE = 128
+"""The entry holds the value of a status."""
 
 
-def upgrade_plan(plan: Record) -> Record:
+def upgrade_plan(plan: Json) -> Json:
     """The `plan.json` of a comparison, an exam or a study."""
     fixed = plan["fixed"]
-    added: Record = {}
+    added: Json = {}
     if plan["kind"] == "comparison":
         added = {"checkpoints": 0, "copies": 1, "scoring": 1}
         for name, task in fixed.items():
@@ -42,7 +43,7 @@ def upgrade_plan(plan: Record) -> Record:
     return {"planned": []} | plan | {"fixed": added | fixed}
 
 
-def upgrade_result(plan: Record, result: Record) -> Record:
+def upgrade_result(plan: Json, result: Json) -> Json:
     """A file under `results/`, in the folder of this upgraded `plan`."""
     if plan["kind"] != "comparison" or "reward" not in (result["value"] or {}):
         return result
@@ -54,27 +55,27 @@ def upgrade_result(plan: Record, result: Record) -> Record:
     return result | {"value": value}
 
 
-def upgrade_nars_agent(version: int, record: Record) -> Record:
+def upgrade_nars_agent(version: int, record: Json) -> Json:
     """The `agent.json` of a NARS agent."""
     if version == 1:
         record = record | {"settings": record["settings"] | {"thrift": False}, "setbacks": {}}
     return {"trials": []} | record
 
 
-def upgrade_agent(version: int, record: Record, class_names: Collection[str]) -> Record:
+def upgrade_agent(version: int, record: Json, class_names: Collection[str]) -> Json:
     """The JSON file of any other agent, of a network or of a causal model, apart from what it has `learned`.
 
     Args:
         version: The file's format.
         record: Its content.
-        class_names: Those of the class that loads it, and of that class's bases.
+        class_names: The names of the class that loads it, and of its bases.
     """
     settings = dict(record["settings"])
     if settings.get("planning") == 0 and "DynaQAgent" not in class_names:
         del settings["planning"]
     if version == 1 and "senses" in record:
-        senses = {name: value for name, value in record["senses"].items() if value != [] or name == "shape"}
-        record = record | {"senses": senses}
+        made_for = {name: value for name, value in record["senses"].items() if value != [] or name == "shape"}
+        record = record | {"senses": made_for}
     elif version == 1:
         # A network did not say what it had learned on.
         record = record | {"senses": None}
@@ -83,13 +84,13 @@ def upgrade_agent(version: int, record: Record, class_names: Collection[str]) ->
     return record | {"settings": settings}
 
 
-def upgrade_learned(learned: Record) -> Record:
+def upgrade_learned(learned: Json) -> Json:
     """The `state_dict` of an agent or of a causal model."""
     if "model" not in learned:
         return learned
     model = learned["model"]
     idle_rewards = [step for kind in model["kinds"].values() for _, reward, _, step in kind["passes"] if reward]
-    added: Record = {
+    added: Json = {
         "last_idle_reward": max(idle_rewards, default=0),
         "last_shared": model["steps"] if learned.get("last_body") else 0,
     }
@@ -99,8 +100,8 @@ def upgrade_learned(learned: Record) -> Record:
 
 
 def learned_from_arrays(
-    arrays: Mapping[str, np.ndarray], settings: Mapping[str, Any], legend: Any, variables: Sequence[str]
-) -> Record:
+    arrays: Mapping[str, np.ndarray], settings: Json, legend: Any, variables: Sequence[str]
+) -> Json:
     """The `state_dict` of an agent or a causal model of format 1, which stored the arrays of compiled code.
 
     There a set of variables was the bits of a number, and a table's key was `bits << 8 | code`.
@@ -108,10 +109,10 @@ def learned_from_arrays(
     Args:
         arrays: The content of its `.npz` file.
         settings: Its stored settings.
-        legend: Of the env that it is loaded for.
+        legend: The legend of the env that it is loaded for.
         variables: The name of each bit, lowest first.
     """
-    learned: Record = {
+    learned: Json = {
         name: array.item() for name, array in arrays.items() if not array.dtype.names and array.shape == (1,)
     }
     learned |= {"values": [], "uses": [], "failure_rates": [], "replay_draws": learned.get("draws", 0) // 2}
@@ -126,10 +127,10 @@ def learned_from_arrays(
 
     for key, count, after, won, value, reward in entries:
         bits, code = divmod(key, 256)
-        if code == _VALUE:
+        if code == _VALUE_CODE:
             learned["values"].append((names(bits), value))
-        elif code >= _FAILURES:
-            learned["failure_rates"].append((legend.kinds[code - _FAILURES], names(bits), value, count))
+        elif code >= _FAILURE_RATE_CODE:
+            learned["failure_rates"].append((legend.kinds[code - _FAILURE_RATE_CODE], names(bits), value, count))
         else:
             learned["uses"].append((legend.kinds[code], names(bits), value, count, reward, names(after), bool(won)))
     if "effects" in arrays:
@@ -142,24 +143,22 @@ def learned_from_arrays(
     return learned
 
 
-def _causal_model(arrays: Mapping[str, np.ndarray], legend: Any, names: Callable[[int], list[str]]) -> Record:
-    steps, uses, live, prize = arrays["clock"].item()
+def _causal_model(arrays: Mapping[str, np.ndarray], legend: Any, names: Callable[[int], list[str]]) -> Json:
+    """The `model` entry of the `state_dict` of a causal agent or model, from format 1's arrays."""
+    steps, uses, live, max_reward = arrays["clock"].item()
     outcomes = ["reward", *legend.table.names("item", "timer")]
+
+    def outcome_names(bits: int) -> list[str]:
+        return [outcome for bit, outcome in enumerate(outcomes) if bits >> bit & 1]
+
     kinds = {}
     for k, (count, fitted, levels, changed, _, passed) in enumerate(arrays["histories"].tolist()):
         if not 0 <= fitted <= count <= arrays["trials"].shape[1]:
             raise ValueError("It counts more trials than it holds.")
         kinds[legend.kinds[k]] = {
             "trials": [
-                (
-                    names(situation),
-                    reward,
-                    names(moved),
-                    step,
-                    level,
-                    [o for n, o in enumerate(outcomes) if odd >> n & 1],
-                )
-                for situation, moved, level, odd, step, reward in arrays["trials"][k, :count].tolist()
+                (names(situation), reward, names(moved), step, level, outcome_names(surprises))
+                for situation, moved, level, surprises, step, reward in arrays["trials"][k, :count].tolist()
             ],
             "fitted": fitted,
             "levels": arrays["rewards"][k, :levels].tolist(),
@@ -178,7 +177,7 @@ def _causal_model(arrays: Mapping[str, np.ndarray], legend: Any, names: Callable
         "steps": steps,
         "uses": uses,
         "live": names(live),
-        "prize": prize,
+        "prize": max_reward,
         "kinds": kinds,
         "recent": [(legend.kinds[kind], names(situation), step) for kind, situation, step, _ in recent],
         "timers": dict(zip(legend.timers, arrays["timers"].tolist(), strict=True)),
@@ -186,4 +185,5 @@ def _causal_model(arrays: Mapping[str, np.ndarray], legend: Any, names: Callable
 
 
 def _oldest_first(ring: np.ndarray, written: int) -> list[Any]:
+    """The records of a ring buffer to which so many were written."""
     return np.roll(ring[:written], -written).tolist()

@@ -15,8 +15,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from berry_gym.types import Json
+
 PARTIAL = ".partial-"
-"""Begins the name of a scratch folder, which a kill may leave behind."""
+"""The prefix of a scratch folder, which a kill may leave behind."""
 
 
 class DamagedError(ValueError):
@@ -47,7 +49,7 @@ def plain(value: Any) -> Any:
 
 @contextmanager
 def replacing(folder: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a scratch folder. Once all in it is on disk, each entry replaces the one of the same name in `folder`.
+    """Yield a scratch folder. Once all in it is on disk, each entry replaces the one of the same name in `folder`.
 
     A link of that name is replaced too, and not followed. An earlier folder is `.NAME.old` for a moment.
     """
@@ -68,50 +70,49 @@ def replacing(folder: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
+    """Write a file atomically: a crash leaves the earlier file or the new one."""
     with replacing(path.parent) as scratch:
         (scratch / path.name).write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def write_json(path: Path, value: Mapping[str, Any], version: int, indent: int | None = 1) -> None:
+def write_json(path: Path, value: Mapping[str, object], version: int, indent: int | None = 1) -> None:
+    """Write a JSON object atomically, with its format's `version` and a checksum."""
     content = {"format": version, **plain(value)}
     write_whole(path, json.dumps(content | {"checksum": _checksum(content)}, indent=indent) + "\n")
 
 
-def read_json(path: Path, version: int) -> dict[str, Any]:
+def read_json(path: Path, version: int) -> Json:
     """Read what `write_json` wrote, in a format up to `version`. A file that was changed since is refused."""
     return read_versioned(path, version)[1]
 
 
-def read_versioned(path: Path, version: int) -> tuple[int, dict[str, Any]]:
-    """As `read_json`, with the file's own format first."""
+def read_versioned(path: Path, version: int) -> tuple[int, Json]:
+    """As `read_json`, but return the version of the file's format and then its content."""
     try:
         value = json.loads(path.read_bytes())
         checksum = value.pop("checksum", None)
         is_intact = checksum in (None, _checksum(value))
-        stored = value.pop("format")
-        newer = stored > version
+        stored_version = value.pop("format")
+        is_newer = stored_version > version
     except (ValueError, KeyError, TypeError, AttributeError):
         raise damaged(path) from None
-    if newer:
-        raise ValueError(f"{path} has format {stored}, and this berry-gym reads up to {version}. Upgrade it.")
+    if is_newer:
+        raise ValueError(f"{path} has format {stored_version}, and this berry-gym reads up to {version}. Upgrade it.")
     if not is_intact:
         raise DamagedError(
             f"{path} was changed after berry-gym wrote it. Restore it or, if you edited it on purpose, "
             'remove its "checksum".'
         )
-    return stored, value
-
-
-def _checksum(content: Mapping[str, Any]) -> int:
-    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+    return stored_version, value
 
 
 def damaged(path: Path) -> DamagedError:
+    """The error to raise for a file that cannot be read."""
     return DamagedError(f"{path} is damaged, or berry-gym did not write it. Restore it or delete it.")
 
 
 def refuse_foreign_files(record: Path, *companions: Path) -> None:
-    """Before a save: only an earlier save may be written over.
+    """Check that a save would write over nothing but an earlier save.
 
     Args:
         record: The JSON file that is to be written.
@@ -132,7 +133,7 @@ def refuse_foreign_files(record: Path, *companions: Path) -> None:
 
 
 def subfolder(folder: Path, name: str) -> Path:
-    """One to write into. A folder from someone else might hold a link of that name, to any place."""
+    """The path of a subfolder to write into. A link is refused: in someone else's folder it may lead anywhere."""
     if (folder / name).is_symlink():
         raise ValueError(f"{folder / name} is a link, and nothing is written outside {folder}. Remove the link.")
     return folder / name
@@ -143,3 +144,7 @@ def free_name(taken: Path) -> Path:
     stem = re.sub(r"-\d{1,3}$", "", taken.name or taken.resolve().name)
     parent = taken.parent if taken.name else taken.resolve().parent
     return next(path for n in count(2) if not (path := parent / f"{stem}-{n}").exists())
+
+
+def _checksum(content: Mapping[str, object]) -> int:
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())

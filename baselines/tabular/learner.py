@@ -1,4 +1,4 @@
-"""What the Q-learners share: their settings, and all that stands between the Agent protocol and their formulas."""
+"""What the Q-learners share: their settings, and the Agent protocol around their update rules."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
-from baselines import storage
 from baselines.pickling import Memo
+from baselines.storage import SavedAsJson
 from baselines.tabular.moves import MoveQ
 from baselines.walking.observer import Observer, Situation, Step, sees_objects
 from baselines.walking.perception import Transitions
@@ -19,27 +19,34 @@ from baselines.walking.subgoals import NEVER
 from baselines.walking.walker import Walker
 from berry_gym import Transition, interface
 from berry_gym.display import brief
+from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number, unknown, whole
 
-SOURCE = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning_rate": 0.1, "discount": 0.95}
-"""Those of ARLA's "Toxic Berries" validation plan."""
+SOURCE_PRESET = {"epsilon": 0.1, "epsilon_decay": 0.995, "epsilon_min": 0.01, "learning_rate": 0.1, "discount": 0.95}
+"""The settings of ARLA's "Toxic Berries" validation plan."""
+DEFAULT_CURIOSITY = 0.5
 MANY_OPTIONS = 400
-"""From here on it is quicker to price each distinct one once."""
+"""With this many options in one call, it is quicker to evaluate each distinct one once."""
 MIN_VALUE = 1e-3
-"""An object that is worth no more is left alone."""
+"""An object whose value is no higher is left alone."""
+MIN_FAILURE_STEP_SIZE = 0.1
+"""A subgoal's failure rate is a plain mean at first, and then a moving average with this step size."""
 
 
-class Learner(ABC):
-    """Goes for the object that is worth most, or, where it sees none, leaves everything to `MoveQ`."""
+class Learner(SavedAsJson, ABC):
+    """An agent that walks to the object with the highest value. With `over="moves"`, `MoveQ` plays in its place.
+
+    A subclass gives the values, by `optimistic_advantage`, and learns them, by `learn_steps`.
+    """
 
     TUNED: ClassVar[dict[str, float]] = {}
-    """What `scripts/causal-results tune` chose, where that is not the source preset's."""
+    """The settings in which `preset="tuned"` differs from "source". `scripts/causal-results tune` chose them."""
     LEARNS_OVER_MOVES = False
     __repr__ = brief
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         *,
         seed: int = 0,
         preset: str = "tuned",
@@ -52,17 +59,37 @@ class Learner(ABC):
         curiosity: float | None = None,
         bins: int = 20,
     ) -> None:
-        """`preset`, "tuned" or "source", fills in the numbers that are not given. `over` is "objects" or "moves"."""
+        """Make an untrained agent. A number that is None comes from the preset; those of "source" are in brackets.
+
+        Args:
+            env: The env to play. Only its spaces and its legend are read.
+            seed: Seeds exploration and tie-breaks.
+            preset: "source", the settings of ARLA's validation plan, or "tuned", which changes those in `TUNED`.
+            over: What it chooses among: "objects", or single "moves" (`q` and `dyna-q` only). By default objects,
+                where the observation shows them.
+            epsilon: The probability that a choice is random, at the start (0.1).
+            epsilon_decay: The factor by which `epsilon` falls in each tick (0.995).
+            epsilon_min: The floor of `epsilon` (0.01).
+            learning_rate: The step size of an update (0.1).
+            discount: The discount factor for each tick (0.95).
+            curiosity: The exploration bonus for an untried use, in units of reward (0.5).
+            bins: Over moves, the number of values to which each real number of an observation is rounded.
+
+        Raises:
+            ValueError: If a setting is out of range, or the agent needs objects and the observation shows none.
+        """
         self.made_for = interface(env, decodes=over != "moves", needs_vectors=True)
         if preset not in ("tuned", "source"):
             raise ValueError(unknown("preset", preset, ("tuned", "source")))
-        over = self._over(over)
-        defaults = SOURCE | {"curiosity": 0.5} | (self.TUNED if preset == "tuned" and over == "objects" else {})
+        over = self._resolve_over(over)
+        defaults = SOURCE_PRESET | {"curiosity": DEFAULT_CURIOSITY}
+        if preset == "tuned" and over == "objects":
+            defaults |= self.TUNED
 
-        def setting(name: str, value: float | None, most: float = 1) -> dict[str, float]:
-            return {name: number(name, defaults[name] if value is None else value, 0, most)}
+        def setting(name: str, value: float | None, maximum: float = 1) -> dict[str, float]:
+            return {name: number(name, defaults[name] if value is None else value, 0, maximum)}
 
-        self.settings: dict[str, Any] = {
+        self.settings: Json = {
             "preset": preset,
             "over": over,
             **setting("epsilon", epsilon),
@@ -70,7 +97,7 @@ class Learner(ABC):
             **setting("epsilon_min", epsilon_min),
             **setting("learning_rate", learning_rate),
             **setting("discount", discount),
-            **setting("curiosity", curiosity, 1000),
+            **setting("curiosity", curiosity, maximum=1000),
             "bins": whole("bins", bins, 1, 10**6),
         }
         self.prior_knowledge = "how to walk to an object" if over == "objects" else "none"
@@ -79,49 +106,40 @@ class Learner(ABC):
         self.epsilon: float = self.settings["epsilon"]
         self.is_frozen = False
         self.failure_rates: dict[tuple[str, Situation], tuple[float, int]] = {}
-        """For a kind and a status, the share of subgoals that never got there, and their number."""
+        """For a kind and a status, the share of subgoals that never reached their object, and the count of all."""
         self._last_body = 0
-        self._moves = MoveQ(self.made_for, seed, self.settings) if over == "moves" else None
-        if self.made_for.legend and not self._moves:
-            self.legend = self.made_for.legend
+        observation_space, action_space, legend = self.made_for
+        self._moves = MoveQ(observation_space, action_space, seed, self.settings) if over == "moves" else None
+        if legend and over == "objects":
+            self.legend = legend
             self.walker = Walker(Observer(self.legend), seed, self.discount)
-        self._worths = Memo(self._worth)
-        self._priced: dict[str, list[int]] = defaultdict(list)
+        self._option_values = Memo(self._evaluate_option)
+        self._cached_options: dict[str, list[int]] = defaultdict(list)
+        """The keys of `_option_values`, by kind."""
 
     @abstractmethod
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
-        """What using this kind here adds, plus an exploration bonus, in units of reward. `curiosity` is 0 if frozen."""
+        """The advantage of using this kind in this situation, plus an exploration bonus. `curiosity` is 0 if frozen."""
 
     @abstractmethod
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
-        """One step of each living body. Call `invalidate` for what changes."""
+        """Learn from one step of each living body, and `invalidate` the values that change."""
 
-    def after_tick(self) -> None:
-        if self.epsilon > self.settings["epsilon_min"]:
-            self.epsilon = max(self.settings["epsilon_min"], self.epsilon * self.settings["epsilon_decay"])
-
-    def invalidate(self, kinds: Collection[str] | None = None) -> None:
-        """The walker keeps each worth until it is told that those of these kinds, or of all, may have changed."""
-        if kinds is None:
-            self._worths.clear()
-            self._priced.clear()
-        for kind in kinds or ():
-            for option in self._priced.pop(kind, ()):
-                self._worths.pop(option, None)
-
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """Return the next action of this `body`, given its `observation`."""
         if self._moves:
             return self._moves.act(observation, None if self.is_frozen else self.epsilon)
         return self.walker.act(observation, body, self.evaluate_options, NEVER if self.is_frozen else self.epsilon)
 
-    def act_many(self, observations: Any, bodies: Any) -> np.ndarray:
+    def act_many(self, observations: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        """Return an action for each of the `bodies`, given their `observations`."""
         if self._moves:
             return np.array([Learner.act(self, observation) for observation in observations], np.int64)
-        return self.walker.act_many(
-            observations, bodies, self.evaluate_options, NEVER if self.is_frozen else self.epsilon
-        )
+        epsilon = NEVER if self.is_frozen else self.epsilon
+        return self.walker.act_many(observations, bodies, self.evaluate_options, epsilon)
 
     def learn(self, transition: Transition) -> None:
+        """Learn from the `transition` of one body."""
         if not self._moves:
             self._learn(self.walker.observer.one(transition))
         elif not self.is_frozen:
@@ -129,6 +147,7 @@ class Learner(ABC):
             self._moves.learn(transition)
 
     def learn_many(self, transitions: Transition) -> None:
+        """As `learn`, for a `Transition` whose fields have an entry for each body."""
         if not self._moves:
             self._learn(self.walker.observer.many(transitions))
             return
@@ -137,39 +156,44 @@ class Learner(ABC):
             Learner.learn(self, Transition(*fields))
 
     def end_episode(self) -> None:
+        """Forget the map and the subgoals of this episode."""
         if not self._moves:
             self.walker.end_episode()
             self.invalidate()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self.is_frozen, self._worths, self._priced
+        """A context for evaluation: the agent neither learns nor explores, and afterwards goes on where it was."""
+        before = self.is_frozen, self._option_values, self._cached_options
         self.is_frozen = True
-        self._worths = Memo(self._worth)
-        self._priced = defaultdict(list)
+        self._option_values = Memo(self._evaluate_option)
+        self._cached_options = defaultdict(list)
         try:
             with (self._moves or self.walker).frozen():
                 yield
         finally:
-            self.is_frozen, self._worths, self._priced = before
+            self.is_frozen, self._option_values, self._cached_options = before
 
-    def reasons(self, body: int = 0) -> dict[str, Any]:
-        """What each object that the body knew of was worth at its last action, before the walk is counted."""
+    def reasons(self, body: int = 0) -> Json:
+        """Explain the last action of this `body`.
+
+        Returns:
+            Its subgoal, and the value of each object that it knew of, before the discount for the walk.
+        """
         if self._moves:
             return {}
         options, observation, subgoal = self.walker.last_options(body)
-        worths = {option: self.value_of(observation, *option) for option in options}
-        lines = [
-            f"{worths[kind, situation]:+z.2f}  {kind}" + (f" with {self.describe(situation)}" if situation else "")
-            for kind, situation in sorted(worths, key=worths.__getitem__, reverse=True)
-        ]
+        values = {option: self.value_of(observation, *option) for option in options}
+        best_first = sorted(values, key=values.__getitem__, reverse=True)
+        lines = [f"{values[option]:+z.2f}  {self.describe_use(*option)}" for option in best_first]
         return {"Sets out to": subgoal, "Value" if self.is_frozen else "Value, with curiosity": lines}
 
-    def describe(self, situation: Collection[str]) -> str:
-        return ", ".join(name for name in self.walker.observer.names if name in situation)
+    def state_dict(self) -> Json:
+        """Return all that the agent has learned, for `save`. A subclass adds its own tables to this dict.
 
-    def state_dict(self) -> dict[str, Any]:
-        """All that it has learned, as values that JSON can hold. A set is stored as a sorted list."""
+        Its values may be lists, tuples, dicts with text keys, arrays and sets. `load_state_dict` gets them back as
+        JSON, in which a tuple or an array is a list, and a set is a sorted list.
+        """
         return {
             "epsilon": self.epsilon,
             "last_body": self._last_body,
@@ -177,41 +201,66 @@ class Learner(ABC):
             **(self._moves or self.walker).state_dict(),
         }
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
+        """Restore what `state_dict` gave into a new agent.
+
+        Args:
+            stored: That dict, after its way through JSON.
+        """
         self.epsilon = float(stored["epsilon"])
         self._last_body = stored["last_body"]
         for kind, status, rate, count in stored["failure_rates"]:
             self.failure_rates[kind, frozenset(status)] = rate, count
         (self._moves or self.walker).load_state_dict(stored)
 
-    def save(self, folder: storage.Folder) -> None:
-        storage.save(self, folder, "agent")
+    def after_tick(self) -> None:
+        """Decay `epsilon`. This is called once in each tick, however many bodies there are."""
+        if self.epsilon > self.settings["epsilon_min"]:
+            self.epsilon = max(self.settings["epsilon_min"], self.epsilon * self.settings["epsilon_decay"])
 
-    @classmethod
-    def load(cls, folder: storage.Folder, env: Any) -> Self:
-        return storage.load(cls, folder, "agent", env)
+    def invalidate(self, kinds: Collection[str] | None = None) -> None:
+        """Drop the cached values of these kinds, or with None of all."""
+        if kinds is None:
+            self._option_values.clear()
+            self._cached_options.clear()
+            return
+        for kind in kinds:
+            for option in self._cached_options.pop(kind, ()):
+                self._option_values.pop(option, None)
 
-    def evaluate_options(self, options: np.ndarray, observations: Any) -> np.ndarray:
+    def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """The value of each option that the walker offers. This is the walker's `Evaluator`."""
         if len(options) < MANY_OPTIONS:
-            return np.fromiter(map(self._worths.__getitem__, options.tolist()), float, len(options))
+            return np.fromiter(map(self._option_values.__getitem__, options.tolist()), float, len(options))
         ordered = np.sort(options)
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-        return np.array([self._worths[option] for option in distinct.tolist()])[distinct.searchsorted(options)]
+        return np.array([self._option_values[option] for option in distinct.tolist()])[distinct.searchsorted(options)]
 
     def value_of(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        """The value of a use. Where it will be cached, `observation` is None."""
         return self.optimistic_advantage(kind, situation, 0 if self.is_frozen else self.settings["curiosity"])
 
     def reach_rate(self, kind: str, situation: Situation) -> float:
-        lasting = situation.intersection(self.walker.observer.persistent)
-        return 1 - self.failure_rates.get((kind, lasting), (0, 0))[0]
+        """The share of subgoals like this one that reached their object."""
+        status = situation.intersection(self.walker.observer.persistent)
+        failure_rate, _ = self.failure_rates.get((kind, status), (0, 0))
+        return 1 - failure_rate
 
-    def _worth(self, option: int) -> float:
+    def describe(self, situation: Collection[str]) -> str:
+        """The names in a situation, in the legend's order."""
+        return ", ".join(name for name in self.walker.observer.names if name in situation)
+
+    def describe_use(self, kind: str, situation: Situation) -> str:
+        """A use in words, such as "blue with near_water"."""
+        return f"{kind} with {self.describe(situation)}" if situation else kind
+
+    def _evaluate_option(self, option: int) -> float:
         if (described := self.walker.option(option)) is None:
             return 0.0
         kind, situation = described
-        self._priced[kind].append(option)
-        worth = self.value_of(None, kind, situation)
-        return worth * self.reach_rate(kind, situation) if worth > MIN_VALUE else 0.0
+        self._cached_options[kind].append(option)
+        value = self.value_of(None, kind, situation)
+        return value * self.reach_rate(kind, situation) if value > MIN_VALUE else 0.0
 
     def _learn(self, transitions: Transitions) -> None:
         if self.is_frozen or not len(transitions.bodies):
@@ -222,19 +271,21 @@ class Learner(ABC):
         for step in steps:
             if step.subgoal:
                 rate, count = self.failure_rates.get(step.subgoal, (0.0, 0))
-                self.failure_rates[step.subgoal] = rate + max(0.1, 1 / (count + 2)) * (step.failed - rate), count + 1
+                step_size = max(MIN_FAILURE_STEP_SIZE, 1 / (count + 2))
+                self.failure_rates[step.subgoal] = rate + step_size * (step.failed - rate), count + 1
                 if rate or step.failed:
                     self.invalidate([step.subgoal[0]])
         bodies = transitions.bodies.tolist()
         self._count_tick(bodies[0], bodies[-1])
 
     def _count_tick(self, first_body: int, last_body: int) -> None:
-        """Bodies are heard in order, so a tick has passed when one is not later than the last."""
+        """Transitions come in the order of their bodies, so a new tick begins when that number does not rise."""
         if first_body <= self._last_body:
             self.after_tick()
         self._last_body = int(last_body)
 
-    def _over(self, over: str | None) -> str:
+    def _resolve_over(self, over: str | None) -> str:
+        """Check the setting `over` against the class and the env, and fill in its default."""
         name = type(self).__name__
         if over not in (None, "objects", "moves"):
             raise ValueError(unknown("thing to learn over", over, ("objects", "moves")))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Collection
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -13,39 +13,52 @@ from baselines.pickling import Memo, OwnsArrays
 from baselines.settings import inherits_settings
 from baselines.tabular.q import QAgent
 from baselines.walking.observer import Situation
+from berry_gym.types import Env, Json
 from berry_gym.validation import require
 
-# Q-learning with a Bayesian linear regression for each kind: it generalises, and knows nothing of causes.
-#
-# The terms are a constant, the variables of a situation, and their pairs. It is a Kalman filter whose weights drift, so
-# that it follows a world that changes.
+if TYPE_CHECKING:
+    from sklearn.ensemble import ExtraTreesRegressor
 
-MOST_VARIABLES = 32
-NOISE = 0.1
+MAX_VARIABLES = 32
+NOISE_VARIANCE = 0.1
 """The variance of an advantage about its mean."""
-PRIOR = 1.0
-PAIR_PRIOR = 0.1
+PRIOR_VARIANCE = 1.0
+PAIR_PRIOR_VARIANCE = 0.1
 """The variance of a weight, and of a pair's, before any use."""
-SPREADS = 4
+OPTIMISM_STDS = 4
 """Standard deviations of optimism, at a curiosity of 1."""
-MOST_OPTIMISM = 4
-"""In units of reward, at a curiosity of 1."""
+MAX_OPTIMISM = 4
+"""The highest optimistic value, in units of reward, at a curiosity of 1."""
+TREES = 30
+MAX_EXAMPLES = 500
+"""The uses of each kind that a forest is fitted to. Older ones are forgotten, so that it follows a change."""
+REFIT_GROWTH = 1.2
+"""During training, a kind's forest is fitted again when its examples have grown by this factor."""
 
 
 @inherits_settings
 class RegressionAgent(OwnsArrays, QAgent):
-    """`q`, with a regression on the contexts and their pairs in place of the table."""
+    """`QAgent`, with a Bayesian linear regression for each kind in place of the table.
+
+    The terms are a constant, the variables of a situation, and their pairs. The regression is a Kalman filter whose
+    weights drift, at a speed set by `learning_rate`, so that it follows a world that changes.
+
+    Attributes:
+        terms: For each weight, the variables that must hold.
+        weights: By kind, the posterior mean of the weights.
+        covariance: By kind, their posterior covariance.
+    """
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 4, "learning_rate": 0.3}
     LEARNS_OVER_MOVES = False
 
-    def __init__(self, env: Any, **settings: Any) -> None:
+    def __init__(self, env: Env, **settings: Any) -> None:
         super().__init__(env, **settings)
         names = self.walker.observer.names
-        if len(names) > MOST_VARIABLES:
-            raise ValueError(f"regression pairs at most {MOST_VARIABLES} contexts, items and timers, not {len(names)}.")
+        if len(names) > MAX_VARIABLES:
+            raise ValueError(f"regression pairs at most {MAX_VARIABLES} contexts, items and timers, not {len(names)}.")
         self.terms = [set(), *({one, other} for n, one in enumerate(names) for other in names[: n + 1])]
-        self.prior = np.array([PAIR_PRIOR if len(term) == 2 else PRIOR for term in self.terms])
+        self.prior = np.array([PAIR_PRIOR_VARIANCE if len(term) == 2 else PRIOR_VARIANCE for term in self.terms])
         self.weights = {kind: np.zeros(len(self.terms)) for kind in self.legend.kinds}
         self.covariance = {kind: np.diag(self.prior) for kind in self.legend.kinds}
         self.features = Memo(self._features, max_size=4096)
@@ -58,21 +71,22 @@ class RegressionAgent(OwnsArrays, QAgent):
 
     def optimism(self, kind: str, situation: Situation, curiosity: float) -> float:
         x = self.features[situation]
-        spread = math.sqrt(max(x @ self.covariance[kind] @ x, 0))
-        return min(curiosity * MOST_OPTIMISM, self.estimate(kind, situation) + curiosity * SPREADS * spread)
+        std = math.sqrt(max(x @ self.covariance[kind] @ x, 0))
+        return min(curiosity * MAX_OPTIMISM, self.estimate(kind, situation) + curiosity * OPTIMISM_STDS * std)
 
     def update(self, kind: str, situation: Situation, advantage: float) -> Collection[str]:
         x = self.features[situation]
         covariance = self.covariance[kind]
         # With this drift, a weight on its own settles to steps of about the learning rate.
-        covariance += np.diag(self.learning_rate**2 * NOISE * self.prior * x)
-        shared = covariance @ x
-        gain = shared / (NOISE + x @ shared)
+        covariance += np.diag(self.learning_rate**2 * NOISE_VARIANCE * self.prior * x)
+        cross_covariance = covariance @ x
+        gain = cross_covariance / (NOISE_VARIANCE + x @ cross_covariance)
         self.weights[kind] += gain * (advantage - self.estimate(kind, situation))
-        covariance -= np.outer(gain, shared)
+        covariance -= np.outer(gain, cross_covariance)
         return super().update(kind, situation, advantage) or [kind]
 
     def explain(self) -> str:
+        """Return a text with the large weights of each kind's regression."""
         lines = ["What a use adds, with the terms of 0.1 or more:"]
         for kind, (constant, *weights) in self.weights.items():
             pairs = zip(self.terms[1:], weights, strict=True)
@@ -80,38 +94,33 @@ class RegressionAgent(OwnsArrays, QAgent):
             lines.append(f"  {kind}: {constant:+.2f}{''.join(large)}")
         return "\n".join(lines)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Json:
         return super().state_dict() | {"weights": self.weights, "covariance": self.covariance}
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
         super().load_state_dict(stored)
         for kind in self.legend.kinds:
             self.weights[kind][:] = stored["weights"][kind]
             self.covariance[kind][:] = stored["covariance"][kind]
 
 
-# Q-learning with a random forest: a strong learner of what goes with what, which has no notion of cause.
-
-TREES = 30
-MOST_USES = 500
-"""Of each kind. Older ones are forgotten, so that it follows a change."""
-GROWTH = 1.2
-"""While it learns, a kind's forest is grown again when its uses have grown by this factor."""
-
-
 @inherits_settings
 class ForestAgent(QAgent):
-    """`q`, with scikit-learn's extremely randomised trees over the situation's variables in place of the table."""
+    """`QAgent`, with scikit-learn's extremely randomised trees in place of the table. It needs the `forest` extra.
+
+    Attributes:
+        examples: By kind, the situation and the observed advantage of each recent use.
+    """
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 2}
     LEARNS_OVER_MOVES = False
 
-    def __init__(self, env: Any, **settings: Any) -> None:
+    def __init__(self, env: Env, **settings: Any) -> None:
         require("sklearn.ensemble", "forest")
         super().__init__(env, **settings)
         self.examples: dict[str, list[tuple[Situation, float]]] = defaultdict(list)
         self.grown_from: dict[str, int] = defaultdict(int)
-        """For each kind, how many of its examples the forest knows while the agent learns."""
+        """For each kind, how many of its examples the forest was last fitted to. A frozen agent uses all."""
         self._forests = Memo(self._forest, max_size=4 * len(self.legend.kinds))
         self._estimates = Memo(self._estimate, max_size=4096)
 
@@ -122,9 +131,9 @@ class ForestAgent(QAgent):
     def update(self, kind: str, situation: Situation, advantage: float) -> Collection[str]:
         examples = self.examples[kind]
         examples.append((situation, advantage))
-        if len(examples) >= GROWTH * self.grown_from[kind]:
-            if len(examples) > MOST_USES:
-                del examples[:-MOST_USES]
+        if len(examples) >= REFIT_GROWTH * self.grown_from[kind]:
+            if len(examples) > MAX_EXAMPLES:
+                del examples[:-MAX_EXAMPLES]
                 self._forests.clear()
                 self._estimates.clear()
             self.grown_from[kind] = len(examples)
@@ -133,7 +142,7 @@ class ForestAgent(QAgent):
     def _features(self, situation: Situation) -> list[bool]:
         return [True, *(name in situation for name in self.walker.observer.names)]
 
-    def _forest(self, key: tuple[str, int]) -> Any:
+    def _forest(self, key: tuple[str, int]) -> ExtraTreesRegressor:
         kind, count = key
         situations, advantages = zip(*self.examples[kind][:count], strict=True)
         forest = require("sklearn.ensemble", "forest").ExtraTreesRegressor(TREES, random_state=0)
@@ -143,12 +152,13 @@ class ForestAgent(QAgent):
         kind, count, situation = key
         row = np.array([self._features(situation)], np.float32)
         trees = self._forests[kind, count].estimators_
-        return float(np.mean([tree.predict(row, check_input=False) for tree in trees]))  # Its own checks take longer.
+        # The forest's own `predict` spends most of its time on checks.
+        return float(np.mean([tree.predict(row, check_input=False) for tree in trees]))
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Json:
         return super().state_dict() | {"examples": self.examples, "grown_from": self.grown_from}
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
         super().load_state_dict(stored)
         for kind, examples in stored["examples"].items():
             self.examples[kind] = [(frozenset(situation), advantage) for situation, advantage in examples]

@@ -1,1 +1,1 @@
-"""The walker that the rivals share: it perceives, routes, and goes for what a learner says is worth most."""
+"""The scripted navigation that the baselines share: it walks a body to the object that a learner values most."""

@@ -8,17 +8,19 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from baselines.pickling import Memo, OwnsArrays
 from baselines.walking import perception
-from baselines.walking.perception import EVENT, KIND, LAYOUT, NONE, STATUS, Senses, Transitions
+from baselines.walking.perception import EVENT, KIND, LAYOUT, NONE, STATUS, FeatureIndex, Transitions
 from berry_gym import Legend, Scene, Transition
 from berry_gym.tasks import GUIDED, PASSED
+from berry_gym.types import Json, Observation
 
-MOST_VARIABLES = 55
-"""A situation and a kind make one 64-bit number."""
+MAX_VARIABLES = 55
+"""A situation and a kind must fit into one 64-bit number."""
 TEACHER_FLAGS = frozenset([GUIDED, PASSED])
-"""The flags that tell of a teacher. When they change, that is no effect of the step."""
+"""The flags that show a teacher's demonstration. A change in them is not an effect of the step."""
 HEADINGS = ("north", "east", "south", "west")
 SIDES = ("ahead", "right", "behind", "left")
 _EVENT_BYTES = np.dtype((np.void, EVENT.itemsize))
@@ -28,10 +30,10 @@ Situation = frozenset[str]
 
 
 class Step(NamedTuple):
-    """What one step of one body came to. A *status* is the part of a situation that is not an object's."""
+    """The result of one step of one body. A *status* is a situation without the contexts of an object."""
 
     kind: str | None
-    """What it used."""
+    """The kind of object that it used, if any."""
     situation: Situation
     status: Situation
     status_after_use: Situation
@@ -49,7 +51,10 @@ class Step(NamedTuple):
 
 
 def sees_objects(legend: Legend | None) -> bool:
-    """Polar angles are by the compass, so they are no guide to a body that turns and cannot see its heading."""
+    """Whether a walker can steer by this env's observation.
+
+    Polar angles are by the compass, so they are no guide to a body that turns and cannot see its heading.
+    """
     if legend is None or legend.observation == "blind" or not legend.is_vector:
         return False
     return legend.observation != "polar" or legend.movement == "compass"
@@ -61,16 +66,22 @@ def situation_names(legend: Legend) -> tuple[str, ...]:
 
 
 class Observer(OwnsArrays):
-    """It learns one thing: whether each kind is used by standing on it, or by walking into it."""
+    """Reads observations and transitions by a legend.
+
+    It learns one thing: whether each kind is used by standing on it, or by walking into it.
+
+    Args:
+        legend: The legend of the env.
+        expects_noise: Whether a reward that comes only now and then, on walking into a kind, is taken for chance.
+    """
 
     def __init__(self, legend: Legend, expects_noise: bool = False) -> None:
-        """If it `expects_noise`, a reward that comes now and then as it walks into a kind is taken for chance."""
         self.legend = legend
         self._expects_noise = expects_noise
         self.names = situation_names(legend)
-        if len(self.names) > MOST_VARIABLES:
+        if len(self.names) > MAX_VARIABLES:
             raise ValueError(
-                f"This agent tells at most {MOST_VARIABLES} contexts, items and timers apart, not {len(self.names)}."
+                f"This agent tells at most {MAX_VARIABLES} contexts, items and timers apart, not {len(self.names)}."
             )
         self.persistent = legend.table.names("item", "appearance", "flag")
         """The part of a status that time alone does not change."""
@@ -81,17 +92,17 @@ class Observer(OwnsArrays):
             features = (*replace(legend, observation="objects").features, "x", "y")
             self.columns = {name: column for column, name in enumerate(features)}
         self._kind_columns = {kind: self._columns_of(kind) for kind in legend.kinds}
-        self.senses = self._make_senses()
+        self.index = self._make_index()
         self.situations = Memo(self._situation)
-        """By their bits."""
+        """The situation that each set of bits stands for."""
         self.event_buffers: Memo[int, np.ndarray] = Memo(partial(np.zeros, dtype=EVENT), max_size=64)
         self._steps = Memo(self._step)
         self._decoded = Memo(self._as_objects, max_size=256)
         blank = np.zeros((1, *self._shape))
         self._one = self.many((blank, [0], [0], blank, [0], [0], 0))
 
-    def rows(self, observations: Any) -> np.ndarray:
-        """As `objects` observations, in the one type that compiled code takes."""
+    def rows(self, observations: ArrayLike) -> np.ndarray:
+        """Observations of any mode as rows of the `objects` mode, in the one array type that compiled code takes."""
         # Always a copy: a read-only or strided array would be another type to numba.
         array = np.array(observations, np.float32, order="C")
         if array.shape[1:] != self._shape and array.size:
@@ -103,19 +114,19 @@ class Observer(OwnsArrays):
             array = np.array([self._decoded[row.tobytes()] for row in array], np.float32)
         return array if array.size else array.reshape(0, len(self.columns))
 
-    def copy_row(self, observation: Any, rows: np.ndarray) -> None:
-        """As `rows` of one observation, into an array that is there. That saves a third of a step's time."""
+    def copy_row(self, observation: Observation, rows: np.ndarray) -> None:
+        """Write one observation into `rows[0]`. Reusing the array saves a third of a step's time."""
         is_ready = self._is_objects and getattr(observation, "shape", None) == self._shape
         rows[0] = observation if is_ready else self.rows((observation,))[0]
 
     def one(self, transition: Transition) -> Transitions:
-        """Valid until the next call."""
-        observation, action, reward, following, terminated, truncated, body = transition
+        """One transition as arrays, which the next call overwrites."""
+        observation, action, reward, next_observation, terminated, truncated, body = transition
         if not math.isfinite(reward):
             raise ValueError(f"A reward must be a finite number, not {reward}.")
         steps = self._one
         self.copy_row(observation, steps.observations)
-        self.copy_row(following, steps.next_observations)
+        self.copy_row(next_observation, steps.next_observations)
         steps.actions[0] = action
         steps.rewards[0] = reward
         steps.terminated[0] = terminated
@@ -124,37 +135,41 @@ class Observer(OwnsArrays):
         return steps
 
     def many(self, transitions: Any) -> Transitions:
-        """From a `Transition` of arrays. Where all are of one body, `body` may be a single number."""
-        observations, actions, rewards, following, terminated, truncated, bodies = transitions
+        """A `Transition` of arrays, checked and converted. Where all are of one body, `body` may be a single number."""
+        observations, actions, rewards, next_observations, terminated, truncated, bodies = transitions
         steps = Transitions(
-            self.rows(observations),
-            np.array(actions, np.int64),
-            np.array(rewards, np.float64),
-            self.rows(following),
-            np.array(terminated, np.bool_),
-            np.array(truncated, np.bool_),
-            np.full(len(actions), bodies, np.int64) if isinstance(bodies, int) else np.array(bodies, np.int64),
+            observations=self.rows(observations),
+            actions=np.array(actions, np.int64),
+            rewards=np.array(rewards, np.float64),
+            next_observations=self.rows(next_observations),
+            terminated=np.array(terminated, np.bool_),
+            truncated=np.array(truncated, np.bool_),
+            bodies=np.full(len(actions), bodies, np.int64) if isinstance(bodies, int) else np.array(bodies, np.int64),
         )
-        lengths = {column.shape for column in (*steps[1:3], *steps[4:])} | {(len(steps[0]),), (len(steps[3]),)}
-        if len(lengths) > 1:
+        shapes = {
+            each.shape for each in (steps.actions, steps.rewards, steps.terminated, steps.truncated, steps.bodies)
+        }
+        shapes |= {steps.observations.shape[:1], steps.next_observations.shape[:1]}
+        if len(shapes) > 1:
             raise ValueError(f"learn_many needs one entry of each field for each of its {len(actions)} actions.")
         if not math.isfinite(steps.rewards.dot(steps.rewards)):
             raise ValueError(f"A reward must be a finite number, and these are {steps.rewards.tolist()}.")
         return steps
 
     def events(self, transitions: Transitions) -> np.ndarray:
-        """Valid until the next call."""
+        """An EVENT for each transition, in an array that the next call overwrites."""
         events = self.event_buffers[len(transitions.actions)]
-        perception.notice(self.senses, transitions, events)
+        perception.read_events(self.index, transitions, events)
         return events
 
     def removed(self, transitions: Transitions) -> list[str | None]:
         """For each transition, the kind of the object that it used or walked into, if that has gone."""
         kinds = np.empty(len(transitions.actions), np.int64)
-        perception.find_removed(self.senses, transitions, kinds)
+        perception.find_removed(self.index, transitions, kinds)
         return [None if k == NONE else self.legend.kinds[k] for k in kinds.tolist()]
 
     def steps(self, events: np.ndarray) -> list[Step]:
+        """The events in the legend's names. Each distinct one is decoded once."""
         if len(events) == 1:
             return [self._steps[events.tobytes()]]
         return list(map(self._steps.__getitem__, events.view(_EVENT_BYTES).tolist()))
@@ -169,38 +184,44 @@ class Observer(OwnsArrays):
         }
 
     def underfoot(self, row: np.ndarray) -> str | None:
-        offsets = row[self.senses.kinds["forward"]] ** 2 + row[self.senses.kinds["sideways"]] ** 2
-        (here,) = np.nonzero((row[self.senses.kinds["seen"]] > 0) & (offsets == 0))
+        """The kind of thing that the body stands on, if any."""
+        kinds = self.index.kinds
+        is_here = (row[kinds["forward"]] == 0) & (row[kinds["sideways"]] == 0)
+        (here,) = np.nonzero((row[kinds["seen"]] > 0) & is_here)
         return next((self.legend.kinds[k] for k in here if self.legend.kinds[k] in self.legend.things), None)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> Json:
         counts = ("by_use", "by_entering", "entries") if self._expects_noise else ("by_use", "by_entering")
-        return {name: self.senses.kinds[name].tolist() for name in counts}
+        return {name: self.index.kinds[name].tolist() for name in counts}
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
         for name in self.state_dict():
-            self.senses.kinds[name] = stored[name]
+            self.index.kinds[name] = stored[name]
 
     def _situation(self, bits: int) -> Situation:
         return frozenset(name for bit, name in enumerate(self.names) if bits >> bit & 1)
 
     def _step(self, event: bytes) -> Step:
-        fields = np.frombuffer(event, EVENT).item()
-        kind, situation, status, after, following, changed, terminated, subgoal, subgoal_status, failed, reward = fields
+        fields = dict(zip(EVENT.names or (), np.frombuffer(event, EVENT).item(), strict=True))
+        kinds = self.legend.kinds
+        subgoal = None
+        if fields["subgoal"] != NONE:
+            subgoal = kinds[fields["subgoal"]], self.situations[fields["subgoal_status"]]
         return Step(
-            kind=None if kind == NONE else self.legend.kinds[kind],
-            situation=self.situations[situation],
-            status=self.situations[status],
-            status_after_use=self.situations[after],
-            next_status=self.situations[following],
-            changed=self.situations[changed],
-            terminated=bool(terminated),
-            subgoal=None if subgoal == NONE else (self.legend.kinds[subgoal], self.situations[subgoal_status]),
-            failed=bool(failed),
-            reward=reward,
+            kind=None if fields["kind"] == NONE else kinds[fields["kind"]],
+            situation=self.situations[fields["situation"]],
+            status=self.situations[fields["status"]],
+            status_after_use=self.situations[fields["status_after_use"]],
+            next_status=self.situations[fields["next_status"]],
+            changed=self.situations[fields["changed"]],
+            terminated=bool(fields["terminated"]),
+            subgoal=subgoal,
+            failed=bool(fields["failed"]),
+            reward=fields["reward"],
         )
 
     def _as_objects(self, observation: bytes) -> np.ndarray:
+        """A `grid` or `polar` observation as a row of the `objects` mode, with the position added."""
         scene: Scene = self.legend.decode(np.frombuffer(observation, np.float32))
         table = self.legend.table
         features: dict[str, float] = {f"heading_{scene.heading or 'north'}": 1, **scene.timers}
@@ -218,13 +239,12 @@ class Observer(OwnsArrays):
         return np.array([features.get(name, 0) for name in self.columns])
 
     def _columns_of(self, kind: str) -> tuple[int, dict[str, int]]:
-        """Where a row says that the kind is seen, and that each context holds of it."""
+        """The column that says whether the kind is seen, and that of each of its contexts."""
         features = {name: self.legend.table[name].feature(kind) for name in self.legend.contexts}
-        return self.columns[f"{kind}_seen"], {
-            name: self.columns[f] for name, f in features.items() if f in self.columns
-        }
+        contexts = {name: self.columns[feature] for name, feature in features.items() if feature in self.columns}
+        return self.columns[f"{kind}_seen"], contexts
 
-    def _make_senses(self) -> Senses:
+    def _make_index(self) -> FeatureIndex:
         legend = self.legend
         table = legend.table
         columns = self.columns
@@ -234,7 +254,7 @@ class Observer(OwnsArrays):
         layout["compass"] = legend.movement == "compass"
         layout["use_action"] = legend.actions.index("use")
         layout["vision"] = legend.vision
-        layout["feels_bumps"] = legend.observation == "polar"
+        layout["is_blind_to_walls"] = legend.observation == "polar"
         layout["x"] = columns.get("x", NONE)
         layout["y"] = columns.get("y", NONE)
         layout["context_bits"] = sum(bits[name] for name in legend.contexts)
@@ -255,4 +275,4 @@ class Observer(OwnsArrays):
             [columns[f"heading_{heading}"] for heading in HEADINGS],
             [columns[f"blocked_{side}"] for side in SIDES],
         ]
-        return Senses(layout, kinds, np.array(status, STATUS), np.array(contexts, np.int64), np.array(sides))
+        return FeatureIndex(layout, kinds, np.array(status, STATUS), np.array(contexts, np.int64), np.array(sides))

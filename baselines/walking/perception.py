@@ -1,4 +1,7 @@
-"""The records of the compiled walker, and how it reads observations into them."""
+"""The records that the compiled walker works on, and how it reads observations and transitions into them.
+
+Compiled code holds a set of variables as the bits of a number. A direction is 0 north, 1 east, 2 south or 3 west.
+"""
 
 from __future__ import annotations
 
@@ -9,27 +12,57 @@ import numpy as np
 
 from berry_gym.jit import Record, compiled, entry
 
-# The records that the compiled walker works on, and its random numbers.
-
 NONE = -1
 """No kind, no direction, no column."""
+LOW = 1 / 3
+"""A timer with less than this share left is running low."""
 
 
-def _record(whole: str, real: str = "") -> np.dtype:
-    return np.dtype([*((name, "i8") for name in whole.split()), *((name, "f8") for name in real.split())], align=True)
+def _record(integers: str, floats: str = "") -> np.dtype:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype(fields, align=True)
 
 
-LAYOUT = _record("compass use_action vision feels_bumps x y context_bits item_bits timer_bits low_bits expects_noise")
-"""`x` and `y` are columns. A body that `feels_bumps` sees no wall, and notices one when its position stays the same."""
+LAYOUT = _record(
+    "compass use_action vision is_blind_to_walls x y context_bits item_bits timer_bits low_bits expects_noise"
+)
+"""Constants of an env. `x` and `y` are the columns of the body's position, and each `_bits` is a set of variables.
+A body that `is_blind_to_walls` notices one only when a step leaves its position the same."""
 KIND = _record("seen forward sideways blocks by_use by_entering entries")
-"""Three columns; and how often using the kind, and walking into it, did something. The greater is how it is used.
-`entries` counts each walk into it."""
+"""One kind of object. `seen`, `forward` and `sideways` are columns. `entries` counts the walks into it. `by_use` and
+`by_entering` count how often using it, and walking into it, had an effect: the greater tells how the kind is used."""
 STATUS = _record("column bit low_bit")
 """A variable of the body or the world. Only a timer has a `low_bit`."""
+BODY = _record(
+    "x y tick heading blocked status direction stepping "
+    "target goal_x goal_y goal_contexts goal_status closest deadline is_exploring is_patrolling arrived "
+    "ended_target ended_status failed",
+    "seen_x seen_y",
+)
+"""What one body knows and intends. A subgoal is a walk to one object, and its use.
+
+x, y, tick: Its position and its clock, by dead reckoning. `seen_x` and `seen_y` are the last observed position.
+blocked: The directions that are blocked, as bits.
+direction, stepping: The direction that it wants to go, and the one in which its last action moved it, or NONE.
+target, goal_x, goal_y, goal_contexts: The kind of its subgoal's object, or NONE, and that object's cell and contexts.
+goal_status: The body's status, less timers, when the subgoal began.
+closest, deadline: The fewest ticks that it has been from the object, and the tick after which it gives up.
+is_exploring, arrived: Whether the subgoal was drawn at random, and whether the last action used its object.
+ended_target, ended_status, failed: A subgoal that has ended, and that the learner has not yet been told of.
+"""
+PLACE = _record("until x y contexts tried_until tried_cell tried_status")
+"""A body's memory of one kind: where it last saw one, which it remembers `until` a tick; and one that it has tried in
+vain, which it leaves alone while its status stays the same."""
+COUNTERS = _record("draws steps", "busy")
+"""Random numbers drawn, steps observed, and the share of those that went on subgoals. Saved agents hold these names."""
+EVENT = _record(
+    "kind situation status status_after_use next_status changed terminated subgoal subgoal_status failed", "reward"
+)
+"""The fields of an `observer.Step`, as numbers."""
 
 
-class Senses(NamedTuple):
-    """Where an observation holds each thing. Compiled code has a set of variables as the bits of a number."""
+class FeatureIndex(NamedTuple):
+    """Where an observation holds each feature. The first three are arrays of LAYOUT, KIND and STATUS."""
 
     layout: np.ndarray
     kinds: np.ndarray
@@ -40,33 +73,20 @@ class Senses(NamedTuple):
     """[2, 4]: the columns of each heading from north, and of each blocked side from ahead."""
 
 
-BODY = _record(
-    "x y tick heading blocked status direction stepping "
-    "target goal_x goal_y goal_contexts goal_status closest deadline is_exploring is_patrolling arrived "
-    "ended_target ended_status failed",
-    "seen_x seen_y",
-)
-"""A body counts its own steps in `x` and `y`. A subgoal is a walk to one object of the `target` kind, and its use."""
-PLACE = _record("until x y contexts spent_until spent_cell spent_status")
-"""Where a body last saw a kind, and one such object that is not worth another try while its status stays the same."""
-TALLY = _record("draws steps", "busy")
-"""Random numbers drawn, steps learned from, and the share of those that went on subgoals."""
-EVENT = _record(
-    "kind situation status status_after_use next_status changed terminated subgoal subgoal_status failed", "reward"
-)
-"""The fields of a `Step`, as numbers."""
+class WalkerState(NamedTuple):
+    """All that the walker remembers: arrays of BODY, PLACE, cells and COUNTERS."""
 
-
-class Bodies(NamedTuple):
     bodies: np.ndarray
     places: np.ndarray
     """[body, kind]"""
     walls: np.ndarray
     """[body, slot]: the cell that is known to block there."""
-    tally: np.ndarray
+    counters: np.ndarray
 
 
 class Transitions(NamedTuple):
+    """The transitions of several bodies in one tick, in the array types that compiled code takes."""
+
     observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
@@ -77,35 +97,30 @@ class Transitions(NamedTuple):
 
 
 @compiled
-def uniform(tally: Record) -> float:
-    """The next number from 0 up to 1. `baselines.dice` has the same generator for Python."""
-    tally.draws += 1
-    word = np.uint64(tally.draws) * np.uint64(0x9E3779B97F4A7C15)
+def uniform(counters: Record) -> float:
+    """The next random number in [0, 1). `baselines.rng` has the same generator for Python."""
+    counters.draws += 1
+    word = np.uint64(counters.draws) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((word ^ (word >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
-# Reads the nearest object of each kind from an observation, and the use of an object from a transition.
-
-LOW = 1 / 3
-"""A timer with less than this share left is running low."""
-
-
 @compiled
 def east(direction: int) -> int:
-    """The step in x of a direction: 0 north, 1 east, 2 south, 3 west."""
+    """The change in x of one step in this direction."""
     return int(direction == 1) - int(direction == 3)
 
 
 @compiled
 def south(direction: int) -> int:
+    """The change in y of one step in this direction."""
     return int(direction == 2) - int(direction == 0)
 
 
 @compiled
 def direction_of(layout: Record, heading: int, action: int) -> int:
-    """Where the action walks, or NONE."""
+    """The direction in which the action moves a body, or NONE."""
     if layout.compass:
         return action if 0 <= action < 4 else NONE
     return heading if action == 0 else NONE
@@ -151,13 +166,14 @@ def offset_of(kind: Record, vision: int, heading: int, observation: np.ndarray) 
 
 @compiled
 def _cells(share: float, vision: int) -> int:
+    """An offset in cells, from one in units of `vision`. NaN and other bad input count as far away."""
     return math.floor(share * vision + 0.5) if -1.01 < share < 1.01 else vision
 
 
 @entry
-def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
+def read_events(index: FeatureIndex, steps: Transitions, events: np.ndarray) -> None:
     """Fill `events` with what each step used, and what came of it."""
-    layout = senses.layout[0]
+    layout = index.layout[0]
     for i in range(len(events)):
         event = events[i]
         before = steps.observations[i]
@@ -165,27 +181,28 @@ def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
         event.terminated = steps.terminated[i]
         event.subgoal = NONE
         event.subgoal_status = event.failed = 0
-        event.status = status_of(senses.status, before)
-        event.next_status = status_of(senses.status, steps.next_observations[i])
+        event.status = status_of(index.status, before)
+        event.next_status = status_of(index.status, steps.next_observations[i])
         event.changed = (event.status ^ event.next_status) & layout.item_bits
-        clocks = layout.timer_bits | layout.low_bits
-        event.status_after_use = (event.next_status & ~clocks) | (event.status & clocks)
-        for v in range(len(senses.status)):
-            timer = senses.status[v]
-            if timer.low_bit and 0 < steps.next_observations[i, timer.column] >= before[timer.column]:
+        timer_bits = layout.timer_bits | layout.low_bits
+        event.status_after_use = (event.next_status & ~timer_bits) | (event.status & timer_bits)
+        for v in range(len(index.status)):
+            timer = index.status[v]
+            left = steps.next_observations[i, timer.column]
+            if timer.low_bit and left > 0 and left >= before[timer.column]:  # It did not run down, so it was started.
                 event.changed |= timer.bit
                 event.status_after_use = (event.status_after_use | timer.bit) & ~timer.low_bit
-        heading = heading_of(senses.sides, before)
-        event.kind = _kind_used(layout, senses.kinds, before, heading, steps.actions[i], _did_something(event))
+        heading = heading_of(index.sides, before)
+        event.kind = _kind_used(layout, index.kinds, before, heading, steps.actions[i], _had_effect(event))
         event.situation = event.status
         if event.kind != NONE:
-            event.situation |= contexts_of(senses.contexts[event.kind], before)
+            event.situation |= contexts_of(index.contexts[event.kind], before)
 
     # If another body got the object first, a use says nothing of what the object does.
     for i in range(len(events)):
         event = events[i]
-        if event.kind != NONE and not _did_something(event) and _another_succeeded(events, event, layout.context_bits):
-            kind = senses.kinds[event.kind]
+        if event.kind != NONE and not _had_effect(event) and _another_succeeded(events, event, layout.context_bits):
+            kind = index.kinds[event.kind]
             after = steps.next_observations[i]
             dx, dy = offset_of(kind, layout.vision, 0, after)
             if not after[kind.seen] > 0 or abs(dx) + abs(dy) > kind.blocks:
@@ -193,25 +210,28 @@ def notice(senses: Senses, steps: Transitions, events: np.ndarray) -> None:
 
 
 @compiled
-def _did_something(event: Record) -> bool:
+def _had_effect(event: Record) -> bool:
     return event.reward != 0 or event.changed != 0
 
 
 @compiled
-def _kind_used(layout: Record, kinds: np.ndarray, seen: np.ndarray, heading: int, action: int, worked: bool) -> int:
+def _kind_used(
+    layout: Record, kinds: np.ndarray, observation: np.ndarray, heading: int, action: int, had_effect: bool
+) -> int:
+    """The kind that the action used, or NONE. It also counts the evidence on how that kind is used."""
     direction = direction_of(layout, heading, action)
     enters = direction != NONE
     if not enters and action != layout.use_action:
         return NONE
     for k in range(len(kinds)):
         kind = kinds[k]
-        dx, dy = offset_of(kind, layout.vision, heading, seen)
-        if seen[kind.seen] > 0 and dx == east(direction) and dy == south(direction):
+        dx, dy = offset_of(kind, layout.vision, heading, observation)
+        if observation[kind.seen] > 0 and dx == east(direction) and dy == south(direction):
             if enters:
                 kind.entries += 1
-                kind.by_entering += worked
+                kind.by_entering += had_effect
             else:
-                kind.by_use += worked
+                kind.by_use += had_effect
             may_be_chance = layout.expects_noise and kind.by_entering <= max(1, kind.entries / 2)
             is_used_by_entering = kind.blocks == 1 or (kind.by_entering > kind.by_use and not may_be_chance)
             return k if enters == is_used_by_entering else NONE
@@ -222,26 +242,27 @@ def _kind_used(layout: Record, kinds: np.ndarray, seen: np.ndarray, heading: int
 def _another_succeeded(events: np.ndarray, mine: Record, context_bits: int) -> bool:
     for i in range(len(events)):
         other = events[i]
-        if other.kind == mine.kind and _did_something(other) and not (other.situation ^ mine.situation) & context_bits:
+        has_same_contexts = not (other.situation ^ mine.situation) & context_bits
+        if other.kind == mine.kind and has_same_contexts and _had_effect(other):
             return True
     return False
 
 
 @entry
-def find_removed(senses: Senses, steps: Transitions, removed: np.ndarray) -> None:
+def find_removed(index: FeatureIndex, steps: Transitions, removed: np.ndarray) -> None:
     """Fill `removed` with the kind of the object that each step used or walked into, if it has gone; else NONE."""
-    layout = senses.layout[0]
+    layout = index.layout[0]
     for i in range(len(removed)):
         removed[i] = NONE
         before = steps.observations[i]
         after = steps.next_observations[i]
-        heading = heading_of(senses.sides, before)
+        heading = heading_of(index.sides, before)
         direction = direction_of(layout, heading, steps.actions[i])
         if direction == NONE and steps.actions[i] != layout.use_action:
             continue
         target = east(direction), south(direction)
-        for k in range(len(senses.kinds)):
-            kind = senses.kinds[k]
+        for k in range(len(index.kinds)):
+            kind = index.kinds[k]
             if before[kind.seen] > 0 and offset_of(kind, layout.vision, heading, before) == target:
                 # The body now stands on the object's cell, unless the kind blocks.
                 place = target if kind.blocks else (0, 0)

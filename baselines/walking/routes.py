@@ -1,4 +1,4 @@
-"""Finds a body's way, on the map of blocked cells that it remembers."""
+"""Compiled path finding: on the map that a body remembers, on a whole map, and through several objects in turn."""
 
 from __future__ import annotations
 
@@ -11,20 +11,34 @@ from baselines.walking.perception import NONE, east, south, uniform
 from berry_gym.jit import Record, compiled, entry
 
 SIDE = 32
-"""Of the remembered map, which wraps round."""
+"""The width and height of the remembered map, which wraps round."""
 TURNS = (0, 1, 3, 2)
-"""Ahead, right, left, behind: the order in which equal ways are preferred."""
-_KEEPS_ON = 0.9
+"""Ahead, right, left, behind: the order in which equal paths are preferred."""
+KEEP_DIRECTION = 0.9
 """The chance that a wandering body keeps its direction."""
+MAX_STOPS = 3
+"""The number of objects in a tour."""
+DISCOUNT = 0.98
+"""The discount factor for a tick of a tour."""
+TIMER_DISCOUNT = 0.97
+"""The discount factor for a tick that a timer still runs after the tour."""
+STOP = np.dtype([("x", "i8"), ("y", "i8"), ("chance", "f8"), ("value", "f8")])
+"""An object: the `chance` that it is still there, and its `value` with no timer running."""
+TIMER = np.dtype([("left", "f8"), ("duration", "f8"), ("gain", "f8"), ("ends", "f8")])
+"""A timer: its ticks, and the reward that it adds in a tick. `ends` is scratch space."""
+WALK = np.dtype([("x", "i8"), ("y", "i8"), ("heading", "i8"), ("ticks", "i8")])
+"""A body's pose, and the ticks since the tour began."""
 
 
 @compiled
 def cell(x: int, y: int) -> int:
+    """One number for a position."""
     return (x << 24) + y
 
 
 @compiled
 def _slot(x: int, y: int) -> int:
+    """The index of a position in the remembered map. Far positions share one, so the map stores which cell it is."""
     return y % SIDE * SIDE + x % SIDE
 
 
@@ -40,7 +54,7 @@ def note_cell(walls: np.ndarray, x: int, y: int, blocks: bool) -> None:
 
 @compiled
 def ticks_to(compass: int, body: Record, x: int, y: int) -> int:
-    """If nothing is in the way."""
+    """The moves and turns that take the body to a cell, if nothing is in the way."""
     dx = x - body.x
     dy = y - body.y
     distance = abs(dx) + abs(dy)
@@ -51,17 +65,17 @@ def ticks_to(compass: int, body: Record, x: int, y: int) -> int:
 
 
 @compiled
-def way_to_goal(walls: np.ndarray, search: np.ndarray, body: Record, facing: int) -> int:
-    """The first step of a shortest way that nothing known blocks, or NONE. `search` is scratch space."""
+def direction_to_goal(walls: np.ndarray, scratch: np.ndarray, body: Record, facing: int) -> int:
+    """The first step of a shortest path that nothing known blocks, or NONE."""
     for turn in TURNS:
         direction = (facing + turn) % 4
-        nears = (body.goal_x - body.x) * east(direction) + (body.goal_y - body.y) * south(direction) > 0
-        if nears and _is_clear(walls, body, direction):
+        gets_closer = (body.goal_x - body.x) * east(direction) + (body.goal_y - body.y) * south(direction) > 0
+        if gets_closer and _is_clear(walls, body, direction):
             return direction
 
     # Breadth first, over a square with the body in its middle.
-    first_step = search[0]
-    queue = search[1]
+    first_step = scratch[0]
+    queue = scratch[1]
     middle = SIDE // 2
     for slot in range(SIDE * SIDE):
         first_step[slot] = NONE
@@ -90,7 +104,7 @@ def way_to_goal(walls: np.ndarray, search: np.ndarray, body: Record, facing: int
 
 @compiled
 def _is_clear(walls: np.ndarray, body: Record, direction: int) -> bool:
-    """Of the way that goes in this direction until it is level with the goal, and then turns to it."""
+    """Whether nothing blocks the L-shaped path to the goal that starts in this direction."""
     x = body.x
     y = body.y
     while True:
@@ -105,13 +119,14 @@ def _is_clear(walls: np.ndarray, body: Record, direction: int) -> bool:
 
 
 @compiled
-def wander(walls: np.ndarray, body: Record, tally: Record) -> int:
-    """Long straight runs, which cover more ground than a random walk."""
-    if uniform(tally) < _KEEPS_ON and not _blocks(walls, body.x + east(body.direction), body.y + south(body.direction)):
+def wander(walls: np.ndarray, body: Record, counters: Record) -> int:
+    """A direction for a body with no subgoal. Long straight runs cover more ground than a random walk."""
+    is_blocked = _blocks(walls, body.x + east(body.direction), body.y + south(body.direction))
+    if uniform(counters) < KEEP_DIRECTION and not is_blocked:
         return body.direction
-    turn = 1 if uniform(tally) < 0.5 else 3
-    for way in (turn, -turn, 0):
-        direction = (body.direction + way) % 4
+    side = 1 if uniform(counters) < 0.5 else 3
+    for turn in (side, -side, 0):
+        direction = (body.direction + turn) % 4
         if not _blocks(walls, body.x + east(direction), body.y + south(direction)):
             return direction
     return (body.direction + 2) % 4
@@ -119,6 +134,7 @@ def wander(walls: np.ndarray, body: Record, tally: Record) -> int:
 
 @compiled
 def action_for(compass: int, heading: int, direction: int) -> int:
+    """The action that moves in this direction, or turns toward it: 0 is forward, 1 left and 2 right."""
     if compass:
         return direction
     if direction == heading:
@@ -126,24 +142,21 @@ def action_for(compass: int, heading: int, direction: int) -> int:
     return 2 if direction == (heading + 1) % 4 else 1
 
 
-# The first step to the closest thing on a whole map.
-
-
 @entry
 def chase(
-    grid: np.ndarray, poses: np.ndarray, is_thing: np.ndarray, compass: bool, search: np.ndarray, actions: np.ndarray
+    grid: np.ndarray, poses: np.ndarray, is_thing: np.ndarray, compass: bool, scratch: np.ndarray, actions: np.ndarray
 ) -> None:
-    """Set the action of each body that has a thing to walk to. A pose is x, y and heading."""
+    """Set each body's action to its first step to the closest thing, if it has to walk. A pose is x, y and heading."""
     for i in range(len(actions)):
         if not is_thing[grid[poses[i, 1], poses[i, 0]]]:
-            direction = _first_step(grid, is_thing, poses[i], search[0], search[1])
+            direction = _first_step(grid, is_thing, poses[i], scratch[0], scratch[1])
             if direction != NONE:
                 actions[i] = action_for(compass, poses[i, 2], direction)
 
 
 @compiled
 def _first_step(grid: np.ndarray, is_thing: np.ndarray, pose: np.ndarray, first: np.ndarray, queue: np.ndarray) -> int:
-    """By breadth-first search. `first` is all NONE before and after."""
+    """The direction to the closest thing, by breadth-first search, or NONE. `first` is all NONE before and after."""
     height, width = grid.shape
     queue[0] = pose[1] * width + pose[0]
     first[queue[0]] = 0
@@ -169,23 +182,10 @@ def _first_step(grid: np.ndarray, is_thing: np.ndarray, pose: np.ndarray, first:
     return found
 
 
-# The best order in which to visit a few objects, with the timers that they start.
-
-MOST_STOPS = 3
-DISCOUNT = 0.98
-"""For a tick of a tour."""
-PATIENCE = 0.97
-"""For a tick that a timer still runs after it."""
-STOP = np.dtype([("x", "i8"), ("y", "i8"), ("chance", "f8"), ("worth", "f8")])
-"""The `chance` that it is still there, and its `worth` with no timer running."""
-TIMER = np.dtype([("left", "f8"), ("duration", "f8"), ("gain", "f8"), ("ends", "f8")])
-"""In ticks, and the reward that it adds in a tick. `ends` is scratch space."""
-WALK = np.dtype([("x", "i8"), ("y", "i8"), ("heading", "i8"), ("ticks", "i8")])
-
-
 @cache
 def orders(stops: int) -> np.ndarray:
-    return np.array(list(permutations(range(stops), min(stops, MOST_STOPS))))
+    """[tour, stop]: every order in which to visit up to MAX_STOPS of so many objects."""
+    return np.array(list(permutations(range(stops), min(stops, MAX_STOPS))))
 
 
 @entry
@@ -198,15 +198,15 @@ def first_stop(
     gains: np.ndarray,
     starts: np.ndarray,
 ) -> int:
-    """Of the best tour, or -1 if it is best to wait. A tour may end at any of its stops.
+    """The first stop of the best tour, or NONE if it is best to wait. A tour may end at any of its stops.
 
-    `gains[stop, timer]` is what a running timer adds to a stop's worth, and `starts` whether the stop starts it.
+    `gains[stop, timer]` is what a running timer adds to a stop's value, and `starts` whether the stop starts it.
     `start` holds the body's `WALK`, and room for another.
     """
     for t in range(len(timers)):
         timers[t].ends = timers[t].left
-    best = _still_to_come(timers, 0)
-    first = -1
+    best = _timers_value(timers, 0)
+    first = NONE
     walk = start[1]
     for n in range(len(tours)):
         start[1] = start[0]
@@ -215,13 +215,13 @@ def first_stop(
         earned = 0.0
         for s in tours[n]:
             _go_and_use(walk, stops[s].x, stops[s].y, compass)
-            reward = stops[s].worth
+            reward = stops[s].value
             for t in range(len(timers)):
                 reward += gains[s, t] * (walk.ticks <= timers[t].ends)
                 if starts[s, t]:
                     timers[t].ends = walk.ticks + timers[t].duration
             earned += DISCOUNT**walk.ticks * stops[s].chance * reward
-            value = earned + _still_to_come(timers, walk.ticks)
+            value = earned + _timers_value(timers, walk.ticks)
             if value > best:
                 best = value
                 first = tours[n, 0]
@@ -229,17 +229,17 @@ def first_stop(
 
 
 @compiled
-def _still_to_come(timers: np.ndarray, ticks: int) -> float:
+def _timers_value(timers: np.ndarray, ticks: int) -> float:
     """What the timers add from this tick on."""
     total = 0.0
     for t in range(len(timers)):
-        total += timers[t].gain * (1 - PATIENCE ** max(timers[t].ends - ticks, 0)) / (1 - PATIENCE)
+        total += timers[t].gain * (1 - TIMER_DISCOUNT ** max(timers[t].ends - ticks, 0)) / (1 - TIMER_DISCOUNT)
     return DISCOUNT**ticks * total
 
 
 @compiled
 def _go_and_use(walk: Record, x: int, y: int, compass: bool) -> None:
-    """If nothing is in the way: ahead, then to the side, then back."""
+    """Move `walk` to a cell and use it, as if nothing were in the way: ahead, then to the side, then back."""
     right = (walk.heading + 1) % 4
     forward = (x - walk.x) * east(walk.heading) + (y - walk.y) * south(walk.heading)
     sideways = (x - walk.x) * east(right) + (y - walk.y) * south(right)

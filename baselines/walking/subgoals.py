@@ -1,6 +1,7 @@
-"""Each tick of a body: `survey` lists its options, a learner prices them, and `steer` goes for the best.
+"""Each tick of a body: `list_options`, then a learner evaluates them, and `choose_actions` goes for the best.
 
-Option 0 is the subgoal under way, and option 1 + k the nearest object of kind k that the body knows of.
+A subgoal is a walk to one object, and its use. Option 0 is the subgoal under way, and option 1 + k the nearest object
+of kind k that the body knows of. After the step, `end_subgoals` tells the learner which subgoals have ended.
 """
 
 from __future__ import annotations
@@ -9,8 +10,8 @@ import numpy as np
 
 from baselines.walking.perception import (
     NONE,
-    Bodies,
-    Senses,
+    WalkerState,
+    FeatureIndex,
     Transitions,
     contexts_of,
     direction_of,
@@ -21,7 +22,7 @@ from baselines.walking.perception import (
     status_of,
     uniform,
 )
-from baselines.walking.routes import action_for, cell, note_cell, ticks_to, wander, way_to_goal
+from baselines.walking.routes import action_for, cell, note_cell, ticks_to, wander, direction_to_goal
 from berry_gym.jit import Record, compiled, entry
 
 MEMORY = 60
@@ -31,46 +32,52 @@ RANGE = 14
 KINDS = 256
 """An option is the number `situation * KINDS + kind`, or NONE."""
 LONGEST_WALK = 63
-"""Longer ones are discounted no further."""
+"""A walk of more ticks is discounted no further."""
 NEVER = -1.0
-"""As a chance, it spares the random number."""
+"""A probability of 0 for which no random number is drawn."""
+SPARE_TICKS = 12
+"""A subgoal is given up after twice the straight walk plus so many ticks."""
+MIN_BUSY_STEP_SIZE = 2e-4
+"""The share of ticks that go on subgoals is a moving average over about 5,000 steps."""
 
 
 @entry
-def survey(senses: Senses, walkers: Bodies, observations: np.ndarray, numbers: np.ndarray, options: np.ndarray) -> bool:
+def list_options(
+    index: FeatureIndex, state: WalkerState, observations: np.ndarray, body_ids: np.ndarray, options: np.ndarray
+) -> bool:
     """Take in the observations, and fill `options`. Returns False, having done nothing, if a body is unknown."""
-    for i in range(len(numbers)):
-        if not 0 <= numbers[i] < len(walkers.bodies):
+    for i in range(len(body_ids)):
+        if not 0 <= body_ids[i] < len(state.bodies):
             return False
-    layout = senses.layout[0]
-    for i in range(len(numbers)):
+    layout = index.layout[0]
+    for i in range(len(body_ids)):
         observation = observations[i]
-        body = walkers.bodies[numbers[i]]
-        places = walkers.places[numbers[i]]
-        walls = walkers.walls[numbers[i]]
+        body = state.bodies[body_ids[i]]
+        places = state.places[body_ids[i]]
+        walls = state.walls[body_ids[i]]
         body.tick += 1
-        body.heading = heading_of(senses.sides, observation)
-        body.status = status_of(senses.status, observation)
-        _locate(layout, senses.sides, observation, body, walls)
+        body.heading = heading_of(index.sides, observation)
+        body.status = status_of(index.status, observation)
+        _locate(layout, index.sides, observation, body, walls)
         for k in range(len(places)):
-            kind = senses.kinds[k]
+            kind = index.kinds[k]
             place = places[k]
             if observation[kind.seen] > 0:
                 dx, dy = offset_of(kind, layout.vision, body.heading, observation)
                 place.x = body.x + dx
                 place.y = body.y + dy
-                place.contexts = contexts_of(senses.contexts[k], observation)
+                place.contexts = contexts_of(index.contexts[k], observation)
                 place.until = body.tick + MEMORY
                 note_cell(walls, place.x, place.y, kind.blocks == 1)
             elif not layout.vision < abs(place.x - body.x) + abs(place.y - body.y) <= RANGE:
                 place.until = 0
         if body.target != NONE:
-            _review(layout, body, places[body.target])
-        own = options[i * (1 + len(places)) :]
-        own[0] = NONE if body.target == NONE else (body.goal_contexts | body.status) * KINDS + body.target
+            _check_subgoal(layout, body, places[body.target])
+        own_options = options[i * (1 + len(places)) :]
+        own_options[0] = NONE if body.target == NONE else (body.goal_contexts | body.status) * KINDS + body.target
         for k in range(len(places)):
-            is_open = _is_open(layout, body, places[k])
-            own[1 + k] = (places[k].contexts | body.status) * KINDS + k if is_open else NONE
+            is_available = _is_available(layout, body, places[k])
+            own_options[1 + k] = (places[k].contexts | body.status) * KINDS + k if is_available else NONE
     return True
 
 
@@ -78,7 +85,7 @@ def survey(senses: Senses, walkers: Bodies, observations: np.ndarray, numbers: n
 def _locate(layout: Record, sides: np.ndarray, observation: np.ndarray, body: Record, walls: np.ndarray) -> None:
     """Count the last step, and note what blocks."""
     has_bumped = False
-    if layout.feels_bumps:
+    if layout.is_blind_to_walls:
         has_bumped = observation[layout.x] == body.seen_x and observation[layout.y] == body.seen_y
         body.seen_x = observation[layout.x]
         body.seen_y = observation[layout.y]
@@ -88,7 +95,7 @@ def _locate(layout: Record, sides: np.ndarray, observation: np.ndarray, body: Re
     elif body.stepping != NONE:
         note_cell(walls, body.x + east(body.stepping), body.y + south(body.stepping), True)
     body.blocked = 0
-    if not layout.feels_bumps:
+    if not layout.is_blind_to_walls:
         for side in range(4):
             direction = (body.heading + side) % 4
             blocks = observation[sides[1, side]] > 0
@@ -97,32 +104,35 @@ def _locate(layout: Record, sides: np.ndarray, observation: np.ndarray, body: Re
 
 
 @compiled
-def _lasting(layout: Record, body: Record) -> int:
+def _persistent_status(layout: Record, body: Record) -> int:
     """The status without its timers."""
     return body.status & ~(layout.timer_bits | layout.low_bits)
 
 
 @compiled
-def _is_open(layout: Record, body: Record, place: Record) -> bool:
-    is_spent = place.spent_until > body.tick and place.spent_status == _lasting(layout, body)
-    return place.until > body.tick and not (is_spent and place.spent_cell == cell(place.x, place.y))
+def _is_available(layout: Record, body: Record, place: Record) -> bool:
+    """Whether the body remembers this object, and has not just tried it in vain."""
+    was_tried = place.tried_until > body.tick and place.tried_status == _persistent_status(layout, body)
+    return place.until > body.tick and not (was_tried and place.tried_cell == cell(place.x, place.y))
 
 
 @compiled
-def _review(layout: Record, body: Record, place: Record) -> None:
+def _check_subgoal(layout: Record, body: Record, place: Record) -> None:
     """End a subgoal that is done, whose object has gone, whose reasons have changed, or that has taken too long."""
     is_seen = place.until == body.tick + MEMORY
     is_there = is_seen and place.x == body.goal_x and place.y == body.goal_y
     nearest = abs(place.x - body.x) + abs(place.y - body.y) if is_seen else layout.vision + 1
     has_gone = abs(body.goal_x - body.x) + abs(body.goal_y - body.y) < nearest
     if body.arrived:
-        if is_there and body.goal_status == _lasting(layout, body):  # A use that changed something is worth repeating.
-            _spend(body, place)
+        if is_there and body.goal_status == _persistent_status(
+            layout, body
+        ):  # A use that changed something is worth repeating.
+            _mark_as_tried(body, place)
         _end_subgoal(body, False)
-    elif has_gone or body.goal_status != _lasting(layout, body):
+    elif has_gone or body.goal_status != _persistent_status(layout, body):
         body.target = NONE
     elif body.tick > body.deadline:
-        _spend(body, place)
+        _mark_as_tried(body, place)
         _end_subgoal(body, True)
     else:
         if is_there:
@@ -131,11 +141,11 @@ def _review(layout: Record, body: Record, place: Record) -> None:
 
 
 @compiled
-def _spend(body: Record, place: Record) -> None:
+def _mark_as_tried(body: Record, place: Record) -> None:
     """Leave the subgoal's object alone for a while."""
-    place.spent_cell = cell(body.goal_x, body.goal_y)
-    place.spent_status = body.goal_status
-    place.spent_until = body.tick + MEMORY
+    place.tried_cell = cell(body.goal_x, body.goal_y)
+    place.tried_status = body.goal_status
+    place.tried_until = body.tick + MEMORY
 
 
 @compiled
@@ -147,65 +157,64 @@ def _end_subgoal(body: Record, failed: bool) -> None:
 
 
 @entry
-def steer(
+def choose_actions(
     layouts: np.ndarray,
-    walkers: Bodies,
-    search: np.ndarray,
-    numbers: np.ndarray,
-    worths: np.ndarray,
+    state: WalkerState,
+    scratch: np.ndarray,
+    body_ids: np.ndarray,
+    values: np.ndarray,
     discounts: np.ndarray,
     epsilon: float,
-    stray: float,
+    action_noise: float,
     actions: np.ndarray,
 ) -> None:
-    """Fill `actions`. `epsilon` is the chance of a random subgoal, and `stray` that of a random move."""
+    """Fill `actions`. `epsilon` is the chance of a random subgoal, and `action_noise` that of a random move."""
     layout = layouts[0]
-    tally = walkers.tally[0]
-    for i in range(len(numbers)):
-        body = walkers.bodies[numbers[i]]
-        places = walkers.places[numbers[i]]
-        walls = walkers.walls[numbers[i]]
+    counters = state.counters[0]
+    for i in range(len(body_ids)):
+        body = state.bodies[body_ids[i]]
+        places = state.places[body_ids[i]]
+        walls = state.walls[body_ids[i]]
         if body.target == NONE or not body.is_exploring:
-            explores = body.target == NONE and epsilon != NEVER and uniform(tally) < epsilon
-            _choose(layout, body, places, worths[i * (1 + len(places)) :], discounts, explores, tally)
+            explores = body.target == NONE and epsilon != NEVER and uniform(counters) < epsilon
+            _choose_subgoal(layout, body, places, values[i * (1 + len(places)) :], discounts, explores, counters)
         if body.target != NONE and body.goal_x == body.x and body.goal_y == body.y:
             action = layout.use_action
         else:
             direction = NONE
-            if body.target != NONE:
-                direction = way_to_goal(walls, search, body, body.direction if layout.compass else body.heading)
-                if direction == NONE:
-                    _spend(body, places[body.target])
-                    _end_subgoal(body, True)
-            elif body.is_patrolling:
-                direction = way_to_goal(walls, search, body, body.direction if layout.compass else body.heading)
-            body.direction = wander(walls, body, tally) if direction == NONE else direction
+            if body.target != NONE or body.is_patrolling:
+                facing = body.direction if layout.compass else body.heading
+                direction = direction_to_goal(walls, scratch, body, facing)
+            if body.target != NONE and direction == NONE:
+                _mark_as_tried(body, places[body.target])
+                _end_subgoal(body, True)
+            body.direction = wander(walls, body, counters) if direction == NONE else direction
             action = action_for(layout.compass, body.heading, body.direction)
-        if stray != NEVER and uniform(tally) < stray:
-            action = int(uniform(tally) * layout.use_action)
-        _take(layout, body, action)
+        if action_noise != NEVER and uniform(counters) < action_noise:
+            action = int(uniform(counters) * layout.use_action)
+        _note_action(layout, body, action)
         actions[i] = action
 
 
 @compiled
-def _choose(
+def _choose_subgoal(
     layout: Record,
     body: Record,
     places: np.ndarray,
-    worths: np.ndarray,
+    values: np.ndarray,
     discounts: np.ndarray,
     explores: bool,
-    tally: Record,
+    counters: Record,
 ) -> None:
-    """The option whose worth, discounted by the walk, is highest and above 0."""
+    """Take the option whose value, discounted by the walk, is highest and above 0. If it `explores`, take any."""
     best = 0.0
-    if body.target != NONE:  # It is judged by the closest that it has come, so that a detour never makes it dither.
-        best = max(0.0, worths[0] * discounts[min(body.closest, LONGEST_WALK)])
+    if body.target != NONE:  # The walk counts as the closest that it has come, so a detour does not change its mind.
+        best = max(0.0, values[0] * discounts[min(body.closest, LONGEST_WALK)])
     chosen = NONE
     for k in range(len(places)):
-        if _is_open(layout, body, places[k]):
+        if _is_available(layout, body, places[k]):
             ticks = ticks_to(layout.compass, body, places[k].x, places[k].y)
-            score = uniform(tally) if explores else worths[1 + k] * discounts[min(ticks, LONGEST_WALK)]
+            score = uniform(counters) if explores else values[1 + k] * discounts[min(ticks, LONGEST_WALK)]
             if score > best:
                 best = score
                 chosen = k
@@ -216,14 +225,14 @@ def _choose(
         body.goal_x = places[chosen].x
         body.goal_y = places[chosen].y
         body.goal_contexts = places[chosen].contexts
-        body.goal_status = _lasting(layout, body)
+        body.goal_status = _persistent_status(layout, body)
         body.is_exploring = explores
         body.closest = ticks_to(layout.compass, body, body.goal_x, body.goal_y)
-        body.deadline = body.tick + 2 * body.closest + 12
+        body.deadline = body.tick + 2 * body.closest + SPARE_TICKS
 
 
 @compiled
-def _take(layout: Record, body: Record, action: int) -> None:
+def _note_action(layout: Record, body: Record, action: int) -> None:
     """Note where the action will leave the body, and whether it ends the subgoal."""
     direction = direction_of(layout, body.heading, action)
     if direction != NONE and body.blocked >> direction & 1:
@@ -235,16 +244,16 @@ def _take(layout: Record, body: Record, action: int) -> None:
 
 
 @entry
-def conclude(walkers: Bodies, steps: Transitions, events: np.ndarray) -> bool:
-    """Add to `events` the subgoals that have ended. Returns whether any body's episode has."""
-    tally = walkers.tally[0]
+def end_subgoals(state: WalkerState, steps: Transitions, events: np.ndarray) -> bool:
+    """Add to `events` the subgoals that have ended. Returns whether any body's episode has ended."""
+    counters = state.counters[0]
     has_ended = False
     for i in range(len(events)):
-        if 0 <= steps.bodies[i] < len(walkers.bodies):  # A demonstration has bodies that never walked.
-            body = walkers.bodies[steps.bodies[i]]
-            tally.steps += 1
-            tally.busy += max(2e-4, 1 / tally.steps) * ((body.target != NONE) - tally.busy)
-            if body.arrived and body.target != NONE and steps.rewards[i] > 0:  # So it is not spent.
+        if 0 <= steps.bodies[i] < len(state.bodies):  # A demonstration has bodies that never walked.
+            body = state.bodies[steps.bodies[i]]
+            counters.steps += 1
+            counters.busy += max(MIN_BUSY_STEP_SIZE, 1 / counters.steps) * ((body.target != NONE) - counters.busy)
+            if body.arrived and body.target != NONE and steps.rewards[i] > 0:  # It paid, so it may be used again.
                 _end_subgoal(body, False)
             if body.ended_target != NONE:
                 events[i].subgoal = body.ended_target
