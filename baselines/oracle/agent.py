@@ -6,13 +6,12 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-from baselines.oracle.proposals import tests_in
-from baselines.oracle.rollouts import MAX_CELLS, Rollouts, beyond_rollouts
-from baselines.oracle.tours import Tours
+from baselines.oracle.rollouts import MAX_CELLS, RolloutPlanner, exceeded_limit
+from baselines.oracle.tours import TourPlanner
 from berry_gym import Transition, View
 from berry_gym.display import brief
+from berry_gym.types import Env, Observation
 from berry_gym.worlds import (
     After,
     Chance,
@@ -22,6 +21,7 @@ from berry_gym.worlds import (
     Holds,
     Marked,
     Near,
+    Not,
     Remove,
     Replace,
     Reward,
@@ -38,120 +38,19 @@ from berry_gym.worlds import (
     World,
 )
 
-# The two sorts of world in which a short tour is a good plan. Tours are quick, but blind to all else.
-#
-# They do not weigh staying alive, an investment, a wait for better times, or what ending the episode forgoes.
-
 FULL_HEALTH = 100
 MAX_GAIN_RATIO = 4
-"""Of the best meal to the least. Tours look only at near objects, so a far one must not be worth many of those."""
+"""The best meal's gain over the least one's. Tours look only at near objects, so a far one must not dwarf those."""
 MAX_GAMBLE = 30
-"""The most health that a meal may cost by chance."""
+"""The most health that a meal may cost by chance, in a world that suits tours."""
 MAX_CRAFTING_KINDS = 5
-
-
-def suits_tours(world: World) -> bool:
-    rules = [rule for rule in world.rules if rule.name not in world.ambient]
-    if world.flags or world.hidden or world.held or not all(rule.kinds for rule in rules):
-        return False
-    return _is_foraging(world, rules) or _is_crafting(world, rules)
-
-
-def _is_foraging(world: World, rules: Sequence[Rule]) -> bool:
-    """Each object is one meal, whose worth does not depend on other meals but for a free boost."""
-    things = {thing.name: thing for thing in world.find(Thing)}
-    cancelled = {name for rule in rules for name in rule.cancels}
-    sure = [rule for rule in rules if not rule.when and _is_timeless(rule) and rule.name not in cancelled]
-    eaten = {kind for rule in sure if rule.each(Remove) for kind in rule.kinds if kind in things}
-    boosters = {kind for rule in rules if rule.each(Start) for kind in rule.kinds}
-    grown = {spawn.kind for spawn in world.find(Spawn)}
-    for rule in rules:
-        tests = list(tests_in(rule.when))
-        amounts = [effect.amount for effect in rule.effects if isinstance(effect, Health | Reward)]
-        if not (isinstance(rule.on, Use) and eaten.issuperset(rule.kinds)):
-            return False
-        if not all(isinstance(effect, Health | Reward | Remove | Start | Scale | After) for effect in rule.effects):
-            return False
-        if any(isinstance(test, Near) and test.kind in things for test in tests):
-            return False
-        if not _is_timeless(rule) and not all(things[kind].lasts and kind in grown for kind in rule.kinds):
-            return False
-        if any(isinstance(test, Chance | Marked) for test in tests) and min(amounts, default=0) < -MAX_GAMBLE:
-            return False
-        if (rule.each(Start) and rule.when) or (amounts and not boosters.isdisjoint(rule.kinds)):
-            return False
-        if rule.each(Scale) or any(isinstance(test, Running) for test in tests):
-            only_scales_up = all(isinstance(effect, Scale) and effect.factor >= 1 for effect in rule.then)
-            if rule.cancels or not only_scales_up or not all(isinstance(each, Running) for each in rule.when):
-                return False
-    has_boosts = bool(world.find(Start)) or bool(world.find(Scale))
-    if world.delays and (has_boosts or cancelled & {delay.cause for delay in world.delays}):
-        return False
-    # Health is the reward, or plays no part. So what pays best also keeps the agent alive.
-    healths = [effect.amount for effect in world.find(Health)]
-    rewards = [effect.amount for effect in world.find(Reward)]
-    if healths and (rewards or world.reward_per_health <= 0):
-        return False
-    gains = [amount for amount in healths + rewards if amount > 0]
-    return not gains or max(gains) <= MAX_GAIN_RATIO * min(gains)
-
-
-def _is_crafting(world: World, rules: Sequence[Rule]) -> bool:
-    """A few single objects lead through one short recipe, in which nothing costs and each step that needs one pays."""
-    used = {kind for rule in rules for kind in rule.kinds}
-    things = {thing.name for thing in world.find(Thing)}
-    if isinstance(world.layout, Drawn) or world.hunger * world.ticks >= FULL_HEALTH:
-        return False
-    if len(used) > MAX_CRAFTING_KINDS or any(kind.counts[1] > 1 for kind in world.kinds if kind.name in used):
-        return False
-    if isinstance(world.layout, Rooms) and world.layout.wall in used:
-        return False
-    if any(times > 1 for times in Counter((*world.find(Give), *world.find(Take))).values()):
-        return False
-    for rule in rules:
-        needs = sum(isinstance(each, Holds) for each in rule.when)
-        opens_a_way = rule.each(Remove | Replace) and not things.issuperset(rule.kinds)
-        if rule.cancels or not _is_timeless(rule) or not rule.each(Remove | Replace | Take | Succeed):
-            return False
-        if not all(isinstance(effect, Give | Take | Remove | Replace | Reward | Succeed) for effect in rule.then):
-            return False
-        if not all(isinstance(getattr(each, "condition", each), Holds) for each in rule.when):
-            return False
-        if any(effect.amount <= 0 for effect in rule.each(Reward)) or any(e.kind in used for e in rule.each(Replace)):
-            return False
-        if needs > 2 or ((needs or opens_a_way) and not rule.each(Reward)):
-            return False
-        if any(Holds(effect.item) not in rule.when or not isinstance(rule.on, Use) for effect in rule.each(Take)):
-            return False
-    return not world.has_goal or (not world.ambient and _success_takes_all(world, rules))
-
-
-def _success_takes_all(world: World, rules: Sequence[Rule]) -> bool:
-    """Whether every rule that pays must fire before the episode can be won."""
-    needed = [rule for rule in rules if rule.each(Succeed)]
-    if len(needed) > 1:
-        return False
-    for rule in needed:  # The list grows as it is read.
-        is_behind = isinstance(world.layout, Rooms) and set(rule.kinds) <= set(world.layout.behind)
-        for other in rules:
-            gives = any(Holds(effect.item) in rule.when for effect in other.each(Give))
-            opens = is_behind and isinstance(world.layout, Rooms) and list(other.kinds) == [world.layout.door]
-            if (gives or opens) and other not in needed:
-                needed.append(other)
-    return all(rule in needed for rule in rules if rule.each(Reward))
-
-
-def _is_timeless(rule: Rule) -> bool:
-    return rule.window == (0, float("inf"))
-
-
-# Picks the planner that suits a world, and says so where neither does.
+MAX_INGREDIENTS = 2
 
 
 class OracleAgent:
-    """An agent that knows the rules and sees the whole map, but sees no hidden state and no coin that is to come.
+    """An agent that knows the rules and sees the whole map, but sees no hidden state and no future random draw.
 
-    Of what is hidden it knows the odds, and what follows from all that it has seen and done in the episode.
+    Of hidden state it knows the prior, and what follows from all that it has seen and done in the episode.
 
     Args:
         env: One of berry-gym's envs. The oracle reads this env, and not the observations that it is given.
@@ -166,53 +65,162 @@ class OracleAgent:
     privileged = True
     prior_knowledge = "the whole map and the rules"
     __repr__ = brief
-    _world: Any
-    _planner: Tours | Rollouts
-    _obstacle: str | None
+    _planner: TourPlanner | RolloutPlanner
+    _exceeded_limit: str | None
 
-    def __init__(self, env: Any, *, seed: int | None = None, ignore: str | Sequence[str] = ()) -> None:
-        self.view: Any = getattr(env.unwrapped, "view", None)
-        if not isinstance(self.view, View):
+    def __init__(self, env: Env, *, seed: int | None = None, ignore: str | Sequence[str] = ()) -> None:
+        view = getattr(env.unwrapped, "view", None)
+        if not isinstance(view, View):
             raise TypeError("The oracle reads a world's rules, so it plays only berry-gym's own envs.")
+        self.view = view
         self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
         self.settings = {"ignore": list(self._ignore)}
-        self._world = None
+        self._world: World | None = None
         if self.cannot_plan:
-            warnings.warn(f"The oracle cannot plan in {self._world.name}: {self.cannot_plan}.", stacklevel=2)
+            warnings.warn(f"The oracle cannot plan in {view.world.name}: {self.cannot_plan}.", stacklevel=2)
 
     @property
     def cannot_plan(self) -> str | None:
-        """Why its play is no ceiling in the env's world, or None. It still plays as well as it can."""
-        self._follow_world()
-        return self._obstacle
+        """The reason why its reward is no ceiling in the env's world, or None. It still plays as well as it can."""
+        self._choose_planner()
+        return self._exceeded_limit
 
-    def act(self, observation: Any, body: int = 0) -> int:
-        self._follow_world()
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """Return the next action of this `body`. The `observation` is not read."""
+        self._choose_planner()
         return self._planner.act(body)
 
     def learn(self, transition: Transition) -> None:
-        """It knows all already."""
+        """Ignore the transition."""
 
     def end_episode(self) -> None:
+        """Drop the plans of this episode."""
         self._planner.plans.clear()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._world, self._obstacle, self._planner, self._planner.plans
+        """A context for evaluation, after which the oracle goes on with its earlier plans."""
+        before = self._world, self._exceeded_limit, self._planner, self._planner.plans
         self._planner.plans = {}
         try:
             yield
         finally:
-            self._world, self._obstacle, self._planner, self._planner.plans = before
+            self._world, self._exceeded_limit, self._planner, self._planner.plans = before
 
-    def _follow_world(self) -> None:
-        """Choose the planner anew if the world has changed, as by an intervention."""
+    def _choose_planner(self) -> None:
+        """Choose anew if the world has changed, as by an intervention."""
         world = self.view.world
         if world is self._world:
             return
-        self.view.dynamics(self._ignore)  # It names an unknown rule.
+        self.view.dynamics(self._ignore)  # This refuses an unknown rule.
         is_simple = suits_tours(world)
-        is_wide = world.size[0] * world.size[1] > MAX_CELLS
-        self._obstacle = None if is_simple else beyond_rollouts(world, self._ignore)
-        self._planner = (Tours if is_simple or is_wide else Rollouts)(self.view, self._ignore)
+        is_large = world.size[0] * world.size[1] > MAX_CELLS
+        self._exceeded_limit = None if is_simple else exceeded_limit(world, self._ignore)
+        planner = TourPlanner if is_simple or is_large else RolloutPlanner
+        self._planner = planner(self.view, self._ignore)
         self._world = world
+
+
+def suits_tours(world: World) -> bool:
+    """Whether a short tour is a good plan in this world: one of plain foraging, or of one short recipe.
+
+    Tours are quick to find. But they do not weigh staying alive, an investment, a wait for better times, or what
+    ending the episode forgoes.
+    """
+    rules = [rule for rule in world.rules if rule.name not in world.ambient]
+    if world.flags or world.hidden or world.held or not all(rule.kinds for rule in rules):
+        return False
+    return _is_foraging(world, rules) or _is_crafting(world, rules)
+
+
+def _is_foraging(world: World, rules: Sequence[Rule]) -> bool:
+    """Whether each object is one meal, whose value does not depend on other meals, apart from a free boost."""
+    things = {thing.name: thing for thing in world.find(Thing)}
+    cancelled = {name for rule in rules for name in rule.cancels}
+    unconditional = [rule for rule in rules if not rule.when and _is_timeless(rule) and rule.name not in cancelled]
+    eaten = {kind for rule in unconditional if rule.each(Remove) for kind in rule.kinds if kind in things}
+    boosters = {kind for rule in rules if rule.each(Start) for kind in rule.kinds}
+    renewed = {spawn.kind for spawn in world.find(Spawn) if spawn.kind in things and things[spawn.kind].lasts}
+    for rule in rules:
+        amounts = [effect.amount for effect in rule.effects if isinstance(effect, Health | Reward)]
+        is_meal = isinstance(rule.on, Use) and eaten.issuperset(rule.kinds)
+        is_plain = all(isinstance(effect, Health | Reward | Remove | Start | Scale | After) for effect in rule.effects)
+        reads_other_meals = any(isinstance(test, Near) and test.kind in things for test in rule.tests)
+        may_pay_to_wait = not _is_timeless(rule) and not renewed.issuperset(rule.kinds)
+        is_random = any(isinstance(test, Chance | Marked) for test in rule.tests)
+        is_gamble = is_random and min(amounts, default=0) < -MAX_GAMBLE
+        if not is_meal or not is_plain or reads_other_meals or may_pay_to_wait or is_gamble:
+            return False
+        if (amounts and not boosters.isdisjoint(rule.kinds)) or _has_complex_boost(rule):
+            return False
+    has_boosts = bool(world.find(Start) or world.find(Scale))
+    if world.delays and (has_boosts or cancelled & {delay.cause for delay in world.delays}):
+        return False
+    # Health must be the reward, or play no part. Then what pays best also keeps the agent alive.
+    healths = [effect.amount for effect in world.find(Health)]
+    rewards = [effect.amount for effect in world.find(Reward)]
+    if healths and (rewards or world.reward_per_health <= 0):
+        return False
+    gains = [amount for amount in healths + rewards if amount > 0]
+    return not gains or max(gains) <= MAX_GAIN_RATIO * min(gains)
+
+
+def _has_complex_boost(rule: Rule) -> bool:
+    """Whether the rule does more with timers than always start one, or scale gains up while one runs."""
+    if rule.each(Start) and rule.when:
+        return True
+    if not rule.each(Scale) and not any(isinstance(test, Running) for test in rule.tests):
+        return False
+    only_scales_up = all(isinstance(effect, Scale) and effect.factor >= 1 for effect in rule.then)
+    only_reads_timers = all(isinstance(condition, Running) for condition in rule.when)
+    return bool(rule.cancels) or not only_scales_up or not only_reads_timers
+
+
+def _is_crafting(world: World, rules: Sequence[Rule]) -> bool:
+    """Whether a few single objects lead through one short recipe."""
+    used = {kind for rule in rules for kind in rule.kinds}
+    things = {thing.name for thing in world.find(Thing)}
+    may_starve = world.hunger * world.ticks >= FULL_HEALTH
+    has_many = len(used) > MAX_CRAFTING_KINDS or any(kind.counts[1] > 1 for kind in world.kinds if kind.name in used)
+    uses_walls = isinstance(world.layout, Rooms) and world.layout.wall in used
+    has_alternatives = any(count > 1 for count in Counter((*world.find(Give), *world.find(Take))).values())
+    if isinstance(world.layout, Drawn) or may_starve or has_many or uses_walls or has_alternatives:
+        return False
+    if not all(_is_recipe_step(rule, used, things) for rule in rules):
+        return False
+    return not world.has_goal or (not world.ambient and _success_needs_all_rewards(world, rules))
+
+
+def _is_recipe_step(rule: Rule, used: set[str], things: set[str]) -> bool:
+    """Whether the rule fires once, reads only items, costs nothing, and pays if it needs or opens something."""
+    fires_once = rule.each(Remove | Replace | Take | Succeed) and not any(e.kind in used for e in rule.each(Replace))
+    is_plain = all(isinstance(effect, Give | Take | Remove | Replace | Reward | Succeed) for effect in rule.then)
+    reads_only_items = all(isinstance(c.condition if isinstance(c, Not) else c, Holds) for c in rule.when)
+    if rule.cancels or not (_is_timeless(rule) and fires_once and is_plain and reads_only_items):
+        return False
+    ingredients = sum(isinstance(condition, Holds) for condition in rule.when)
+    opens_a_path = rule.each(Remove | Replace) and not things.issuperset(rule.kinds)
+    is_unpaid = (ingredients or opens_a_path) and not rule.each(Reward)
+    if ingredients > MAX_INGREDIENTS or is_unpaid or any(effect.amount <= 0 for effect in rule.each(Reward)):
+        return False
+    return all(Holds(effect.item) in rule.when and isinstance(rule.on, Use) for effect in rule.each(Take))
+
+
+def _success_needs_all_rewards(world: World, rules: Sequence[Rule]) -> bool:
+    """Whether every rule that pays must fire before the episode can be won."""
+    needed = [rule for rule in rules if rule.each(Succeed)]
+    if len(needed) > 1:
+        return False
+    layout = world.layout
+    for rule in needed:  # The list grows as it is read.
+        doors = [layout.door] if isinstance(layout, Rooms) and set(rule.kinds) <= set(layout.behind) else None
+        for other in rules:
+            gives_item = any(Holds(effect.item) in rule.when for effect in other.each(Give))
+            opens_door = list(other.kinds) == doors
+            if (gives_item or opens_door) and other not in needed:
+                needed.append(other)
+    return all(rule in needed for rule in rules if rule.each(Reward))
+
+
+def _is_timeless(rule: Rule) -> bool:
+    return rule.window == (0, float("inf"))

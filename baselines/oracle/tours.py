@@ -1,6 +1,6 @@
-"""Plans the best short tour of objects, by shortest paths and the rules' exact outcomes.
+"""The oracle's planner for simple worlds: the best short tour of objects, by shortest paths and expected rewards.
 
-It knows a hidden mark's odds and not its toss, so a yellow berry is to it the bad bet that it is to anyone.
+It knows the probability of a hidden mark and not its value, so a yellow berry is as bad a bet to it as to anyone.
 """
 
 from __future__ import annotations
@@ -12,227 +12,279 @@ from typing import Any, NamedTuple
 from berry_gym import View
 from berry_gym.worlds import After, Rule, World
 
-Pose = tuple[int, int, int]  # x, y, heading
+Pose = tuple[int, int, int]
+"""x, y and heading. In a search, a cell is the number y * width + x, and a pose is 4 * cell + heading."""
+Object = Any
+"""One of `View.objects()`. Agents may not import the engine, where its class is."""
+Path = tuple[int, ...]
+"""Actions."""
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 DISCOUNT = 0.96
-TARGETS = 7  # the nearest worthwhile objects, from which tours are made
-TOURS = 100  # tours grow by one more object while there are fewer than this many
-TICKS_A_MEAL = 10  # to price what is left of a timer when a tour ends
-MOST_POSES = 10_000  # that a search visits: all of a map of 50×50
-IDLING = 20  # ticks between searches of a wider map, with nothing to go to
+MAX_TARGETS = 7
+"""Tours are made from so many of the nearest objects that may pay."""
+EXTRA_DEPTH = 4
+"""With that many found, the search goes on for so many ticks, for a kind that is not among them."""
+MAX_TOURS = 100
+"""Tours grow by one more object while there are fewer than this many."""
+TICKS_PER_MEAL = 10
+"""An estimate, by which the rest of a timer is valued when a tour ends."""
+MAX_POSES = 10_000
+"""The most that one search visits: all of a map of 50×50."""
+IDLE_TICKS = 20
+"""The wait between searches of a larger map, with nothing to go to."""
 
 
 class Target(NamedTuple):
-    object: Any
+    """An object to use, or to walk into if it `enters`."""
+
+    object: Object
     enters: bool
     contexts: frozenset[str]
-    actions: tuple[int, ...]
-    """The shortest way to it, its use included."""
+    actions: Path
+    """The shortest path to it, its use included."""
     pose: Pose
+    """The body's pose after those actions."""
 
 
 class Tour(NamedTuple):
+    """A sequence of targets: its discounted reward, its length, the state after it, and its first target."""
+
     value: float
     ticks: int
     pose: Pose
     items: frozenset[str]
     timers: dict[str, int]
     """The tick of the tour in which each stops running."""
-    used_up: frozenset[Any]
-    first: Target | None
+    used_up: frozenset[Object] = frozenset()
+    first: Target | None = None
 
 
 @dataclass
-class Plan:
-    objects: frozenset[Any] = frozenset()
+class Leg:
+    """A body's walk to the first target of its tour."""
+
+    objects: frozenset[Object] = frozenset()
+    """Those that were on the map when it was planned."""
     actions: list[int] = field(default_factory=list)
-    target: Any = None
-    arrives: int = 0
-    expects: tuple[int, Pose] | None = None
+    target: Object | None = None
+    arrival: int = 0
+    expected: tuple[int, Pose] | None = None
+    """The tick and the pose in which the next action is due."""
 
 
-class Tours:
+class TourPlanner:
+    """Follows the first leg of the best tour. It plans again when an object appears, or the leg goes wrong."""
+
     def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
         world = view.world
-        self.view: Any = view
-        self.plans: dict[int, Plan] = {}
+        self.view = view
+        self.plans: dict[int, Leg] = {}
         self._dynamics = view.dynamics(ignore, _without_delays(world, ignore) if world.delays else None)
         self._acts = set(self._dynamics.acts)
         self._compass = view.legend.movement == "compass"
         self._item_names = {item.subject: item.name for item in view.legend.table.of("item")}
         self._context_kinds = {*view.legend.landmarks, *(near.kind for near in self._dynamics.nears.values())}
-        self._surroundings: set[Any] | None = None
-        self._contexts: dict[Any, frozenset[str]] = {}
-        """Of objects, for as long as the `_surroundings` stay: the objects of those kinds."""
+        self._surroundings: set[Object] | None = None
+        self._contexts: dict[Object, frozenset[str]] = {}
+        """A cache, which holds while `_surroundings`, the objects of the `_context_kinds`, stay the same."""
         self._phases: dict[int, int] = {}
-        self._foreseen: dict[tuple[Any, ...], tuple[float, Any]] = {}
+        self._predictions: dict[tuple[object, ...], tuple[float, Any]] = {}
 
     def act(self, body: int) -> int:
         view = self.view
-        plan = self.plans.get(body, Plan())
-        me, objects = view.body(body), view.objects(hidden=False)
-        pose, present = (me.x, me.y, me.heading), frozenset(objects)
-        still_holds = plan.target is None or (plan.target in present and present <= plan.objects)
-        if not (plan.actions and plan.expects == (view.tick, pose) and still_holds):
+        me = view.body(body)
+        pose = me.x, me.y, me.heading
+        objects = view.objects(hidden=False)
+        present = frozenset(objects)
+        leg = self.plans.get(body, Leg())
+        is_on_course = leg.actions and leg.expected == (view.tick, pose)
+        is_still_best = leg.target is None or (leg.target in present and present <= leg.objects)
+        if not (is_on_course and is_still_best):
             self.plans.pop(body, None)
             items = me.items.intersection(view.legend.items)
             timers = {timer: left for timer, left in me.timers.items() if timer in view.legend.timers}
-            plan = self.plans[body] = self._plan(me._replace(items=items, timers=timers), objects)
-        action = plan.actions.pop(0)
-        plan.expects = view.tick + 1, [*_poses_after(pose, self._compass), pose][action]
+            leg = self.plans[body] = self._plan(
+                Tour(value=0.0, ticks=0, pose=pose, items=items, timers=timers), objects
+            )
+        action = leg.actions.pop(0)
+        leg.expected = view.tick + 1, [*_poses_after(pose, self._compass), pose][action]
         return action
 
-    def _plan(self, me: Any, objects: list[Any]) -> Plan:
+    def _plan(self, start: Tour, objects: list[Object]) -> Leg:
+        """The first leg of the best tour that extends the empty one, `start`."""
         surroundings = {each for each in objects if each.kind in self._context_kinds}
         if surroundings != self._surroundings or len(self._contexts) > 4 * len(objects):
-            self._surroundings, self._contexts = surroundings, {}
-        self._now, self._last = self.view.tick, int(self.view.world.ticks)
-        targets, idling = self._search(me, objects)
-        best = start = Tour(0.0, 0, (me.x, me.y, me.heading), me.items, me.timers, frozenset(), None)
-        worth = {timer: self._worth_a_tick(timer, targets) for timer in self.view.legend.timers}
-        top, tours = self._price(start, worth) + 1e-9, [start]
-        for _ in range(TARGETS):
+            self._surroundings = surroundings
+            self._contexts = {}
+        self._now = self.view.tick
+        self._last_tick = int(self.view.world.ticks)
+        targets, paths, to_middle = self._search(start, objects)
+        timer_values = {timer: self._timer_value(timer, targets) for timer in self.view.legend.timers}
+        best = start
+        best_value = self._evaluate(start, timer_values) + 1e-9
+        tours = [start]
+        for _ in range(MAX_TARGETS):
             steps = ((tour, target) for tour in tours for target in targets if target.object not in tour.used_up)
             tours = [longer for tour, target in steps if (longer := self._extended(tour, target))]
             for tour in tours:
-                if (price := self._price(tour, worth)) > top:
-                    top, best = price, tour
-            if len(tours) >= TOURS:
+                if (value := self._evaluate(tour, timer_values)) > best_value:
+                    best, best_value = tour, value
+            if len(tours) >= MAX_TOURS:
                 break
         if best.first is None:
-            return Plan(frozenset(objects), idling)
+            return Leg(frozenset(objects), self._idle_actions(start.pose, objects, bool(targets), paths, to_middle))
         actions = list(best.first.actions)
-        return Plan(frozenset(objects), actions, best.first.object, self._now + len(actions))
+        return Leg(frozenset(objects), actions, target=best.first.object, arrival=self._now + len(actions))
 
-    def _contexts_of(self, thing: Any) -> frozenset[str]:
+    def _contexts_of(self, thing: Object) -> frozenset[str]:
         if thing not in self._contexts:
             self._contexts[thing] = self.view.contexts(thing)
         return self._contexts[thing]
 
-    def _search(self, me: Any, objects: list[Any]) -> tuple[list[Target], list[int]]:
-        """Breadth first: the nearest objects worth a visit, and a way toward the middle for when none is.
+    def _search(self, start: Tour, objects: list[Object]) -> tuple[list[Target], dict[int, Path], Path | None]:
+        """Search breadth first from the body's pose.
 
-        A cell is numbered y * width + x here, and a pose 4 * cell + heading.
+        Returns:
+            The nearest targets that may pay; the path to each pose that was visited; and that to the middle of the
+            map, if it was found.
         """
-        (width, height), things = self.view.world.size, self.view.legend.things
-        use, at = len(self.view.legend.actions) - 1, {o.y * width + o.x: o for o in objects}
-        taken = {plan.target: plan.arrives for plan in self.plans.values()}
-        targets: dict[tuple[Any, bool], Target] = {}
-        found: list[Target] = []
+        width, height = self.view.world.size
+        things = self.view.legend.things
+        use = len(self.view.legend.actions) - 1
+        object_at = {each.y * width + each.x: each for each in objects}
+        others_arrive = {leg.target: leg.arrival for leg in self.plans.values()}
+        reached: dict[tuple[Object, bool], Target] = {}
+        targets: list[Target] = []
 
-        def meet(thing: Any, enters: bool, way: tuple[int, ...], action: int, pose: int) -> None:
-            if (thing.kind, enters) in self._acts and (thing, enters) not in targets:
-                target = Target(thing, enters, self._contexts_of(thing), (*way, action), _pose_of(pose, width))
-                targets[thing, enters] = target
-                in_time = self._now + len(way) < min(thing.expires, taken.get(thing, thing.expires + 1) - 1)
-                room = len(found) < TARGETS or all(other.object.kind != thing.kind for other in found)
-                if in_time and room and self._may_pay(target):
-                    found.append(target)
+        def reach(thing: Object, enters: bool, path: Path, action: int, pose: int) -> None:
+            if (thing.kind, enters) in self._acts and (thing, enters) not in reached:
+                target = Target(thing, enters, self._contexts_of(thing), (*path, action), _pose_of(pose, width))
+                reached[thing, enters] = target
+                deadline = min(thing.expires, others_arrive.get(thing, thing.expires + 1) - 1)
+                has_room = len(targets) < MAX_TARGETS or all(other.object.kind != thing.kind for other in targets)
+                if self._now + len(path) < deadline and has_room and self._may_pay(target):
+                    targets.append(target)
 
-        start = 4 * (me.y * width + me.x) + me.heading
+        x, y, heading = start.pose
         middle = height // 2 * width + width // 2
-        to_meet = sum((o.kind, enters) in self._acts for o in objects for enters in (False, True))
+        target_count = sum((each.kind, enters) in self._acts for each in objects for enters in (False, True))
         moves = _moves_on(width, height, self._compass)
-        ways: dict[int, tuple[int, ...]] = {start: ()}
-        to_middle: tuple[int, ...] | None = None
-        level, depth, furthest = [start], 0, float("inf")
-        while level and depth < furthest and len(ways) <= MOST_POSES:
-            if len(targets) == to_meet and to_middle is not None:
+        paths: dict[int, Path] = {4 * (y * width + x) + heading: ()}
+        to_middle = None
+        frontier = list(paths)
+        depth = 0
+        max_depth = float("inf")
+        while frontier and depth < max_depth and len(paths) <= MAX_POSES:
+            if len(reached) == target_count and to_middle is not None:
                 break
-            next_level = []
-            for pose in level:
-                way, cell = ways[pose], pose >> 2
-                if cell in at:
-                    meet(at[cell], False, way, use, pose)
+            next_frontier = []
+            for pose in frontier:
+                path, cell = paths[pose], pose >> 2
+                if cell in object_at:
+                    reach(object_at[cell], False, path, use, pose)
                 if cell == middle and to_middle is None:
-                    to_middle = way
+                    to_middle = path
                 for action, after, entered in moves[pose]:
-                    if after in ways:
+                    if after in paths:
                         continue
-                    if entered in at:
-                        thing = at[entered]
-                        meet(thing, True, way, action, after if thing.kind in things else pose)
-                        if thing.kind not in things or self._hurts(targets.get((thing, True)), me.items):
+                    if entered in object_at:
+                        thing = object_at[entered]
+                        blocks = thing.kind not in things
+                        reach(thing, True, path, action, pose if blocks else after)
+                        if blocks or self._is_harmful(reached.get((thing, True)), start.items):
                             continue
-                    ways[after] = (*way, action)
-                    next_level.append(after)
-            if len(found) >= TARGETS:  # look a little further, for a kind that is not among them yet
-                furthest = min(furthest, depth + 4)
-            level, depth = next_level, depth + 1
-        y, x = divmod(middle, width)
-        is_wide = len(ways) > MOST_POSES
-        if is_wide and not found:  # Head for the nearest object that is worth it, as the crow flies.
-            far = (
-                o
-                for o in objects
-                if any(
-                    self._may_pay(Target(o, act.enters, self._contexts_of(o), (use,), (me.x, me.y, me.heading)))
-                    for act in self._acts
-                    if act.kind == o.kind
-                )
-            )
-            x, y = min(((o.x, o.y) for o in far), key=lambda to: abs(to[0] - me.x) + abs(to[1] - me.y), default=(x, y))
-        if to_middle is not None and not is_wide:
-            way = to_middle
-        else:
-            way = ways[min(ways, key=lambda pose: abs((pose >> 2) % width - x) + abs((pose >> 2) // width - y))]
-        standing = use if start >> 2 not in at else next((way[0] for way in ways.values() if way), use)
-        return found, list(way if is_wide else way[:1]) or [standing] * (IDLING if is_wide else 1)
+                    paths[after] = (*path, action)
+                    next_frontier.append(after)
+            if len(targets) >= MAX_TARGETS:
+                max_depth = min(max_depth, depth + EXTRA_DEPTH)
+            frontier = next_frontier
+            depth += 1
+        return targets, paths, to_middle
 
-    def _foresee(self, target: Target, held: frozenset[str], running: tuple[str, ...], ticks: int) -> tuple[float, Any]:
-        """The mean reward of using the target so many ticks from now, and the likeliest outcome."""
+    def _idle_actions(
+        self, pose: Pose, objects: list[Object], has_targets: bool, paths: dict[int, Path], to_middle: Path | None
+    ) -> list[int]:
+        """What to do when no tour pays: head for the middle of the map or, on a large map, for a far object."""
+        width, height = self.view.world.size
+        use = len(self.view.legend.actions) - 1
+        is_large = len(paths) > MAX_POSES
+        goal = width // 2, height // 2
+        if is_large and not has_targets:
+            paying = [
+                (each.x, each.y)
+                for each in objects
+                for kind, enters in self._acts
+                if kind == each.kind and self._may_pay(Target(each, enters, self._contexts_of(each), (use,), pose))
+            ]
+            goal = min(paying, key=lambda cell: _distance(cell, pose), default=goal)
+        path = to_middle
+        if path is None or is_large:
+            path = paths[min(paths, key=lambda visited: _distance(_pose_of(visited, width), goal))]
+        if path:
+            return list(path if is_large else path[:1])
+        wait = use
+        if any((each.x, each.y) == pose[:2] for each in objects):  # Here `use` would use that object.
+            wait = next((path[0] for path in paths.values() if path), use)
+        return [wait] * (IDLE_TICKS if is_large else 1)
+
+    def _predict(self, target: Target, held: frozenset[str], running: tuple[str, ...], ticks: int) -> tuple[float, Any]:
+        """The expected reward of using the target so many ticks from now, and the likeliest outcome."""
         tick = self._now + ticks - 1
         if tick not in self._phases:
             self._phases[tick] = self._dynamics.phase(tick)
         key = target.object.kind, target.enters, target.contexts, held, running, self._phases[tick]
-        if key not in self._foreseen:
+        if key not in self._predictions:
             facts = target.contexts.union([self._item_names[item] for item in held], running)
             act = next(act for act in self._dynamics.acts if (act.kind, act.enters) == key[:2])
             outcomes = self._dynamics.outcomes(act, facts, tick)
-            mean = sum(outcome.reward * chance for outcome, chance in outcomes.items())
-            self._foreseen[key] = mean, max(outcomes, key=outcomes.__getitem__)
-        return self._foreseen[key]
+            mean = sum(outcome.reward * probability for outcome, probability in outcomes.items())
+            self._predictions[key] = mean, max(outcomes, key=outcomes.__getitem__)
+        return self._predictions[key]
 
     def _items(self, variables: frozenset[str]) -> frozenset[str]:
         return frozenset(item for item, name in self._item_names.items() if name in variables)
 
     def _may_pay(self, target: Target) -> bool:
-        """Where items matter, anything may: what is held on arrival is not yet known."""
-        reward, outcome = self._foresee(target, frozenset(), (), len(target.actions))
-        timed = self._foresee(target, frozenset(), self.view.legend.timers, len(target.actions))[0]
-        return max(reward, timed) > 0 or bool(outcome.starts or outcome.succeeds or self.view.legend.items)
+        """Whether a target is a candidate. In a world with items all are, as those held on arrival are unknown."""
+        reward, outcome = self._predict(target, frozenset(), (), len(target.actions))
+        boosted = self._predict(target, frozenset(), self.view.legend.timers, len(target.actions))[0]
+        return max(reward, boosted) > 0 or bool(outcome.starts or outcome.succeeds or self.view.legend.items)
 
-    def _hurts(self, target: Target | None, held: frozenset[str]) -> bool:
-        return target is not None and self._foresee(target, held, (), len(target.actions))[0] < 0
+    def _is_harmful(self, target: Target | None, held: frozenset[str]) -> bool:
+        return target is not None and self._predict(target, held, (), len(target.actions))[0] < 0
 
-    def _worth_a_tick(self, timer: str, targets: list[Target]) -> float:
+    def _timer_value(self, timer: str, targets: list[Target]) -> float:
+        """The reward that the timer adds in each tick that it runs."""
         gains = [
-            self._foresee(t, frozenset(), (timer,), 1)[0] - self._foresee(t, frozenset(), (), 1)[0] for t in targets
+            self._predict(t, frozenset(), (timer,), 1)[0] - self._predict(t, frozenset(), (), 1)[0] for t in targets
         ]
-        return max(gains, default=0.0) / TICKS_A_MEAL
+        return max(gains, default=0.0) / TICKS_PER_MEAL
 
-    def _price(self, tour: Tour, worth: dict[str, float]) -> float:
+    def _evaluate(self, tour: Tour, timer_values: dict[str, float]) -> float:
+        """The tour's value, plus that of the timers which run on after it."""
         if not tour.timers:
             return tour.value
-        last = self._last - self._now
+        last = self._last_tick - self._now
         left = (
-            worth.get(timer, 0) * max(0, DISCOUNT**tour.ticks - DISCOUNT ** min(end, last))
+            timer_values.get(timer, 0) * max(0, DISCOUNT**tour.ticks - DISCOUNT ** min(end, last))
             for timer, end in tour.timers.items()
         )
         return tour.value + sum(left) / (1 - DISCOUNT)
 
     def _extended(self, tour: Tour, target: Target) -> Tour | None:
+        """The tour with one more target. None if that comes too late, or gains nothing."""
         thing = target.object
         walk, pose = len(target.actions), target.pose
         if tour.first:
             x, y, heading = tour.pose
-            walk, heading = _leg(thing.x - x, thing.y - y, None if self._compass else heading)
-            walk, pose = max(1, walk + (not target.enters)), (thing.x, thing.y, heading)
+            walk, heading = _straight_walk(thing.x - x, thing.y - y, None if self._compass else heading)
+            walk = max(1, walk if target.enters else walk + 1)
+            pose = thing.x, thing.y, heading
         ticks = tour.ticks + walk
-        if self._now + ticks > thing.expires or self._now + ticks > self._last:
+        if self._now + ticks > thing.expires or self._now + ticks > self._last_tick:
             return None
         running = tuple(timer for timer, end in tour.timers.items() if end >= ticks) if tour.timers else ()
-        reward, outcome = self._foresee(target, tour.items, running, ticks)
+        reward, outcome = self._predict(target, tour.items, running, ticks)
         items, timers = tour.items, tour.timers
         if outcome.turns_on or outcome.turns_off:
             items = (items | self._items(outcome.turns_on)) - self._items(outcome.turns_off)
@@ -242,7 +294,7 @@ class Tours:
             return None
         return Tour(
             value=tour.value + (reward + outcome.succeeds) * DISCOUNT**ticks,
-            ticks=self._last if outcome.succeeds else ticks,
+            ticks=self._last_tick if outcome.succeeds else ticks,
             pose=pose,
             items=items,
             timers=timers,
@@ -263,12 +315,16 @@ def _without_delays(world: World, ignore: tuple[str, ...]) -> World:
 
 
 def _poses_after(pose: Pose, compass: bool) -> list[Pose]:
-    """For each action but `use`, if nothing is in the way."""
+    """The next pose for each action but `use`, if nothing is in the way."""
     x, y, heading = pose
     if compass:
         return [(x + dx, y + dy, 0) for dx, dy in STEPS]
     dx, dy = STEPS[heading]
     return [(x + dx, y + dy, heading), (x, y, (heading - 1) % 4), (x, y, (heading + 1) % 4)]
+
+
+def _distance(one: tuple[int, ...], other: tuple[int, ...]) -> int:
+    return abs(one[0] - other[0]) + abs(one[1] - other[1])
 
 
 def _pose_of(number: int, width: int) -> Pose:
@@ -285,7 +341,7 @@ class _Moves(dict[int, list[tuple[int, int, int | None]]]):
         self._compass = compass
 
     def __missing__(self, pose: int) -> list[tuple[int, int, int | None]]:
-        if len(self) > 2 * MOST_POSES:
+        if len(self) > 2 * MAX_POSES:
             self.clear()
         moves = self[pose] = []
         for action, (x, y, heading) in enumerate(_poses_after(_pose_of(pose, self._width), self._compass)):
@@ -299,12 +355,15 @@ _moves_on = lru_cache(maxsize=4)(_Moves)
 
 
 @lru_cache(maxsize=4096)
-def _leg(dx: int, dy: int, heading: int | None) -> tuple[int, int]:
-    """Ticks for a later leg of a tour, as if nothing stood in the way, and the heading after it."""
+def _straight_walk(dx: int, dy: int, heading: int | None) -> tuple[int, int]:
+    """The ticks for a later leg of a tour, as if nothing stood in the way, and the heading after it."""
     ticks = abs(dx) + abs(dy)
     if heading is None:
         return ticks, 0
-    turns, facing = (0, 1, 2, 1), heading
-    for way in sorted((way for way, far in enumerate((-dy, dx, dy, -dx)) if far > 0), key=lambda w: turns[w - heading]):
-        ticks, facing = ticks + turns[way - facing], way
+    turns = (0, 1, 2, 1)  # By the difference of two directions.
+    directions = [direction for direction, cells in enumerate((-dy, dx, dy, -dx)) if cells > 0]
+    facing = heading
+    for direction in sorted(directions, key=lambda direction: turns[direction - heading]):
+        ticks += turns[direction - facing]
+        facing = direction
     return ticks, facing

@@ -10,9 +10,9 @@ import numpy as np
 
 from baselines.walking.perception import (
     NONE,
-    WalkerState,
     FeatureIndex,
     Transitions,
+    WalkerState,
     contexts_of,
     direction_of,
     east,
@@ -22,7 +22,7 @@ from baselines.walking.perception import (
     status_of,
     uniform,
 )
-from baselines.walking.routes import action_for, cell, note_cell, ticks_to, wander, direction_to_goal
+from baselines.walking.routes import action_for, cell, direction_to_goal, note_cell, ticks_to, wander
 from berry_gym.jit import Record, compiled, entry
 
 MEMORY = 60

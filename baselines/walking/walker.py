@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import EllipsisType
-from typing import Any, SupportsFloat, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +15,7 @@ from baselines.pickling import OwnsArrays
 from baselines.rng import first_draw
 from baselines.walking import subgoals
 from baselines.walking.observer import Observer, Situation, Step, sees_objects
-from baselines.walking.perception import BODY, NONE, PLACE, COUNTERS, WalkerState, Transitions
+from baselines.walking.perception import BODY, COUNTERS, NONE, PLACE, Transitions, WalkerState
 from baselines.walking.routes import SIDE, cell
 from baselines.walking.subgoals import KINDS, LONGEST_WALK, MEMORY, NEVER, RANGE
 from berry_gym import Transition, interface
@@ -322,7 +322,7 @@ class ObjectMemory:
         return corners[self._corner]
 
 
-class ChooseObject(gym.ActionWrapper[Observation, int, int], gym.utils.RecordConstructorArgs):
+class ChooseObject(gym.ActionWrapper[Observation, Any, int], gym.utils.RecordConstructorArgs):
     """A wrapper that gives any agent the baselines' scripted navigation, so that they can be compared like for like.
 
     Action k is "go and use the nearest object of `legend.kinds[k]`", and the last action is "wander". A step is still
