@@ -94,10 +94,9 @@ class RolloutPlanner(OwnsArrays):
         body_plan.belief.update()
         body_plan.budget += BUDGET_STOCHASTIC if self._is_stochastic else BUDGET_DETERMINISTIC
         state = view.state_arrays(body)
-        # Without chance, nothing can turn up in the middle of a subgoal.
-        if body_plan.policy is None or (
-            body_plan.budget > 0 and (self._is_stochastic or not body_plan.policy.is_under_way)
-        ):
+        is_under_way = body_plan.policy is not None and body_plan.policy.is_under_way
+        may_replan = self._is_stochastic or not is_under_way  # Without chance, nothing turns up during a subgoal.
+        if body_plan.policy is None or (may_replan and body_plan.budget > 0):
             body_plan.policy = Policy(self._options.tables, [self._improved(body_plan, body)], 1, state)
         body_plan.policy.act(state, self._action)
         return int(self._action[0])
@@ -137,9 +136,8 @@ class RolloutPlanner(OwnsArrays):
     def _confirmed(self, body_plan: BodyPlan, present: Plan, candidates: Sequence[Plan]) -> Plan:
         """The plan whose lead over the `present` one, in fresh rollouts and less one standard error, is greatest."""
         finalists = list(dict.fromkeys([present, *candidates]))
-        returns = self._returns(
-            body_plan, body_plan.belief.rollouts(FINAL_PARTICLES, 2 * self._view.tick + 1), finalists
-        )
+        fresh = body_plan.belief.rollouts(FINAL_PARTICLES, 2 * self._view.tick + 1)
+        returns = self._returns(body_plan, fresh, finalists)
         leads = returns - returns[0]
         margins = leads.mean(axis=1) - leads.std(axis=1) / np.sqrt(FINAL_PARTICLES)
         return finalists[int(np.round(margins, 10).argmax())]

@@ -218,7 +218,7 @@ class DynaQAgent(QAgent):
             if advantage != use.advantage:
                 use.advantage += self.learning_rate * (advantage - use.advantage)
                 changed.add(kind)
-            # A use that leads to another status shows that this one is worth at least that one, discounted by the walk.
+            # If a use leads to another status, the value of that, discounted by the walk, is a lower bound on V.
             if use.status_after != status or use.won:
                 lower_bound = self.discount**SUBGOAL_TICKS * (advantage + self.values[status])
                 self.values[status] += self.learning_rate * max(0.0, lower_bound - self.values[status])

@@ -26,7 +26,7 @@ from baselines.walking.routes import action_for, cell, direction_to_goal, note_c
 from berry_gym.jit import Record, compiled, entry
 
 MEMORY = 60
-"""Ticks for which a place is remembered."""
+"""The ticks for which a place is remembered."""
 RANGE = 14
 """An object further off than this and out of view is forgotten."""
 KINDS = 256
@@ -83,7 +83,7 @@ def list_options(
 
 @compiled
 def _locate(layout: Record, sides: np.ndarray, observation: np.ndarray, body: Record, walls: np.ndarray) -> None:
-    """Count the last step, and note what blocks."""
+    """Update the body's position by its last step, and note the cells that block."""
     has_bumped = False
     if layout.is_blind_to_walls:
         has_bumped = observation[layout.x] == body.seen_x and observation[layout.y] == body.seen_y
@@ -123,13 +123,12 @@ def _check_subgoal(layout: Record, body: Record, place: Record) -> None:
     is_there = is_seen and place.x == body.goal_x and place.y == body.goal_y
     nearest = abs(place.x - body.x) + abs(place.y - body.y) if is_seen else layout.vision + 1
     has_gone = abs(body.goal_x - body.x) + abs(body.goal_y - body.y) < nearest
+    has_same_status = body.goal_status == _persistent_status(layout, body)
     if body.arrived:
-        if is_there and body.goal_status == _persistent_status(
-            layout, body
-        ):  # A use that changed something is worth repeating.
+        if is_there and has_same_status:  # A use that changed something may be repeated.
             _mark_as_tried(body, place)
         _end_subgoal(body, False)
-    elif has_gone or body.goal_status != _persistent_status(layout, body):
+    elif has_gone or not has_same_status:
         body.target = NONE
     elif body.tick > body.deadline:
         _mark_as_tried(body, place)

@@ -107,44 +107,10 @@ class Walker(OwnsArrays):
         body_ids = np.array(bodies, np.int64)
         if body_ids.shape != (len(rows),):
             raise ValueError(f"bodies holds a whole number for each of {len(rows)} observations, not {bodies!r}.")
+        options = np.empty(len(rows) * self.options_per_body, np.int64)
         actions = np.empty(len(rows), np.int64)
-        self._walk(
-            rows,
-            body_ids,
-            np.empty(len(rows) * self.options_per_body, np.int64),
-            actions,
-            evaluate,
-            epsilon,
-            action_noise,
-        )
+        self._walk(rows, body_ids, options, actions, evaluate, epsilon, action_noise)
         return actions
-
-    def _walk(
-        self,
-        rows: np.ndarray,
-        body_ids: np.ndarray,
-        options: np.ndarray,
-        actions: np.ndarray,
-        evaluate: Evaluator,
-        epsilon: float,
-        action_noise: float,
-    ) -> None:
-        index = self.observer.index
-        while not subgoals.list_options(index, self._state, rows, body_ids, options):
-            self._add_bodies(body_ids)
-        self._last = body_ids, options, rows
-        # Compiled code reads each call's arguments as the types of the first, and a learner may give whole numbers.
-        values = np.ascontiguousarray(evaluate(options, rows), np.float64)
-        chances = float(epsilon), float(action_noise)
-        subgoals.choose_actions(
-            index.layout, self._state, self._scratch, body_ids, values, self._discounts, *chances, actions
-        )
-
-    def _add_bodies(self, body_ids: np.ndarray) -> None:
-        check_bodies(body_ids, MAX_BODIES)
-        more = self._new_state(int(body_ids.max()) + 1 - len(self._state.bodies))
-        bodies, places, walls = map(np.concatenate, zip(self._state[:3], more[:3], strict=True))
-        self._state = WalkerState(bodies, places, walls, self.counters)
 
     @property
     def rng_state(self) -> int:
@@ -259,6 +225,34 @@ class Walker(OwnsArrays):
     def load_state_dict(self, stored: Json) -> None:
         self.counters[0] = tuple(stored[name] for name in COUNTERS.names or ())
         self.observer.load_state_dict(stored)
+
+    def _walk(
+        self,
+        rows: np.ndarray,
+        body_ids: np.ndarray,
+        options: np.ndarray,
+        actions: np.ndarray,
+        evaluate: Evaluator,
+        epsilon: float,
+        action_noise: float,
+    ) -> None:
+        """Play one tick of these bodies, and fill `options` and `actions`."""
+        index = self.observer.index
+        while not subgoals.list_options(index, self._state, rows, body_ids, options):
+            self._add_bodies(body_ids)
+        self._last = body_ids, options, rows
+        # Compiled code reads each call's arguments as the types of the first, and a learner may give whole numbers.
+        values = np.ascontiguousarray(evaluate(options, rows), np.float64)
+        chances = float(epsilon), float(action_noise)
+        subgoals.choose_actions(
+            index.layout, self._state, self._scratch, body_ids, values, self._discounts, *chances, actions
+        )
+
+    def _add_bodies(self, body_ids: np.ndarray) -> None:
+        check_bodies(body_ids, MAX_BODIES)
+        more = self._new_state(int(body_ids.max()) + 1 - len(self._state.bodies))
+        bodies, places, walls = map(np.concatenate, zip(self._state[:3], more[:3], strict=True))
+        self._state = WalkerState(bodies, places, walls, self.counters)
 
     def _new_state(self, count: int) -> WalkerState:
         bodies = np.zeros(count, BODY)

@@ -52,6 +52,7 @@ def test_a_wrapper_with_read_only_arrays_goes_on_as_it_would_have(wrapper, tmp_p
         np.testing.assert_equal(mapped.step(action)[:2], env.step(action)[:2])
 
 
+@pytest.mark.slow
 def test_q_from_256_copies_trains_in_a_joblib_worker():
     def train(agent):
         envs = gym.make_vec("berry_gym:BerryGym/BerrySmall-v0", 256)
@@ -64,7 +65,7 @@ def test_q_from_256_copies_trains_in_a_joblib_worker():
 
 
 @pytest.mark.parametrize("dtype", [int, np.float32, bool])
-def test_the_walker_takes_worths_of_any_number_type(dtype):
+def test_the_walker_takes_values_of_any_number_type(dtype):
     env = gym.make("BerryGym/BerrySmall-v0")
     observations = [env.reset(seed=seed)[0] for seed in range(20)]
 

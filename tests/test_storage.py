@@ -29,7 +29,7 @@ def test_a_changed_file_is_refused_until_its_checksum_is_removed(tmp_path):
         ("nars", "memory.nal", "<a --> b>."),
     ],
 )
-def test_a_save_replaces_an_earlier_save_and_no_other_file(tmp_path, agent, name, content):
+def test_a_save_replaces_an_earlier_save_and_no_other_file(tmp_path, shared_ona, agent, name, content):
     env = gym.make("BerryGym/BerrySmall-v0")
     owner = baselines.CausalModel(env) if agent == "model" else berry_gym.make_agent(agent, env)
     (tmp_path / name).write_text(content)

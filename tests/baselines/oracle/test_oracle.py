@@ -34,7 +34,7 @@ from berry_gym.worlds import (
     Use,
     World,
 )
-from tests.baselines.oracle_worlds import generated_world, grows
+from tests.baselines.oracle.worlds import generated_world, grows
 
 LEVER = World(
     "Lever",
@@ -161,8 +161,8 @@ def test_it_goes_to_a_plum_and_waits_there_until_it_is_good(obstacle):
             return 1 if obstacle in scene.flags or scene.timers.get(obstacle) else 3
         return 1 if not plum else 0 if plum.forward > 0 else 2 if plum.sideways > 0 else 1
 
-    by_hand = np.mean([env.truth.replay(seed, policy=patient).reward for seed in range(8)])
-    assert reward(world, 8) >= by_hand > 5
+    scripted = np.mean([env.truth.replay(seed, policy=patient).reward for seed in range(8)])
+    assert reward(world, 8) >= scripted > 5
 
 
 def test_it_eats_plums_that_pay_nothing_to_stay_alive():
@@ -186,7 +186,7 @@ def test_it_takes_the_safe_way_round_lava(movement):
 
 
 def gamble(is_poison, eaten, **hidden):
-    """One fig, which pays 1, or costs 3 at even odds. With `eaten=[]` it can be tried again."""
+    """One fig, which pays 1, or costs 3 with equal probability. With `eaten=[]` it can be tried again."""
     rules = [
         Rule("feeds", Use("fig"), [Not(is_poison)], [Reward(1), *eaten]),
         Rule("harms", Use("fig"), [is_poison], [Reward(-3), *eaten]),
@@ -194,25 +194,25 @@ def gamble(is_poison, eaten, **hidden):
     return World("Gamble", [Thing("fig")], rules, layout=Drawn(">f.\n..."), ticks=21, hunger=0, **hidden)
 
 
-TOSSES = [
+HIDDEN_CAUSES = [
     (On("cursed"), {"flags": [Flag("cursed", 0.5, hidden=True)]}),
     (Marked("rotten"), {"marks": [Mark("rotten", "fig", 0.5, hidden=True)]}),
 ]
 
 
-@pytest.mark.parametrize(("is_poison", "hidden"), TOSSES, ids=["flag", "mark"])
-def test_it_leaves_a_bad_bet_even_when_the_hidden_toss_is_good(is_poison, hidden):
+@pytest.mark.parametrize(("is_poison", "hidden"), HIDDEN_CAUSES, ids=["flag", "mark"])
+def test_it_leaves_a_bad_bet_even_when_the_hidden_state_is_good(is_poison, hidden):
     assert {episode.reward for episode in played(gamble(is_poison, [Remove()], **hidden), 10)} == {0}
 
 
-@pytest.mark.parametrize(("is_poison", "hidden"), TOSSES, ids=["flag", "mark"])
-def test_it_pays_once_to_find_out_a_hidden_toss(is_poison, hidden):
+@pytest.mark.parametrize(("is_poison", "hidden"), HIDDEN_CAUSES, ids=["flag", "mark"])
+def test_it_pays_once_to_find_out_hidden_state(is_poison, hidden):
     assert {episode.reward for episode in played(gamble(is_poison, [], **hidden), 10)} == {-3, 20}
 
 
 @contextmanager
-def other_tosses(env):
-    """The game with other hidden flags, items, marks and timers, and other coins to come."""
+def other_hidden_state(env):
+    """The game with other hidden flags, items, marks and timers, and other random draws to come."""
     game = env.view._simulation
     state, saved = game.state, deepcopy(game.state)
     bits = {"flag": state.copies["flags"], "item": state.bodies["items"], "mark": state.objects["marks"]}
@@ -228,47 +228,47 @@ def other_tosses(env):
 
 
 @pytest.mark.parametrize("world", ["Confounded", "HiddenCause", "Blicket", "Switches", *range(15)])
-def test_its_actions_do_not_depend_on_hidden_tosses(world):
+def test_its_actions_do_not_depend_on_hidden_state(world):
     env = make_world(generated_world(world) if isinstance(world, int) else world)
     oracle, misled = OracleAgent(env), OracleAgent(env)
     observation, _ = env.reset(seed=0)
     for _ in range(30):
         action = oracle.act(observation)
-        with other_tosses(env):
+        with other_hidden_state(env):
             assert misled.act(observation) == action
         observation, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             break
 
 
-def rivals_ahead(seed, episodes):
-    """The rivals that lead the oracle by 2 standard errors, and again in fresh episodes. None if it cannot plan."""
+def baselines_ahead(seed, episodes):
+    """The baselines that lead the oracle by 2 standard errors, and again in fresh episodes. None if it cannot plan."""
     env = make_world(generated_world(seed), movement=("turn", "compass")[seed // 5 % 2])
     oracle = OracleAgent(env)
     if oracle.cannot_plan:
         return None
-    rivals = {name: make_agent(name, env, seed=seed) for name in ("random", "greedy:fair=true", "q")}
-    Runner(env, rivals["q"]).run(steps=20_000, seed=seed, progress=False)
+    baselines = {name: make_agent(name, env, seed=seed) for name in ("random", "greedy:fair=true", "q")}
+    Runner(env, baselines["q"]).run(steps=20_000, seed=seed, progress=False)
     for count, episode_seed in [(episodes, seed), (4 * episodes, seed + 10_000)]:
         ceiling = rewards(oracle, env, count, episode_seed)
-        leads = {name: rewards(rival, env, count, episode_seed) - ceiling for name, rival in rivals.items()}
-        rivals = {name: rivals[name] for name, lead in leads.items() if lead.mean() > 2 * lead.sem() + 1e-9}
-        if not rivals:
+        leads = {name: rewards(baseline, env, count, episode_seed) - ceiling for name, baseline in baselines.items()}
+        baselines = {name: baselines[name] for name, lead in leads.items() if lead.mean() > 2 * lead.sem() + 1e-9}
+        if not baselines:
             break
-    return list(rivals)
+    return list(baselines)
 
 
 @pytest.mark.filterwarnings("ignore:No episode of this run outlasts")
-@pytest.mark.parametrize("seed", range(10))
-def test_no_rival_leads_it_in_a_generated_world(seed):
-    assert rivals_ahead(seed, episodes=5) == []
+@pytest.mark.parametrize("seed", [0, 1, 2, 4, *(pytest.param(n, marks=pytest.mark.slow) for n in (3, 5, 6, 7, 8, 9))])
+def test_no_baseline_leads_it_in_a_generated_world(seed):
+    assert baselines_ahead(seed, episodes=5) == []
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:No episode of this run outlasts", "ignore:The oracle cannot plan")
 def test_in_100_generated_worlds_it_leads_or_says_that_it_cannot_plan():
-    ahead = {seed: rivals_ahead(seed, episodes=20) for seed in range(1000, 1100)}
-    assert {seed: rivals for seed, rivals in ahead.items() if rivals} == {}
+    ahead = {seed: baselines_ahead(seed, episodes=20) for seed in range(1000, 1100)}
+    assert {seed: baselines for seed, baselines in ahead.items() if baselines} == {}
     assert list(ahead.values()).count(None) <= 10
 
 
@@ -287,7 +287,7 @@ def test_a_copy_made_in_mid_episode_plays_on_alike(tmp_path):
     def play(env, oracle, steps):
         return [env.step(oracle.act(None))[1] for _ in range(steps)]
 
-    is_poison, hidden = TOSSES[1]
+    is_poison, hidden = HIDDEN_CAUSES[1]
     env = make_world(gamble(is_poison, [], **hidden))
     oracle = OracleAgent(env)
     env.reset(seed=0)

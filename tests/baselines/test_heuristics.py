@@ -61,13 +61,13 @@ def test_the_explorer_makes_a_tenth_of_its_moves_at_random_unless_frozen(make, f
     env = make("BerrySmall", map="> . r", movement="compass", **STILL)
     observation, agent = env.reset(seed=0)[0], make_agent("greedy-explore", env, fair=fair)
 
-    def strays():
+    def is_random_move():
         agent.end_episode()
         return agent.act(observation) != 1
 
-    assert sum(strays() for _ in range(4000)) / 4000 == pytest.approx(0.1 * 3 / 4, abs=0.015)
+    assert sum(is_random_move() for _ in range(4000)) / 4000 == pytest.approx(0.1 * 3 / 4, abs=0.015)
     with agent.frozen():
-        assert not any(strays() for _ in range(200))
+        assert not any(is_random_move() for _ in range(200))
 
 
 def test_a_stored_explorer_plays_on_as_it_would_have(make, actions_of, tmp_path):

@@ -41,14 +41,14 @@ def test_it_is_a_gymnasium_env(make):
     check_env(ChooseObject(make("BerrySmall")), skip_render_check=True)
 
 
-def test_the_right_choices_earn_what_the_rivals_do(make, train):
+def test_the_right_choices_earn_what_q_does(make, train):
     env = make("BerrySmall")
     wrapped = ChooseObject(make("BerrySmall"))
-    rival = evaluate(train("q", env, 3000), env).mean_reward
-    assert evaluate(Picky(wrapped), wrapped).mean_reward == pytest.approx(rival, rel=0.1)
+    of_q = evaluate(train("q", env, 3000), env).mean_reward
+    assert evaluate(Picky(wrapped), wrapped).mean_reward == pytest.approx(of_q, rel=0.1)
 
 
-def test_it_enters_a_comparison_on_the_worlds_own_scale(make, tmp_path, monkeypatch):
+def test_it_enters_a_comparison_on_the_worlds_own_scale(make, tmp_path, monkeypatch, no_report):
     spec = gym.envs.registration.EnvSpec("Chosen-v0", lambda: ChooseObject(make("BerrySmall", ticks=40)))
     monkeypatch.setitem(gym.registry, spec.id, spec)
     card = berry_gym.compare([Picky], [spec.id], seeds=1, steps=40, episodes=3, out=tmp_path, workers=1)

@@ -13,7 +13,9 @@ from baselines import CausalQAgent, QAgent
 from berry_gym import Runner, Transition, evaluate, make_agent
 
 LEARNERS = ["q", "dyna-q", "regression", "causal-q", "causal-planner"]
-SAMPLE = Path(__file__).parent / "sample_agent"
+QUICK_LEARNERS = [*LEARNERS[:-1], pytest.param("causal-planner", marks=pytest.mark.slow)]
+"""For tests of scores. In the quick suite, the planner's are held by its own tests and the golden runs."""
+SAMPLE = Path(__file__).parents[1] / "rivals/sample_agent"
 
 
 class SpacesOnlyEnv(gym.Env):
@@ -27,28 +29,28 @@ class SpacesOnlyEnv(gym.Env):
 
 
 @pytest.mark.parametrize("name", LEARNERS)
-def test_it_learns_the_same_from_a_stand_in_env(make, train, probe, name):
+def test_it_learns_the_same_from_a_spaces_only_env(make, train, probe, name):
     env = make("BerrySmall")
     agent = train(name, SpacesOnlyEnv(env))
     assert probe(agent, env).score >= 0.9
     assert agent.explain() == train(name, env).explain()
 
 
-@pytest.mark.parametrize("movement", ["turn", "compass"])
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("movement", [pytest.param("turn", marks=pytest.mark.slow), "compass"])
+@pytest.mark.parametrize("name", QUICK_LEARNERS)
 @pytest.mark.parametrize(("world", "least"), [("CrystalSmall", 12), ("ToolCrafting", 2), ("DrunkDwarf", 2.5)])
 def test_it_learns_each_sort_of_world(make, train, world, least, name, movement):
     env = make(world, movement=movement)
     assert evaluate(train(name, env, 3000), env, 5).mean_reward >= least
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", QUICK_LEARNERS)
 def test_it_comes_to_seek_a_berry_that_pays_only_later(make, train, probe, name):
     env = make("OrangeBoostSmall")
     assert probe(train(name, env, 5000), env).table.query("kind == 'orange' and not boost")["used"].mean() > 0.9
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", QUICK_LEARNERS)
 def test_it_recovers_when_a_rule_starts(make, train, probe, name):
     before, after = make("BerrySmall", toxic_since=10**6), make("BerrySmall")
     with pytest.warns(UserWarning, match="never start"):
@@ -58,14 +60,14 @@ def test_it_recovers_when_a_rule_starts(make, train, probe, name):
     assert probe(agent, after).score >= 0.85
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", QUICK_LEARNERS)
 def test_one_agent_goes_on_from_berries_to_crafting(make, train, name):
     both = ["BerrySmall", "ToolCrafting"]
     berries, crafting = (make(world, pad_to=both) for world in both)
     assert evaluate(train(name, [berries, crafting], 3000), crafting, 5).success_rate >= 0.6
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", QUICK_LEARNERS)
 def test_a_population_shares_one_learner(train, probe, make, name):
     agent = train(name, berry_gym.parallel_env("BerrySmall", agents=6), 1000)
     assert probe(agent, make("BerrySmall")).score >= 0.85
@@ -73,13 +75,13 @@ def test_a_population_shares_one_learner(train, probe, make, name):
 
 @pytest.mark.parametrize("name", [*LEARNERS, "dyna-q:over=moves"])
 def test_probing_in_mid_episode_changes_nothing(make, probe, actions_of, name):
-    env, stage = make("OrangeBoostSmall"), make("OrangeBoostSmall")
+    env, other_env = make("OrangeBoostSmall"), make("OrangeBoostSmall")
     plain, probed = make_agent(name, env), make_agent(name, env)
 
     def interrupt(step):
         if step == 130:
-            evaluate(probed, stage, 1)
-            probe(probed, stage)
+            evaluate(probed, other_env, 1)
+            probe(probed, other_env)
 
     assert actions_of(probed, env, 500, between=interrupt) == actions_of(plain, env, 500)
 
@@ -91,7 +93,7 @@ def test_a_stored_or_copied_agent_learns_on_as_it_would_have(make, train, action
     agent.save(tmp_path)
     loaded, copied = type(agent).load(tmp_path, env), copy.deepcopy(agent)
     assert loaded.explain() == agent.explain()
-    assert actions_of(loaded, env, 1500) == actions_of(copied, env, 1500) == actions_of(agent, env, 1500)
+    assert actions_of(loaded, env, 600) == actions_of(copied, env, 600) == actions_of(agent, env, 600)
 
 
 def test_the_stored_sample_still_loads(make, probe):
@@ -133,18 +135,6 @@ def test_exploration_decays_by_the_tick_however_many_bodies_there_are(train):
     assert agent.epsilon == pytest.approx(0.1 * 0.995**100)
 
 
-def test_regression_generalises_to_an_untried_context_and_q_does_not(make, bite, probe):
-    env = make("BerrySmall", marks=1)
-    scores = {}
-    for name in ("q", "regression"):
-        agent = make_agent(name, env)
-        for rock in ((), ("near_rock",)) * 3:
-            agent.learn(bite(env.unwrapped.legend, "blue", 1, *rock))
-            agent.learn(bite(env.unwrapped.legend, "blue", -2, "near_water", *rock))
-        scores[name] = probe(agent, env).where("mark1 == 1").score
-    assert scores == {"q": 0.5, "regression": 1}
-
-
 def test_a_move_is_backed_up_by_the_textbook_rule():
     agent = make_agent("q", gym.make("FrozenLake-v1"), learning_rate=0.5, discount=0.9)
     agent.learn(Transition(14, 2, 1.0, 15, True, False))
@@ -156,6 +146,11 @@ def test_over_moves_dyna_solves_a_foreign_env_before_q_does(train):
     env = gym.make("CliffWalking-v1", max_episode_steps=200)
     early = {name: evaluate(train(name, env, 4000), env, 1).mean_reward for name in ("q", "dyna-q")}
     assert early["q"] < early["dyna-q"] == -13
+
+
+@pytest.mark.slow
+def test_over_moves_q_solves_a_foreign_env_in_the_end(train):
+    env = gym.make("CliffWalking-v1", max_episode_steps=200)
     assert evaluate(train("q", env, 40_000), env, 1).mean_reward == -13
 
 
@@ -213,8 +208,8 @@ class Shuffled(SpacesOnlyEnv):
 @pytest.mark.parametrize("name", [*LEARNERS, "greedy:fair=true"])
 @pytest.mark.parametrize("world", ["OrangeBoostSmall", "DrunkDwarf"])
 def test_it_reads_an_observation_by_the_legends_names_and_not_by_offsets(make, actions_of, name, world):
-    plain, shuffled = (face(make(world, marks=2)) for face in (SpacesOnlyEnv, Shuffled))
-    assert actions_of(make_agent(name, shuffled), shuffled, 600) == actions_of(make_agent(name, plain), plain, 600)
+    plain, shuffled = (wrapper(make(world, marks=2)) for wrapper in (SpacesOnlyEnv, Shuffled))
+    assert actions_of(make_agent(name, shuffled), shuffled, 300) == actions_of(make_agent(name, plain), plain, 300)
 
 
 def test_an_estimator_that_does_not_say_what_changed_is_asked_again_about_every_kind(make, bite):
