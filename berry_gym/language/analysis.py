@@ -1,6 +1,6 @@
-"""What can come to be in a world, read from its rules: which kinds, items, timers and flags, and which rules can fire.
+"""Static analysis: which kinds, items, timers and flags can come about in a world, and which rules can fire.
 
-It is an upper bound, since it takes nothing to be used up. So what it calls impossible is impossible.
+The analysis over-approximates, as it assumes that nothing is ever used up. What it calls impossible is impossible.
 """
 
 from __future__ import annotations
@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from berry_gym.language import rules as r
 from berry_gym.language.variables import name_of
@@ -17,23 +16,25 @@ from berry_gym.language.world import Cell, Drawn, Flag, Rooms, Thing, World
 
 @dataclass
 class Reach:
+    """The names of all that can come about by some tick."""
     kinds: set[str]
     items: set[str] = field(default_factory=set)
     timers: set[str] = field(default_factory=set)
     rules: set[str] = field(default_factory=set)
     flags: set[tuple[str, bool]] = field(default_factory=set)
-    """Each value that a flag can have. `can_be` answers for wires too."""
+    """Each flag with each value that it can have. `can_be` adds the wires as it is asked about them."""
 
 
 def reach(world: World, tick: float = float("inf"), kinds: set[str] | None = None) -> Reach:
-    """What the steps before `tick` can bring about, from these kinds (by default, those of a new map)."""
+    """All that the steps before `tick` can bring about, starting from `kinds` (by default, those of a new map)."""
     found = Reach(starting_kinds(world) if kinds is None else set(kinds))
     for flag in world.find(Flag):
-        found.flags |= {(flag.name, value) for value in (False, True) if flag.chance != (not value)}
-    found.items |= {item for item in world.items if dict(world.held).get(name_of("item", item))}
-    found.timers |= {timer for timer in world.timers if dict(world.held).get(timer)}
+        found.flags |= {(flag.name, value) for value in (False, True) if _may_be_drawn(flag.chance, value)}
+    held = dict(world.held)
+    found.items |= {item for item in world.items if held.get(name_of("item", item))}
+    found.timers |= {timer for timer in world.timers if held.get(timer)}
     waiting = [rule for rule in world.rules if rule.window[0] < tick or warms_up(world, rule)]
-    while ready := [rule for rule in waiting if not _hindrance(world, rule, found)]:
+    while ready := [rule for rule in waiting if not _why_it_cannot_fire(world, rule, found)]:
         waiting = [rule for rule in waiting if rule not in ready]
         found.rules |= {rule.name for rule in ready}
         for effect in (effect for rule in ready for effect in rule.effects):
@@ -50,6 +51,7 @@ def reach(world: World, tick: float = float("inf"), kinds: set[str] | None = Non
 
 
 def starting_kinds(world: World) -> set[str]:
+    """The kinds that a new map can have, before its warm-up."""
     if isinstance(world.layout, Drawn):
         return {kind.name for kind in world.kinds if kind.letter in world.layout.text}
     built = {world.layout.wall, world.layout.door} if isinstance(world.layout, Rooms) else set()
@@ -75,46 +77,21 @@ def warms_up(world: World, rule: r.Rule) -> bool:
 def dead_rules(world: World) -> dict[str, str]:
     """The rules that can never fire, each with the reason."""
     ends = {rule.name: min(rule.window[1], world.ticks) for rule in world.rules}
-    found = {end: reach(world, end) for end in set(ends.values())}
-    by_its_end = [(rule, found[ends[rule.name]]) for rule in world.rules]
-    dead = {rule.name: _hindrance(world, rule, then) for rule, then in by_its_end if rule.name not in then.rules}
-    late = f"it starts after the episode's {world.ticks:g} ticks"
-    return {name: reason or late for name, reason in dead.items()}
-
-
-def _hindrance(world: World, rule: r.Rule, found: Reach) -> str:
-    if rule.window[0] >= rule.window[1]:
-        return "it ends before it starts"
-    if rule.kinds and found.kinds.isdisjoint(rule.kinds):
-        return f"no {' or '.join(rule.kinds)} ever appears"
-    asked = [r.signed(condition) for condition in rule.when]
-    for condition, wanted in asked:
-        if _contradicts(world, condition, wanted, asked):
-            return f"it needs {condition} both to hold and not to"
-        if not can_be(world, rule.kinds, condition, wanted, found):
-            return f"{condition} is never {'true' if wanted else 'false'}"
-    for other in world.rules:
-        if rule.name in other.cancels and _always_with(world, other, rule):
-            return f"{other.name!r} always cancels it"
-    return ""
-
-
-def _contradicts(world: World, condition: r.Condition, wanted: bool, asked: list) -> bool:
-    if isinstance(condition, r.Near) and wanted:
-        far = [c for c, holds in asked if isinstance(c, r.Near) and c.kind == condition.kind and not holds]
-        return any(world.radius(c) >= world.radius(condition) for c in far)
-    return _is_sure(condition) and (condition, not wanted) in asked
-
-
-def _is_sure(condition: r.Condition) -> bool:
-    return not any(isinstance(test, r.Chance) for test in r.tests_in(condition))
+    reach_by_end = {end: reach(world, end) for end in set(ends.values())}
+    too_late = f"it starts after the episode's {world.ticks:g} ticks"
+    reasons = {}
+    for rule in world.rules:
+        found = reach_by_end[ends[rule.name]]
+        if rule.name not in found.rules:
+            reasons[rule.name] = _why_it_cannot_fire(world, rule, found) or too_late
+    return reasons
 
 
 def satisfiable(condition: r.Conditions, wanted: bool, test_can_be: Callable[[r.Test, bool], bool]) -> bool:
     """Whether a condition can have the `wanted` truth value, if its tests can vary independently."""
 
     def most_favourable(test: r.Test, value: bool) -> bool:
-        is_possible = test.probability != (not value) if isinstance(test, r.Chance) else test_can_be(test, value)
+        is_possible = _may_be_drawn(test.probability, value) if isinstance(test, r.Chance) else test_can_be(test, value)
         return value if is_possible else not value
 
     return r.fold(condition, most_favourable, all, any, operator.not_, wanted) == wanted
@@ -141,26 +118,8 @@ def can_be(world: World, kinds: Sequence[str], condition: r.Conditions, wanted: 
     return satisfiable(condition, wanted, test_can_be)
 
 
-def _flag_can_be(world: World, name: str, wanted: bool, found: Reach) -> bool:
-    if name in (held := dict(world.held)):
-        return bool(held[name]) == wanted
-    wire = next((wire for wire in world.wires if wire.name == name), None)
-    if wire and (name, wanted) not in found.flags and can_be(world, (), wire.when, wanted, found):
-        found.flags.add((name, wanted))
-    return (name, wanted) in found.flags
-
-
-def _always_with(world: World, other: r.Rule, rule: r.Rule) -> bool:
-    """Whether `other` is sure to fire whenever `rule` would."""
-    triggered = not other.kinds or (type(other.on) is type(rule.on) and set(rule.kinds) <= set(other.kinds))
-    implied = all(c in rule.when and _is_sure(c) for c in other.when)
-    ticks = (other.window[0], *rule.window, other.window[1])
-    uncancelled = all(other.name not in third.cancels for third in world.rules)
-    return triggered and implied and uncancelled and all(a <= b for a, b in pairwise(ticks))
-
-
 def is_winnable(world: World, drawn: Drawn) -> bool:
-    """Whether, from every start, an agent can get at all that success needs."""
+    """Whether an agent can reach all the objects that success needs, from every start of a drawn map."""
     objects = drawn.objects(world.kinds)
     winning = {rule.name for rule in world.rules if r.Succeed() in rule.effects}
     landmarks = {near.kind for near in world.find(r.Near)} & set(objects.values())
@@ -169,8 +128,7 @@ def is_winnable(world: World, drawn: Drawn) -> bool:
         while True:
             at_hand = {objects[cell] for cell in touched(world, objects, start, passable)}
             found = reach(world, world.ticks, at_hand | landmarks)
-            clearing = [rule for rule in world.rules if any(isinstance(e, r.Remove | r.Replace) for e in rule.then)]
-            opened = {kind for rule in clearing if rule.name in found.rules for kind in rule.kinds}
+            opened = kinds_lost(world, (rule for rule in world.rules if rule.name in found.rules))
             if opened <= passable:
                 break
             passable |= opened
@@ -180,7 +138,7 @@ def is_winnable(world: World, drawn: Drawn) -> bool:
 
 
 def touched(world: World, objects: dict[Cell, str], start: Cell, passable: set[str]) -> set[Cell]:
-    """The cells of the objects that an agent can get at."""
+    """The cells of the objects that an agent can walk onto or into, if only the `passable` kinds do not block."""
     width, height = world.size
     seen, frontier = {start}, [start]
     while frontier:
@@ -191,3 +149,56 @@ def touched(world: World, objects: dict[Cell, str], start: Cell, passable: set[s
                 if cell not in objects or objects[cell] in passable:
                     frontier.append(cell)
     return seen & objects.keys()
+
+
+def _why_it_cannot_fire(world: World, rule: r.Rule, found: Reach) -> str:
+    """The reason why a rule cannot fire with what has been `found`, or "" if it can."""
+    if rule.window[0] >= rule.window[1]:
+        return "it ends before it starts"
+    if rule.kinds and found.kinds.isdisjoint(rule.kinds):
+        return f"no {' or '.join(rule.kinds)} ever appears"
+    asked = [r.signed(condition) for condition in rule.when]
+    for condition, wanted in asked:
+        if _contradicts(world, condition, wanted, asked):
+            return f"it needs {condition} both to hold and not to"
+        if not can_be(world, rule.kinds, condition, wanted, found):
+            return f"{condition} is never {'true' if wanted else 'false'}"
+    for other in world.rules:
+        if rule.name in other.cancels and _always_fires_with(world, other, rule):
+            return f"{other.name!r} always cancels it"
+    return ""
+
+
+def _contradicts(world: World, condition: r.Condition, wanted: bool, asked: list[tuple[r.Test | r.Or, bool]]) -> bool:
+    """Whether one of a rule's conditions contradicts another. `asked` has all of them, with their wanted values."""
+    if isinstance(condition, r.Near) and wanted:
+        fars = [other for other, holds in asked if isinstance(other, r.Near) and not holds]
+        return any(far.kind == condition.kind and world.radius(far) >= world.radius(condition) for far in fars)
+    return _is_deterministic(condition) and (condition, not wanted) in asked
+
+
+def _is_deterministic(condition: r.Condition) -> bool:
+    return not any(isinstance(test, r.Chance) for test in r.tests_in(condition))
+
+
+def _flag_can_be(world: World, name: str, wanted: bool, found: Reach) -> bool:
+    if name in (held := dict(world.held)):
+        return bool(held[name]) == wanted
+    wire = next((wire for wire in world.wires if wire.name == name), None)
+    if wire and (name, wanted) not in found.flags and can_be(world, (), wire.when, wanted, found):
+        found.flags.add((name, wanted))
+    return (name, wanted) in found.flags
+
+
+def _always_fires_with(world: World, other: r.Rule, rule: r.Rule) -> bool:
+    """Whether `other` is sure to fire whenever `rule` would."""
+    is_triggered = not other.kinds or (type(other.on) is type(rule.on) and set(rule.kinds) <= set(other.kinds))
+    is_implied = all(condition in rule.when and _is_deterministic(condition) for condition in other.when)
+    covers_window = other.window[0] <= rule.window[0] <= rule.window[1] <= other.window[1]
+    is_never_cancelled = all(other.name not in third.cancels for third in world.rules)
+    return is_triggered and is_implied and covers_window and is_never_cancelled
+
+
+def _may_be_drawn(probability: float, value: bool) -> bool:
+    """Whether a draw that is true with this probability can have this value."""
+    return probability != (0 if value else 1)

@@ -3,65 +3,60 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from graphlib import CycleError
-from typing import Any
+from types import UnionType
 
 from berry_gym.language import rules as r
-from berry_gym.language.variables import MOST_TICKS, holding
-from berry_gym.language.world import (
-    STARTS,
-    Drawn,
-    Flag,
-    Kind,
-    Landmark,
-    Mark,
-    Obstacle,
-    Rooms,
-    Thing,
-    Wire,
-    World,
-    WorldError,
-    walk,
-)
+from berry_gym.language.analysis import kinds_lost, kinds_made
+from berry_gym.language.variables import MOST_TICKS, Range, holding
+from berry_gym.language.world import STARTS, Drawn, Flag, Kind, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError, walk
 from berry_gym.validation import number, unknown
 
 LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}
 MOST_PENDING = 16_384
-"""The ticks of all delays together: so many doses can be on their way to one agent."""
+"""The ticks of all delays together: so many delayed effects can be pending for one agent."""
 MOST_CELLS_A_SIDE = 1024
 MOST_RADIUS = 64
-_TICK, _SPAN, _RADIUS = (0, MOST_TICKS, True), (1, MOST_TICKS, True), (0, MOST_RADIUS, True)
-_SHARE, _AMOUNT, _SIDE = (0, 1, False), (-1e9, 1e9, False), (1, MOST_CELLS_A_SIDE, True)
-_RANGES: dict[type, dict[str, tuple[float, float, bool]]] = {  # field: least, most, whole
+_TICK = Range(0, MOST_TICKS, is_whole=True)
+_DURATION = Range(1, MOST_TICKS, is_whole=True)
+_RADIUS = Range(0, MOST_RADIUS, is_whole=True)
+_SIDE = Range(1, MOST_CELLS_A_SIDE, is_whole=True)
+_BIT = Range(0, 1, is_whole=True)
+_PROBABILITY = Range(0, 1)
+_AMOUNT = Range(-1e9, 1e9)
+_RANGES: dict[type, dict[str, Range]] = {
     World: {
         "width": _SIDE,
         "height": _SIDE,
-        "ticks": _SPAN,
-        "hunger": (0, 100, False),
-        "vision": (1, MOST_RADIUS, True),
+        "ticks": _DURATION,
+        "hunger": Range(0, 100),
+        "vision": Range(1, MOST_RADIUS, is_whole=True),
         "near": _RADIUS,
-        "warmup": (0, 100_000, True),
-        "reward_per_health": (0, 1e9, False),
+        "warmup": Range(0, 100_000, is_whole=True),
+        "reward_per_health": Range(0, 1e9),
     },
-    Thing: {"lasts": _SPAN},
-    Mark: {"chance": _SHARE, "agreement": _SHARE, "until": _TICK, "tempts": _SHARE},
-    Flag: {"chance": _SHARE},
-    r.After: {"ticks": _SPAN},
+    Thing: {"lasts": _DURATION},
+    Mark: {"chance": _PROBABILITY, "agreement": _PROBABILITY, "until": _TICK, "tempts": _PROBABILITY},
+    Flag: {"chance": _PROBABILITY},
+    r.After: {"ticks": _DURATION},
     r.Rule: {"since": _TICK, "until": _TICK},
     r.At: {"tick": _TICK},
     r.Near: {"radius": _RADIUS},
-    r.Chance: {"probability": _SHARE},
+    r.Chance: {"probability": _PROBABILITY},
     r.Health: {"amount": _AMOUNT},
     r.Reward: {"amount": _AMOUNT},
-    r.Start: {"ticks": _SPAN},
-    r.Scale: {"factor": (0, 1e6, False)},
-    r.Spawn: {"count": (0, 65_535, True)},
+    r.Start: {"ticks": _DURATION},
+    r.Scale: {"factor": Range(0, 1e6)},
+    r.Spawn: {"count": Range(0, 65_535, is_whole=True)},
 }
 
 
 def check_playable(world: World) -> None:
-    """Every world must pass this, stored ones too. So a new check belongs in `mistakes`, unless the kernel needs it."""
+    """Refuse a world that the kernel cannot play.
+
+    Stored worlds must pass this too, so a new check belongs in `mistakes` unless the kernel needs it.
+    """
     check_classes(world)
     _check_names(world)
     _check_numbers(world)
@@ -73,44 +68,26 @@ def check_playable(world: World) -> None:
     _check_map(world)
 
 
-def _check_field(name: str, value: Any, least: float, most: float, whole: bool) -> None:
-    """The kernel can play True as 1, so a stored world may hold it."""
-    number(name, int(value) if isinstance(value, bool) else value, least, most, whole, error=WorldError)
-
-
-def _expect(owner: str, parts: Iterable[Any], sort: Any, wanted: str) -> None:
-    for part in parts:
-        if not isinstance(part, sort):
-            raise WorldError(f"{owner} must be {wanted}, not {part!r}.")
-
-
 def check_classes(world: World) -> None:
+    """Refuse a part that is not of the class that its place calls for."""
     _expect("A world", [world], World, "a World")
     _expect("Each kind", world.kinds, Thing | Obstacle | Landmark, "a Thing, Obstacle or Landmark")
     _expect("Each rule", world.rules, r.Rule, "a Rule")
     _expect("Each mark", world.marks, Mark, "a Mark")
     _expect("A layout", [world.layout], Rooms | Drawn | None, "Rooms, Drawn or None")
     _expect("A map", [drawn.text for drawn in world.find(Drawn)], str, "text")
-    _expect(
-        "What a mark follows",
-        [mark.follows for mark in world.marks],
-        r.Near | r.Marked | r.On | None,
-        "Near, Marked or On",
-    )
+    followed = [mark.follows for mark in world.marks]
+    _expect("What a mark follows", followed, r.Near | r.Marked | r.On | None, "Near, Marked or On")
     _expect("Each flag", world.flags, Flag | Wire, "a Flag or a Wire")
     for wire in world.find(Wire):
-        _expect(f"Each condition of wire {wire.name!r}", r.tests_in(wire.when), r.On | r.Chance, "On or Chance")
+        _expect(f"Each condition of wire {wire.name!r}", wire.tests, r.On | r.Chance, "On or Chance")
     for rule in world.rules:
         _expect(f"The trigger of rule {rule.name!r}", [rule.on], r.Trigger, "Use, Enter, Tick or At")
-        conditions = [*rule.when, *r.tests_in(rule.when)]
+        conditions = [*rule.when, *rule.tests]
         _expect(f"Each condition of rule {rule.name!r}", conditions, r.Condition, "a condition, such as Near")
         _expect(f"Each effect of rule {rule.name!r}", rule.effects, r.Effect, "an effect, such as Health")
-        _expect(
-            f"The value that rule {rule.name!r} sets",
-            [e.value for e in walk(rule) if isinstance(e, r.Set)],
-            bool,
-            "True or False",
-        )
+        values = [part.value for part in walk(rule) if isinstance(part, r.Set)]
+        _expect(f"The value that rule {rule.name!r} sets", values, bool, "True or False")
 
 
 def _check_names(world: World) -> None:
@@ -125,21 +102,18 @@ def _check_names(world: World) -> None:
                 raise WorldError(f"Two {group} of {world.name} are named {name!r}; rename one.")
 
 
-def _owned(world: World) -> Iterable[tuple[str, Any]]:
-    """Every part, with the kind, rule or mark that it belongs to."""
-    for word, group in (("Kind", world.kinds), ("Mark", world.marks), ("Flag", world.flags), ("Rule", world.rules)):
-        yield from ((f"{word} {owner.name!r}", part) for owner in group for part in walk(owner))
-
-
 def _check_numbers(world: World) -> None:
     for owner, part in [("", world), *_owned(world)]:
-        for field, limits in _RANGES.get(type(part), {}).items():
+        for field, allowed in _RANGES.get(type(part), {}).items():
             value = getattr(part, field)
-            if value is not None or getattr(type(part), field, 0) is not None:
-                _check_field(getattr(value, "name", f"{owner}: {field}" if owner else field), value, *limits)
+            is_optional = getattr(type(part), field, 0) is None
+            if value is None and is_optional:
+                continue
+            place = f"{owner}: {field}" if owner else field
+            _check_field(getattr(value, "name", place), value, allowed)  # A `Const` goes by its own name.
     for kind in world.kinds:
         for count in kind.counts:
-            _check_field(f"{kind.name}_count", count, 0, MOST_CELLS_A_SIDE**2, True)
+            _check_field(f"{kind.name}_count", count, Range(0, MOST_CELLS_A_SIDE**2, is_whole=True))
         if len(kind.counts) != 2 or kind.counts[0] > kind.counts[1]:
             raise WorldError(f"{kind.name}_count must be a number or (least, most), not {kind.count}.")
     values: dict[str, float] = {}
@@ -148,56 +122,53 @@ def _check_numbers(world: World) -> None:
             raise WorldError(f"Constant {each.name!r} is both {values[each.name]:g} and {each:g}; rename one.")
 
 
-def _known(owner: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:
-    for name in names:
-        if name not in choices:
-            raise WorldError(f"{owner}: {unknown(what, name, choices)}")
-
-
 def _check_references(world: World) -> None:
     kinds = [kind.name for kind in world.kinds]
-    things, landmarks = ([kind.name for kind in world.find(sort)] for sort in (Thing, Landmark))
+    things = [kind.name for kind in world.find(Thing)]
     for owner, part in _owned(world):
         match part:
             case r.Use(names) | Mark(on=names):
-                _known(owner, "kind", names, kinds)
-                _known(owner, "Thing (other kinds block, so they are not used or marked)", names, things)
+                _expect_known(owner, "kind", names, kinds)
+                _expect_known(owner, "Thing (other kinds block, so they are not used or marked)", names, things)
             case r.Enter(names):
-                _known(owner, "kind", names, kinds)
+                _expect_known(owner, "kind", names, kinds)
             case r.Near(name) | r.Replace(name) | r.Spawn(name):
-                _known(owner, "kind", [name], kinds)
+                _expect_known(owner, "kind", [name], kinds)
             case r.Marked(name):
-                _known(owner, "mark", [name], [mark.name for mark in world.marks])
+                _expect_known(owner, "mark", [name], [mark.name for mark in world.marks])
             case r.Holds(name) | r.Take(name):
-                _known(owner, "item (one that some rule gives)", [name], world.items)
+                _expect_known(owner, "item (one that some rule gives)", [name], world.items)
             case r.Running(name):
-                _known(owner, "timer (one that some rule starts)", [name], world.timers)
+                _expect_known(owner, "timer (one that some rule starts)", [name], world.timers)
             case r.On(name) | r.Set(name):
-                _known(owner, "flag", [name], [flag.name for flag in world.flags])
+                _expect_known(owner, "flag", [name], [flag.name for flag in world.flags])
             case Flag(shows_on=names) | Wire(shows_on=names):
-                _known(owner, "kind", names, kinds)
+                _expect_known(owner, "kind", names, kinds)
             case r.Rule():
-                _known(owner, "rule", part.cancels, [rule.name for rule in world.rules])
+                _expect_known(owner, "rule", part.cancels, [rule.name for rule in world.rules])
         if isinstance(part, r.Spawn | Kind):
-            nears: Sequence[Any] = [r.signed(c)[0] for place in part.where for c in r.conditions_of(place)]
-            _expect(f"{owner}: each place", nears, r.Near, "Near, Not(Near) or a list of those")
-            earlier = [
-                k for k in landmarks if not isinstance(part, Landmark) or kinds.index(k) < kinds.index(part.name)
-            ]
-            _known(owner, "Landmark (placed before it)", [near.kind for near in nears], earlier)
-    _known(
-        "hidden",
-        "item or timer (a mark or a flag has a `hidden` of its own)",
-        world.hidden,
-        [*world.items, *world.timers],
-    )
-    holdable = ["health", *holding(world.items), *world.timers, *(flag.name for flag in world.flags)]
-    _known("held", "variable", dict(world.held), holdable)
+            _check_places(world, owner, part)
+    hideable = [*world.items, *world.timers]
+    _expect_known("hidden", "item or timer (a mark or a flag has a `hidden` of its own)", world.hidden, hideable)
+    holdable = {"health": _AMOUNT} | dict.fromkeys(holding(world.items), _BIT)
+    holdable |= dict.fromkeys(world.timers, _TICK) | {flag.name: _BIT for flag in world.flags}
+    _expect_known("held", "variable", dict(world.held), holdable)
     for name, value in world.held:
-        _check_field(name, value, *(_AMOUNT if name == "health" else _TICK if name in world.timers else (0, 1, True)))
+        _check_field(name, value, holdable[name])
     if isinstance(world.layout, Rooms):
-        _known("Rooms", "Obstacle", [world.layout.wall, world.layout.door], [k.name for k in world.find(Obstacle)])
-        _known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
+        obstacles = [kind.name for kind in world.find(Obstacle)]
+        _expect_known("Rooms", "Obstacle", [world.layout.wall, world.layout.door], obstacles)
+        _expect_known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
+
+
+def _check_places(world: World, owner: str, part: r.Spawn | Kind) -> None:
+    tests = [r.signed(condition)[0] for place in part.where for condition in r.conditions_of(place)]
+    _expect(f"{owner}: each place", tests, r.Near, "Near, Not(Near) or a list of those")
+    earlier = [kind.name for kind in world.find(Landmark)]
+    if isinstance(part, Landmark):
+        earlier = earlier[: earlier.index(part.name)]
+    named = [test.kind for test in tests if isinstance(test, r.Near)]
+    _expect_known(owner, "Landmark (placed before it)", named, earlier)
 
 
 def _check_scopes(world: World) -> None:
@@ -218,16 +189,18 @@ def _check_flags(world: World) -> None:
         wires = world.wires
     except CycleError as error:
         raise WorldError(f"These wires follow each other in a ring: {' → '.join(error.args[1])}.") from None
-    for wire in (wire for wire in wires if wire.name in world.settable):
-        raise WorldError(f"{wire.name!r} is a wire, so no rule can set it. Let it follow a flag, and set that.")
-    for flag in (flag for flag in world.flags if flag.hidden and flag.shows_on):
-        raise WorldError(f"{flag.name!r} is hidden, so it cannot show on anything.")
+    for wire in wires:
+        if wire.name in world.settable:
+            raise WorldError(f"{wire.name!r} is a wire, so no rule can set it. Let it follow a flag, and set that.")
+    for flag in world.flags:
+        if flag.hidden and flag.shows_on:
+            raise WorldError(f"{flag.name!r} is hidden, so it cannot show on anything.")
 
 
 def _check_delays(world: World) -> None:
     for delay in world.delays:
-        for effect in delay.arrival.each(r.Remove | r.Replace | r.Scale | r.After):
-            raise WorldError(f"Rule {delay.cause!r}: {type(effect).__name__} cannot be put off by After.")
+        if refused := delay.arrival.each(r.Remove | r.Replace | r.Scale | r.After):
+            raise WorldError(f"Rule {delay.cause!r}: {type(refused[0]).__name__} cannot be put off by After.")
     if (pending := sum(delay.ticks for delay in world.delays)) > MOST_PENDING:
         raise WorldError(f"The delays of {world.name} come to {pending:,} ticks; the limit is {MOST_PENDING:,}.")
     if (count := len(world.rules) + len(world.delays)) > LIMITS["rules"]:
@@ -235,12 +208,8 @@ def _check_delays(world: World) -> None:
 
 
 def _check_marks(world: World) -> None:
-    """The odds of a hidden mark must follow from what can be seen now, or no effect could be exact."""
-    changing = {spawn.kind for spawn in world.find(r.Spawn)} | {change.kind for change in world.find(r.Replace)}
-    changing |= {
-        k for rule in world.rules if any(isinstance(e, r.Remove | r.Replace) for e in rule.then) for k in rule.kinds
-    }
-    fixed = {kind.name for kind in world.find(Landmark)} - changing
+    """A hidden mark's probability must follow from the present state, or no effect could be computed exactly."""
+    fixed = {kind.name for kind in world.find(Landmark)} - kinds_made(world.rules) - kinds_lost(world, world.rules)
     lasting = {flag.name for flag in world.find(Flag)} - world.settable
     earlier: dict[str, Mark] = {}
     for mark in world.marks:
@@ -277,8 +246,7 @@ def _check_map(world: World) -> None:
 
 
 def _check_drawn(world: World, drawn: Drawn) -> None:
-    cells = drawn.cells()
-    if not any(char in STARTS for _, _, char in cells):
+    if not drawn.starts:
         raise WorldError(f"The map has no start; put one of {' '.join(STARTS)} on it.")
     for side in world.size:
         number("Each side of the map", side, *_SIDE, error=WorldError)
@@ -286,8 +254,31 @@ def _check_drawn(world: World, drawn: Drawn) -> None:
         if len(row) != world.size[0]:
             raise WorldError(f"Row {y + 1} of the map has {len(row)} cells, and row 1 has {world.size[0]}.")
     letters = [kind.letter for kind in world.kinds] + list(STARTS)
-    for x, y, char in cells:
+    for x, y, char in drawn.cells():
         if letters.count(char) != 1:
             key = ", ".join(f"{kind.letter} {kind.name}" for kind in world.kinds)
             fault = "more than one thing" if char in letters else "nothing"
             raise WorldError(f"{char!r} in row {y + 1}, column {x + 1} of the map stands for {fault}. Kinds: {key}.")
+
+
+def _check_field(name: str, value: object, allowed: Range) -> None:
+    """The kernel can play True as 1, so a stored world may hold it."""
+    number(name, int(value) if isinstance(value, bool) else value, *allowed, error=WorldError)
+
+
+def _expect(owner: str, parts: Iterable[object], cls: type | UnionType, wanted: str) -> None:
+    for part in parts:
+        if not isinstance(part, cls):
+            raise WorldError(f"{owner} must be {wanted}, not {part!r}.")
+
+
+def _expect_known(owner: str, what: str, names: Iterable[str], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            raise WorldError(f"{owner}: {unknown(what, name, choices)}")
+
+
+def _owned(world: World) -> Iterable[tuple[str, object]]:
+    """Every part, with the name of the kind, mark, flag or rule that it is in."""
+    for word, group in (("Kind", world.kinds), ("Mark", world.marks), ("Flag", world.flags), ("Rule", world.rules)):
+        yield from ((f"{word} {owner.name!r}", part) for owner in group for part in walk(owner))

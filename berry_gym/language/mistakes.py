@@ -6,54 +6,23 @@ A world from a stored folder skips all of this, so a check that is added here ne
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import can_be, dead_rules, is_winnable, reach
 from berry_gym.language.checks import check_classes, check_playable
 from berry_gym.language.variables import holding, tested_by
-from berry_gym.language.world import NUMBERS, Drawn, Flag, Mark, World, WorldError, check_types, holds_constant, walk
+from berry_gym.language.world import NUMBERS, Drawn, Flag, Mark, World, WorldError, check_types, holds_constant, rgb, walk
 from berry_gym.validation import unknown
 
-# The colour of each kind.
-
-Rgb = tuple[int, ...]
-SPARE = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
-
-
-def rgb(colour: str) -> Rgb | None:
-    """None for what is no colour."""
-    from PIL import ImageColor
-
-    try:
-        return ImageColor.getrgb(colour)[:3]
-    except (ValueError, TypeError):
-        return None
-
-
-def colours_of(world: World) -> dict[str, str]:
-    return {kind.name: kind.colour if rgb(kind.colour) else SPARE[n % len(SPARE)] for n, kind in enumerate(world.kinds)}
-
-
-def distinct_colours(kinds: Sequence[str], worlds: Sequence[World], reserved: Collection[Rgb]) -> tuple[Rgb, ...]:
-    """A tile of four pixels has no shape, so a kind whose colour is taken gets another."""
-    named = {kind: colour for world in reversed(worlds) for kind, colour in colours_of(world).items()}
-    chosen: list[Rgb] = []
-    for kind in kinds:
-        colour = rgb(named[kind]) or ()
-        while colour in chosen or colour in reserved:
-            colour = tuple((part + shift) % 256 for part, shift in zip(colour, (37, 71, 101), strict=True))
-        chosen.append(colour)
-    return tuple(chosen)
-
-
 ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "info", "marks", "map")
+"""The arguments that every env takes beside its world's constants."""
 _MAKER_ARGUMENTS = ("world", "max_episode_steps", "num_envs", "autoreset_mode", "threads", "agents", "seed")
 """Those that `gym.make`, `make_vec`, `make_sb3_vec` or `parallel_env` take for themselves."""
 COLUMNS = ("kind", "reward", "worth", "scored", "used", "episode", "tick")
-"""Of the tables of probes and of collected data, beside those of the variables."""
+"""The columns that the tables of probes and of `collect` have beside those of the variables."""
 FORAGER_BASE_CHANCE = 0.05
-"""That the scripted forager uses an object which lacks its kind's tempting marks."""
+"""The probability that the scripted forager uses an object which lacks its kind's tempting marks."""
 SHAPE_NAMES = (
     *("round berry", "cluster", "star", "ring", "waves", "boulder", "gem", "log", "ingot", "feather", "anvil", "key"),
     *("door", "doorway", "bed", "bricks", "table", "triangle", "square", "burst"),
@@ -62,22 +31,86 @@ SHAPE_NAMES = (
 
 
 def check_world(world: World) -> None:
-    """Raise the `WorldError` that `register_world` would: for a mistake, or for a rule that can never fire."""
+    """Check a world as `register_world` does, without registering it.
+
+    Args:
+        world: The world.
+
+    Raises:
+        WorldError: If the world cannot be played, or has a part that would do nothing, such as a rule that can never
+            fire. The message names the part.
+    """
     check_new_world(world)
     check_looks(world)
     _check_rules_take_effect(world)
     _check_fields_take_effect(world)
+    _check_everything_can_happen(world)
+
+
+def check_new_world(world: World) -> None:
+    """The checks of every new env. They allow rules that never fire, as setting a rate to 0 is a fair experiment."""
+    check_classes(world)
+    check_types(world, str(world.name))
+    check_playable(world)
+    _check_constants(world)
+    for rule in world.rules:
+        if isinstance(rule.on, r.Use | r.Enter) and not rule.kinds:
+            raise WorldError(f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick().")
+    check_column_names(world)
+    check_temptations(world)
+    if isinstance(world.layout, Drawn):
+        _check_drawn(world, world.layout)
+
+
+def check_looks(world: World) -> None:
+    """Refuse an unknown shape or colour. This imports Pillow, so the envs of shipped worlds skip it."""
+    for kind in world.kinds:
+        if kind.shape and kind.shape not in SHAPE_NAMES:
+            raise WorldError(f"Kind {kind.name!r}: {unknown('shape', kind.shape, SHAPE_NAMES)}")
+        if kind.colour and not rgb(kind.colour):
+            raise WorldError(f"Kind {kind.name!r}: {kind.colour!r} is not a colour. Give a CSS name or #rrggbb.")
+
+
+def check_column_names(world: World) -> None:
+    """Refuse a variable that has the name of another column in the table of a probe or of `collect`."""
+    flags = [flag.name for flag in world.flags]
+    columns = {*COLUMNS, "reward_on_ticks"}
+    columns |= {tested_by(world, near) for near in world.find(r.Near) if world.radius(near) != world.near}
+    columns |= {f"next_{name}" for name in (*flags, *holding(world.items))}
+    columns |= {f"started_{timer}" for timer in world.timers}
+    entered = [kind for entry in world.find(r.Enter) for kind in entry.kinds]
+    columns |= {f"{prefix}_{kind}" for kind in entered for prefix in ("enter", "reward_enter")}
+    for what, names in (("Mark", [mark.name for mark in world.marks]), ("Flag", flags), ("Timer", world.timers)):
+        if taken := [name for name in names if name in columns]:
+            raise WorldError(f"{what} {taken[0]!r} is named like a column of the probe's or collect's tables. Rename it.")
+
+
+def check_temptations(world: World) -> None:
+    """Refuse marks with which the forager is sure to use an object. No estimator can correct such a log."""
+    for kind in world.kinds:
+        marks = [mark for mark in world.marks if kind.name in mark.on]
+        if together := _tempting_together(marks, {}, 1 - FORAGER_BASE_CHANCE - 1e-9):
+            terms = " + ".join(f"{mark.tempts:g} for {mark.name!r}" for mark in together)
+            raise WorldError(
+                f"The forager's chance of using a {kind.name} can come to {FORAGER_BASE_CHANCE} + {terms}. It would "
+                "never leave such an object, so its log could not show the effect of a use. "
+                "Lower `tempts` until that sum is below 1."
+            )
+
+
+def _check_everything_can_happen(world: World) -> None:
     for flag in world.find(Flag):
         if flag.name not in world.settable and not flag.chance and not isinstance(flag.chance, r.Const):
             raise WorldError(
                 f"Nothing can set flag {flag.name!r}. Give it a chance, or a rule with Set({flag.name!r})."
             )
-    for name, reason in dead_rules(world).items():
+    if dead := dead_rules(world):
+        name, reason = next(iter(dead.items()))
         raise WorldError(f"Rule {name!r} can never fire: {reason}.")
     found = reach(world, world.ticks)
     for each in world.flags:
-        is_open = any(isinstance(part, r.Const) for part in walk(each))
-        if not is_open and not can_be(world, (), r.On(each.name), True, found):
+        has_constant = any(isinstance(part, r.Const) for part in walk(each))
+        if not has_constant and not can_be(world, (), r.On(each.name), True, found):
             raise WorldError(f"Nothing can turn {each.name!r} on.")
     starts = {rule.name: rule.window[0] for rule in world.rules}
     for delay in world.delays:
@@ -85,33 +118,6 @@ def check_world(world: World) -> None:
             raise WorldError(
                 f"What rule {delay.cause!r} does after {delay.ticks} ticks never comes: an episode has {world.ticks:g}."
             )
-
-
-def check_new_world(world: World) -> None:
-    """Rules that never fire are allowed here: setting a rate to 0 is a fair experiment."""
-    check_classes(world)
-    check_types(world, str(world.name))
-    check_playable(world)
-    _check_constants(world)
-    for rule in (rule for rule in world.rules if isinstance(rule.on, r.Use | r.Enter) and not rule.kinds):
-        raise WorldError(f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick().")
-    check_column_names(world)
-    check_temptations(world)
-    if isinstance(world.layout, Drawn):
-        _check_spaces(world.layout)
-        for kind in (kind for kind in world.kinds if kind.letter.strip() in ("", ".")):
-            raise WorldError(f"{kind.letter!r} is floor or a gap in a map, so give kind {kind.name!r} another `char`.")
-        if world.has_goal and not is_winnable(world, world.layout):
-            raise WorldError("The map cannot be won: from a start, the objects that success needs are out of reach.")
-
-
-def check_looks(world: World) -> None:
-    """It stands apart because it imports Pillow, which an env of a shipped world can do without."""
-    for kind in world.kinds:
-        if kind.shape and kind.shape not in SHAPE_NAMES:
-            raise WorldError(f"Kind {kind.name!r}: {unknown('shape', kind.shape, SHAPE_NAMES)}")
-        if kind.colour and not rgb(kind.colour):
-            raise WorldError(f"Kind {kind.name!r}: {kind.colour!r} is not a colour. Give a CSS name or #rrggbb.")
 
 
 def _check_rules_take_effect(world: World) -> None:
@@ -155,33 +161,6 @@ def _check_constants(world: World) -> None:
             raise WorldError(f"{name}= is an argument of the env, so it cannot set the constant {name!r}. Rename it.")
 
 
-def check_column_names(world: World) -> None:
-    """Refuse a variable that has the name of another column in the table of a probe or of `collect`."""
-    flags = [flag.name for flag in world.flags]
-    columns = {*COLUMNS, "reward_on_ticks"}
-    columns |= {tested_by(world, near) for near in world.find(r.Near) if world.radius(near) != world.near}
-    columns |= {f"next_{name}" for name in (*flags, *holding(world.items))}
-    columns |= {f"started_{timer}" for timer in world.timers}
-    entered = [kind for entry in world.find(r.Enter) for kind in entry.kinds]
-    columns |= {f"{prefix}_{kind}" for kind in entered for prefix in ("enter", "reward_enter")}
-    for sort, names in (("Mark", [mark.name for mark in world.marks]), ("Flag", flags), ("Timer", world.timers)):
-        for name in (name for name in names if name in columns):
-            raise WorldError(f"{sort} {name!r} is named like a column of the probe's or collect's tables. Rename it.")
-
-
-def check_temptations(world: World) -> None:
-    """Refuse marks with which the forager is sure to use an object. No estimator can correct such a log."""
-    for kind in world.kinds:
-        marks = [mark for mark in world.marks if kind.name in mark.on]
-        if together := _tempting_together(marks, {}, 1 - FORAGER_BASE_CHANCE - 1e-9):
-            terms = " + ".join(f"{mark.tempts:g} for {mark.name!r}" for mark in together)
-            raise WorldError(
-                f"The forager's chance of using a {kind.name} can come to {FORAGER_BASE_CHANCE} + {terms}. It would "
-                "never leave such an object, so its log could not show the effect of a use. "
-                "Lower `tempts` until that sum is below 1."
-            )
-
-
 def _tempting_together(marks: Sequence[Mark], known: Mapping[object, bool], needed: float) -> list[Mark] | None:
     """Marks that one object can have, whose `tempts` sum to `needed`. `known` holds the conditions that are settled."""
     if needed <= 0:
@@ -200,6 +179,15 @@ def _tempting_together(marks: Sequence[Mark], known: Mapping[object, bool], need
         if (others := _tempting_together(later, settled, needed - tempts)) is not None:
             return [mark, *others] if tempts else others
     return None
+
+
+def _check_drawn(world: World, drawn: Drawn) -> None:
+    _check_spaces(drawn)
+    for kind in world.kinds:
+        if kind.letter.strip() in ("", "."):
+            raise WorldError(f"{kind.letter!r} is floor or a gap in a map, so give kind {kind.name!r} another `char`.")
+    if world.has_goal and not is_winnable(world, drawn):
+        raise WorldError("The map cannot be won: from a start, the objects that success needs are out of reach.")
 
 
 def _check_spaces(drawn: Drawn) -> None:

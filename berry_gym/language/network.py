@@ -1,26 +1,23 @@
-"""The variables that follow from others by chance: marks, wires, and flags that are only drawn.
-
-Together they are a Bayesian network. A situation is given as `facts`: the names of the variables that are true in it.
-"""
+"""The Bayesian network of a world's marks, wires and unset flags, with exact inference on it."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Sized
 
 from berry_gym.language import rules as r
 from berry_gym.language.variables import hidden_in, read_by, tested_by
 from berry_gym.language.world import Flag, Mark, Wire, World, WorldError
 
 Facts = frozenset[str]
+"""An assignment of binary variables, as the names of those that are true."""
 MOST_CASES = 20_000
-"""That an exact answer may have to tell apart at once."""
+"""The most assignments that an exact computation may hold at once."""
 
 
 class NoExactAnswer(WorldError):
-    """A fair question that the rules alone do not settle, or that is past a limit."""
+    """The error for a valid question that the rules alone do not settle, or that is past a limit."""
 
 
 def chance_of(world: World, condition: r.Conditions, facts: Facts) -> float:
@@ -40,7 +37,8 @@ def _chance_of_any(chances: Iterable[float]) -> float:
     return 1 - math.prod(1 - chance for chance in chances)
 
 
-def check_cases(cases: Collection[Any]) -> None:
+def check_cases(cases: Sized) -> None:
+    """Refuse an exact computation that has grown past `MOST_CASES`."""
     if len(cases) > MOST_CASES:
         raise NoExactAnswer(
             f"An exact answer would tell more than {MOST_CASES:,} cases apart, which is the limit. "
@@ -49,8 +47,11 @@ def check_cases(cases: Collection[Any]) -> None:
 
 
 class BayesianNetwork:
+    """The variables that are drawn at random or computed from others: marks, wires, and the flags that no rule sets.
+
+    With `at_start`, it is the network at the start of an episode, where the flags that rules set are nodes too.
+    """
     def __init__(self, world: World, at_start: bool = False) -> None:
-        """At the start of an episode, the flags that rules set have their odds too."""
         self.world = world
         self.hidden = hidden_in(world)
         held = dict(world.held)
@@ -59,11 +60,11 @@ class BayesianNetwork:
         self.parts: dict[str, Flag | Wire | Mark] = {
             part.name: Flag(part.name, held[part.name]) if part.name in held else part for part in parts
         }
-        """Each after its parents."""
+        """The nodes, each after its parents."""
         self.parents = {name: self._parents_of(part) for name, part in self.parts.items()}
 
     def chance(self, name: str, kind: str | None, facts: Facts, tick: float) -> float:
-        """Given its parents. A mark is that of a new object of this kind."""
+        """The probability that a node is true, given its parents. A mark is that of a new object of this `kind`."""
         match part := self.parts[name]:
             case Wire():
                 return chance_of(self.world, part.when, facts)
@@ -74,7 +75,7 @@ class BayesianNetwork:
         return float(part.chance)
 
     def ancestors(self, names: Iterable[str], cut: Collection[str] = ()) -> set[str]:
-        """With the names themselves. What is `cut` has no parents."""
+        """These variables and their ancestors. Those in `cut` count as having no parents."""
         found = set(names)
         for name in reversed(self.parts):
             if name in found and name not in cut:
@@ -89,14 +90,14 @@ class BayesianNetwork:
         return found - {name}
 
     def markov_blanket(self, names: Iterable[str]) -> list[str]:
-        """The visible variables that tell something of the hidden ones among these: their Markov blanket."""
-        secrets = {name for name in names if name in self.hidden and name in self.parts}
+        """The visible variables that carry information about the hidden ones among `names`."""
+        latent = {name for name in names if name in self.hidden and name in self.parts}
         families = [{name, *parents} for name, parents in self.parents.items()]
         found: set[str] = set()
-        while touched := [family for family in families if not secrets.isdisjoint(family)]:
-            families = [family for family in families if family not in touched]
-            found = found.union(*touched)
-            secrets |= found & self.hidden & self.parts.keys()
+        while adjacent := [family for family in families if not latent.isdisjoint(family)]:
+            families = [family for family in families if family not in adjacent]
+            found = found.union(*adjacent)
+            latent |= found & self.hidden & self.parts.keys()
         return sorted(found - self.hidden)
 
     def distribution(
@@ -108,9 +109,10 @@ class BayesianNetwork:
         fixed: Collection[str] = (),
         observed: Collection[str] = (),
     ) -> dict[Facts, float]:
-        """The distribution of the `wanted` variables, by variable elimination. It is empty if there is none.
+        """The joint distribution of the `wanted` variables, by variable elimination.
 
-        `facts` gives those that are `fixed`, as by an intervention; those that are `observed`; and all without odds.
+        `facts` gives the values of the variables that are `fixed` by an intervention, of those that are `observed`, and
+        of all that are not nodes. The result is empty if the observed values are impossible.
         """
         needed = self.ancestors([*wanted, *observed], cut=fixed)
         order = [name for name in self.parts if name in needed and name not in fixed]
@@ -118,16 +120,16 @@ class BayesianNetwork:
         cases = {facts - unknown: 1.0}
         for place, name in enumerate(order):
             still_needed = {*wanted, *(parent for later in order[place + 1 :] for parent in self.parents[later])}
-            spent = unknown - still_needed
-            grown: dict[Facts, float] = defaultdict(float)
+            summed_out = unknown - still_needed
+            following: dict[Facts, float] = defaultdict(float)
             for case, weight in cases.items():
                 chance = self.chance(name, kind, case, tick)
                 if name in observed:
-                    grown[case - spent] += weight * (chance if name in case else 1 - chance)
+                    following[case - summed_out] += weight * (chance if name in case else 1 - chance)
                 else:
-                    grown[(case | {name}) - spent] += weight * chance
-                    grown[case - spent] += weight * (1 - chance)
-            cases = {case: weight for case, weight in grown.items() if weight}
+                    following[(case | {name}) - summed_out] += weight * chance
+                    following[case - summed_out] += weight * (1 - chance)
+            cases = {case: weight for case, weight in following.items() if weight}
             check_cases(cases)
         total = sum(cases.values())
         return {case: weight / total for case, weight in cases.items()}
@@ -135,18 +137,26 @@ class BayesianNetwork:
     def posterior(
         self, kind: str | None, facts: Facts, tick: float, names: Iterable[str], known: Facts
     ) -> dict[Facts, float]:
-        """The distribution of the hidden ones among `names`, for one who sees all that is visible and `known`."""
+        """The distribution of the hidden variables among `names`, given all visible ones and those `known`."""
         wanted = [name for name in names if name in self.hidden and name not in known]
         seen = [name for name in self.parts if name not in self.hidden or name in known]
         # Only a child of a hidden variable is evidence. The parents of the others need not be among the facts.
         children = {name for name, parents in self.parents.items() if not self.hidden.isdisjoint(parents)}
         observed = [name for name in self.markov_blanket(wanted) if name in children]
         fixed = [name for name in seen if name not in observed]
-        return self.distribution(kind, facts, tick, wanted, fixed, observed) or self.distribution(
-            kind, facts, tick, wanted, seen
-        )
+        # If the evidence is impossible, as in a probe that sets it freely, it counts as an intervention.
+        conditioned = self.distribution(kind, facts, tick, wanted, fixed, observed)
+        return conditioned or self.distribution(kind, facts, tick, wanted, seen)
 
     def _parents_of(self, part: Flag | Wire | Mark) -> list[str]:
         if isinstance(part, Mark) and part.follows is not None:
             return read_by(self.world, part.follows)
         return part.parents if isinstance(part, Wire) else []
+
+
+def _chance_of_all(chances: Iterable[float]) -> float:
+    return math.prod(chances)
+
+
+def _chance_of_any(chances: Iterable[float]) -> float:
+    return 1 - math.prod(1 - chance for chance in chances)

@@ -1,7 +1,9 @@
-"""The rule language. It is closed and takes no callable, so that it can be compiled, stored and read for its graph.
+"""The rule language: constants, triggers, conditions, effects and rules, and the fold over conditions.
+
+The language takes no callable, so that a world can be compiled, stored as JSON and analysed for its causal graph.
 
 In each step, conditions read the state from before the step. A rule fires if its trigger and conditions hold and no
-rule that cancels it fires. The effects of the rules that fire add up, and a benefit is then scaled.
+rule that cancels it fires. The effects of the rules that fire add up, and a gain is then scaled.
 """
 
 from __future__ import annotations
@@ -11,18 +13,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import chain
-from numbers import Real
+from types import UnionType
 from typing import Any, TypeVar, cast
 
-# Numbers with names, which are arguments of `gym.make`, and arithmetic on them.
+from berry_gym.validation import is_number
 
 OPERATIONS = ("neg", "abs", "add", "sub", "mul", "truediv", "floordiv", "pow")
 _DEEPEST = 32
+"""How many operations deep a `Formula` can be."""
 T = TypeVar("T")
 
 
-def _keeping(operation: str, is_reflected: bool = False) -> Callable[..., Any]:
-    def method(*operands: Any) -> Any:
+def _operator(operation: str, is_reflected: bool = False) -> Callable[..., Formula]:
+    """An arithmetic method, such as `__add__`, that records the operation in a `Formula`."""
+
+    def method(*operands: float) -> Formula:
         if not all(isinstance(operand, int | float) for operand in operands):
             return NotImplemented
         return Formula(operation, operands[::-1] if is_reflected else operands)
@@ -31,27 +36,38 @@ def _keeping(operation: str, is_reflected: bool = False) -> Callable[..., Any]:
 
 
 class _Number(float):
-    """Arithmetic on one gives a `Formula`."""
+    """A float on which arithmetic gives a `Formula`."""
 
-    __neg__ = _keeping("neg")
-    __abs__ = _keeping("abs")
-    __add__, __radd__ = _keeping("add"), _keeping("add", True)
-    __sub__, __rsub__ = _keeping("sub"), _keeping("sub", True)
-    __mul__, __rmul__ = _keeping("mul"), _keeping("mul", True)
-    __truediv__, __rtruediv__ = _keeping("truediv"), _keeping("truediv", True)
-    __floordiv__, __rfloordiv__ = _keeping("floordiv"), _keeping("floordiv", True)
-    __pow__, __rpow__ = _keeping("pow"), _keeping("pow", True)
+    __neg__ = _operator("neg")
+    __abs__ = _operator("abs")
+    __add__, __radd__ = _operator("add"), _operator("add", is_reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", is_reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", is_reflected=True)
+    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", is_reflected=True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", is_reflected=True)
+    __pow__, __rpow__ = _operator("pow"), _operator("pow", is_reflected=True)
 
 
 class Const(_Number):
-    """A number with a name. The name is an argument of `gym.make`, which sets every number of that name."""
+    """A named number. The name becomes an argument of `gym.make`, which sets every constant of that name.
+
+    A constant can stand wherever a number can. Arithmetic on it, such as `-gain` or `gain / 2`, follows the argument
+    too. What `max`, `round` or `int` returns is a plain number, which does not.
+
+    Args:
+        name: The argument's name, as in `Const("gain", 20)` and `gym.make(env_id, gain=5)`.
+        value: The default value.
+
+    Raises:
+        TypeError: If `name` is not text, or `value` is not a number.
+    """
 
     name: str
 
     def __new__(cls, name: str, value: float) -> Const:
         if not isinstance(name, str):
             raise TypeError(f'A constant has a name and then a value, as in Const("gain", 20); not {name!r} first.')
-        if not isinstance(value, Real) or isinstance(value, bool):
+        if not is_number(value):
             raise TypeError(f"Constant {name!r} must be a number, not {value!r}.")
         number = super().__new__(cls, value)
         number.name = name
@@ -65,7 +81,7 @@ class Const(_Number):
 
 
 class Formula(_Number):
-    """Such as `-gain`. It is worked out anew when a constant in it is set."""
+    """The result of arithmetic on constants, such as `-gain`. It is computed again when one of them is set."""
 
     operation: str
     operands: tuple[float, ...]
@@ -73,7 +89,7 @@ class Formula(_Number):
     is_cut: bool
     """Whether its earliest steps were dropped, so that it no longer follows the constants in those."""
 
-    def __new__(cls, operation: str, operands: Any) -> Formula:
+    def __new__(cls, operation: str, operands: Sequence[float]) -> Formula:
         if operation not in OPERATIONS:
             raise ValueError(f"{operation!r} is not arithmetic.")
         number = super().__new__(cls, getattr(operator, operation)(*map(float, operands)))
@@ -84,13 +100,13 @@ class Formula(_Number):
         number.is_cut = any(each.is_cut or each.depth > _DEEPEST for each in operands if isinstance(each, Formula))
         return number
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type, tuple[str, tuple[float, ...]]]:
         return Formula, (self.operation, self.operands)
 
 
 @dataclass(frozen=True)
 class Part:
-    """Any piece of a world. Lists become tuples, and so does a lone item where a `Sequence` is declared."""
+    """Any piece of a world. Lists become tuples, and so does a single item where a `Sequence` is declared."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -100,7 +116,8 @@ class Part:
             object.__setattr__(self, field.name, _frozen(value))
 
 
-def _frozen(value: Any) -> Any:
+def _frozen(value: object) -> object:
+    """The value with tuples in place of lists, at any depth."""
     if isinstance(value, Formula) and value.is_cut:
         raise ValueError(
             f"The arithmetic behind {value:g} has too many steps to follow its constants. Shorten it, or write a "
@@ -111,31 +128,47 @@ def _frozen(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Use(Part):
-    """Trigger: an agent uses its own cell, which holds one of these kinds."""
+    """Trigger: an agent takes the "use" action while it stands on an object.
+
+    Args:
+        kinds: The name of a `Thing`, or a list of names.
+    """
 
     kinds: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Enter(Part):
-    """Trigger: an agent walks into one of these kinds, whether or not it blocks."""
+    """Trigger: an agent walks into an object, whether or not the object blocks.
+
+    Args:
+        kinds: The name of a kind, or a list of names.
+    """
 
     kinds: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Tick(Part):
-    """Trigger: each tick, for each agent. A rule that only spawns, by chance, runs once for the whole world."""
+    """Trigger: every tick, once for each agent.
+
+    A rule that only spawns, with no condition but `Chance`, runs once for the whole world instead.
+    """
 
 
 @dataclass(frozen=True)
 class At(Part):
-    """Trigger: like `Tick`, in this one tick."""
+    """Trigger: like `Tick`, but in one tick only.
+
+    Args:
+        tick: That tick, counted from 0 in each episode.
+    """
 
     tick: float
 
 
 class _Test(Part):
+    """What all conditions share: Python's `and`, `or` and `not` are refused, as they would drop a condition."""
     def __bool__(self) -> bool:
         raise TypeError(
             "`and`, `or` and `not` do not join conditions. List those that must all hold, and use Or() and Not()."
@@ -144,9 +177,12 @@ class _Test(Part):
 
 @dataclass(frozen=True)
 class Near(_Test):
-    """Condition: one of this kind is within `radius` cells of the object (of the agent, in a rule on ticks).
+    """Condition: an object of some kind is close to the rule's object, or to the agent in a rule on ticks.
 
-    The radius defaults to the world's `near`, which is also the one that observations report.
+    Args:
+        kind: The name of the kind.
+        radius: The greatest Manhattan distance, in cells. The default is the world's `near`, which is also the radius
+            that observations report.
     """
 
     kind: str
@@ -155,58 +191,90 @@ class Near(_Test):
 
 @dataclass(frozen=True)
 class Marked(_Test):
-    """Condition: the object has this mark."""
+    """Condition: the object that triggered the rule has a mark.
+
+    Args:
+        mark: The name of one of the world's marks.
+    """
 
     mark: str
 
 
 @dataclass(frozen=True)
 class Holds(_Test):
-    """Condition: the agent holds this item."""
+    """Condition: the agent holds an item.
+
+    Args:
+        item: The name of an item that some rule gives.
+    """
 
     item: str
 
 
 @dataclass(frozen=True)
 class Running(_Test):
-    """Condition: this timer of the agent runs."""
+    """Condition: one of the agent's timers is running.
+
+    Args:
+        timer: The name of a timer that some rule starts.
+    """
 
     timer: str
 
 
 @dataclass(frozen=True)
 class On(_Test):
-    """Condition: this flag or wire of the world is on."""
+    """Condition: a flag or a wire of the world is on.
+
+    Args:
+        flag: The name of the `Flag` or `Wire`.
+    """
 
     flag: str
 
 
 @dataclass(frozen=True)
 class Chance(_Test):
-    """Condition: a coin, tossed anew in each tick. A coin that stays is a hidden `Mark` or `Flag`."""
+    """Condition: true at random, drawn anew in each tick.
+
+    For a draw that lasts, use a hidden `Mark` (one for each object) or a hidden `Flag` (one for each episode).
+
+    Args:
+        probability: The probability that it holds, from 0 to 1.
+    """
 
     probability: float
 
 
 @dataclass(frozen=True)
 class Not(_Test):
-    """Condition: the opposite of another."""
+    """Condition: another condition does not hold.
+
+    Args:
+        condition: The other condition.
+    """
 
     condition: Condition
 
 
 @dataclass(frozen=True, init=False)
 class Or(_Test):
-    """Condition: one of these holds. A list among them holds if all in it do."""
+    """Condition: at least one of several options holds.
+
+    Args:
+        *listed: The options. A list among them holds if all its conditions do, so `Or([a, b], c)` is (a and b) or c.
+        options: More options, as one list.
+    """
 
     options: Sequence[Condition | Sequence[Condition]]
 
-    def __init__(self, *listed: Condition | Sequence[Condition], options: Sequence[Any] = ()) -> None:
+    def __init__(self, *listed: Conditions, options: Sequence[Conditions] = ()) -> None:
         object.__setattr__(self, "options", _frozen([*listed, *options]))
 
 
 Trigger = Use | Enter | Tick | At
 Test = Near | Marked | Holds | Running | On | Chance
+"""A plain test: a condition with no other inside it."""
 Condition = Test | Not | Or
 Conditions = Condition | Sequence["Conditions"]
 """A condition, or a list of conditions that must all hold."""
@@ -216,35 +284,56 @@ Place = Near | Not | Sequence[Near | Not]
 
 @dataclass(frozen=True)
 class Health(Part):
-    """Effect: change health. The change is also paid as reward, times the world's `reward_per_health`."""
+    """Effect: the agent's health changes. The change is also paid as reward, times the world's `reward_per_health`.
+
+    Args:
+        amount: The change, on a scale where full health is 100. A negative amount is harm.
+    """
 
     amount: float
 
 
 @dataclass(frozen=True)
 class Reward(Part):
-    """Effect: pay reward."""
+    """Effect: the agent is paid a reward.
+
+    Args:
+        amount: The reward. A negative amount is a cost.
+    """
 
     amount: float
 
 
 @dataclass(frozen=True)
 class Give(Part):
-    """Effect: the agent now holds this item. It holds at most one of each."""
+    """Effect: the agent now holds an item. It holds at most one of each.
+
+    Args:
+        item: The item's name. An item needs no declaration: a world has those that its rules give.
+    """
 
     item: str
 
 
 @dataclass(frozen=True)
 class Take(Part):
-    """Effect: the agent no longer holds this item. A `Give` of the same item in the same step undoes it."""
+    """Effect: the agent no longer holds an item. With a `Give` of the same item in the same step, nothing changes.
+
+    Args:
+        item: The name of an item that some rule gives.
+    """
 
     item: str
 
 
 @dataclass(frozen=True)
 class Start(Part):
-    """Effect: this timer runs in the next `ticks` ticks, whatever it had left."""
+    """Effect: one of the agent's timers starts, or starts again.
+
+    Args:
+        timer: The timer's name. A timer needs no declaration: a world has those that its rules start.
+        ticks: It runs in so many next ticks, whatever it had left. Of several starts in one step, the longest counts.
+    """
 
     timer: str
     ticks: float
@@ -252,29 +341,43 @@ class Start(Part):
 
 @dataclass(frozen=True)
 class Scale(Part):
-    """Effect: multiply this step's gain of health and of reward. A loss stays as it is."""
+    """Effect: the step's gains of health and of reward are multiplied. Losses stay as they are.
+
+    Args:
+        factor: The multiplier, 0 or more.
+    """
 
     factor: float
 
 
 @dataclass(frozen=True)
 class Remove(Part):
-    """Effect: the object goes."""
+    """Effect: the object that triggered the rule leaves the map."""
 
 
 @dataclass(frozen=True)
 class Replace(Part):
-    """Effect: the object turns into another kind. This wins over a `Remove` in the same step."""
+    """Effect: the object that triggered the rule turns into another kind. This wins over a `Remove` in the same step.
+
+    Args:
+        kind: The name of the new kind. Observations show from anywhere that one has appeared.
+    """
 
     kind: str
 
 
 @dataclass(frozen=True)
 class Spawn(Part):
-    """Effect: new objects appear, each in one of the places `where`, drawn evenly.
+    """Effect: new objects appear on the map.
 
     After a `Use` or an `Enter`, each finds a free cell if there is one. After a `Tick` or an `At`, one that falls on a
     taken cell is dropped, so growth slows as the map fills.
+
+    Args:
+        kind: The name of their kind.
+        count: How many appear.
+        where: A list of places, of which each object gets one at random. A place is a `Near` or a `Not(Near(...))`
+            of a landmark, or a list of those that must all hold. The default is anywhere.
     """
 
     kind: str
@@ -284,12 +387,17 @@ class Spawn(Part):
 
 @dataclass(frozen=True)
 class Succeed(Part):
-    """Effect: the agent's episode ends as a success."""
+    """Effect: the agent's episode terminates, with `info["is_success"]` true."""
 
 
 @dataclass(frozen=True)
 class Set(Part):
-    """Effect: a flag goes on, or with False off. Both in one step undo each other."""
+    """Effect: a flag goes on or off. If it is set both ways in one step, nothing changes.
+
+    Args:
+        flag: The name of a `Flag`.
+        value: True for on, False for off.
+    """
 
     flag: str
     value: bool = True
@@ -297,7 +405,14 @@ class Set(Part):
 
 @dataclass(frozen=True)
 class After(Part):
-    """Effect: these effects come to the agent so many ticks later. Nothing shows them coming, and doses add up."""
+    """Effect: other effects reach the agent some ticks later, if it still lives.
+
+    No observation shows them coming. If the rule fires again meanwhile, its effects arrive again too.
+
+    Args:
+        ticks: The delay, 1 or more.
+        then: The delayed effects. `Remove`, `Replace`, `Scale` and `After` cannot be delayed.
+    """
 
     ticks: float
     then: Sequence[Effect]
@@ -308,7 +423,20 @@ Effect = Health | Reward | Give | Take | Start | Scale | Remove | Replace | Spaw
 
 @dataclass(frozen=True)
 class Rule(Part):
-    """On a trigger, when all conditions hold, from tick `since` up to but not in `until`: these effects."""
+    """A causal rule: on a trigger, when all its conditions hold, it has these effects.
+
+    Example:
+        Rule("toxic", on=Use("blue"), when=[Near("water")], then=[Health(-20)], cancels="blue_feeds")
+
+    Args:
+        name: Its name, unique in the world. It shows in `info["events"]`, and seeds the rule's random draws.
+        on: The trigger: `Use`, `Enter`, `Tick` or `At`.
+        when: Conditions that must all hold. They read the state from before the step.
+        then: The effects.
+        cancels: The names of rules that do not fire in a step in which this one does.
+        since: The first tick in which it can fire.
+        until: The first tick in which it no longer can. The default is no end.
+    """
 
     name: str
     on: Trigger
@@ -320,23 +448,24 @@ class Rule(Part):
 
     @property
     def kinds(self) -> Sequence[str]:
-        """The kinds whose use triggers it; none for a rule on ticks."""
+        """The kinds whose objects trigger the rule. A rule on ticks has none."""
         return self.on.kinds if isinstance(self.on, Use | Enter) else ()
 
     @property
     def window(self) -> tuple[float, float]:
-        """The first tick in which it holds, and the first in which it no longer does."""
+        """The first tick in which the rule can fire, and the first in which it no longer can."""
         until = float("inf") if self.until is None else self.until
         if isinstance(self.on, At):
             return max(self.since, self.on.tick), min(until, self.on.tick + 1)
         return self.since, until
 
     def holds_at(self, tick: float) -> bool:
+        """Whether this tick is in the rule's `window`."""
         return self.window[0] <= tick < self.window[1]
 
-    def each(self, sort: Any) -> list[Any]:
-        """Its effects of this class that come at once."""
-        return [effect for effect in self.then if isinstance(effect, sort)]
+    def each(self, cls: type | UnionType) -> list[Any]:
+        """The rule's immediate effects of this class, or of this union of classes."""
+        return [effect for effect in self.then if isinstance(effect, cls)]
 
     @property
     def tests(self) -> list[Test]:
@@ -345,7 +474,7 @@ class Rule(Part):
 
     @cached_property
     def effects(self) -> list[Effect]:
-        """Those that come at once, and those that come later."""
+        """All the rule's effects: the immediate ones, and then those inside an `After`."""
         return [*self.then, *(effect for after in self.each(After) for effect in after.then)]
 
 
@@ -406,4 +535,5 @@ def substituted(condition: Conditions, change: Callable[[Test], Condition]) -> A
 
 
 def conditions_of(place: Place) -> Sequence[Near | Not]:
+    """The conditions of a place, as a list even if it has only one."""
     return place if isinstance(place, Sequence) else (place,)

@@ -12,53 +12,64 @@ from berry_gym.language.world import World
 MOST_TICKS = 10**9  # two of these still fit the kernel's 32-bit clocks
 Owner = Literal["object", "body", "world"]
 Sort = Literal["nearness", "mark", "health", "item", "timer", "appearance", "flag"]
+"""The types of variable. An appearance says that a `Replace` has made an object of some kind."""
 
 
 class Range(NamedTuple):
+    """The values that a variable can take."""
     least: float
     most: float
-    is_whole: bool
+    is_whole: bool = False
 
 
-class _Sort(NamedTuple):
+class _SortSpec(NamedTuple):
     owner: Owner
     pattern: str
     """Makes a variable's name from its subject."""
-    range: Range = Range(0, 1, True)
+    range: Range = Range(0, 1, is_whole=True)
 
 
-# A new sort takes a row here, a place in the state (`access.py`), and a place in observations (`Legend.features`).
-_SORTS: dict[Sort, _Sort] = {
-    "nearness": _Sort("object", "near_{}"),
-    "mark": _Sort("object", "{}"),
-    "health": _Sort("body", "{}", Range(1e-6, 100, False)),
-    "item": _Sort("body", "holds_{}"),
-    "timer": _Sort("body", "{}", Range(0, MOST_TICKS, True)),
-    "appearance": _Sort("world", "any_{}"),
-    "flag": _Sort("world", "{}"),
+# A new sort takes a row here, a place in the state (`simulation._store_of`) and one in `Legend.features`.
+_SORTS: dict[Sort, _SortSpec] = {
+    "nearness": _SortSpec("object", "near_{}"),
+    "mark": _SortSpec("object", "{}"),
+    "health": _SortSpec("body", "{}", Range(1e-6, 100)),
+    "item": _SortSpec("body", "holds_{}"),
+    "timer": _SortSpec("body", "{}", Range(0, MOST_TICKS, is_whole=True)),
+    "appearance": _SortSpec("world", "any_{}"),
+    "flag": _SortSpec("world", "{}"),
 }
 
 
 @dataclass(frozen=True)
 class Variable:
+    """One variable of a world.
+
+    Attributes:
+        name: Its name in causal graphs, tables and interventions, such as `near_water` or `holds_key`.
+        sort: Its type.
+        subject: The landmark, mark, item, timer, kind or flag that it is about.
+        slot: Its index among the variables of its sort.
+        visible: Whether observations show it.
+    """
     name: str
     sort: Sort
     subject: str
-    """The landmark, mark, item, timer, kind or flag that it is about."""
     slot: int
-    """Its number among those of its sort."""
     visible: bool = True
 
     @property
     def owner(self) -> Owner:
+        """Whose variable it is: an "object"'s, a "body"'s (an agent's) or the "world"'s."""
         return _SORTS[self.sort].owner
 
     @property
     def range(self) -> Range:
+        """The least and the most value that it can take, and whether that is a whole number."""
         return _SORTS[self.sort].range
 
     def feature(self, kind: str = "") -> str:
-        """Its entry in an `objects` observation. An object's variable has one for each `kind`."""
+        """The name of its entry in an `objects` observation. An object's variable has one for each `kind`."""
         return f"{kind}_{self.name}" if self.owner == "object" else self.name
 
 
@@ -66,18 +77,21 @@ class Table(dict[str, Variable]):
     """Variables by name."""
 
     def add(self, sort: Sort, subjects: Iterable[str], visible: bool = True) -> None:
+        """Add a variable of this sort for each subject."""
         for subject in subjects:
             name = name_of(sort, subject)
             self[name] = Variable(name, sort, subject, len(self.of(sort)), visible)
 
     def of(self, *sorts: Sort) -> list[Variable]:
+        """The variables of these sorts, sort by sort."""
         return [variable for sort in sorts for variable in self.values() if variable.sort == sort]
 
     def names(self, *sorts: Sort) -> tuple[str, ...]:
+        """The names of the variables of these sorts."""
         return tuple(variable.name for variable in self.of(*sorts))
 
     def with_unseen(self, world: World) -> Table:
-        """Also those that the world's rules read, and no observation shows."""
+        """A copy that also has the world's variables which no observation shows."""
         table = Table(self)
         table.add("mark", (mark.name for mark in world.marks if mark.hidden), visible=False)
         table.add("item", (item for item in world.items if item in world.hidden), visible=False)
@@ -90,16 +104,17 @@ class Table(dict[str, Variable]):
 
 
 def name_of(sort: Sort, subject: str) -> str:
+    """The name of a variable, such as `holds_key` for the item `key`."""
     return _SORTS[sort].pattern.format(subject)
 
 
 def holding(items: Iterable[str]) -> frozenset[str]:
-    """The variables that are true of one who holds these items."""
+    """The names of the variables that are true of an agent who holds these items."""
     return frozenset(name_of("item", item) for item in items)
 
 
 def tested_by(world: World, condition: r.Condition) -> str:
-    """The name of the variable that a condition tests, or nothing for a coin."""
+    """The name of the variable that a plain test, or its `Not`, reads. It is "" for a `Chance` or an `Or`."""
     match plain := r.signed(condition)[0]:
         case r.Near(kind) if world.radius(plain) != world.near:
             return f"within_{world.radius(plain)}_of_{kind}"
@@ -117,12 +132,12 @@ def tested_by(world: World, condition: r.Condition) -> str:
 
 
 def read_by(world: World, conditions: r.Conditions) -> list[str]:
-    """The variables that a condition, or a list of them, tests."""
+    """The names of the variables that a condition, or a list of them, reads."""
     return [name for name in dict.fromkeys(tested_by(world, test) for test in r.tests_in(conditions)) if name]
 
 
 def changed_by(effect: r.Effect) -> str:
-    """The name of the variable that an effect changes, or nothing."""
+    """The name of the item, timer or flag variable that an effect changes, or "" if there is none."""
     match effect:
         case r.Give(item) | r.Take(item):
             return name_of("item", item)

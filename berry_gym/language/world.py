@@ -1,4 +1,4 @@
-"""A world: a frozen description of a map, its objects and its rules."""
+"""A world as frozen data: its kinds of object, marks, flags, map and rules. It can be stored as JSON."""
 
 from __future__ import annotations
 
@@ -7,117 +7,155 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
+from itertools import cycle
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from berry_gym.language import rules as language
-from berry_gym.language.rules import (
-    After,
-    Chance,
-    Condition,
-    Const,
-    Formula,
-    Give,
-    Marked,
-    Near,
-    On,
-    Part,
-    Place,
-    Rule,
-    Set,
-    Spawn,
-    Start,
-    Succeed,
-    Test,
-    Tick,
-    tests_in,
-)
-from berry_gym.validation import unknown
+from berry_gym.language import rules as r
+from berry_gym.language.rules import Condition, Const, Formula, Marked, Near, On, Part, Place, Rule
+from berry_gym.types import Json
+from berry_gym.validation import is_number, unknown
 
 STARTS = "^>v<@"
 """In a drawn map, an agent's start: facing north, east, south, west, or a way drawn from the seed."""
 NUMBERS = ("width", "height", "ticks", "hunger", "vision", "near", "warmup", "reward_per_health")
-_GROUPS = ("kinds", "rules", "marks", "flags")
+"""The fields of a world that are arguments of `gym.make`."""
+SPARE_COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
 P = TypeVar("P")
 Cell = tuple[int, int]
 """x and y."""
+Count = float | tuple[float, float]
+Rgb = tuple[int, ...]
 
 
 class WorldError(ValueError):
-    """A world, or an argument of one, that cannot be played."""
+    """The error for a world, or an argument of one, that cannot be played. Its message names the part at fault."""
 
 
 @dataclass(frozen=True)
 class Kind(Part):
+    """A kind of object. A world's kinds are each a `Thing`, an `Obstacle` or a `Landmark`."""
     name: str
     count: float | tuple[float, float] = 0
-    """How many stand on a new map, or the least and the most."""
     where: Sequence[Place] = ()
-    """Places that those take in turn."""
     char: str = ""
-    """Its letter in drawn maps and text pictures; by default the first of its name."""
     shape: str = ""
     colour: str = ""
 
     @property
     def counts(self) -> tuple[float, float]:
+        """The least and the most objects of this kind on a new map."""
         return self.count if isinstance(self.count, tuple) else (self.count, self.count)
 
     @property
     def letter(self) -> str:
+        """Its letter in drawn maps and text pictures."""
         return self.char or self.name[:1]
 
 
 @dataclass(frozen=True)
 class Thing(Kind):
-    """A kind that an agent can stand on and use: a berry, a key, a bench."""
+    """A kind of object that an agent can stand on and use: a berry, a key, a bench.
+
+    Args:
+        name: Its name, unique among the world's kinds.
+        count: How many a new map has, or `(least, most)`.
+        where: Places that those objects take in turn, as in `Spawn`. The default is anywhere.
+        char: Its letter in drawn maps and text pictures. The default is the first of its name.
+        shape: Its shape in pictures, such as "star" or "key". The default is one that no other kind has.
+        colour: Its colour in pictures, as a CSS name or "#rrggbb".
+        lasts: The ticks after which an object vanishes. The default is never.
+    """
 
     lasts: float | None = None
-    """Ticks until one vanishes."""
 
 
 @dataclass(frozen=True)
 class Obstacle(Kind):
-    """A kind that blocks."""
+    """A kind of object that blocks the way: a wall, a shut door.
+
+    Args:
+        name: Its name, unique among the world's kinds.
+        count: How many a new map has, or `(least, most)`.
+        where: Places that those objects take in turn, as in `Spawn`. The default is anywhere.
+        char: Its letter in drawn maps and text pictures. The default is the first of its name.
+        shape: Its shape in pictures, such as "star" or "key". The default is one that no other kind has.
+        colour: Its colour in pictures, as a CSS name or "#rrggbb".
+    """
 
 
 @dataclass(frozen=True)
 class Landmark(Kind):
-    """A kind that blocks and gives context: observations say which objects are near one."""
+    """A kind of object that blocks the way and gives context: observations say which objects are near one.
+
+    Landmarks are put on a new map first, in the order of the world's list, so that places can refer to them.
+
+    Args:
+        name: Its name, unique among the world's kinds.
+        count: How many a new map has, or `(least, most)`.
+        where: Places that those objects take in turn, as in `Spawn`. The default is anywhere.
+        char: Its letter in drawn maps and text pictures. The default is the first of its name.
+        shape: Its shape in pictures, such as "star" or "key". The default is one that no other kind has.
+        colour: Its colour in pictures, as a CSS name or "#rrggbb".
+    """
 
 
 @dataclass(frozen=True)
 class Mark(Part):
-    """An attribute that each object of these kinds has or lacks, drawn once when it appears."""
+    """A binary attribute of objects, such as "spotted". It is drawn once for each object, when that appears.
+
+    Args:
+        name: Its name, which is also that of its variable.
+        on: The name of the `Thing` that can have it, or a list of names.
+        chance: The probability that an object has it.
+        hidden: Whether observations leave it out.
+        follows: A `Near`, an `On` or an earlier `Marked` that the mark copies, in place of being drawn by `chance`.
+            This is how to make a confounder. A hidden mark can follow only what never changes.
+        agreement: The probability that the mark equals the condition that it follows.
+        until: The tick from which new objects draw the mark by `chance` again. The default is never.
+        tempts: What the mark adds to the probability that the scripted forager of `collect` uses the object.
+            The forager senses it even if it is hidden.
+    """
 
     name: str
     on: Sequence[str]
     chance: float = 0.5
     hidden: bool = False
     follows: Near | Marked | On | None = None
-    """Before tick `until`, the mark is not drawn by `chance`: it equals this condition, `agreement` of the time."""
     agreement: float = 1.0
     until: float | None = None
     tempts: float | None = None
-    """What it adds to the chance that the scripted forager of `collect` uses the object. The forager senses it."""
 
 
 @dataclass(frozen=True)
 class Flag(Part):
-    """A variable of the world, on or off, which rules set. At the start of each episode it is on by `chance`."""
+    """A binary variable of the world, shared by all agents. Rules change it with `Set` and read it with `On`.
+
+    Args:
+        name: Its name.
+        chance: The probability that it is on at the start of an episode.
+        hidden: Whether observations leave it out. If not, they show it from anywhere.
+        shows_on: The names of the kinds that pictures draw lit while it is on.
+    """
 
     name: str
     chance: float = 0.0
     hidden: bool = False
     shows_on: Sequence[str] = ()
-    """The kinds that are drawn lit while it is on."""
 
 
 @dataclass(frozen=True)
 class Wire(Part):
-    """A variable of the world that is on while these conditions hold. It follows them within the step."""
+    """A binary variable of the world that is computed from flags and other wires, within the step. `On` reads it.
+
+    Args:
+        name: Its name.
+        when: It is on while all these conditions hold. They are made of `On`, `Chance`, `Not` and `Or`.
+        hidden: Whether observations leave it out. If not, they show it from anywhere.
+        shows_on: The names of the kinds that pictures draw lit while it is on.
+    """
 
     name: str
     when: Sequence[Condition]
@@ -125,9 +163,9 @@ class Wire(Part):
     shows_on: Sequence[str] = ()
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> list[r.Test]:
         """The plain tests in its conditions, from left to right, without `Not` and `Or`."""
-        return tests_in(self.when)
+        return r.tests_in(self.when)
 
     @property
     def parents(self) -> list[str]:
@@ -136,36 +174,54 @@ class Wire(Part):
 
 
 class Delay(NamedTuple):
-    """One `After` of a world."""
+    """One `After` of a world.
+
+    Attributes:
+        cause: The name of the rule that has it.
+        ticks: Its length.
+        arrival: Its effects, as a rule that fires when they are due.
+    """
 
     cause: str
     ticks: int
     arrival: Rule
-    """Its effects, as a rule that fires when they are due."""
 
 
 @dataclass(frozen=True)
 class Rooms(Part):
-    """A map of two walled rooms with one door between them. What blocks never cuts a room in two."""
+    """A layout of two walled rooms with one door between them. Objects that block never cut a room in two.
+
+    Args:
+        wall: The name of the `Obstacle` of which the walls are made.
+        door: The name of the `Obstacle` that is the door.
+        before: The names of the kinds that stand on the agent's side of the door.
+        behind: The names of the kinds that stand on the other side.
+    """
 
     wall: str
     door: str
     before: Sequence[str] = ()
-    """Kinds that stand on the agent's side of the door."""
     behind: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Drawn(Part):
-    """A map typed as text: `.` is floor, one of `^>v<@` a start, and any other letter a kind's."""
+    """A layout typed as text, with a line for each row. The kinds' `count` and `where` are then not used.
+
+    Args:
+        text: The map. `.` is floor, `^ > v <` an agent's start with its heading, `@` a start with a random heading,
+            and any other letter a kind's `char`. Spaces may set all cells apart evenly.
+    """
 
     text: str
 
     @cached_property
     def rows(self) -> tuple[str, ...]:
+        """The rows of the map, without spaces."""
         return tuple("".join(line.split()) for line in self.text.lstrip("\ufeff").splitlines() if line.strip())
 
     def cells(self) -> list[tuple[int, int, str]]:
+        """The x, y and letter of each cell that is not floor, row by row."""
         return [(x, y, char) for y, row in enumerate(self.rows) for x, char in enumerate(row) if char != "."]
 
     @property
@@ -181,7 +237,31 @@ class Drawn(Part):
 
 @dataclass(frozen=True)
 class World(Part):
-    """Without a `layout`, objects are scattered over an open map."""
+    """A grid world as data: its objects, its map and its causal rules. `berry_gym.register_world` makes it an env.
+
+    Args:
+        name: Its name, which goes into its Gymnasium id.
+        kinds: Its kinds of object: each a `Thing`, an `Obstacle` or a `Landmark`.
+        rules: Its rules. Their order decides nothing.
+        marks: The attributes that its objects can have.
+        layout: `Rooms` or `Drawn`. The default is an open map, with the objects scattered over it.
+        width: The map's width in cells, unless it is `Drawn`.
+        height: The map's height in cells, unless it is `Drawn`.
+        ticks: The time limit of an episode.
+        hunger: The health that an agent loses in each tick.
+        vision: How many cells an agent sees, by Manhattan distance.
+        near: The default radius of `Near`, and the one that observations report.
+        warmup: The ticks' worth of spawning that a new map starts with.
+        reward_per_health: The reward for each point of a `Health` effect.
+        spare_timers: Timers that observations show even if no rule starts them, so that they give no rule away.
+        about: A sentence or two on what the world tests.
+        flags: Its flags and wires.
+        hidden: The names of the items and timers that observations leave out.
+        held: The variables that an intervention holds fixed, each with its value.
+        spawns_find_room: If False, a spawn after a `Use` or an `Enter` is dropped when it falls on a taken cell.
+            Some stored runs were played so.
+        is_stored: Whether it was read from a stored folder. Such a world opens even if a new one would be refused.
+    """
 
     name: str
     kinds: Sequence[Kind]
@@ -191,50 +271,67 @@ class World(Part):
     width: float = 12
     height: float = 12
     ticks: float = 200
-    """The time limit of an episode."""
     hunger: float = 0
-    """Health lost in each tick."""
     vision: float = 7
     near: float = 2
     warmup: float = 0
-    """Ticks' worth of spawning that a new map starts with."""
     reward_per_health: float = 0.1
     spare_timers: Sequence[str] = ()
-    """Timers that observations show though no rule need start them, so that showing one gives no rule away."""
     about: str = ""
     flags: Sequence[Flag | Wire] = ()
     hidden: Sequence[str] = ()
-    """Items and timers that observations do not show."""
     held: Sequence[tuple[str, float]] = ()
-    """Variables that an intervention holds, with their values."""
     spawns_find_room: bool = True
-    """If not, a spawn after a use or an entry is dropped on a taken cell. Older folders were played so."""
     is_stored: bool = field(default=False, compare=False, repr=False)
-    """Whether it was read from a stored folder. It was played once, so it opens even if it holds a mistake."""
 
-    def extend(self, name: str, *, without: Sequence[str] = (), **changes: Any) -> World:
-        """A new world, less the kinds, rules, marks and flags named in `without`.
+    def extend(
+        self,
+        name: str,
+        *,
+        kinds: Iterable[Kind] = (),
+        rules: Iterable[Rule] = (),
+        marks: Iterable[Mark] = (),
+        flags: Iterable[Flag | Wire] = (),
+        without: Sequence[str] = (),
+        **changes: Any,
+    ) -> World:
+        """Make a new world from this one. A new part takes the place of an old one with its name.
 
-        `kinds`, `rules`, `marks` and `flags` are added, each in place of one with its name. Other arguments replace
-        fields.
+        Args:
+            name: The new world's name.
+            kinds: Kinds to add.
+            rules: Rules to add.
+            marks: Marks to add.
+            flags: Flags and wires to add.
+            without: The names of kinds, rules, marks and flags to leave out.
+            **changes: New values of other fields, such as `hunger` or `about`.
+
+        Returns:
+            The new world. This one is unchanged.
+
+        Raises:
+            WorldError: If a field or a name in `without` is unknown, or two added parts have one name.
         """
-        names = [each.name for each in fields(self) if each.compare]
-        for argument in (argument for argument in changes if argument not in names):
-            hint = f" To set that constant, use .configure({argument}=...)." * (argument in self.constants)
-            raise WorldError(unknown("field of a world", argument, names) + hint)
-        known = [part.name for group in _GROUPS for part in getattr(self, group)]
+        own_fields = [each.name for each in fields(self) if each.compare]
+        for argument in changes:
+            if argument not in own_fields:
+                hint = f" To set that constant, use .configure({argument}=...)." if argument in self.constants else ""
+                raise WorldError(unknown("field of a world", argument, own_fields) + hint)
+        added = {"kinds": kinds, "rules": rules, "marks": marks, "flags": flags}
+        known = [part.name for group in added for part in getattr(self, group)]
         dropped = list(without) if isinstance(without, Iterable) and not isinstance(without, str) else [without]
-        for missing in (part for part in dropped if part not in known):
-            raise WorldError(unknown(f"part of {self.name}", missing, known))
-        for group in _GROUPS:
+        for each in dropped:
+            if each not in known:
+                raise WorldError(unknown(f"part of {self.name}", each, known))
+        for group, parts in added.items():
             kept = {part.name: part for part in getattr(self, group) if part.name not in dropped}
-            changes[group] = tuple((kept | _by_name(group, changes.get(group, ()))).values())
+            changes[group] = tuple((kept | _by_name(group, parts)).values())
         return replace(self, name=name, **changes)
 
     @property
-    def constants(self) -> dict[str, Any]:
+    def constants(self) -> dict[str, Count]:
         """Every argument of `configure`, with its present value."""
-        found: dict[str, Any] = {name: getattr(self, name) for name in NUMBERS}
+        found: dict[str, Count] = {name: getattr(self, name) for name in NUMBERS}
         if isinstance(self.layout, Drawn):
             del found["width"], found["height"]
         else:
@@ -243,16 +340,27 @@ class World(Part):
         return found | {name: int(value) if value.is_integer() else value for name, value in named.items()}
 
     def configure(self, **constants: Any) -> World:
-        """The same world with other constants."""
+        """Make the same world with other constants.
+
+        Args:
+            **constants: New values for any of those that `World.constants` lists: each `Const`, each numeric field,
+                and `<kind>_count`, which can also be `(least, most)`.
+
+        Returns:
+            The new world. This one is unchanged.
+
+        Raises:
+            WorldError: If a name is unknown, a value is not a number, or a formula then has no value.
+        """
         known = self.constants
         for name, value in constants.items():
             if name not in known:
                 raise WorldError(unknown(f"argument of {self.name}", name, known))
-            ranged = name.endswith("_count") and isinstance(value, list | tuple) and len(value) == 2
-            if not all(isinstance(n, Real) and not isinstance(n, bool) for n in (value if ranged else [value])):
+            is_range = name.endswith("_count") and isinstance(value, list | tuple) and len(value) == 2
+            if not all(map(is_number, value if is_range else [value])):
                 raise WorldError(f"{name} must be a number, such as {known[name]!r}, not {value!r}.")
 
-        def rebind(leaf: Any) -> Any:
+        def rebind(leaf: object) -> object:
             return Const(leaf.name, constants.get(leaf.name, leaf)) if isinstance(leaf, Const) else leaf
 
         try:
@@ -260,59 +368,64 @@ class World(Part):
         except (ArithmeticError, TypeError) as error:
             raise WorldError(f"With {constants}, a formula of {self.name} has no value: {error}.") from None
 
-        def value_of(name: str, present: Any) -> Any:
-            """A field that holds the constant of its own name has followed it already."""
+        def value_of(name: str, present: Count) -> Any:
+            """A field that holds the constant of its own name has been set by `rebind`."""
             return present if holds_constant(present, name) else constants.get(name, present)
 
         kinds = [replace(kind, count=value_of(f"{kind.name}_count", kind.count)) for kind in world.kinds]
         return replace(world, kinds=kinds, **{name: value_of(name, getattr(world, name)) for name in NUMBERS})
 
-    def find(self, sort: type[P]) -> list[P]:
-        """Every part of this class, at any depth."""
-        if sort not in self._parts:
-            self._parts[sort] = [part for part in self._parts[object] if isinstance(part, sort)]
-        return list(self._parts[sort])
+    def find(self, cls: type[P]) -> list[P]:
+        """Every part of this class in the world, at any depth."""
+        if cls not in self._parts:
+            self._parts[cls] = [part for part in self._parts[object] if isinstance(part, cls)]
+        return list(self._parts[cls])
 
     @cached_property
     def _parts(self) -> dict[type, list[Any]]:
-        """By the class that was asked for."""
+        """The answers of `find` so far."""
         return {object: list(walk(self))}
 
     @property
     def size(self) -> tuple[int, int]:
+        """The map's width and height."""
         if isinstance(self.layout, Drawn):
             return len(self.layout.rows[0]), len(self.layout.rows)
         return int(self.width), int(self.height)
 
     @property
     def items(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(effect.item for effect in self.find(Give)))
+        """The names of the items that rules give."""
+        return tuple(dict.fromkeys(effect.item for effect in self.find(r.Give)))
 
     @property
     def timers(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.spare_timers, *(effect.timer for effect in self.find(Start))]))
+        """The names of the spare timers, and of those that rules start."""
+        return tuple(dict.fromkeys([*self.spare_timers, *(effect.timer for effect in self.find(r.Start))]))
 
     def longest(self, timer: str) -> int:
         """The most ticks for which a rule starts this timer."""
-        return int(max((start.ticks for start in self.find(Start) if start.timer == timer), default=1))
+        return int(max((start.ticks for start in self.find(r.Start) if start.timer == timer), default=1))
 
     @property
     def has_goal(self) -> bool:
-        return bool(self.find(Succeed))
+        """Whether some rule can end an episode as a success."""
+        return bool(self.find(r.Succeed))
 
     def radius(self, near: Near) -> int:
+        """The radius that this condition has in this world."""
         return int(self.near if near.radius is None else near.radius)
 
     @cached_property
     def ordered_rules(self) -> tuple[Rule, ...]:
-        """Each rule after those that cancel it, and otherwise by name, so the order of the list decides nothing."""
+        """The rules, each after those that cancel it and otherwise by name. The kernel runs them in this order."""
         by_name = {rule.name: rule for rule in sorted(self.rules, key=lambda rule: rule.name)}
         cancellers = {name: [rule.name for rule in by_name.values() if name in rule.cancels] for name in by_name}
         return tuple(by_name[name] for name in TopologicalSorter(cancellers).static_order())
 
     @cached_property
     def wires(self) -> tuple[Wire, ...]:
-        """Each after those that it follows."""
+        """The wires, each after those that it reads."""
         by_name = {flag.name: flag for flag in self.flags if isinstance(flag, Wire)}
         order = TopologicalSorter({name: wire.parents for name, wire in by_name.items()}).static_order()
         return tuple(by_name[name] for name in order if name in by_name)
@@ -320,14 +433,15 @@ class World(Part):
     @cached_property
     def settable(self) -> frozenset[str]:
         """The flags that some rule sets."""
-        return frozenset(effect.flag for effect in self.find(Set))
+        return frozenset(effect.flag for effect in self.find(r.Set))
 
     @cached_property
     def delays(self) -> tuple[Delay, ...]:
+        """Each `After` of the rules, in the order of `ordered_rules`."""
         return tuple(
-            Delay(rule.name, int(after.ticks), Rule(f"{rule.name}, delay {n}", Tick(), then=after.then))
+            Delay(rule.name, int(after.ticks), Rule(f"{rule.name}, delay {n}", r.Tick(), then=after.then))
             for rule in self.ordered_rules
-            for n, after in enumerate(rule.each(After))
+            for n, after in enumerate(rule.each(r.After))
         )
 
     @cached_property
@@ -335,17 +449,23 @@ class World(Part):
         """The names of the rules that run once a tick for the whole world, not for each agent."""
         names: set[str] = set()
         for rule in reversed(self.ordered_rules):
-            spawns = all(isinstance(effect, Spawn) for effect in rule.then) and names.issuperset(rule.cancels)
-            if spawns and not rule.kinds and all(isinstance(test, Chance) for test in tests_in(rule.when)):
+            only_spawns = all(isinstance(effect, r.Spawn) for effect in rule.then) and names.issuperset(rule.cancels)
+            ignores_agents = not rule.kinds and all(isinstance(test, r.Chance) for test in rule.tests)
+            if only_spawns and ignores_agents:
                 names.add(rule.name)
         return frozenset(names)
 
     @property
     def spawns_by_use(self) -> bool:
         """Whether a rule on a use or an entry spawns, at once or later."""
-        return any(isinstance(effect, Spawn) for rule in self.rules if rule.kinds for effect in rule.effects)
+        return any(isinstance(effect, r.Spawn) for rule in self.rules if rule.kinds for effect in rule.effects)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> Json:
+        """Convert the world to plain data.
+
+        Returns:
+            A dict that `json.dumps` takes, and from which `World.from_json` makes an equal world.
+        """
         data = _encoded(self)
         del data["is_stored"]
         if not self.spawns_by_use:
@@ -353,7 +473,19 @@ class World(Part):
         return data
 
     @staticmethod
-    def from_json(data: dict[str, Any]) -> World:
+    def from_json(data: Json) -> World:
+        """Make a world from plain data.
+
+        Args:
+            data: What `to_json` returned.
+
+        Returns:
+            The world.
+
+        Raises:
+            WorldError: If a key is missing, unknown or of the wrong type. The message gives its place, such as
+                `world.rules[0].then[1]`.
+        """
         if not isinstance(data, dict):
             raise WorldError(f"from_json takes what to_json gave, not {str(data)[:60]!r}. For text, use json.loads.")
         world = decoded(data)
@@ -363,11 +495,27 @@ class World(Part):
         return world
 
 
-def _by_name(group: str, parts: Any) -> dict[str, Any]:
+def rgb(colour: str) -> Rgb | None:
+    """The red, green and blue of a CSS colour, or None if it is no colour."""
+    from PIL import ImageColor
+
+    try:
+        return ImageColor.getrgb(colour)[:3]
+    except (ValueError, TypeError):
+        return None
+
+
+def colours_of(world: World) -> dict[str, str]:
+    """Each kind's colour. A kind that names none gets a spare one."""
+    spares = cycle(SPARE_COLOURS)
+    return {kind.name: kind.colour if rgb(kind.colour) else spare for kind, spare in zip(world.kinds, spares, strict=False)}
+
+
+def _by_name(group: str, parts: object) -> dict[str, Part]:
     """The parts that `extend` adds to a group."""
     if not isinstance(parts, Iterable) or isinstance(parts, str):
         raise WorldError(f"extend takes a list for {group}, as in {group}=[...]; not {parts!r}.")
-    named: dict[str, Any] = {}
+    named: dict[str, Part] = {}
     for part in parts:
         if not isinstance(part, Part) or not isinstance(name := getattr(part, "name", None), str):
             raise WorldError(f"Each of the {group} given to extend must be a {group[:-1]} with a name, not {part!r}.")
@@ -377,44 +525,55 @@ def _by_name(group: str, parts: Any) -> dict[str, Any]:
     return named
 
 
-def holds_constant(part: Any, name: str) -> bool:
+def holds_constant(part: object, name: str) -> bool:
+    """Whether a part has the constant of this name in it, at any depth."""
     return any(isinstance(each, Const) and each.name == name for each in walk(part))
 
 
-def walk(part: Any) -> Iterator[Any]:
-    """A part and everything in it."""
+def walk(part: object) -> Iterator[object]:
+    """A part, and everything in it at any depth."""
     yield part
-    inside = [getattr(part, f.name) for f in fields(part)] if isinstance(part, Part) else part
-    if isinstance(part, Formula):
+    inside = part
+    if isinstance(part, Part):
+        inside = [getattr(part, each.name) for each in fields(part)]
+    elif isinstance(part, Formula):
         inside = part.operands
     if isinstance(inside, list | tuple):
         for child in inside:
             yield from walk(child)
 
 
-def _rebuilt(part: Any, change: Callable[[Any], Any]) -> Any:
+def _rebuilt(part: Any, change: Callable[[object], object]) -> Any:
+    """A copy of a part, with `change(leaf)` in place of each number and text in it."""
     if isinstance(part, Part):
-        return replace(part, **{f.name: _rebuilt(getattr(part, f.name), change) for f in fields(part)})
+        return replace(part, **{each.name: _rebuilt(getattr(part, each.name), change) for each in fields(part)})
     if isinstance(part, Formula):
         return Formula(part.operation, _rebuilt(part.operands, change))
-    return tuple(_rebuilt(child, change) for child in part) if isinstance(part, tuple) else change(part)
+    if isinstance(part, tuple):
+        return tuple(_rebuilt(child, change) for child in part)
+    return change(part)
 
 
-def _encoded(part: Any) -> Any:
+def _encoded(part: object) -> Any:
+    """A part as JSON. A field that has its default is left out if that default is empty."""
     if isinstance(part, Part):
-        given = (f.name for f in fields(part) if f.default not in (None, (), "") or getattr(part, f.name) != f.default)
-        return {"type": type(part).__name__} | {name: _encoded(getattr(part, name)) for name in given}
+        data = {"type": type(part).__name__}
+        for each in fields(part):
+            value = getattr(part, each.name)
+            if each.default not in (None, (), "") or value != each.default:
+                data[each.name] = _encoded(value)
+        return data
     if isinstance(part, Const):
         return {"type": "Const", "name": part.name, "value": float(part)}
     if isinstance(part, Formula):
         return {"type": "Formula", "operation": part.operation, "operands": _encoded(part.operands)}
     if isinstance(part, tuple):
         return [_encoded(child) for child in part]
-    return part.item() if hasattr(part, "item") else part  # numpy's numbers are not JSON
+    return part.item() if hasattr(part, "item") else part  # NumPy's numbers are not JSON.
 
 
-def decoded(data: Any, place: str = "world") -> Any:
-    """The part that some JSON stands for. `place` is where that JSON stands, for errors."""
+def decoded(data: object, place: str = "world") -> object:
+    """The part that some JSON stands for. `place` is the path to that JSON, for error messages."""
     if isinstance(data, list):
         return [decoded(child, f"{place}[{n}]") for n, child in enumerate(data)]
     if not isinstance(data, dict):
@@ -423,21 +582,23 @@ def decoded(data: Any, place: str = "world") -> Any:
         raise WorldError(f"In the JSON, {place} lacks the key 'type'.")
     if str(data["type"]) not in _CLASSES:
         raise WorldError(f"In the JSON, {place}: {unknown('part of a stored world', data['type'], _CLASSES)}")
-    sort = _CLASSES[data["type"]]
-    parameters = inspect.signature(sort).parameters
-    keys = [each.name for each in fields(sort) if each.compare] if issubclass(sort, Part) else list(parameters)
-    for key in (key for key in data if key not in ("type", *keys)):
-        raise WorldError(f"In the JSON, {place}: {unknown(f'key of a {sort.__name__}', key, keys)}")
-    for key in (key for key in keys if key not in data and parameters[key].default is inspect.Parameter.empty):
-        raise WorldError(f"In the JSON, {place} lacks the key {key!r}, which a {sort.__name__} needs.")
+    cls = _CLASSES[data["type"]]
+    parameters = inspect.signature(cls).parameters
+    keys = [each.name for each in fields(cls) if each.compare] if issubclass(cls, Part) else list(parameters)
+    for key in data:
+        if key not in ("type", *keys):
+            raise WorldError(f"In the JSON, {place}: {unknown(f'key of a {cls.__name__}', key, keys)}")
+    for key in keys:
+        if key not in data and parameters[key].default is inspect.Parameter.empty:
+            raise WorldError(f"In the JSON, {place} lacks the key {key!r}, which a {cls.__name__} needs.")
     arguments = {key: decoded(data[key], f"{place}.{key}") for key in keys if key in data}
     try:
-        return sort(**arguments)
+        return cls(**arguments)
     except (TypeError, ValueError, ArithmeticError) as error:
-        raise WorldError(f"In the JSON, {place} is not a valid {sort.__name__}: {error}") from None
+        raise WorldError(f"In the JSON, {place} is not a valid {cls.__name__}: {error}") from None
 
 
-def check_types(part: Any, place: str, declared: str = "") -> None:
+def check_types(part: object, place: str, declared: str = "") -> None:
     """Refuse a value that is not of the type that its field declares, at any depth."""
     if declared in _PLAIN_TYPES:
         wanted, fits = _PLAIN_TYPES[declared]
@@ -453,28 +614,24 @@ def check_types(part: Any, place: str, declared: str = "") -> None:
         raise WorldError(f"{place} must be a part of the rule language, not {part!r}.")
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
-
-
-def _is_pair(value: Any, first: type) -> bool:
+def _is_pair(value: object, first: type) -> bool:
     return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], first) and isinstance(value[1], Real)
 
 
-_PLAIN_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {  # annotation: its words, its test
+_PLAIN_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {  # annotation: its description, its test
     "str": ("text", lambda value: isinstance(value, str)),
     "bool": ("True or False", lambda value: isinstance(value, int | np.bool_) and value in (0, 1)),
-    "float": ("a number", _is_number),
-    "float | None": ("a number or None", lambda value: value is None or _is_number(value)),
+    "float": ("a number", is_number),
+    "float | None": ("a number or None", lambda value: value is None or is_number(value)),
     "float | tuple[float, float]": (
         "a number or (least, most)",
-        lambda value: _is_number(value) or (_is_pair(value, Real) and all(map(_is_number, value))),
+        lambda value: is_number(value) or (_is_pair(value, Real) and all(map(is_number, value))),
     ),
     "Sequence[str]": ("a name or a list of names", lambda names: all(isinstance(name, str) for name in names)),
     "Sequence[tuple[str, float]]": ("a list of (name, value)", lambda pairs: all(_is_pair(p, str) for p in pairs)),
 }
 _CLASSES = {
     name: part
-    for name, part in (vars(language) | globals()).items()
+    for name, part in (vars(r) | globals()).items()
     if isinstance(part, type) and issubclass(part, Part | Const | Formula)
 }

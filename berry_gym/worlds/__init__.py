@@ -1,4 +1,15 @@
-"""The worlds, as data, and the language to write one in."""
+"""The shipped worlds, and the rule language in which to write another.
+
+A `World` has kinds of object (`Thing`, `Obstacle`, `Landmark`), variables (`Mark`, `Flag`, `Wire`), a layout (`Rooms`,
+`Drawn`) and rules. A `Rule` is made of:
+
+- a trigger: `Use`, `Enter`, `Tick` or `At`;
+- conditions: `Near`, `Marked`, `Holds`, `Running`, `On`, `Chance`, `Not` and `Or`;
+- effects: `Health`, `Reward`, `Scale`, `Give`, `Take`, `Start`, `Set`, `Remove`, `Replace`, `Spawn`, `After` and
+  `Succeed`.
+
+Any number can be a `Const`, which makes it an argument of `gym.make`.
+"""
 
 from berry_gym.language.mistakes import check_world
 from berry_gym.language.rules import (

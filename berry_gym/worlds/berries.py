@@ -1,4 +1,4 @@
-"""The berry worlds: a context, an exception, a boost, a confounder and a delay."""
+"""The berry worlds: a context, an exception, a boost, a confounder, a delay, and rules drawn from a seed."""
 
 from dataclasses import replace
 from itertools import product
@@ -67,9 +67,10 @@ BERRY = World(
         Rule("spoilt", on=Use("yellow"), when=[Marked("rotten")], then=[Health(HARM)], cancels="yellow_feeds"),
     ],
 )
+"""One long life on a large map. From tick 1000, blue berries near water are poisonous."""
 
 
-def small(world: World, name: str, **constants: object) -> World:
+def small(world: World, name: str, **constants: float) -> World:
     """The version of a berry world for training over many short episodes."""
     without = [rule.name for rule in world.rules if rule.name == "flush"]
     return world.extend(name, without=without).configure(
@@ -78,6 +79,7 @@ def small(world: World, name: str, **constants: object) -> World:
 
 
 BERRY_SMALL = small(BERRY, "BerrySmall", toxic_since=0)
+"""`BERRY` in short episodes on a small map, with the poison from the start."""
 
 
 # Crystal World: can an agent learn an exception to a rule, and not only avoid blue berries?
@@ -95,6 +97,7 @@ CRYSTAL = BERRY.extend(
         Rule("flush", on=At(TOXIC_SINCE), then=[Spawn("blue", Const("flush", 15), [place]) for place in CONTEXTS]),
     ],
 )
+"""`BERRY` with an exception: a crystal nearby makes a blue berry safe."""
 
 # Red is scarce and two thirds of blue grows by water, or an agent that shuns all blue near water would lose nothing.
 BY_WATER = Rule("blue_grows", Tick(), [Chance(Const("blue_rate", 0.2))], [Spawn("blue", where=CONTEXTS + CONTEXTS[:2])])
@@ -106,6 +109,7 @@ CRYSTAL_SMALL = small(
     crystal_count=2,
     red_rate=0.04,
 )
+"""`CRYSTAL` in short episodes on a small map, with both rules from the start."""
 
 
 # Orange Boost World: can an agent learn a delayed effect?
@@ -137,8 +141,10 @@ ORANGE_BOOST = BERRY.extend(
     ],
     # Food is scarce, or the cap on health would hide the boost: 20 agents need 2 health a tick, and 1.6 grows.
 ).configure(red_gain=20, red_rate=0.06, blue_rate=0.04)
+"""One long life on a large map. From tick 800, an orange berry doubles all gains for 50 ticks."""
 
 ORANGE_BOOST_SMALL = small(ORANGE_BOOST, "OrangeBoostSmall", boost_since=0)
+"""`ORANGE_BOOST` in short episodes on a small map, with the boost from the start."""
 
 
 # Confounded World: can an agent tell a cause from what only goes with it?
@@ -156,9 +162,17 @@ CONFOUNDED = BERRY_SMALL.extend(
 
 
 def confounded(smell: bool = False) -> World:
-    """With `smell`, most blue berries have a smell that is itself a cause of harm, in place of water.
+    """Make the Confounded world, in which poisonous berries are nearly always spotted, and spots do nothing.
 
-    The scripted forager mostly leaves those, so its logs make blue berries look better than they are.
+    Args:
+        smell: If True, most blue berries have a smell, which causes the harm in place of water. The scripted forager
+            mostly leaves those, so its logs make blue berries look better than they are.
+
+    Returns:
+        The world.
+
+    Raises:
+        WorldError: If `smell` is not True or False.
     """
     if not isinstance(smell, bool):
         raise WorldError(f"smell must be True or False, not {smell!r}.")
@@ -183,6 +197,7 @@ SLOW_POISON = BERRY_SMALL.extend(
         Rule("toxic", on=Use("blue"), when=[WET], then=[After(Const("delay", 15), [Health(Const("harm", -30))])]),
     ],
 )
+"""`BERRY_SMALL` in which the harm comes 15 ticks after the meal."""
 
 
 # Mystery World: can an agent learn rules that nobody could have written into it?
@@ -197,13 +212,20 @@ PLACES = [
 
 
 def mystery(rules_seed: int = 0) -> World:
-    """`rules_seed` draws the rules, which stay the same over episodes.
+    """Make a Mystery world, whose rules are drawn from a seed and stay the same over episodes.
 
-    In 4 worlds of 5 one colour is harmed near one landmark, and in half of those another landmark makes it safe. In 1
-    world of 3, another colour gives nothing but starts a boost.
+    Args:
+        rules_seed: The seed of the rules. In 4 worlds of 5 one colour is harmful near one landmark, and in half of
+            those another landmark makes it safe. In 1 world of 3, another colour gives nothing but starts a boost.
+            Seeds 0 to 999 give 141 different worlds, so seeds from 1000 up mostly repeat those: they are new to an
+            agent that starts afresh, and not to one that was trained on many. The default, 0, has no harm to find.
+            `rules_seed=2` has.
 
-    Seeds 0 to 999 give 141 different worlds, so seeds from 1000 up mostly repeat those: they are new to an agent that
-    starts afresh, and not to one that was trained on many. The default, 0, has no harm to find. `rules_seed=2` has.
+    Returns:
+        The world.
+
+    Raises:
+        WorldError: If `rules_seed` is not a whole number, 0 or more.
     """
     whole("rules_seed", rules_seed, 0, 2**53, error=WorldError)
 
@@ -213,13 +235,11 @@ def mystery(rules_seed: int = 0) -> World:
     harmed, booster, *_ = sorted(BERRIES, key=lambda berry: drawn(berry, 2**62))
     cause, cure, _ = sorted(LANDMARKS, key=lambda landmark: drawn(landmark, 2**62))
     boosts = drawn("boost", 3) == 0
+    rate = Chance(Const("berry_rate", 0.15))
+    feeding = [berry for berry in BERRIES if not (boosts and berry == booster)]
     rules = [
-        *(Rule(f"{b}_grows", Tick(), [Chance(Const("berry_rate", 0.15))], [Spawn(b, where=PLACES)]) for b in BERRIES),
-        *(
-            Rule(f"{b}_feeds", Use(b), then=[Health(Const("gain", 10))])
-            for b in BERRIES
-            if not (boosts and b == booster)
-        ),
+        *(Rule(f"{berry}_grows", on=Tick(), when=[rate], then=[Spawn(berry, where=PLACES)]) for berry in BERRIES),
+        *(Rule(f"{berry}_feeds", on=Use(berry), then=[Health(Const("gain", 10))]) for berry in feeding),
         Rule("eaten", on=Use(BERRIES), then=[Remove()]),
     ]
     if boosts:

@@ -1,4 +1,4 @@
-"""Worlds with wires and hidden variables."""
+"""Worlds about mechanisms: chains of prerequisites, wires, and a hidden confounder."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,17 @@ RESOURCES = {
 
 
 def tool_crafting(endless: bool = False) -> World:
-    """With `endless`, a sword does not end the episode, and resources wither and grow back."""
+    """Make the ToolCrafting world, in which wood and stone make a hammer, and a hammer and metal make a sword.
+
+    Args:
+        endless: If True, a sword does not end the episode, and resources wither and grow back.
+
+    Returns:
+        The world.
+
+    Raises:
+        WorldError: If `endless` is not True or False.
+    """
     if not isinstance(endless, bool):
         raise WorldError(f"endless must be True or False, not {endless!r}.")
     lasts = Const("resource_lasts", 100) if endless else None
@@ -84,7 +94,17 @@ LEVELS = ((6, 6, 0), (7, 7, 0), (8, 8, 2), (10, 10, 5), (19, 18, 20))  # width, 
 
 
 def drunk_dwarf(level: int = 0) -> World:
-    """`level` 0 to 4 sets the size of the map, and how much furniture stands in the way."""
+    """Make the DrunkDwarf world, in which the agent takes a key, opens a door and goes to bed.
+
+    Args:
+        level: From 0 to 4. It sets the size of the map, and how much furniture stands in the way.
+
+    Returns:
+        The world.
+
+    Raises:
+        WorldError: If there is no such level.
+    """
     whole("level", level, 0, len(LEVELS) - 1, error=WorldError)
     width, height, tables = LEVELS[int(level)]
     return World(
@@ -155,6 +175,7 @@ SWITCHES = World(
         Rule("resets", on=Use("chest"), then=[Set(flag, False) for flag in ("powered", "pressed", "burning", "pried")]),
     ],
 )
+"""A switch that lights a lamp, which opens a chest, and rings a bell, which does nothing."""
 
 
 # Blicket: the detector of Gopnik and Sobel (2000), with the two forms of Lucas and Griffiths (2010).
@@ -165,7 +186,17 @@ FORMS: dict[str, Sequence[Condition]] = {"both": BLICKETS, "either": [Or(*BLICKE
 
 
 def blicket(form: str = "both") -> World:
-    """`form` is "both" if the detector needs both blickets, or "either" if one will do."""
+    """Make the Blicket world, in which two of three blocks make a detector glow.
+
+    Args:
+        form: "both" if the detector needs both blickets, or "either" if one will do.
+
+    Returns:
+        The world.
+
+    Raises:
+        WorldError: If `form` is neither.
+    """
     if form not in FORMS:
         raise WorldError(unknown("form", form, FORMS))
     cost = Reward(Const("block_reward", -0.05))
@@ -219,3 +250,4 @@ HIDDEN_CAUSE = World(
         Rule("sickens", on=Use("mushroom"), when=[Not(Marked("scented"))], then=[Health(Const("harm", -20))]),
     ],
 )
+"""Mushrooms whose hidden scent decides both their effect and whether the scripted forager eats them."""
