@@ -8,7 +8,7 @@ _SHORT.maxstring = 40
 
 
 def brief(agent: object) -> str:
-    """Its class and its settings, less those that are empty."""
+    """An agent's repr: its class, and those of its settings that are not empty."""
     settings = getattr(agent, "settings", {})
     shown = [f"{name}={_SHORT.repr(value)}" for name, value in settings.items() if value not in (None, [], {})]
     return f"{type(agent).__name__}({', '.join(shown)})"

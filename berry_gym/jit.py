@@ -14,7 +14,7 @@ from numba import njit, typeof
 from numba.core.event import Listener, install_listener
 from numba.extending import register_jitable
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 Record = Any
 """One element of a structured array. Compiled code reads and writes its fields in place."""
 # No compiled code allocates, so it does without numba's reference counts, which would cost more than its work.
@@ -22,22 +22,23 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 def compiled(function: F) -> F:
-    """Callable from compiled code."""
+    """Decorator for a function that only compiled code calls."""
     return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: F) -> F:
-    """As `compiled`, for what is small or hot: passing it a tuple of arrays would cost more than its work."""
+    """As `compiled`, for a small or hot function, to which passing a tuple of arrays would cost more than its work."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 class Entry:
-    """A way in from Python, cached beside its file or, if that folder is read-only, in the user's cache folder.
+    """Decorator (`@entry`) for a compiled function that Python calls.
 
-    It skips numba's dispatch, which costs more than the work. So every call must have the types of the first.
+    The machine code is cached beside the function's file or, if that folder is read-only, in the user's cache folder.
+    Calls skip numba's dispatch, which costs more than the work. So every call must have the types of the first.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._folder = Path(function.__code__.co_filename).parent
         self._machine_code: Callable[..., Any] | None = None
         # numba notices changes to the entry's own file only, but names its cache after the function.
@@ -47,10 +48,11 @@ class Entry:
         except RuntimeError:  # no folder can be written: compile in each process
             self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         return (self._machine_code or self.compiled_for(*arguments))(*arguments)
 
-    def compiled_for(self, *arguments: Any) -> Callable[..., Any]:
+    def compiled_for(self, *arguments: object) -> Callable[..., Any]:
+        """The machine code for arguments of these types, from the cache or newly compiled."""
         if not hasattr(self._dispatcher, "compile"):
             raise RuntimeError("berry-gym runs only compiled, and NUMBA_DISABLE_JIT is set. Unset it.")
         types = tuple(map(typeof, arguments))
@@ -68,7 +70,7 @@ entry = Entry
 
 
 class _Notice(Listener):
-    """numba tells it of compiling, and not of loading from the cache."""
+    """Tells the user that compiling has begun. numba does not call it when it loads from the cache."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -77,7 +79,7 @@ class _Notice(Listener):
         _say_once(f"Compiling {self._folder.parent.name}.{self._folder.name}. That takes some seconds, and is cached.")
 
     def on_end(self, event: object) -> None:
-        """It has been said."""
+        """Nothing more is printed."""
 
 
 @cache
@@ -87,6 +89,6 @@ def _say_once(line: str) -> None:
 
 @cache
 def _digest(folder: Path) -> str:
-    """Of all that an entry in this folder can call."""
+    """A hash of all the source that an entry in this folder can call."""
     sources = b"".join(path.read_bytes() for path in (Path(__file__), *sorted(folder.glob("*.py"))))
     return hashlib.blake2b(sources, digest_size=6).hexdigest()

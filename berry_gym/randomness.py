@@ -1,4 +1,4 @@
-"""Keeps what draws from the process's global generators from disturbing anything else."""
+"""Isolation of code that draws from the process's global random generators."""
 
 import random
 import sys
@@ -10,7 +10,7 @@ import numpy as np
 
 @contextmanager
 def global_generators_restored() -> Iterator[None]:
-    """Python's, NumPy's, and torch's if that has been imported."""
+    """On exit, restore the state of Python's and NumPy's global generators, and of torch's if it is imported."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state(legacy=False))

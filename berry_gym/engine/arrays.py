@@ -1,29 +1,37 @@
 """The arrays that the kernel works on: a world's compiled `Program`, and the `State` of its copies.
 
-Kinds are numbered from 1; kind 0 is an empty cell. A `first, last` pair is a half-open range in another table.
-Every world has the same array types, so the kernel is compiled once and a world is only data to it.
+A *copy* is one env of a batch, and a *body* is one agent in it. Kinds are numbered from 1; kind 0 is an empty cell.
+A `first, last` pair is a half-open range in another table. Every world has the same array types, so the kernel is
+compiled once and a world is only data to it.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from berry_gym.language.checks import LIMITS
 
 NEVER = 2**31 - 1
+"""A tick that never comes."""
 KEEP = -1
+"""In a rule's `becomes`: the object stays as it is."""
 NEAR, MARKED, HOLDS, RUNNING, ON, CHANCE = range(6)
+"""The tests that a row of `conditions` can make."""
 PASSED, FAILED = -1, -2
 """Conditions are a chain of jumps, from test to test, that ends in one of these."""
 OPEN, ROOMS, DRAWN = range(3)
+"""The layouts."""
 EITHER, BEFORE, BEHIND = range(3)
+"""The sides of the door in a layout of rooms."""
 OBJECTS, GRID, POLAR, BLIND = range(4)
+"""The vector observations, in the order of `legend.OBSERVATIONS`."""
 RULE_WORDS = LIMITS["rules"] // 64
+"""The 64-bit words in a set of rules."""
 
 
-def _record(**fields: Any) -> np.dtype:
+def _record(**fields: str | tuple[str, int]) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
@@ -34,7 +42,7 @@ def _ints(names: str) -> dict[str, str]:
 SETTINGS = _record(
     hunger="f8",
     reward_per_health="f8",
-    held_health="f8",  # 0 if it is not held
+    held_health="f8",  # "held": fixed by an intervention. 0 if it is not.
     held_items="i8",
     held_item_values="i8",
     **_ints("width height pad stride ticks warmup vision near compass observation layout wall door"),
@@ -55,7 +63,7 @@ KIND = _record(
 )
 CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells if_true if_false"))
 FLAG = _record(stream="i8", chance="f8", **_ints("bit is_wire condition"))
-PLACE = _record(**_ints("first_condition last_condition anchor cells"))
+PLACE = _record(**_ints("first_condition last_condition anchor cells"))  # anchor: a landmark that it lies near
 SPAWN = _record(stream="i8", **_ints("kind count first_place last_place finds_room"))
 MARK = _record(stream="i8", chance="f8", agreement="f8", **_ints("bit follows until"), on=("u1", LIMITS["kinds"] + 1))
 RULE = _record(
@@ -84,7 +92,7 @@ COPY = _record(
     sets="i8",  # the flags that the rules of this step turn on
     clears="i8",
     **_ints("tick living"),
-    nearest=("i2", LIMITS["kinds"] + 1),  # the sensor's scratch space
+    nearest=("i2", LIMITS["kinds"] + 1),  # scratch space for the observation
     fired=("i8", RULE_WORDS),
 )
 BODY = _record(
@@ -94,7 +102,7 @@ BODY = _record(
     truncated="?",
     succeeded="?",
     used="u1",
-    **_ints("alive x y heading target claims"),
+    **_ints("alive x y heading target claims"),  # claims: whether it would remove or replace the object at `target`
     health="f8",
     items="i8",
     timers=("i4", LIMITS["timers"]),
@@ -103,6 +111,8 @@ OBJECT = _record(expires="i4", marks="u2", claimant="u2")
 
 
 class Program(NamedTuple):
+    """A compiled world. Each table has a row for each part of its sort, and `settings` has one row."""
+
     settings: np.ndarray
     kinds: np.ndarray
     conditions: np.ndarray
@@ -121,7 +131,7 @@ class Program(NamedTuple):
 
 
 class State(NamedTuple):
-    """The first axis of each array is the copy."""
+    """All that changes in play. The first axis of each array is the copy."""
 
     copies: np.ndarray
     bodies: np.ndarray
@@ -133,4 +143,4 @@ class State(NamedTuple):
     anchors: np.ndarray
     """For each kind of landmark, how many the map started with, then each one's x and y."""
     pending: np.ndarray
-    """For each body and each delay, a ring with an entry for each tick of it: whether a dose is due then."""
+    """For each body and each delay, a ring with an entry for each tick of it: whether its effects are due then."""

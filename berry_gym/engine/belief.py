@@ -1,48 +1,137 @@
-"""A particle filter over the hidden state, for an agent that knows the rules and sees the whole map.
+"""Rollouts from a belief state, for an agent that knows the rules and sees the whole map (the oracle).
 
-The hidden state is the hidden flags, wires, items, timers and marks, and the delayed effects that are on their way.
-The filter never reads it. It plays each step again in the kernel, under each hypothesis and with coins of its own, and
-keeps the hypotheses that give what was seen.
+`Rollouts` are copies of a game that the real kernel plays ahead. `Belief` is a particle filter over the hidden state:
+the hidden flags, wires, items, timers and marks, and the pending delayed effects. The filter never reads that state.
+It plays each step again under each hypothesis, with noise of its own, and keeps those that give what was observed.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from berry_gym.engine.legend import STEPS
-from berry_gym.engine.rollouts import WAIT, Rollouts
+from berry_gym.engine.arrays import State
+from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.simulation import Simulation
 from berry_gym.language import rules as r
 from berry_gym.language.variables import Sort, hidden_in
-from berry_gym.language.world import Flag, Mark
+from berry_gym.language.world import Flag, Mark, World
 
+WAIT = 255
+"""No action at all. Agents have none, but they can turn, or use an empty cell."""
 MAX_HYPOTHESES = 32
 PARTICLES = 256
 """Copies that play a step again. The hypotheses share them evenly."""
-Cell = tuple[int, int]
-"""y and x."""
+RowColumn = tuple[int, int]
+"""A cell, as y and x."""
+
+
+class StateArrays(NamedTuple):
+    """Views that follow the state of some copies, with one body in each. The first axis is the copy.
+
+    Marks, items and flags are bits. They and the timers are in the legend's order, and the hidden ones come last.
+    """
+
+    kinds: np.ndarray
+    """By y and x, as numbers from 1. An object is gone from the tick in `expires`, though its number may stay."""
+    expires: np.ndarray
+    marks: np.ndarray
+    tick: np.ndarray
+    flags: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    heading: np.ndarray
+    health: np.ndarray
+    items: np.ndarray
+    timers: np.ndarray
+    alive: np.ndarray
+    reward: np.ndarray
+    """The last step's."""
+
+    @classmethod
+    def of(cls, game: Simulation, copies: slice, body: int) -> StateArrays:
+        state = game.state
+        objects = game.area(state.objects[copies])
+        return cls(
+            game.area(state.grid[copies]),
+            objects["expires"],
+            objects["marks"],
+            state.copies["tick"][copies],
+            state.copies["flags"][copies],
+            *(state.bodies[field][copies, body] for field in cls._fields[5:]),
+        )
+
+
+class Rollouts:
+    """Copies of a game to play ahead, each with one body and its own noise. Every array has an entry for each copy."""
+
+    def __init__(self, template: Simulation, state: State) -> None:
+        self.game = Simulation.__new__(Simulation)
+        vars(self.game).update(vars(template))  # Its program, and none of its views of the state, are used here.
+        self.game.copies = len(state.copies)
+        self.game.take(state)
+        self._bodies = state.bodies[:, 0]
+        self.actions = state.actions[:, 0]
+        self.step = self.game.step
+        """Play one tick with `actions`, in every copy whose episode is not over."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _rollouts_of, (self.game,)
+
+    @classmethod
+    def of(cls, game: Simulation, copy: int, body: int, copies: int, seed: int, ignore: tuple[str, ...]) -> Rollouts:
+        """Copies of one game as it is now, with its hidden state. `seed` gives their future noise."""
+        template = _template(game.world, game.legend, ignore)
+        one = State(*(array[copy : copy + 1] for array in game.state))
+        own = slice(body, body + 1)
+        one = one._replace(bodies=one.bodies[:, own], pending=one.pending[:, own], actions=template.actions)
+        one = one._replace(observations=template.observations)
+        rollouts = cls(template, State(*(_rows(array, np.zeros(copies, int)) for array in one)))
+        rollouts.game.state.copies["living"] = rollouts._bodies["alive"]
+        rollouts.game.state.copies["seed"] = np.random.default_rng(seed).integers(2**63, size=copies)
+        return rollouts
+
+    def take(self, copies: np.ndarray) -> Rollouts:
+        """New rollouts from these copies as they are now. Two that are taken from one copy share its noise."""
+        return Rollouts(self.game, State(*(_rows(array, copies) for array in self.game.state)))
+
+    @property
+    def ticks(self) -> np.ndarray:
+        return self.game.state.copies["tick"].astype(np.int64)
+
+    @property
+    def succeeded(self) -> np.ndarray:
+        return self._bodies["succeeded"]
+
+    @property
+    def alive(self) -> np.ndarray:
+        return self._bodies["alive"] > 0
+
+    def state_arrays(self) -> StateArrays:
+        return StateArrays.of(self.game, slice(None), 0)
 
 
 @dataclass
 class Hypotheses:
-    """Each array has a row for each hypothesis, and holds only what is hidden."""
+    """Weighted values of the hidden state. Each array has a row for each hypothesis."""
 
     weights: np.ndarray
     flags: np.ndarray
     items: np.ndarray
     timers: np.ndarray
     pending: np.ndarray
-    marks: dict[Cell, np.ndarray]
-    """Of the objects that the agent has used. Given the flags, play has told nothing of the others."""
+    marks: dict[RowColumn, np.ndarray]
+    """The hidden marks of the objects that the agent has used. Given the flags, the others keep their prior."""
 
     def take(self, rows: np.ndarray, weights: np.ndarray) -> Hypotheses:
         marks = {cell: values[rows] for cell, values in self.marks.items()}
         return Hypotheses(weights, self.flags[rows], self.items[rows], self.timers[rows], self.pending[rows], marks)
 
     def merged(self, rng: np.random.Generator) -> Hypotheses:
-        """Each possible one once, and at most MAX_HYPOTHESES."""
+        """The same distribution with each hypothesis once, resampled if there are more than MAX_HYPOTHESES."""
         table = np.column_stack([self.flags, self.items, self.timers, self.pending, *self.marks.values()])
         keys = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
@@ -53,7 +142,7 @@ class Hypotheses:
 
 
 class Belief:
-    """Call `update` in every tick, before the body acts. Where a tick is left out, it starts again from the prior."""
+    """One body's belief state. Call `update` in each tick before it acts; after a gap it starts from the prior."""
 
     def __init__(self, game: Simulation, copy: int, body: int, ignore: tuple[str, ...]) -> None:
         self._game = game
@@ -63,22 +152,22 @@ class Belief:
         world = self._world = game.world
         rules = [rule for rule in world.rules if rule.name not in world.ambient]
         conditions = [rule.when for rule in rules] + [wire.when for wire in world.wires]
-        has_coins = any(isinstance(test, r.Chance) for test in r.tests_in(conditions))
-        # Without coins, the delayed effects that are on their way follow from what the agent did.
-        self.has_hidden_state = bool(hidden_in(world) or (world.delays and has_coins))
+        is_stochastic = any(isinstance(test, r.Chance) for test in r.tests_in(conditions))
+        # Without any `Chance`, the delayed effects that are on their way follow from what the agent did.
+        self.has_hidden_state = bool(hidden_in(world) or (world.delays and is_stochastic))
         self._hidden_flags = self._hidden_bits("flag")
         self._hidden_items = self._hidden_bits("item")
         self._hidden_marks = self._hidden_bits("mark")
         self._visible_timers = len(game.legend.timers)
         spawned = {effect.kind for rule in rules for effect in rule.effects if isinstance(effect, r.Spawn)}
         grown = {effect.kind for rule in world.rules if rule.name in world.ambient for effect in rule.each(r.Spawn)}
-        self._telling_kinds = [game.number_of(kind) for kind in sorted(spawned - grown)]
-        """A new one of these shows that some rule has fired."""
+        self._evidence_kinds = [game.number_of(kind) for kind in sorted(spawned - grown)]
+        """The kinds of which a new object is evidence that one of the agent's rules has fired."""
         self._seen: Rollouts | None = None
         """The game at the last `update`, as one copy without its hidden state."""
 
     def update(self) -> None:
-        """Take in the last step."""
+        """Condition on the last step."""
         if not self.has_hidden_state:
             return
         before = self._seen
@@ -92,12 +181,12 @@ class Belief:
             self._hypotheses = self._posterior(before, seen, rng)
 
     def rollouts(self, copies: int, seed: int) -> Rollouts:
-        """Copies of the game as it may be now, with this body alone in each. `seed` gives all that is drawn."""
+        """Copies of the game sampled from the belief, with this body alone in each. `seed` gives all that is drawn."""
         if self._seen is None:
             return Rollouts.of(self._game, self._copy, self._body, copies, seed, self._ignore)
         rng = np.random.default_rng(seed)
         rows = _resample(self._hypotheses.weights, copies, rng)
-        return self._filled(self._seen, self._hypotheses, rows, np.arange(copies), rng)
+        return self._instantiate(self._seen, self._hypotheses, rows, np.arange(copies), rng)
 
     def _hidden_bits(self, sort: Sort) -> int:
         return sum(1 << variable.slot for variable in self._game.variables.of(sort) if not variable.visible)
@@ -113,7 +202,7 @@ class Belief:
         return seen
 
     def _prior(self, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
-        """As at the start of an episode, given the visible wires and marks."""
+        """The hypotheses at the start of an episode, given the visible wires and marks."""
         particles = seen.take(np.zeros(PARTICLES, int))
         particles.game.state.copies["seed"] = rng.integers(2**63, size=PARTICLES)
         arrays = particles.state_arrays()
@@ -127,7 +216,7 @@ class Belief:
         particles.game.observe()
         mismatches = (arrays.flags & ~self._hidden_flags) != seen.state_arrays().flags
         hypotheses = self._hidden_state(particles, mismatches == mismatches.min(), [])
-        hypotheses.weights = self._weighed(hypotheses.weights, hypotheses.flags, seen, _kinds(seen)[0] > 0)
+        hypotheses.weights = self._reweighted(hypotheses.weights, hypotheses.flags, seen, _kinds(seen)[0] > 0)
         return hypotheses.merged(rng)
 
     def _redrawn(self, flags: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -144,11 +233,11 @@ class Belief:
     def _posterior(self, before: Rollouts, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
         old = self._hypotheses
         used = self._used_cell(seen)
-        # Each hypothesis gets the same coins, so that a coin which tells nothing moves no weight.
-        rows, draws = np.divmod(np.arange(PARTICLES), PARTICLES // len(old.weights))
-        draws = draws[rows < len(old.weights)]
+        # Common random numbers: each hypothesis gets the same noise, so an uninformative draw moves no weight.
+        rows, streams = np.divmod(np.arange(PARTICLES), PARTICLES // len(old.weights))
+        streams = streams[rows < len(old.weights)]
         rows = rows[rows < len(old.weights)]
-        particles = self._filled(before, old, rows, draws, rng)
+        particles = self._instantiate(before, old, rows, streams, rng)
         flags_before = particles.state_arrays().flags.copy()
         mismatches = self._mismatches(particles, before, seen)
         if mismatches.min() > 0:  # The true hypothesis may have been dropped, so try others.
@@ -156,7 +245,7 @@ class Belief:
             others.flags = self._redrawn(others.flags, rng)
             others.marks = {cell: values for cell, values in others.marks.items() if cell != used}
             each = np.arange(len(rows))
-            retried = self._filled(before, others, each, each, rng)
+            retried = self._instantiate(before, others, each, each, rng)
             if (new_mismatches := self._mismatches(retried, before, seen)).min() == 0:
                 particles, mismatches, flags_before = retried, new_mismatches, others.flags
         # Another body, or a rule in `ignore`, may have done what no hypothesis explains. The closest ones then stay.
@@ -167,14 +256,14 @@ class Belief:
         is_new = is_changed & (_kinds(seen)[0] > 0)
         if used and self._hidden_marks and not is_changed[used]:
             cells.add(used)
-        weights = self._weighed(weights, flags_before, seen, is_new)
+        weights = self._reweighted(weights, flags_before, seen, is_new)
         return self._hidden_state(particles, weights, sorted(cells)).merged(rng)
 
-    def _used_cell(self, seen: Rollouts) -> Cell | None:
-        """Of the object that the last step used."""
+    def _used_cell(self, seen: Rollouts) -> RowColumn | None:
+        """The cell of the object that the last step used, if any."""
         return self._target_cell(seen) if seen.game.state.bodies["used"][0, 0] else None
 
-    def _target_cell(self, seen: Rollouts) -> Cell:
+    def _target_cell(self, seen: Rollouts) -> RowColumn:
         """Where the last step tried to walk, or else where the body stood."""
         settings = self._game.program.settings[0]
         y, x = divmod(int(seen.game.state.bodies["target"][0, 0]), int(settings["stride"]))
@@ -211,13 +300,14 @@ class Belief:
         if cell := self._used_cell(seen):
             y, x = cell
             differences.append(_kinds(particles)[:, y, x] != _kinds(seen)[0, y, x])
-        for kind in self._telling_kinds:
+        for kind in self._evidence_kinds:
             was_absent = _kinds(before) != kind
-            came_in_play, came = (((_kinds(each) == kind) & was_absent).any(axis=(1, 2)) for each in (particles, seen))
+            came_in_play = ((_kinds(particles) == kind) & was_absent).any(axis=(1, 2))
+            came = ((_kinds(seen) == kind) & was_absent).any(axis=(1, 2))
             differences.append(came_in_play != came)
         return np.sum(differences, axis=0)
 
-    def _hidden_state(self, particles: Rollouts, weights: np.ndarray, cells: list[Cell]) -> Hypotheses:
+    def _hidden_state(self, particles: Rollouts, weights: np.ndarray, cells: list[RowColumn]) -> Hypotheses:
         arrays = particles.state_arrays()
         return Hypotheses(
             weights=weights.astype(float),
@@ -228,13 +318,13 @@ class Belief:
             marks={(y, x): arrays.marks[:, y, x] & self._hidden_marks for y, x in cells},
         )
 
-    def _filled(
-        self, seen: Rollouts, hypotheses: Hypotheses, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator
+    def _instantiate(
+        self, seen: Rollouts, hypotheses: Hypotheses, rows: np.ndarray, streams: np.ndarray, rng: np.random.Generator
     ) -> Rollouts:
-        """A copy of `seen` for each of these hypotheses. Copies with one number in `draws` share their noise."""
-        count = int(draws.max()) + 1
+        """A copy of `seen` for each of these hypotheses. Copies with one number in `streams` share their noise."""
+        count = int(streams.max()) + 1
         rollouts = seen.take(np.zeros(len(rows), int))
-        rollouts.game.state.copies["seed"] = rng.integers(2**63, size=count)[draws]
+        rollouts.game.state.copies["seed"] = rng.integers(2**63, size=count)[streams]
         rollouts.game.state.pending[:, 0] = hypotheses.pending[rows]
         arrays = rollouts.state_arrays()
         arrays.flags[:] |= hypotheses.flags[rows]
@@ -250,14 +340,14 @@ class Belief:
                 chance = self._chance(mark, self._parent(mark, arrays.flags, marks, seen, ys, xs), seen, ys, xs)
                 without, with_mark = evidence[mark.name]
                 total = chance * with_mark + (1 - chance) * without
-                has = _uniform(rng, count, len(ys))[draws] * total < chance * with_mark
+                has = _uniform(rng, count, len(ys))[streams] * total < chance * with_mark
                 marks |= has.astype(np.uint16) << self._game.variables[mark.name].slot
         arrays.marks[:, ys, xs] = marks
         for (y, x), values in hypotheses.marks.items():
             arrays.marks[:, y, x] = seen.state_arrays().marks[0, y, x] | values[rows]
         return rollouts
 
-    def _weighed(self, weights: np.ndarray, flags: np.ndarray, seen: Rollouts, is_new: np.ndarray) -> np.ndarray:
+    def _reweighted(self, weights: np.ndarray, flags: np.ndarray, seen: Rollouts, is_new: np.ndarray) -> np.ndarray:
         """`weights` times the likelihood of the new objects' visible marks, unless no hypothesis allows those."""
         if not (self._hidden_flags and self._world.marks and is_new.any()):
             return weights
@@ -307,7 +397,7 @@ class Belief:
         return np.zeros((1, len(ys)), bool)
 
     def _chance(self, mark: Mark, parent: np.ndarray, seen: Rollouts, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-        """That each of these objects got the mark, given what it follows."""
+        """The probability that each of these objects got the mark, given the condition that it follows."""
         bears = np.isin(_kinds(seen)[0, ys, xs], [self._game.number_of(kind) for kind in mark.on])
         follows = mark.follows is not None and self._born[ys, xs] < (np.inf if mark.until is None else mark.until)
         return bears * np.where(follows, np.where(parent, mark.agreement, 1 - mark.agreement), mark.chance)
@@ -330,3 +420,20 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     """Systematic resampling: `count` rows, each as often as its weight asks, give or take one."""
     edges = np.cumsum(weights)
     return np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1], side="right")
+
+
+def _rollouts_of(game: Simulation) -> Rollouts:
+    return Rollouts(game, game.state)
+
+
+def _rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array[rows]`. Records are copied many times faster as bytes."""
+    as_bytes = array.reshape(len(array), -1).view(np.uint8)
+    return as_bytes[rows].view(array.dtype).reshape(len(rows), *array.shape[1:])
+
+
+@lru_cache(maxsize=16)
+def _template(world: World, legend: Legend, ignore: tuple[str, ...]) -> Simulation:
+    """A simulation without observations, which are most of a step's cost, and without the rules in `ignore`."""
+    rules = [replace(rule, until=0) if rule.name in ignore else rule for rule in world.rules]
+    return Simulation(replace(world, rules=rules), replace(legend, observation="blind"))

@@ -7,22 +7,24 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
-from berry_gym.engine.pixels import RESERVED
+from berry_gym.engine.observations import distinct_colours
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import warms_up
-from berry_gym.language.mistakes import distinct_colours
-from berry_gym.language.variables import Sort, changed_by, name_of, tested_by
+from berry_gym.language.variables import changed_by, name_of, tested_by
 from berry_gym.language.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
 from berry_gym.validation import unknown
 
 VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced", "flags")
 _TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING, "flag": a.ON}
+T = TypeVar("T")
+Row = dict[str, object]
+"""A record of one of the program's tables. The fields that it lacks are 0."""
 
 
 def make_legend(
@@ -39,28 +41,13 @@ def make_legend(
     }
     legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
     if observation == "pixels":
-        legend = replace(legend, colours=distinct_colours(legend.kinds, in_order, RESERVED))
-    nodes = [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
-    sorts: dict[Sort, Sequence[str]] = {
-        "nearness": legend.landmarks,
-        "mark": legend.marks,
-        "health": ["health"],
-        "item": legend.items,
-        "timer": legend.timers,
-        "appearance": legend.announced,
-        "flag": legend.flags,
-    }
-    variables = [name_of(sort, subject) for sort, subjects in sorts.items() for subject in subjects]
-    variables += [part.name for part in (*world.marks, *world.flags) if part.hidden]
-    variables += [name_of("timer" if name in world.timers else "item", name) for name in dict.fromkeys(world.hidden)]
-    for group in (variables + nodes, replace(legend, observation="objects").features, legend.planes):
-        for name, times in Counter(group).items():
-            if times > 1:
-                raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark, flag or timer.")
+        legend = replace(legend, colours=distinct_colours(legend.kinds, in_order))
+    _check_names_are_unique(world, legend)
     return legend
 
 
 def vocabulary(world: World) -> dict[str, Sequence[str]]:
+    """The names that a world's observations show, for each field of `Legend` in VOCABULARY."""
     return {
         "kinds": [kind.name for kind in world.kinds],
         "things": [kind.name for kind in world.find(Thing)],
@@ -79,13 +66,25 @@ def stream(*names: object) -> int:
 
 
 def compile_world(world: World, legend: Legend) -> a.Program:
-    """`world` must have passed `check_playable`, and `legend` must hold its names."""
+    """The kernel's arrays for a world. It must have passed `check_playable`, and `legend` must hold its names."""
     return _Compiler(world, legend).program()
 
 
 def diamond(radius: int) -> int:
-    """How many cells lie within a radius: so many at the start of `Program.sight`."""
+    """The number of cells within a Manhattan radius. They come first in `Program.sight`."""
     return 2 * radius * (radius + 1) + 1
+
+
+def _check_names_are_unique(world: World, legend: Legend) -> None:
+    """No two nodes of the causal graph, and no two entries of an observation, may have one name."""
+    nodes = [name_of(sort, subject) for sort, subjects in legend.subjects.items() for subject in subjects]
+    nodes += [part.name for part in (*world.marks, *world.flags) if part.hidden]
+    nodes += [name_of("timer" if name in world.timers else "item", name) for name in dict.fromkeys(world.hidden)]
+    nodes += [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
+    for group in (nodes, replace(legend, observation="objects").features, legend.planes):
+        for name, times in Counter(group).items():
+            if times > 1:
+                raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark, flag or timer.")
 
 
 def _clock(tick: float | None) -> int:
@@ -96,7 +95,7 @@ def _index(names: Sequence[str], name: str) -> int:
     return names.index(name) if name in names else -1
 
 
-def _table(dtype: np.dtype, rows: Sequence[dict[str, Any]]) -> np.ndarray:
+def _table(dtype: np.dtype, rows: Sequence[Row]) -> np.ndarray:
     table = np.zeros(len(rows), dtype)
     for field in {field for row in rows for field in row}:
         blank = np.zeros(dtype[field].shape, int)
@@ -104,7 +103,7 @@ def _table(dtype: np.dtype, rows: Sequence[dict[str, Any]]) -> np.ndarray:
     return table
 
 
-def _append(table: list[Any], rows: Iterable[Any], name: str) -> dict[str, int]:
+def _append(table: list[T], rows: Iterable[T], name: str) -> Row:
     """Add rows to a table, and say where they are."""
     added = list(rows)
     table += added
@@ -112,14 +111,16 @@ def _append(table: list[Any], rows: Iterable[Any], name: str) -> dict[str, int]:
 
 
 class _Compiler:
+    """Builds one `Program`. A method named for a part returns that part's row, and adds the rows that it points to."""
+
     def __init__(self, world: World, legend: Legend) -> None:
         self.world = world
         self.legend = legend
         self.variables = legend.table.with_unseen(world)
         self.number = {name: n for n, name in enumerate(legend.kinds, 1)}
-        self.conditions: list[dict[str, Any]] = []
-        self.places: list[dict[str, Any]] = []
-        self.spawns: list[dict[str, Any]] = []
+        self.conditions: list[Row] = []
+        self.places: list[Row] = []
+        self.spawns: list[Row] = []
         self.agenda: list[int] = []
         self.anchors = 0
         self.pending = 0
@@ -149,8 +150,8 @@ class _Compiler:
             drawing=_table(a.DRAWING, self._drawing()),
         )
 
-    def _settings(self) -> dict[str, Any]:
-        world, legend, layout = self.world, self.legend, self.world.layout
+    def _settings(self) -> Row:
+        world, legend = self.world, self.legend
         width, height = world.size
         longest = np.ones(a.SETTINGS["timer_ticks"].shape)
         longest[: len(legend.timers)] = [world.longest(timer) for timer in legend.timers]
@@ -160,15 +161,11 @@ class _Compiler:
             **{name: getattr(world, name) for name in ("hunger", "reward_per_health", "ticks", "warmup")},
             **{name: len(getattr(legend, name)) for name in ("landmarks", "announced")},
             **{f"visible_{name}": len(getattr(legend, name)) for name in ("items", "timers", "flags", "marks")},
-            **self._holds(),
+            **self._interventions(),
             "timers": len(self.variables.of("timer")),
             "first_delay": len(world.rules),
             "pending": self.pending,
-            **(
-                {"wall": self.number[layout.wall], "door": self.number[layout.door]}
-                if isinstance(layout, Rooms)
-                else {}
-            ),
+            **self._layout(),
             **_append(self.agenda, ambient, "ambient"),
             **_append(self.agenda, (self.number[kind.name] for kind in self._landmarks_first()), "placed"),
             "width": width,
@@ -179,7 +176,6 @@ class _Compiler:
             "near": diamond(legend.near),
             "compass": legend.movement == "compass",
             "observation": OBSERVATIONS.index(legend.observation),
-            "layout": a.OPEN if layout is None else a.ROOMS if isinstance(layout, Rooms) else a.DRAWN,
             "agents_spawn": any(isinstance(effect, r.Spawn) for rule in own for effect in rule.effects),
             "timer_ticks": longest,
             "health_column": self._column(self.variables.names("health")),
@@ -193,7 +189,13 @@ class _Compiler:
             "anchors": self.anchors,
         }
 
-    def _holds(self) -> dict[str, Any]:
+    def _layout(self) -> Row:
+        layout = self.world.layout
+        if isinstance(layout, Rooms):
+            return {"layout": a.ROOMS, "wall": self.number[layout.wall], "door": self.number[layout.door]}
+        return {"layout": a.OPEN if layout is None else a.DRAWN}
+
+    def _interventions(self) -> Row:
         items = [item.name for item in self.variables.of("item") if item.name in self.held]
         timers = np.full(a.SETTINGS["held_timers"].shape, -1)
         for timer in self.variables.of("timer"):
@@ -209,28 +211,24 @@ class _Compiler:
     def _bits(self, names: Iterable[str]) -> int:
         return sum({1 << self.variables[name].slot for name in names})
 
-    def _flags(self) -> list[dict[str, Any]]:
-        """One that is held counts as a flag that is sure to start so, and that nothing sets."""
+    def _flags(self) -> list[Row]:
+        """A flag or wire that an intervention holds is compiled as a flag that starts so, and that nothing sets."""
         drawn = {flag.name: flag.chance for flag in self.world.flags if isinstance(flag, Flag)}
         drawn |= {flag.name: self.held[flag.name] for flag in self.world.flags if flag.name in self.held}
-        rows = [
-            {"bit": self.variables[name].slot, "chance": chance, "stream": stream("flag", name)}
-            for name, chance in drawn.items()
-        ]
-        return rows + [
-            {
-                "bit": self.variables[wire.name].slot,
-                "is_wire": True,
-                "condition": self._chain(wire.when, "wire", wire.name),
-            }
-            for wire in self.world.wires
-            if wire.name not in drawn
-        ]
+        rows: list[Row] = []
+        for name, chance in drawn.items():
+            rows.append({"bit": self.variables[name].slot, "chance": chance, "stream": stream("flag", name)})
+        for wire in self.world.wires:
+            if wire.name not in drawn:
+                condition = self._chain(wire.when, "wire", wire.name)
+                rows.append({"bit": self.variables[wire.name].slot, "is_wire": True, "condition": condition})
+        return rows
 
-    def _kind(self, kind: Kind) -> dict[str, Any]:
+    def _kind(self, kind: Kind) -> Row:
         layout = self.world.layout
-        sides = dict.fromkeys(layout.before, a.BEFORE) if isinstance(layout, Rooms) else {}
-        sides |= dict.fromkeys(layout.behind, a.BEHIND) if isinstance(layout, Rooms) else {}
+        sides = {}
+        if isinstance(layout, Rooms):
+            sides = dict.fromkeys(layout.before, a.BEFORE) | dict.fromkeys(layout.behind, a.BEHIND)
         first_anchor = self.anchors
         if kind.name in self.legend.landmarks:
             most = layout.text.count(kind.letter) if isinstance(layout, Drawn) else kind.counts[1]
@@ -255,24 +253,26 @@ class _Compiler:
         }
 
     def _column(self, features: Iterable[str]) -> int:
-        """Of the first of these that observations hold. The sensors write the others of its sort after it."""
+        """The column of the first of these features that observations have, or -1. The others follow it."""
         return next((self.legend.columns[name] for name in features if name in self.legend.columns), -1)
 
     def _triggered(self, trigger: type, kind: str) -> Iterable[int]:
+        """The indices of the rules to try in a step with this trigger on this kind, those on ticks included."""
         for n, rule in enumerate(self.world.ordered_rules):
             on_ticks = isinstance(rule.on, r.Tick | r.At) and rule.name not in self.world.ambient
             if on_ticks or (isinstance(rule.on, trigger) and kind in rule.kinds):
                 yield n
 
-    def _chain(self, conditions: Any, *owner: str) -> int:
-        """Adds their tests to the table, each with where to go next. Returns where to begin."""
-        # Only coins are counted, so a new condition of another sort moves no draw.
-        coins = [stream(*owner, n) for n, _ in enumerate(t for t in r.tests_in(conditions) if isinstance(t, r.Chance))]
+    def _chain(self, conditions: r.Conditions, *owner: str) -> int:
+        """Add a condition's tests to the table, each with where to jump next. Returns where to begin."""
+        # Only each `Chance` is counted, so adding a condition of another sort changes no random draw.
+        chances = sum(isinstance(test, r.Chance) for test in r.tests_in(conditions))
+        streams = [stream(*owner, n) for n in range(chances)]
 
-        def jump(condition: Any, if_true: int, if_false: int) -> int:
-            """It works from right to left, since a test must know where the next one is."""
+        def jump(condition: r.Conditions, if_true: int, if_false: int) -> int:
+            """Right to left, since a test must know where the next one is. So this is no `fold`."""
             match condition:
-                case tuple():
+                case Sequence():
                     for each in reversed(condition):
                         if_true = jump(each, if_true, if_false)
                     return if_true
@@ -282,13 +282,15 @@ class _Compiler:
                     return if_false
                 case r.Not(inner):
                     return jump(inner, if_false, if_true)
-            coin = {"stream": coins.pop()} if isinstance(condition, r.Chance) else {}
-            self.conditions.append(self._test(condition) | coin | {"if_true": if_true, "if_false": if_false})
+            row = self._test(condition) | {"if_true": if_true, "if_false": if_false}
+            if isinstance(condition, r.Chance):
+                row["stream"] = streams.pop()
+            self.conditions.append(row)
             return len(self.conditions) - 1
 
         return jump(conditions, a.PASSED, a.FAILED)
 
-    def _test(self, test: Any) -> dict[str, Any]:
+    def _test(self, test: r.Condition) -> Row:
         match test:
             case r.Near(kind):
                 return {"test": a.NEAR, "subject": self.number[kind], "cells": diamond(self.world.radius(test))}
@@ -297,12 +299,12 @@ class _Compiler:
         variable = self.variables[tested_by(self.world, test)]
         return {"test": _TESTS[variable.sort], "subject": variable.slot}
 
-    def _place(self, place: r.Place) -> dict[str, Any]:
+    def _place(self, place: r.Place) -> Row:
         rows = [self._test(near) | {"wanted": wanted} for near, wanted in map(r.signed, r.conditions_of(place))]
-        anchor = next(({"anchor": row["subject"], "cells": row["cells"]} for row in rows if row["wanted"]), {})
+        anchor: Row = next(({"anchor": row["subject"], "cells": row["cells"]} for row in rows if row["wanted"]), {})
         return anchor | _append(self.conditions, rows, "condition")
 
-    def _mark(self, mark: Mark) -> dict[str, Any]:
+    def _mark(self, mark: Mark) -> Row:
         on = np.zeros(a.MARK["on"].shape)
         on[[self.number[kind] for kind in mark.on]] = 1
         return {
@@ -315,7 +317,7 @@ class _Compiler:
             "on": on,
         }
 
-    def _arrival(self, delay: Delay) -> dict[str, Any]:
+    def _arrival(self, delay: Delay) -> Row:
         cause = [rule.name for rule in self.world.ordered_rules].index(delay.cause)
         self.pending += delay.ticks
         return self._rule(delay.arrival, self.world.ordered_rules[cause]) | {
@@ -324,7 +326,7 @@ class _Compiler:
             "first_pending": self.pending - delay.ticks,
         }
 
-    def _rule(self, rule: r.Rule, cause: r.Rule) -> dict[str, Any]:
+    def _rule(self, rule: r.Rule, cause: r.Rule) -> Row:
         """`cause` is the rule itself or, for the arrival of a delay, the rule that holds the `After`."""
         every = rule.each
         finds_room = bool(cause.kinds) and self.world.spawns_find_room
@@ -333,10 +335,14 @@ class _Compiler:
         starts = np.zeros(a.RULE["starts"].shape)
         for start in sorted(every(r.Start), key=lambda start: start.ticks):
             starts[self.variables[start.timer].slot] = start.ticks
-        spawns = [
-            {"stream": stream("spawn", rule.name, n), "kind": self.number[spawn.kind], "count": spawn.count}
-            | {"finds_room": finds_room}
-            | _append(self.places, map(self._place, spawn.where), "place")
+        spawns: list[Row] = [
+            {
+                "stream": stream("spawn", rule.name, n),
+                "kind": self.number[spawn.kind],
+                "count": spawn.count,
+                "finds_room": finds_room,
+                **_append(self.places, map(self._place, spawn.where), "place"),
+            }
             for n, spawn in enumerate(every(r.Spawn))
         ]
         return {
@@ -351,13 +357,19 @@ class _Compiler:
             "cancellers": np.frombuffer(cancellers.to_bytes(8 * a.RULE_WORDS, "little"), "<i8"),
             "since": -a.NEVER if warms_up(self.world, rule) else _clock(rule.window[0]),
             "until": _clock(rule.window[1]),
-            "becomes": self.number[every(r.Replace)[0].kind] if every(r.Replace) else 0 if every(r.Remove) else a.KEEP,
+            "becomes": self._becomes(rule),
             "succeeds": bool(every(r.Succeed)),
             "on_object": bool(rule.kinds),
             "starts": starts,
             "condition": self._chain(rule.when, "chance", rule.name),
             **_append(self.spawns, spawns, "spawn"),
         }
+
+    def _becomes(self, rule: r.Rule) -> int:
+        """The kind that the rule leaves in its object's cell."""
+        if replacements := rule.each(r.Replace):
+            return self.number[replacements[0].kind]
+        return 0 if rule.each(r.Remove) else a.KEEP
 
     def _sight(self) -> np.ndarray:
         span = range(-self.pad, self.pad + 1)
@@ -374,12 +386,12 @@ class _Compiler:
         """The order in which kinds are put on a map, since places and marks may depend on landmarks."""
         return sorted(self.world.kinds, key=lambda kind: not isinstance(kind, Landmark))
 
-    def _drawing(self) -> list[dict[str, Any]]:
+    def _drawing(self) -> list[Row]:
         if not isinstance(self.world.layout, Drawn):
             return []
         cells = self.world.layout.cells()
-        kinds = self._landmarks_first()
-        return [
-            *({"x": x, "y": y, "kind": self.number[k.name]} for k in kinds for x, y, char in cells if char == k.letter),
-            *({"x": x, "y": y, "heading": STARTS.index(char)} for x, y, char in cells if char in STARTS),
-        ]
+        rows: list[Row] = []
+        for kind in self._landmarks_first():
+            rows += [{"x": x, "y": y, "kind": self.number[kind.name]} for x, y, char in cells if char == kind.letter]
+        rows += [{"x": x, "y": y, "heading": STARTS.index(char)} for x, y, char in cells if char in STARTS]
+        return rows

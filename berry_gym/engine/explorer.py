@@ -1,6 +1,6 @@
-"""Plays many copies of a world at random, and reports the situations that come about in them.
+"""Random exploration of many copies of a world, which samples the states that it can reach.
 
-What it reports is proof that a world can produce a situation. What it does not report may still be possible.
+A sample proves that the world can produce that state. A state that is never sampled may still be possible.
 """
 
 from __future__ import annotations
@@ -23,40 +23,40 @@ from berry_gym.language.world import World, WorldError
 
 COPIES = 128
 MOST_CELLS = 20_000_000
-"""Of all copies together. A large map gets fewer copies."""
+"""The cells of all copies together. A large map gets fewer copies."""
 ROUND = 12
 """Ticks between two reports."""
 FEWEST_STEPS, MOST_STEPS = 600, 6000
-"""Of each copy. Between these, it plays three episodes' worth."""
+"""Bounds on the steps of each copy, which otherwise plays three episodes' worth."""
 SEARCH_RADIUS = 12
 PATIENCE = 40
 """Steps after which a copy gives up the way to a cell."""
-STUMBLE = 0.15
+EPSILON = 0.15
 """The chance of a step in a random direction, which gets a copy round what blocks."""
 _EAST, _SOUTH = np.transpose(STEPS)
 
 
 class Cells(NamedTuple):
-    """One cell in each situation."""
+    """One cell for each sample."""
 
     kinds: np.ndarray
     """As numbers from 1, in the order of `legend.kinds`. 0 is an empty cell."""
     values: np.ndarray
-    """[situation, variable]: whether it holds of that cell's object, of the agent, or of the world."""
+    """[sample, variable]: whether it holds of that cell's object, of the agent, or of the world."""
 
 
 class Samples(NamedTuple):
-    """Each array has an entry for each step that a living agent took, from just before the step."""
+    """A sample for each step that a living agent took, from just before the step."""
 
     ticks: np.ndarray
     underfoot: Cells
     ahead: Cells
     arrivals: np.ndarray
-    """[situation, delay]: whether a dose came due in the step."""
+    """[sample, delay]: whether its effects arrived in the step."""
 
 
 def explore(world: World, legend: Legend, names: list[str]) -> Iterator[Samples]:
-    """Yields the situations of each round of play, with the values of the named variables. It is seeded."""
+    """Yield the samples of each round of play, with the values of the named variables. The seed is fixed."""
     explorer = _Explorer(world, legend, names)
     for _ in range(int(np.clip(3 * world.ticks, FEWEST_STEPS, MOST_STEPS)) // ROUND):
         yield _joined([explorer.step() for _ in range(ROUND)])
@@ -79,7 +79,7 @@ class _Explorer:
     def __init__(self, world: World, legend: Legend, names: list[str]) -> None:
         self._width, self._height = world.size
         copies = int(np.clip(MOST_CELLS // (self._width * self._height), 8, COPIES))
-        self._game = Simulation(world, replace(legend.sensed, observation="blind"), copies)
+        self._game = Simulation(world, replace(legend.vector_legend, observation="blind"), copies)
         self._names = names
         self._nears = {tested_by(world, near): near for near in world.find(r.Near)}
         self._copies = np.arange(copies)
@@ -141,7 +141,7 @@ class _Explorer:
         closer = (east[:, None] * _EAST + south[:, None] * _SOUTH > 0) * 2.0
         keeps_heading = (np.arange(4) == heading[:, None]) * is_turning * 0.9
         direction = (closer + keeps_heading + rng.random((copies, 4))).argmax(axis=1)
-        direction = np.where(rng.random(copies) < STUMBLE, rng.integers(4, size=copies), direction)
+        direction = np.where(rng.random(copies) < EPSILON, rng.integers(4, size=copies), direction)
         actions = np.array([0, 2, 2, 1])[(direction - heading) % 4] if is_turning else direction
         faced = heading.copy() if is_turning else direction
         has_arrived = (east == 0) & (south == 0)
@@ -158,9 +158,9 @@ class _Explorer:
         xs = np.clip(x[copies, None] + self._offsets[:, 0], 0, self._width - 1)
         ys = np.clip(y[copies, None] + self._offsets[:, 1], 0, self._height - 1)
         is_wanted = self._kinds_at(copies[:, None], xs, ys) == self._rng.choice(self._wanted, (len(copies), 1))
-        luck = self._rng.random(xs.shape)
+        noise = self._rng.random(xs.shape)
         distance = 1 + np.abs(self._offsets).sum(axis=1)
-        best = np.where(is_wanted, 1 + luck / distance, luck).argmax(axis=1)
+        best = np.where(is_wanted, 1 + noise / distance, noise).argmax(axis=1)
         rows = np.arange(len(copies))
         self._targets[copies] = np.stack([xs[rows, best], ys[rows, best]], axis=1)
         self._patience[copies] = PATIENCE

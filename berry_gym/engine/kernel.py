@@ -1,4 +1,7 @@
-"""The step kernel: the only dynamics of every world, for any number of bodies and copies."""
+"""The step kernel: the only dynamics of every world, compiled by numba.
+
+Throughout, `n` is the index of a copy, `b` of a body in it, and `r` of a rule. `arrays.py` has the records.
+"""
 
 from __future__ import annotations
 
@@ -21,37 +24,8 @@ from berry_gym.engine.maps import (
     spawn_on_free_cells,
 )
 from berry_gym.engine.observations import observe
-from berry_gym.engine.rng import EPISODE, TIE_BREAK, draw, share
+from berry_gym.engine.rng import EPISODE, TIE_BREAK, draw, uniform
 from berry_gym.jit import Record, compiled, entry, inlined
-
-# The world's own variables: flags, which are drawn and set, and wires, which follow.
-
-
-@compiled
-def draw_flags(program: Program, state: State, n: int) -> None:
-    copy = state.copies[n]
-    copy.flags = 0
-    for f in range(len(program.flags)):
-        flag = program.flags[f]
-        if not flag.is_wire and share(draw(copy.seed, 0, flag.stream, 0)) < flag.chance:
-            copy.flags |= 1 << flag.bit
-    settle_flags(program, state, n)
-
-
-@compiled
-def settle_flags(program: Program, state: State, n: int) -> None:
-    """Carry out what the step's rules have set, and let the wires follow. Twice in a tick is the same as once."""
-    copy = state.copies[n]
-    copy.flags = (copy.flags | (copy.sets & ~copy.clears)) & ~(copy.clears & ~copy.sets)
-    copy.sets = 0
-    copy.clears = 0
-    for f in range(len(program.flags)):
-        wire = program.flags[f]
-        if wire.is_wire:
-            copy.flags &= ~(1 << wire.bit)
-            if holds_now(program, state, n, wire.condition, 0):
-                copy.flags |= 1 << wire.bit
-
 
 STEP, STEP_OR_RESET, RESET, OBSERVE = range(4)
 """What `run` does. STEP_OR_RESET resets the copies whose episode is over; RESET, those whose `living` is DUE."""
@@ -69,11 +43,11 @@ def run(program: Program, state: State, first: int, last: int, mode: int) -> int
         if living > 0 and mode <= STEP_OR_RESET:
             _step(program, state, n)
         elif mode == STEP_OR_RESET or (mode == RESET and living == DUE):
-            crowded = _reset(program, state, n)
-            if crowded:
-                return crowded
+            unplaced = _reset(program, state, n)
+            if unplaced:
+                return unplaced
         elif mode == OBSERVE:
-            settle_flags(program, state, n)
+            _settle_flags(program, state, n)
         else:
             continue
         for b in range(state.bodies.shape[1]):
@@ -83,60 +57,66 @@ def run(program: Program, state: State, first: int, last: int, mode: int) -> int
 
 @compiled
 def _reset(program: Program, state: State, n: int) -> int:
+    """Start a copy's next episode. Returns 0, or the kind for which the map had no room."""
     copy, settings = state.copies[n], program.settings[0]
     copy.seed = draw(copy.run_seed, copy.episode, EPISODE, 0)
     copy.episode += 1
     copy.tick = copy.appeared = 0
-    draw_flags(program, state, n)
-    crowded = lay_out(program, state, n)
-    if crowded:
-        return crowded
+    _draw_flags(program, state, n)
+    unplaced = lay_out(program, state, n)
+    if unplaced:
+        return unplaced
     for tick in range(-settings.warmup, 0):
         copy.tick = tick + 1
-        _ambient(program, state, n, tick)
+        _run_ambient_rules(program, state, n, tick)
     copy.living = state.bodies.shape[1]
     for b in range(copy.living):
         body = state.bodies[n, b]
-        _forget_step(body)
-        body.alive, body.succeeded, body.health, body.items = 1, False, FULL_HEALTH, 0
-        body.heading *= 1 - settings.compass
+        _clear_outcome(body)
+        body.alive = 1
+        body.succeeded = False
+        body.health = FULL_HEALTH
+        body.items = 0
+        body.heading *= 1 - settings.compass  # With compass moves, it always faces north.
         for i in range(len(body.timers)):
             body.timers[i] = 0
         for i in range(settings.pending):
             state.pending[n, b, i] = 0
-        _hold(settings, body)
+        _apply_interventions(settings, body)
     return 0
 
 
 @inlined
 def _step(program: Program, state: State, n: int) -> None:
-    """Every body is judged against the state from before the step, and only then does anything change."""
+    """One tick of a copy. All bodies' rules read the state from before the step, and only then does anything change."""
     copy, bodies, tick = state.copies[n], state.bodies[n], state.copies[n].tick
     for b in range(len(bodies)):
-        _forget_step(bodies[b])
+        _clear_outcome(bodies[b])
         if bodies[b].alive:
-            _judge(program, state, n, b, True)
+            _find_fired_rules(program, state, n, b, True)
     if len(bodies) > 1:
-        _settle_contests(program, state, n)
+        _break_ties(program, state, n)
     if program.settings[0].pending:
-        _pass_doses_on(program, state, n)
+        _advance_delays(program, state, n)
     for b in range(len(bodies)):
         if bodies[b].alive:
             _move(program, state, n, b)
     copy.tick += 1
     for b in range(len(bodies)):
         if bodies[b].alive:
-            _apply(program, state, n, b)
+            _update_body(program, state, n, b)
     if program.settings[0].agents_spawn:
         _spawn_for_bodies(program, state, n, tick)
-    _ambient(program, state, n, tick)
+    _run_ambient_rules(program, state, n, tick)
     if len(program.flags):
-        settle_flags(program, state, n)
+        _settle_flags(program, state, n)
 
 
 @inlined
-def _forget_step(body: Record) -> None:
-    body.reward, body.used, body.claims, body.terminated, body.truncated = 0.0, 0, 0, False, False
+def _clear_outcome(body: Record) -> None:
+    body.reward = 0.0
+    body.used = body.claims = 0
+    body.terminated = body.truncated = False
     _clear(body.fired)
 
 
@@ -148,6 +128,7 @@ def _clear(fired: np.ndarray) -> None:
 
 @inlined
 def _has(fired: np.ndarray, rule: int) -> int:
+    """Whether a rule is in a set of rules."""
     return fired[rule >> 6] >> (rule & 63) & 1
 
 
@@ -160,15 +141,14 @@ def _direction(settings: Record, body: Record, action: int) -> int:
 
 
 @inlined
-def _judge(program: Program, state: State, n: int, b: int, touches: bool) -> None:
-    """Mark the rules that fire for a body. Unless it `touches` its object, only rules on ticks can."""
+def _find_fired_rules(program: Program, state: State, n: int, b: int, touches: bool) -> None:
+    """Fill a body's `fired`. Unless it `touches` its object, only rules on ticks can fire."""
     settings, body, action = program.settings[0], state.bodies[n, b], state.actions[n, b]
-    here, direction, uses = (
-        cell_at(settings, body.x, body.y),
-        _direction(settings, body, action),
-        action == 3 + settings.compass,
-    )
-    body.target, number = here, 0
+    here = cell_at(settings, body.x, body.y)
+    direction = _direction(settings, body, action)
+    uses = action == 3 + settings.compass
+    body.target = here
+    number = 0
     if direction >= 0 and on_map(settings, body.x + east(direction), body.y + south(direction)):
         body.target = here + east(direction) + south(direction) * settings.stride
     if touches and (uses or body.target != here):
@@ -176,13 +156,13 @@ def _judge(program: Program, state: State, n: int, b: int, touches: bool) -> Non
     kind = program.kinds[number]
     first, last = (kind.first_use, kind.last_use) if uses else (kind.first_enter, kind.last_enter)
     for at in range(first, last):
-        rule = program.rules[program.agenda[at]]
+        r = program.agenda[at]
+        rule = program.rules[r]
         if rule.on_object:
             body.used = number
-        if _fires(
-            program, state, n, rule, state.copies[n].tick, body.fired, b, body.target if rule.on_object else here
-        ):
-            body.fired[program.agenda[at] >> 6] |= 1 << (program.agenda[at] & 63)
+        cell = body.target if rule.on_object else here
+        if _fires(program, state, n, rule, state.copies[n].tick, body.fired, b, cell):
+            body.fired[r >> 6] |= 1 << (r & 63)
             body.claims |= rule.becomes != a.KEEP
 
 
@@ -199,24 +179,24 @@ def _fires(
 
 
 @compiled
-def _settle_contests(program: Program, state: State, n: int) -> None:
-    """Of the bodies that would remove or replace one object, the one with the highest lot does. The others miss it."""
+def _break_ties(program: Program, state: State, n: int) -> None:
+    """If several bodies would remove or replace one object, one is chosen at random. The others miss it."""
     copy, bodies = state.copies[n], state.bodies[n]
     for b in range(len(bodies)):
         if bodies[b].claims:
-            prize = state.objects[n, bodies[b].target]
-            rival = prize.claimant - 1
-            if rival < 0 or draw(copy.seed, copy.tick, TIE_BREAK, b) > draw(copy.seed, copy.tick, TIE_BREAK, rival):
-                prize.claimant = b + 1
+            contested = state.objects[n, bodies[b].target]
+            leader = contested.claimant - 1
+            if leader < 0 or draw(copy.seed, copy.tick, TIE_BREAK, b) > draw(copy.seed, copy.tick, TIE_BREAK, leader):
+                contested.claimant = b + 1
     for b in range(len(bodies)):
         if bodies[b].claims and state.objects[n, bodies[b].target].claimant != b + 1:
-            _forget_step(bodies[b])
-            _judge(program, state, n, b, False)
+            _clear_outcome(bodies[b])
+            _find_fired_rules(program, state, n, b, False)
 
 
 @compiled
-def _pass_doses_on(program: Program, state: State, n: int) -> None:
-    """An arrival fires if its cause did so many ticks ago. Its ring's entry is then free for this tick's dose."""
+def _advance_delays(program: Program, state: State, n: int) -> None:
+    """A delay's arrival fires if its cause did so many ticks ago. The ring's entry then records this tick's cause."""
     for b in range(state.bodies.shape[1]):
         body = state.bodies[n, b]
         if not body.alive:
@@ -229,7 +209,8 @@ def _pass_doses_on(program: Program, state: State, n: int) -> None:
 
 
 @compiled
-def _hold(settings: Record, body: Record) -> None:
+def _apply_interventions(settings: Record, body: Record) -> None:
+    """Put back the values of the body's variables that an intervention holds fixed."""
     body.items = body.items & ~settings.held_items | settings.held_item_values
     for i in range(settings.timers):
         if settings.held_timers[i] >= 0:
@@ -250,16 +231,17 @@ def _move(program: Program, state: State, n: int, b: int) -> None:
 
 
 @inlined
-def _apply(program: Program, state: State, n: int, b: int) -> None:
+def _update_body(program: Program, state: State, n: int, b: int) -> None:
+    """Count its timers down, apply its rules and its hunger, and see whether its episode ends."""
     settings, copy, body = program.settings[0], state.copies[n], state.bodies[n, b]
     for i in range(settings.timers):
         body.timers[i] = max(0, body.timers[i] - 1)
     gain = 0.0
     if body.fired[0] | body.fired[1] | body.fired[2] | body.fired[3]:
-        gain = _effects(program, state, n, b)
+        gain = _apply_effects(program, state, n, b)
     body.health = min(FULL_HEALTH, body.health + gain - settings.hunger)
     if settings.holds:
-        _hold(settings, body)
+        _apply_interventions(settings, body)
     if body.health <= DEAD:
         body.health = 0.0
     body.terminated = body.succeeded or body.health == 0
@@ -270,15 +252,21 @@ def _apply(program: Program, state: State, n: int, b: int) -> None:
 
 
 @compiled
-def _effects(program: Program, state: State, n: int, b: int) -> float:
+def _apply_effects(program: Program, state: State, n: int, b: int) -> float:
     """Carry out the rules that fired for a body, but for their spawns. Returns the change of health."""
     settings, copy, body = program.settings[0], state.copies[n], state.bodies[n, b]
-    health, reward, scale, gives, takes, started, changer = 0.0, 0.0, 1.0, 0, 0, 0, -1
+    health = reward = 0.0
+    scale = 1.0
+    gives = takes = started = 0  # bits by item, and by timer
+    changer = -1  # the rule that removes or replaces the object
     for r in range(len(program.rules)):
         if _has(body.fired, r):
             rule = program.rules[r]
-            health, reward, scale = health + rule.health, reward + rule.reward, scale * rule.scale
-            gives, takes = gives | rule.gives, takes | rule.takes
+            health += rule.health
+            reward += rule.reward
+            scale *= rule.scale
+            gives |= rule.gives
+            takes |= rule.takes
             copy.sets |= rule.sets
             copy.clears |= rule.clears
             body.succeeded |= rule.succeeds != 0
@@ -289,7 +277,10 @@ def _effects(program: Program, state: State, n: int, b: int) -> float:
             if rule.becomes != a.KEEP and (changer < 0 or program.rules[changer].becomes == 0):
                 changer = r
     body.items = (body.items | (gives & ~takes)) & ~(takes & ~gives)
-    health, reward = health * scale if health > 0 else health, reward * scale if reward > 0 else reward
+    if health > 0:
+        health *= scale
+    if reward > 0:
+        reward *= scale
     body.reward = reward + health * settings.reward_per_health
     if changer >= 0:
         rule = program.rules[changer]
@@ -311,7 +302,7 @@ def _spawn_for_bodies(program: Program, state: State, n: int, tick: int) -> None
 
 
 @inlined
-def _ambient(program: Program, state: State, n: int, tick: int) -> None:
+def _run_ambient_rules(program: Program, state: State, n: int, tick: int) -> None:
     """The rules of the world itself, which run once a tick however many bodies there are."""
     settings, fired = program.settings[0], state.copies[n].fired
     _clear(fired)
@@ -321,3 +312,29 @@ def _ambient(program: Program, state: State, n: int, tick: int) -> None:
             fired[r >> 6] |= 1 << (r & 63)
             for s in range(program.rules[r].first_spawn, program.rules[r].last_spawn):
                 spawn(program, state, n, program.spawns[s], tick, 0)
+
+
+@compiled
+def _draw_flags(program: Program, state: State, n: int) -> None:
+    copy = state.copies[n]
+    copy.flags = 0
+    for f in range(len(program.flags)):
+        flag = program.flags[f]
+        if not flag.is_wire and uniform(draw(copy.seed, 0, flag.stream, 0)) < flag.chance:
+            copy.flags |= 1 << flag.bit
+    _settle_flags(program, state, n)
+
+
+@compiled
+def _settle_flags(program: Program, state: State, n: int) -> None:
+    """Apply the step's `Set` effects, and compute the wires. A second call in one tick changes nothing."""
+    copy = state.copies[n]
+    copy.flags = (copy.flags | (copy.sets & ~copy.clears)) & ~(copy.clears & ~copy.sets)
+    copy.sets = 0
+    copy.clears = 0
+    for f in range(len(program.flags)):
+        wire = program.flags[f]
+        if wire.is_wire:
+            copy.flags &= ~(1 << wire.bit)
+            if holds_now(program, state, n, wire.condition, 0):
+                copy.flags |= 1 << wire.bit

@@ -1,4 +1,4 @@
-"""What an agent may know of a world: the names of its features, objects and actions. No rule is in here."""
+"""What an agent may know of a world: the names of its features, objects and actions, and what an observation says."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import string
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from berry_gym.language.variables import Table
+from berry_gym.language.variables import Sort, Table
 
 VECTORS = ("objects", "grid", "polar", "blind")
 OBSERVATIONS = (*VECTORS, "pixels", "text")
@@ -21,71 +21,117 @@ STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 """The change of x and y in a step toward each heading."""
 SIDES = ("ahead", "right", "behind", "left")
 _POSITION = ("seen", "here", "forward", "sideways", "forward_sign", "sideways_sign")
+_SIDE_WORDS = dict(zip(SIDES, ("ahead", "to your right", "behind you", "to your left"), strict=True))
+_LONGEST_SENTENCE = 100
+"""In characters, without its names."""
 
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """One object in view, placed by cells ahead of the agent and to its right (negative: behind, left)."""
+    """One object in view.
+
+    Attributes:
+        kind: The name of its kind.
+        forward: How many cells ahead of the agent it is. Negative is behind.
+        sideways: How many cells to the agent's right it is. Negative is to the left.
+        contexts: The visible variables that hold for it, such as `near_water` or a mark.
+    """
 
     kind: str
     forward: int
     sideways: int
     contexts: frozenset[str] = frozenset()
-    """Those of `Legend.contexts` that hold for this object, such as `near_water` or a mark."""
 
     @property
     def distance(self) -> int:
+        """Its Manhattan distance from the agent."""
         return abs(self.forward) + abs(self.sideways)
 
 
 @dataclass(frozen=True, slots=True)
 class Scene:
-    """An observation, decoded. What the observation does not hold is empty or None."""
+    """An observation, decoded by `Legend.decode`. What the observation does not hold is empty or None.
+
+    Attributes:
+        health: The agent's health, from 0 to 100.
+        objects: The objects in view, nearest first. An "objects" observation has only the nearest of each kind.
+        heading: "north", "east", "south" or "west".
+        blocked: The sides on which the next cell blocks, of "ahead", "right", "behind" and "left".
+        items: The items that the agent holds.
+        timers: The running timers, each with the share of its time that is left.
+        appeared: The kinds that objects have turned into, in view or not, such as `open_door`.
+        position: The agent's x and y as shares of the map, in the "polar" and "blind" observations.
+        flags: The world's flags and wires that are on.
+    """
 
     health: float
     objects: tuple[Sighting, ...] = ()
-    """Nearest first."""
     heading: str | None = None
     blocked: frozenset[str] = frozenset()
-    """Of `ahead`, `right`, `behind` and `left`."""
     items: frozenset[str] = frozenset()
     timers: Mapping[str, float] = field(default_factory=dict)
-    """The running ones, with the share of their time that is left."""
     appeared: frozenset[str] = frozenset()
-    """Kinds that objects have turned into, in view or not: `open_door`."""
     position: tuple[float, float] | None = None
     flags: frozenset[str] = frozenset()
-    """The world's flags and wires that are on."""
 
     def holds(self, item: str) -> bool:
+        """Whether the agent holds an item.
+
+        Args:
+            item: The item's name.
+
+        Returns:
+            True if it is among `items`.
+        """
         return item in self.items
 
     def nearest(self, kind: str) -> Sighting | None:
+        """Find the nearest object of a kind.
+
+        Args:
+            kind: The kind's name.
+
+        Returns:
+            That object, or None if none is in view.
+        """
         return next((seen for seen in self.objects if seen.kind == kind), None)
 
 
 @dataclass(frozen=True)
 class Legend:
-    """Names each entry of an observation and each action, and decodes an observation into a `Scene`."""
+    """The names of an env's observation entries, objects and actions: `env.unwrapped.legend`.
+
+    It is all that a learner may know of a world, and it holds no rule. `decode` turns an observation into a `Scene`.
+
+    Attributes:
+        observation: The env's `observation=`, such as "objects".
+        movement: The env's `movement=`: "turn" or "compass".
+        vision: How many cells an agent sees.
+        near: An object is `near_X` within this many cells of a landmark X.
+        kinds: The names of all kinds of object.
+        things: The kinds that an agent can stand on, and so use. The others block.
+        landmarks: The kinds whose nearness observations report.
+        marks: The visible marks.
+        items: The visible items.
+        timers: The visible timers.
+        announced: The kinds whose appearance, by a `Replace`, is seen from anywhere.
+        flags: The visible flags and wires. They too are seen from anywhere.
+        colours: The red, green and blue of each kind in a "pixels" observation.
+    """
 
     observation: str
     movement: str
     vision: int
     near: int
-    """An object is `near_X` within this many cells of a landmark X."""
     kinds: tuple[str, ...]
     things: tuple[str, ...]
-    """The kinds that an agent can stand on, and so use. The others block."""
     landmarks: tuple[str, ...]
     marks: tuple[str, ...]
     items: tuple[str, ...]
     timers: tuple[str, ...]
     announced: tuple[str, ...]
-    """Kinds whose appearance is seen from anywhere."""
     flags: tuple[str, ...] = ()
-    """The world's flags and wires. They too are seen from anywhere."""
     colours: tuple[tuple[int, ...], ...] = ()
-    """Of each kind in a `pixels` observation, as red, green and blue."""
 
     @property
     def is_vector(self) -> bool:
@@ -93,40 +139,49 @@ class Legend:
         return self.observation in VECTORS
 
     @cached_property
-    def sensed(self) -> Legend:
-        """Of the vector from which an observation is made."""
+    def vector_legend(self) -> Legend:
+        """The legend of the vector from which this observation is made: "objects" for pixels and text."""
         return self if self.is_vector else replace(self, observation="objects", colours=())
 
     @cached_property
     def strip(self) -> tuple[str, ...]:
-        """The squares under the view of a `pixels` observation."""
+        """The names of the status squares under the view of a "pixels" observation."""
         return tuple(name for name in self._status if name not in [f"blocked_{side}" for side in SIDES])
 
     @property
     def actions(self) -> tuple[str, ...]:
+        """The name of each action, by its number."""
         return ACTIONS[self.movement]
+
+    @property
+    def subjects(self) -> dict[Sort, tuple[str, ...]]:
+        """For each sort of variable, what its visible variables are about."""
+        return {
+            "nearness": self.landmarks,
+            "mark": self.marks,
+            "health": ("health",),
+            "item": self.items,
+            "timer": self.timers,
+            "appearance": self.announced,
+            "flag": self.flags,
+        }
 
     @cached_property
     def table(self) -> Table:
-        """The variables that observations show."""
+        """The variables that observations show, by name. Each has an `owner`, a `range` and a `feature(kind)`."""
         table = Table()
-        table.add("nearness", self.landmarks)
-        table.add("mark", self.marks)
-        table.add("health", ["health"])
-        table.add("item", self.items)
-        table.add("timer", self.timers)
-        table.add("appearance", self.announced)
-        table.add("flag", self.flags)
+        for sort, subjects in self.subjects.items():
+            table.add(sort, subjects)
         return table
 
     @cached_property
     def contexts(self) -> tuple[str, ...]:
-        """Everything that can be seen to hold of an object."""
+        """The names of the visible variables of an object: its nearness to each landmark, and its marks."""
         return self.table.names("nearness", "mark")
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        """Every possible cause but the use itself, by its name in a causal graph."""
+        """The names of all visible variables that can be causes, as a causal graph has them."""
         return self.table.names("nearness", "mark", "item", "timer", "flag")
 
     @cached_property
@@ -143,19 +198,28 @@ class Legend:
             return (*self._status, *(f"{k}_{name}" for k in self.kinds for name in (*_POSITION, *self._contexts_of[k])))
         if self.observation == "grid":
             span = range(-self.vision, self.vision + 1)
-            return (
-                *self._status,
-                *(f"{plane}[{-up},{right}]" for plane in self.planes for up in span for right in span),
-            )
-        sensed = self.things if self.observation == "polar" else ()
-        return ("x", "y", "health", *(f"{kind}_{name}" for kind in sensed for name in ("distance", "angle")))
+            cells = [f"[{-up},{right}]" for up in span for right in span]
+            return (*self._status, *(plane + cell for plane in self.planes for cell in cells))
+        located = self.things if self.observation == "polar" else ()
+        return ("x", "y", "health", *(f"{kind}_{name}" for kind in located for name in ("distance", "angle")))
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        """Where each feature stands in an observation."""
+        """The index of each feature in an observation, by its name."""
         return {name: column for column, name in enumerate(self.features)}
 
-    def decode(self, observation: Any) -> Scene:
+    def decode(self, observation: ArrayLike) -> Scene:
+        """Turn a vector observation into named parts.
+
+        Args:
+            observation: One agent's observation.
+
+        Returns:
+            What the observation says.
+
+        Raises:
+            ValueError: If the env's observations are pixels or text, or this one has another shape.
+        """
         if not self.is_vector:
             raise ValueError(f"The {self.observation} observation is not decoded. Use observation='objects' or 'grid'.")
         array = np.asarray(observation)
@@ -166,6 +230,7 @@ class Legend:
             return Scene(round(health * 100, 4), _nearest_first(self._decode_polar(polar)), position=(x, y))
         values = iter(array[: len(self._status)].tolist())
         rest = array[len(self._status) :]
+        objects = self._decode_grid(rest) if self.observation == "grid" else self._decode_objects(rest)
         return Scene(
             health=round(next(values) * 100, 4),
             timers={timer: left for timer in self.timers if (left := next(values))},
@@ -174,9 +239,7 @@ class Legend:
             blocked=frozenset([side for side in SIDES if next(values)]),
             appeared=frozenset([kind for kind in self.announced if next(values)]),
             flags=frozenset([flag for flag in self.flags if next(values)]),
-            objects=_nearest_first(
-                self._decode_grid(rest) if self.observation == "grid" else self._decode_objects(rest)
-            ),
+            objects=_nearest_first(objects),
         )
 
     @cached_property
@@ -233,25 +296,15 @@ class Legend:
         return found
 
 
-def _nearest_first(objects: list[Sighting]) -> tuple[Sighting, ...]:
-    return tuple(sorted(objects, key=lambda seen: (seen.distance, -seen.forward, seen.sideways)))
-
-
-# The `text` observation: what an `objects` observation holds, and the last outcome, in sentences.
-
-_SIDES = dict(zip(SIDES, ("ahead", "to your right", "behind you", "to your left"), strict=True))
-_LONGEST_SENTENCE = 100
-"""In characters, without its names."""
-
-
 def narrate(legend: Legend, scene: Scene, used: str | None, by_walking: bool, reward: float) -> str:
+    """The "text" observation: the last step's outcome and a decoded "objects" observation, in sentences."""
     lines = []
     if used and reward:  # Otherwise it would tell which kinds have rules.
         lines.append(f"You {'walked into' if by_walking else 'used'} the {used}.")
-    lines.append(f"Your last reward was {reward + 0:g}.")
+    lines.append(f"Your last reward was {reward + 0:g}.")  # Adding 0 turns -0.0 into 0.0.
     lines.append(f"Your health is {scene.health:g} of 100.")
     lines.append(f"You face {scene.heading}.")
-    lines += [f"The way {_SIDES[side]} is blocked." for side in SIDES if side in scene.blocked]
+    lines += [f"The way {_SIDE_WORDS[side]} is blocked." for side in SIDES if side in scene.blocked]
     lines += [f"You hold {item}." for item in _among(legend.items, scene.items)]
     lines += [
         f"The {timer} is running, with {100 * left:.4g}% of its time left." for timer, left in scene.timers.items()
@@ -262,14 +315,30 @@ def narrate(legend: Legend, scene: Scene, used: str | None, by_walking: bool, re
     return "\n".join(lines)
 
 
+def text_bounds(legend: Legend) -> tuple[int, str]:
+    """The greatest length of a "text" observation, and all the characters that it can have."""
+    status = (*legend.items, *legend.timers, *legend.announced, *legend.flags)
+    contexts = sum(len(f" It is {name}.") for name in legend.contexts)
+    length = (4 + len(SIDES)) * _LONGEST_SENTENCE + sum(_LONGEST_SENTENCE + len(name) for name in status)
+    length += sum(_LONGEST_SENTENCE + 2 * len(kind) + contexts for kind in legend.kinds)
+    letters = string.ascii_letters + string.digits + " \n.,%+-" + "".join((*status, *legend.kinds, *legend.contexts))
+    return length, "".join(sorted(set(letters)))
+
+
+def _nearest_first(objects: list[Sighting]) -> tuple[Sighting, ...]:
+    return tuple(sorted(objects, key=lambda seen: (seen.distance, -seen.forward, seen.sideways)))
+
+
 def _sighting(legend: Legend, seen: Sighting) -> str:
     ways = []
     if seen.forward:
-        ways.append(f"{_cells(seen.forward)} {_SIDES['ahead' if seen.forward > 0 else 'behind']}")
+        ways.append(f"{_cells(seen.forward)} {_SIDE_WORDS['ahead' if seen.forward > 0 else 'behind']}")
     if seen.sideways:
-        ways.append(f"{_cells(seen.sideways)} {_SIDES['right' if seen.sideways > 0 else 'left']}")
-    contexts = (legend.table[name] for name in _among(legend.contexts, seen.contexts))
-    facts = "".join(f" It is {'near ' * (each.sort == 'nearness')}{each.subject}." for each in contexts)
+        ways.append(f"{_cells(seen.sideways)} {_SIDE_WORDS['right' if seen.sideways > 0 else 'left']}")
+    facts = ""
+    for name in _among(legend.contexts, seen.contexts):
+        variable = legend.table[name]
+        facts += f" It is near {variable.subject}." if variable.sort == "nearness" else f" It is {variable.subject}."
     return f"The nearest {seen.kind} is {' and '.join(ways) or 'under you'}.{facts}"
 
 
@@ -279,13 +348,3 @@ def _cells(count: int) -> str:
 
 def _among(names: Sequence[str], holding: Collection[str]) -> list[str]:
     return [name for name in names if name in holding]
-
-
-def bounds(legend: Legend) -> tuple[int, str]:
-    """The most characters that a text can have, and all that it can be made of."""
-    status = (*legend.items, *legend.timers, *legend.announced, *legend.flags)
-    contexts = sum(len(f" It is {name}.") for name in legend.contexts)
-    length = (4 + len(SIDES)) * _LONGEST_SENTENCE + sum(_LONGEST_SENTENCE + len(name) for name in status)
-    length += sum(_LONGEST_SENTENCE + 2 * len(kind) + contexts for kind in legend.kinds)
-    letters = string.ascii_letters + string.digits + " \n.,%+-" + "".join((*status, *legend.kinds, *legend.contexts))
-    return length, "".join(sorted(set(letters)))

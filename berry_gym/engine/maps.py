@@ -6,10 +6,13 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import CHANCE, HOLDS, MARKED, NEAR, NEVER, ON, PASSED, Program, State
-from berry_gym.engine.rng import ROOM, SPOT, START, below, draw, share
+from berry_gym.engine.rng import ROOM, SPOT, START, draw, integer_below, uniform
 from berry_gym.jit import Record, compiled, inlined
 
-# Reading and writing the cells of one copy's map. `n` is always the number of the copy.
+TRIES = 32
+"""Random cells that are tried for one object."""
+NO_ROOM_FOR_AGENT = 255
+"""What `lay_out` returns in place of a kind."""
 
 
 @inlined
@@ -20,11 +23,13 @@ def east(heading: int) -> int:
 
 @inlined
 def south(heading: int) -> int:
+    """The step in y of a heading."""
     return (1 - (heading & 1)) * (heading - 1)
 
 
 @inlined
 def cell_at(settings: Record, x: int, y: int) -> int:
+    """The index of a cell in `State.grid` and `State.objects`."""
     return (y + settings.pad) * settings.stride + x + settings.pad
 
 
@@ -35,7 +40,7 @@ def on_map(settings: Record, x: int, y: int) -> bool:
 
 @inlined
 def kind_in(state: State, n: int, cell: int) -> int:
-    """What stands in a cell now. Objects expire by being overlooked, so that a step never sweeps the map."""
+    """The kind in a cell now, or 0. Expired objects are skipped here, so that no step has to sweep the map."""
     kind = state.grid[n, np.uint64(cell)]
     return kind if kind and state.objects[n, np.uint64(cell)].expires > state.copies[n].tick else 0
 
@@ -59,12 +64,12 @@ def is_near(program: Program, state: State, n: int, cell: int, condition: Record
 
 @inlined
 def holds(program: Program, state: State, n: int, first: int, tick: int, b: int, cell: int) -> bool:
-    """Whether the conditions that begin at `first` hold, of body `b` and of the object in `cell`."""
+    """Evaluate the chain of conditions that begins at `first`, for body `b` and the object in `cell`."""
     at = first
     while at >= 0:
         condition = program.conditions[at]
         if condition.test == CHANCE:
-            is_true = share(draw(state.copies[n].seed, tick, condition.stream, b)) < condition.probability
+            is_true = uniform(draw(state.copies[n].seed, tick, condition.stream, b)) < condition.probability
         elif condition.test == NEAR:
             is_true = is_near(program, state, n, cell, condition)
         elif condition.test == MARKED:
@@ -81,7 +86,7 @@ def holds(program: Program, state: State, n: int, first: int, tick: int, b: int,
 
 @compiled
 def holds_now(program: Program, state: State, n: int, first: int, cell: int) -> bool:
-    """For marks and wires, which are about no body."""
+    """`holds` for the conditions of marks and wires, which read no body."""
     return holds(program, state, n, first, state.copies[n].tick, 0, cell)
 
 
@@ -95,29 +100,23 @@ def put(program: Program, state: State, n: int, cell: int, kind: int, key: int) 
     for m in range(len(program.marks)):
         mark = program.marks[m]
         if mark.on[kind]:
-            coin = share(draw(key, 0, mark.stream, 0))
+            sample = uniform(draw(key, 0, mark.stream, 0))
             if mark.follows >= 0 and copy.tick < mark.until:
-                has = holds_now(program, state, n, mark.follows, cell) == (coin < mark.agreement)
+                has = holds_now(program, state, n, mark.follows, cell) == (sample < mark.agreement)
             else:
-                has = coin < mark.chance
+                has = sample < mark.chance
             made.marks |= has << mark.bit
     if program.kinds[kind].announced >= 0:
         copy.appeared |= 1 << program.kinds[kind].announced
 
 
-# Where objects go: a new map from an episode's seed, and spawns on it.
-
-TRIES = 32
-NO_ROOM_FOR_AGENT = 255
-
-
 @inlined
 def spawn(program: Program, state: State, n: int, effect: Record, tick: int, source: int) -> None:
-    """Draws again where a cell is not in the place, which only landmarks decide; never because a cell is taken."""
+    """Carry out a `Spawn` on ticks. A cell outside the place is drawn again; an object on a taken cell is dropped."""
     for i in range(effect.count):
         key = draw(state.copies[n].seed, tick, effect.stream, source << 16 | i)
         places = effect.last_place - effect.first_place
-        place = effect.first_place + below(key, places) if places else -1
+        place = effect.first_place + integer_below(key, places) if places else -1
         for attempt in range(TRIES):
             x, y = _propose(program, state, n, place, key, attempt)
             if _in_place(program, state, n, place, x, y):
@@ -129,14 +128,14 @@ def spawn(program: Program, state: State, n: int, effect: Record, tick: int, sou
 
 @compiled
 def spawn_on_free_cells(program: Program, state: State, n: int, effect: Record, tick: int, source: int) -> None:
-    """If the drawn place is full, the others are tried in turn. An object is dropped only if all are full."""
+    """Carry out a `Spawn` after a use. If the drawn place is full, the others are tried in turn."""
     places = effect.last_place - effect.first_place
     blocks = program.kinds[effect.kind].blocks != 0
     for i in range(effect.count):
         key = draw(state.copies[n].seed, tick, effect.stream, source << 16 | i)
         x, y = -1, -1
         for turn in range(max(places, 1)):
-            place = effect.first_place + (below(key, places) + turn) % places if places else -1
+            place = effect.first_place + (integer_below(key, places) + turn) % places if places else -1
             x, y = _free_cell(program, state, n, place, key, a.EITHER, blocks)
             if x >= 0:
                 break
@@ -162,17 +161,17 @@ def lay_out(program: Program, state: State, n: int) -> int:
         number = program.agenda[at]
         kind = program.kinds[number]
         places = kind.last_place - kind.first_place
-        for i in range(kind.least + below(draw(seed, -1, kind.stream, 0), kind.most - kind.least + 1)):
+        for i in range(kind.least + integer_below(draw(seed, -1, kind.stream, 0), kind.most - kind.least + 1)):
             key = draw(seed, 0, kind.stream, i)
             place = kind.first_place + i % places if places else -1
             x, y = _free_cell(program, state, n, place, key, kind.side, kind.blocks != 0)
             if x < 0:
                 return number
-            _stand(program, state, n, x, y, number, key)
+            _put_at_start(program, state, n, x, y, number, key)
     for b in range(state.bodies.shape[1]):
         body = state.bodies[n, b]
         body.x, body.y = _free_cell(program, state, n, -1, draw(seed, 0, START, b), a.BEFORE, False)
-        body.heading = below(draw(seed, 1, START, b), 4)
+        body.heading = integer_below(draw(seed, 1, START, b), 4)
         if body.x < 0:
             return NO_ROOM_FOR_AGENT
     return 0
@@ -183,12 +182,12 @@ def _propose(program: Program, state: State, n: int, place: int, key: int, attem
     """A cell around one of the place's landmarks, or anywhere. So the cost does not grow with the map."""
     first, second = draw(key, attempt, SPOT, 0), draw(key, attempt, SPOT, 1)
     if place < 0 or not program.places[place].anchor:
-        return below(first, program.settings[0].width), below(second, program.settings[0].height)
+        return integer_below(first, program.settings[0].width), integer_below(second, program.settings[0].height)
     at = program.kinds[program.places[place].anchor].first_anchor
     if not state.anchors[n, at]:
         return -1, -1
-    at += 1 + 2 * below(first, state.anchors[n, at])
-    step = program.sight[0, 1 + below(second, program.places[place].cells - 1)]
+    at += 1 + 2 * integer_below(first, state.anchors[n, at])
+    step = program.sight[0, 1 + integer_below(second, program.places[place].cells - 1)]
     return state.anchors[n, at] + step.sideways, state.anchors[n, at + 1] - step.forward
 
 
@@ -215,7 +214,7 @@ def _free_cell(
         if attempt < TRIES:
             x, y = _propose(program, state, n, place, key, attempt)
         else:
-            y, x = divmod((below(key, cells) + attempt) % cells, settings.width)
+            y, x = divmod((integer_below(key, cells) + attempt) % cells, settings.width)
         if not _in_place(program, state, n, place, x, y) or kind_in(state, n, cell_at(settings, x, y)):
             continue
         if blocks and _has_body(state, n, x, y):
@@ -240,16 +239,15 @@ def _has_body(state: State, n: int, x: int, y: int) -> bool:
 
 
 @compiled
-def _stand(program: Program, state: State, n: int, x: int, y: int, kind: int, key: int) -> None:
+def _put_at_start(program: Program, state: State, n: int, x: int, y: int, kind: int, key: int) -> None:
+    """Put an object on a new map, and record its cell if it is a landmark."""
     put(program, state, n, cell_at(program.settings[0], x, y), kind, key)
     if program.kinds[kind].landmark >= 0:
         at = program.kinds[kind].first_anchor
         count = state.anchors[n, at]
-        state.anchors[n, at], state.anchors[n, at + 1 + 2 * count], state.anchors[n, at + 2 + 2 * count] = (
-            count + 1,
-            x,
-            y,
-        )
+        state.anchors[n, at] = count + 1
+        state.anchors[n, at + 1 + 2 * count] = x
+        state.anchors[n, at + 2 + 2 * count] = y
 
 
 @inlined
@@ -258,35 +256,38 @@ def _copy_drawing(program: Program, state: State, n: int) -> None:
     while program.drawing[objects].kind:
         cell = program.drawing[objects]
         key = draw(seed, cell.y, program.kinds[cell.kind].stream, cell.x)
-        _stand(program, state, n, cell.x, cell.y, cell.kind, key)
+        _put_at_start(program, state, n, cell.x, cell.y, cell.kind, key)
         objects += 1
     for b in range(state.bodies.shape[1]):
         body, start = state.bodies[n, b], program.drawing[objects + b % (len(program.drawing) - objects)]
         body.x, body.y = start.x, start.y
-        body.heading = start.heading if start.heading < 4 else below(draw(seed, 1, START, b), 4)
+        body.heading = start.heading if start.heading < 4 else integer_below(draw(seed, 1, START, b), 4)
 
 
 @inlined
 def _partition(settings: Record, seed: int) -> tuple[bool, int]:
     """Whether the wall between the rooms runs north to south, and its x or y."""
-    upright = below(draw(seed, 0, ROOM, 0), 2) == 1
-    return upright, 2 + below(draw(seed, 0, ROOM, 1), (settings.width if upright else settings.height) - 4)
+    is_vertical = integer_below(draw(seed, 0, ROOM, 0), 2) == 1
+    return is_vertical, 2 + integer_below(
+        draw(seed, 0, ROOM, 1), (settings.width if is_vertical else settings.height) - 4
+    )
 
 
 @inlined
 def _side(settings: Record, seed: int, x: int, y: int) -> int:
-    upright, line = _partition(settings, seed)
-    return a.BEFORE if ((x if upright else y) < line) == below(draw(seed, 0, ROOM, 2), 2) else a.BEHIND
+    """The side of the door on which a cell lies."""
+    is_vertical, line = _partition(settings, seed)
+    return a.BEFORE if ((x if is_vertical else y) < line) == integer_below(draw(seed, 0, ROOM, 2), 2) else a.BEHIND
 
 
 @inlined
 def _build_rooms(program: Program, state: State, n: int) -> None:
     settings, seed = program.settings[0], state.copies[n].seed
-    upright, line = _partition(settings, seed)
-    gap = 1 + below(draw(seed, 0, ROOM, 3), (settings.height if upright else settings.width) - 2)
+    is_vertical, line = _partition(settings, seed)
+    gap = 1 + integer_below(draw(seed, 0, ROOM, 3), (settings.height if is_vertical else settings.width) - 2)
     for y in range(settings.height):
         for x in range(settings.width):
-            across, along = (x, y) if upright else (y, x)
+            across, along = (x, y) if is_vertical else (y, x)
             if across == line or x == 0 or y == 0 or x == settings.width - 1 or y == settings.height - 1:
                 kind = settings.door if across == line and along == gap else settings.wall
                 put(program, state, n, cell_at(settings, x, y), kind, 0)

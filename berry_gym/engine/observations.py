@@ -1,21 +1,47 @@
-"""Writes observations, in the columns that the compiler has read from the legend."""
+"""Compiled code that writes observations: the vectors, and the `pixels` images.
+
+A vector's columns come from the legend, by way of the compiler. An image is what a body sees, turned so that it
+faces up, over a strip with its status.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import Program, State
+from berry_gym.engine.legend import Legend
 from berry_gym.engine.maps import cell_at, east, is_blocked, kind_in, on_map, south
-from berry_gym.jit import Record, compiled, inlined
+from berry_gym.jit import Record, compiled, entry, inlined
+from berry_gym.language.world import Rgb, World, colours_of, rgb
 
 UNSEEN = -1
+"""In a copy's `nearest`: no object of the kind is in view."""
+TILE = 4
+"""Pixels along a cell."""
+WORDS = 3
+"""32-bit words in a row of a tile."""
+LEAST_VISION = 7
+"""A shorter sight is drawn as large, as the usual convolutional networks need 36 pixels or more."""
+OUT_OF_SIGHT = (0, 0, 0)
+FLOOR = (24, 24, 24)
+UNDERFOOT = (48, 48, 48)
+EDGE = (64, 48, 32)
+MARKS = ((255, 255, 255), (0, 255, 255), (255, 0, 255))
+"""The colour of a pixel on a tile's rim: for mark n alone, for mark n + 12 alone, and for both."""
+RIM = ((0, 1), (1, 3), (3, 2), (2, 0), (0, 2), (2, 3), (3, 1), (1, 0), (0, 0), (0, 3), (3, 3), (3, 0))
+"""The row and column of each mark's pixel."""
+RESERVED_COLOURS = (OUT_OF_SIGHT, FLOOR, UNDERFOOT, EDGE, *MARKS)
 
 
 @inlined
 def observe(program: Program, state: State, n: int, b: int) -> None:
+    """Write the vector observation of body `b` in copy `n`."""
     settings, body, out = program.settings[0], state.bodies[n, b], state.observations[n, b]
     for i in range(len(out)):
         out[i] = 0
@@ -31,6 +57,53 @@ def observe(program: Program, state: State, n: int, b: int) -> None:
         out[1] = body.y / settings.height
         if settings.observation == a.POLAR:
             _polar(program, state, n, b)
+
+
+class Canvas(NamedTuple):
+    """All that the images of one legend have in common."""
+
+    blank: np.ndarray
+    """The image of an empty view, [row, column, channel]."""
+    tiles: np.ndarray
+    """[kind, row, word]. Tile 0 is that of the map's edge."""
+    status: np.ndarray
+    """The columns of an `objects` observation that the strip shows."""
+    rim: np.ndarray
+    marks: np.ndarray
+    middle: int
+    """The body's cell, from the top and from the left."""
+
+
+@lru_cache(maxsize=64)
+def canvas_of(legend: Legend) -> Canvas:
+    middle = max(legend.vision, LEAST_VISION)
+    side = 2 * middle + 1
+    status = np.array([legend.vector_legend.columns[name] for name in legend.strip])
+    cells = np.zeros((side + math.ceil(len(status) / (side + 1)), side + 1, 3), np.uint8)
+    rows, columns = np.ogrid[:side, :side]
+    cells[:side, :side][abs(rows - middle) + abs(columns - middle) <= legend.vision] = FLOOR
+    cells[middle, middle] = UNDERFOOT
+    tiles = np.tile(np.array([EDGE, *legend.colours], np.uint8)[:, None], (1, TILE, TILE))
+    blank = cells.repeat(TILE, axis=0).repeat(TILE, axis=1)
+    return Canvas(blank, tiles.view(np.uint32), status, np.array(RIM), np.array(MARKS, np.uint8), middle)
+
+
+def paint(program: Program, state: State, canvas: Canvas, first: int, images: np.ndarray) -> None:
+    """Fill `images[copy, body]`, for the copies from `first` on."""
+    words = images.reshape(*images.shape[:3], -1).view(np.uint32)
+    _paint(program, state, canvas, canvas.blank.reshape(len(canvas.blank), -1).view(np.uint32), first, images, words)
+
+
+def distinct_colours(kinds: Sequence[str], worlds: Sequence[World]) -> tuple[Rgb, ...]:
+    """The colour of each kind in pixels. A tile has no shape, so a kind whose colour is taken gets another."""
+    named = {kind: colour for world in reversed(worlds) for kind, colour in colours_of(world).items()}
+    chosen: list[Rgb] = []
+    for kind in kinds:
+        colour = rgb(named[kind]) or ()
+        while colour in chosen or colour in RESERVED_COLOURS:
+            colour = tuple((part + shift) % 256 for part, shift in zip(colour, (37, 71, 101), strict=True))
+        chosen.append(colour)
+    return tuple(chosen)
 
 
 @inlined
@@ -63,9 +136,8 @@ def _find_nearest(program: Program, state: State, n: int, here: int, heading: in
     cells = _cells_in_view(program.settings[0])
     for kind in range(len(program.kinds)):
         nearest[kind] = UNSEEN
-    for back in range(
-        np.uint64(cells)
-    ):  # from far to near, so that there is no branch for the processor to guess wrongly
+    # From far to near, so that the loop has no branch to mispredict.
+    for back in range(np.uint64(cells)):
         i = np.uint64(cells - 1) - back
         nearest[grid[np.uint64(here + sight[i].offset)]] = i
     for kind in range(1, len(program.kinds)):
@@ -79,7 +151,7 @@ def _find_nearest(program: Program, state: State, n: int, here: int, heading: in
 
 @inlined
 def _landmarks_near(program: Program, grid: np.ndarray, cell: int) -> int:
-    """A bit for each kind of landmark."""
+    """A bit for each kind of landmark that is near a cell."""
     around, kinds, near = program.sight[0], program.kinds, 0
     for j in range(np.uint64(program.settings[0].near)):
         near |= kinds[grid[np.uint64(cell + around[j].offset)]].landmark_bit
@@ -106,7 +178,8 @@ def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarr
             if contexts:
                 near = _landmarks_near(program, grid, cell)
                 for j in range(contexts):  # its own kind has no entry
-                    out[kind.nearness_column + j] = near >> (j + ((kind.landmark >= 0) & (kind.landmark <= j))) & 1
+                    skips_own = (kind.landmark >= 0) & (kind.landmark <= j)
+                    out[kind.nearness_column + j] = near >> (j + skips_own) & 1
             for j in range(marks):
                 out[kind.mark_column + j] = state.objects[n, cell].marks >> j & 1
 
@@ -114,7 +187,9 @@ def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarr
 @compiled
 def _grid(program: Program, state: State, n: int, b: int) -> None:
     settings, body, out = program.settings[0], state.bodies[n, b], state.observations[n, b]
-    side, kinds, right = 2 * settings.vision + 1, len(program.kinds) - 1, (body.heading + 1) & 3
+    side = 2 * settings.vision + 1
+    kinds = len(program.kinds) - 1
+    right = (body.heading + 1) & 3
     for i in range(_cells_in_view(settings)):
         step = program.sight[body.heading, i]
         entry = settings.plane_column + (settings.vision - step.forward) * side + settings.vision + step.sideways
@@ -140,3 +215,67 @@ def _polar(program: Program, state: State, n: int, b: int) -> None:
                 step = program.sight[0, state.copies[n].nearest[kind]]
                 out[at] = (abs(step.forward) + abs(step.sideways)) / settings.vision
                 out[at + 1] = math.atan2(float(-step.forward), float(step.sideways)) / math.pi
+
+
+@entry
+def _paint(
+    program: Program, state: State, canvas: Canvas, blank: np.ndarray, first: int, images: np.ndarray, words: np.ndarray
+) -> None:
+    """`words` is `images`, four bytes at a time."""
+    settings = program.settings[0]
+    visible = (1 << settings.visible_marks) - 1
+    for n in range(first, first + len(images)):
+        for b in range(images.shape[1]):
+            body = state.bodies[n, b]
+            out = words[n - first, b]
+            _copy(blank, out)
+            right = (body.heading + 1) & 3
+            for i in range(_cells_in_view(settings)):
+                step = program.sight[body.heading, i]
+                x = body.x + step.forward * east(body.heading) + step.sideways * east(right)
+                y = body.y + step.forward * south(body.heading) + step.sideways * south(right)
+                row = canvas.middle - step.forward
+                column = canvas.middle + step.sideways
+                if not on_map(settings, x, y):
+                    _stamp(canvas.tiles, 0, out, row, column)
+                elif kind_in(state, n, cell_at(settings, x, y)):
+                    _stamp(canvas.tiles, state.grid[n, cell_at(settings, x, y)], out, row, column)
+                    marks = state.objects[n, cell_at(settings, x, y)].marks & visible
+                    if marks:
+                        _mark(canvas, marks, images[n - first, b], row, column)
+            side = 2 * canvas.middle + 1
+            for i in range(len(canvas.status)):
+                grey = math.ceil(255 * state.observations[n, b, canvas.status[i]])
+                _fill(grey, out, side + i // (side + 1), i % (side + 1))
+
+
+@inlined
+def _copy(blank: np.ndarray, out: np.ndarray) -> None:
+    for row in range(np.uint64(blank.shape[0])):
+        for word in range(np.uint64(blank.shape[1])):
+            out[row, word] = blank[row, word]
+
+
+@inlined
+def _stamp(tiles: np.ndarray, tile: int, out: np.ndarray, row: int, column: int) -> None:
+    for line in range(TILE):
+        for word in range(WORDS):
+            out[np.uint64(TILE * row + line), np.uint64(WORDS * column + word)] = tiles[np.uint64(tile), line, word]
+
+
+@inlined
+def _fill(grey: int, out: np.ndarray, row: int, column: int) -> None:
+    for line in range(TILE):
+        for word in range(WORDS):
+            out[np.uint64(TILE * row + line), np.uint64(WORDS * column + word)] = grey * 0x01010101
+
+
+@inlined
+def _mark(canvas: Canvas, marks: int, image: np.ndarray, row: int, column: int) -> None:
+    places = len(canvas.rim)
+    for place in range(places):
+        which = (marks >> place & 1) + 2 * (marks >> (place + places) & 1)
+        if which:
+            for channel in range(3):
+                colour = canvas.marks[which - 1, channel]
+                image[TILE * row + canvas.rim[place, 0], TILE * column + canvas.rim[place, 1], channel] = colour

@@ -1,20 +1,23 @@
-"""A world in play: its program and state, and the calls into the kernel."""
+"""`Simulation`: a compiled world with its state, and the calls from Python into the kernel."""
 
 from __future__ import annotations
 
 import operator
 import struct
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine import kernel, pixels
+from berry_gym.engine import kernel
 from berry_gym.engine.compiler import compile_world, stream, vocabulary
 from berry_gym.engine.legend import Legend, narrate
+from berry_gym.engine.observations import canvas_of, paint
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.variables import Sort, Variable
 from berry_gym.language.world import World, WorldError
@@ -27,7 +30,7 @@ _OUTCOME = struct.Struct("=d36si")  # the start of arrays.BODY
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A moment of play, with the rules that held then."""
+    """The whole state at one moment, with the rules that held then."""
 
     world: World
     legend: Legend
@@ -36,9 +39,9 @@ class Snapshot:
 
 
 class Simulation:
-    """`copies` separate games of a world, with `bodies` agents in each. Write `actions`, `step`, and read the rest.
+    """A world in play, often named `game`: `copies` separate instances of it, with `bodies` agents in each.
 
-    `state` and `program` are the engine's alone.
+    Write `actions`, call `step`, and read the other arrays. Only the engine may touch `state` and `program`.
     """
 
     def __init__(self, world: World, legend: Legend, copies: int = 1, bodies: int = 1) -> None:
@@ -50,11 +53,11 @@ class Simulation:
         self.reset_failed = False
         """Whether the last reset found no room for something. Its map is half made, and must not be played."""
         self._load(world)
-        self.take(_allocate(self.program, self.copies, self.bodies, len(legend.sensed.features)))
-        # By copy and body. These follow the game for as long as it lasts.
+        self.take(_allocate(self.program, self.copies, self.bodies, len(legend.vector_legend.features)))
+        # Views of the state, by copy and body. They stay valid for the life of the simulation.
         self.actions = self.state.actions
         self.observations = self.state.observations
-        """As vectors. `seen` gives them as agents get them."""
+        """The vector observations. `seen` gives them as agents get them, which may be as pixels or text."""
         self.rewards = self.state.bodies["reward"]
         self.terminated = self.state.bodies["terminated"]
         self.truncated = self.state.bodies["truncated"]
@@ -65,9 +68,10 @@ class Simulation:
         self.events = self.state.bodies["fired"].view(np.uint8)
         """A bit for each of the world's `ordered_rules`, eight to a byte: whether it fired in the last step."""
         self.first_outcome = partial(_OUTCOME.unpack_from, self.state.bodies.reshape(-1).view(np.uint8).data)
-        """Of the first body: its reward; its events, flags and `used` as one key; and whether it lives."""
+        """Returns the first body's reward; its events, endings and `used` as one key; and whether it lives."""
 
     def take(self, state: a.State) -> None:
+        """Play on from these arrays, without copying them."""
         self.state = state
         self.step = partial(_kernel(), self.program, state, 0, self.copies, kernel.STEP)
         """One tick of every copy whose episode is not over."""
@@ -83,16 +87,16 @@ class Simulation:
         self._geometry = self.program.settings[["width", "height", "pad", "stride"]][0].item()
 
     def step_some(self, first: int, last: int, resets: bool) -> None:
-        """It frees the interpreter, so threads can share the copies. With `resets`, one that is over starts anew."""
+        """Step the copies from `first` up to `last`, without the GIL. With `resets`, a finished one resets instead."""
         self._run(kernel.STEP_OR_RESET if resets else kernel.STEP, first, last)
 
     def seen(self, first: int = 0, last: int = 1, out: np.ndarray | None = None) -> np.ndarray:
         """[copy, body, ...]: the observations of these copies, in `out` or a new array. A text is one object."""
-        out = self.room_for(last - first) if out is None else out
+        out = self.empty_observations(last - first) if out is None else out
         if self.legend.is_vector:
             out[:] = self.observations[first:last]
         elif self.legend.observation == "pixels":
-            pixels.paint(self.program, self.state, pixels.canvas_of(self.legend), first, out)
+            paint(self.program, self.state, canvas_of(self.legend), first, out)
         else:
             out[:] = [
                 [self.text(copy, body, self.rewards[copy, body]) for body in range(self.bodies)]
@@ -100,40 +104,41 @@ class Simulation:
             ]
         return out
 
-    def room_for(self, copies: int) -> np.ndarray:
-        """An empty array for `seen`."""
+    def empty_observations(self, copies: int) -> np.ndarray:
+        """An empty array of the shape and type that `seen` returns for so many copies."""
         if self.legend.is_vector:
             return np.empty((copies, *self.observations.shape[1:]), np.float32)
         if self.legend.observation == "pixels":
-            return np.empty((copies, self.bodies, *pixels.canvas_of(self.legend).blank.shape), np.uint8)
+            return np.empty((copies, self.bodies, *canvas_of(self.legend).blank.shape), np.uint8)
         return np.empty((copies, self.bodies), object)
 
     def text(self, copy: int, body: int, reward: float) -> str:
         """A body's `text` observation, which tells of this reward."""
-        legend = self.legend.sensed
+        legend = self.legend.vector_legend
         used = legend.kinds[self.used[copy, body] - 1] if self.used[copy, body] else None
         by_walking = self.actions[copy, body] != legend.actions.index("use")
         return narrate(legend, legend.decode(self.observations[copy, body]), used, by_walking, reward)
 
     def observe(self) -> None:
-        """Let the wires follow and write the observations again, after a change to the state."""
+        """Compute the wires and the observations again, after a change to the state."""
         self._run(kernel.OBSERVE, 0, self.copies)
 
     def _run(self, mode: int, first: int, last: int, program: a.Program | None = None) -> None:
-        if crowded := _kernel()(program or self.program, self.state, first, last, mode):
+        if unplaced := _kernel()(program or self.program, self.state, first, last, mode):
             self.reset_failed = True
-            what = dict(enumerate(self.legend.kinds, 1)).get(crowded, "the agent")
+            what = dict(enumerate(self.legend.kinds, 1)).get(unplaced, "the agent")
+            width, height = self.world.size
             raise WorldError(
-                "The map of {}×{} is too small: there was no place left for {}. ".format(*self.world.size, what)
-                + "Raise width and height, or lower the counts."
+                f"The map of {width}×{height} is too small: there was no place left for {what}. "
+                "Raise width and height, or lower the counts."
             )
 
     def seed(self, seed: int, copy: int = 0) -> None:
-        """The copy's next episodes are the first, second, ... of this seed."""
+        """Seed a copy. Its next episodes are the first, second, ... of this seed."""
         self.state.copies["run_seed"][copy] = stream("seed", operator.index(seed))
         self.state.copies["episode"][copy] = 0
 
-    def reset(self, which: Any = slice(None), drawing: np.ndarray | None = None) -> None:
+    def reset(self, which: np.ndarray | slice = slice(None), drawing: np.ndarray | None = None) -> None:
         """Start the next episode in these copies: on the world's own map, or on that of a scenario's `drawing`."""
         program = None if drawing is None else self.program._replace(drawing=drawing)
         self.state.copies["living"][which] = kernel.DUE
@@ -152,6 +157,7 @@ class Simulation:
         return bool(self.state.copies["episode"][copy])
 
     def number_of(self, kind: str) -> int:
+        """The number by which the arrays know a kind."""
         return self.legend.kinds.index(kind) + 1
 
     def stage(self, world: World) -> None:
@@ -179,116 +185,44 @@ class Simulation:
         self._load(snapshot.world)
         self.reset_failed = snapshot.reset_failed
         for mine, saved in zip(self.state[:4], snapshot.state, strict=False):
-            mine[:] = saved  # in place, as the envs keep views of these
+            mine[:] = saved  # In place, as the envs keep views of copies, bodies, actions and observations.
         self.take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))
 
     def change_world(self, world: World) -> None:
         """Go on under other rules or constants, with everything where it stands."""
-        before, old, grid, objects = self.world, self.state, self.area(self.state.grid), self.area(self.state.objects)
-        _compiled(world, self.legend)
-        keeps_doses = _rings(world) == _rings(before)
-        if not keeps_doses and old.pending.any():
+        before, old = self.world, self.state
+        grid, objects = self.area(old.grid), self.area(old.objects)
+        _compiled(world, self.legend)  # This refuses a bad world while nothing has changed yet.
+        keeps_pending = _delay_lengths(world) == _delay_lengths(before)
+        if not keeps_pending and old.pending.any():
             raise WorldError("A delayed effect is on its way, so the delays and their lengths cannot change now.")
-        if _frame(world, self.legend) != _frame(before, self.legend):
+        if _fixed_parts(world, self.legend) != _fixed_parts(before, self.legend):
             raise WorldError(
                 "In mid-episode the map, vision, `near`, kinds, counts and names of variables cannot change."
             )
         self._load(world)
         new = _allocate(self.program, *old.observations.shape)  # a wider radius needs a wider margin
         self.area(new.grid)[:], self.area(new.objects)[:] = grid, objects
-        self.take(old._replace(grid=new.grid, objects=new.objects, pending=old.pending if keeps_doses else new.pending))
+        self.take(
+            old._replace(grid=new.grid, objects=new.objects, pending=old.pending if keeps_pending else new.pending)
+        )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _resumed, (self.snapshot(),)
 
 
-def _resumed(snapshot: Snapshot) -> Simulation:
-    simulation = Simulation(snapshot.world, snapshot.legend, *snapshot.state.bodies.shape)
-    simulation.restore(snapshot)
-    return simulation
-
-
-def _frame(world: World, legend: Legend) -> tuple[Any, ...]:
-    kinds = [(type(kind), kind.name, kind.counts) for kind in world.kinds]
-    slots = legend.table.with_unseen(world).names("mark", "item", "timer", "flag")
-    return world.size, world.layout, world.vision, world.near, kinds, slots
-
-
-def _rings(world: World) -> list[tuple[str, int]]:
-    return [(delay.arrival.name, delay.ticks) for delay in world.delays]
-
-
-def _compiled(world: World, legend: Legend) -> a.Program:
-    try:
-        hash(world)
-    except TypeError:  # it holds something that is no part of the language, which the checks will name
-        check_playable(world)
-    return _compiled_once(world, legend)
-
-
-@lru_cache(maxsize=256)
-def _compiled_once(world: World, legend: Legend) -> a.Program:
-    check_playable(world)
-    own = vocabulary(world)
-    for group, names in own.items():
-        known = getattr(legend, group)
-        if missing := [name for name in names if name not in known]:
-            raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
-        sort: Any = group.removesuffix("s")
-        count = max(len(known), len(legend.table.with_unseen(world).of(sort)))
-        if count > (most := LIMITS.get(group, LIMITS["kinds"])):
-            raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
-    for kind in world.kinds:
-        if (kind.name in legend.things, kind.name in legend.landmarks) != (
-            kind.name in own["things"],
-            kind.name in own["landmarks"],
-        ):
-            raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
-    return compile_world(world, legend.sensed)
-
-
-def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.State:
-    settings = program.settings[0]
-    cells = int(settings["height"] + 2 * settings["pad"] + 1) * int(settings["stride"])
-    shapes: list[tuple[tuple[int, ...], Any]] = [
-        ((), a.COPY),
-        ((bodies,), a.BODY),
-        ((bodies,), np.uint8),
-        ((bodies, features), np.float32),
-        ((cells,), np.uint8),
-        ((cells,), a.OBJECT),
-        ((int(settings["anchors"]),), np.int32),
-        ((bodies, int(settings["pending"])), np.uint8),
-    ]
-    size = copies * sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in shapes)
-    if size > MOST_BYTES:
-        raise WorldError(f"{copies:,} copies would take {size / 2**30:,.1f} GiB; the limit is 8 GiB. Ask for fewer.")
-    return a.State(*(np.zeros((copies, *shape), dtype) for shape, dtype in shapes))
-
-
-@cache
-def _kernel() -> Any:
-    """The compiled kernel itself. Every world has the same types, so numba's dispatch would only cost time."""
-    world = World("Types", kinds=(), rules=())
-    program = compile_world(world, Legend("blind", "turn", 1, 0, *[()] * 7))
-    return kernel.run.compiled_for(program, _allocate(program, 1, 1, 3), 0, 0, 0)
-
-
-# Gets and sets variables by name, wherever the state keeps them.
-
-
 def get_variable(game: Simulation, name: str) -> np.ndarray:
-    """By copy; and then by body for a body's variable, or by y and x for an object's."""
+    """A variable's values: by copy, and then by body for a body's variable, or by y and x for an object's."""
     variable = game.variables[name]
     values, is_bit = _store_of(game, variable)
     return values >> variable.slot & 1 if is_bit else values.copy()
 
 
 def set_variable(game: Simulation, name: str, value: float) -> None:
-    """For the world, for each living body, or for each object that can have it. Call `observe` afterwards."""
+    """Set a variable of the world, of each living body, or of each object that can have it. Then call `observe`."""
     variable = game.variables[name]
     values, is_bit = _store_of(game, variable)
-    where: Any = ...
+    where: np.ndarray | EllipsisType = ...
     if variable.owner == "body":
         where = game.alive > 0
     if variable.owner == "object":
@@ -317,3 +251,74 @@ def _store_of(game: Simulation, variable: Variable) -> tuple[np.ndarray, bool]:
         case "flag":
             return game.state.copies["flags"], True
     raise ValueError(f"{variable.name} follows from the map, so it is not stored.")
+
+
+def _resumed(snapshot: Snapshot) -> Simulation:
+    simulation = Simulation(snapshot.world, snapshot.legend, *snapshot.state.bodies.shape)
+    simulation.restore(snapshot)
+    return simulation
+
+
+def _fixed_parts(world: World, legend: Legend) -> tuple[object, ...]:
+    """All that cannot change in mid-episode."""
+    kinds = [(type(kind), kind.name, kind.counts) for kind in world.kinds]
+    slots = legend.table.with_unseen(world).names("mark", "item", "timer", "flag")
+    return world.size, world.layout, world.vision, world.near, kinds, slots
+
+
+def _delay_lengths(world: World) -> list[tuple[str, int]]:
+    return [(delay.arrival.name, delay.ticks) for delay in world.delays]
+
+
+def _compiled(world: World, legend: Legend) -> a.Program:
+    """The world's program, after all checks that the kernel needs."""
+    try:
+        hash(world)
+    except TypeError:  # it holds something that is no part of the language, which the checks will name
+        check_playable(world)
+    return _compiled_once(world, legend)
+
+
+@lru_cache(maxsize=256)
+def _compiled_once(world: World, legend: Legend) -> a.Program:
+    check_playable(world)
+    own = vocabulary(world)
+    for group, names in own.items():
+        known = getattr(legend, group)
+        if missing := [name for name in names if name not in known]:
+            raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
+        sort: Any = group.removesuffix("s")
+        count = max(len(known), len(legend.table.with_unseen(world).of(sort)))
+        if count > (most := LIMITS.get(group, LIMITS["kinds"])):
+            raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
+    for kind in world.kinds:
+        if any((kind.name in getattr(legend, group)) != (kind.name in own[group]) for group in ("things", "landmarks")):
+            raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
+    return compile_world(world, legend.vector_legend)
+
+
+def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.State:
+    settings = program.settings[0]
+    cells = int(settings["height"] + 2 * settings["pad"] + 1) * int(settings["stride"])
+    shapes: list[tuple[tuple[int, ...], np.dtype | type]] = [
+        ((), a.COPY),
+        ((bodies,), a.BODY),
+        ((bodies,), np.uint8),
+        ((bodies, features), np.float32),
+        ((cells,), np.uint8),
+        ((cells,), a.OBJECT),
+        ((int(settings["anchors"]),), np.int32),
+        ((bodies, int(settings["pending"])), np.uint8),
+    ]
+    size = copies * sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+    if size > MOST_BYTES:
+        raise WorldError(f"{copies:,} copies would take {size / 2**30:,.1f} GiB; the limit is 8 GiB. Ask for fewer.")
+    return a.State(*(np.zeros((copies, *shape), dtype) for shape, dtype in shapes))
+
+
+@cache
+def _kernel() -> Callable[..., int]:
+    """The compiled kernel itself. Every world has the same types, so numba's dispatch would only cost time."""
+    world = World("Types", kinds=(), rules=())
+    program = compile_world(world, Legend("blind", "turn", 1, 0, *[()] * 7))
+    return kernel.run.compiled_for(program, _allocate(program, 1, 1, 3), 0, 0, 0)

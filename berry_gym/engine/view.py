@@ -1,4 +1,4 @@
-"""A read-only view of a game's whole state and rules, for pictures, metrics and privileged agents."""
+"""Read-only access to a game's whole state: `View` for the present tick, and `History` for a whole episode."""
 
 from __future__ import annotations
 
@@ -8,28 +8,37 @@ from typing import NamedTuple
 import numpy as np
 
 from berry_gym.engine.arrays import NEVER
-from berry_gym.engine.belief import Belief
+from berry_gym.engine.belief import Belief, StateArrays
 from berry_gym.engine.compiler import diamond
 from berry_gym.engine.legend import STEPS, Legend
-from berry_gym.engine.rollouts import StateArrays
 from berry_gym.engine.simulation import Simulation
 from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.variables import holding
 from berry_gym.language.world import World, WorldError
 from berry_gym.validation import unknown
 
+_HISTORY_FIELDS = ("x", "y", "heading", "health", "reward")
+
 
 class Body(NamedTuple):
+    """The state of one agent.
+
+    Attributes:
+        x: Its column, from the west.
+        y: Its row, from the north.
+        heading: 0 north, 1 east, 2 south, 3 west.
+        health: From 0 to 100.
+        items: The items that it holds, hidden ones included.
+        timers: Its running timers with the ticks that they have left, hidden ones included.
+        alive: Whether its episode goes on.
+    """
+
     x: int
     y: int
-    """Counted from the north."""
     heading: int
-    """0 north, 1 east, 2 south, 3 west."""
     health: float
     items: frozenset[str]
-    """Hidden ones included, as with the timers."""
     timers: dict[str, int]
-    """The running ones, with the ticks that they have left."""
     alive: bool
 
     @property
@@ -39,13 +48,21 @@ class Body(NamedTuple):
 
 
 class Object(NamedTuple):
+    """One object on the map.
+
+    Attributes:
+        kind: The name of its kind.
+        x: Its column, from the west.
+        y: Its row, from the north.
+        marks: The marks that it has.
+        expires: The first tick in which it is gone.
+    """
+
     kind: str
     x: int
     y: int
     marks: frozenset[str]
-    """Hidden ones included."""
     expires: int
-    """The first tick in which it is gone."""
 
     @property
     def lasts_for_ever(self) -> bool:
@@ -53,7 +70,15 @@ class Object(NamedTuple):
 
 
 class View:
-    """It follows the game, and each answer is a copy."""
+    """A read-only view of an env's whole state and rules: `env.unwrapped.view`.
+
+    It is for pictures, metrics, and agents that are labelled privileged. It always shows the present tick, and what
+    its methods return does not change afterwards.
+
+    Args:
+        simulation: The env's simulation.
+        copy: Which copy of a batch to show.
+    """
 
     def __init__(self, simulation: Simulation, copy: int = 0) -> None:
         self._simulation, self._copy = simulation, copy
@@ -62,14 +87,17 @@ class View:
 
     @property
     def world(self) -> World:
+        """The world, with its rules and constants as they are now."""
         return self._simulation.world
 
     @property
     def legend(self) -> Legend:
+        """The env's legend."""
         return self._simulation.legend
 
     @property
     def tick(self) -> int:
+        """The number of steps that this episode has had."""
         return int(self._simulation.state.copies["tick"][self._copy])
 
     @property
@@ -78,40 +106,62 @@ class View:
         return _named(self._simulation.subjects["flag"], int(self._simulation.state.copies["flags"][self._copy]))
 
     def belief(self, body: int = 0, ignore: tuple[str, ...] = ()) -> Belief:
-        """What this body can know of the hidden state, if it knows all rules but those in `ignore`."""
+        """A particle filter over the hidden state, for one body that knows all rules but those in `ignore`."""
         return Belief(self._simulation, self._copy, body, ignore)
 
     def state_arrays(self, body: int = 0) -> StateArrays:
-        """The state for compiled code, as one copy. These are views and no copies: do not write to them."""
+        """The state as arrays for compiled code, with one copy. They follow the game: do not write to them."""
         return StateArrays.of(self._simulation, slice(self._copy, self._copy + 1), body)
 
     def body(self, body: int = 0) -> Body:
+        """Read the state of one agent.
+
+        Args:
+            body: The agent's number, from 0.
+
+        Returns:
+            A record with `x`, `y`, `heading`, `health`, `items`, `timers` and `alive`.
+        """
         record = self._simulation.state.bodies[self._copy, body]
         subjects = self._simulation.subjects
-        x, y, heading, health, items, alive = (
-            record[f].item() for f in ("x", "y", "heading", "health", "items", "alive")
+        timers = zip(subjects["timer"], record["timers"].tolist(), strict=False)
+        return Body(
+            x=record["x"].item(),
+            y=record["y"].item(),
+            heading=record["heading"].item(),
+            health=record["health"].item(),
+            items=_named(subjects["item"], record["items"].item()),
+            timers={timer: left for timer, left in timers if left},
+            alive=bool(record["alive"]),
         )
-        timers = {
-            timer: left for timer, left in zip(subjects["timer"], record["timers"].tolist(), strict=False) if left
-        }
-        return Body(x, y, heading, health, _named(subjects["item"], items), timers, bool(alive))
 
     def bodies(self) -> list[Body]:
+        """Read the state of all agents.
+
+        Returns:
+            What `body` returns for each, in the order of their numbers.
+        """
         return [self.body(body) for body in range(self._simulation.state.bodies.shape[1])]
 
     def objects(self, hidden: bool = True) -> list[Object]:
-        """Row by row, from the north-west. With `hidden=False` they have only their visible marks."""
+        """List the objects on the map.
+
+        Args:
+            hidden: Whether their `marks` include the hidden ones.
+
+        Returns:
+            A record with `kind`, `x`, `y`, `marks` and `expires` for each, row by row from the north-west.
+        """
         simulation, kinds, marks = self._simulation, self.legend.kinds, self._simulation.subjects["mark"]
         marks = marks if hidden else self.legend.marks
         grid = simulation.area(simulation.state.grid)[self._copy]
         ys, xs = np.nonzero(grid)
         details = simulation.area(simulation.state.objects)[self._copy, ys, xs].tolist()
         tick = self.tick
+        cells = zip(grid[ys, xs].tolist(), xs.tolist(), ys.tolist(), details, strict=True)
         return [
             Object(kinds[kind - 1], x, y, _named(marks, bits), expires)
-            for kind, x, y, (expires, bits, _) in zip(
-                grid[ys, xs].tolist(), xs.tolist(), ys.tolist(), details, strict=True
-            )
+            for kind, x, y, (expires, bits, _) in cells
             if expires > tick
         ]
 
@@ -123,7 +173,14 @@ class View:
         return simulation.area(simulation.state.grid)[self._copy] * present, poses
 
     def contexts(self, thing: Object) -> frozenset[str]:
-        """What holds of an object: its marks, hidden ones included, and each nearness that a rule or agent looks at."""
+        """Find the variables that hold for an object.
+
+        Args:
+            thing: One of the records that `objects` returns.
+
+        Returns:
+            The names of its marks, and of its nearness variables that a rule reads or an observation shows.
+        """
         simulation, world, kinds = self._simulation, self.world, self.legend.kinds
         settings, sight = simulation.program.settings[0], simulation.program.sight["offset"][0]
         nears = {near.name: (near.subject, self.legend.near) for near in self._nears}
@@ -136,54 +193,47 @@ class View:
         return thing.marks.union(near)
 
     def dynamics(self, ignore: tuple[str, ...] = (), world: World | None = None) -> TransitionModel:
-        """The rules, ready to say what using an object would do; less those named in `ignore`.
-
-        They are the game's own, unless another `world` is given.
-        """
+        """The exact transition model of the game's world, or of another `world`, without the rules in `ignore`."""
         if world is not None:
             return TransitionModel(world, ignore)
         if ignore not in self._transition_models or self._transition_models[ignore].world is not self.world:
             names = [rule.name for rule in self.world.rules]
-            for missing in (name for name in ignore if name not in names):
-                raise WorldError(unknown(f"rule of {self.world.name}", missing, names))
+            for name in ignore:
+                if name not in names:
+                    raise WorldError(unknown(f"rule of {self.world.name}", name, names))
             self._transition_models[ignore] = TransitionModel(self.world, ignore)
         return self._transition_models[ignore]
 
 
-def _named(names: tuple[str, ...], bits: int) -> frozenset[str]:
-    return frozenset([name for n, name in enumerate(names) if bits >> n & 1]) if bits else frozenset()
-
-
-# All of one episode, as arrays by tick and body.
-
-_FIELDS = ("x", "y", "heading", "health", "reward")
-
-
 class History:
-    """Call `note` after the reset and after each step. It spans the world's whole time, even if all die early."""
+    """One episode of the first copy, as arrays by tick and body. Call `note` after the reset and after each step.
+
+    The arrays span the world's whole time limit, even if all agents die early.
+    """
 
     def __init__(self, game: Simulation) -> None:
         self.world = game.world
         self.legend = game.legend
-        moments = int(game.world.ticks) + 1
+        states = int(game.world.ticks) + 1
         self._game = game
         self._tick = 0
         self._state: object = None
-        self._observations = np.zeros((moments, *game.observations[0].shape), game.observations.dtype)
-        self._actions = np.zeros((moments, game.bodies), np.uint8)
-        self._bodies = np.zeros((moments, game.bodies), game.state.bodies.dtype)
+        self._observations = np.zeros((states, *game.observations[0].shape), game.observations.dtype)
+        self._actions = np.zeros((states, game.bodies), np.uint8)
+        self._bodies = np.zeros((states, game.bodies), game.state.bodies.dtype)
         # Bytes are copied many times faster than records.
         self._kept_bytes = self._bodies.view(np.uint8)
         self._body_bytes = game.state.bodies[0].view(np.uint8)
-        self.maps = np.zeros((moments, *game.world.size[::-1]), np.uint8)
+        self.maps = np.zeros((states, *game.world.size[::-1]), np.uint8)
         """Before each step and after the last, by y and x: the kind in each cell, counted from 1."""
         self.observations = self._observations[:-1]
-        """Those on which the actions were chosen."""
+        """The observations on which the actions were chosen."""
         self.actions = self._actions[1:]
-        self.before = {name: self._bodies[name][:-1] for name in _FIELDS}
-        self.after = {name: self._bodies[name][1:] for name in _FIELDS}
+        self.before = {name: self._bodies[name][:-1] for name in _HISTORY_FIELDS}
+        self.after = {name: self._bodies[name][1:] for name in _HISTORY_FIELDS}
 
     def note(self) -> None:
+        """Record the present tick."""
         game = self._game
         tick = self._tick
         if game.state is not self._state:  # A probe gives the game new arrays for its map.
@@ -198,9 +248,11 @@ class History:
 
     @cached_property
     def alive(self) -> np.ndarray:
+        """Whether the body took the step."""
         return self._bodies["alive"][:-1] > 0
 
     def feature(self, name: str) -> np.ndarray:
+        """One entry of the observation on which the action was chosen."""
         return self.observations[..., self.legend.columns[name]]
 
     def used(self, kind: str | None = None) -> np.ndarray:
@@ -209,6 +261,7 @@ class History:
         return used > 0 if kind is None else used == self._game.number_of(kind)
 
     def fired(self, rule: str) -> np.ndarray:
+        """Whether a rule fired in the step."""
         word, bit = divmod([each.name for each in self.world.ordered_rules].index(rule), 64)
         return self._bodies["fired"][1:, :, word] >> bit & 1 == 1
 
@@ -218,3 +271,7 @@ class History:
         right = self.feature(f"{kind}_sideways") * self.legend.vision
         east, south = np.transpose(STEPS)[:, self.before["heading"]]
         return np.rint(forward * east - right * south).astype(int), np.rint(forward * south + right * east).astype(int)
+
+
+def _named(names: tuple[str, ...], bits: int) -> frozenset[str]:
+    return frozenset([name for n, name in enumerate(names) if bits >> n & 1]) if bits else frozenset()

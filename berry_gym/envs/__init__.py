@@ -1,1 +1,1 @@
-"""The Gymnasium, vector and PettingZoo faces of the engine."""
+"""The envs: the engine behind the Gymnasium, vector, PettingZoo and Stable-Baselines3 APIs."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -14,11 +15,15 @@ from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
 from berry_gym.language.world import Drawn, Mark, Thing, World, WorldError
+from berry_gym.types import Json
 from berry_gym.validation import unknown, whole
+
+WorldSource = World | Callable[..., World] | Json | str
+"""A world, a function that makes one, its JSON, or a name: an id, a short name or `module:NAME`."""
 
 
 class UnknownArgumentError(WorldError, TypeError):
-    """In Python's own type and words, by which libraries such as TorchRL find out what an env takes."""
+    """An unknown argument of an env. TorchRL and others find out what an env takes by Python's own type and words."""
 
 
 def world_ids() -> list[str]:
@@ -27,6 +32,7 @@ def world_ids() -> list[str]:
 
 
 def short_name(env_id: str) -> str:
+    """An id without its namespace and without "-v0"."""
     return env_id.rpartition("/")[2].removesuffix("-v0")
 
 
@@ -41,8 +47,8 @@ def find_id(name: str) -> str | None:
     return next((env_id for env_id in ids if plain(name) in (plain(env_id), plain(short_name(env_id)))), None)
 
 
-def find_source(world: Any) -> Any:
-    """The `World`, or the function that makes it, behind a name, an id or `module:NAME`."""
+def find_source(world: WorldSource) -> World | Callable[..., World]:
+    """The `World`, or the function that makes it, behind any form of a world."""
     if not isinstance(world, str):
         return World.from_json(world) if isinstance(world, dict) else world
     if world in SHIPPED:
@@ -52,14 +58,15 @@ def find_source(world: Any) -> Any:
     module, _, name = world.rpartition(":")
     if not module:
         raise WorldError(unknown("world", world, map(short_name, world_ids())))
-    if not hasattr(import_module(module), name):
-        found = [key for key, value in vars(import_module(module)).items() if isinstance(value, World)]
+    members = import_module(module)
+    if not hasattr(members, name):
+        found = [key for key, value in vars(members).items() if isinstance(value, World)]
         raise WorldError(unknown(f"world in {module}", name, found))
-    return getattr(import_module(module), name)
+    return getattr(members, name)
 
 
-def build_world(world: Any, /, marks: int = 0, map: str | None = None, **arguments: Any) -> World:
-    """`world` is a `World`, its JSON, a function that makes one, or a name for `find_source`."""
+def build_world(world: WorldSource, /, marks: int = 0, map: str | None = None, **arguments: Any) -> World:
+    """The checked world for these arguments of `gym.make`: those of its function, its constants, `marks` and `map`."""
     source = find_source(world)
     own = dict(inspect.signature(source).parameters) if callable(source) else {}
     for name in own.keys() & arguments.keys():
@@ -82,6 +89,7 @@ def build_world(world: Any, /, marks: int = 0, map: str | None = None, **argumen
         things = [kind.name for kind in built.find(Thing)]
         built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])
         check(built)
-    if not built.is_stored and not (isinstance(world, str) and world in SHIPPED):
+    is_shipped = isinstance(world, str) and world in SHIPPED
+    if not built.is_stored and not is_shipped:
         check_looks(built)
     return built

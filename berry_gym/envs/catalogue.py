@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
@@ -17,16 +17,25 @@ from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
 from berry_gym.language.checks import check_classes
 from berry_gym.language.mistakes import check_world
 from berry_gym.language.world import World, WorldError, decoded
+from berry_gym.types import Env, Json
 from berry_gym.validation import unknown, whole
 
-__all__ = ["batch_of", "describe", "make_world", "rebuild", "register_world", "stored_world", "world_ids"]
+if TYPE_CHECKING:
+    from pettingzoo import ParallelEnv
 
 
 def register_world(world: World | Callable[..., World], version: int = 0) -> str:
-    """Check a world, and register it as `BerryGym/<name>-v<version>`. Returns that id.
+    """Check a world and register it with Gymnasium. Registering a name again replaces its world.
 
-    A function that makes a world may stand in its place; its arguments become those of `gym.make`.
-    Registering a name again replaces its world, as when a notebook cell runs twice.
+    Args:
+        world: A `World`, or a function that returns one. The function's arguments become arguments of `gym.make`.
+        version: The version number in the id.
+
+    Returns:
+        The id for `gym.make`: `BerryGym/<name>-v<version>`.
+
+    Raises:
+        WorldError: If `check_world` refuses the world, or its name fits no id or is that of a shipped world.
     """
     built = build_world(world)
     check_world(built)
@@ -41,7 +50,7 @@ def register_world(world: World | Callable[..., World], version: int = 0) -> str
     return env_id
 
 
-def make_world(name: str | World, /, **arguments: Any) -> gym.Env[Any, Any]:
+def make_world(name: str | World, /, **arguments: Any) -> Env:
     """An env from a world, a short name in any letter case, any Gymnasium id, or `module:NAME` of a world."""
     from berry_gym.envs.single import BerryEnv
 
@@ -61,21 +70,21 @@ def make_world(name: str | World, /, **arguments: Any) -> gym.Env[Any, Any]:
     return BerryEnv(name, **arguments)
 
 
-def batch_of(env: Any, make_env: Callable[[], Any], copies: int) -> Any:
-    """Of `env`, which `make_env` made. Wrappers and other envs need separate copies, and then `env` is the first."""
+def batch_of(env: Env, make_env: Callable[[], Env], copies: int) -> gym.vector.VectorEnv:
+    """A vector env of copies of `env`, which `make_env` made. A wrapped or foreign `env` is itself the first copy."""
     from berry_gym.envs.batch import BerryBatch
+    from berry_gym.envs.simulation_env import SimulationEnv
 
-    if not hasattr(env, "recipe"):
+    if not isinstance(env, SimulationEnv):
         return gym.vector.SyncVectorEnv([lambda: env, *[make_env] * (copies - 1)])
     recipe = env.recipe()
-    return BerryBatch(
-        copies, threads=1, **recipe | {"world": env.world, "pad_to": list(map(stored_world, recipe["pad_to"]))}
-    )
+    recipe |= {"world": env.world, "pad_to": [stored_world(other) for other in recipe["pad_to"]]}
+    return BerryBatch(copies, threads=1, **recipe)
 
 
-def describe(env: Any) -> dict[str, Any]:
+def describe(env: Env | ParallelEnv) -> Json:
     """JSON from which `rebuild` makes the env again, in any process. Wrappers are not part of it."""
-    core = env.unwrapped
+    core: Any = env.unwrapped
     spec = getattr(core, "spec", None)
     if hasattr(core, "recipe"):
         agents = {"agents": len(core.possible_agents)} if hasattr(core, "possible_agents") else {}
@@ -92,8 +101,8 @@ def describe(env: Any) -> dict[str, Any]:
     return {"id": spec.id, "name": spec.id, "module": module, "arguments": arguments, "max_episode_steps": limit}
 
 
-def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
-    """The description may come from anyone's folder, so a world in it is data, and never the name of a module."""
+def rebuild(description: Json, render_mode: str | None = None) -> Any:
+    """The env that `describe` described. The description is untrusted, so a world in it is data and never a module."""
     if "world" in description:
         world = stored_world(description["world"])
         arguments = {
@@ -119,10 +128,9 @@ def rebuild(description: dict[str, Any], render_mode: str | None = None) -> Any:
     return gym.make(env_id, max_episode_steps=limit, render_mode=render_mode, **description["arguments"])
 
 
-def stored_world(data: Any) -> World:
+def stored_world(data: object) -> World:
     """A world from its JSON in a stored folder, as it was played. It opens even if a new world would be refused."""
-    world = decoded(data) if isinstance(data, dict) else None
-    if not isinstance(world, World):
+    if not isinstance(data, dict) or not isinstance(world := decoded(data), World):
         raise WorldError(f"The record is damaged: it has {str(data)[:60]!r} where a world should be, in full.")
     check_classes(world)
     if world.spawns_by_use and "spawns_find_room" not in data:

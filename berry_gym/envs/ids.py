@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import gymnasium as gym
 
 NAMESPACE = "BerryGym"
-SHIPPED = {  # the name of each world, and its own or its factory's in berry_gym.worlds
+SHIPPED = {  # each world's name, and what berry_gym.worlds calls it or its function
     "Berry": "BERRY",
     "BerrySmall": "BERRY_SMALL",
     "Crystal": "CRYSTAL",
@@ -26,7 +24,8 @@ SHIPPED = {  # the name of each world, and its own or its factory's in berry_gym
 ENTRY_POINT = "berry_gym.envs.single:BerryEnv"
 
 
-def register(env_id: str, world: Any) -> None:
+def register(env_id: str, world: object) -> None:
+    """Register an id for a world in any form that `arguments.build_world` takes."""
     # The env keeps its own time limit and order of calls, so gym.make adds no wrapper to slow it.
     gym.register(
         env_id,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,53 +13,138 @@ from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import OrderEnforcingWrapper
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
-from berry_gym.envs.game import METADATA, Game
+from berry_gym.engine.simulation import Snapshot
+from berry_gym.envs.arguments import WorldSource
+from berry_gym.envs.simulation_env import METADATA, SimulationEnv
+from berry_gym.types import Json, Space
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
 
 
-def parallel_env(world: Any, agents: int = 2, **arguments: Any) -> Population:
-    """A world as a PettingZoo Parallel env. It takes a world's id and the arguments of `gym.make`."""
-    return Population(world, agents, **arguments)
+def parallel_env(
+    world: WorldSource,
+    agents: int = 2,
+    *,
+    observation: str = "objects",
+    movement: str = "turn",
+    pad_to: Sequence[WorldSource] = (),
+    render_mode: str | None = None,
+    info: str = "names",
+    marks: int = 0,
+    map: str | None = None,
+    **constants: Any,
+) -> Population:
+    """Make a PettingZoo Parallel env, in which several agents share one world and act at once.
+
+    Args:
+        world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
+        agents: The number of agents.
+        observation: "objects", "grid", "polar", "blind", "pixels" or "text".
+        movement: "turn" (forward, left, right, use) or "compass" (north, east, south, west, use).
+        pad_to: Other worlds with which this one shares its observation, so that an agent can move between them.
+        render_mode: "rgb_array", "ansi" or "human".
+        info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
+        marks: How many visible marks without any effect to add to every thing.
+        map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
+        **constants: The world's own arguments, such as `ticks` or `harm`.
+
+    Returns:
+        The env. Its agents are named "agent_0", "agent_1" and so on.
+
+    Raises:
+        WorldError: If the world or an argument is unknown or out of range.
+    """
+    return Population(
+        world,
+        agents,
+        observation=observation,
+        movement=movement,
+        pad_to=pad_to,
+        render_mode=render_mode,
+        info=info,
+        marks=marks,
+        map=map,
+        **constants,
+    )
 
 
-def aec_env(world: Any, agents: int = 2, **arguments: Any) -> AECEnv:
-    """As `parallel_env`, with agents asked in turn. The world moves once all have answered, so none gains by order."""
-    return OrderEnforcingWrapper(_InTurn(Population(world, agents, **arguments)))
+def aec_env(
+    world: WorldSource,
+    agents: int = 2,
+    *,
+    observation: str = "objects",
+    movement: str = "turn",
+    pad_to: Sequence[WorldSource] = (),
+    render_mode: str | None = None,
+    info: str = "names",
+    marks: int = 0,
+    map: str | None = None,
+    **constants: Any,
+) -> AECEnv:
+    """Make a PettingZoo AEC env, in which agents are asked in turn. The world steps once all have answered.
+
+    Args:
+        world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
+        agents: The number of agents.
+        observation: "objects", "grid", "polar", "blind", "pixels" or "text".
+        movement: "turn" (forward, left, right, use) or "compass" (north, east, south, west, use).
+        pad_to: Other worlds with which this one shares its observation, so that an agent can move between them.
+        render_mode: "rgb_array", "ansi" or "human".
+        info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
+        marks: How many visible marks without any effect to add to every thing.
+        map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
+        **constants: The world's own arguments, such as `ticks` or `harm`.
+
+    Returns:
+        The env. No agent gains by its place in the order.
+
+    Raises:
+        WorldError: If the world or an argument is unknown or out of range.
+    """
+    population = Population(
+        world,
+        agents,
+        observation=observation,
+        movement=movement,
+        pad_to=pad_to,
+        render_mode=render_mode,
+        info=info,
+        marks=marks,
+        map=map,
+        **constants,
+    )
+    return OrderEnforcingWrapper(_InTurn(population))
 
 
-class _InTurn(parallel_to_aec_wrapper):
-    """Refuses an action in its own turn. PettingZoo would keep it, and fail in the last agent's turn from then on."""
+class Population(SimulationEnv, ParallelEnv):
+    """Several agents in one world: the env that `parallel_env` returns."""
 
-    def step(self, action: Any) -> None:
-        self.env._need_reset("step")
-        if not (self.terminations[self.agent_selection] or self.truncations[self.agent_selection]):
-            self.env._checked(action)
-        super().step(action)
-
-
-class Population(Game, ParallelEnv):
-    def __init__(self, world: Any, agents: int, **arguments: Any) -> None:
+    def __init__(self, world: WorldSource, agents: int, **arguments: Any) -> None:
         self._set_up(world, 1, agents, **arguments)
         self.metadata = METADATA | {"name": f"{self.world.name}_v0", "is_parallelizable": True}
         self._bodies = {f"agent_{body}": body for body in range(int(agents))}
-        self.possible_agents, self.agents = list(self._bodies), list[str]()
+        self.possible_agents = list(self._bodies)
+        self.agents: list[str] = []
         each = {agent: self._spaces() for agent in self._bodies}
         self.observation_spaces = {agent: pair[0] for agent, pair in each.items()}
         self.action_spaces = {agent: pair[1] for agent, pair in each.items()}
         self.state_space = spaces.Box(-1, 1, (self._simulation.observations.size,), np.float32)
 
     def state(self) -> np.ndarray:
-        """For a central critic: every agent's vector, end to end, and zeros for one that has finished."""
-        self._need_reset("state")
+        """Get the global state, for a centralised critic.
+
+        Returns:
+            Every agent's vector observation, end to end, with zeros for an agent that has finished.
+        """
+        self._require_reset("state")
         return (self._simulation.observations[0] * (self._simulation.alive[0, :, None] > 0)).ravel()
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
+    def observation_space(self, agent: str) -> Space:
         return self.observation_spaces[self._known(agent)]
 
-    def action_space(self, agent: str) -> spaces.Space[Any]:
+    def action_space(self, agent: str) -> Space:
         return self.action_spaces[self._known(agent)]
 
     def _known(self, agent: str) -> str:
@@ -67,7 +152,7 @@ class Population(Game, ParallelEnv):
             raise ValueError(f"There is no agent {agent!r}; they are agent_0 to {self.possible_agents[-1]}.")
         return agent
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
+    def reset(self, seed: int | None = None, options: Json | None = None) -> tuple[dict, dict]:
         self._check_options(options)
         if seed is not None or not self._simulation.started:
             self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
@@ -78,12 +163,12 @@ class Population(Game, ParallelEnv):
             self.render()
         return self._observations(), {agent: self._info() for agent in self.agents}
 
-    def step(self, actions: dict[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
-        """Each of `agents` needs an action. Those of agents that have finished are ignored."""
+    def step(self, actions: Mapping[str, int]) -> tuple[dict, dict, dict, dict, dict]:
+        """Step with an action for each of `agents`. The actions of agents that have finished are ignored."""
         if not isinstance(actions, Mapping):
             raise TypeError(f"step takes a dict of actions by agent, as in {{'agent_0': 0}}; not {actions!r}.")
         if not self.agents:
-            self._need_reset("step")
+            self._require_reset("step")
             if not actions:  # SuperSuit asks once more.
                 return {}, {}, {}, {}, {}
             raise ResetNeeded("The episode is over. Call reset() before the next step().")
@@ -93,7 +178,7 @@ class Population(Game, ParallelEnv):
             raise ValueError(f"{idle[0]} has no action; give one for each of env.agents.")
         simulation, acting = self._simulation, self.agents
         bodies = [self._bodies[agent] for agent in acting]
-        simulation.actions[0, bodies] = [self._checked(actions[agent]) for agent in acting]
+        simulation.actions[0, bodies] = [self._action_number(actions[agent]) for agent in acting]
         simulation.step()
         rewards, terminated, truncated = (
             dict(zip(acting, array[0, bodies].tolist(), strict=True))
@@ -117,17 +202,38 @@ class Population(Game, ParallelEnv):
         return {agent: observations[self._bodies[agent]] for agent in self.agents}
 
     def intervene(self, change: Change) -> dict[str, np.ndarray]:
-        """Make a change now, and get the observations after it. Changed rules and constants outlast `reset`."""
+        """Change rules, constants or variables now. Changed rules and constants outlast `reset`.
+
+        Args:
+            change: The intervention.
+
+        Returns:
+            The observations after it.
+
+        Raises:
+            ResetNeeded: If no episode has begun.
+            ValueError: If the change is for a later tick, or does not fit the world.
+        """
         self._intervene(change)
         return self._observations()
 
-    def restore(self, snapshot: Any) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
         living = [agent for agent, body in zip(self._bodies, self.view.bodies(), strict=True) if body.alive]
         self.agents = [] if self._simulation.reset_failed else living
 
-    def render(self) -> Any:
-        return self._draw(self.view)
+    def render(self) -> np.ndarray | str | None:
+        return self._render(self.view)
 
     def close(self) -> None:
         self._close_window()
+
+
+class _InTurn(parallel_to_aec_wrapper):
+    """Refuses a bad action in its own turn. PettingZoo would keep it, and fail in the last agent's turn ever after."""
+
+    def step(self, action: int | None) -> None:
+        self.env._require_reset("step")
+        if not (self.terminations[self.agent_selection] or self.truncations[self.agent_selection]):
+            self.env._action_number(action)
+        super().step(action)

@@ -2,28 +2,92 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.batch import BerryBatch
+from berry_gym.envs.simulation_env import Info
 from berry_gym.validation import require, whole
 
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
+
+    from berry_gym.truth.replay import Change
+
 vec_env = require("stable_baselines3.common.vec_env", "sb3")
+Indices = int | Iterable[int] | None
 
 
-def make_sb3_vec(world: Any, num_envs: int, seed: int | None = None, **arguments: Any) -> Any:
-    """`num_envs` copies of a world for SB3, with episode statistics. It takes the arguments of `gym.make`."""
-    if "autoreset_mode" in arguments:
+def make_sb3_vec(
+    world: WorldSource,
+    num_envs: int,
+    seed: int | None = None,
+    *,
+    threads: int | None = None,
+    max_episode_steps: int | None = None,
+    observation: str = "objects",
+    movement: str = "turn",
+    pad_to: Sequence[WorldSource] = (),
+    render_mode: str | None = None,
+    info: str = "names",
+    marks: int = 0,
+    map: str | None = None,
+    **constants: Any,
+) -> VecEnv:
+    """Make a Stable-Baselines3 `VecEnv` with many copies of a world, stepped together in compiled code.
+
+    Args:
+        world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
+        num_envs: The number of copies.
+        seed: Copy i plays the episodes of the seed `seed + i`. The default is a random seed.
+        threads: The threads that share the copies. The default is one for each 512 copies, up to the cores.
+        max_episode_steps: A time limit in place of the world's.
+        observation: "objects", "grid", "polar", "blind" or "pixels".
+        movement: "turn" (forward, left, right, use) or "compass" (north, east, south, west, use).
+        pad_to: Other worlds with which this one shares its observation, so that an agent can move between them.
+        render_mode: "rgb_array" or "ansi".
+        info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
+        marks: How many visible marks without any effect to add to every thing.
+        map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
+        **constants: The world's own arguments, such as `ticks` or `harm`.
+
+    Returns:
+        The env, in a `VecMonitor` that records episode statistics.
+
+    Raises:
+        ValueError: If the world or an argument is unknown or out of range.
+        ModuleNotFoundError: If the "sb3" extra is not installed.
+    """
+    if "autoreset_mode" in constants:
         raise ValueError("SB3 starts a copy's next episode in the same step, so make_sb3_vec takes no autoreset_mode.")
-    envs = Sb3Batch(BerryBatch(num_envs, world, AutoresetMode.SAME_STEP, **arguments))
+    batch = BerryBatch(
+        num_envs,
+        world,
+        AutoresetMode.SAME_STEP,
+        threads,
+        max_episode_steps,
+        observation=observation,
+        movement=movement,
+        pad_to=pad_to,
+        render_mode=render_mode,
+        info=info,
+        marks=marks,
+        map=map,
+        **constants,
+    )
+    envs = Sb3Batch(batch)
     if seed is not None:
         envs.seed(whole("A seed", seed, 0))
     return vec_env.VecMonitor(envs)
 
 
 class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
+    """A `BerryBatch` behind SB3's `VecEnv` API."""
+
     def __init__(self, batch: BerryBatch) -> None:
         if batch.legend.observation == "text":
             raise ValueError("SB3 reads no text. Use observation='objects', or 'pixels' with its CnnPolicy.")
@@ -41,35 +105,38 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def step_async(self, actions: np.ndarray) -> None:
         self._actions = actions
 
-    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+    def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Info]]:
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
         over = terminated | truncated
-        told = {name: info[name] for name in ("events", "used", "is_success") if name in info}
-        for name in told if over.any() else ():  # For a copy that has begun anew, the step is in `final_info`.
-            told[name][over] = info["final_info"][name][over]
-        infos: list[dict[str, Any]] = [{"events": ()} for _ in range(self.num_envs)]
+        columns = {name: info[name] for name in ("events", "used", "is_success") if name in info}
+        if over.any():  # For a copy that has been reset, the step is in `final_info`.
+            for name, column in columns.items():
+                column[over] = info["final_info"][name][over]
+        infos: list[Info] = [{"events": ()} for _ in range(self.num_envs)]
         names = self.batch.rule_names
-        for copy, rule in np.argwhere(told["events"]).tolist():
+        for copy, rule in np.argwhere(columns["events"]).tolist():
             infos[copy]["events"] += (names[rule],)
-        for copy, used in enumerate(told.get("used", ())):  # With info="arrays".
-            infos[copy] = {name: column[copy] for name, column in told.items()} | {"used": int(used)}
+        for copy, used in enumerate(columns.get("used", ())):  # With info="arrays".
+            infos[copy] = {name: column[copy] for name, column in columns.items()} | {"used": int(used)}
         for copy in np.flatnonzero(over).tolist():
             infos[copy]["terminal_observation"] = info["final_obs"][copy]
             infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])
-            if "is_success" in told:
-                infos[copy]["is_success"] = bool(told["is_success"][copy])
+            if "is_success" in columns:
+                infos[copy]["is_success"] = bool(columns["is_success"][copy])
         return observations, rewards.astype(np.float32), over, infos
 
-    def get_images(self) -> Any:
+    def get_images(self) -> Sequence[np.ndarray] | None:
         return self.batch.render()
 
-    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+    def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
         return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
 
-    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: Indices = None) -> None:
         raise NotImplementedError("The copies of a batch share their attributes; pass arguments to make_sb3_vec.")
 
-    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *args: Change, indices: Indices = None, **kwargs: Change
+    ) -> list[np.ndarray]:
         if method_name != "intervene" or sorted(self._get_indices(indices)) != list(range(self.num_envs)):
             raise NotImplementedError(
                 'The copies of a batch are not separate envs, so env_method takes only "intervene", for all of them. '
@@ -77,7 +144,7 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
             )
         return list(self.batch.intervene(*args, **kwargs))
 
-    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+    def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]
 
     def close(self) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import sys
+from collections.abc import Callable
 from dataclasses import replace
 from operator import index
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
@@ -12,26 +15,36 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
 from berry_gym.engine.scenario import Scenario, start_scenario
-from berry_gym.envs.game import METADATA, Game, limit_asked_of_make, storable, time_limit
+from berry_gym.engine.simulation import Snapshot
+from berry_gym.envs.arguments import WorldSource
+from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit
+from berry_gym.types import Json, Observation
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
 
 _MOST_OUTCOMES = 4096
+"""The size of the cache of endings and infos, by the events of a step."""
 
 
-class BerryEnv(Game, gym.Env[np.ndarray, int]):
-    """Made by `gym.make`. docs/reference/environments.md lists the arguments."""
+class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
+    """One agent in one world: the env that `gym.make` returns.
+
+    Args:
+        world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
+        **arguments: `observation`, `movement`, `pad_to`, `render_mode`, `info`, `marks`, `map` and the world's
+            constants, as `berry_gym.parallel_env` describes them.
+    """
 
     metadata = METADATA
     scenario: Scenario | None = None
     """The scenario that this episode started from, if `reset` was given one."""
     _spec: EnvSpec | None = None
 
-    def __init__(self, world: Any, **arguments: Any) -> None:
+    def __init__(self, world: WorldSource, **arguments: Any) -> None:
         self._set_up(world, 1, 1, **arguments)
-        ticks = time_limit(limit_asked_of_make(), arguments.get("ticks"))
+        ticks = time_limit(_limit_asked_of_make(), arguments.get("ticks"))
         if ticks not in (None, self.world.ticks, arguments.get("ticks")):
             arguments["ticks"] = ticks
             self._set_up(world, 1, 1, **arguments)
@@ -40,28 +53,28 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     @property
     def spec(self) -> EnvSpec | None:
-        """It states the world's time limit, though no wrapper keeps it."""
+        """Gymnasium's spec. It states the world's time limit, though the env keeps that itself and has no wrapper."""
         if self._spec and self._spec.max_episode_steps != self.world.ticks:
             self._spec = replace(self._spec, max_episode_steps=int(self.world.ticks))
         return self._spec
 
     @spec.setter
     def spec(self, spec: EnvSpec | None) -> None:
-        self._spec = spec and storable(spec, self.recipe)
+        self._spec = spec and _storable(spec, self.recipe)
 
-    def _seen(self) -> Any:
+    def _seen(self) -> Observation:
         return self._simulation.seen()[0, 0]
 
     def _bind(self) -> None:
-        """Keep the cheapest ways into the state: here the Python around the kernel costs more than the kernel."""
+        """Keep the cheapest references into the state: here the Python around the kernel costs more than the kernel."""
         simulation = self._simulation
         self._action = simulation.actions.reshape(-1).data
         self._observe = simulation.observations[0, 0].copy if self.legend.is_vector else self._seen
         self._actions = len(self.legend.actions)
-        self._outcomes: dict[bytes, tuple[bool, bool, dict[str, Any]]] = {}
+        self._outcomes: dict[bytes, tuple[bool, bool, Info]] = {}
         self._alive = bool(simulation.alive[0, 0]) and not simulation.reset_failed
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict]:
+    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         if options is not None:
             self._check_options(options, "scenario")
         if seed is not None:
@@ -81,7 +94,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
             self.render()
         return self._observe(), self._info()
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: SupportsIndex) -> tuple[np.ndarray, float, bool, bool, Info]:
         try:
             number = index(action)
         except TypeError:
@@ -89,7 +102,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
         if not 0 <= number < self._actions:
             raise self._bad_action(action)
         if not self._alive:
-            self._need_reset("step")
+            self._require_reset("step")
             raise ResetNeeded("The episode is over. Call reset() before the next step().")
         self._action[0] = number
         simulation = self._simulation
@@ -100,7 +113,7 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
             self.render()
         return self._observe(), reward, terminated, truncated, info.copy()
 
-    def _outcome(self, key: bytes) -> tuple[bool, bool, dict[str, Any]]:
+    def _outcome(self, key: bytes) -> tuple[bool, bool, Info]:
         if len(self._outcomes) >= _MOST_OUTCOMES:
             self._outcomes.clear()
         simulation = self._simulation
@@ -110,28 +123,62 @@ class BerryEnv(Game, gym.Env[np.ndarray, int]):
 
     @property
     def last_action(self) -> int:
-        """As it reached the world, through any wrappers."""
+        """The last action as it reached the world, through any wrappers."""
         return self._action[0]
 
     def intervene(self, change: Change) -> np.ndarray:
-        """Make a change now, and get the observation after it. Changed rules and constants outlast `reset`."""
+        """Change rules, constants or variables now. Changed rules and constants outlast `reset`.
+
+        Args:
+            change: The intervention.
+
+        Returns:
+            The observation after it.
+
+        Raises:
+            ResetNeeded: If no episode has begun.
+            ValueError: If the change is for a later tick, or does not fit the world.
+        """
         self._intervene(change)
         self._bind()
         return self._observe()
 
-    def restore(self, snapshot: Any) -> None:
+    def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)
         self._bind()
 
     def render(self) -> Any:
-        return self._draw(self.view)
+        return self._render(self.view)
 
     def close(self) -> None:
         self._close_window()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return super().__getstate__() | dict.fromkeys(("_action", "_observe"))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         self._bind()
+
+
+def _limit_asked_of_make() -> int | None:
+    """The `max_episode_steps` of the `gym.make` call that is making this env, if there is one.
+
+    `gym.make` does not pass it to the env, and only adds a `TimeLimit` wrapper. That could never make an episode
+    longer, and `truth` would speak of ticks that never come.
+    """
+    maker = sys._getframe(1).f_back
+    if maker is None or maker.f_code is not gym.make.__code__:
+        return None
+    limit = maker.f_locals.get("max_episode_steps")
+    return getattr(maker.f_locals.get("env_spec"), "max_episode_steps", None) if limit is None else limit
+
+
+def _storable(spec: EnvSpec, recipe: Callable[[], Json]) -> EnvSpec:
+    """A spec whose arguments are JSON. If they hold a world or a function, the env's recipe takes their place."""
+    try:
+        json.dumps(spec.kwargs)
+    except TypeError:
+        kept = {name: value for name, value in spec.kwargs.items() if name in ("render_mode", "info")}
+        return replace(spec, kwargs=recipe() | kept)
+    return spec

@@ -17,6 +17,7 @@ from berry_gym.language.world import Cell, Drawn, Flag, Rooms, Thing, World
 @dataclass
 class Reach:
     """The names of all that can come about by some tick."""
+
     kinds: set[str]
     items: set[str] = field(default_factory=set)
     timers: set[str] = field(default_factory=set)

@@ -10,7 +10,21 @@ from types import UnionType
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_lost, kinds_made
 from berry_gym.language.variables import MOST_TICKS, Range, holding
-from berry_gym.language.world import STARTS, Drawn, Flag, Kind, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError, walk
+from berry_gym.language.world import (
+    STARTS,
+    Drawn,
+    Flag,
+    Kind,
+    Landmark,
+    Mark,
+    Obstacle,
+    Rooms,
+    Thing,
+    Wire,
+    World,
+    WorldError,
+    walk,
+)
 from berry_gym.validation import number, unknown
 
 LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}

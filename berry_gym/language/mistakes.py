@@ -12,7 +12,18 @@ from berry_gym.language import rules as r
 from berry_gym.language.analysis import can_be, dead_rules, is_winnable, reach
 from berry_gym.language.checks import check_classes, check_playable
 from berry_gym.language.variables import holding, tested_by
-from berry_gym.language.world import NUMBERS, Drawn, Flag, Mark, World, WorldError, check_types, holds_constant, rgb, walk
+from berry_gym.language.world import (
+    NUMBERS,
+    Drawn,
+    Flag,
+    Mark,
+    World,
+    WorldError,
+    check_types,
+    holds_constant,
+    rgb,
+    walk,
+)
 from berry_gym.validation import unknown
 
 ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "info", "marks", "map")
@@ -55,7 +66,9 @@ def check_new_world(world: World) -> None:
     _check_constants(world)
     for rule in world.rules:
         if isinstance(rule.on, r.Use | r.Enter) and not rule.kinds:
-            raise WorldError(f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick().")
+            raise WorldError(
+                f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick()."
+            )
     check_column_names(world)
     check_temptations(world)
     if isinstance(world.layout, Drawn):
@@ -82,7 +95,9 @@ def check_column_names(world: World) -> None:
     columns |= {f"{prefix}_{kind}" for kind in entered for prefix in ("enter", "reward_enter")}
     for what, names in (("Mark", [mark.name for mark in world.marks]), ("Flag", flags), ("Timer", world.timers)):
         if taken := [name for name in names if name in columns]:
-            raise WorldError(f"{what} {taken[0]!r} is named like a column of the probe's or collect's tables. Rename it.")
+            raise WorldError(
+                f"{what} {taken[0]!r} is named like a column of the probe's or collect's tables. Rename it."
+            )
 
 
 def check_temptations(world: World) -> None:

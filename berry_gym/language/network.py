@@ -29,14 +29,6 @@ def chance_of(world: World, condition: r.Conditions, facts: Facts) -> float:
     return r.fold(condition, of_test, _chance_of_all, _chance_of_any, lambda chance: 1 - chance)
 
 
-def _chance_of_all(chances: Iterable[float]) -> float:
-    return math.prod(chances)
-
-
-def _chance_of_any(chances: Iterable[float]) -> float:
-    return 1 - math.prod(1 - chance for chance in chances)
-
-
 def check_cases(cases: Sized) -> None:
     """Refuse an exact computation that has grown past `MOST_CASES`."""
     if len(cases) > MOST_CASES:
@@ -51,6 +43,7 @@ class BayesianNetwork:
 
     With `at_start`, it is the network at the start of an episode, where the flags that rules set are nodes too.
     """
+
     def __init__(self, world: World, at_start: bool = False) -> None:
         self.world = world
         self.hidden = hidden_in(world)

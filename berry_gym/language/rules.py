@@ -169,6 +169,7 @@ class At(Part):
 
 class _Test(Part):
     """What all conditions share: Python's `and`, `or` and `not` are refused, as they would drop a condition."""
+
     def __bool__(self) -> bool:
         raise TypeError(
             "`and`, `or` and `not` do not join conditions. List those that must all hold, and use Or() and Not()."

@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
         fired: The rules that fired, of those whose `firing` was asked about.
         health: The change of health, before hunger and the cap. It is 0 unless SURVIVAL was asked about.
     """
+
     reward: float
     turns_on: frozenset[str]
     turns_off: frozenset[str]
@@ -79,6 +80,7 @@ class TransitionModel:
         ignore: The names of rules to leave out.
         is_shared: Whether several agents play.
     """
+
     def __init__(self, world: World, ignore: Iterable[str] = (), is_shared: bool = False) -> None:
         self.world = world
         self.is_shared = is_shared

@@ -17,6 +17,7 @@ Sort = Literal["nearness", "mark", "health", "item", "timer", "appearance", "fla
 
 class Range(NamedTuple):
     """The values that a variable can take."""
+
     least: float
     most: float
     is_whole: bool = False
@@ -52,6 +53,7 @@ class Variable:
         slot: Its index among the variables of its sort.
         visible: Whether observations show it.
     """
+
     name: str
     sort: Sort
     subject: str

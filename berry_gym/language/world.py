@@ -37,6 +37,7 @@ class WorldError(ValueError):
 @dataclass(frozen=True)
 class Kind(Part):
     """A kind of object. A world's kinds are each a `Thing`, an `Obstacle` or a `Landmark`."""
+
     name: str
     count: float | tuple[float, float] = 0
     where: Sequence[Place] = ()
@@ -508,7 +509,9 @@ def rgb(colour: str) -> Rgb | None:
 def colours_of(world: World) -> dict[str, str]:
     """Each kind's colour. A kind that names none gets a spare one."""
     spares = cycle(SPARE_COLOURS)
-    return {kind.name: kind.colour if rgb(kind.colour) else spare for kind, spare in zip(world.kinds, spares, strict=False)}
+    return {
+        kind.name: kind.colour if rgb(kind.colour) else spare for kind, spare in zip(world.kinds, spares, strict=False)
+    }
 
 
 def _by_name(group: str, parts: object) -> dict[str, Part]:
@@ -591,7 +594,7 @@ def decoded(data: object, place: str = "world") -> object:
     for key in keys:
         if key not in data and parameters[key].default is inspect.Parameter.empty:
             raise WorldError(f"In the JSON, {place} lacks the key {key!r}, which a {cls.__name__} needs.")
-    arguments = {key: decoded(data[key], f"{place}.{key}") for key in keys if key in data}
+    arguments: dict[str, Any] = {key: decoded(data[key], f"{place}.{key}") for key in keys if key in data}
     try:
         return cls(**arguments)
     except (TypeError, ValueError, ArithmeticError) as error:

@@ -1,4 +1,7 @@
-"""A game as a picture: the map, and under it the first agent's health, timers and inventory."""
+"""A game as pictures: tiles, frames, a window and GIFs.
+
+Tiles are drawn from a few strokes each, so that kinds differ in shape as well as in colour.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +11,25 @@ import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
 from PIL import GifImagePlugin, Image, ImageDraw, ImageFont
 
 from berry_gym.engine.view import View
-from berry_gym.language.mistakes import colours_of
-from berry_gym.language.world import World
+from berry_gym.language.world import World, colours_of
 from berry_gym.validation import require
-
-# The tiles, drawn from a few strokes each, so that kinds differ in shape as well as colour.
 
 INK, LEAF, LIGHT, GOLD = "#23252b", "#2e8b46", "#ffffff", "#ffd45e"
 OWN, CLEAR = "own", "clear"  # the kind's colour; a hole
-Stroke = tuple[str, str, Sequence[float]]  # sort, colour, coordinates from 0 to 100
+FLOOR, LINE, PANEL, HEALTH, TIMER, EMPTY = "#f3efe2", "#e2dcc8", "#23252b", "#4cc366", "#f77f00", "#4a4d57"
+GLOW, TIMER_RUNS = "#ffe86b", "#ffd9a8"
+AGENTS = ("#12a594", "#e0409a", "#7a9a01", "#6d4ad1", "#b5651d", "#444b5a")
+LEAST_WIDTH, ROW = 288, 18  # in pixels: of a frame, and of a line of its panel
+UNCHANGED = 127
+"""A GIF palette's transparent entry, and the number of its colours."""
+LAST_FRAME_MS = 1000
+Stroke = tuple[str, str, Sequence[float]]
+"""One stroke of a tile: its form, its colour, and its coordinates from 0 to 100."""
 
 
 def _star(points: int, outer: float, inner: float) -> list[float]:
@@ -70,7 +77,7 @@ SHAPES: dict[str, list[Stroke]] = {
     "burst": [("polygon", OWN, _star(9, 42, 26))],
 }
 _SPARE = list(reversed(SHAPES))
-"""For kinds that name no shape. Those below mean something, so they are never handed out."""
+"""The shapes for kinds that name none. Those added below have a meaning, so they are not among them."""
 SHAPES |= {
     "switch": [("box", OWN, (16, 62, 84, 86)), ("line", INK, (50, 64, 70, 24)), ("oval", OWN, (58, 10, 84, 36))],
     "lamp": [("box", "#9a9ca3", (38, 60, 62, 90)), ("oval", OWN, (22, 10, 78, 68))],
@@ -91,101 +98,53 @@ def looks(world: World) -> dict[str, tuple[str, str]]:
     """Each kind's shape and colour. A kind that names no shape gets one that no other has, while there are any."""
     spare = [shape for shape in _SPARE if all(kind.shape != shape for kind in world.kinds)] or _SPARE[::-1]
     colours = colours_of(world)
-    return {
-        kind.name: (
-            kind.shape if kind.shape in SHAPES else spare[n % len(spare)],
-            colours[kind.name],
-        )
-        for n, kind in enumerate(world.kinds)
-    }
+    shapes = [kind.shape if kind.shape in SHAPES else spare[n % len(spare)] for n, kind in enumerate(world.kinds)]
+    return {kind.name: (shape, colours[kind.name]) for kind, shape in zip(world.kinds, shapes, strict=True)}
 
 
 def lit_kinds(world: World, flags: Collection[str]) -> set[str]:
+    """The kinds that are drawn lit while these flags are on."""
     return {kind for flag in world.flags if flag.name in flags for kind in flag.shows_on}
 
 
 @lru_cache(maxsize=1024)
 def tile(shape: str, colour: str, size: int, heading: int = 0) -> Image.Image:
+    """A square picture of one object or agent, `size` pixels wide, on a transparent ground."""
     image = Image.new("RGBA", (_FINE, _FINE))
     pen = ImageDraw.Draw(image)
-    for sort, paint, coordinates in (SHAPES | {"agent": AGENT, "dead": DEAD})[shape]:
+    for form, paint, coordinates in (SHAPES | {"agent": AGENT, "dead": DEAD})[shape]:
         fill = {OWN: colour, CLEAR: "#00000000"}.get(paint, paint)
         points = [value * _FINE / 100 for value in coordinates]
-        if sort == "line":
+        if form == "line":
             pen.line(points, fill, 12, "curve")
-        elif sort == "plain":
+        elif form == "plain":
             pen.rectangle(points, fill)
         else:
-            {"oval": pen.ellipse, "box": pen.rectangle, "polygon": pen.polygon}[sort](points, fill, INK, 8)
+            {"oval": pen.ellipse, "box": pen.rectangle, "polygon": pen.polygon}[form](points, fill, INK, 8)
     return image.rotate(-90 * heading).resize((size, size), Image.Resampling.BOX)
 
 
-FLOOR, LINE, PANEL, HEALTH, TIMER, EMPTY = "#f3efe2", "#e2dcc8", "#23252b", "#4cc366", "#f77f00", "#4a4d57"
-GLOW = "#ffe86b"
-AGENTS = ("#12a594", "#e0409a", "#7a9a01", "#6d4ad1", "#b5651d", "#444b5a")
-LEAST_WIDTH, ROW = 288, 18
-
-
 def frame(view: View) -> Image.Image:
-    """Frames of one env all have one size, so that they make a film."""
-    world, legend, bodies = view.world, view.legend, view.bodies()
-    columns, rows = world.size
-    size = max(2, min(48, max(384 // max(columns, rows), min(14, 2048 // max(columns, rows)))))
+    """A picture of the map, over a panel with the first agent's status. All frames of one env have one size."""
+    legend = view.legend
+    columns, rows = view.world.size
+    side = max(columns, rows)
+    size = max(384 // side, min(14, 2048 // side))  # pixels along a cell
+    size = max(2, min(48, size))
     width = max(LEAST_WIDTH, columns * size)
-    left, top = (width - columns * size) // 2, rows * size
-    flags = [flag for flag in legend.flags if flag in view.flags]
-    lit = lit_kinds(world, flags)
     # There is room for the lines that all flags would take.
     flag_lines = textwrap.wrap(f"on: {', '.join(legend.flags)}", width // 7) if legend.flags else []
-    image = Image.new(
-        "RGB", (width, top + 8 + ROW * (1 + len(legend.timers) + bool(legend.items) + len(flag_lines))), PANEL
-    )
+    panel_rows = 1 + len(legend.timers) + bool(legend.items) + len(flag_lines)
+    image = Image.new("RGB", (width, rows * size + 8 + ROW * panel_rows), PANEL)
+    left = (width - columns * size) // 2
     image.paste(_floor(columns, rows, size), (left, 0))
-    pen, look = ImageDraw.Draw(image), looks(world)
-
-    def stamp(picture: Image.Image, x: int, y: int) -> None:
-        image.paste(picture, (left + x * size, y * size), picture)
-
-    for number, body in enumerate(bodies):
-        if not body.timers.keys().isdisjoint(legend.timers):
-            pen.rectangle(_box(left + body.x * size, body.y * size, size - 1, size - 1), "#ffd9a8")
-        if not body.health:
-            stamp(tile("dead", AGENTS[number % len(AGENTS)], size), body.x, body.y)
-    for thing in view.objects():
-        if thing.kind in lit:
-            pen.rectangle(_box(left + thing.x * size, thing.y * size, size - 1, size - 1), GLOW)
-        stamp(tile(*look[thing.kind], size), thing.x, thing.y)
-        dot = max(2, size // 6)
-        for n, mark in enumerate(legend.marks):  # each mark has its own place along the cell's edge
-            if mark in thing.marks:
-                x, y = left + thing.x * size + n % 4 * size // 4 + 1, (thing.y + 1) * size - (1 + n // 4) * (dot + 2)
-                pen.ellipse(_box(x, y, dot, dot), LIGHT, INK)
-    for number, body in enumerate(bodies):
-        if body.health:
-            stamp(tile("agent", AGENTS[number % len(AGENTS)], size, body.heading), body.x, body.y)
-
-    first = bodies[0]
-    bars = [("health", first.health, 100, HEALTH)]
-    bars += [(timer, first.timers.get(timer, 0), world.longest(timer), TIMER) for timer in legend.timers]
-    for row, (name, value, full, colour) in enumerate(bars):
-        y, length = top + 5 + row * ROW, width - 170
-        pen.text((6, y), f"{name} {value:.0f}", LIGHT, _font())
-        pen.rectangle(_box(84, y + 3, length, 9), EMPTY)
-        if value:
-            pen.rectangle(_box(84, y + 3, round(length * min(1, value / full)), 9), colour)
-    pen.text((width - 6, top + 5), f"tick {view.tick}", LIGHT, _font(), anchor="ra")
-    if legend.items:
-        held = ", ".join(item for item in legend.items if item in first.items)
-        pen.text((6, top + 5 + len(bars) * ROW), f"holds {held or 'nothing'}", LIGHT, _font())
-    if legend.flags:
-        lines = textwrap.wrap(f"on: {', '.join(flags) or 'nothing'}", width // 7)
-        for row, line in enumerate(lines, len(bars) + bool(legend.items)):
-            pen.text((6, top + 5 + row * ROW), line, LIGHT, _font())
+    _draw_map(image, view, left, size)
+    _draw_panel(image, view, top=rows * size + 5)
     return image
 
 
 def frames_side_by_side(frames: dict[str, Image.Image]) -> np.ndarray:
-    """Each under its title; one alone needs none."""
+    """Several frames as one, each under its title. A single frame gets no title."""
     if len(frames) == 1:
         return np.array(next(iter(frames.values())))
     width, height = (max(each.size[axis] for each in frames.values()) for axis in (0, 1))
@@ -194,6 +153,116 @@ def frames_side_by_side(frames: dict[str, Image.Image]) -> np.ndarray:
         ImageDraw.Draw(image).text((n * (width + 8) + 6, 3), title, LIGHT, _font())
         image.paste(each, (n * (width + 8), ROW + 4))
     return np.array(image)
+
+
+class Window:
+    """The pygame window of `render_mode="human"`."""
+
+    def __init__(self, title: str, fps: int) -> None:
+        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+        self._pygame, self._title, self._fps = require("pygame", "window"), title, fps
+        self._clock = self._pygame.time.Clock()
+
+    def show(self, image: Image.Image) -> None:
+        pygame = self._pygame
+        pygame.display.init()  # pygame has one window, which another env may have closed or resized
+        screen = pygame.display.get_surface()
+        if screen is None or screen.get_size() != image.size:
+            screen = pygame.display.set_mode(image.size)
+        pygame.display.set_caption(self._title)
+        screen.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
+        pygame.event.pump()
+        pygame.display.flip()
+        self._clock.tick(self._fps)
+
+    def close(self) -> None:
+        self._pygame.display.quit()
+
+
+def gif_bytes(frames: Iterable[np.ndarray | Image.Image], fps: float = 8) -> bytes:
+    """A looping GIF of these frames, which rests on the last one."""
+    return b"".join(gif_parts(frames, fps))
+
+
+def gif_parts(frames: Iterable[np.ndarray | Image.Image], fps: float = 8) -> Iterator[bytes]:
+    """The bytes of that GIF, frame by frame: Pillow's own `save` would hold all frames in memory.
+
+    Each frame holds only the pixels that changed.
+    """
+    shown = None
+    for frame, following in pairwise(chain(map(np.asarray, frames), [None])):
+        assert frame is not None
+        changed = np.ones(frame.shape[:2], bool) if shown is None else (frame != shown).any(axis=2)
+        changed[0, 0] = True  # A palette needs a colour.
+        colours = Image.fromarray(frame[changed][None]).quantize(UNCHANGED)
+        indices = np.full(changed.shape, UNCHANGED, np.uint8)
+        indices[changed] = np.asarray(colours)[0]
+        image = Image.fromarray(indices)
+        image.putpalette(bytes(colours.getpalette() or ()).ljust(3 * (UNCHANGED + 1)))
+        if shown is None:
+            yield from GifImagePlugin.getheader(image, info={"loop": 0})[0]
+        duration = LAST_FRAME_MS if following is None else round(1000 / fps)
+        yield from GifImagePlugin.getdata(image, duration=duration, transparency=UNCHANGED, include_color_table=True)
+        shown = frame
+    if shown is None:
+        raise ValueError("A GIF needs at least one frame.")
+    yield b";"
+
+
+def _draw_map(image: Image.Image, view: View, left: int, size: int) -> None:
+    legend, bodies = view.legend, view.bodies()
+    pen = ImageDraw.Draw(image)
+    look = looks(view.world)
+    lit = lit_kinds(view.world, view.flags.intersection(legend.flags))
+
+    def stamp(picture: Image.Image, x: int, y: int) -> None:
+        image.paste(picture, (left + x * size, y * size), picture)
+
+    def shade(colour: str, x: int, y: int) -> None:
+        pen.rectangle(_box(left + x * size, y * size, size - 1, size - 1), colour)
+
+    for number, body in enumerate(bodies):
+        if not body.timers.keys().isdisjoint(legend.timers):
+            shade(TIMER_RUNS, body.x, body.y)
+        if not body.health:
+            stamp(tile("dead", AGENTS[number % len(AGENTS)], size), body.x, body.y)
+    dot = max(2, size // 6)
+    for thing in view.objects():
+        if thing.kind in lit:
+            shade(GLOW, thing.x, thing.y)
+        stamp(tile(*look[thing.kind], size), thing.x, thing.y)
+        for n, mark in enumerate(legend.marks):  # Each mark has its own place along the cell's lower edge.
+            if mark in thing.marks:
+                x = left + thing.x * size + n % 4 * size // 4 + 1
+                y = (thing.y + 1) * size - (1 + n // 4) * (dot + 2)
+                pen.ellipse(_box(x, y, dot, dot), LIGHT, INK)
+    for number, body in enumerate(bodies):
+        if body.health:
+            stamp(tile("agent", AGENTS[number % len(AGENTS)], size, body.heading), body.x, body.y)
+
+
+def _draw_panel(image: Image.Image, view: View, top: int) -> None:
+    legend, body = view.legend, view.body(0)
+    pen = ImageDraw.Draw(image)
+    bars = [("health", body.health, 100, HEALTH)]
+    bars += [(timer, body.timers.get(timer, 0), view.world.longest(timer), TIMER) for timer in legend.timers]
+    length = image.width - 170
+    for row, (name, value, full, colour) in enumerate(bars):
+        y = top + row * ROW
+        pen.text((6, y), f"{name} {value:.0f}", LIGHT, _font())
+        pen.rectangle(_box(84, y + 3, length, 9), EMPTY)
+        if value:
+            pen.rectangle(_box(84, y + 3, round(length * min(1, value / full)), 9), colour)
+    pen.text((image.width - 6, top), f"tick {view.tick}", LIGHT, _font(), anchor="ra")
+    lines = []
+    if legend.items:
+        held = ", ".join(item for item in legend.items if item in body.items)
+        lines.append(f"holds {held or 'nothing'}")
+    if legend.flags:
+        on = ", ".join(flag for flag in legend.flags if flag in view.flags)
+        lines += textwrap.wrap(f"on: {on or 'nothing'}", image.width // 7)
+    for row, line in enumerate(lines, len(bars)):
+        pen.text((6, top + row * ROW), line, LIGHT, _font())
 
 
 def _box(x: int, y: int, width: int, height: int) -> tuple[int, int, int, int]:
@@ -215,59 +284,3 @@ def _floor(columns: int, rows: int, size: int) -> Image.Image:
 @lru_cache(maxsize=1)
 def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(13)
-
-
-# The window of `render_mode="human"`.
-
-
-class Window:
-    def __init__(self, title: str, fps: int) -> None:
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        self._pygame, self._title, self._fps = require("pygame", "window"), title, fps
-        self._clock = self._pygame.time.Clock()
-
-    def show(self, image: Image.Image) -> None:
-        pygame = self._pygame
-        pygame.display.init()  # pygame has one window, which another env may have closed or resized
-        screen: Any = pygame.display.get_surface()
-        if screen is None or screen.get_size() != image.size:
-            screen = pygame.display.set_mode(image.size)
-        pygame.display.set_caption(self._title)
-        screen.blit(pygame.image.frombytes(image.tobytes(), image.size, "RGB"), (0, 0))
-        pygame.event.pump()
-        pygame.display.flip()
-        self._clock.tick(self._fps)
-
-    def close(self) -> None:
-        self._pygame.display.quit()
-
-
-UNCHANGED = 127
-"""The palette's transparent entry, and the number of its colours."""
-LAST_FRAME_MS = 1000
-
-
-def gif_bytes(frames: Iterable[Any], fps: float = 8) -> bytes:
-    return b"".join(gif_parts(frames, fps))
-
-
-def gif_parts(frames: Iterable[Any], fps: float = 8) -> Iterator[bytes]:
-    """A looping GIF that rests on its last frame. Each frame holds only the pixels that changed."""
-    shown = None
-    for frame, following in pairwise(chain(map(np.asarray, frames), [None])):
-        assert frame is not None
-        changed = np.ones(frame.shape[:2], bool) if shown is None else (frame != shown).any(axis=2)
-        changed[0, 0] = True  # A palette needs a colour.
-        colours = Image.fromarray(frame[changed][None]).quantize(UNCHANGED)
-        indices = np.full(changed.shape, UNCHANGED, np.uint8)
-        indices[changed] = np.asarray(colours)[0]
-        image = Image.fromarray(indices)
-        image.putpalette(bytes(colours.getpalette() or ()).ljust(3 * (UNCHANGED + 1)))
-        if shown is None:
-            yield from GifImagePlugin.getheader(image, info={"loop": 0})[0]
-        duration = LAST_FRAME_MS if following is None else round(1000 / fps)
-        yield from GifImagePlugin.getdata(image, duration=duration, transparency=UNCHANGED, include_color_table=True)
-        shown = frame
-    if shown is None:
-        raise ValueError("A GIF needs at least one frame.")
-    yield b";"

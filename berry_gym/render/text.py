@@ -9,12 +9,14 @@ from berry_gym.language.world import STARTS
 
 
 def text(view: View) -> str:
+    """The map in letters, and a line of status for each agent."""
     width, height = view.world.size
     letters = {kind.name: kind.letter for kind in view.world.kinds}
     rows = [["."] * width for _ in range(height)]
     for thing in view.objects():
         rows[thing.y][thing.x] = letters[thing.kind]
-    lines, bodies = [], view.bodies()
+    bodies = view.bodies()
+    lines = [f"tick {view.tick}"] if len(bodies) > 1 else []
     for number, body in enumerate(bodies):
         status = [f"agent {number}" if len(bodies) > 1 else f"tick {view.tick}", f"health {body.health:.1f}"]
         status += status_words(view, body)
@@ -22,11 +24,11 @@ def text(view: View) -> str:
         lines.append("  ".join(status))
     for body in bodies:
         rows[body.y][body.x] = STARTS[body.heading] if body.health else "†"
-    return "\n".join([*map(" ".join, rows), *([f"tick {view.tick}"] if len(bodies) > 1 else []), *lines]) + "\n"
+    return "\n".join([*map(" ".join, rows), *lines]) + "\n"
 
 
 def status_words(view: View, body: Body) -> list[str]:
-    """Its timers and items, and the flags that are on; as far as they are visible."""
+    """Phrases for a body's visible timers and items, and for the visible flags that are on."""
     legend = view.legend
     items = sorted(body.items.intersection(legend.items))
     flags = [flag for flag in legend.flags if flag in view.flags]
@@ -35,7 +37,7 @@ def status_words(view: View, body: Body) -> list[str]:
 
 
 def texts_side_by_side(texts: dict[str, str]) -> str:
-    """Each under its title; one alone needs none."""
+    """Several texts as one, each under its title. A single text gets no title."""
     if len(texts) == 1:
         return next(iter(texts.values()))
     columns = [[title, *each.splitlines()] for title, each in texts.items()]

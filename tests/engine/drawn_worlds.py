@@ -45,15 +45,15 @@ SETTABLE = ["lever", "latch"]
 FLAGS = ["fate", *SETTABLE, "spark", "glow"]
 
 
-def random_world(draws, sizes=(3, 6, 10, 10, 70), has_chain=False):
+def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False):
     """`sizes` are numbers of rules. More than 64 reach the second word of the kernel's sets of rules."""
-    pick = draws.choice
+    pick = rng.choice
 
     def maybe_not(test):
         return pick([test, Not(test)])
 
     def condition(tests, depth=0):
-        if depth < 2 and draws.random() < 0.2:
+        if depth < 2 and rng.random() < 0.2:
             first, second, third = (condition(tests, depth + 1) for _ in range(3))
             return maybe_not(pick([Or(first, second), Or([first, second], third)]))
         return maybe_not(copy(pick(tests)))  # Two coins are never one object.
@@ -73,13 +73,13 @@ def random_world(draws, sizes=(3, 6, 10, 10, 70), has_chain=False):
 
     def spawn():
         places = [Near("pond"), Not(Near("oak", 1)), [Near("oak", 3), Not(Near("pond", 1))]]
-        return Spawn(pick([*THINGS * 4, "crate"]), pick([1, 1, 2]), draws.sample(places, pick([0, 1, 2])))
+        return Spawn(pick([*THINGS * 4, "crate"]), pick([1, 1, 2]), rng.sample(places, pick([0, 1, 2])))
 
     def lasting():
         return pick(
             [Health(pick([-9, 4, 12])), Reward(pick([-1, 2])), Give(pick("ab")), Take(pick("ab")), spawn()]
             + [Start(pick(["t", "u"]), pick([1, 2, 5])), Set(pick(SETTABLE)), Set(pick(SETTABLE), False)]
-            + [Succeed()] * (draws.random() < 0.3)
+            + [Succeed()] * (rng.random() < 0.3)
         )
 
     def effect(on_object):
@@ -90,20 +90,20 @@ def random_world(draws, sizes=(3, 6, 10, 10, 70), has_chain=False):
 
     rules = []
     for n in range(pick(sizes)):
-        on = pick([Use(pick(THINGS)), Use(THINGS), Enter(draws.sample(KINDS, 2)), Tick(), At(draws.randrange(20))])
+        on = pick([Use(pick(THINGS)), Use(THINGS), Enter(rng.sample(KINDS, 2)), Tick(), At(rng.randrange(20))])
         on_object = isinstance(on, Use | Enter)
         rule = Rule(
             f"{pick('abcxyz')}{n}",
             on,
             [condition(tests(on_object)) for _ in range(pick([0, 1, 1, 2]))],
             [Reward(0), *(effect(on_object) for _ in range(pick([1, 2, 3])))],
-            cancels=[pick(rules).name] if n and draws.random() < 0.4 else (),
+            cancels=[pick(rules).name] if n and rng.random() < 0.4 else (),
             since=pick([0, 0, 7]),
             until=pick([None, None, 15]),
         )
         rules.append(rule)
     if has_chain:
-        links = draws.sample([(Give("a"), Holds("a")), (Start("t", 5), Running("t")), (Set("latch"), On("latch"))], 2)
+        links = rng.sample([(Give("a"), Holds("a")), (Start("t", 5), Running("t")), (Set("latch"), On("latch"))], 2)
         rules.append(Rule("begins", Use("fig"), then=[pick([links[0][0], After(1, [links[0][0]])])]))
         rules += [Rule("goes_on", Tick(), [test], [then]) for (_, test), (then, _) in pairwise(links)]
         rules.append(Rule("ends", Use("nut"), [links[-1][1]], [Reward(3)]))
@@ -129,7 +129,7 @@ def random_world(draws, sizes=(3, 6, 10, 10, 70), has_chain=False):
             Flag("lever", pick([0, 0.5])),
             Flag("latch", hidden=pick([False, True])),
         ],
-        hidden=draws.sample(["a", "t", "b", "u"], pick([0, 1, 2])),
+        hidden=rng.sample(["a", "t", "b", "u"], pick([0, 1, 2])),
         width=pick([4, 6]),
         height=5,
         ticks=30,

@@ -1,4 +1,4 @@
-"""Random rule sets, played by the kernel and by a plain reading of the rules."""
+"""Random rule sets, played by the kernel and by a plain interpreter."""
 
 import random
 from dataclasses import astuple, replace
@@ -35,11 +35,11 @@ def in_view(plain, body):
 @settings(max_examples=120)
 @given(st.integers(0, 2**32), st.sampled_from(["turn", "compass"]), st.sampled_from([1, 2, 6]))
 def test_the_kernel_does_what_the_rules_say(seed, movement, bodies):
-    draws = random.Random(seed)
-    game = begun(random_world(draws), seed, bodies, movement=movement)
+    rng = random.Random(seed)
+    game = begun(random_world(rng), seed, bodies, movement=movement)
     view, plain, actions = View(game), plain_game(game, seed), len(game.legend.actions)
     while any(body.alive for body in plain.bodies):
-        game.state.actions[0] = chosen = [draws.choice([0, actions - 1, *range(actions)]) for _ in range(bodies)]
+        game.state.actions[0] = chosen = [rng.choice([0, actions - 1, *range(actions)]) for _ in range(bodies)]
         game.step()
         rewards = plain.step(chosen)
         assert game.state.bodies["reward"][0].tolist() == pytest.approx([rewards.get(n, 0) for n in range(bodies)])
@@ -62,11 +62,11 @@ def test_the_kernel_does_what_the_rules_say(seed, movement, bodies):
 @settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_a_world_survives_json_and_the_order_of_its_rules_decides_nothing(seed):
-    draws = random.Random(seed)
-    world = random_world(draws)
+    rng = random.Random(seed)
+    world = random_world(rng)
     assert World.from_json(world.to_json()) == world
     one, other = begun(world, seed, 3), begun(replace(world, rules=world.rules[::-1]), seed, 3)
     for _ in range(30):
-        one.state.actions[0] = other.state.actions[0] = [draws.randrange(4) for _ in range(3)]
+        one.state.actions[0] = other.state.actions[0] = [rng.randrange(4) for _ in range(3)]
         one.step(), other.step()
         assert (View(one).objects(), View(one).bodies()) == (View(other).objects(), View(other).bodies())

@@ -64,8 +64,3 @@ def test_compiling_says_so_once_and_is_cached_where_its_folder_cannot_be_written
 
     assert [said(tmp_path / "cache"), said(tmp_path / "cache")] == [["Compiling"], []]
     assert said(tmp_path / "tiny.py/nowhere") == ["Compiling"]
-
-
-def test_a_new_process_finds_the_kernel_compiled():
-    make_world("Berry")
-    assert notices("import gymnasium as gym; gym.make('berry_gym:BerryGym/Mystery-v0', observation='grid')") == []

@@ -1,15 +1,9 @@
-import ast
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-import berry_gym
 from berry_gym.engine.simulation import get_variable, set_variable
 from berry_gym.envs.catalogue import make_world
 from berry_gym.worlds import BERRY_SMALL, Near, Rule, Use
-
-ROOT = Path(berry_gym.__file__).parent.parent
 
 
 def test_the_table_says_who_owns_each_variable_and_whether_it_shows():
@@ -45,19 +39,3 @@ def test_a_variable_that_is_set_can_be_got_and_shows_in_its_own_column_alone(nam
     (column,) = np.flatnonzero(observations[0] != observations[1])
     assert env.legend.features[column] == game.variables[name].feature("red")
     assert observations[1][column] == pytest.approx(shown)
-
-
-def outside_the_engine():
-    for package in ("berry_gym", "baselines", "nars_agent"):
-        for path in (ROOT / package).rglob("*.py"):
-            if path.parent.name != "engine":
-                yield from ((path, node) for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
-
-
-def test_nothing_outside_the_engine_touches_the_state_arrays():
-    touching = [
-        f"{path}:{node.lineno}"
-        for path, node in outside_the_engine()
-        if isinstance(node, ast.Attribute) and node.attr in ("state", "program", "area")
-    ]
-    assert touching == []

@@ -78,7 +78,7 @@ class Scripted:
 
     def __init__(self, env, *, seed=0):
         self.legend = env.unwrapped.legend
-        self.draws = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
 
     def act(self, observation, body=0):
         legend = self.legend
@@ -86,11 +86,11 @@ class Scripted:
         # Further off, a landmark beside it may be out of the picture.
         close = [seen for seen in scene.objects if seen.distance <= max(1, legend.vision - legend.near)]
         good = [s for s in close if s.kind in legend.things and not (s.kind == "blue" and "near_water" in s.contexts)]
-        strays = self.draws.random() < 0.15 * (len(legend.flags) > 2 or not good)
+        strays = self.rng.random() < 0.15 * (len(legend.flags) > 2 or not good)
         if good and not good[0].distance and not strays:
             return 3
         if strays or not good:
-            return int(self.draws.choice([0, 0, 1, 2]))
+            return int(self.rng.choice([0, 0, 1, 2]))
         return 0 if good[0].forward > 0 and "ahead" not in scene.blocked else 1 + (good[0].sideways > 0)
 
     def learn(self, transition):

@@ -1,4 +1,4 @@
-"""The batch and PettingZoo faces, held to the single env."""
+"""The batch and PettingZoo envs, held to the single env."""
 
 import copy
 import warnings
@@ -10,13 +10,11 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 import berry_gym
-from berry_gym.envs.game import METADATA
-from berry_gym.envs.ids import SHIPPED
-
-IDS = [f"BerryGym/{name}-v0" for name in SHIPPED]
+from berry_gym.envs.simulation_env import METADATA
+from tests.envs.test_single import IDS, MOSTLY_SLOW
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", MOSTLY_SLOW)
 def test_pettingzoos_own_tests_pass(env_id, monkeypatch):
     monkeypatch.setitem(METADATA, "render_fps", 1000)
 
@@ -122,7 +120,7 @@ def test_the_sb3_batch_behaves_as_sb3s_own_and_trains():
     assert PPO("MlpPolicy", ours, n_steps=16, n_epochs=1).learn(64).ep_info_buffer
 
 
-def test_a_contested_berry_goes_to_one_agent_by_lot():
+def test_a_contested_berry_goes_to_one_agent_at_random():
     env, wins = berry_gym.parallel_env("Berry", agents=3, map=">r"), np.zeros(3)
     for seed in range(600):
         env.reset(seed=seed)

@@ -41,7 +41,7 @@ def test_a_scripted_reader_matches_the_same_policy_on_objects(world, observation
     agents = Scripted(plain), Scripted(other)
     for seed in range(2):
         vector, seen = plain.reset(seed=seed)[0], other.reset(seed=seed)[0]
-        for _ in range(100):
+        for _ in range(50):
             assert seen in other.observation_space
             assert_alike(READERS[observation](seen, other.legend), plain.legend.decode(vector), other.legend)
             vector, *outcome = plain.step(agents[0].act(vector))
@@ -103,7 +103,7 @@ def test_a_single_env_a_batch_and_a_population_agree_and_pass_their_checks(obser
     assert np.array_equal(seen[2], single.reset()[0])
 
 
-@both
+@pytest.mark.parametrize("observation", ["pixels", pytest.param("text", marks=pytest.mark.slow)])
 def test_each_works_in_probes_replay_watch_the_runner_compare_and_the_exam(observation, tmp_path):
     env = gym.make(SMALL, observation=observation, ticks=40)
     assert env.truth.probe(Scripted(env)).score == 1

@@ -15,7 +15,7 @@ from berry_gym.worlds import BERRY_SMALL, WorldError
 DWARF = "BerryGym/DrunkDwarf-v0"
 BERRY = "BerryGym/Berry-v0"
 CROWDED = {"table_count": 3}  # Some maps have room for so many, and some do not.
-FACES = {
+APIS = {
     "single": (lambda **more: gym.make(DWARF, **more), 0),
     "batch": (lambda **more: gym.make_vec(DWARF, 2, threads=2, **more), np.zeros(2, int)),
     "population": (lambda **more: berry_gym.parallel_env(DWARF, 1, **more), {"agent_0": 0}),
@@ -30,9 +30,9 @@ def fits(env, seed):
     return True
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_a_failed_reset_leaves_no_map_to_play_on(face):
-    make, action = FACES[face]
+@pytest.mark.parametrize("api", APIS)
+def test_a_failed_reset_leaves_no_map_to_play_on(api):
+    make, action = APIS[api]
     env = make(**CROWDED, render_mode="ansi")
     outcomes = [fits(env, seed) for seed in range(60)]
     good, bad = outcomes.index(True), outcomes.index(False)
@@ -40,7 +40,7 @@ def test_a_failed_reset_leaves_no_map_to_play_on(face):
     whole = env.snapshot()
     assert not fits(env, bad)
     half_made = env.snapshot()
-    env.truth.replay(good, actions=[[0]] if face == "population" else [0])
+    env.truth.replay(good, actions=[[0]] if api == "population" else [0])
     for each in (env, copy.deepcopy(env)):
         for call, arguments in ((each.intervene, [Change()]), (each.step, [action]), (each.render, [])):
             with pytest.raises(ResetNeeded, match="The last reset failed"):
@@ -78,9 +78,9 @@ def test_sb3s_batch_refuses_the_same():
         envs.step(np.zeros(2, int))
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_an_unknown_option_of_reset_is_refused_and_the_episode_goes_on(face):
-    make, action = FACES[face]
+@pytest.mark.parametrize("api", APIS)
+def test_an_unknown_option_of_reset_is_refused_and_the_episode_goes_on(api):
+    make, action = APIS[api]
     env = make()
     env.reset(seed=0, options={"minari_autoseed": False})
     with pytest.raises(ValueError, match="no option 'level'"):
@@ -168,9 +168,9 @@ def test_gymnasiums_time_limit_is_the_worlds(maker):
         make(max_episode_steps=0)
 
 
-@pytest.mark.parametrize("face", FACES)
-def test_a_change_for_a_later_tick_is_not_made_now(face):
-    make, action = FACES[face]
+@pytest.mark.parametrize("api", APIS)
+def test_a_change_for_a_later_tick_is_not_made_now(api):
+    make, action = APIS[api]
     env = make().unwrapped
     env.reset(seed=0)
     change = Change(variables={"health": 20}, at=1)

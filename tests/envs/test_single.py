@@ -18,6 +18,9 @@ from berry_gym.envs.ids import SHIPPED
 from berry_gym.worlds import WorldError, check_world
 
 IDS = [f"BerryGym/{name}-v0" for name in SHIPPED]
+QUICK = ["BerryGym/BerrySmall-v0", "BerryGym/DrunkDwarf-v0", "BerryGym/Switches-v0"]
+MOSTLY_SLOW = [pytest.param(env_id, marks=() if env_id in QUICK else pytest.mark.slow) for env_id in IDS]
+"""Every world, of which the quick suite takes an open map, one of rooms, and one with wires."""
 ACTIONS = np.random.RandomState(0).choice([0, 0, 0, 1, 2, 3], 1500).tolist()  # a stream that numpy keeps fixed
 
 
@@ -39,7 +42,7 @@ def begun(env_id, seed=0, **arguments):
     return env
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", MOSTLY_SLOW)
 @pytest.mark.parametrize("movement", ["turn", "compass"])
 @pytest.mark.parametrize("observation", ["objects", "grid", "polar", "blind"])
 def test_it_passes_both_checkers_with_no_warning(env_id, movement, observation):
@@ -55,7 +58,7 @@ def test_it_passes_both_checkers_with_no_warning(env_id, movement, observation):
     assert len(set(env.legend.features)) == env.observation_space.shape[0]
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", MOSTLY_SLOW)
 def test_dqn_trains_with_no_wrapper(env_id):
     from stable_baselines3 import DQN
 
@@ -69,12 +72,14 @@ def test_no_shipped_rule_is_dead(env_id):
 
 def test_another_process_plays_the_same_episodes():
     code = "from tests.envs.test_single import *; print(json.dumps([digest(begun(i), ACTIONS) for i in IDS]))"
-    for hash_seed in ("1", "2"):
-        printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": hash_seed})
-        assert json.loads(printed) == [digest(begun(env_id), ACTIONS) for env_id in IDS]
+    other_hash_seed = "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": other_hash_seed}
+    )
+    assert json.loads(printed) == [digest(begun(env_id), ACTIONS) for env_id in IDS]
 
 
-@pytest.mark.parametrize("env_id", IDS)
+@pytest.mark.parametrize("env_id", MOSTLY_SLOW)
 @pytest.mark.parametrize("mode", ["rgb_array", "ansi"])
 def test_rendering_moves_nothing(env_id, mode):
     assert digest(begun(env_id, render_mode=mode), ACTIONS[:40], render=True) == digest(begun(env_id), ACTIONS[:40])
@@ -221,3 +226,19 @@ def test_importing_loads_nothing_heavy():
     heavy = {"numba", "pandas", "matplotlib", "torch", "dowhy"}
     code = f"import sys, berry_gym, baselines; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_new_process_makes_envs_without_compiling_and_loads_only_what_they_use():
+    heavy = {"torch", "stable_baselines3", "pandas", "matplotlib", "networkx", "PIL", "jinja2", "pettingzoo", "pygame"}
+    code = f"""
+import sys, gymnasium as gym
+env = gym.make("berry_gym:BerryGym/Mystery-v0", observation="grid", render_mode="rgb_array")
+env.reset()
+gym.make_vec("BerryGym/BerrySmall-v0", 2).reset()
+print(sorted({heavy} & set(sys.modules)))
+env.render()
+print("pygame" in sys.modules)
+"""
+    gym.make(IDS[0])
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr) == ("[]\nFalse\n", "")

@@ -1,5 +1,4 @@
 import io
-import subprocess
 import sys
 import weakref
 from itertools import combinations
@@ -46,14 +45,6 @@ def test_a_text_picture_reads_back_as_a_map():
 
 def test_a_notebook_shows_an_env_even_before_reset():
     assert Image.open(io.BytesIO(make_world("Berry")._repr_png_())).width == 700
-
-
-def test_pictures_need_no_screen():
-    code = (
-        "import sys, gymnasium as gym; env = gym.make('berry_gym:BerryGym/Berry-v0', render_mode='rgb_array');"
-        "env.reset(); env.render(); print('pygame' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_the_window_shows_the_frame_and_names_its_extra(monkeypatch):

@@ -1,94 +1,57 @@
-"""What the single, batch and PettingZoo envs share: a world in play, its spaces, its picture and its truth."""
+"""What the single, batch and PettingZoo envs share: a `Simulation`, its spaces, checks, picture and truth."""
 
 from __future__ import annotations
 
-import inspect
 import io
-import json
 import operator
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
-from berry_gym.engine import legend as narration
-from berry_gym.engine import pixels
 from berry_gym.engine.compiler import make_legend
-from berry_gym.engine.legend import Legend
+from berry_gym.engine.legend import Legend, text_bounds
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
-from berry_gym.envs.arguments import build_world
+from berry_gym.envs.arguments import WorldSource, build_world
 from berry_gym.language.variables import MOST_TICKS
 from berry_gym.language.world import World, WorldError
+from berry_gym.types import Json, Space
 from berry_gym.validation import unknown, whole
 
 if TYPE_CHECKING:
+    from berry_gym.render.frames import Window
     from berry_gym.truth.replay import Change
     from berry_gym.truth.truth import Truth
 
 
-# What Gymnasium's `EnvSpec` says of an env, for libraries that read its time limit or store it.
-
-
-def limit_asked_of_make() -> int | None:
-    """The `max_episode_steps` of the `gym.make` that is calling our caller.
-
-    It tells no env of it, and only wraps it in a `TimeLimit`. That could never make an episode longer, and would leave
-    `truth` speaking of ticks that never come.
-    """
-    frame: Any = inspect.currentframe()
-    maker = frame.f_back.f_back
-    if maker is None or maker.f_code is not gym.make.__code__:
-        return None
-    limit = maker.f_locals.get("max_episode_steps")
-    return getattr(maker.f_locals.get("env_spec"), "max_episode_steps", None) if limit is None else limit
-
-
-def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | None:
-    """The lower of the two limits that a user can give, or None for the world's own. Gymnasium's -1 is no limit."""
-    if max_episode_steps in (None, -1):
-        return ticks
-    whole("max_episode_steps", max_episode_steps, 1, MOST_TICKS, error=WorldError)
-    if ticks is not None:
-        whole("ticks", ticks, 1, MOST_TICKS, error=WorldError)
-    return min(limit for limit in (ticks, max_episode_steps) if limit is not None)
-
-
-def storable(spec: EnvSpec, recipe: Callable[[], dict[str, Any]]) -> EnvSpec:
-    """Where its arguments are not JSON, as a world or its function is not, the env's recipe stands for them."""
-    try:
-        json.dumps(spec.kwargs)
-    except TypeError:
-        return replace(spec, kwargs=recipe() | {k: v for k, v in spec.kwargs.items() if k in ("render_mode", "info")})
-    return spec
-
-
-METADATA: dict[str, Any] = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
+METADATA: Json = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
+Info = dict[str, Any]
 INFOS = ("names", "arrays")
 _CLIENT_OPTIONS = ("options", "minari_autoseed")
 """PettingZoo's API tests pass the first to `reset`, and Minari's DataCollector passes its own on."""
 
 
-class Game:
+class SimulationEnv:
+    """The mixin of every env. Its public members are what users find on `env.unwrapped`."""
+
     _info_is_arrays = False
+    _window: Window | None = None
     interventions = 0
     """How often `intervene` has changed this env. The Runner marks an episode in which it did."""
 
     def _set_up(
         self,
-        world: Any,
+        world: WorldSource,
         copies: int,
         bodies: int,
         /,
         *,
         observation: str = "objects",
         movement: str = "turn",
-        pad_to: Sequence[Any] = (),
+        pad_to: Sequence[WorldSource] = (),
         render_mode: str | None = None,
         info: str = "names",
         **arguments: Any,
@@ -99,24 +62,26 @@ class Game:
             raise WorldError(unknown("info", info, INFOS))
         self._info_is_arrays = info == "arrays"
         built = build_world(world, **arguments)
-        self._pad_to = [build_world(other) for other in (pad_to if isinstance(pad_to, list | tuple) else [pad_to])]
+        others: Sequence[Any] = pad_to if isinstance(pad_to, list | tuple) else [pad_to]
+        self._pad_to = [build_world(other) for other in others]
         self._simulation = Simulation(built, make_legend(built, observation, movement, self._pad_to), copies, bodies)
-        self._window: Any = None
         self.render_mode = render_mode
         self.view = View(self._simulation)
         """The whole state, read-only: for pictures, metrics and agents that are labelled privileged."""
 
     @property
     def world(self) -> World:
+        """The world, with its rules and constants as they are now."""
         return self._simulation.world
 
     @property
     def legend(self) -> Legend:
+        """The names of the observation's entries, of the objects and of the actions."""
         return self._simulation.legend
 
     @property
     def rule_names(self) -> list[str]:
-        """What the columns of `info["events"]` stand for, where that is an array."""
+        """The rule for each column of `info["events"]`, where that is an array."""
         return [rule.name for rule in self.world.ordered_rules]
 
     @property
@@ -126,7 +91,7 @@ class Game:
 
         return Truth(self._simulation)
 
-    def recipe(self) -> dict[str, Any]:
+    def recipe(self) -> Json:
         """The arguments that make this env again, as JSON."""
         return {
             "world": self.world.to_json(),
@@ -136,10 +101,22 @@ class Game:
         }
 
     def snapshot(self) -> Snapshot:
-        """This moment of play, for `restore`."""
+        """Save the present moment of play.
+
+        Returns:
+            A copy of the whole state, for `restore`.
+        """
         return self._simulation.snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a saved moment of play.
+
+        Args:
+            snapshot: What `snapshot` returned, in this env or in another that was made alike.
+
+        Raises:
+            ValueError: If it is of another world, observation, movement or number of agents.
+        """
         if isinstance(snapshot, Snapshot) and snapshot.world.name != self.world.name:
             raise ValueError(f"This snapshot is of {snapshot.world.name}, and this env is {self.world.name}.")
         self._simulation.restore(snapshot)
@@ -149,7 +126,7 @@ class Game:
 
         if not isinstance(change, Change):
             raise TypeError(f"intervene takes a Change, such as Change(constants={{...}}); not {change!r}.")
-        self._need_reset("intervene")
+        self._require_reset("intervene")
         if change.at > (tick := self.view.tick):
             raise ValueError(
                 f"intervene makes a change now, in tick {tick}, and this one is for tick {change.at}. "
@@ -158,22 +135,22 @@ class Game:
         apply(change, self._simulation)
         self.interventions += 1
 
-    def _spaces(self) -> tuple[spaces.Space[Any], spaces.Discrete[Any]]:
+    def _spaces(self) -> tuple[Space, Space]:
         legend = self.legend
-        actions: spaces.Discrete[Any] = spaces.Discrete(len(legend.actions))
+        actions: Space = spaces.Discrete(len(legend.actions))
         if legend.observation == "text":
-            length, letters = narration.bounds(legend)
+            length, letters = text_bounds(legend)
             return spaces.Text(length, charset=letters), actions
         if legend.observation == "pixels":
-            return spaces.Box(0, 255, pixels.canvas_of(legend).blank.shape, np.uint8), actions
+            return spaces.Box(0, 255, self._simulation.empty_observations(0).shape[2:], np.uint8), actions
         return spaces.Box(-1, 1, (len(legend.features),), np.float32), actions
 
-    def _need_reset(self, call: str) -> None:
+    def _require_reset(self, call: str) -> None:
         if self._simulation.needs_reset:
             why = "The last reset failed, and left no whole map. " if self._simulation.reset_failed else ""
             raise ResetNeeded(f"{why}Call reset() before {call}().")
 
-    def _check_options(self, options: Any, *known: str) -> None:
+    def _check_options(self, options: object, *known: str) -> None:
         """Refuse the options of `reset` that would do nothing."""
         if not isinstance(options, Mapping | None):
             raise TypeError(f"The options of reset are a dict, not {options!r}.")
@@ -184,11 +161,11 @@ class Game:
                     "If the option is for a wrapper, let that wrapper take it out before it calls reset."
                 )
 
-    def _bad_action(self, action: Any) -> ValueError:
+    def _bad_action(self, action: object) -> ValueError:
         choices = ", ".join(f"{n} ({name})" for n, name in enumerate(self.legend.actions))
         return ValueError(f"{action!r} is not an action here. An action is a whole number: {choices}.")
 
-    def _checked(self, action: Any) -> int:
+    def _action_number(self, action: SupportsIndex) -> int:
         try:
             number = operator.index(action)
         except TypeError:
@@ -197,31 +174,30 @@ class Game:
             raise self._bad_action(action)
         return number
 
-    def _info(self, events: tuple[str, ...] = (), used: int = 0, succeeded: bool = False) -> dict[str, Any]:
-        info: dict[str, Any] = {"events": events, "used": self.legend.kinds[used - 1] if used else None}
+    def _info(self, events: tuple[str, ...] = (), used: int = 0, succeeded: bool = False) -> Info:
+        info: Info = {"events": events, "used": self.legend.kinds[used - 1] if used else None}
         if self._info_is_arrays:
             info = {"events": np.array([name in events for name in self.rule_names], bool), "used": used - 1}
         return info | {"is_success": succeeded} if self._simulation.has_goal else info
 
-    def _draw(self, view: View) -> Any:
+    def _render(self, view: View) -> np.ndarray | str | None:
         if self.render_mode is None:
             return None
-        self._need_reset("render")
+        self._require_reset("render")
         if self.render_mode == "ansi":
             from berry_gym.render.text import text
 
             return text(view)
-        from berry_gym.render.frames import frame
+        from berry_gym.render.frames import Window, frame
 
         if self.render_mode == "rgb_array":
             return np.array(frame(view))
-        from berry_gym.render.frames import Window
-
         self._window = self._window or Window(self.world.name, METADATA["render_fps"])
-        return self._window.show(frame(view))
+        self._window.show(frame(view))
+        return None
 
     def _close_window(self) -> None:
-        if getattr(self, "_window", None):
+        if self._window:
             self._window.close()
             self._window = None
 
@@ -237,5 +213,15 @@ class Game:
         frame(View(simulation)).save(png := io.BytesIO(), "PNG")
         return png.getvalue()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_window": None}
+
+
+def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | None:
+    """The lower of the two limits that a user can give, or None for the world's own. Gymnasium's -1 is no limit."""
+    if max_episode_steps in (None, -1):
+        return ticks
+    whole("max_episode_steps", max_episode_steps, 1, MOST_TICKS, error=WorldError)
+    if ticks is not None:
+        whole("ticks", ticks, 1, MOST_TICKS, error=WorldError)
+    return min(limit for limit in (ticks, max_episode_steps) if limit is not None)
