@@ -1,4 +1,8 @@
-"""Env adapters: one interface for an episode on any env, or on the bare simulation."""
+"""Env adapters: one interface for an episode on any env, or on the bare simulation.
+
+`OneBody`, `Population` and `Batch` play through Gymnasium's and PettingZoo's APIs, and `begin_episode` picks one.
+`FirstBody` and `AllBodies` play straight on a simulation, from its present state. They need no env, and cost least.
+"""
 
 from __future__ import annotations
 
@@ -11,286 +15,277 @@ from statistics import fmean
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-import gymnasium
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from berry_gym.agents.envs import adapt
+from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.protocol import Transition
 from berry_gym.engine.simulation import Simulation
-from berry_gym.play import EnvAdapter
+from berry_gym.play import Action, EnvAdapter
+from berry_gym.types import Json, Observation
 
-# Checks what an agent chose.
+Info = Mapping[str, Any]
+"""The `info` of one body's step."""
 
-
-def choices_in(space: Any) -> range:
-    return range(int(space.start), int(space.start + space.n))
-
-
-def checked(action: Any, choices: range) -> int:
-    try:
-        if (number := operator.index(action)) in choices:
-            return number
-    except TypeError:
-        pass
-    raise ValueError(
-        f"The agent chose {action!r}. An action here is a whole number from {choices[0]} to {choices[-1]}."
-    )
+_LATEST_EPISODES: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
+"""By the id of the unwrapped env."""
 
 
-def all_checked(actions: Any, bodies: int, choices: range) -> np.ndarray:
-    are_whole = isinstance(actions, np.ndarray) and actions.dtype.kind in "iu" and actions.shape == (bodies,)
-    if are_whole and (distinct := set(actions.tolist())) and min(distinct) in choices and max(distinct) in choices:
-        return actions
-    listed = actions.tolist() if isinstance(actions, np.ndarray) else list(actions)
-    if len(listed) != bodies:
-        raise ValueError(f"The agent chose {listed!r}, and there are {bodies} bodies. Each needs one action.")
-    return np.array([checked(action, choices) for action in listed])
+def begin_episode(env: AnyEnv, seeds: list[int], max_steps: int | None = None) -> GymAdapter:
+    """Reset `env`. There is one seed; for a batch, up to one for each copy."""
+    adapted = adapt(env)
+    if adapted.is_batch:
+        return Batch(env, seeds, max_steps)
+    if adapted.is_population:
+        return Population(env, seeds[0], max_steps)
+    return OneBody(env, seeds[0], max_steps)
 
 
-# Episodes played through Gymnasium's and PettingZoo's APIs, on any env.
+def simulated(simulation: Simulation, limit: float = math.inf) -> EnvAdapter:
+    """The rest of the episode that `simulation` is in."""
+    return FirstBody(simulation, limit) if simulation.bodies == 1 else AllBodies(simulation, limit)
 
 
-class Played(NamedTuple):
-    seed: int
+class PlayedEpisode(NamedTuple):
+    """An episode's totals. `is_success` and `ending` are as in `EpisodeEnd`."""
+
+    seed: int | None
     reward: float
     is_success: float | None
     ending: str
-    actions: list[Any]
+    actions: list[Action]
+
+
+class EpisodeTotals:
+    """Sums up one body's episode, step by step."""
+
+    def __init__(self) -> None:
+        self.reward = 0.0
+        self.actions: list[int] = []
+        self._terminated = False
+        self._truncated = False
+        self._success: float | None = None
+
+    def add(self, transition: Transition, info: Info) -> None:
+        self.reward += transition.reward
+        self.actions.append(transition.action)
+        self._terminated = transition.terminated
+        self._truncated = transition.truncated
+        self._success = info.get("is_success")
+
+    @property
+    def is_success(self) -> float | None:
+        return None if self._success is None else float(self._success)
+
+    def played(self, seed: int | None) -> PlayedEpisode:
+        ending = _ending(self._terminated, self._truncated)
+        return PlayedEpisode(seed, self.reward, self.is_success, ending, self.actions)
 
 
 class GymAdapter(EnvAdapter):
-    """Resets the env."""
+    """An episode that is played through an env's own API. Making one resets the env."""
 
-    def __init__(self, env: Any, seed: Any, max_steps: int | None, **options: Any) -> None:
-        _claim(env, self)
+    def __init__(self, env: AnyEnv, seed: Any, max_steps: int | None, **options: Json) -> None:
+        adapted = adapt(env)
+        _claim(adapted.unwrapped, self)
         self.env = env
-        self.legend = adapt(env).legend
+        self.legend = adapted.legend
         self.seed = seed
-        self.counted = 0
+        self.budget_steps = 0
         """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
-        self._infos: Sequence[Mapping[str, Any]] = ()
-        self.observation = _kept(env.reset(seed=seed, **options)[0])
-        super().__init__(max_steps or adapt(env).step_limit)  # BabyAI sets its limit at each reset.
+        self._infos: Sequence[Info] = ()
+        self.observation = _copied(env.reset(seed=seed, **options)[0])
+        super().__init__(max_steps or adapted.step_limit)  # BabyAI sets its limit at each reset.
 
     @abstractmethod
-    def played(self) -> list[Played]:
+    def played(self) -> list[PlayedEpisode]:
         """The episode so far; in a batch, each copy's."""
 
     @property
     def reward(self) -> float:
-        """So far, as a mean over bodies or copies."""
+        """The reward so far, as a mean over bodies or copies."""
         return fmean(played.reward for played in self.played())
 
-    def infos(self) -> Sequence[Mapping[str, Any]]:
-        """Of the last step, for each body that took it."""
+    def infos(self) -> Sequence[Info]:
+        """The last step's `info`, for each body that took it."""
         return self._infos
 
-    def allow(self, steps: int) -> None:
-        """The next tick may count as so many steps at most. A batch cuts short the copies that are too many."""
+    def limit_copies(self, copies: int) -> None:
+        """Let only so many copies of a batch play on. The others are cut short."""
 
 
 class OneBody(GymAdapter):
+    """An episode on a Gymnasium env."""
+
     is_single = True
 
-    def __init__(self, env: Any, seed: int | None, max_steps: int | None, **options: Any) -> None:
+    def __init__(self, env: AnyEnv, seed: int | None, max_steps: int | None, **options: Json) -> None:
         super().__init__(env, seed, max_steps, **options)
-        self._choices = choices_in(env.action_space)
-        self._tally = Tally()
-        self._is_wrapped = adapt(env).world is not None and env is not env.unwrapped
+        self._choices = _actions_in(env.action_space)
+        self._totals = EpisodeTotals()
+        self._is_wrapped_world = adapt(env).world is not None and env is not env.unwrapped
 
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         return (self.observation,)
 
-    def step(self, action: Any) -> Transition:
-        action = checked(action, self._choices)
+    def step(self, action: Action) -> Transition:
+        action = _checked(action, self._choices)
         following, reward, terminated, truncated, info = self.env.step(action)
-        self.counted = self.steps = self.steps + 1
+        self.steps += 1
+        self.budget_steps = self.steps
         truncated = bool(truncated) or self.steps >= self.limit
-        transition = Transition(self.observation, action, float(reward), _kept(following), bool(terminated), truncated)
-        self.observation = transition.next_observation
+        following = _copied(following)
+        transition = Transition(self.observation, action, float(reward), following, bool(terminated), truncated)
+        self.observation = following
         self._infos = (info,)
         self.is_over = transition.terminated or truncated
-        self._tally.add(transition, info)
-        if self._is_wrapped:  # A replay is of the bare world, and a wrapper may have changed the action.
-            self._tally.actions[-1] = self.env.unwrapped.last_action
+        self._totals.add(transition, info)
+        if self._is_wrapped_world:  # A replay is of the bare world, and a wrapper may have changed the action.
+            self._totals.actions[-1] = self.env.unwrapped.last_action
         return transition
 
-    def played(self) -> list[Played]:
-        return [self._tally.played(self.seed)]
+    def played(self) -> list[PlayedEpisode]:
+        return [self._totals.played(self.seed)]
 
 
 class Population(GymAdapter):
-    """Of a PettingZoo parallel env. Its reward and its success are means over all possible bodies."""
+    """An episode on a PettingZoo parallel env. Its reward and its success are means over all possible bodies."""
 
-    def __init__(self, env: Any, seed: int, max_steps: int | None) -> None:
+    def __init__(self, env: AnyEnv, seed: int, max_steps: int | None) -> None:
         super().__init__(env, seed, max_steps)
         self._numbers = {name: body for body, name in enumerate(env.possible_agents)}
-        self._choices = {name: choices_in(env.action_space(name)) for name in env.possible_agents}
-        self._tallies = {name: Tally() for name in env.possible_agents}
+        self._choices = {name: _actions_in(env.action_space(name)) for name in env.possible_agents}
+        self._totals = {name: EpisodeTotals() for name in env.possible_agents}
         self._actions: list[list[int | None]] = []
         self._ending = "cut"
 
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         names = self.env.agents
         return [self.observation[name] for name in names], np.array([self._numbers[name] for name in names])
 
-    def step(self, actions: Any) -> Transition:
+    def step(self, actions: Action) -> Transition:
         pairs = zip(self.env.agents, actions, strict=True)
-        chosen = {name: checked(action, self._choices[name]) for name, action in pairs}
+        chosen = {name: _checked(action, self._choices[name]) for name, action in pairs}
         following, rewards, terminated, truncated, infos = self.env.step(chosen)
-        following = _kept(following)
-        self.counted = self.steps = self.steps + 1
-        self.is_over = self.steps >= self.limit or not self.env.agents
+        following = _copied(following)
+        self.steps += 1
+        self.budget_steps = self.steps
+        is_at_limit = self.steps >= self.limit
+        self.is_over = is_at_limit or not self.env.agents
         self._infos = [infos.get(name, {}) for name in chosen]
         self._actions.append([chosen.get(name) for name in self._numbers])
         transitions = []
         for name, info in zip(chosen, self._infos, strict=True):
             transition = Transition(
-                self.observation[name],
-                chosen[name],
-                float(rewards[name]),
-                following[name],
-                bool(terminated[name]),
-                bool(truncated[name]) or self.steps >= self.limit,
-                self._numbers[name],
+                observation=self.observation[name],
+                action=chosen[name],
+                reward=float(rewards[name]),
+                next_observation=following[name],
+                terminated=bool(terminated[name]),
+                truncated=bool(truncated[name]) or is_at_limit,
+                body=self._numbers[name],
             )
-            self._tallies[name].add(transition, info)
+            self._totals[name].add(transition, info)
             transitions.append(transition)
         self.observation = following
-        self._ending = ending_of(all(terminated[name] for name in chosen), self.is_over)
+        self._ending = _ending(all(terminated[name] for name in chosen), self.is_over)
         return Transition._make(zip(*transitions, strict=True))
 
-    def played(self) -> list[Played]:
-        tallies = self._tallies.values()
-        has_goal = any(tally.is_success is not None for tally in tallies)
-        success = fmean(tally.is_success or 0 for tally in tallies) if has_goal else None
-        return [Played(self.seed, fmean(tally.reward for tally in tallies), success, self._ending, self._actions)]
-
-
-class Tally:
-    """Of one body's episode."""
-
-    def __init__(self) -> None:
-        self.reward = 0.0
-        self.actions: list[int] = []
-        self._last = Transition(None, 0, 0, None, False, False)
-        self._info: Mapping[str, Any] = {}
-
-    def add(self, transition: Transition, info: Mapping[str, Any]) -> None:
-        self.reward += transition.reward
-        self.actions.append(transition.action)
-        self._last = transition
-        self._info = info
-
-    @property
-    def is_success(self) -> float | None:
-        return float(self._info["is_success"]) if "is_success" in self._info else None
-
-    def played(self, seed: Any) -> Played:
-        ending = ending_of(self._last.terminated, self._last.truncated)
-        return Played(seed, self.reward, self.is_success, ending, self.actions)
-
-
-_LATEST: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
-
-
-def _claim(env: Any, adapter: GymAdapter) -> None:
-    """Refuse to reset an env in the middle of another episode that is being played on it."""
-    key = id(getattr(env, "unwrapped", env))
-    if not getattr(_LATEST.get(key), "is_over", True):
-        raise RuntimeError(
-            "This env is in the middle of an episode, which a reset would cut short. To score an agent during a run, "
-            "give it an env of its own, or do so in on_episode_end."
-        )
-    _LATEST[key] = adapter
-
-
-def _kept(observation: Any) -> Any:
-    """An env may write its next observation into the same buffer."""
-    return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
-
-
-def ending_of(terminated: bool, truncated: bool) -> str:
-    if terminated:
-        return "terminated"
-    return "truncated" if truncated else "cut"
-
-
-# A round of episodes on a Gymnasium vector env, one for each copy.
+    def played(self) -> list[PlayedEpisode]:
+        bodies = self._totals.values()
+        has_goal = any(body.is_success is not None for body in bodies)
+        success = fmean(body.is_success or 0 for body in bodies) if has_goal else None
+        reward = fmean(body.reward for body in bodies)
+        return [PlayedEpisode(self.seed, reward, success, self._ending, self._actions)]
 
 
 class Batch(GymAdapter):
-    """Copy i is body i. It plays the episode of `seeds[i]`, and then waits for the others."""
+    """A round of episodes on a vector env. Copy i is body i: it plays `seeds[i]`, and then waits for the others."""
 
-    def __init__(self, env: Any, seeds: list[int], max_steps: int | None) -> None:
+    def __init__(self, env: AnyEnv, seeds: list[int], max_steps: int | None) -> None:
         try:
             super().__init__(env, seeds + [0] * (env.num_envs - len(seeds)), max_steps)
-        except gymnasium.error.Error as error:
+        except gym.error.Error as error:
             raise TypeError(
                 'Each copy needs its own seed. Use gym.make_vec(..., vectorization_mode="sync").'
             ) from error
         self.observation = _as_array(self.observation)
         if not isinstance(self.observation, np.ndarray):
             raise TypeError("A batch's observations must be one array. Wrap each copy in FlattenObservation.")
-        self._choices = choices_in(env.single_action_space)
+        self._choices = _actions_in(env.single_action_space)
         self._resets_itself = env.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED
         self._playing = np.arange(len(seeds))
         self._actions: list[np.ndarray] = []
         self._rewards = np.zeros(len(seeds))
         self._lengths = np.zeros(len(seeds), int)
-        self._ends: list[tuple[float | None, str]] = [(None, "cut")] * len(seeds)
+        self._successes: list[float | None] = [None] * len(seeds)
+        self._endings = ["cut"] * len(seeds)
 
-    def allow(self, steps: int) -> None:
-        self._playing = self._playing[:steps]
+    def limit_copies(self, copies: int) -> None:
+        self._playing = self._playing[:copies]
 
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         is_full = len(self._playing) == self.env.num_envs
         self._rows = slice(None) if is_full else self._playing  # A slice spares a copy of each array.
         self._seen = self.observation[self._rows]
         return self._seen, self._playing
 
-    def step(self, actions: Any) -> Transition:
+    def step(self, actions: Action) -> Transition:
         bodies = self._bodies = self._playing
         rows = self._rows
         chosen = np.full(self.env.num_envs, self._choices[0])
-        chosen[rows] = all_checked(actions, len(bodies), self._choices)
-        observations, rewards, terminated, truncated, self._info = self.env.step(chosen)
-        self.observation = _as_array(observations).copy()
-        self._was_reset = (terminated | truncated) & ("final_obs" in self._info)  # With same-step autoreset.
-        following = self.observation.copy() if self._was_reset.any() else self.observation
-        for body in np.flatnonzero(self._was_reset):
-            following[body] = self._info["final_obs"][body]
-        if not self._resets_itself and (terminated | truncated).any():
-            self.env.reset(options={"reset_mask": terminated | truncated})
+        chosen[rows] = _all_checked(actions, len(bodies), self._choices)
+        following, rewards, terminated, truncated = self._step_env(chosen)
         self.steps += 1
-        self.counted += len(bodies)
+        self.budget_steps += len(bodies)
         self._actions.append(chosen)
         self._rewards[rows] += rewards[rows]
         self._lengths[rows] += 1
+
         truncated = truncated | (self.steps >= self.limit)
         has_ended = (terminated | truncated)[rows]
         has_goal = "is_success" in self._info.keys() | self._info.get("final_info", ())
         for body in bodies[has_ended].tolist():
             success = self._info_of(body).get("is_success") if has_goal else None
-            self._ends[body] = None if success is None else float(success), ending_of(terminated[body], True)
+            self._successes[body] = None if success is None else float(success)
+            self._endings[body] = _ending(terminated[body], truncated=True)
         self._playing = bodies[~has_ended]
         self.is_over = not len(self._playing)
         fields = (array[rows] for array in (chosen.copy(), rewards.copy(), following, terminated.copy(), truncated))
         return Transition._make((self._seen, *fields, bodies))
 
-    def infos(self) -> list[dict[str, Any]]:
+    def infos(self) -> list[Info]:
         return [self._info_of(body) for body in self._bodies.tolist()]
 
-    def played(self) -> list[Played]:
+    def played(self) -> list[PlayedEpisode]:
         actions = np.transpose(self._actions)
         return [
-            Played(self.seed[body], reward, *self._ends[body], actions[body, :length].tolist())
-            for body, (reward, length) in enumerate(zip(self._rewards.tolist(), self._lengths, strict=True))
+            PlayedEpisode(
+                seed=self.seed[body],
+                reward=reward,
+                is_success=self._successes[body],
+                ending=self._endings[body],
+                actions=actions[body, : self._lengths[body]].tolist(),
+            )
+            for body, reward in enumerate(self._rewards.tolist())
         ]
 
-    def _info_of(self, body: int) -> dict[str, Any]:
-        """As one env would give it. A vector env has a mask `_name` beside each entry."""
+    def _step_env(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Step all copies. Under any autoreset mode, a copy that ends gives its episode's last observation."""
+        observations, rewards, terminated, truncated, self._info = self.env.step(actions)
+        self.observation = _as_array(observations).copy()
+        has_ended = terminated | truncated
+        self._was_reset = has_ended & ("final_obs" in self._info)  # With same-step autoreset.
+        following = self.observation.copy() if self._was_reset.any() else self.observation
+        for body in np.flatnonzero(self._was_reset):
+            following[body] = self._info["final_obs"][body]
+        if not self._resets_itself and has_ended.any():
+            self.env.reset(options={"reset_mask": has_ended})
+        return following, rewards, terminated, truncated
+
+    def _info_of(self, body: int) -> Info:
+        """A copy's `info`, as one env would give it. A vector env has a mask `_name` beside each entry."""
         info = self._info["final_info"] if self._was_reset[body] else self._info
         names = [name for name in info if f"_{name}" in info and info[f"_{name}"][body]]
         own = {name: info[name][body] for name in names if not isinstance(info[name], dict)}
@@ -299,28 +294,9 @@ class Batch(GymAdapter):
         return own
 
 
-def _as_array(observations: Any) -> Any:
-    """Gymnasium gives a batch of texts as a tuple."""
-    is_text = isinstance(observations, tuple) and isinstance(observations[0], str)
-    return np.array(observations, object) if is_text else observations
-
-
-# Begins an episode on an env of any sort.
-
-
-def begin_episode(env: Any, seeds: list[int], max_steps: int | None = None) -> GymAdapter:
-    """There is one seed; for a batch, up to one for each copy."""
-    if adapt(env).is_batch:
-        return Batch(env, seeds, max_steps)
-    if adapt(env).is_population:
-        return Population(env, seeds[0], max_steps)
-    return OneBody(env, seeds[0], max_steps)
-
-
-# Episodes played straight on the simulation, from its present state. They need no env, and cost least.
-
-
 class AllBodies(EnvAdapter):
+    """An episode of all living bodies in a simulation."""
+
     def __init__(self, simulation: Simulation, limit: float = math.inf) -> None:
         super().__init__(limit)
         self._simulation = simulation
@@ -335,44 +311,95 @@ class AllBodies(EnvAdapter):
     def _observations(self) -> np.ndarray:
         return self._simulation.seen()[0] if self._vectors is None else self._vectors
 
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         (self._bodies,) = self._alive.nonzero()
         self._seen = self._observations.take(self._bodies, axis=0)
         return self._seen, self._bodies
 
-    def step(self, actions: Any) -> Transition:
+    def step(self, actions: Action) -> Transition:
         bodies = self._bodies
-        self._actions[bodies] = chosen = all_checked(actions, len(bodies), self._choices)
-        is_late = self._advance()
+        self._actions[bodies] = chosen = _all_checked(actions, len(bodies), self._choices)
+        is_at_limit = self._advance()
         reward, terminated, truncated = (column[bodies] for column in self._outcomes)
         following = self._observations.take(bodies, axis=0)
-        return Transition._make((self._seen, chosen, reward, following, terminated, truncated | is_late, bodies))
+        return Transition._make((self._seen, chosen, reward, following, terminated, truncated | is_at_limit, bodies))
 
     def _advance(self) -> bool:
+        """Run one tick. Returns whether it reached the limit."""
         self._simulation.step()
         self.steps += 1
-        is_late = self.steps >= self.limit
-        self.is_over = is_late or not np.count_nonzero(self._alive)
-        return is_late
+        is_at_limit = self.steps >= self.limit
+        self.is_over = is_at_limit or not np.count_nonzero(self._alive)
+        return is_at_limit
 
 
 class FirstBody(AllBodies):
-    """For a simulation in which no other body lives."""
+    """An episode in a simulation in which no other body lives."""
 
     is_single = True
 
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         self._seen = self._observations[:1].copy()[0]
         return (self._seen,)
 
-    def step(self, action: Any) -> Transition:
-        self._actions[0] = chosen = checked(action, self._choices)
-        is_late = self._advance()
+    def step(self, action: Action) -> Transition:
+        self._actions[0] = chosen = _checked(action, self._choices)
+        is_at_limit = self._advance()
         reward, terminated, truncated = (column.item(0) for column in self._outcomes)
-        return Transition(
-            self._seen, chosen, reward, self._observations[:1].copy()[0], terminated, truncated or is_late
+        following = self._observations[:1].copy()[0]
+        return Transition(self._seen, chosen, reward, following, terminated, truncated or is_at_limit)
+
+
+def _actions_in(space: gym.spaces.Discrete[np.int64]) -> range:
+    return range(int(space.start), int(space.start + space.n))
+
+
+def _checked(action: Action, choices: range) -> int:
+    try:
+        if (number := operator.index(action)) in choices:
+            return number
+    except TypeError:
+        pass
+    raise ValueError(
+        f"The agent chose {action!r}. An action here is a whole number from {choices[0]} to {choices[-1]}."
+    )
+
+
+def _all_checked(actions: Action, bodies: int, choices: range) -> np.ndarray:
+    is_array = isinstance(actions, np.ndarray)
+    listed = actions.tolist() if is_array else list(actions)
+    if is_array and actions.dtype.kind in "iu" and actions.shape == (bodies,):  # The fast path.
+        distinct = set(listed)
+        if distinct and min(distinct) in choices and max(distinct) in choices:
+            return actions
+    if len(listed) != bodies:
+        raise ValueError(f"The agent chose {listed!r}, and there are {bodies} bodies. Each needs one action.")
+    return np.array([_checked(action, choices) for action in listed])
+
+
+def _claim(unwrapped: AnyEnv, adapter: GymAdapter) -> None:
+    """Refuse to reset an env in the middle of another episode that is being played on it."""
+    latest = _LATEST_EPISODES.get(id(unwrapped))
+    if not getattr(latest, "is_over", True):  # An adapter whose reset failed has no `is_over`.
+        raise RuntimeError(
+            "This env is in the middle of an episode, which a reset would cut short. To score an agent during a run, "
+            "give it an env of its own, or do so in on_episode_end."
         )
+    _LATEST_EPISODES[id(unwrapped)] = adapter
 
 
-def simulated(simulation: Simulation, limit: float = math.inf) -> EnvAdapter:
-    return FirstBody(simulation, limit) if simulation.bodies == 1 else AllBodies(simulation, limit)
+def _copied(observation: Observation) -> Observation:
+    """An env may write its next observation into the same buffer."""
+    return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
+
+
+def _as_array(observations: Observation) -> Observation:
+    """Gymnasium gives a batch of texts as a tuple."""
+    is_text = isinstance(observations, tuple) and isinstance(observations[0], str)
+    return np.array(observations, object) if is_text else observations
+
+
+def _ending(terminated: bool, truncated: bool) -> str:
+    if terminated:
+        return "terminated"
+    return "truncated" if truncated else "cut"

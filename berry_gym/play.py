@@ -1,4 +1,4 @@
-"""The one loop in which every agent is played, and the agents that only follow a script."""
+"""The one loop in which every agent is played, and the agents that follow a script or a function."""
 
 from __future__ import annotations
 
@@ -10,19 +10,25 @@ from typing import Any
 import numpy as np
 
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent, Transition, check_agent_legend
+from berry_gym.agents.protocol import Agent, Learner, Transition, check_agent_legend
 from berry_gym.engine.legend import Legend
+from berry_gym.types import Observation
 
-# The one loop in which every agent is played.
+Policy = Agent | Callable[..., Any]
+"""An agent, or `policy(observation)`; in a population, `policy(observation, body)`."""
+Action = Any
+"""One step's action. In a population or a batch, a sequence with an entry for each body."""
+STEP_ASIDE = 1
+"""The action of a body that outlives its recording. Action 1 turns, or with compass moves goes east."""
 
 
 class EnvAdapter(ABC):
     """An episode that has begun: of one body, of a population, or of each copy in a batch."""
 
     is_single = False
-    """If not, observations, actions and the fields of a transition have an entry for each living body."""
+    """If False, observations, actions and the fields of a transition have an entry for each living body."""
     legend: Legend | None
-    """Of its observations and actions. None for an env that is not one of ours."""
+    """The names of its features and actions. None for an env that is not one of ours."""
 
     def __init__(self, limit: float) -> None:
         self.limit = limit
@@ -31,31 +37,34 @@ class EnvAdapter(ABC):
         """Set it to cut the episode short."""
 
     @abstractmethod
-    def observe(self) -> tuple[Any, ...]:
+    def observe(self) -> tuple[Observation, ...]:
         """The arguments of `act`, or of `act_many`."""
 
     @abstractmethod
-    def step(self, actions: Any) -> Transition: ...
+    def step(self, actions: Action) -> Transition:
+        """Take one step, and set `is_over` if it was the last."""
 
 
-def play(adapter: EnvAdapter, actor: Agent, listeners: Sequence[Agent] = ()) -> Iterator[Transition]:
-    """Yields each step, once `actor` has chosen it and each listener has heard of it.
+def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) -> Iterator[Transition]:
+    """Play an episode, and yield each step once `actor` has chosen it and each learner has been given it.
 
-    An actor that learns is among the listeners. When the episode is over, each agent is told so once.
+    An actor that learns is among the learners. When the episode is over, each agent's `end_episode` is called once.
     """
+    act: Callable[..., Action]
+    learn_steps: list[Callable[[Transition], None]]
     if adapter.is_single:
-        act: Any = actor.act
-        learners: list[Any] = [listener.learn for listener in listeners]
+        act = actor.act
+        learn_steps = [learner.learn for learner in learners]
     else:
         act = optional.act_many(actor)
-        learners = [optional.learn_many(listener) for listener in listeners]
-    agents = {id(agent): agent for agent in (actor, *listeners)}.values()
+        learn_steps = [optional.learn_many(learner) for learner in learners]
+    agents = {id(agent): agent for agent in (actor, *learners)}.values()
     try:
         for agent in agents:
             check_agent_legend(agent, adapter.legend)
         while not adapter.is_over:
             transition = adapter.step(act(*adapter.observe()))
-            for learn in learners:
+            for learn in learn_steps:
                 learn(transition)
             yield transition
     finally:
@@ -64,23 +73,15 @@ def play(adapter: EnvAdapter, actor: Agent, listeners: Sequence[Agent] = ()) -> 
         optional.method(agent, "end_episode")()
 
 
-# Agents that learn nothing: a list of actions, and a function.
-
-Policy = Agent | Callable[..., Any]
-"""An agent, or `policy(observation)`; in a population, `policy(observation, body)`."""
-STEP_ASIDE = 1
-"""What a body does that outlives its recording. Action 1 turns, or with compass moves goes east."""
-
-
 class Script:
     """Plays the same actions from the start of each episode. A step may have a list of them, one for each body."""
 
-    def __init__(self, actions: Sequence[Any]) -> None:
+    def __init__(self, actions: Sequence[Action]) -> None:
         self.actions = actions
         self.settings = {"actions": actions}
         self._played: Counter[int] = Counter()
 
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> int:
         action = self.actions[self._played[body]]
         self._played[body] += 1
         if np.ndim(action):
@@ -94,20 +95,14 @@ class Script:
         self._played.clear()
 
 
-class _Function:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.act = function
-
-    def learn(self, transition: Transition) -> None:
-        """A function learns nothing."""
-
-
 def as_agent(policy: Any) -> Agent:
-    """An agent's own `act` stands for the agent."""
+    """`policy` as an agent. An agent's own `act` stands for the agent."""
     owner = getattr(policy, "__self__", policy)
-    if hasattr(owner, "learn") and hasattr(owner, "act") and (policy is owner or policy == owner.act):
+    is_agent = hasattr(owner, "learn") and hasattr(owner, "act")
+    if is_agent and (policy is owner or policy == owner.act):
         return owner
-    if not callable(function := getattr(policy, "act", policy)):
+    function = getattr(policy, "act", policy)
+    if not callable(function):
         raise TypeError(
             f"A policy is an agent, or a function of the observation; not {policy!r}. "
             "To use an SB3 model as one, wrap it in baselines.from_sb3."
@@ -115,7 +110,17 @@ def as_agent(policy: Any) -> Agent:
     return _Function(function)
 
 
-def after_each(policy: Any, between: Callable[[], object] | None) -> Callable[[], object]:
-    """What is left to call after an episode: `between`, unless that is the `end_episode` that play itself calls."""
-    is_told = policy is not None and between == optional.method(as_agent(policy), "end_episode")
-    return (lambda: None) if between is None or is_told else between
+def after_each(policy: Policy | None, between: Callable[[], object] | None) -> Callable[[], object]:
+    """What is left to call after an episode: `between`, unless that is the `end_episode` that `play` itself calls."""
+    is_called_by_play = policy is not None and between == optional.method(as_agent(policy), "end_episode")
+    if between is None or is_called_by_play:
+        return lambda: None
+    return between
+
+
+class _Function:
+    def __init__(self, function: Callable[..., int]) -> None:
+        self.act = function
+
+    def learn(self, transition: Transition) -> None:
+        """A function learns nothing."""

@@ -1,1 +1,5 @@
-"""Stable-Baselines3's algorithms as agents, and ways in for a user's own SB3 model."""
+"""Stable-Baselines3 as agents, in two ways.
+
+`learner`, `dqn` and `ppo` are agents that learn from any step that they are given. `model` is the agent around an SB3
+model that its own `learn` trains, before a comparison or in it.
+"""

@@ -1,24 +1,55 @@
-"""SB3's DQN."""
+"""SB3's DQN, alone and inside the causal wrappers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Self
 
-import gymnasium as gym
 import numpy as np
 
+from baselines import storage
+from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
+from baselines.sb3.model import with_causal_wrappers
 from berry_gym import Transition
+from berry_gym.storage import replacing
+from berry_gym.types import Env, Observation
 from berry_gym.validation import number, require, whole
+
+if TYPE_CHECKING:
+    from stable_baselines3 import DQN
 
 
 class DqnAgent(Sb3Learner):
-    """Stable-Baselines3's deep Q-network."""
+    """Stable-Baselines3's deep Q-network.
+
+    The settings have SB3's names and meanings. SB3's defaults suit Atari; these are for the small worlds.
+
+    Args:
+        env: The env to play. Its observations are anything that Gymnasium can flatten.
+        seed: Fixes the first weights and all random choices.
+        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+        gamma: The discount factor.
+        batch_size: The number of transitions in a gradient step.
+        train_freq: The steps between gradient steps. By default, from 1 in a run under 10,000 steps to 8 from 40,000.
+        buffer_size: The size of the replay buffer.
+        learning_starts: The steps before the first gradient step.
+        target_update_interval: The steps between updates of the target network.
+        exploration_fraction: The share of the run over which epsilon falls from 1 to its final value.
+        exploration_final_eps: The final probability of a random action.
+        net_arch: The widths of the hidden layers.
+
+    Attributes:
+        model: SB3's model.
+        settings: The settings, by name.
+
+    Raises:
+        ValueError: If a setting is out of range, or the env gives pixels or text.
+    """
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         *,
         seed: int = 0,
         learning_rate: float = 1e-3,
@@ -32,10 +63,6 @@ class DqnAgent(Sb3Learner):
         exploration_final_eps: float = 0.05,
         net_arch: Sequence[int] = (128, 128),
     ) -> None:
-        """The settings have SB3's names and meanings. Its defaults suit Atari; ours are for the small worlds.
-
-        With no `train_freq`, a short run trains after every step, and a run of 40,000 or more after every eighth.
-        """
         settings = {
             "learning_rate": number("learning_rate", learning_rate, 0, 1),
             "gamma": number("gamma", gamma, 0, 1),
@@ -50,16 +77,18 @@ class DqnAgent(Sb3Learner):
         }
         super().__init__(env, seed, settings)
 
-    def act(self, observation: Any, body: int = 0) -> int:
-        seen = self._senses_of(body).see(observation)
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """An epsilon-greedy action. Frozen, it is the best one."""
+        seen = self._preprocessor_of(body).observe(observation)
         epsilon = self.settings["exploration_final_eps"]
-        if self._steps < (until := self.settings["exploration_fraction"] * self._horizon):
+        until = self.settings["exploration_fraction"] * self._horizon
+        if self._steps < until:
             epsilon += (1 - epsilon) * (1 - self._steps / until)
         if not self.is_frozen and self._rng.random() < epsilon:
             return self._first_action + int(self._rng.integers(self._actions))
         return self._first_action + int(forward(self._layers, relu, seen).argmax())
 
-    def _build(self, env: gym.Env[Any, Any]) -> Any:
+    def _build(self, env: Env) -> DQN:
         settings = self.settings
         return require("stable_baselines3", "sb3").DQN(
             "MlpPolicy",
@@ -75,7 +104,8 @@ class DqnAgent(Sb3Learner):
         self._layers = layers_of(*self.model.q_net.q_net)
 
     def _learn(self, transition: Transition) -> None:
-        settings, (seen, action, reward, following, terminated, *_) = self.settings, transition
+        settings = self.settings
+        seen, action, reward, following, terminated, *_ = transition
         self.model.replay_buffer.add(seen, following, np.array(action), reward, terminated, [{}])
         if self._steps % settings["target_update_interval"] == 0:
             self.model.q_net_target.load_state_dict(self.model.q_net.state_dict())
@@ -84,3 +114,91 @@ class DqnAgent(Sb3Learner):
             with self._alone():
                 self.model.train(gradient_steps=1, batch_size=settings["batch_size"])
             self._read_weights()
+
+
+class CausalDqnAgent(CausalAnswers, DqnAgent):
+    """`dqn` with a causal model's predictions as `features`, as `shaping`, or as both. Other settings are `dqn`'s.
+
+    Args:
+        env: One of berry-gym's worlds, with observations that the legend describes.
+        seed: Fixes the first weights and all random choices.
+        features: Whether the network sees the model's predictions, by `CausalFeatures`.
+        shaping: Whether they shape its rewards, by `CausalShaping`.
+        most_parents: The most causes that the model gives one outcome.
+        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+        gamma: The discount factor.
+        batch_size: The number of transitions in a gradient step.
+        train_freq: The steps between gradient steps. By default, from 1 in a run under 10,000 steps to 8 from 40,000.
+        buffer_size: The size of the replay buffer.
+        learning_starts: The steps before the first gradient step.
+        target_update_interval: The steps between updates of the target network.
+        exploration_fraction: The share of the run over which epsilon falls from 1 to its final value.
+        exploration_final_eps: The final probability of a random action.
+        net_arch: The widths of the hidden layers.
+
+    Attributes:
+        model: SB3's model.
+        causal_model: The `CausalModel` that it learns beside the network.
+        settings: The settings, by name.
+
+    Raises:
+        ValueError: If a setting is out of range, or the env gives pixels or text.
+    """
+
+    prior_knowledge = "which way an object lies, and that nearer is better"
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        seed: int = 0,
+        features: bool = True,
+        shaping: bool = True,
+        most_parents: int = 4,
+        learning_rate: float = 1e-3,
+        gamma: float = 0.9,
+        batch_size: int = 128,
+        train_freq: int | None = None,
+        buffer_size: int = 100_000,
+        learning_starts: int = 200,
+        target_update_interval: int = 250,
+        exploration_fraction: float = 0.3,
+        exploration_final_eps: float = 0.05,
+        net_arch: Sequence[int] = (128, 128),
+    ) -> None:
+        if not (isinstance(features, bool) and isinstance(shaping, bool)):
+            raise ValueError(f"features and shaping must each be true or false, not {features!r} and {shaping!r}.")
+        self.causal_model = CausalModel(env, most_parents=most_parents)
+        self._wrappers = {"features": features, "shaping": shaping}
+        super().__init__(
+            env,
+            seed=seed,
+            learning_rate=learning_rate,
+            gamma=gamma,
+            batch_size=batch_size,
+            train_freq=train_freq,
+            buffer_size=buffer_size,
+            learning_starts=learning_starts,
+            target_update_interval=target_update_interval,
+            exploration_fraction=exploration_fraction,
+            exploration_final_eps=exploration_final_eps,
+            net_arch=net_arch,
+        )
+        self.settings |= self._wrappers | self.causal_model.settings
+
+    def wrap(self, env: Env) -> Env:
+        """Put the causal wrappers around `env`."""
+        gamma = self.settings["gamma"]
+        return with_causal_wrappers(env, self.causal_model, gamma=gamma, learn=not self.is_frozen, **self._wrappers)
+
+    def save(self, folder: storage.Folder) -> None:
+        with replacing(folder) as scratch:
+            super().save(scratch)
+            self.causal_model.save(scratch)
+
+    @classmethod
+    def load(cls, folder: storage.Folder, env: Env) -> Self:
+        agent = super().load(folder, env)
+        agent.causal_model = CausalModel.load(folder, env)
+        agent._preprocessors.clear()  # They were wrapped around the empty model.
+        return agent

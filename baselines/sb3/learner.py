@@ -1,4 +1,4 @@
-"""What the SB3 agents share.
+"""What the SB3 agents that learn from given steps share: preprocessing, saving, and networks run in NumPy.
 
 SB3 owns the networks, the buffers and every gradient step. Its `learn` owns the loop too, so these agents fill its
 buffers from `act` and `learn` instead. That lets them drive several bodies, learn from a teacher and keep no env,
@@ -11,26 +11,35 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines import storage
 from baselines.pickling import with_own_arrays
-from baselines.sb3.preprocessing import Echo, Senses
+from baselines.spaces import numeric_part
 from berry_gym import Transition, interface
 from berry_gym.display import brief
+from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import require, whole
 
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from torch.nn import Module
+
 Layers = list[tuple[np.ndarray, np.ndarray]]
+"""The weights and the biases of each linear layer."""
 
 
 class Sb3Learner:
+    """An agent that fills an SB3 model's buffers itself. A subclass gives `act`, and the three methods that raise."""
+
     prior_knowledge = "none"
     __repr__ = brief
 
-    def __init__(self, env: Any, seed: int, settings: dict[str, Any]) -> None:
+    def __init__(self, env: Env, seed: int, settings: Json) -> None:
         sb3 = require("stable_baselines3", "sb3")
         torch = require("torch", "sb3")
         self.settings = settings
@@ -43,63 +52,94 @@ class Sb3Learner:
         self._first_action = int(self.made_for.action_space.start)
         self._actions = int(self.made_for.action_space.n)
         self._rng, self._sb3_rng = np.random.default_rng(seed).spawn(2)
-        self._senses: dict[int, Senses] = {}
-        self._statistics: dict[str, Any] = {}
+        self._preprocessors: dict[int, Preprocessor] = {}
+        self._statistics: dict[str, RunningMeanStd] = {}
         """The running means of any normalisers in `wrap`."""
-        flat = Echo(gym.spaces.Box(-np.inf, np.inf, (self._senses_of(0).size,)), gym.spaces.Discrete(self._actions))
+        flat = self.made_for._replace(
+            observation_space=gym.spaces.Box(-np.inf, np.inf, (self._preprocessor_of(0).size,)),
+            action_space=gym.spaces.Discrete(self._actions),
+            legend=None,
+        )
         with self._alone(), torch.random.fork_rng(devices=[]):
             torch.random.default_generator.manual_seed(int(self._sb3_rng.integers(2**63)))
-            self.model = self._build(flat)
+            self.model = self._build(flat.as_env())
         self.model.set_logger(sb3.common.logger.Logger(None, []))
         self.model.lr_schedule = self._learning_rate
         self._read_weights()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: Json) -> None:
         vars(self).update(state)
         if (buffer := getattr(self.model, "replay_buffer", None)) is not None:
             with_own_arrays(vars(buffer))
 
     def begin(self, total_steps: int) -> None:
-        """Schedules run over all the steps, those of earlier runs included."""
+        """Stretch the schedules over the next `total_steps` and the steps of earlier runs."""
         self._horizon = self._steps + total_steps
 
-    def wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    def wrap(self, env: Env) -> Env:
         """Override this to put Gymnasium wrappers between the world and the network.
 
         `env` has the spaces and the `legend`, and repeats one body's steps with an empty `info`. This is called once
         for each body, the first time from `__init__`, and again inside each `frozen()`, where `is_frozen` is true.
         Wrappers may change observations and rewards, but not actions. Gymnasium's normalisers keep one running mean for
         all bodies, which stands still in `frozen()` and is saved.
+
+        Args:
+            env: The env to wrap.
+
+        Returns:
+            The wrapped env. By default, `env` itself.
         """
         return env
 
     def learn(self, transition: Transition) -> None:
-        heard = self._senses_of(transition.body).hear(transition)
+        """Store a step, and update the networks when that is due."""
+        seen = self._preprocessor_of(transition.body).step(transition)
         if not self.is_frozen:
             self._steps += 1
-            self._learn(heard._replace(action=heard.action - self._first_action))
+            self._learn(seen._replace(action=seen.action - self._first_action))
 
     def end_episode(self) -> None:
-        for senses in self._senses.values():
-            senses.forget()
+        """Have the wrappers of `wrap` start afresh with the next observation."""
+        for preprocessor in self._preprocessors.values():
+            preprocessor.end_episode()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self.is_frozen, self._senses, self._rng
-        self.is_frozen, self._senses, self._rng = True, {}, deepcopy(self._rng)
+        """A context in which the agent does not learn, and which leaves it as it was."""
+        before = self.is_frozen, self._preprocessors, self._rng
+        self.is_frozen = True
+        self._preprocessors = {}
+        self._rng = deepcopy(self._rng)
         try:
             yield
         finally:
-            self.is_frozen, self._senses, self._rng = before
+            self.is_frozen, self._preprocessors, self._rng = before
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """The networks and the settings. Stored experience and the optimiser's state are left out."""
+        """Save the networks and the settings. Stored experience and the optimiser's state are left out.
+
+        Args:
+            folder: Where to write `network.json` and `network.npz`.
+        """
         weights = {name: part.numpy() for name, part in self.model.policy.state_dict().items()}
         statistics = {name: vars(running) for name, running in self._statistics.items()}
         storage.save(self, folder, "network", weights, seed=self._seed, steps=self._steps, statistics=statistics)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], env: Any) -> Self:
+    def load(cls, folder: str | os.PathLike[str], env: Env) -> Self:
+        """Load a saved agent.
+
+        Args:
+            folder: What `save` was given.
+            env: The env that the agent is to play.
+
+        Returns:
+            The agent.
+
+        Raises:
+            ValueError: If the save is damaged, is another class's, or was made for other observations or actions.
+        """
         record = storage.read_record(cls, folder, "network")
         arrays = storage.read_arrays(folder, "network")
         agent = cls(env, seed=record["seed"], **record["settings"])
@@ -121,7 +161,7 @@ class Sb3Learner:
         agent._read_weights()
         return agent
 
-    def _build(self, env: gym.Env[Any, Any]) -> Any:
+    def _build(self, env: Env) -> BaseAlgorithm:
         """SB3's model, for an env with flat observations."""
         raise NotImplementedError
 
@@ -130,18 +170,18 @@ class Sb3Learner:
         raise NotImplementedError
 
     def _learn(self, transition: Transition) -> None:
-        """From a transition as the network sees it, with actions counted from 0."""
+        """Learn from a transition as the network sees it, with actions counted from 0."""
         raise NotImplementedError
 
     def _learning_rate(self, _: float) -> float:
-        """It falls in a straight line, to a twentieth."""
+        """The rate now. It falls in a straight line, to a twentieth."""
         return self.settings["learning_rate"] * max(0.05, 1 - self._steps / self._horizon)
 
-    def _senses_of(self, body: int) -> Senses:
-        if body not in self._senses:
-            self._senses[body] = Senses(Echo(*self.made_for), self.wrap)
-            self._senses[body].share(self._statistics, self.is_frozen)
-        return self._senses[body]
+    def _preprocessor_of(self, body: int) -> Preprocessor:
+        if body not in self._preprocessors:
+            self._preprocessors[body] = Preprocessor(self.made_for.as_env(), self.wrap)
+            self._preprocessors[body].share_statistics(self._statistics, self.is_frozen)
+        return self._preprocessors[body]
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -159,8 +199,62 @@ class Sb3Learner:
             numpy_global.set_bit_generator(generator)
 
 
+class Preprocessor:
+    """Turns one body's steps into what the network sees: through the agent's Gymnasium wrappers, and then flat."""
+
+    def __init__(self, spaces_env: Env, wrap: Callable[[Env], Env]) -> None:
+        self._source = interface(spaces_env).as_env()
+        """The innermost env. It repeats what it is given, so that the wrappers can work on it."""
+        self._wrapped = wrap(self._source)
+        self._space = numeric_part(self._wrapped.observation_space)
+        self.size = gym.spaces.flatdim(self._space)
+        self.only_flattens = self._wrapped is self._source and isinstance(self._space, gym.spaces.Box)
+        """If so, many bodies' observations can be prepared at once."""
+        self._last: tuple[Observation, np.ndarray] | None = None
+        """The latest observation, and what the network sees of it."""
+
+    def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
+        """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
+        wrapper: Any = self._wrapped
+        depth = 0
+        while isinstance(wrapper, gym.Wrapper):
+            for name in ("obs_rms", "return_rms"):
+                if name in vars(wrapper):
+                    setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
+                    wrapper.update_running_mean &= not is_frozen  # type: ignore[attr-defined]
+            wrapper = wrapper.env
+            depth += 1
+
+    def observe(self, observation: Observation) -> np.ndarray:
+        """The network's input. An observation that does not follow from the last step resets the wrappers."""
+        if self._last is None or not _same(self._last[0], observation):
+            self._source.observation = observation
+            self._last = observation, self._flat(self._wrapped.reset()[0])
+        return self._last[1]
+
+    def step(self, transition: Transition) -> Transition:
+        """The transition as the network sees it."""
+        before = self.observe(transition.observation)
+        self._source.transition = transition
+        following, reward, terminated, truncated, _ = self._wrapped.step(transition.action)
+        after = self._flat(following)
+        reward = float(reward)
+        check_finite("A reward", reward)
+        self._last = None if terminated or truncated else (transition.next_observation, after)
+        return Transition(before, transition.action, reward, after, terminated, truncated, transition.body)
+
+    def end_episode(self) -> None:
+        self._last = None
+
+    def _flat(self, observation: Observation) -> np.ndarray:
+        if not isinstance(self._space, gym.spaces.Box):
+            observation = gym.spaces.flatten(self._space, observation)
+        return flat_rows([observation])[0]
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """A context in which torch uses one thread, so that its sums come out the same on any machine."""
     torch = require("torch", "sb3")
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -170,13 +264,13 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def layers_of(*modules: Any) -> Layers:
+def layers_of(*modules: Module) -> Layers:
     """The weights and biases of the linear layers among torch `modules`."""
     return [(m.weight.detach().numpy(), m.bias.detach().numpy()) for m in modules if hasattr(m, "weight")]
 
 
 def forward(layers: Layers, activation: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
-    """`x` is one input, or has a row for each."""
+    """The output of a multilayer perceptron. `x` is one input, or has a row for each."""
     *hidden, (last_weight, last_bias) = layers
     for weight, bias in hidden:
         x = activation(x @ weight.T + bias)
@@ -188,6 +282,23 @@ def relu(x: np.ndarray) -> np.ndarray:
 
 
 def widths(net_arch: Sequence[int]) -> list[int]:
+    """The setting `net_arch`, checked."""
     if not isinstance(net_arch, list | tuple):
         raise ValueError(f"net_arch lists the widths of the hidden layers, such as [64,64], not {net_arch!r}.")
     return [whole("net_arch", width) for width in net_arch]
+
+
+def flat_rows(observations: Observation) -> np.ndarray:
+    """A flat row of float32 for each observation."""
+    rows = np.array(observations, np.float32).reshape(len(observations), -1)
+    check_finite("An observation", rows)
+    return rows
+
+
+def check_finite(what: str, values: np.ndarray | float) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} holds NaN or infinity, which would ruin the network. Mend the env or its wrappers.")
+
+
+def _same(one: Observation, other: Observation) -> bool:
+    return one is other or (isinstance(one, np.ndarray) and np.array_equal(one, other))

@@ -1,4 +1,4 @@
-"""An agent around a Stable-Baselines3 model, trained or not."""
+"""The agent around a Stable-Baselines3 model, trained or not, and our callbacks inside the model's own `learn`."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import inspect
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from hashlib import blake2b
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
@@ -19,20 +20,35 @@ import numpy as np
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.causal.wrappers import CausalFeatures, CausalShaping
 from baselines.sb3.learner import one_thread
-from baselines.sb3.preprocessing import Echo
 from berry_gym import Transition, interface
+from berry_gym.callbacks import Relay
 from berry_gym.display import brief
 from berry_gym.randomness import global_generators_restored
 from berry_gym.storage import plain
+from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import require, unknown
 
-# Scores a user's own SB3 model as an agent.
+if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.callbacks import BaseCallback
+    from stable_baselines3.common.vec_env import VecEnv
+
+_LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, Relay] = WeakKeyDictionary()
+"""For each model, since its next `learn` may go on in the middle of an episode."""
 
 
-def from_sb3(model: Any, *, deterministic: bool = True) -> TrainedModel:
-    """An agent that plays as `model` does, and never changes it.
+def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedModel:
+    """Make an agent of an SB3 model that you trained. It plays as the model does, and never changes it.
+
+    Args:
+        model: An SB3 or sb3-contrib model, such as `PPO.load(path)` gives.
+        deterministic: Whether it takes the model's best action. If False, it samples.
+
+    Returns:
+        An agent for `evaluate`, `watch`, probes and `compare`. It is labelled as pretrained.
 
     Raises:
+        TypeError: If `model` is no SB3 model.
         ValueError: If the model shows that it was trained under `VecNormalize`, and has lost the statistics.
     """
     if not hasattr(model, "predict"):
@@ -44,60 +60,118 @@ def from_sb3(model: Any, *, deterministic: bool = True) -> TrainedModel:
             "rewards were scaled."
         )
     agent = TrainedModel(model, deterministic)
-    agent.made_for = _training_interface(model)
+    if (env := _training_env(model)) is not None:
+        agent.made_for = interface(env)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
     agent.settings |= {"deterministic": deterministic, "weights": blake2b(weights, digest_size=8).hexdigest()}
     return agent
 
 
-def env_inside(vec_env: Any) -> Any:
-    """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
-    inner: Any = getattr(vec_env, "unwrapped", None)
-    return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
+def sb3_agent(
+    algorithm: type,
+    policy: str | type = "MlpPolicy",
+    *,
+    causal: bool | str = False,
+    deterministic: bool | None = None,
+    **settings: object,
+) -> Callable[..., StockAgent]:
+    """Enter any SB3 algorithm in `compare`, which makes `algorithm(policy, env, seed=seed, **settings)` and trains it.
+
+    Args:
+        algorithm: An SB3 or sb3-contrib class, such as `DQN`. Its own `learn` trains it.
+        policy: The policy's name or class, as the algorithm takes it.
+        causal: True for both causal wrappers, or "features" or "shaping" for one.
+        deterministic: Whether it is scored by its best action. By default a Q-network is, and any other policy samples.
+        **settings: Keyword arguments of the algorithm.
+
+    Returns:
+        A function that makes the agent, for the `agents` of `compare`.
+
+    Raises:
+        TypeError: If `algorithm` is no SB3 class.
+        ValueError: If the algorithm has no such setting, or `causal` has another value.
+    """
+    if not (isinstance(algorithm, type) and hasattr(algorithm, "learn") and hasattr(algorithm, "predict")):
+        raise TypeError(f"sb3_agent takes an SB3 class, such as DQN, not {algorithm!r}. For a model, use from_sb3.")
+    if causal not in (False, True, "features", "shaping"):
+        raise ValueError(f'causal is True, False, "features" or "shaping", not {causal!r}.')
+    parameters = inspect.signature(algorithm).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name in settings:
+        if name in ("seed", "env"):
+            raise ValueError(f"Each run gives the model its {name}, so that is not a setting.")
+        if name not in parameters and not takes_any:
+            raise ValueError(unknown(f"{algorithm.__name__} setting", name, parameters))
+    agent_class = CausalStockAgent if causal else StockAgent
+    maker: Any = partial(
+        agent_class, algorithm=algorithm, policy=policy, causal=causal, deterministic=deterministic, settings=settings
+    )
+    maker.__module__ = algorithm.__module__
+    maker.__qualname__ = f"causal-{algorithm.__name__}" if causal else algorithm.__name__  # Its label in a scorecard.
+    return maker
 
 
-def _training_interface(model: Any) -> Any:
-    """Of the world that the model was trained on. None if that is not known, or if a `VecEnv` stacks its frames."""
-    env = env_inside(model.get_env())
-    if env is None or not hasattr(env.unwrapped, "legend"):
-        return None
-    found = interface(env)
-    sizes = {math.prod(each.observation_space.shape or ()) for each in (found, model)}
-    return found if len(sizes) == 1 else None
+def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
+    """Run our callbacks, such as the trackers, inside SB3's `learn`. Each copy of the env counts as a body.
 
+    Args:
+        callbacks: A list of callbacks, as for `Runner.run`.
 
-def _was_normalised(model: Any) -> bool:
-    """SB3 stores the last observation as the model saw it, and as the env gave it."""
-    original = getattr(model, "_last_original_obs", None)
-    if original is None or not hasattr(model, "replay_buffer"):
-        return original is not None
-    # An off-policy model stores both in any case. A scaled one shows by leaving the space's bounds.
-    if not isinstance(model._last_obs, np.ndarray):
-        return False
-    return original[0] in model.observation_space and model._last_obs[0] not in model.observation_space
+    Returns:
+        One SB3 callback, for `model.learn(callback=...)`.
+    """
+    relay = Relay(callbacks)
+
+    class RelayCallback(require("stable_baselines3.common.callbacks", "sb3").BaseCallback):  # type: ignore[misc]
+        def _on_training_start(self) -> None:
+            model = self.model
+            env = _env_inside(self.training_env)
+            steps = self.locals["total_timesteps"] - model.num_timesteps
+            relay.take_over(_LAST_RELAY.get(model, relay))
+            relay.start(env, TrainedModel(model, False), seed=model.seed, steps=steps, done=model.num_timesteps)
+            _ErrorWatch.of(model).listeners.append(self._end)
+
+        def _on_step(self) -> bool:
+            for transition, info in zip(_transitions(self.model, self.locals), self.locals["infos"], strict=True):
+                relay.step(transition, info)
+            return not relay.stopped
+
+        def _on_training_end(self) -> None:
+            self._end(None)
+
+        def _end(self, error: BaseException | None) -> None:
+            _ErrorWatch.remove(self.model)
+            _LAST_RELAY[self.model] = Relay(())  # Ours holds the model, and would keep it alive.
+            _LAST_RELAY[self.model].take_over(relay)
+            relay.end(error)
+
+    return RelayCallback()
 
 
 class TrainedModel:
+    """An agent that acts by an SB3 model's `predict`, and learns nothing from the steps that it is given."""
+
     pretrained = False
     made_for: Any = None
     __repr__ = brief
 
-    def __init__(self, model: Any, deterministic: bool) -> None:
-        self.model, self._deterministic = model, deterministic
-        self._memories: dict[int, Any] = {}
-        numbers = ("learning_rate", "gamma", "batch_size", "n_steps")
-        self.settings: dict[str, Any] = {
-            "algorithm": type(model).__name__,
-            **{name: value for name in numbers if isinstance(value := getattr(model, name, None), int | float)},
-        }
+    def __init__(self, model: BaseAlgorithm, deterministic: bool) -> None:
+        self.model = model
+        self._deterministic = deterministic
+        self._memories: dict[int, tuple[np.ndarray, ...] | None] = {}
+        """Each body's state, for a recurrent policy."""
+        self.settings: Json = {"algorithm": type(model).__name__}
+        for name in ("learning_rate", "gamma", "batch_size", "n_steps"):
+            if isinstance(value := getattr(model, name, None), int | float):
+                self.settings[name] = value
         self.versions = {"stable-baselines3": require("stable_baselines3", "sb3").__version__}
 
     @property
     def prior_knowledge(self) -> str:
         return f"trained beforehand for {self.model.num_timesteps:,} steps"
 
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> int:
         # By size, since SB3 itself turns an image whose channels come last.
         if isinstance(observation, np.ndarray) and observation.size != math.prod(self.model.observation_space.shape):
             raise ValueError(
@@ -118,57 +192,21 @@ class TrainedModel:
         self._memories.clear()
 
 
-# Any Stable-Baselines3 algorithm as it comes, trained by its own `learn`.
-
-WRAPPERS = {False: (), True: ("features", "shaping"), "features": ("features",), "shaping": ("shaping",)}
-
-
-def sb3_agent(
-    algorithm: type,
-    policy: Any = "MlpPolicy",
-    *,
-    causal: bool | str = False,
-    deterministic: bool | None = None,
-    **settings: Any,
-) -> Callable[..., Any]:
-    """An entry for `compare`, which makes `algorithm(policy, env, seed=seed, **settings)` and calls its `learn`.
-
-    `causal` is True for both causal wrappers, or "features" or "shaping" for one. A Q-network is scored by its best
-    action, and any other policy by drawing from it, unless `deterministic` says otherwise.
-    """
-    if not (isinstance(algorithm, type) and hasattr(algorithm, "learn") and hasattr(algorithm, "predict")):
-        raise TypeError(f"sb3_agent takes an SB3 class, such as DQN, not {algorithm!r}. For a model, use from_sb3.")
-    if causal not in WRAPPERS:
-        raise ValueError(f'causal is True, False, "features" or "shaping", not {causal!r}.')
-    parameters = inspect.signature(algorithm).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for name in settings:
-        if name in ("seed", "env"):
-            raise ValueError(f"Each run gives the model its {name}, so that is not a setting.")
-        if name not in parameters and not takes_any:
-            raise ValueError(unknown(f"{algorithm.__name__} setting", name, parameters))
-    agent_class = CausalStockAgent if causal else StockAgent
-    maker: Any = partial(
-        agent_class, algorithm=algorithm, policy=policy, causal=causal, deterministic=deterministic, settings=settings
-    )
-    maker.__module__ = algorithm.__module__
-    maker.__qualname__ = "causal-" * bool(causal) + algorithm.__name__  # Its label in a scorecard.
-    return maker
-
-
 class StockAgent(TrainedModel):
+    """The same agent around an untrained model. `compare` trains it through `train_on`, by SB3's own `learn`."""
+
     prior_knowledge = "none"
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         *,
         seed: int,
         algorithm: type,
-        policy: Any,
+        policy: str | type,
         causal: bool | str,
         deterministic: bool | None,
-        settings: dict[str, Any],
+        settings: Json,
     ) -> None:
         self.made_for = interface(env)
         if isinstance(self.made_for.observation_space, gym.spaces.Text):
@@ -178,14 +216,14 @@ class StockAgent(TrainedModel):
         self._build = lambda envs: algorithm(policy, self._vectorised(envs), seed=seed, **deepcopy(settings))
         # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
         with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
-            model = self._build([Echo(*deepcopy(self.made_for))])
+            model = self._build([deepcopy(self.made_for).as_env()])
         if deterministic is None:
             deterministic = hasattr(model, "exploration_rate")
         super().__init__(model, deterministic)
         given = {"policy": policy, "causal": causal, "deterministic": deterministic, **settings}
         self.settings |= _without_addresses(plain(given))
 
-    def train_on(self, envs: Sequence[gym.Env[Any, Any]], steps: int) -> None:
+    def train_on(self, envs: Sequence[Env], steps: int) -> None:
         with global_generators_restored(), one_thread():
             self.model = self._build(envs)  # With the same first weights, and now with a buffer for each env.
             try:
@@ -217,41 +255,144 @@ class StockAgent(TrainedModel):
         finally:
             self._memories = memories
 
-    def _vectorised(self, envs: Sequence[gym.Env[Any, Any]]) -> Any:
+    def _vectorised(self, envs: Sequence[Env]) -> VecEnv:
         vec_env = require("stable_baselines3.common.vec_env", "sb3")
         return vec_env.VecMonitor(vec_env.DummyVecEnv([partial(self._wrap, env) for env in envs]))
 
-    def _wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    def _wrap(self, env: Env) -> Env:
         return env
 
 
 class CausalStockAgent(CausalAnswers, StockAgent):
+    """A `StockAgent` whose model trains inside the causal wrappers."""
+
     prior_knowledge = "which way an object lies, and that nearer is better"
 
-    def __init__(self, env: Any, *, seed: int, **arguments: Any) -> None:
+    def __init__(self, env: Env, *, seed: int, **arguments: Any) -> None:
         self.causal_model = CausalModel(env)
-        self._wrappers = WRAPPERS[arguments["causal"]]
-        self._features = CausalFeatures(Echo(*interface(env)), self.causal_model, learn=False)
+        self._has_features = arguments["causal"] != "shaping"
+        self._has_shaping = arguments["causal"] != "features"
+        self._features = CausalFeatures(interface(env).as_env(), self.causal_model, learn=False)
         gamma = inspect.signature(arguments["algorithm"]).parameters.get("gamma")
         self._gamma = arguments["settings"].get("gamma", gamma.default if gamma else 0.99)
         super().__init__(env, seed=seed, **arguments)
 
-    def act(self, observation: Any, body: int = 0) -> int:
-        if "features" in self._wrappers:
+    def act(self, observation: Observation, body: int = 0) -> int:
+        if self._has_features:
             observation = self._features.observation(observation)
         return super().act(observation, body)
 
-    def _wrap(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        self.causal_model.claim()
-        if "features" in self._wrappers:
-            env = CausalFeatures(env, self.causal_model)
-        if "shaping" in self._wrappers:
-            env = CausalShaping(env, self.causal_model, gamma=self._gamma)
-        return env
+    def _wrap(self, env: Env) -> Env:
+        return with_causal_wrappers(
+            env, self.causal_model, features=self._has_features, shaping=self._has_shaping, gamma=self._gamma
+        )
+
+
+def with_causal_wrappers(
+    env: Env, model: CausalModel, *, features: bool, shaping: bool, gamma: float, learn: bool = True
+) -> Env:
+    """`env` inside either or both of the causal wrappers, which share `model`."""
+    model.claim()
+    if features:
+        env = CausalFeatures(env, model, learn=learn)
+    if shaping:
+        env = CausalShaping(env, model, gamma=gamma, learn=learn)
+    return env
+
+
+class _ErrorWatch:
+    """Tells its listeners of Ctrl-C or an error in a model's `learn`, since SB3 tells no callback.
+
+    An env's wrapper would miss those in a gradient step. So, until it is removed, the model has attributes that wrap
+    the two methods in which `learn` spends its time, and that keep all this out of `model.save`.
+    """
+
+    KEY = "_berry_gym_error_watch"
+
+    def __init__(self, model: BaseAlgorithm) -> None:
+        self.listeners: list[Callable[[BaseException], None]] = []
+        not_saved = model._excluded_save_params
+        self._added: Json = {
+            self.KEY: self,
+            "collect_rollouts": partial(self._call, model.collect_rollouts),
+            "train": partial(self._call, model.train),
+            "_excluded_save_params": lambda: [*not_saved(), *self._added],
+        }
+        self._replaced = {name: value for name, value in vars(model).items() if name in self._added}
+        vars(model).update(self._added)
+
+    @classmethod
+    def of(cls, model: BaseAlgorithm) -> _ErrorWatch:
+        """The model's watch, which several of our callbacks in one list share."""
+        return getattr(model, cls.KEY, None) or cls(model)
+
+    @classmethod
+    def remove(cls, model: BaseAlgorithm) -> None:
+        if watch := getattr(model, cls.KEY, None):
+            for name in watch._added:
+                delattr(model, name)
+            vars(model).update(watch._replaced)
+
+    def _call(self, method: Callable[..., object], *arguments: object, **keywords: object) -> object:
+        try:
+            return method(*arguments, **keywords)
+        except BaseException as error:
+            while self.listeners:
+                self.listeners.pop()(error)
+            raise
+
+
+def _transitions(model: BaseAlgorithm, step: Json) -> Iterator[Transition]:
+    """Each copy's transition, with unscaled rewards. `step` has the local variables of SB3's `collect_rollouts`."""
+    normalizer = model.get_vec_normalize_env()
+    rewards = step["rewards"] if normalizer is None else normalizer.get_original_reward()
+    for body, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
+        truncated = bool(done and info.get("TimeLimit.truncated"))
+        yield Transition(
+            observation=_pick(model._last_obs, body),
+            action=np.asarray(step["actions"][body]).tolist(),
+            reward=float(rewards[body]),
+            next_observation=info["terminal_observation"] if done else _pick(step["new_obs"], body),
+            terminated=bool(done) and not truncated,
+            truncated=truncated,
+            body=body,
+        )
+
+
+def _pick(observations: Observation, body: int) -> Observation:
+    if isinstance(observations, dict):
+        return {key: part[body] for key, part in observations.items()}
+    return observations[body]
+
+
+def _env_inside(vec_env: VecEnv | None) -> Env | None:
+    """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
+    inner: Any = getattr(vec_env, "unwrapped", None)
+    return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
+
+
+def _training_env(model: BaseAlgorithm) -> Env | None:
+    """The world that the model was trained on. None if that is not known, or if a `VecEnv` stacks its frames."""
+    env = _env_inside(model.get_env())
+    if env is None or not hasattr(env.unwrapped, "legend"):
+        return None
+    sizes = {math.prod(each.observation_space.shape or ()) for each in (interface(env), model)}
+    return env if len(sizes) == 1 else None
+
+
+def _was_normalised(model: BaseAlgorithm) -> bool:
+    """Whether it was trained under `VecNormalize`. SB3 stores the last observation both as given and as scaled."""
+    original = getattr(model, "_last_original_obs", None)
+    if original is None or not hasattr(model, "replay_buffer"):
+        return original is not None
+    # An off-policy model stores both in any case. A scaled one shows by leaving the space's bounds.
+    if not isinstance(model._last_obs, np.ndarray):
+        return False
+    return original[0] in model.observation_space and model._last_obs[0] not in model.observation_space
 
 
 def _without_addresses(value: Any) -> Any:
-    """A function's text holds its address, which differs in each process."""
+    """Settings without the addresses in the text of functions, which differ in each process."""
     if isinstance(value, dict):
         return {name: _without_addresses(part) for name, part in value.items()}
     return re.sub(r" at 0x[0-9a-fA-F]+", "", value) if isinstance(value, str) else value

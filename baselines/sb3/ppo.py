@@ -4,76 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
-from baselines.sb3.learner import Sb3Learner, forward, layers_of, widths
-from baselines.sb3.preprocessing import check_finite, flat_rows
+from baselines.sb3.learner import Sb3Learner, check_finite, flat_rows, forward, layers_of, widths
 from berry_gym import Transition
+from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number, require, whole
 
-# PPO's steps since its last update, and their advantages.
+if TYPE_CHECKING:
+    from sb3_contrib.common.recurrent.type_aliases import RecurrentRolloutBufferSamples
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.buffers import RolloutBuffer
 
-
-class Steps(NamedTuple):
-    """A row for each step. A path is a stretch of one body's steps in one episode, and the paths lie end to end."""
-
-    observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    following: np.ndarray
-    terminated: np.ndarray
-    memories: np.ndarray
-    """From before the step. They have no columns unless there is an LSTM."""
-    ends_path: np.ndarray
-
-
-class Rollout:
-    def __init__(self) -> None:
-        self.size = 0
-        self._ticks: list[tuple[Any, ...]] = []
-        self._episodes = 0
-
-    def add(self, many: Transition, memories: np.ndarray) -> None:
-        """Each field has an entry for each body."""
-        self._ticks.append((*many, memories, np.full(len(memories), self._episodes)))
-        self.size += len(memories)
-
-    def end_episode(self) -> None:
-        self._episodes += 1
-
-    def steps(self) -> Steps:
-        columns = [np.concatenate(column) for column in zip(*self._ticks, strict=True)]
-        by_body = np.argsort(columns[Transition._fields.index("body")], kind="stable")
-        seen, actions, rewards, following, terminated, truncated, bodies, memories, episodes = (
-            column[by_body] for column in columns
-        )
-        is_last = np.append((np.diff(bodies) != 0) | (np.diff(episodes) != 0), True)
-        return Steps(seen, actions, rewards, following, terminated, memories, terminated | truncated | is_last)
-
-
-def advantages(errors: np.ndarray, ends_path: np.ndarray, decay: float) -> np.ndarray:
-    """Generalised advantage estimation (Schulman et al., 2016): A(t) = error(t) + decay A(t + 1), within a path."""
-    backwards = []
-    advantage = 0.0
-    for error, ends in zip(errors[::-1].tolist(), ends_path[::-1].tolist(), strict=True):
-        advantage = error if ends else error + decay * advantage
-        backwards.append(advantage)
-    return np.array(backwards[::-1])
-
-
-ROLLOUT = 2048
+Transitions = Any
+"""A `Transition` whose fields are arrays, with an entry for each body."""
+DEFAULT_ROLLOUT = 2048
 """Steps between updates, of all bodies together, unless `n_steps` is given."""
 
 
 class PpoAgent(Sb3Learner):
-    """Stable-Baselines3's proximal policy optimisation."""
+    """Stable-Baselines3's proximal policy optimisation.
+
+    The settings have SB3's names and meanings, with defaults tuned on the small worlds.
+
+    Args:
+        env: The env to play. Its observations are anything that Gymnasium can flatten.
+        seed: Fixes the first weights and all random choices.
+        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+        gamma: The discount factor.
+        gae_lambda: The decay of generalised advantage estimation.
+        n_steps: The steps of each body between updates. By default it updates after 2,048 of all bodies together.
+        batch_size: The size of a minibatch.
+        n_epochs: The passes over each rollout.
+        clip_range: The clipping of the probability ratio.
+        ent_coef: The weight of the entropy bonus.
+        net_arch: The widths of the hidden layers.
+
+    Attributes:
+        model: SB3's model.
+        settings: The settings, by name.
+
+    Raises:
+        ValueError: If a setting is out of range, or the env gives pixels or text.
+    """
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         *,
         seed: int = 0,
         learning_rate: float = 2e-3,
@@ -86,10 +65,6 @@ class PpoAgent(Sb3Learner):
         ent_coef: float = 0.02,
         net_arch: Sequence[int] = (64, 64),
     ) -> None:
-        """The settings have SB3's names and meanings, with defaults tuned on the small worlds.
-
-        As in SB3, `n_steps` counts for each body. With none, it learns after 2,048 steps of all bodies together.
-        """
         settings = {
             "learning_rate": number("learning_rate", learning_rate, 0, 1),
             "gamma": number("gamma", gamma, 0, 1),
@@ -112,21 +87,24 @@ class PpoAgent(Sb3Learner):
         self._steps_at_start = self._steps
 
     def end_run(self) -> None:
-        """A run that was too short to fill a rollout ends with an update from the steps that there are."""
-        if 0 < self._steps - self._steps_at_start <= self._rollout.size and self._rollout.size > 1:
+        """Update from the steps that there are, if the run was too short to fill a rollout."""
+        has_had_no_update = 0 < self._steps - self._steps_at_start <= self._rollout.size
+        if has_had_no_update and self._rollout.size > 1:
             self._update()
 
-    def act(self, observation: Any, body: int = 0) -> int:
-        """Drawn from the policy, frozen or not: that is the policy which PPO improves."""
-        return int(self._draw(self._senses_of(body).see(observation)[None], [body])[0])
+    def act(self, observation: Observation, body: int = 0) -> int:
+        """An action drawn from the policy, frozen or not: that is the policy which PPO improves."""
+        return int(self._sample(self._preprocessor_of(body).observe(observation)[None], [body])[0])
 
     def act_many(self, observations: np.ndarray, bodies: np.ndarray) -> np.ndarray:
-        if not self._senses_of(0).is_plain:
+        """As `act`, for all bodies of a population or a batch at once."""
+        if not self._preprocessor_of(0).only_flattens:
             return np.array(list(map(self.act, observations, bodies.tolist())))
-        return self._draw(flat_rows(observations), bodies.tolist())
+        return self._sample(flat_rows(observations), bodies.tolist())
 
-    def learn_many(self, many: Any) -> None:
-        if not self._senses_of(0).is_plain:
+    def learn_many(self, many: Transitions) -> None:
+        """As `learn`, with an entry for each body in each field."""
+        if not self._preprocessor_of(0).only_flattens:
             for transition in zip(*many, strict=True):
                 self.learn(Transition(*transition))
         elif not self.is_frozen:
@@ -145,10 +123,10 @@ class PpoAgent(Sb3Learner):
         if not self.is_frozen:
             self._rollout.end_episode()
 
-    def _build(self, env: gym.Env[Any, Any]) -> Any:
+    def _build(self, env: Env) -> BaseAlgorithm:
         return require("stable_baselines3", "sb3").PPO("MlpPolicy", env, **self._arguments())
 
-    def _arguments(self, **policy: Any) -> dict[str, Any]:
+    def _arguments(self, **policy: object) -> Json:
         policy |= {"net_arch": self.settings["net_arch"], "optimizer_kwargs": {"fused": True, "eps": 1e-5}}
         passed = {name: value for name, value in self.settings.items() if name not in policy}
         # `_fill` sizes the buffer, once the number of bodies is known.
@@ -160,21 +138,21 @@ class PpoAgent(Sb3Learner):
         self._critic = layers_of(*policy.mlp_extractor.value_net, policy.value_net)
 
     @property
-    def _due(self) -> int:
+    def _rollout_size(self) -> int:
         """The size of a full rollout."""
-        return ROLLOUT if self.settings["n_steps"] is None else self.settings["n_steps"] * self._bodies
+        return DEFAULT_ROLLOUT if self.settings["n_steps"] is None else self.settings["n_steps"] * self._bodies
 
-    def _draw(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
-        logits = forward(self._actor, np.tanh, self._see_anew(seen, bodies))
+    def _sample(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+        logits = forward(self._actor, np.tanh, self._actor_input(seen, bodies))
         return self._first_action + (logits + self._rng.gumbel(size=logits.shape)).argmax(axis=1)
 
     def _learn(self, transition: Transition) -> None:
         self._collect(Transition._make(np.array([part]) for part in transition))
 
-    def _collect(self, many: Any) -> None:
+    def _collect(self, many: Transitions) -> None:
         self._rollout.add(many, self._memories_before(many))
         self._bodies = max(self._bodies, int(many.body[-1]) + 1)
-        if self._rollout.size >= self._due:
+        if self._rollout.size >= self._rollout_size:
             self._update()
 
     def _update(self) -> None:
@@ -184,14 +162,14 @@ class PpoAgent(Sb3Learner):
         self._read_weights()
         self._rollout = Rollout()
 
-    def _fill(self, buffer: Any, steps: Steps) -> None:
-        """A path that stops short of a terminal state is paid the value of where it stopped."""
+    def _fill(self, buffer: RolloutBuffer, steps: RolloutSteps) -> None:
+        """Write a rollout into SB3's buffer. A trajectory that ends in no terminal state is bootstrapped."""
         gamma = self.settings["gamma"]
-        for_actor, for_critic, memories = self._remember(steps.observations, steps.memories)
+        for_actor, for_critic, memories = self._run_lstm(steps.observations, steps.memories)
         logits = forward(self._actor, np.tanh, for_actor)
-        log_chances = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+        log_probs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
         values = forward(self._critic, np.tanh, for_critic)[:, 0]
-        next_values = forward(self._critic, np.tanh, self._remember(steps.following, memories)[1])[:, 0]
+        next_values = forward(self._critic, np.tanh, self._run_lstm(steps.following, memories)[1])[:, 0]
         errors = steps.rewards + gamma * next_values * ~steps.terminated - values
 
         buffer.buffer_size = len(values)
@@ -199,10 +177,10 @@ class PpoAgent(Sb3Learner):
         buffer.observations[:, 0] = steps.observations
         buffer.actions[:, 0, 0] = steps.actions
         buffer.values[:, 0] = values
-        buffer.log_probs[:, 0] = log_chances[np.arange(len(values)), steps.actions]
-        buffer.advantages[:, 0] = advantages(errors, steps.ends_path, gamma * self.settings["gae_lambda"])
+        buffer.log_probs[:, 0] = log_probs[np.arange(len(values)), steps.actions]
+        buffer.advantages[:, 0] = advantages(errors, steps.ends_trajectory, gamma * self.settings["gae_lambda"])
         buffer.returns[:] = buffer.advantages + buffer.values
-        buffer.episode_starts[1:, 0] = steps.ends_path[:-1]
+        buffer.episode_starts[1:, 0] = steps.ends_trajectory[:-1]
         buffer.full = True
 
     def _train(self) -> None:
@@ -211,31 +189,79 @@ class PpoAgent(Sb3Learner):
 
     # These three are for an LSTM to override.
 
-    def _see_anew(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+    def _actor_input(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
         """The actor's input, for each body's next action."""
         return seen
 
-    def _memories_before(self, many: Any) -> np.ndarray:
+    def _memories_before(self, many: Transitions) -> np.ndarray:
         return np.empty((len(many.body), 0))
 
-    def _remember(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _run_lstm(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The actor's input, the critic's input, and the new memories."""
         return seen, seen, memories
 
 
 class RecurrentPpoAgent(PpoAgent):
-    """PPO with an LSTM, from sb3-contrib: it can remember what it no longer sees."""
+    """PPO with an LSTM, from sb3-contrib: it can remember what it no longer sees.
 
-    def __init__(self, env: Any, *, seed: int = 0, lstm_hidden_size: int = 64, **settings: Any) -> None:
-        """Takes the settings of `PpoAgent` too."""
+    Args:
+        env: The env to play. Its observations are anything that Gymnasium can flatten.
+        seed: Fixes the first weights and all random choices.
+        lstm_hidden_size: The width of the actor's LSTM, and of the critic's.
+        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+        gamma: The discount factor.
+        gae_lambda: The decay of generalised advantage estimation.
+        n_steps: The steps of each body between updates. By default it updates after 2,048 of all bodies together.
+        batch_size: The size of a minibatch.
+        n_epochs: The passes over each rollout.
+        clip_range: The clipping of the probability ratio.
+        ent_coef: The weight of the entropy bonus.
+        net_arch: The widths of the hidden layers.
+
+    Attributes:
+        model: SB3's model.
+        settings: The settings, by name.
+
+    Raises:
+        ValueError: If a setting is out of range, or the env gives pixels or text.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        seed: int = 0,
+        lstm_hidden_size: int = 64,
+        learning_rate: float = 2e-3,
+        gamma: float = 0.9,
+        gae_lambda: float = 0.6,
+        n_steps: int | None = None,
+        batch_size: int = 256,
+        n_epochs: int = 6,
+        clip_range: float = 0.2,
+        ent_coef: float = 0.02,
+        net_arch: Sequence[int] = (64, 64),
+    ) -> None:
         self._width = whole("lstm_hidden_size", lstm_hidden_size)
-        super().__init__(env, seed=seed, **settings)
+        super().__init__(
+            env,
+            seed=seed,
+            learning_rate=learning_rate,
+            gamma=gamma,
+            gae_lambda=gae_lambda,
+            n_steps=n_steps,
+            batch_size=batch_size,
+            n_epochs=n_epochs,
+            clip_range=clip_range,
+            ent_coef=ent_coef,
+            net_arch=net_arch,
+        )
         self.settings["lstm_hidden_size"] = self._width
-        self._blank = np.zeros((2, 2, self._width), np.float32)
+        self._initial_memory = np.zeros((2, 2, self._width), np.float32)
         """A memory has the shape (actor or critic, hidden or cell state, width)."""
         self._memories: dict[int, np.ndarray] = {}
         self._earlier: dict[int, np.ndarray] = {}
-        """The memory from before its action, of each body that has acted and not yet heard the result."""
+        """The memory from before its action, of each body that has acted and not yet learned from it."""
 
     def end_episode(self) -> None:
         super().end_episode()
@@ -253,7 +279,7 @@ class RecurrentPpoAgent(PpoAgent):
         finally:
             self._memories, self._earlier = before
 
-    def _build(self, env: gym.Env[Any, Any]) -> Any:
+    def _build(self, env: Env) -> BaseAlgorithm:
         arguments = self._arguments(lstm_hidden_size=self._width)
         return require("sb3_contrib", "sb3").RecurrentPPO("MlpLstmPolicy", env, **arguments)
 
@@ -262,33 +288,33 @@ class RecurrentPpoAgent(PpoAgent):
         lstms = self.model.policy.lstm_actor, self.model.policy.lstm_critic
         self._lstms = [[part.detach().numpy() for part in lstm.all_weights[0]] for lstm in lstms]
 
-    def _see_anew(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
-        old = np.array([self._memories.get(body, self._blank) for body in bodies])
-        for_actor, _, new = self._remember(seen, old)
+    def _actor_input(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
+        old = np.array([self._memories.get(body, self._initial_memory) for body in bodies])
+        for_actor, _, new = self._run_lstm(seen, old)
         self._earlier.update(zip(bodies, old, strict=True))
         self._memories.update(zip(bodies, new, strict=True))
         return for_actor
 
-    def _memories_before(self, many: Any) -> np.ndarray:
+    def _memories_before(self, many: Transitions) -> np.ndarray:
         bodies = many.body.tolist()
         if not self._earlier.keys() >= set(bodies):  # In a demonstration `act` was not asked.
-            self._see_anew(many.observation, bodies)
+            self._actor_input(many.observation, bodies)
         for body in many.body[many.terminated | many.truncated].tolist():
             del self._memories[body]
         return np.array([self._earlier.pop(body) for body in bodies])
 
-    def _remember(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _run_lstm(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         new = np.empty_like(memories)
         for network, (from_input, from_hidden, input_bias, hidden_bias) in enumerate(self._lstms):
             hidden = memories[:, network, 0]
             cell = memories[:, network, 1]
             gates = seen @ from_input.T + input_bias + hidden @ from_hidden.T + hidden_bias
-            admit, keep, candidate, show = gates.reshape(len(seen), 4, -1).swapaxes(0, 1)
-            new[:, network, 1] = _logistic(keep) * cell + _logistic(admit) * np.tanh(candidate)
-            new[:, network, 0] = _logistic(show) * np.tanh(new[:, network, 1])
+            input_gate, forget_gate, candidate, output_gate = gates.reshape(len(seen), 4, -1).swapaxes(0, 1)
+            new[:, network, 1] = _sigmoid(forget_gate) * cell + _sigmoid(input_gate) * np.tanh(candidate)
+            new[:, network, 0] = _sigmoid(output_gate) * np.tanh(new[:, network, 1])
         return new[:, 0, 0], new[:, 1, 0], new
 
-    def _fill(self, buffer: Any, steps: Steps) -> None:
+    def _fill(self, buffer: RolloutBuffer, steps: RolloutSteps) -> None:
         buffer.hidden_state_shape = (len(steps.actions), *buffer.hidden_state_shape[1:])
         super()._fill(buffer, steps)
         buffer.hidden_states_pi[:, 0, 0] = steps.memories[:, 0, 0]
@@ -297,12 +323,15 @@ class RecurrentPpoAgent(PpoAgent):
         buffer.cell_states_vf[:, 0, 0] = steps.memories[:, 1, 1]
 
     def _train(self) -> None:
-        """Each sequence starts from its stored memory, so the flags that would blank it are cleared once they have
-        split the rollout. sb3-contrib then runs the LSTM over whole sequences, and not step by step in Python."""
+        """Train with the `episode_starts` flags cleared, once they have split the rollout into sequences.
+
+        Each sequence starts from its stored LSTM state, so it needs no flag. Without flags, sb3-contrib runs the LSTM
+        over whole sequences, and not step by step in Python.
+        """
         buffer = self.model.rollout_buffer
         batches = buffer.get
 
-        def unflagged(size: int) -> Iterator[Any]:
+        def unflagged(size: int) -> Iterator[RecurrentRolloutBufferSamples]:
             for batch in batches(size):
                 if batch.mask.sum() > 1:  # The advantage of a lone step cannot be normalised.
                     yield batch._replace(episode_starts=0 * batch.episode_starts)
@@ -314,5 +343,54 @@ class RecurrentPpoAgent(PpoAgent):
             del buffer.get
 
 
-def _logistic(x: np.ndarray) -> np.ndarray:
+class RolloutSteps(NamedTuple):
+    """A row for each step. A trajectory is one body's steps in one episode, and the trajectories lie end to end."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    following: np.ndarray
+    terminated: np.ndarray
+    memories: np.ndarray
+    """The LSTM's state before the step. Without an LSTM it has no columns."""
+    ends_trajectory: np.ndarray
+
+
+class Rollout:
+    """The steps since the last update."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._ticks: list[tuple[object, ...]] = []
+        self._episodes = 0
+
+    def add(self, many: Transitions, memories: np.ndarray) -> None:
+        """Add a tick. `memories` has a row for each body."""
+        self._ticks.append((*many, memories, np.full(len(memories), self._episodes)))
+        self.size += len(memories)
+
+    def end_episode(self) -> None:
+        self._episodes += 1
+
+    def steps(self) -> RolloutSteps:
+        columns = [np.concatenate(column) for column in zip(*self._ticks, strict=True)]
+        by_body = np.argsort(columns[Transition._fields.index("body")], kind="stable")
+        seen, actions, rewards, following, terminated, truncated, bodies, memories, episodes = (
+            column[by_body] for column in columns
+        )
+        is_last = np.append((np.diff(bodies) != 0) | (np.diff(episodes) != 0), True)
+        return RolloutSteps(seen, actions, rewards, following, terminated, memories, terminated | truncated | is_last)
+
+
+def advantages(errors: np.ndarray, ends_trajectory: np.ndarray, decay: float) -> np.ndarray:
+    """Generalised advantage estimation (Schulman et al., 2016): A(t) = error(t) + decay A(t + 1), in a trajectory."""
+    backwards = []
+    advantage = 0.0
+    for error, ends in zip(errors[::-1].tolist(), ends_trajectory[::-1].tolist(), strict=True):
+        advantage = error if ends else error + decay * advantage
+        backwards.append(advantage)
+    return np.array(backwards[::-1])
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(x / 2)  # This form cannot overflow.

@@ -1,20 +1,22 @@
-"""The optional members of an agent, and the checks that it fits its env."""
+"""The one place that asks which optional members an agent has, and the check that an agent fits its env."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
 
-from berry_gym.agents.envs import wrappers_of
+from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
 from berry_gym.agents.protocol import Agent, Interface, Transition, check_agent_legend, interface
 from berry_gym.agents.registry import name_of
 from berry_gym.storage import plain
+from berry_gym.types import Json, Observation
 
-# The one place that asks which optional members an agent has.
+if TYPE_CHECKING:
+    import networkx as nx
 
 Method = Literal[
     "begin",
@@ -33,18 +35,41 @@ Method = Literal[
 ]
 
 
+def check_agent(agent: object, env: AnyEnv) -> None:
+    """Refuse what is no agent, and an agent that does not fit `env`."""
+    offered = interface(env)
+    if isinstance(agent, str | type):
+        raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
+    if not (hasattr(agent, "act") and hasattr(agent, "learn")):
+        hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
+        raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
+    view = getattr(agent, "view", None) if is_privileged(agent) else None
+    if view is not None and adapt(env).is_batch:
+        raise ValueError("A privileged agent reads one env, and cannot play a batch.")
+    if view is not None and view is not getattr(env.unwrapped, "view", None):
+        raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
+    check_agent_legend(agent, offered.legend)
+    expected = getattr(agent, "made_for", None)
+    if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
+        raise ValueError(
+            f"This {type(agent).__name__} was made for other observations or actions: it expects "
+            f"{expected.observation_space} and {expected.action_space}, and this env has "
+            f"{offered.observation_space} and {offered.action_space}. Give both envs the same wrappers."
+        )
+
+
 def has(agent: object, name: Method) -> bool:
     return hasattr(agent, name)
 
 
 def method(agent: object, name: Method) -> Callable[..., Any]:
-    """The agent's own, or one that does nothing and returns None."""
+    """The agent's method of that name, or one that does nothing and returns None."""
     return getattr(agent, name, lambda *_: None)
 
 
 @contextmanager
 def frozen(agent: Any) -> Iterator[list[Agent]]:
-    """Yields who may hear of each step: the agent, which has promised not to learn, or else nobody."""
+    """Freeze an agent. Yields the learners for `play`: the agent, if it has a `frozen()`, or else nobody."""
     if has(agent, "frozen"):
         context = agent.frozen() if callable(agent.frozen) else agent.frozen
         if not hasattr(context, "__enter__"):
@@ -59,28 +84,27 @@ def frozen(agent: Any) -> Iterator[list[Agent]]:
 
 
 @contextmanager
-def frozen_wrappers(env: Any) -> Iterator[None]:
-    """A wrapper that learns, as the causal ones do, has a `frozen()` of its own. Gymnasium's have a switch."""
+def frozen_wrappers(env: AnyEnv) -> Iterator[None]:
+    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and Gymnasium's normalisers."""
     with ExitStack() as stack:
-        wrapper: Any
         for wrapper in wrappers_of(env):
             stack.enter_context(frozen(wrapper))
             if getattr(wrapper, "update_running_mean", False):
                 stack.callback(setattr, wrapper, "update_running_mean", True)
-                wrapper.update_running_mean = False
+                wrapper.update_running_mean = False  # type: ignore[attr-defined]
         yield
 
 
-def act_many(agent: Any) -> Callable[[Any, np.ndarray], Sequence[Any]]:
+def act_many(agent: Any) -> Callable[[Sequence[Observation], np.ndarray], Sequence[SupportsIndex]]:
     """A function from several bodies' observations and numbers to their actions."""
-    if _speaks_for(agent, "act_many", "act"):
+    if _is_up_to_date(agent, "act_many", "act"):
         return lambda observations, bodies: agent.act_many(np.asarray(observations), bodies)
     return lambda observations, bodies: list(map(agent.act, observations, bodies.tolist()))
 
 
 def learn_many(agent: Any) -> Callable[[Transition], None]:
-    """A function that tells the agent of a `Transition` whose fields have an entry for each body."""
-    if _speaks_for(agent, "learn_many", "learn"):
+    """A function that gives the agent a `Transition` whose fields have an entry for each body."""
+    if _is_up_to_date(agent, "learn_many", "learn"):
         return lambda many: agent.learn_many(Transition._make(map(np.asarray, many)))
 
     def one_by_one(many: Transition) -> None:
@@ -90,28 +114,18 @@ def learn_many(agent: Any) -> Callable[[Transition], None]:
     return one_by_one
 
 
-def each_of(many: Any) -> Iterator[Transition]:
+def each_of(many: Transition) -> Iterator[Transition]:
     """The transition of each body, with Python's numbers for NumPy's."""
-    columns = (column.tolist() if getattr(column, "ndim", 0) == 1 else column for column in many)
+    columns = (_as_list(column) for column in many)
     return map(Transition, *columns)
 
 
-def _speaks_for(agent: object, many: str, one: str) -> bool:
-    """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
-    owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
-
-    def depth(name: str) -> float:
-        return next((depth for depth, members in enumerate(owners) if name in members), math.inf)
-
-    return hasattr(agent, many) and depth(many) <= depth(one)
-
-
-def stats(agent: object) -> dict[str, Any]:
+def stats(agent: object) -> Json:
     return plain(method(agent, "stats")() or {})
 
 
-def causal_graph(agent: object) -> Any | None:
-    """None for an agent that has no graph, or none with its present settings."""
+def causal_graph(agent: object) -> nx.DiGraph | None:
+    """The graph that the agent has learned. None if it has none, or none with its present settings."""
     try:
         return method(agent, "causal_graph")()
     except NotImplementedError:
@@ -123,12 +137,12 @@ def is_privileged(agent: object) -> bool:
 
 
 def cannot_plan(agent: object) -> str | None:
-    """Why an oracle's play is no ceiling."""
+    """Why an oracle's score is not the best possible here, or None."""
     return getattr(agent, "cannot_plan", None)
 
 
-def description(agent: object) -> dict[str, Any]:
-    """For a record, as JSON."""
+def description(agent: object) -> Json:
+    """The agent's name, settings and labels, for a run's record."""
     return {
         "name": name_of(type(agent)),
         "settings": plain(getattr(agent, "settings", {})),
@@ -138,37 +152,23 @@ def description(agent: object) -> dict[str, Any]:
     }
 
 
-def versions(agent: object) -> dict[str, Any]:
+def versions(agent: object) -> Json:
     return plain(getattr(agent, "versions", {}))
 
 
-def made_for(agent: object) -> tuple[Any, Any]:
-    """The `Interface` that it was made for, and the view of the one env that it reads. Either may be None."""
-    return getattr(agent, "made_for", None), getattr(agent, "view", None) if is_privileged(agent) else None
+def _is_up_to_date(agent: object, many: str, one: str) -> bool:
+    """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
+    owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
+
+    def depth(name: str) -> float:
+        return next((depth for depth, members in enumerate(owners) if name in members), math.inf)
+
+    return hasattr(agent, many) and depth(many) <= depth(one)
 
 
-# Refuses what is no agent, and an agent that does not fit its env.
-
-
-def check_agent(agent: object, env: Any) -> None:
-    offered = interface(env)
-    if isinstance(agent, str | type):
-        raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
-    if not (hasattr(agent, "act") and hasattr(agent, "learn")):
-        hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
-        raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
-    expected, view = made_for(agent)
-    if view is not None and hasattr(env, "num_envs"):
-        raise ValueError("A privileged agent reads one env, and cannot play a batch.")
-    if view is not None and view is not getattr(env.unwrapped, "view", None):
-        raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
-    check_agent_legend(agent, offered.legend)
-    if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
-        raise ValueError(
-            f"This {type(agent).__name__} was made for other observations or actions: it expects "
-            f"{expected.observation_space} and {expected.action_space}, and this env has "
-            f"{offered.observation_space} and {offered.action_space}. Give both envs the same wrappers."
-        )
+def _as_list(column: Any) -> Sequence[object]:
+    """An array of numbers as a list. Rows of observations stay arrays."""
+    return column.tolist() if getattr(column, "ndim", 0) == 1 else column
 
 
 def _has_the_spaces(offered: Interface, expected: Interface) -> bool:

@@ -12,20 +12,37 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from berry_gym.agents.envs import adapt
+from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.protocol import check_agent_legend
+from berry_gym.types import Json
 from berry_gym.validation import unknown, whole
 
 Maker = Callable[..., Any]
 """An agent's class, or a function that is called like one: `maker(env, seed=, **settings)`."""
 
 
-def make_agent(name: str | Maker, env: Any, *, seed: int = 0, **settings: Any) -> Any:
-    """Make the agent called `name` for `env`. The name may carry settings: `dqn:gamma=0.95,batch_size=64`."""
+def make_agent(name: str | Maker, env: AnyEnv, *, seed: int = 0, **settings: object) -> Any:
+    """Make an agent for an env.
+
+    Args:
+        name: A name from `berry-gym list`, `module:Class`, or the class itself. A name may carry settings:
+            `dqn:gamma=0.95,batch_size=64`.
+        env: The env that the agent is to play, with its wrappers.
+        seed: The agent's own seed.
+        **settings: Keyword arguments of the agent's class. They override those in `name`.
+
+    Returns:
+        The agent.
+
+    Raises:
+        ValueError: If the name or a setting is unknown, or a setting is out of range.
+        TypeError: If `name` is an agent already, or its class cannot be made as `Class(env, seed=...)`.
+    """
     return build(*resolve(name, settings), env, seed)
 
 
-def build(maker: Maker, settings: Mapping[str, Any], env: Any, seed: int) -> Any:
+def build(maker: Maker, settings: Mapping[str, object], env: AnyEnv, seed: int) -> Any:
+    """Make an agent from what `resolve` gave."""
     try:
         agent = maker(env, seed=whole("seed", seed, 0), **settings)
     except TypeError as error:
@@ -38,13 +55,9 @@ def build(maker: Maker, settings: Mapping[str, Any], env: Any, seed: int) -> Any
     return agent
 
 
-def resolve(name: str | Maker, settings: dict[str, Any] | None = None) -> tuple[Maker, dict[str, Any]]:
+def resolve(name: str | Maker, settings: Json | None = None) -> tuple[Maker, Json]:
     """The class that `name` means, and its settings, checked against the class's signature."""
-    maker, given = name, {}
-    if isinstance(maker, str):
-        found = re.fullmatch(r"(.*?)(?::([^:=]*=.*))?", maker, re.DOTALL)
-        assert found is not None
-        maker, given = _find(found[1]), parse_settings(re.split(r",\s*(?=[\w-]+=)", found[2]) if found[2] else [])
+    maker, given = _parse_name(name) if isinstance(name, str) else (name, {})
     if not callable(maker):
         raise TypeError(
             f"Each run makes its own agent, so give a name, a class, or a function such as "
@@ -64,7 +77,7 @@ def resolve(name: str | Maker, settings: dict[str, Any] | None = None) -> tuple[
     return maker, given
 
 
-def stored_class(name: Any) -> Any:
+def stored_class(name: object) -> Any:
     """The agent's class that a stored record names. Some modules act when imported, and those hold no agent."""
     if not isinstance(name, str):
         raise ValueError(f"The record is damaged: {name!r} is not an agent's name.")
@@ -77,8 +90,8 @@ def stored_class(name: Any) -> Any:
     return found
 
 
-def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
-    """`key=value` pairs. A value that is not a Python literal, `true`, `false` or `null` stays text."""
+def parse_settings(pairs: Iterable[str]) -> Json:
+    """Parse `key=value` pairs. A value that is not a Python literal, `true`, `false` or `null` stays text."""
     settings = {}
     for pair in pairs:
         key, equals, text = pair.partition("=")
@@ -98,16 +111,27 @@ def agent_names() -> list[str]:
 
 def name_of(maker: Maker) -> str:
     """The name by which `make_agent` finds this class."""
-    module, name = getattr(maker, "__module__", ""), getattr(maker, "__qualname__", type(maker).__qualname__)
+    module = getattr(maker, "__module__", "")
+    name = getattr(maker, "__qualname__", type(maker).__qualname__)
     for entry in _registered().values():
         if entry.attr == name and f"{module}.".startswith(f"{entry.module}."):
             return entry.name
     return f"{module}:{name}"
 
 
+def _parse_name(text: str) -> tuple[Maker, Json]:
+    """`dqn:gamma=0.9,net_arch=[8,8]` as its class and its settings. A comma splits only before `key=`."""
+    found = re.fullmatch(r"(?P<name>.*?)(?::(?P<settings>[^:=]*=.*))?", text, re.DOTALL)
+    assert found is not None
+    pairs = re.split(r",\s*(?=[\w-]+=)", found["settings"]) if found["settings"] else []
+    return _find(found["name"]), parse_settings(pairs)
+
+
 def _unknown_setting(maker: Maker, key: str) -> str:
+    """The message, with the settings of each base class to which `**settings` is handed on."""
     names: list[str] = []
-    for part in [base for base in getattr(maker, "__mro__", ()) if "__init__" in vars(base)] or [maker]:
+    classes = [base for base in getattr(maker, "__mro__", ()) if "__init__" in vars(base)]
+    for part in classes or [maker]:
         parameters = list(inspect.signature(part).parameters.values())[1:]
         names += [one.name for one in parameters if one.kind is not one.VAR_KEYWORD and one.name != "seed"]
         if not any(one.kind is one.VAR_KEYWORD for one in parameters):

@@ -12,13 +12,11 @@ import typer
 
 from berry_gym.agents.registry import parse_settings
 from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
+from berry_gym.storage import user_path
 from berry_gym.validation import unknown, whole
 
 if TYPE_CHECKING:
     from berry_gym.benchmark.report import Report
-
-
-# `berry-gym report`, and what `compare` and `study` share with it.
 
 BACKENDS = ("joblib", "ray")
 Out = Annotated[Path, typer.Option(help="A new folder, or one to resume or extend.")]
@@ -26,61 +24,7 @@ FirstSeed = Annotated[int, typer.Option(help="Tune below 1000, and publish from 
 Workers = Annotated[int | None, typer.Option(help="By default, one a core if memory allows.")]
 Backend = Annotated[str, typer.Option(help="joblib for this machine's cores, or ray for a cluster.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Of Ray's head node.")]
-
-
-@opens_a_folder
-def report(
-    folder: Annotated[Path, typer.Argument(help="Of a comparison, an exam or a study.")], as_json: AsJson = False
-) -> None:
-    """Make a folder's page, figures and tables again from its stored results.
-
-    Example: berry-gym report out/card
-    """
-    from berry_gym.benchmark.loading import load
-
-    stored = load(folder)
-    if not hasattr(stored, "write"):
-        raise ValueError(f"{folder} holds one run, which has no report. Try `berry-gym explain` or `berry-gym replay`.")
-    stored.write()
-    _show(stored, as_json)
-
-
-def carry_out(work: Callable[[], Report], out: Path, backend: str, address: str | None, as_json: bool) -> None:
-    if backend not in BACKENDS:
-        raise ValueError(unknown("backend", backend, BACKENDS))
-    if (backend == "ray") != (address is not None):
-        raise ValueError("--backend ray and --address HOST:PORT go together. Give both, or neither.")
-    try:
-        done = work()
-    except KeyboardInterrupt:
-        print(f"Interrupted. Finished runs are kept in {out}, and the same command goes on from them.", file=sys.stderr)
-        raise
-    _show(done, as_json)
-    if len(done.failures):
-        raise typer.Exit(1)
-
-
-def _show(done: Report, as_json: bool) -> None:
-    page = done.path / "report.html"
-    text, tables = done.summary()
-    if as_json:
-        tables["failures"] = done.failures
-        print_json(
-            {name: table.rename(columns=_key).to_dict("records") for name, table in tables.items()} | {"page": page}
-        )
-    else:
-        print(f"{text}\nOpen {page}")
-    for caution in done.cautions():
-        print(f"warning: {caution}", file=sys.stderr)
-    for (who, error), runs in done.failures.groupby([done.AGENT_KEY, "error"]):
-        print(f"error: {who} failed in {len(runs)} of its runs: {error}", file=sys.stderr)
-
-
-def _key(heading: str) -> str:
-    return heading.lower().replace(" ", "_")
-
-
-# `berry-gym compare`.
+TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all eight."
 
 
 def compare(
@@ -94,7 +38,9 @@ def compare(
     first_seed: FirstSeed = 1000,
     steps: Annotated[int, typer.Option(help="Of training, in each run.")] = 20_000,
     episodes: Annotated[int, typer.Option(help="Held-out episodes that score each run.")] = 20,
-    checkpoints: Annotated[int, typer.Option(help="Also score each run at its start and after so many stretches.")] = 0,
+    checkpoints: Annotated[
+        int, typer.Option(help="Also score each run at its start and at so many even intervals.")
+    ] = 0,
     copies: Annotated[int, typer.Option(help="Of the world, among which a run's steps are shared.")] = 1,
     log: Log = None,
     settings: Settings = None,
@@ -125,12 +71,7 @@ def compare(
         copies=copies,
         log=log or (),
     )
-    carry_out(work, out, backend, address, as_json)
-
-
-# `berry-gym exam`.
-
-TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all eight."
+    _run_and_show(work, out, backend, address, as_json)
 
 
 def exam(
@@ -146,28 +87,24 @@ def exam(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Have agents sit tasks of causal reasoning that shortcuts fail. The status is 1 if any run failed.
+    """Test agents on tasks of causal reasoning that shortcuts fail. The status is 1 if any run failed.
 
     Example: berry-gym exam --agent q --agent my_agent:Mine --out out/exam
     """
     from berry_gym.examination.run import exam as run_exam
 
-    numbers = range(first_seed, first_seed + whole("seeds", seeds))
     work = partial(
         run_exam,
         agent,
         task,
-        seeds=numbers,
+        seeds=range(first_seed, first_seed + whole("seeds", seeds)),
         budget=budget,
         observation=observation,
         out=out,
         workers=workers,
         address=address,
     )
-    carry_out(work, out, backend, address, as_json)
-
-
-# `berry-gym study`.
+    _run_and_show(work, out, backend, address, as_json)
 
 
 def study(
@@ -194,6 +131,57 @@ def study(
         runs = 3 if quick else 64
     if slow_runs is None:
         slow_runs = 0 if quick else 3
-    out = out.absolute()  # An agent may change the working folder.
+    out = user_path(out).absolute()  # An agent may change the working folder.
     plan = plan_study(experiment or (), agent or (), runs, slow_runs, first_seed, blocks)
-    carry_out(partial(plan.run, out, workers, address), out, backend, address, as_json)
+    _run_and_show(partial(plan.run, out, workers, address), out, backend, address, as_json)
+
+
+@opens_a_folder
+def report(
+    folder: Annotated[Path, typer.Argument(help="Of a comparison, an exam or a study.")], as_json: AsJson = False
+) -> None:
+    """Make a folder's page, figures and tables again from its stored results.
+
+    Example: berry-gym report out/card
+    """
+    from berry_gym.benchmark.loading import load
+
+    stored = load(folder)
+    if not hasattr(stored, "write"):
+        raise ValueError(f"{folder} holds one run, which has no report. Try `berry-gym explain` or `berry-gym replay`.")
+    stored.write()
+    _show(stored, as_json)
+
+
+def _run_and_show(work: Callable[[], Report], out: Path, backend: str, address: str | None, as_json: bool) -> None:
+    if backend not in BACKENDS:
+        raise ValueError(unknown("backend", backend, BACKENDS))
+    if (backend == "ray") != (address is not None):
+        raise ValueError("--backend ray and --address HOST:PORT go together. Give both, or neither.")
+    try:
+        done = work()
+    except KeyboardInterrupt:
+        print(f"Interrupted. Finished runs are kept in {out}, and the same command goes on from them.", file=sys.stderr)
+        raise
+    _show(done, as_json)
+    if len(done.failures):
+        raise typer.Exit(1)
+
+
+def _show(done: Report, as_json: bool) -> None:
+    page = done.path / "report.html"
+    text, tables = done.summary()
+    if as_json:
+        tables["failures"] = done.failures
+        records = {name: table.rename(columns=_json_key).to_dict("records") for name, table in tables.items()}
+        print_json({**records, "page": page})
+    else:
+        print(f"{text}\nOpen {page}")
+    for caution in done.cautions():
+        print(f"warning: {caution}", file=sys.stderr)
+    for (who, error), runs in done.failures.groupby([done.AGENT_KEY, "error"]):
+        print(f"error: {who} failed in {len(runs)} of its runs: {error}", file=sys.stderr)
+
+
+def _json_key(heading: str) -> str:
+    return heading.lower().replace(" ", "_")

@@ -6,13 +6,13 @@ import json
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from berry_gym.run.folder import opening
 from berry_gym.run.trackers import TRACKERS
-from berry_gym.storage import plain
+from berry_gym.storage import plain, user_path
 
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
@@ -21,15 +21,16 @@ Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def print_json(value: Any) -> None:
+def print_json(value: object) -> None:
     print(json.dumps(plain(value), indent=1))
 
 
 def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
-    """For a command with a `folder`: it imports nothing from there, even if that is the working folder."""
+    """Decorate a command that reads a `folder`, so that it imports nothing from there, even as the working folder."""
 
     @wraps(command)
-    def guarded(folder: Path, **options: Any) -> None:
+    def guarded(folder: Path, **options: object) -> None:
+        folder = user_path(folder)
         with opening(folder):
             command(folder, **options)
 

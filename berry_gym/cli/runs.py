@@ -7,20 +7,27 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from berry_gym.agents import optional
+from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.registry import agent_names, make_agent, parse_settings, resolve
 from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
 from berry_gym.language.world import World
 from berry_gym.run.folder import read_run, refuse_if_used
 from berry_gym.run.runner import Runner
 from berry_gym.run.trackers import tracker_called
-from berry_gym.storage import write_whole
+from berry_gym.storage import user_path, write_whole
+from berry_gym.types import Json
 
-# `berry-gym list`.
+if TYPE_CHECKING:
+    import networkx as nx
+
+ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
+CLEAR = "\x1b[2J\x1b[H"
+KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "south": "s", "east": "d", "use": " "}
 
 
 def listing(as_json: AsJson = False) -> None:
@@ -46,27 +53,6 @@ def listing(as_json: AsJson = False) -> None:
         print(title.capitalize(), *(f"  {name:{width}}  {about}" for name, about in group.items()), sep="\n")
 
 
-def _about_world(world: World) -> str:
-    width, height = world.size
-    return f"{width}×{height}. {''.join(world.about.partition('?')[:2])}"
-
-
-def _about_agent(name: str) -> str:
-    try:
-        maker = resolve(name)[0]
-    except Exception as error:  # One broken plug-in must not hide the other agents.
-        return f"Unavailable: {error}"
-    summary = " ".join((inspect.getdoc(maker) or "").partition("\n\n")[0].split())
-    return f"(privileged) {summary}" if getattr(maker, "privileged", False) is True else summary
-
-
-# `berry-gym play`.
-
-ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
-CLEAR = "\x1b[2J\x1b[H"
-KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "south": "s", "east": "d", "use": " "}
-
-
 def play(
     world: Annotated[str, typer.Argument(help=WORLD_HELP)],
     seed: Annotated[int, typer.Option(help="Of the first map.")] = 0,
@@ -78,7 +64,7 @@ def play(
     """
     from berry_gym.envs.catalogue import make_world
 
-    env: Any = make_world(world, **parse_settings(settings or ()), render_mode="ansi")
+    env: AnyEnv = make_world(world, **parse_settings(settings or ()), render_mode="ansi")
     legend = getattr(env.unwrapped, "legend", None)
     names = legend.actions if legend else [str(n) for n in range(min(10, env.action_space.n))]
     actions = {KEYS.get(name, name): number for number, name in enumerate(names)}
@@ -87,40 +73,24 @@ def play(
     if legend:
         guide = "  ".join(f"{kind.letter} {kind.name}" for kind in env.unwrapped.world.kinds) + f"\n{guide}"
     env.reset(seed=seed)
-    total, news, over = 0.0, "", False
+    total, message, is_over = 0.0, "", False
 
     def screen() -> str:
-        return f"{env.render()}reward {total:g}  {news}\n\n{guide}"
+        return f"{env.render()}reward {total:g}  {message}\n\n{guide}"
 
     for key in _keys(screen):
         if key == "n":
             env.reset()
-            total, news, over = 0.0, "", False
-        elif key in actions and not over:
+            total, message, is_over = 0.0, "", False
+        elif key in actions and not is_over:
             _, reward, terminated, truncated, info = env.step(actions[key])
-            total, over = total + reward, terminated or truncated
-            news = f"({reward:+g})" * bool(reward)
-            if over:
-                news += " You won." if info.get("is_success") else " Time is up." if truncated else " The end."
-
-
-def _keys(screen: Callable[[], str]) -> Iterator[str]:
-    """Show the screen, then wait for a key, until q or the end of the input."""
-    while True:
-        typer.echo(CLEAR + screen())  # which drops the escape codes where the output is no terminal
-        try:
-            pressed = typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)
-        except EOFError:
-            return
-        for arrow, letter in ARROWS.items():
-            pressed = pressed.replace(arrow, letter)
-        keys, quits, _ = pressed.lower().partition("q")  # a held key arrives several at a time
-        yield from keys
-        if quits or not pressed:
-            return
-
-
-# `berry-gym run`.
+            total += reward
+            is_over = terminated or truncated
+            message = f"({reward:+g})" if reward else ""
+            if is_over and info.get("is_success"):
+                message += " You won."
+            elif is_over:
+                message += " Time is up." if truncated else " The end."
 
 
 def run(
@@ -144,6 +114,7 @@ def run(
 
     loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
     if out is not None:
+        out = user_path(out)
         refuse_if_used(out)
     with ExitStack() as stack:
         # What agents and trackers print must not get into the results.
@@ -161,7 +132,7 @@ def run(
                 raise
         except OSError as error:
             if runner.save_error is None or error.__cause__ is not runner.save_error:
-                raise
+                raise  # Otherwise the episodes are whole, and are shown before the error.
     result = runner.result
     privileged = optional.is_privileged(runner.agent)
     if as_json:
@@ -174,9 +145,6 @@ def run(
         raise OSError(f"The episodes are in {out}, but the agent's final state is not: {runner.save_error}")
     if result.status == "interrupted":
         raise typer.Exit(130)
-
-
-# `berry-gym replay`.
 
 
 @opens_a_folder
@@ -212,10 +180,13 @@ def replay(
     if html and (changed or policy):
         raise ValueError("--html shows the episode as it was. For a change or --policy, use --gif.")
     if gif:
+        gif = user_path(gif)
         _refuse_unless_gif(gif)
     if html:
-        watch(folder, episode=episode).save(html)
-    mode = "rgb_array" if gif else None if as_json or html else "ansi"
+        watch(folder, episode=episode).save(user_path(html))
+    mode = None if as_json or html else "ansi"
+    if gif:
+        mode = "rgb_array"
     frames, summary = replay_episode(read_run(folder), episode, changed, policy, mode)
     if gif:
         write_whole(gif, gif_bytes(frames))
@@ -225,26 +196,7 @@ def replay(
     if as_json:
         print_json(summary)
     else:
-        print("\n".join(f"{name.replace('_', ' ')}: {_shown(value)}" for name, value in summary.items()))
-
-
-def _refuse_unless_gif(path: Path) -> None:
-    if not path.exists():
-        return
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(4) in (b"", b"GIF8"):
-                return
-    raise FileExistsError(f"{path} is not a GIF, and is not overwritten. Give --gif another name.")
-
-
-def _shown(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"reward {value['reward']:g} in {value['steps']} steps"
-    return "never" if value is None else f"tick {value}"
-
-
-# `berry-gym explain`.
+        print("\n".join(f"{name.replace('_', ' ')}: {_summary_line(value)}" for name, value in summary.items()))
 
 
 @opens_a_folder
@@ -263,18 +215,21 @@ def explain(
 
     stored = read_run(folder)
     if step is not None:
-        (print_json if as_json else _print_reasons)(stored.why(step))
+        show = print_json if as_json else _print_reasons
+        show(stored.why(step))
         return
-    name, rows = stored.record["agent"]["name"], stored.result.rows
+    name = stored.record["agent"]["name"]
+    rows = stored.result.rows
+    last_level = stored.record["levels"][rows[-1].level if rows else 0]
     with ExitStack() as stack:
-        env = stack.enter_context(closing(rebuild(stored.record["levels"][rows[-1].level if rows else 0])))
+        env = stack.enter_context(closing(rebuild(last_level)))
         agent = stored.load_agent(env)
         stack.callback(optional.method(agent, "close"))
         learned = optional.causal_graph(agent)
         if learned is None and not optional.has(agent, "explain"):
             raise ValueError(f"{name} has neither explain() nor causal_graph(). `berry-gym replay` shows what it did.")
         text = optional.method(agent, "explain")()
-        if rows and stored.env_of(-1) != stored.record["levels"][rows[-1].level]:  # A callback changed the rules.
+        if rows and stored.env_of(-1) != last_level:  # A callback changed the rules.
             env = stack.enter_context(closing(rebuild(stored.env_of(-1))))
         graphs = {} if learned is None else _graphs(learned, env)
     if as_json:
@@ -283,23 +238,78 @@ def explain(
         print("\n\n".join(filter(None, [f"{name}, after {stored.result.steps:,} steps", text, _side_by_side(graphs)])))
 
 
-def _print_reasons(reasons: dict[str, Any]) -> None:
+def _about_world(world: World) -> str:
+    width, height = world.size
+    question, question_mark, _ = world.about.partition("?")
+    return f"{width}×{height}. {question}{question_mark}"
+
+
+def _about_agent(name: str) -> str:
+    try:
+        maker = resolve(name)[0]
+    except Exception as error:  # One broken plug-in must not hide the other agents.
+        return f"Unavailable: {error}"
+    summary = " ".join((inspect.getdoc(maker) or "").partition("\n\n")[0].split())
+    return f"(privileged) {summary}" if getattr(maker, "privileged", False) is True else summary
+
+
+def _keys(screen: Callable[[], str]) -> Iterator[str]:
+    """Show the screen, then wait for a key, until q or the end of the input."""
+    while True:
+        typer.echo(CLEAR + screen())  # which drops the escape codes where the output is no terminal
+        try:
+            pressed = typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)
+        except EOFError:
+            return
+        for arrow, letter in ARROWS.items():
+            pressed = pressed.replace(arrow, letter)
+        keys, quits, _ = pressed.lower().partition("q")  # a held key arrives several at a time
+        yield from keys
+        if quits or not pressed:
+            return
+
+
+def _refuse_unless_gif(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) in (b"", b"GIF8"):
+                return
+    raise FileExistsError(f"{path} is not a GIF, and is not overwritten. Give --gif another name.")
+
+
+def _summary_line(value: Json | int | None) -> str:
+    if isinstance(value, dict):
+        return f"reward {value['reward']:g} in {value['steps']} steps"
+    return "never" if value is None else f"tick {value}"
+
+
+def _print_reasons(reasons: Json) -> None:
     for heading, value in reasons.items():
-        print(f"{heading}:" + ("".join(f"\n  {line}" for line in value) if isinstance(value, list) else f" {value}"))
+        if isinstance(value, list):
+            print(f"{heading}:", *value, sep="\n  ")
+        else:
+            print(f"{heading}: {value}")
 
 
-def _graphs(learned: Any, env: Any) -> dict[str, Any]:
+def _graphs(learned: nx.DiGraph, env: AnyEnv) -> Json:
+    """The learned edges and, in one of our worlds, the true ones and the scores of one against the other."""
     if not hasattr(env.unwrapped, "truth"):
         return {"learned": sorted(learned.edges)}
     from berry_gym.truth.graph import grade, possible_links
 
     true = env.unwrapped.truth.graph()
-    marks = {name: getattr(grade(learned, true), name) for name in ("precision", "recall", "f1", "shd")}
-    possible = sorted(possible_links(true))
-    return {"learned": sorted(learned.edges), "true": sorted(true.edges), "possible": possible, "grade": marks}
+    graded = grade(learned, true)
+    return {
+        "learned": sorted(learned.edges),
+        "true": sorted(true.edges),
+        "possible": sorted(possible_links(true)),
+        "grade": {name: getattr(graded, name) for name in ("precision", "recall", "f1", "shd")},
+    }
 
 
-def _side_by_side(graphs: dict[str, Any]) -> str:
+def _side_by_side(graphs: Json) -> str:
     columns = [name for name in ("learned", "true") if name in graphs]
     if not columns:
         return ""
@@ -309,11 +319,11 @@ def _side_by_side(graphs: dict[str, Any]) -> str:
     width = max(len(row[0]) for row in table)
     lines = ["  ".join([row[0].ljust(width), *(cell.ljust(7) for cell in row[1:])]).rstrip() for row in table]
     if "grade" in graphs:
-        lines.append("Context links: " + ", ".join(f"{name} {mark:.3g}" for name, mark in graphs["grade"].items()))
+        lines.append("Context links: " + ", ".join(f"{name} {score:.3g}" for name, score in graphs["grade"].items()))
     return "\n".join(lines)
 
 
-def _verdict(graphs: dict[str, Any], column: str, edge: tuple[str, str]) -> str:
+def _verdict(graphs: Json, column: str, edge: tuple[str, str]) -> str:
     if column == "true" and edge in graphs["possible"]:
         return "possible"
     return "yes" if edge in graphs[column] else "no"

@@ -7,10 +7,12 @@ import random
 from typing import Any
 
 from berry_gym.agents import optional
+from berry_gym.agents.envs import AnyEnv
 from berry_gym.engine.compiler import stream
+from berry_gym.engine.simulation import Simulation
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.language.world import WorldError
-from berry_gym.play import as_agent
+from berry_gym.play import Policy, as_agent
 from berry_gym.run.folder import opening, read_run
 from berry_gym.truth.data import Data, Forager, Log
 from berry_gym.truth.replay import borrowed, script_for
@@ -19,49 +21,66 @@ from berry_gym.validation import unknown, whole
 STEPS = 20_000
 
 
-def collect(source: Any, policy: Any = "forager", steps: int = STEPS, seed: int = 0, kind: str | None = None) -> Data:
-    """Log `steps` ticks of an env under a policy, or read the episodes of a run folder.
+def collect(
+    source: AnyEnv | str | os.PathLike[str],
+    policy: str | Policy = "forager",
+    steps: int = STEPS,
+    seed: int = 0,
+    kind: str | None = None,
+) -> Data:
+    """Collect a table of observational data for causal inference, from fresh play or from a stored run.
 
-    `policy` is "forager", "random", an agent, or a function of the observation. An agent is frozen here. What
-    such a policy heeds is unknown, so the graph gives it an edge from every variable that it can see.
-    The table is of one `kind` of object: by default, the first whose outcomes depend on a context.
+    Args:
+        source: One of berry-gym's envs, or a run folder. A folder is read as it was played.
+        policy: "forager", "random", an agent, or a function of the observation. An agent is frozen here. What an agent
+            or a function responds to is unknown, so the graph gives it an edge from every variable that it can see.
+        steps: The number of ticks to play.
+        seed: Fixes the episodes, and the choices of "forager" and "random".
+        kind: The kind of object that the table is about. By default, the first whose outcomes depend on a context.
+
+    Returns:
+        The table, with its true causal graph.
+
+    Raises:
+        TypeError: If `source` is another library's env.
+        ValueError: If a folder comes with `policy`, `steps` or `seed`, has several worlds, or cannot be replayed.
     """
     if isinstance(source, str | os.PathLike):
         if (policy, steps, seed) != ("forager", STEPS, 0):
             raise ValueError("A run folder is read as it was played. policy, steps and seed are for an env.")
         return _from_folder(source, kind)
     whole("steps", steps, 1, 10**9, error=WorldError)
-    with borrowed(_game_of(source)) as game:
-        log = Log(game)
-        draws = random.Random(seed)
+    with borrowed(_simulation_of(source)) as simulation:
+        log = Log(simulation)
+        rng = random.Random(seed)
         forager = Forager(log.view, seed)
-        scripts: dict[str, Any] = {
+        built_in: dict[str, Any] = {
             "forager": (forager, forager.heeds),
-            "random": (lambda *_: draws.randrange(len(game.legend.actions)), []),
+            "random": (lambda *_: rng.randrange(len(simulation.legend.actions)), []),
         }
-        if isinstance(policy, str) and policy not in scripts:
-            raise ValueError(unknown("policy", policy, scripts))
-        choose, heeded = scripts[policy] if isinstance(policy, str) else (policy, game.legend.variables)
+        if isinstance(policy, str) and policy not in built_in:
+            raise ValueError(unknown("policy", policy, built_in))
+        choose, policy_inputs = built_in[policy] if isinstance(policy, str) else (policy, simulation.legend.variables)
         agent = as_agent(choose)
-        with optional.frozen(agent) as listeners:
+        with optional.frozen(agent) as learners:
             while log.steps < steps:
-                log.play(stream("collect", seed, log.episodes) % 2**48, agent, listeners, steps - log.steps)
-        return log.data(heeded, kind)
+                log.play(stream("collect", seed, log.episodes) % 2**48, agent, learners, steps - log.steps)
+        return log.data(policy_inputs, kind)
 
 
-def _game_of(env: Any) -> Any:
+def _simulation_of(env: AnyEnv) -> Simulation:
     if not hasattr(getattr(env, "unwrapped", None), "truth"):
         raise TypeError(f"collect needs one of berry-gym's envs or a run folder, not a {type(env).__name__}.")
     return env.unwrapped.truth.simulation
 
 
-def _from_folder(folder: Any, kind: str | None) -> Data:
+def _from_folder(folder: str | os.PathLike[str], kind: str | None) -> Data:
     run = read_run(folder)
     recordings = [run.recording(episode) for episode in range(len(run.episodes))]
-    if not recordings or any(recording[0] != recordings[0][0] for recording in recordings):
+    if not recordings or any(recording.env != recordings[0].env for recording in recordings):
         raise ValueError(f"collect needs a run with episodes, all of one world; {folder} has none, or several levels.")
     with opening(folder):
-        log = Log(_game_of(rebuild(recordings[0][0])))
+        log = Log(_simulation_of(rebuild(recordings[0].env)))
     for episode, (_, seed, actions) in enumerate(recordings):
         run.check_replay(episode, log.play(seed, script_for(log.game, actions), [], len(actions)))
     return log.data(log.game.legend.variables, kind)

@@ -11,7 +11,7 @@ import shutil
 import sys
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from functools import cached_property
@@ -22,28 +22,329 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from berry_gym.agents import optional
-from berry_gym.agents.envs import adapt
+from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.protocol import check_legend
 from berry_gym.agents.registry import stored_class
+from berry_gym.play import Action
 from berry_gym.run.recorder import Reasons
 from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result, episode_seed, same_reward
 from berry_gym.storage import damaged, free_name, plain, read_json, replacing, user_path, write_json
+from berry_gym.types import Json
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     import pandas as pd
 
+FORMAT = 2
+SAVE_EVERY = 60.0
+"""Seconds between saves of the agent."""
+_INTERVENTIONS = "interventions.jsonl"
+_RECORD_TYPES = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": dict}
+_ENDINGS = ("terminated", "truncated", "cut")
 
-# A stored folder may come from anyone. It can name installed code, and none of its own is run.
+
+def read_run(folder: str | os.PathLike[str]) -> StoredRun:
+    """Open a run folder, and check that its parts agree."""
+    path = user_path(folder)
+    if not (path / "run.json").is_file():
+        raise FileNotFoundError(f"{path} is not a run folder: it has no run.json. `berry-gym run --out` makes one.")
+    record = read_json(path / "run.json", FORMAT)
+    if not all(isinstance(record.get(key), kind) for key, kind in _RECORD_TYPES.items()) or not record["levels"]:
+        raise damaged(path / "run.json")
+    rows = _read_episodes(path / "episodes.csv", record)
+    return StoredRun(path.absolute(), record, Result(rows, record["status"], record["stats"]))
+
+
+@dataclass(frozen=True, repr=False)
+class StoredRun:
+    """A run folder, as `berry_gym.load` gives it.
+
+    Attributes:
+        path: The folder.
+        record: The content of `run.json`.
+        result: The run's episodes, status and figures.
+    """
+
+    path: Path
+    record: Json
+    result: Result
+
+    @property
+    def episodes(self) -> pd.DataFrame:
+        """A table with a row for each episode, as in `episodes.csv`."""
+        return self.result.episodes
+
+    def recording(self, episode: int = -1) -> Recording:
+        """All that it takes to play an episode again.
+
+        Args:
+            episode: Its number. Negative numbers count from the end.
+
+        Returns:
+            A named tuple of `env` (its description), `seed` and `actions`.
+
+        Raises:
+            ValueError: If a callback or a wrapper changed the env during the episode.
+        """
+        row = self._row(episode)
+        if (row.episode, None) in self._interventions:
+            raise ValueError(
+                f"Episode {row.episode} of {self.path} cannot be replayed: intervene(), restore() or a wrapper's own "
+                "steps changed the env during it. Replay another episode, or intervene between episodes."
+            )
+        assert row.seed is not None
+        return Recording(self.env_of(episode), row.seed, self._actions(row))
+
+    def env_of(self, episode: int = -1) -> Json:
+        """The description of the env as it was at the start of an episode."""
+        row = self._row(episode)
+        for since, env in reversed(self._interventions):
+            if env is not None and since <= row.episode and self.result.rows[since].level == row.level:
+                return env
+        return self.record["levels"][row.level]
+
+    def decisions(self, episode: int = -1) -> list[Reasons]:
+        """The agent's reasons in each step of an episode. It is empty if the run kept none."""
+        return self._line("decisions", self._row(episode)) if (self.path / "decisions.jsonl").exists() else []
+
+    def why(self, step: int) -> Reasons:
+        """Why the agent acted as it did at one step of the run.
+
+        Args:
+            step: The step's number in the whole run, from 1.
+
+        Returns:
+            The episode, the step in it, the action and the agent's reasons, each under a heading.
+
+        Raises:
+            ValueError: If the run has no such step, or was made without `decisions=True`.
+        """
+        step = whole("step", step, 1, self.result.steps)
+        row = next(row for row in self.result.rows if step <= row.total_steps)
+        tick = step - (row.total_steps - row.steps) - 1
+        decisions = self.decisions(row.episode)
+        if not decisions:
+            raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
+        place = {"Episode": row.episode, "Step in the episode": tick + 1, "Action": self._actions(row)[tick]}
+        return place | (decisions[tick] if tick < len(decisions) else {})
+
+    @property
+    def logs(self) -> dict[str, Path | str]:
+        """Where each tracker logged the run: a folder, or an id on its server."""
+        places = self.record.get("logs", {})
+        return {name: (self.path / at).resolve() if (self.path / at).exists() else at for name, at in places.items()}
+
+    def _row(self, episode: int) -> EpisodeEnd:
+        rows = self.result.rows
+        if not -len(rows) <= episode < len(rows):
+            held = f"episodes 0 to {len(rows) - 1}" if rows else "no finished episode"
+            raise ValueError(f"There is no episode {episode}: {self.path} holds {held}.")
+        return rows[episode]
+
+    @cached_property
+    def _interventions(self) -> list[tuple[int, Json | None]]:
+        path = self.path / _INTERVENTIONS
+        # What follows the last newline is empty, or a line that a kill has cut short.
+        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+        try:
+            return [(int(entry["episode"]), entry["env"]) for entry in map(json.loads, lines)]
+        except (ValueError, LookupError, TypeError):
+            raise damaged(path) from None
+
+    def _actions(self, row: EpisodeEnd) -> list[Action]:
+        actions = self._line("actions", row)
+        if len(actions) != row.steps:
+            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
+        return actions
+
+    def _line(self, name: str, row: EpisodeEnd) -> list[Action]:
+        with (self.path / f"{name}.jsonl").open("rb") as file, suppress(ValueError):
+            if isinstance(steps := json.loads(next(islice(file, row.episode, None), b"")), list):
+                return steps
+        raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} {name} of episode {row.episode}.")
+
+    def check_replay(self, episode: int, reward: float) -> None:
+        """Raise `ValueError` if the stored actions, played again, earned another `reward` than they did in the run."""
+        row = self.result.rows[episode]
+        if not same_reward(reward, row.reward):
+            raise ValueError(
+                f"Episode {row.episode} of {self.path} cannot be replayed: it earned {row.reward:g}, and its actions "
+                f"earn {reward:g} on the bare env. A run does not store wrappers, nor what a callback did to the env. "
+                "Run without whatever changes its rewards or its steps."
+            )
+
+    def load_agent(self, env: AnyEnv, **settings: object) -> Any:
+        """Load the agent as it was last saved. This imports the class that `run.json` names.
+
+        Args:
+            env: The env that the agent is to play.
+            **settings: Passed on to the agent's `load`.
+
+        Returns:
+            The agent.
+
+        Raises:
+            ValueError: If the folder holds no saved agent, or `env` has other observations or actions than its run's.
+        """
+        name = self.record["agent"].get("name")
+        # A kill between the two renames of a save leaves only the earlier save.
+        for folder in (self.path / "agent", self.path / ".agent.old"):
+            if folder.is_dir():
+                with opening(self.path):
+                    agent = stored_class(name).load(folder, env, **settings)
+                    if not hasattr(agent, "made_for"):  # An agent with that member says for itself what it can play.
+                        self._check_legend(name, env)
+                    return agent
+        raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
+
+    def _check_legend(self, agent_name: str, env: AnyEnv) -> None:
+        from berry_gym.envs.catalogue import rebuild
+
+        if "world" in (level := self.record["levels"][0]):
+            check_legend(agent_name, adapt(rebuild(level).unwrapped).legend, adapt(env.unwrapped).legend)
+
+    def __repr__(self) -> str:
+        worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
+        return f"{self.path}, {self.record['agent']['name']} on {worlds}, {self.result}"
+
+
+class RunWriter:
+    """Writes a run as it goes, so that a kill loses only the episode under way."""
+
+    def __init__(self, path: Path, settings: Json, agent: object) -> None:
+        refuse_if_used(path)
+        self.path = path.absolute()  # A callback may change the working folder.
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._settings = settings
+        self._agent = agent
+        self._saved_at = time.monotonic()
+        self.save_error: Exception | None = None
+        """Why the latest save of the agent failed."""
+        self._write_failed = False
+        """Whether the disk has refused a part of the record."""
+        self._episodes_written = 0
+        # This makes the second of two runs that were started on one folder fail here.
+        (self.path / "episodes.csv").touch(exist_ok=False)
+        try:
+            self._append("episodes.csv", ",".join(COLUMNS))
+            self._write_record(Result([], "running"))
+        except BaseException:
+            self._discard()
+            raise
+
+    def point_to(self, logs: Mapping[str, str | Path]) -> None:
+        """Record where trackers log. A folder is named from the run's own, so that the two can be moved together."""
+        if logs:
+            places = {name: os.path.relpath(at, self.path) if isinstance(at, Path) else at for name, at in logs.items()}
+            self._settings = {**self._settings, "logs": places}
+            self._write_record(Result([], "running"))
+
+    def add(self, row: EpisodeEnd, actions: Sequence[Action], decisions: Sequence[Reasons] | None) -> None:
+        """Store an episode, and the agent too if a save is due."""
+        # These go first, so that every episode in the table can be replayed.
+        for name, steps in {"actions": actions, "decisions": decisions}.items():
+            if steps is not None:
+                self._append(f"{name}.jsonl", json.dumps(steps, separators=(",", ":")))
+        self._append("episodes.csv", ",".join("" if cell is None else str(cell) for cell in astuple(row)))
+        self._episodes_written += 1
+        if time.monotonic() - self._saved_at >= SAVE_EVERY:
+            self._save_agent()
+            self._warn_if_unsaved()
+
+    def add_intervention(self, episode: int, env: Json | None) -> None:
+        """Record that the level's env has this description from `episode` on. None: it was changed during `episode`."""
+        self._append(_INTERVENTIONS, json.dumps({"episode": episode, "env": env}))
+
+    def finish(self, result: Result) -> None:
+        """Store the summary and the agent."""
+        try:
+            if result.status != "failed" or self._is_in_place():  # The error that ended the run is the one to raise.
+                self._write_record(result)
+        finally:
+            # An error may have left the agent half-changed, and then its last save is the better one.
+            if result.status != "failed" or not (self.path / "agent").exists():
+                self._save_agent()
+                if result.status in ("failed", "interrupted"):  # The error that ended the run is the one to raise.
+                    self._warn_if_unsaved()
+
+    def discard_if_empty(self, steps: int) -> None:
+        """Empty the folder of a run that failed at its start, so that the same call can be made again."""
+        if self._episodes_written:
+            return
+        has_saved_learning = steps > 0 and (self.path / "agent").exists()
+        if steps == 0 or (self._write_failed and not has_saved_learning):
+            self._discard()
+
+    def _discard(self) -> None:
+        for name in ("run.json", "actions.jsonl", "decisions.jsonl", _INTERVENTIONS, "episodes.csv"):
+            with suppress(OSError):
+                (self.path / name).unlink()
+        for name in ("agent", "tensorboard"):
+            shutil.rmtree(self.path / name, ignore_errors=True)
+
+    def _is_in_place(self) -> bool:
+        """The folder alone shows nothing, since a tracker or a save makes it anew."""
+        return (self.path / "episodes.csv").exists()
+
+    def _check_is_in_place(self) -> None:
+        if not self._is_in_place():
+            saved = " The agent is saved under the old name, in agent/." if optional.has(self._agent, "save") else ""
+            raise FileNotFoundError(
+                f"The run folder {self.path} was renamed, moved or deleted during the run, so the run has ended.{saved} "
+                "Leave a run's folder in place until the run is over."
+            )
+
+    def _append(self, name: str, line: str) -> None:
+        """Append the whole line or, if the disk is full, none of it."""
+        self._check_is_in_place()
+        path = self.path / name
+        size = path.stat().st_size if path.exists() else 0
+        try:
+            with path.open("ab") as file:
+                file.write(f"{line}\n".encode())
+        except OSError:
+            self._write_failed = True
+            with suppress(OSError):
+                os.truncate(path, size)
+            raise
+
+    def _write_record(self, result: Result) -> None:
+        self._check_is_in_place()
+        write_json(self.path / "run.json", {**self._settings, **result.summary()}, FORMAT)
+
+    def _warn_if_unsaved(self) -> None:
+        if self.save_error is not None:
+            message = f"The agent could not be saved, and any earlier save is kept: {self.save_error}"
+            warnings.warn(message, stacklevel=2)
+
+    def _save_agent(self) -> None:
+        if not optional.has(self._agent, "save"):
+            return
+        try:
+            with replacing(self.path) as scratch:
+                (scratch / "agent").mkdir()
+                optional.method(self._agent, "save")(scratch / "agent")
+            self.save_error = None
+        except Exception as error:
+            self.save_error = error
+        self._saved_at = time.monotonic()
+
+
+def refuse_if_used(path: Path) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise FileExistsError(
+            f"{path} is not an empty folder, and nothing is overwritten. Give a new one, such as {free_name(path)}."
+        )
 
 
 @contextmanager
 def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
-    """In here no module is imported from inside `folder`, whatever names it: a stored record, or a library.
+    """Read a stored folder, which may come from anyone. It can name installed code, and none of its own is run.
 
+    In this context no module is imported from inside `folder`, whatever names it: a stored record, or a library.
     A record that lacks a part, or has one of the wrong type, gives an error that names the folder.
     """
-    guard = _Guard(user_path(folder).resolve())
+    guard = _ImportGuard(user_path(folder).resolve())
     sys.meta_path.insert(0, guard)
     try:
         yield
@@ -53,7 +354,7 @@ def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
         sys.meta_path.remove(guard)
 
 
-class _Guard:
+class _ImportGuard:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -70,13 +371,8 @@ class _Guard:
             )
 
 
-# Reads `episodes.csv`, also as a spreadsheet saves it, and holds it against `run.json`.
-
-_ENDINGS = ("terminated", "truncated", "cut")
-
-
-def read_episodes(path: Path, record: Mapping[str, Any]) -> list[EpisodeEnd]:
-    """In the order in which they were played. `record` is the content of `run.json`."""
+def _read_episodes(path: Path, record: Json) -> list[EpisodeEnd]:
+    """Read `episodes.csv`, also as a spreadsheet saves it, and check it against the `record` of `run.json`."""
     import pandas as pd
 
     try:
@@ -87,7 +383,7 @@ def read_episodes(path: Path, record: Mapping[str, Any]) -> list[EpisodeEnd]:
         if missing := [name for name in COLUMNS if name not in table]:
             raise ValueError(f"its first line lacks the column {missing[0]}")
         lines = [line for line in table[COLUMNS].fillna("").to_dict("records") if any(line.values())]
-        rows = sorted((_episode(line, record["seed"]) for line in lines), key=lambda row: row.episode)
+        rows = sorted((_parse_row(line, record["seed"]) for line in lines), key=lambda row: row.episode)
         _check_order(rows, len(record["levels"]))
         if record["status"] in ("finished", "stopped"):
             _check_summary(Result(rows), record)
@@ -96,7 +392,7 @@ def read_episodes(path: Path, record: Mapping[str, Any]) -> list[EpisodeEnd]:
     return rows
 
 
-def _episode(line: Mapping[Any, str], run_seed: int) -> EpisodeEnd:
+def _parse_row(line: Mapping[Hashable, str], run_seed: int) -> EpisodeEnd:
     def number(column: str) -> float:
         try:
             return float(line[column].replace(",", "."))  # The decimal comma of many spreadsheets.
@@ -141,7 +437,7 @@ def _check_order(rows: list[EpisodeEnd], levels: int) -> None:
         level = row.level
 
 
-def _check_summary(result: Result, record: Mapping[str, Any]) -> None:
+def _check_summary(result: Result, record: Json) -> None:
     summary = result.summary()
     for name in ("episodes", "steps", "mean_reward", "success_rate"):
         found = summary[name]
@@ -151,245 +447,3 @@ def _check_summary(result: Result, record: Mapping[str, Any]) -> None:
             agrees = math.isclose(found, record[name], rel_tol=1e-6, abs_tol=1e-9)
         if not agrees:
             raise ValueError(f"it gives {name} {found}, and run.json says {record[name]}")
-
-
-FORMAT = 2
-SAVE_EVERY = 60.0
-"""Seconds between saves of the agent."""
-_INTERVENTIONS = "interventions.jsonl"
-_RECORD = {"levels": list, "agent": dict, "seed": int, "status": str, "stats": dict}
-
-
-def refuse_if_used(path: Path) -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise FileExistsError(
-            f"{path} is not an empty folder, and nothing is overwritten. Give a new one, such as {free_name(path)}."
-        )
-
-
-class RunWriter:
-    """Writes a run as it goes, so that a kill loses only the episode under way."""
-
-    def __init__(self, path: Path, settings: Mapping[str, Any], agent: Any) -> None:
-        refuse_if_used(path)
-        self.path = path.absolute()  # A callback may change the working folder.
-        self.path.mkdir(parents=True, exist_ok=True)
-        self._settings = settings
-        self._agent = agent
-        self._saved_at = time.monotonic()
-        self.save_error: Exception | None = None
-        """Why the latest save of the agent failed."""
-        self.write_failed = False
-        """Whether the disk has refused a part of the record."""
-        self.episodes = 0
-        """How many are on disk."""
-        # This makes the second of two runs that were started on one folder fail here.
-        (self.path / "episodes.csv").touch(exist_ok=False)
-        try:
-            self._append("episodes.csv", ",".join(COLUMNS))
-            self._write_record(Result([], "running"))
-        except BaseException:
-            self.discard()
-            raise
-
-    def point_to(self, logs: Mapping[str, str | Path]) -> None:
-        """A folder is named from the run's own, so that the two can be moved together."""
-        if logs:
-            places = {name: os.path.relpath(at, self.path) if isinstance(at, Path) else at for name, at in logs.items()}
-            self._settings = {**self._settings, "logs": places}
-            self._write_record(Result([], "running"))
-
-    def add(self, row: EpisodeEnd, actions: Sequence[Any], decisions: Sequence[Reasons] | None) -> None:
-        # These go first, so that every episode in the table can be replayed.
-        for name, steps in {"actions": actions, "decisions": decisions}.items():
-            if steps is not None:
-                self._append(f"{name}.jsonl", json.dumps(steps, separators=(",", ":")))
-        self._append("episodes.csv", ",".join("" if cell is None else str(cell) for cell in astuple(row)))
-        self.episodes += 1
-        if time.monotonic() - self._saved_at >= SAVE_EVERY:
-            self._save_agent()
-            self._warn_if_unsaved()
-
-    def add_intervention(self, episode: int, env: Mapping[str, Any] | None) -> None:
-        """Record that the level's env has this description from `episode` on. None: it was changed during `episode`."""
-        self._append(_INTERVENTIONS, json.dumps({"episode": episode, "env": env}))
-
-    def finish(self, result: Result) -> None:
-        try:
-            self._write_record(result)
-        finally:
-            # An error may have left the agent half-changed, and then its last save is the better one.
-            if result.status != "failed" or not (self.path / "agent").exists():
-                self._save_agent()
-                if result.status in ("failed", "interrupted"):  # The error that ended the run is the one to raise.
-                    self._warn_if_unsaved()
-
-    def discard(self) -> None:
-        """Remove what this run has written, so that the same call can be made again."""
-        for name in ("run.json", "actions.jsonl", "decisions.jsonl", _INTERVENTIONS, "episodes.csv"):
-            with suppress(OSError):
-                (self.path / name).unlink()
-        for name in ("agent", "tensorboard"):
-            shutil.rmtree(self.path / name, ignore_errors=True)
-
-    def _append(self, name: str, line: str) -> None:
-        """Append the whole line or, if the disk is full, none of it."""
-        path = self.path / name
-        size = path.stat().st_size if path.exists() else 0
-        try:
-            with path.open("ab") as file:
-                file.write(f"{line}\n".encode())
-        except OSError:
-            self.write_failed = True
-            with suppress(OSError):
-                os.truncate(path, size)
-            raise
-
-    def _write_record(self, result: Result) -> None:
-        write_json(self.path / "run.json", {**self._settings, **result.summary()}, FORMAT)
-
-    def _warn_if_unsaved(self) -> None:
-        if self.save_error is not None:
-            message = f"The agent could not be saved, and any earlier save is kept: {self.save_error}"
-            warnings.warn(message, stacklevel=2)
-
-    def _save_agent(self) -> None:
-        if not optional.has(self._agent, "save"):
-            return
-        try:
-            with replacing(self.path) as scratch:
-                (scratch / "agent").mkdir()
-                self._agent.save(scratch / "agent")
-            self.save_error = None
-        except Exception as error:
-            self.save_error = error
-        self._saved_at = time.monotonic()
-
-
-@dataclass(frozen=True, repr=False)
-class StoredRun:
-    path: Path
-    record: Mapping[str, Any]
-    """The content of `run.json`."""
-    result: Result
-
-    @property
-    def episodes(self) -> pd.DataFrame:
-        return self.result.episodes
-
-    def recording(self, episode: int = -1) -> Recording:
-        """The env's description, the seed and the actions of an episode. Negative numbers count from the end.
-
-        Raises:
-            ValueError: If a callback or a wrapper changed the env during the episode.
-        """
-        row = self._row(episode)
-        if (row.episode, None) in self._interventions:
-            raise ValueError(
-                f"Episode {row.episode} of {self.path} cannot be replayed: intervene(), restore() or a wrapper's own "
-                "steps changed the env during it. Replay another episode, or intervene between episodes."
-            )
-        assert row.seed is not None
-        return Recording(self.env_of(episode), row.seed, self._actions(row))
-
-    def env_of(self, episode: int = -1) -> dict[str, Any]:
-        """The description of the env as it was at the start of an episode."""
-        row = self._row(episode)
-        for since, env in reversed(self._interventions):
-            if env is not None and since <= row.episode and self.result.rows[since].level == row.level:
-                return env
-        return self.record["levels"][row.level]
-
-    def decisions(self, episode: int = -1) -> list[Reasons]:
-        """The agent's reasons in each step of an episode. It is empty if the run kept none."""
-        return self._line("decisions", self._row(episode)) if (self.path / "decisions.jsonl").exists() else []
-
-    def why(self, step: int) -> Reasons:
-        """The episode, the action and the agent's reasons at a step of the run. The first step is 1."""
-        step = whole("step", step, 1, self.result.steps)
-        row = next(row for row in self.result.rows if step <= row.total_steps)
-        tick = step - (row.total_steps - row.steps) - 1
-        decisions = self.decisions(row.episode)
-        if not decisions:
-            raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
-        place = {"Episode": row.episode, "Step in the episode": tick + 1, "Action": self._actions(row)[tick]}
-        return place | (decisions[tick] if tick < len(decisions) else {})
-
-    @property
-    def logs(self) -> dict[str, Path | str]:
-        """Where each tracker logged the run: a folder, or an id on its server."""
-        places = self.record.get("logs", {})
-        return {name: (self.path / at).resolve() if (self.path / at).exists() else at for name, at in places.items()}
-
-    def _row(self, episode: int) -> EpisodeEnd:
-        rows = self.result.rows
-        if not -len(rows) <= episode < len(rows):
-            held = f"episodes 0 to {len(rows) - 1}" if rows else "no finished episode"
-            raise ValueError(f"There is no episode {episode}: {self.path} holds {held}.")
-        return rows[episode]
-
-    @cached_property
-    def _interventions(self) -> list[tuple[int, dict[str, Any] | None]]:
-        path = self.path / _INTERVENTIONS
-        # What follows the last newline is empty, or a line that a kill has cut short.
-        lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-        try:
-            return [(int(entry["episode"]), entry["env"]) for entry in map(json.loads, lines)]
-        except (ValueError, LookupError, TypeError):
-            raise damaged(path) from None
-
-    def _actions(self, row: EpisodeEnd) -> list[Any]:
-        actions = self._line("actions", row)
-        if len(actions) != row.steps:
-            raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} actions of episode {row.episode}.")
-        return actions
-
-    def _line(self, name: str, row: EpisodeEnd) -> list[Any]:
-        with (self.path / f"{name}.jsonl").open("rb") as file, suppress(ValueError):
-            if isinstance(steps := json.loads(next(islice(file, row.episode, None), b"")), list):
-                return steps
-        raise ValueError(f"{self.path} is damaged: it lacks the {row.steps} {name} of episode {row.episode}.")
-
-    def check_replay(self, episode: int, reward: float) -> None:
-        """Raise `ValueError` if the stored actions, played again, earned another `reward` than they did in the run."""
-        row = self.result.rows[episode]
-        if not same_reward(reward, row.reward):
-            raise ValueError(
-                f"Episode {row.episode} of {self.path} cannot be replayed: it earned {row.reward:g}, and its actions "
-                f"earn {reward:g} on the bare env. A run does not store wrappers, nor what a callback did to the env. "
-                "Run without whatever changes its rewards or its course."
-            )
-
-    def load_agent(self, env: Any, **settings: Any) -> Any:
-        """The agent as it was last saved; `settings` go to its `load`. This imports the class that `run.json` names."""
-        name = self.record["agent"].get("name")
-        # A kill between the two renames of a save leaves only the earlier save.
-        for folder in (self.path / "agent", self.path / ".agent.old"):
-            if folder.is_dir():
-                with opening(self.path):
-                    agent = stored_class(name).load(folder, env, **settings)
-                    if not hasattr(agent, "made_for"):  # An agent with that member says for itself what it can play.
-                        self._check_legend(name, env)
-                    return agent
-        raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
-
-    def _check_legend(self, agent_name: str, env: Any) -> None:
-        from berry_gym.envs.catalogue import rebuild
-
-        if "world" in (level := self.record["levels"][0]):
-            check_legend(agent_name, adapt(rebuild(level).unwrapped).legend, adapt(env.unwrapped).legend)
-
-    def __repr__(self) -> str:
-        worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
-        return f"{self.path}, {self.record['agent']['name']} on {worlds}, {self.result}"
-
-
-def read_run(folder: str | os.PathLike[str]) -> StoredRun:
-    path = user_path(folder)
-    if not (path / "run.json").is_file():
-        raise FileNotFoundError(f"{path} is not a run folder: it has no run.json. `berry-gym run --out` makes one.")
-    record = read_json(path / "run.json", FORMAT)
-    if not all(isinstance(record.get(key), kind) for key, kind in _RECORD.items()) or not record["levels"]:
-        raise damaged(path / "run.json")
-    rows = read_episodes(path / "episodes.csv", record)
-    return StoredRun(path.absolute(), record, Result(rows, record["status"], record["stats"]))

@@ -1,19 +1,23 @@
-"""What a callback is told, and when."""
+"""Callbacks: their hooks, the record that each hook is given, and the calling of them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
-from typing import Any
 
-from berry_gym.agents.protocol import Transition
+from berry_gym.adapters import Info
+from berry_gym.agents.envs import AnyEnv
+from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.run.result import EpisodeEnd, Result
+from berry_gym.types import Json
 from berry_gym.validation import unknown
 
 
 class Signal(Enum):
+    """What a hook may return. Return `STOP` from any hook to end the run."""
+
     STOP = "stop"
 
 
@@ -23,19 +27,35 @@ STOP = Signal.STOP
 
 @dataclass(frozen=True, slots=True)
 class RunStart:
-    settings: Mapping[str, Any]
-    """The world, agent, seed, budget and versions, as in `run.json`."""
-    env: Any
-    agent: Any
+    """The record for `on_run_start`.
+
+    Attributes:
+        settings: The world, agent, seed, budget and versions, as in `run.json`.
+        env: The env; in a curriculum, the first. None if it is in another process.
+        agent: The agent that learns.
+        out: The run folder, if there is one.
+        logs: A tracker adds where it logs, under its name, and `run.json` then points there.
+        steps_before: The number from which steps count on, as in SB3's `learn(reset_num_timesteps=False)`.
+    """
+
+    settings: Json
+    env: AnyEnv
+    agent: Agent
     out: Path | None = None
     logs: dict[str, str | Path] = field(default_factory=dict)
-    """A tracker adds where it logs, under its name, and `run.json` then points there."""
     steps_before: int = 0
-    """From which the steps count on, as in SB3's `learn(reset_num_timesteps=False)`."""
 
 
 @dataclass(frozen=True, slots=True)
 class EpisodeStart:
+    """The record for `on_episode_start`.
+
+    Attributes:
+        episode: The episode's number in the run, from 0.
+        level: Its env's place in the curriculum, from 0.
+        seed: What `reset` is given. None in a training loop that is not the Runner's.
+    """
+
     episode: int
     level: int
     seed: int | None
@@ -43,14 +63,33 @@ class EpisodeStart:
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """The record for `on_step`.
+
+    Attributes:
+        episode: The number of the episode that the step belongs to.
+        total_steps: The run's steps so far, this one included.
+        transition: The step, as the agent was given it.
+        info: The env's `info` for this body, which the agent is not given.
+    """
+
     episode: int
     total_steps: int
     transition: Transition
-    info: Mapping[str, Any]
+    info: Info
 
 
 @dataclass(frozen=True, slots=True)
 class LevelEnd:
+    """The record for `on_level_end`.
+
+    Attributes:
+        level: The level's place in the curriculum, from 0.
+        episodes: The number of episodes on this level.
+        total_steps: The run's steps so far.
+        mean_reward: The mean over the level's episodes. None if there were none.
+        success_rate: The share of them that reached the goal. None where the env has no goal.
+    """
+
     level: int
     episodes: int
     total_steps: int
@@ -60,35 +99,44 @@ class LevelEnd:
 
 @dataclass(frozen=True, slots=True)
 class RunEnd:
+    """The record for `on_run_end`.
+
+    Attributes:
+        result: The run's episodes and its `status`, however it ended.
+    """
+
     result: Result
 
 
 class Callback:
-    """Override any of these. Any object with some of these methods will do as well."""
+    """A callback for `Runner.run`. Override any of its hooks; any object with some of these methods will do as well.
+
+    Each hook takes one record, and ends the run if it returns `STOP`.
+    """
 
     def on_run_start(self, record: RunStart) -> Signal | None:
-        """Before the first episode."""
+        """Called before the first episode."""
 
     def on_episode_start(self, record: EpisodeStart) -> Signal | None:
-        """Before the env is reset."""
+        """Called before the env is reset."""
 
     def on_step(self, record: Step) -> Signal | None:
-        """After the agent has heard of a step; once for each body."""
+        """Called after the agent has learned from a step, once for each body."""
 
     def on_tick(self, total_steps: int) -> Signal | None:
-        """After `on_step`, once for all bodies. On a batch it costs far less."""
+        """Called after `on_step`, once for all bodies, with the run's steps so far. On a batch it costs far less."""
 
     def on_episode_end(self, record: EpisodeEnd) -> Signal | None:
-        """After the episode is on disk."""
+        """Called after the episode is on disk."""
 
     def on_level_end(self, record: LevelEnd) -> Signal | None:
-        """After the last episode of each level. A run on one env has one level."""
+        """Called after the last episode of each level. A run on one env has one level."""
 
     def on_run_end(self, record: RunEnd) -> Signal | None:
-        """However the run ends, Ctrl-C and errors included."""
+        """Called however the run ends, Ctrl-C and errors included."""
 
     def __call__(self, *_: object) -> None:
-        """SB3 calls what it is given as a callback, or the `init_callback` of each in a list."""
+        """Refuse to be used as an SB3 callback. SB3 calls what it is given, or each `init_callback` in a list."""
         raise TypeError(f"To use this in SB3, pass callback=baselines.sb3_callback([{type(self).__name__}()]).")
 
     init_callback = __call__
@@ -100,26 +148,23 @@ _HOOKS = [name for name in vars(Callback) if name.startswith("on_")]
 class Hooks:
     """Calls a list of callbacks, and remembers whether one has asked to stop."""
 
-    def __init__(self, callbacks: Iterable[Any]) -> None:
+    def __init__(self, callbacks: Iterable[object]) -> None:
         if not isinstance(callbacks, Iterable):
             raise TypeError(f"callbacks takes a list: callbacks=[{type(callbacks).__name__}()].")
         self.stopped = False
-        self._methods: dict[str, list[Any]] = {name: [] for name in _HOOKS}
+        self._methods: dict[str, list[Callable[[object], object]]] = {name: [] for name in _HOOKS}
         for callback in callbacks:
-            if isinstance(callback, type):
-                raise TypeError(f"A callback is an instance, not a class: write {callback.__name__}().")
-            names = [name for name in dir(callback) if name.startswith("on_")]
-            if not names:
-                raise TypeError(f"{callback!r} is not a callback: it has none of {', '.join(_HOOKS)}.")
-            for name in names:
-                if name not in _HOOKS:
-                    raise ValueError(unknown(f"hook of {type(callback).__name__}", name, _HOOKS))
-                if getattr(getattr(callback, name), "__func__", None) is not getattr(Callback, name):
-                    self._methods[name].append(getattr(callback, name))
+            for name in _hooks_of(callback):
+                method = getattr(callback, name)
+                is_overridden = getattr(method, "__func__", None) is not getattr(Callback, name)
+                if is_overridden:
+                    self._methods[name].append(method)
+        # The Runner's inner loop skips these two hooks if no callback has them.
         self.wants_steps = bool(self._methods["on_step"])
+        self.wants_ticks = bool(self._methods["on_tick"])
 
     def fire(self, hook: str, record: object) -> None:
-        """One that raises does not keep the record from the others; its error is raised after them."""
+        """Call `hook` on each callback. If one raises, the others are still called, and its error is raised after."""
         errors = []
         for method in self._methods[hook]:
             try:
@@ -128,3 +173,15 @@ class Hooks:
                 errors.append(error)
         if errors:
             raise errors[0]
+
+
+def _hooks_of(callback: object) -> list[str]:
+    if isinstance(callback, type):
+        raise TypeError(f"A callback is an instance, not a class: write {callback.__name__}().")
+    names = [name for name in dir(callback) if name.startswith("on_")]
+    if not names:
+        raise TypeError(f"{callback!r} is not a callback: it has none of {', '.join(_HOOKS)}.")
+    for name in names:
+        if name not in _HOOKS:
+            raise ValueError(unknown(f"hook of {type(callback).__name__}", name, _HOOKS))
+    return names

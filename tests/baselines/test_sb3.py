@@ -1,4 +1,5 @@
 import gc
+import inspect
 import json
 import subprocess
 import sys
@@ -399,7 +400,7 @@ def test_a_normaliser_in_wrap_is_one_for_training_scoring_and_the_save(tmp_path)
 
     def seen_by(agent):
         with agent.frozen():
-            return agent._senses_of(0).see(np.ones(4, np.float32)).tolist()
+            return agent._preprocessor_of(0).observe(np.ones(4, np.float32)).tolist()
 
     env = gym.make("CartPole-v1")
     agent = trained(Normalised, env, 100)
@@ -408,3 +409,31 @@ def test_a_normaliser_in_wrap_is_one_for_training_scoring_and_the_save(tmp_path)
     evaluate(agent, env, 2)
     assert before[0] > 3  # The cart is never so far out in these steps.
     assert seen_by(agent) == before == pytest.approx(seen_by(Normalised.load(tmp_path, env)))
+
+
+@pytest.mark.parametrize("agent_class", [baselines.CausalDqnAgent, baselines.RecurrentPpoAgent])
+def test_a_subclass_shows_the_settings_of_its_base_with_the_same_defaults(agent_class):
+    inherited = inspect.signature(agent_class.__bases__[-1]).parameters
+    assert inherited.items() <= inspect.signature(agent_class).parameters.items()
+
+
+def test_two_callbacks_in_a_second_learn_each_count_an_episode_once():
+    model = DQN("MlpPolicy", gym.make("BerryGym/BerrySmall-v0", ticks=10), buffer_size=100)
+    for _ in range(2):
+        collectors = Collector(), Collector()
+        model.learn(16, callback=[baselines.sb3_callback([each]) for each in collectors], reset_num_timesteps=False)
+    assert [each.result.episodes.steps.tolist() for each in collectors] == [[10, 10, 10]] * 2
+
+
+def test_callbacks_are_told_of_ctrl_c_in_a_gradient_step_and_the_model_is_left_as_it_was():
+    class Interrupted(DQN):
+        def train(self, **_):
+            assert type(self) is Interrupted
+            raise KeyboardInterrupt
+
+    model, collector = Interrupted("MlpPolicy", "CartPole-v1", buffer_size=100, learning_starts=4), Collector()
+    attributes = set(vars(model))
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(20, callback=baselines.sb3_callback([collector]))
+    assert collector.result.status == "interrupted"
+    assert set(vars(model)) - attributes <= {"_logger"}

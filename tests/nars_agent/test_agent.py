@@ -75,7 +75,7 @@ def test_its_rules_outlive_it_and_read_as_causes(forager, world):
 
 
 def test_the_explain_command_lists_rules_and_links(shared_ona, forager):
-    from berry_gym.cli.app import app
+    from berry_gym.cli import app
 
     printed = CliRunner().invoke(app, ["explain", str(forager[1])]).output
     assert re.search(r'\{0\.00 0\.\d\d\} When the object is blue \(near water\) .* "use" does not lead to', printed)

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 """The Runner on a vector env."""
 
 import gymnasium as gym
@@ -65,3 +67,10 @@ def test_q_learns_on_a_batch_whose_episodes_end_at_different_times_and_each_repl
 def test_a_privileged_agent_is_refused():
     with pytest.raises(ValueError, match="cannot play a batch"):
         Runner(gym.make_vec(DWARF, 2), make_agent("oracle", gym.make(DWARF)))
+
+
+def test_on_tick_is_called_once_for_all_copies_with_the_steps_so_far():
+    ticks = []
+    envs = gym.make_vec("BerryGym/BerrySmall-v0", 4)
+    Runner(envs, make_agent("random", envs)).run(steps=10, callbacks=[SimpleNamespace(on_tick=ticks.append)])
+    assert ticks == [4, 8, 10]

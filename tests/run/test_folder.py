@@ -4,12 +4,15 @@ import resource
 import shutil
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
 
+import berry_gym
 from berry_gym import Runner, make_agent
 from berry_gym.callbacks import STOP, Callback
+from berry_gym.cli import main
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.run import folder
 from berry_gym.run.folder import read_run
@@ -195,3 +198,40 @@ def test_an_error_in_the_agents_stats_loses_neither_the_agent_nor_the_episodes(t
         runner.run(episodes=2, out=tmp_path)
     assert (tmp_path / "agent" / "heard.txt").read_text() == "6"
     assert (read_run(tmp_path).result.status, len(runner.result.rows)) == ("finished", 2)
+
+
+@pytest.mark.parametrize(("hook", "stored"), [("on_episode_start", 0), ("on_episode_end", 1), ("on_level_end", 2)])
+def test_a_folder_that_is_renamed_in_mid_run_is_named_as_the_cause(corridor, listener, tmp_path, hook, stored):
+    def rename(record):
+        (tmp_path / "run").rename(tmp_path / "moved")
+
+    runner = Runner(corridor(), listener())
+    with pytest.raises(FileNotFoundError, match="was renamed, moved or deleted during the run") as raised:
+        runner.run(episodes=2, out=tmp_path / "run", callbacks=[SimpleNamespace(**{hook: rename})])
+    assert raised.value.__context__ is None
+    assert len(read_run(tmp_path / "moved").episodes) == stored
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["agent"]
+    assert (tmp_path / "run/agent/heard.txt").read_text() == str(runner.result.steps)
+
+
+@pytest.mark.parametrize("way", ["Runner", "command", "compare", "exam"])
+def test_a_tilde_is_the_home_folder(way, tmp_path, monkeypatch, no_report):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    env = gym.make("CartPole-v1")
+    if way == "Runner":
+        Runner(env, make_agent("random", env)).run(episodes=1, out="~/run")
+    elif way == "command":
+        assert main(["run", "CartPole-v1", "--agent", "random", "--episodes", "1", "--out=~/run"]) == 0
+    elif way == "compare":
+        berry_gym.compare(["random"], "CartPole-v1", seeds=1, steps=9, episodes=1, workers=1, out="~/run")
+    else:
+        berry_gym.exam(["random"], ["revaluation"], seeds=1, workers=1, out="~/run")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
+    assert berry_gym.load("~/run").path == tmp_path / "home/run"
+
+
+def test_a_folder_named_tilde_opens_by_its_relative_path(tmp_path, monkeypatch):
+    shutil.copytree(SAMPLE, tmp_path / "~/run")
+    monkeypatch.chdir(tmp_path)
+    assert len(berry_gym.load("./~/run").episodes) == 2

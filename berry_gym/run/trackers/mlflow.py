@@ -8,18 +8,33 @@ import time
 from collections.abc import Mapping
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from berry_gym.run.hooks import RunStart
-from berry_gym.run.trackers.tracker import Tracker, safe
+from berry_gym.run.trackers.tracker import Tracker, safe_name
+from berry_gym.types import Json
 from berry_gym.validation import require
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Experiment, RunInfo
 
 
 class MlflowLogger(Tracker):
-    """Logs to the run `run_id`, the active run or `MLFLOW_RUN_ID`, which it leaves open; or else opens one.
+    """A callback that logs a run to MLflow. It needs the `mlflow` extra.
 
-    With a `name` it always opens one, as a child of yours if there is one.
-    The store is `tracking_uri`, or MLflow's own choice: `MLFLOW_TRACKING_URI`, or `mlflow.db` in the working folder.
+    Args:
+        run_id: A run of yours to log to, which is left open. By default it is the active run or `MLFLOW_RUN_ID`; if
+            there is neither, the logger opens a run and ends it.
+        experiment: The experiment of a run that it opens. By default, the one set in MLflow, or else `berry-gym`.
+        tracking_uri: The store. By default, `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working folder.
+        name: The run's name. With a name it always opens a run, as a child of yours if there is one.
+
+    Attributes:
+        run_id: The id of the run that it logs to.
+
+    Raises:
+        ModuleNotFoundError: If MLflow is not installed.
     """
 
     KEY = "mlflow"
@@ -36,11 +51,12 @@ class MlflowLogger(Tracker):
         # MLflow reports its use to its makers unless it is told not to, and a local store should stay local.
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         self._mlflow = require("mlflow", "mlflow")
-        self.run_id = self._given_id = run_id
+        self.run_id = run_id
+        self._given_id = run_id
         self._experiment = experiment
         self._uri = tracking_uri
 
-    def for_workers(self) -> dict[str, Any]:
+    def for_workers(self) -> Json:
         """The arguments with which another process logs where this one would. Two must not make one store at once."""
         client = self._mlflow.MlflowClient(self._uri)
         experiment = client.get_experiment(self._experiment_id(client)).name
@@ -52,7 +68,7 @@ class MlflowLogger(Tracker):
         active = self._mlflow.active_run()
         return active.info.run_id if active else os.environ.get("MLFLOW_RUN_ID") or None
 
-    def _experiment_id(self, client: Any) -> str:
+    def _experiment_id(self, client: MlflowClient) -> str:
         # `mlflow.set_experiment` sets this variable too. An id holds only in MLflow's own store.
         if not (self._experiment or self._uri) and os.environ.get("MLFLOW_EXPERIMENT_ID"):
             found = client.get_experiment(os.environ["MLFLOW_EXPERIMENT_ID"])
@@ -67,7 +83,7 @@ class MlflowLogger(Tracker):
             )
         return found.experiment_id
 
-    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | None:
+    def _open(self, record: RunStart, settings: Json) -> str | None:
         self._is_ours = False
         self._client = client = self._mlflow.MlflowClient(self._uri)
         self.run_id = self._users_run()
@@ -84,7 +100,7 @@ class MlflowLogger(Tracker):
             raise
         if _is_deleted(run.info):
             raise ValueError(f"The MLflow run {self.run_id} was deleted. Restore it, or give another run_id=.")
-        new = _new_parameters({safe(name): str(value) for name, value in settings.items()}, run.data.params)
+        new = _new_parameters({safe_name(name): str(value) for name, value in settings.items()}, run.data.params)
         client.log_batch(self.run_id, params=[self._mlflow.entities.Param(*pair) for pair in new.items()])
         return self.run_id
 
@@ -104,11 +120,11 @@ class MlflowLogger(Tracker):
             self._client.set_terminated(self.run_id, {"failed": "FAILED", "interrupted": "KILLED"}.get(status))
 
 
-def _is_deleted(entity: Any) -> bool:
+def _is_deleted(entity: Experiment | RunInfo | None) -> bool:
     return entity is not None and entity.lifecycle_stage == "deleted"
 
 
-def _default_experiment(client: Any) -> str:
+def _default_experiment(client: MlflowClient) -> str:
     """`berry-gym`, or else `berry-gym-2` and so on: a deleted experiment keeps its name, and takes no runs."""
     names = chain(["berry-gym"], (f"berry-gym-{n}" for n in count(2)))
     return next(name for name in names if not _is_deleted(client.get_experiment_by_name(name)))

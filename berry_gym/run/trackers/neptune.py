@@ -18,38 +18,51 @@ from urllib.parse import urlsplit
 
 from berry_gym.run.hooks import RunStart
 from berry_gym.run.trackers.tracker import Tracker
+from berry_gym.types import Json
 from berry_gym.validation import require
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_UNWATCHED = ("capture_stdout", "capture_stderr", "capture_hardware_metrics", "capture_traceback", "git_ref")
+_CAPTURE_OPTIONS = ("capture_stdout", "capture_stderr", "capture_hardware_metrics", "capture_traceback", "git_ref")
 _LOCAL_MODES = ("offline", "debug")
 _ASSIGNMENTS = ("AssignFloat", "AssignInt", "AssignBool", "AssignString")
 _DATA_FOLDER = "NEPTUNE_DATA_DIRECTORY"
 _WORLD_DETAIL = re.compile(r"parameters[-\d]*/levels/\d+/(world|pad_to)/")
 
 
-@dataclass
-class _Logged:
-    """What one Neptune run has had from any of our loggers."""
-
-    settings: list[Mapping[str, Any]] = field(default_factory=list)
-    last_step: int = 0
-
-
 class NeptuneLogger(Tracker):
-    """Logs to your own `run`, which it leaves open, or else opens one.
+    """A callback that logs a run to Neptune. It needs the `neptune` extra.
 
-    Neptune's hosted service has closed, so that one is offline, under `.neptune/`, unless there is both a project and
-    a token for another server: here, or in `NEPTUNE_PROJECT` and `NEPTUNE_API_TOKEN`. It is offline too if that server
-    cannot be reached. Other `options` go to `neptune.init_run`.
+    Neptune's hosted service has closed. So a run that this logger opens is offline, under `.neptune/`, unless there is
+    both a project and a token for another server. It is offline too if that server cannot be reached.
+
+    Args:
+        run: A Neptune run of yours, or a namespace in one, which is left open. By default the logger opens a run.
+        project: The project on your server. By default, `NEPTUNE_PROJECT`.
+        api_token: The token for your server. By default, `NEPTUNE_API_TOKEN`.
+        name: The name of a run that it opens. By default it is made of the agent, the world and the seed.
+        **options: Passed on to `neptune.init_run`.
+
+    Attributes:
+        run: The Neptune run that it logs to.
+
+    Raises:
+        ModuleNotFoundError: If Neptune's client is not installed.
     """
 
     KEY = "neptune"
 
-    def __init__(self, run: Any = None, *, project: str | None = None, api_token: str | None = None, **options: Any):
-        super().__init__(name=options.pop("name", None))
+    def __init__(
+        self,
+        run: Any = None,
+        *,
+        project: str | None = None,
+        api_token: str | None = None,
+        name: str | None = None,
+        **options: object,
+    ) -> None:
+        super().__init__(name=name)
         self._neptune = require("neptune", "neptune")
         self.run = run
         self._is_ours = run is None
@@ -57,7 +70,7 @@ class NeptuneLogger(Tracker):
         self._token = api_token or os.environ.get("NEPTUNE_API_TOKEN")
         self._options = options
 
-    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | Path | None:
+    def _open(self, record: RunStart, settings: Json) -> str | Path | None:
         if self._is_ours:
             self.run = None
             self.run = self._new_run(self._run_name(record))
@@ -70,15 +83,16 @@ class NeptuneLogger(Tracker):
             # A field keeps its type, so other settings need a namespace of their own.
             self._logged.settings.append(settings)
             number = len(self._logged.settings)
+            namespace = "parameters" if number == 1 else f"parameters-{number}"
             for name, value in settings.items():
-                self.run[f"parameters{f'-{number}' if number > 1 else ''}/{name}"] = value
+                self.run[f"{namespace}/{name}"] = value
         if getattr(root, "_mode", None) == "offline":
             return Path(root._op_processor.data_path).resolve()
         return getattr(root, "_sys_id", None)
 
     def _new_run(self, name: str) -> Any:
-        options: dict[str, Any] = {"mode": self._mode(), "name": name, "source_files": []}
-        options |= dict.fromkeys(_UNWATCHED, False) | self._options
+        options: Json = {"mode": self._mode(), "name": name, "source_files": []}
+        options |= dict.fromkeys(_CAPTURE_OPTIONS, False) | self._options
         options |= {"project": self._project, "api_token": self._token}
         with _absolute_data_folder():
             if options["mode"] in _LOCAL_MODES:
@@ -113,6 +127,50 @@ class NeptuneLogger(Tracker):
             self.run.stop()
 
 
+def offline_runs(folder: Path) -> list[Path]:
+    """The folders of the offline runs in `folder`, which is one run's, or `.neptune`, or `.neptune/offline`."""
+    logs = (log for depth in ("", "*/", "offline/*/") for log in folder.glob(f"{depth}data-*.log"))
+    return sorted({log.parent for log in logs})
+
+
+def read_series(runs: list[Path]) -> pd.DataFrame:
+    """Offline runs as a table: a row for each `run` and `step`, and a column for each series and each setting.
+
+    Runs of one name are told apart as `name`, `name (2)` and so on, in the order in which they began. A world's own
+    settings are many, so only those that differ between the runs get a column. It needs no Neptune client.
+    """
+    import pandas as pd
+
+    found = sorted(map(_read_run, runs), key=lambda run: run.began)
+    names: set[str] = set()
+    for run in found:
+        candidates = chain([run.name], (f"{run.name} ({n})" for n in count(2)))
+        run.name = next(name for name in candidates if name not in names)
+        names.add(run.name)
+    rows = [{"run": run.name, "step": step, **run.by_step[step]} for run in found for step in sorted(run.by_step)]
+    if not rows:
+        return pd.DataFrame(columns=["run", "step"])
+    settings = pd.DataFrame([run.settings for run in found], index=[run.name for run in found])
+    shared = [name for name in settings if _WORLD_DETAIL.match(str(name)) and settings[name].nunique(dropna=False) == 1]
+    return pd.DataFrame(rows).join(settings.drop(columns=shared), on="run", rsuffix=" (setting)")
+
+
+@dataclass
+class _Logged:
+    """What one Neptune run has had from any of our loggers."""
+
+    settings: list[Json] = field(default_factory=list)
+    last_step: int = 0
+
+
+@dataclass
+class _OfflineRun:
+    name: str
+    began: float = math.inf
+    settings: Json = field(default_factory=dict)
+    by_step: dict[float, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
+
+
 def _is_for_closed_service(token: str | None) -> bool:
     """A token is JSON in Base64 that names its server, so this needs no connection."""
     if token == "ANONYMOUS":  # Neptune's name for a public token of that service.
@@ -139,42 +197,6 @@ def _absolute_data_folder() -> Iterator[None]:
             os.environ[_DATA_FOLDER] = given
 
 
-def offline_runs(folder: Path) -> list[Path]:
-    """`folder` is one run's, or `.neptune`, or `.neptune/offline`."""
-    logs = (log for depth in ("", "*/", "offline/*/") for log in folder.glob(f"{depth}data-*.log"))
-    return sorted({log.parent for log in logs})
-
-
-@dataclass
-class _OfflineRun:
-    name: str
-    began: float = math.inf
-    settings: dict[str, Any] = field(default_factory=dict)
-    by_step: dict[float, dict[str, float]] = field(default_factory=lambda: defaultdict(dict))
-
-
-def read_series(runs: list[Path]) -> pd.DataFrame:
-    """A row for each `run` and `step`, with a column for each series of numbers and for each setting.
-
-    Runs of one name are told apart as `name`, `name (2)` and so on, in the order in which they began. A world's own
-    settings are many, so only those that differ between the runs get a column. It needs no Neptune client.
-    """
-    import pandas as pd
-
-    found = sorted(map(_read_run, runs), key=lambda run: run.began)
-    names: set[str] = set()
-    for run in found:
-        candidates = chain([run.name], (f"{run.name} ({n})" for n in count(2)))
-        run.name = next(name for name in candidates if name not in names)
-        names.add(run.name)
-    rows = [{"run": run.name, "step": step, **run.by_step[step]} for run in found for step in sorted(run.by_step)]
-    if not rows:
-        return pd.DataFrame(columns=["run", "step"])
-    settings = pd.DataFrame([run.settings for run in found], index=[run.name for run in found])
-    shared = [name for name in settings if _WORLD_DETAIL.match(str(name)) and settings[name].nunique(dropna=False) == 1]
-    return pd.DataFrame(rows).join(settings.drop(columns=shared), on="run", rsuffix=" (setting)")
-
-
 def _read_run(folder: Path) -> _OfflineRun:
     run = _OfflineRun(folder.name)
     for written_at, operation in _operations(folder):
@@ -193,8 +215,8 @@ def _read_run(folder: Path) -> _OfflineRun:
     return run
 
 
-def _operations(run: Path) -> Iterator[tuple[float, dict[str, Any]]]:
-    """Each with the time at which it was written."""
+def _operations(run: Path) -> Iterator[tuple[float, Json]]:
+    """The operations in a run's log, each with the time at which it was written."""
     for log in sorted(run.glob("data-*.log"), key=lambda log: (len(log.name), log.name)):
         # What follows the last newline is empty, or a line that a kill has cut short.
         for number, line in enumerate(log.read_bytes().split(b"\n")[:-1], 1):

@@ -13,14 +13,24 @@ from pathlib import Path
 from typing import Any
 
 from berry_gym.run.hooks import RunStart
-from berry_gym.run.trackers.tracker import Tracker, safe
+from berry_gym.run.trackers.tracker import Tracker, safe_name
+from berry_gym.storage import user_path
+from berry_gym.types import Json
 from berry_gym.validation import require
 
 
 class TensorBoardLogger(Tracker):
-    """Writes event files to `log_dir`: by default `tensorboard/` in the run folder, or a new folder under `runs/`.
+    """A callback that writes a run to TensorBoard's event files. It needs the `tensorboard` extra.
 
-    With a `name`, it writes to a new folder of that name in `log_dir` or `runs/`.
+    Args:
+        log_dir: The folder to write to. By default, `tensorboard/` in the run folder, or a new folder under `runs/`.
+        name: With a name, it writes to a new folder of that name in `log_dir` or `runs/`.
+
+    Attributes:
+        log_dir: Once a run has begun, the folder that it writes to.
+
+    Raises:
+        ModuleNotFoundError: If TensorBoard is not installed.
     """
 
     KEY = "tensorboard"
@@ -30,7 +40,8 @@ class TensorBoardLogger(Tracker):
         # TensorBoard's own writer needs neither torch nor TensorFlow.
         self._writers = require("tensorboard.summary.writer.event_file_writer", "tensorboard")
         self._events = require("tensorboard.compat.proto.event_pb2", "tensorboard")
-        self.log_dir = self._given_dir = None if log_dir is None else Path(log_dir)
+        self._given_dir = None if log_dir is None else user_path(log_dir)
+        self.log_dir = self._given_dir
 
     def _folder(self, record: RunStart) -> Path:
         if self._name:
@@ -41,7 +52,7 @@ class TensorBoardLogger(Tracker):
             return record.out / "tensorboard"
         return _new_folder(Path("runs"), f"{time.strftime('%Y%m%d-%H%M%S')}-{self._run_name(record)}")
 
-    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> Path:
+    def _open(self, record: RunStart, settings: Json) -> Path:
         self._writer: Any = None
         self.log_dir = self._folder(record).absolute()  # TensorBoard opens its file anew for each write.
         self._writer = self._writers.EventFileWriter(str(self.log_dir), flush_secs=5)
@@ -65,13 +76,13 @@ class TensorBoardLogger(Tracker):
         if self._writer is not None:
             self._writer.close()
 
-    def _write(self, step: int, values: list[dict[str, Any]]) -> None:
+    def _write(self, step: int, values: list[Json]) -> None:
         self._writer.add_event(self._events.Event(wall_time=time.time(), step=step, summary={"value": values}))
 
 
 def _new_folder(parent: Path, name: str) -> Path:
-    """Making it is the claim, so two processes never share one."""
-    stem = safe(name).replace("/", "_")[:100]
+    """Make `name`, or else `name-2` and so on. Only one process can make a folder, so two never share one."""
+    stem = safe_name(name).replace("/", "_")[:100]
     parent.mkdir(parents=True, exist_ok=True)
     for n in count(1):
         with suppress(FileExistsError):

@@ -7,21 +7,25 @@ import math
 import os
 import re
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
 from berry_gym.run.replay import episode_gif
-from berry_gym.run.result import EpisodeEnd
+from berry_gym.run.result import EpisodeEnd, Result
+from berry_gym.types import Json
 
-_SECRETS = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
+_CREDENTIAL_VARIABLES = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")
 
 
-class Tracker(Callback):
-    """A wrong argument is refused at the run's start. After any other failure it warns once, and the run goes on."""
+class Tracker(Callback, ABC):
+    """A callback that logs a run to an experiment tracker.
+
+    A wrong argument is refused at the run's start. After any other failure it warns once, and the run goes on.
+    """
 
     KEY: str
     """Its name in `--log` and in `run.json`."""
@@ -70,10 +74,10 @@ class Tracker(Callback):
         with self._guard():
             self._close(result.status)
 
-    def add(self, group: str, figures: Mapping[str, Any], step: int) -> None:
+    def add(self, group: str, figures: Mapping[str, object], step: int) -> None:
         """Log each number to the series `group/name`, unless that has reached this step already."""
         numbers = {
-            safe(f"{group}/{name}"): float(value)
+            safe_name(f"{group}/{name}"): float(value)
             for name, value in figures.items()
             if isinstance(value, int | float) and math.isfinite(value)
         }
@@ -109,25 +113,33 @@ class Tracker(Callback):
     def _explained(self, error: Exception) -> str:
         """The error on one line, without tokens and passwords."""
         text = f"{type(error).__name__}: {error}"
-        for secret in filter(None, [self._token, *map(os.environ.get, _SECRETS)]):
+        for secret in filter(None, [self._token, *map(os.environ.get, _CREDENTIAL_VARIABLES)]):
             text = text.replace(secret, "***").replace(secret.strip(), "***")
         return " ".join(re.sub(r"://\S*@", "://***@", text).split())
 
-    def _open(self, record: RunStart, settings: Mapping[str, Any]) -> str | Path | None:
-        """Returns where it logs: a folder, or an id on a server."""
-        raise NotImplementedError
+    @abstractmethod
+    def _open(self, record: RunStart, settings: Json) -> str | Path | None:
+        """Begin a run, and log its flattened settings. Returns where it logs: a folder, or an id on a server."""
 
+    @abstractmethod
     def _log(self, figures: Mapping[str, float], step: int) -> None:
-        raise NotImplementedError
+        """Add a point to each series."""
 
+    @abstractmethod
     def _attach(self, gif: bytes, step: int) -> None:
-        raise NotImplementedError
+        """Store the GIF of the last episode."""
 
+    @abstractmethod
     def _close(self, status: str) -> None:
-        raise NotImplementedError
+        """End the run, if this tracker opened it."""
 
 
-def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+def safe_name(name: str) -> str:
+    """`name`, with only the characters that all three trackers allow."""
+    return re.sub(r"[^\w/-]", "_", name)
+
+
+def _flatten(value: object, path: str = "") -> Iterator[tuple[str, object]]:
     """Nested settings as names and single values. A list's entries are numbered if they are mappings."""
     if isinstance(value, list) and value and isinstance(value[0], Mapping):
         value = dict(enumerate(value))
@@ -138,9 +150,5 @@ def _flatten(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, json.dumps(value) if isinstance(value, list) else value
 
 
-def _means(of: Any) -> dict[str, float | None]:
+def _means(of: LevelEnd | Result) -> dict[str, float | None]:
     return {"avg_ep_reward": of.mean_reward, "completed_rate": of.success_rate}
-
-
-def safe(name: str) -> str:
-    return re.sub(r"[^\w/-]", "_", name)
