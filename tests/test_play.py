@@ -125,7 +125,7 @@ def test_every_way_in_makes_the_documented_calls(way, tmp_path, no_page):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_an_agent_without_frozen_hears_no_step_of_a_test(way, tmp_path, no_page):
+def test_an_agent_without_frozen_is_given_no_step_of_a_test(way, tmp_path, no_page):
     call, contract = WAYS[way]
     call(Unfreezable, tmp_path)
     unheard = re.sub("<(.*?)>", lambda test: test[1].replace("l", ""), contract)
@@ -290,7 +290,7 @@ def test_an_agent_on_another_world_with_as_many_features_is_refused(name):
     assert Runner(single(harm=-5), agent).run(1).steps == 3
 
 
-def test_an_agent_of_a_users_own_is_held_to_its_first_world_unless_it_needs_no_env():
+def test_an_agent_of_a_users_own_keeps_to_its_first_world_unless_it_needs_no_env():
     class Spinning:
         def act(self, observation, body=0):
             return 1
@@ -328,9 +328,9 @@ def test_copies_in_other_processes_have_their_legend():
             evaluate(agent, envs)
 
 
-def test_a_saved_network_on_another_world_is_named(tmp_path):
+def test_a_saved_network_on_another_world_is_refused(tmp_path):
     make_agent("dqn", single()).save(tmp_path)
-    with pytest.warns(UserWarning, match="learned on other observations"):
+    with pytest.raises(ValueError, match="made for other observations"):
         baselines.DqnAgent.load(tmp_path, gym.make("BerryGym/DrunkDwarf-v0"))
 
 

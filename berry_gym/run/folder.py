@@ -290,7 +290,7 @@ class RunWriter:
         if not self._is_in_place():
             saved = " The agent is saved under the old name, in agent/." if optional.has(self._agent, "save") else ""
             raise FileNotFoundError(
-                f"The run folder {self.path} was renamed, moved or deleted during the run, so the run has ended.{saved} "
+                f"The run folder {self.path} was renamed, moved or deleted during the run, which has ended.{saved} "
                 "Leave a run's folder in place until the run is over."
             )
 

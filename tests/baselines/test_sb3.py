@@ -108,7 +108,7 @@ def test_dqn_acts_as_sb3_would():
 
 
 @pytest.mark.parametrize("name", ["ppo", "recurrent-ppo"])
-def test_sb3_finds_the_chances_and_values_that_ppo_stored_for_a_population(name):
+def test_sb3_finds_the_probabilities_and_values_that_ppo_stored_for_a_population(name):
     env = berry_gym.parallel_env("BerryGym/BerrySmall-v0", agents=3, ticks=15)
     agent = make_agent(QUICK[name], env, learning_rate=0.0)
     Runner(env, agent).run(steps=2 * 64)
@@ -119,7 +119,7 @@ def test_sb3_finds_the_chances_and_values_that_ppo_stored_for_a_population(name)
     assert logged["train/value_loss"] == pytest.approx(np.mean((buffer.returns - buffer.values) ** 2), rel=1e-4)
 
 
-def test_ppo_is_paid_what_was_to_come_after_a_time_limit_but_not_after_a_death():
+def test_ppo_bootstraps_after_a_time_limit_but_not_after_a_death():
     agent = make_agent("ppo:n_steps=2,batch_size=2,learning_rate=0.0,gamma=0.5", Cue())
     agent.learn(Transition(0, 5, 1.0, 1, True, False))
     agent.learn(Transition(0, 5, 1.0, 1, False, True))
@@ -325,7 +325,7 @@ def test_episodes_go_on_through_calls_of_learn_that_each_have_a_new_callback(mon
 
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, "interrupted"), (OSError, "failed")])
-def test_callbacks_hear_the_end_however_learn_ends(error, status, tmp_path):
+def test_callbacks_get_the_end_however_learn_ends(error, status, tmp_path):
     class Breaks(gym.Wrapper):
         def step(self, action):
             if model.num_timesteps == 5:
@@ -342,7 +342,7 @@ def test_callbacks_hear_the_end_however_learn_ends(error, status, tmp_path):
 
 
 def test_the_sb3_batch_gives_events_its_world_and_interventions():
-    class Hears(Callback):
+    class NotesWorld(Callback):
         def on_run_start(self, record):
             self.world = record.settings["levels"][0]["name"]
 
@@ -359,8 +359,8 @@ def test_the_sb3_batch_gives_events_its_world_and_interventions():
         if terminated or truncated:
             single.reset()
     assert any(events)
-    DQN("MlpPolicy", envs, buffer_size=100).learn(8, callback=baselines.sb3_callback([hears := Hears()]))
-    assert hears.world == "BerrySmall"
+    DQN("MlpPolicy", envs, buffer_size=100).learn(8, callback=baselines.sb3_callback([notes := NotesWorld()]))
+    assert notes.world == "BerrySmall"
 
 
 @every_agent
@@ -387,8 +387,8 @@ def test_ppos_advantages_on_a_batch_are_sb3s():
             seen, actions, rewards, following, *_ = map(
                 np.array, zip(*collector.steps[4 * tick : 4 * tick + 4], strict=True)
             )
-            values, log_chances, _ = policy.evaluate_actions(torch.tensor(seen), torch.tensor(actions))
-            theirs.add(seen, actions, rewards, np.zeros(4), values, log_chances)
+            values, log_probs, _ = policy.evaluate_actions(torch.tensor(seen), torch.tensor(actions))
+            theirs.add(seen, actions, rewards, np.zeros(4), values, log_probs)
         theirs.compute_returns_and_advantage(policy.predict_values(torch.tensor(following)), np.zeros(4))
     assert agent.model.rollout_buffer.advantages.ravel() == pytest.approx(theirs.advantages.T.ravel(), abs=1e-5)
 

@@ -94,6 +94,15 @@ def test_explain_sets_the_agents_graph_beside_the_truth(cli):
     assert json.loads(cli("explain r --json")[1])["grade"]["precision"] == 0.5
 
 
+def test_compare_names_an_agent_that_raises_and_scores_the_others(cli, no_report):
+    line = "compare --agent outsider:Raiser --agent outsider:Spinner --world drunk-dwarf --set ticks=20 --json"
+    status, printed, errors = cli(f"{line} --seeds 1 --steps 20 --episodes 1 --workers 1 --out card")
+    assert status == 1
+    assert "error: outsider:Raiser failed in 1 of its runs: KeyError: 'oops'" in errors
+    assert [row["score"] for row in json.loads(printed)["scores"]] == [None, 0]
+
+
+@pytest.mark.slow
 def test_an_outside_agent_enters_the_scorecard_and_one_that_raises_stops_nobody(cli):
     line = "compare --agent outsider:Raiser --agent outsider:Spinner --world drunk-dwarf --set ticks=20 --json"
     line += " --seeds 1 --steps 20 --episodes 1 --workers 2 --out card"

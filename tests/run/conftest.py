@@ -4,12 +4,12 @@ import gymnasium as gym
 import pytest
 
 
-class Listener:
+class Spy:
     """An agent that always takes one action, and keeps all that it is told."""
 
     def __init__(self, env=None, *, seed=0, action=1):
         self.action, self.settings = action, {"action": action}
-        self.heard, self.asked, self.begun, self.episodes, self.is_frozen = [], 0, [], 0, False
+        self.learned, self.asked, self.begun, self.episodes, self.is_frozen = [], 0, [], 0, False
 
     def begin(self, total_steps):
         self.begun.append(total_steps)
@@ -20,7 +20,7 @@ class Listener:
 
     def learn(self, transition):
         if not self.is_frozen:
-            self.heard.append(transition)
+            self.learned.append(transition)
 
     def end_episode(self):
         self.episodes += 1
@@ -32,10 +32,10 @@ class Listener:
         self.is_frozen = False
 
     def stats(self):
-        return {"heard": len(self.heard)}
+        return {"learned": len(self.learned)}
 
     def save(self, folder):
-        (folder / "heard.txt").write_text(str(len(self.heard)))
+        (folder / "learned.txt").write_text(str(len(self.learned)))
 
 
 class Corridor(gym.Env):
@@ -58,8 +58,8 @@ class Corridor(gym.Env):
 
 
 @pytest.fixture
-def listener():
-    return Listener
+def spy():
+    return Spy
 
 
 @pytest.fixture

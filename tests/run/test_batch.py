@@ -1,6 +1,6 @@
-from types import SimpleNamespace
-
 """The Runner on a vector env."""
+
+from types import SimpleNamespace
 
 import gymnasium as gym
 import pytest
@@ -16,13 +16,13 @@ class Reflex:
     """Its action depends on the observation alone, so an episode goes the same way wherever it is played."""
 
     def __init__(self):
-        self.heard = 0
+        self.learned = 0
 
     def act(self, observation, body=0):
         return (0, 0, 1, 3, 2, 0, 3)[int(abs(observation).sum() * 997) % 7]
 
     def learn(self, transition):
-        self.heard += 1
+        self.learned += 1
 
 
 class Diary:
@@ -38,7 +38,7 @@ class Diary:
     [{}, {"autoreset_mode": "SameStep"}, {"autoreset_mode": "Disabled"}, {"vectorization_mode": "sync"}],
     ids=str,
 )
-def test_a_batch_plays_the_episodes_of_one_env_and_callbacks_hear_the_same(mode):
+def test_a_batch_plays_the_episodes_of_one_env_and_callbacks_get_the_same(mode):
     def run(env):
         result = Runner(env, Reflex()).run(episodes=7, seed=2, callbacks=[diary := Diary()])
         return result.episodes.drop(columns="seconds").to_csv(), diary.events
@@ -50,7 +50,7 @@ def test_a_batch_plays_the_episodes_of_one_env_and_callbacks_hear_the_same(mode)
 @pytest.mark.parametrize("steps", [2, 100, 301])
 def test_the_budget_counts_the_steps_of_all_copies_exactly(steps):
     result = Runner(gym.make_vec(DWARF, 8, ticks=20), agent := Reflex()).run(steps=steps)
-    assert agent.heard == result.steps == result.episodes.steps.sum() == steps
+    assert agent.learned == result.steps == result.episodes.steps.sum() == steps
 
 
 def test_q_learns_on_a_batch_whose_episodes_end_at_different_times_and_each_replays(tmp_path):

@@ -17,21 +17,24 @@ from berry_gym.cli import main
 from berry_gym.run.replay import replay_episode
 
 RELEASED = Path(__file__).parent.parent / "release/0.1.0/folders"
-SORTS = ("causal-q", "counting", "comparison", "study")
+STUDY = pytest.param("study", marks=pytest.mark.slow)
 VALUES = [None, 0, -1, 2.5, "", "payload:X", "../escaped", [], {}]
 
 
-@pytest.fixture(scope="module")
-def originals(tmp_path_factory):
-    root = tmp_path_factory.mktemp("originals")
-    for name in SORTS[:2]:
-        levels = [gym.make("BerryGym/BerrySmall-v0", red_gain=gain, red_rate=1, ticks=60) for gain in (3, 7)]
-        Runner(levels, make_agent(name, levels[0])).run(episodes=2, out=root / name)
+@pytest.fixture(scope="module", params=["causal-q", "counting", "comparison", STUDY])
+def original(request, tmp_path_factory):
+    """A folder, and what it holds."""
+    out = tmp_path_factory.mktemp("originals") / request.param
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("berry_gym.benchmark.report.Report.write", lambda report: None)
-        berry_gym.compare("random", "DrunkDwarf", seeds=2, steps=200, episodes=1, out=root / "comparison", workers=1)
-        main(["study", "--experiment", "3", "--runs", "1", "--workers", "1", "--out", str(root / "study")])
-    return {name: (root / name, contents(root / name)) for name in SORTS}
+        if request.param == "comparison":
+            berry_gym.compare("random", "DrunkDwarf", seeds=2, steps=200, episodes=1, out=out, workers=1)
+        elif request.param == "study":
+            main(["study", "--experiment", "3", "--runs", "1", "--workers", "1", "--out", str(out)])
+        else:
+            levels = [gym.make("BerryGym/BerrySmall-v0", red_gain=gain, red_rate=1, ticks=60) for gain in (3, 7)]
+            Runner(levels, make_agent(request.param, levels[0])).run(episodes=2, out=out)
+    return out, contents(out)
 
 
 def contents(folder):
@@ -97,13 +100,12 @@ def opened(original, draw, read):
             assert not (folder / "payload.py.ran").exists()
 
 
-@pytest.mark.parametrize("sort", SORTS)
 @settings(max_examples=60)
 @given(data=st.data())
-def test_a_damaged_folder_gives_the_same_result_or_names_the_cause(originals, sort, data):
-    original, clean = originals[sort]
+def test_a_damaged_folder_gives_the_same_result_or_names_the_cause(original, data):
+    folder, clean = original
     with warnings.catch_warnings(action="error"):
-        assert opened(original, data.draw, contents) in (None, clean)
+        assert opened(folder, data.draw, contents) in (None, clean)
 
 
 @pytest.mark.parametrize("command", ["replay", "explain"])
@@ -114,9 +116,9 @@ def test_a_damaged_folder_with_no_checksums_runs_no_code_and_writes_nothing_outs
     assert status in (0, 1)
 
 
-@pytest.mark.parametrize("sort", SORTS[2:])
-def test_a_record_that_lacks_a_part_names_the_folder(tmp_path, sort):
-    folder = shutil.copytree(RELEASED / sort, tmp_path / "received")
+@pytest.mark.parametrize("kind", ["comparison", "study"])
+def test_a_record_that_lacks_a_part_names_the_folder(tmp_path, kind):
+    folder = shutil.copytree(RELEASED / kind, tmp_path / "received")
     plan = json.loads((folder / "plan.json").read_text())
     del plan["fixed"]
     (folder / "plan.json").write_text(json.dumps(plan))

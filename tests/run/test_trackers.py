@@ -72,13 +72,13 @@ def test_neptune_offline_holds_settings_series_and_the_gif():
     assert found["source_code/files"]["file_globs"] == []
 
 
-def test_a_users_neptune_run_stays_open_and_takes_a_curriculum_and_a_second_run(corridor, listener):
+def test_a_users_neptune_run_stays_open_and_takes_a_curriculum_and_a_second_run(corridor, spy):
     import neptune
 
     with neptune.init_run(mode="offline", capture_hardware_metrics=False, source_files=[], git_ref=False) as own:
         tracker = NeptuneLogger(own)
-        Runner([corridor(2), corridor(9)], listener()).run(episodes=1, max_steps=4, callbacks=[tracker])
-        Runner(corridor(2), listener()).run(episodes=1, callbacks=[tracker])
+        Runner([corridor(2), corridor(9)], spy()).run(episodes=1, max_steps=4, callbacks=[tracker])
+        Runner(corridor(2), spy()).run(episodes=1, callbacks=[tracker])
         own["mine"] = 1
     found = read_neptune()
     assert found["train/episode_reward"] == [(2, 1), (6, 0), (8, 1)]
@@ -111,7 +111,7 @@ def test_neptune_goes_online_only_when_asked_and_the_token_leaks_nowhere(project
     assert TOKEN not in "".join([*capfd.readouterr(), *(path.read_text() for path in Path("run").iterdir())])
 
 
-def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tmp_path, corridor, listener):
+def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tmp_path, corridor, spy):
     import mlflow
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
@@ -126,7 +126,7 @@ def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tm
 
     with mlflow.start_run() as own:
         mlflow.log_param("seed", "mine")
-        Runner(corridor(), listener()).run(episodes=1, callbacks=[MlflowLogger()])
+        Runner(corridor(), spy()).run(episodes=1, callbacks=[MlflowLogger()])
         stored = client.get_run(own.info.run_id)
     assert (stored.info.status, stored.data.metrics["train/episode_reward"]) == ("RUNNING", 1)
     assert (stored.data.params["seed"], stored.data.params["parameters-2/seed"]) == ("mine", "0")
@@ -156,12 +156,12 @@ def test_mlflow_takes_the_users_experiment_and_run_and_compare_makes_children(mo
     ).reward.tolist()
 
 
-def test_an_offline_neptune_run_is_named_found_from_the_run_folder_and_read_back(corridor, listener):
-    result = Runner(corridor(), listener()).run(episodes=3, out="run", callbacks=[NeptuneLogger(name="first try")])
+def test_an_offline_neptune_run_is_named_found_from_the_run_folder_and_read_back(corridor, spy):
+    result = Runner(corridor(), spy()).run(episodes=3, out="run", callbacks=[NeptuneLogger(name="first try")])
     place = berry_gym.load("run").logs["neptune"]
     table = berry_gym.load(place)
     assert set(table.run) == {"first try"}
-    assert table.step.tolist() == table["agent/heard"].tolist() == [3, 6, 9]
+    assert table.step.tolist() == table["agent/learned"].tolist() == [3, 6, 9]
     assert table["train/episode_reward"].tolist() == result.episodes.reward.tolist()
 
     (log,) = place.glob("data-*.log")
@@ -201,9 +201,9 @@ def test_a_bad_log_is_refused_before_anything_is_stored(log, cause):
     assert not Path("card").exists()
 
 
-def test_quick_tensorboard_runs_get_a_folder_each(corridor, listener):
+def test_quick_tensorboard_runs_get_a_folder_each(corridor, spy):
     for _ in range(6):
-        Runner(corridor(), listener()).run(episodes=1, callbacks=[TensorBoardLogger()])
+        Runner(corridor(), spy()).run(episodes=1, callbacks=[TensorBoardLogger()])
     assert len(list(Path("runs").iterdir())) == 6
 
 
@@ -280,12 +280,12 @@ def modes_asked(monkeypatch):
     ],
 )
 def test_neptune_logs_offline_and_says_so_where_it_cannot_log_online(
-    token, options, modes, why, modes_asked, monkeypatch, corridor, listener
+    token, options, modes, why, modes_asked, monkeypatch, corridor, spy
 ):
     monkeypatch.setenv("NEPTUNE_PROJECT", "team/berries")
     monkeypatch.setenv("NEPTUNE_API_TOKEN", token)
     with pytest.warns(match=f"logs offline, under .*{why}"):
-        Runner(corridor(), listener()).run(episodes=2, callbacks=[NeptuneLogger(**options)])
+        Runner(corridor(), spy()).run(episodes=2, callbacks=[NeptuneLogger(**options)])
     assert modes_asked == modes
     assert read_neptune()["train/episode_reward"] == [(3, 1), (6, 1)]
 
@@ -306,14 +306,14 @@ def test_the_offline_neptune_runs_of_a_sweep_are_read_apart_with_their_settings(
     assert len(table.columns) < 40
 
 
-def test_mlflow_logs_beside_its_deleted_experiment_and_refuses_a_deleted_one_of_the_users(tmp_path, corridor, listener):
+def test_mlflow_logs_beside_its_deleted_experiment_and_refuses_a_deleted_one_of_the_users(tmp_path, corridor, spy):
     import mlflow
 
     uri = f"sqlite:///{tmp_path}/mlflow.db"
     client = mlflow.MlflowClient(uri)
     for name in ("berry-gym", "mine"):
         client.delete_experiment(client.create_experiment(name))
-    runner = Runner(corridor(), listener())
+    runner = Runner(corridor(), spy())
     runner.run(episodes=1, callbacks=[tracker := MlflowLogger(tracking_uri=uri)])
     logged = client.get_run(tracker.run_id)
     assert logged.data.metrics["train/episode_reward"] == 1
@@ -330,9 +330,9 @@ def test_mlflow_logs_beside_its_deleted_experiment_and_refuses_a_deleted_one_of_
     assert not any(Path("run").iterdir())
 
 
-def test_a_wrong_option_for_neptune_is_refused_before_the_first_step(corridor, listener):
+def test_a_wrong_option_for_neptune_is_refused_before_the_first_step(corridor, spy):
     with pytest.raises(ValueError, match=r"NeptuneLogger cannot log this run.*tagz"):
-        Runner(corridor(), agent := listener()).run(callbacks=[NeptuneLogger(tagz=["first"])])
+        Runner(corridor(), agent := spy()).run(callbacks=[NeptuneLogger(tagz=["first"])])
     assert agent.asked == 0
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -190,14 +189,16 @@ def test_a_run_whose_agent_was_not_saved_fails(tmp_path, monkeypatch, capsys):
 
 
 def test_sigterm_saves_the_agent_as_ctrl_c_does(tmp_path):
-    script = (
-        "import os, sys, gymnasium, berry_gym\n"
-        "class Scheduler:\n"
-        f"    def on_step(self, step): step.total_steps == 250 and os.kill(os.getpid(), {int(signal.SIGTERM)})\n"
-        "env = gymnasium.make('BerryGym/BerrySmall-v0')\n"
-        "berry_gym.Runner(env, berry_gym.make_agent('counting', env)).run(out=sys.argv[1], callbacks=[Scheduler()])"
-    )
-    assert subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True).returncode != 0
+    class Scheduler:
+        def on_step(self, step):
+            if step.total_steps == 250:
+                assert signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL  # That would end the tests.
+                signal.raise_signal(signal.SIGTERM)
+
+    env = gym.make("BerryGym/BerrySmall-v0")
+    with pytest.raises(KeyboardInterrupt):
+        Runner(env, make_agent("counting", env)).run(out=tmp_path, callbacks=[Scheduler()])
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
     stored = berry_gym.load(tmp_path)
     assert (stored.result.status, len(stored.episodes)) == ("interrupted", 1)
     assert len(stored.load_agent(gym.make("BerryGym/BerrySmall-v0")).rules()) > 0

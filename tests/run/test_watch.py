@@ -39,8 +39,8 @@ def facts(page):
     return dict(zip(page.locator("dt").all_inner_texts(), page.locator("dd").all_inner_texts(), strict=True))
 
 
-@pytest.fixture(scope="module")
-def nars_run(tmp_path_factory):
+@pytest.fixture
+def nars_run(shared_ona, tmp_path_factory):
     env = gym.make("BerryGym/BerrySmall-v0")
     folder = tmp_path_factory.mktemp("run")
     with make_agent("nars:preset=narca", env) as agent:
@@ -48,7 +48,7 @@ def nars_run(tmp_path_factory):
     return berry_gym.load(folder)
 
 
-def test_a_stored_episode_plays_pauses_and_shows_why_nars_acted(nars_run, page, tmp_path):
+def test_a_stored_episode_plays_pauses_and_shows_why_nars_acted(page, nars_run, tmp_path):
     page.goto(berry_gym.watch(nars_run.path, episode=3).save(tmp_path / "episode.html").as_uri())
     first_picture = page.locator("canvas").screenshot()
     page.click("#play")
@@ -95,6 +95,7 @@ def test_users_text_stays_text(page, tmp_path):
     assert HOSTILE in page.title()
 
 
+@pytest.mark.slow
 def test_a_kernel_shows_a_viewer_that_works_and_brief_agents_and_results(page, tmp_path):
     cells = [
         "import gymnasium as gym, berry_gym; env = gym.make('BerryGym/BerrySmall-v0');"
@@ -116,6 +117,16 @@ def test_a_kernel_shows_a_viewer_that_works_and_brief_agents_and_results(page, t
     expect(first.locator("dl")).to_contain_text("Value")
 
 
+def test_agents_results_and_stored_runs_print_briefly(tmp_path):
+    env = gym.make("BerryGym/BerrySmall-v0")
+    agent = make_agent("q", env)
+    result = Runner(env, agent).run(steps=201, out=tmp_path)
+    assert repr(agent).startswith("QAgent(")
+    assert repr(result).startswith("finished: 2 episodes, 201 steps, mean_reward ")
+    assert repr(berry_gym.load(tmp_path)) == f"{tmp_path}, q on BerrySmall, {result}"
+    assert max(len(repr(agent)), len(repr(result))) < 250
+
+
 def test_a_long_episode_of_the_large_world_is_a_small_file():
     env = gym.make("BerryGym/Berry-v0")
     Runner(env, agent := make_agent("q", env)).run(episodes=2)
@@ -124,8 +135,8 @@ def test_a_long_episode_of_the_large_world_is_a_small_file():
     assert len(viewer.html().encode()) < 1_000_000
 
 
-def test_a_run_without_decisions_and_a_taken_folder_name_the_way_out(corridor, listener, tmp_path):
-    runner = Runner(corridor(), listener())
+def test_a_run_without_decisions_and_a_taken_folder_name_the_way_out(corridor, spy, tmp_path):
+    runner = Runner(corridor(), spy())
     runner.run(episodes=1, out=tmp_path / "out")
     with pytest.raises(ValueError, match="decisions=True"):
         berry_gym.load(tmp_path / "out").why(1)

@@ -74,10 +74,11 @@ def test_the_causal_wrappers_learn_in_training_and_not_in_scoring(tmp_path):
     assert np.isfinite(card.results.query("role == 'agent'").f1).all()
 
 
-def test_it_runs_in_workers_under_its_own_name_and_is_never_taken_for_another(tmp_path):
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_it_runs_under_its_own_name_and_is_never_taken_for_another(workers, tmp_path):
     def compare(rate):
         maker = sb3_agent(DQN, learning_rate=lambda left: 0.01 * left, learning_starts=4, buffer_size=99, gamma=rate)
-        return berry_gym.compare([maker], "CartPole-v1", steps=12, out=tmp_path, **SMALL | {"workers": 2})
+        return berry_gym.compare([maker], "CartPole-v1", steps=12, out=tmp_path, **SMALL | {"workers": workers})
 
     assert compare(0.9).results.query("role == 'agent'")[["agent", "steps"]].to_numpy().tolist() == [["DQN", 12]]
     assert compare(0.9).failures.empty
