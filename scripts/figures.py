@@ -1,4 +1,4 @@
-"""What the results scripts share: their runs are the study's jobs, so they use all cores, and resume."""
+"""What the results scripts share: their runs are jobs, so they use all cores, and resume."""
 
 import sys
 from functools import cache, partial
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from berry_gym.benchmark.jobs import run_jobs
-from berry_gym.benchmark.report import decimal, markdown
 from berry_gym.benchmark.statistics import half_width
 from berry_gym.benchmark.store import Job, Store
+from berry_gym.benchmark.tables import decimal, markdown
 from berry_gym.validation import unknown
 
 ROOT = Path(__file__).parent.parent
@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 
 @cache
 def folder():
-    """Under out/. Any change to the code gives a new one."""
+    """The script's folder under out/. Any change to the code gives a new one."""
     script = Path(sys.argv[0])
     sources = [path for package in ("berry_gym", "baselines", "nars_agent") for path in (ROOT / package).rglob("*.py")]
     digest = blake2b(b"".join(path.read_bytes() for path in (script, *sorted(sources))), digest_size=4)
@@ -30,13 +30,13 @@ def over_seeds(seeds, measure, *arguments):
     """A list with `measure(seed, *arguments)` for each seed."""
     condition = {"measure": measure.__name__, "arguments": repr(arguments)}
     with Store.writing(folder(), "figures") as store:
-        store.fix({})
+        store.add_to_plan({})
         run_jobs(store, [Job(condition, seed, partial(measure, seed, *arguments)) for seed in seeds], None)
-        outcomes = [outcome for outcome in store.outcomes() if outcome.condition == condition]
-    for outcome in outcomes:
-        if outcome.error:
-            sys.exit(outcome.trace or outcome.error)
-    return [outcome.value for outcome in outcomes]
+        results = [result for result in store.results() if result.condition == condition]
+    for result in results:
+        if result.error:
+            sys.exit(result.trace or result.error)
+    return [result.value for result in results]
 
 
 def spread(values, digits=2):
@@ -45,7 +45,7 @@ def spread(values, digits=2):
 
 
 def spreads(runs, digits=2):
-    """Of each column."""
+    """The `spread` of each column."""
     return [spread(column, digits) for column in zip(*runs, strict=True)]
 
 

@@ -1,4 +1,7 @@
-"""The style of every figure, and how one is saved."""
+"""The reports' figures: their one style, each kind of plot, and how a figure is saved.
+
+Each fits a column of a paper, or its page, and can be read in grey.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,36 @@ import io
 import math
 import textwrap
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
+from berry_gym.benchmark.statistics import mean_interval
+from berry_gym.benchmark.tables import Score, decimal
+from berry_gym.intervals import Interval
 from berry_gym.storage import subfolder, write_whole
+
+LineStyle = dict[str, Any]
+"""Keyword arguments of `Axes.plot`."""
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#222222")
 GREY = "#6b7280"
-_MARKERS = "os^Dv<>PX*h"
-_DASHES = ("-", "--", "-.", (0, (1, 1)))
+GREEN = COLOURS[2]
 COLUMN = 3.3
 """Inches: one column of a two-column paper."""
-_STYLE: Any = {
+_MARKERS = "os^Dv<>PX*h"
+_DASHES = ("-", "--", "-.", (0, (1, 1)))
+_RC_PARAMS: Any = {
     "text.parse_math": False,  # A user's name for an agent stays text.
     "font.size": 8,
     "axes.spines.top": False,
@@ -38,11 +53,11 @@ _STYLE: Any = {
 
 
 def style() -> AbstractContextManager[None]:
-    return mpl.rc_context(_STYLE)
+    return mpl.rc_context(_RC_PARAMS)
 
 
-def look(index: int) -> dict[str, Any]:
-    """Of a line. Its dashes and its marker tell it from the others in grey too."""
+def line_style(index: int) -> LineStyle:
+    """The style of the `index`th agent. Its dashes and its marker tell it from the others in grey too."""
     return {
         "color": COLOURS[index % len(COLOURS)],
         "linestyle": _DASHES[index % len(_DASHES)],
@@ -52,22 +67,99 @@ def look(index: int) -> dict[str, Any]:
     }
 
 
-def column_figure(height: float) -> tuple[Figure, Any]:
+def column_figure(height: float = 2.3) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(COLUMN, height), layout="constrained")
     return figure, figure.add_subplot()
 
 
-def add_legend(figure: Figure, lines: Mapping[str, Any]) -> None:
-    """Below the axes, which keep their size."""
-    columns = max(1, min(3, 40 // max((len(label) + 3 for label in lines), default=1)))
-    labels = [textwrap.fill(label, 48) for label in lines]
+def draw_curve(ax: Axes, values: pd.Series, interval: Callable[[pd.Series], Interval], line: LineStyle) -> Line2D:
+    """Draw one agent's curve with its band. `values` are those of all its runs, indexed by their x."""
+    points = {x: interval(sample) for x, sample in values.groupby(level=0)}
+    x = np.array(list(points))
+    middle, low, high = np.reshape(list(points.values()), (-1, 3)).T
+    (curve,) = ax.plot(x, middle, markevery=1 + len(x) // 8, **line)
+    ax.fill_between(x, low, high, color=line["color"], alpha=0.15, linewidth=0)
+    return curve
+
+
+def draw_level(ax: Axes, name: str, x: float, y: float, is_ceiling: bool) -> None:
+    """Draw an end of the scale. The floor may lie just under the ceiling, so its name goes below its line."""
+    ax.axhline(y, color=GREY, linewidth=0.8, linestyle=":")
+    offset, side = (2, "bottom") if is_ceiling else (-2, "top")
+    ax.annotate(name, (x, y), (-4, offset), fontsize=7, color=GREY, textcoords="offset points", va=side, ha="right")
+
+
+def add_legend(figure: Figure, curves: Mapping[str, Line2D]) -> None:
+    """Add a legend below the axes, which keep their size."""
+    columns = max(1, min(3, 40 // max((len(label) + 3 for label in curves), default=1)))
+    labels = [textwrap.fill(label, 48) for label in curves]
     rows = math.ceil(sum(1 + label.count("\n") for label in labels) / columns)
     figure.set_figheight(figure.get_figheight() + 0.16 * rows + 0.1)
-    figure.legend(lines.values(), labels, loc="outside lower center", ncols=columns, handlelength=2.8, columnspacing=1)
+    figure.legend(curves.values(), labels, loc="outside lower center", ncols=columns, handlelength=2.8, columnspacing=1)
 
 
-def saved(folder: Path, figure: Figure, name: str) -> str:
-    """Write a figure as PDF and SVG under `figures/` in `folder`, and return it as a data URI."""
+def scores_figure(title: str, scores: Mapping[str, Score]) -> Figure:
+    """A row for each agent, by label: its score and interval, on the scale from 0 to 1."""
+    labels = [textwrap.fill(label, 22) for label in scores]
+    figure, ax = _rows_figure(title, labels, row_height=0.08 + 0.13 * max(1 + label.count("\n") for label in labels))
+    for end in (0, 1):
+        ax.axvline(end, color=GREY, linewidth=0.8, linestyle=":")
+    for y, score in enumerate(scores.values()):
+        line = line_style(y)
+        ax.plot([score.low, score.high], [y, y], color=line["color"], linewidth=5, alpha=0.35, solid_capstyle="butt")
+        line["markersize"] = 5
+        ax.plot(score.value, y, **line)
+    ax.spines.left.set_visible(False)
+    return figure
+
+
+def runs_figure(title: str, samples: Mapping[str, pd.Series], colours: Sequence[str]) -> Figure:
+    """A row for each agent, by label: a dot for each run, and the mean with its interval."""
+    figure, ax = _rows_figure(title, list(samples), row_height=0.2)
+    for y, (values, colour) in enumerate(zip(samples.values(), colours, strict=True)):
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+        ax.plot(values, y + jitter, "o", color=colour, markersize=3, alpha=0.5, markeredgewidth=0)
+        mean, low, high = mean_interval(values)
+        ax.plot([low, high], [y, y], color="black", linewidth=1.3)
+        ax.plot(mean, y, "|", color="black", markersize=10, markeredgewidth=1.5)
+    return figure
+
+
+def heatmap_figure(scores: Mapping[str, Mapping[str, Score]], ceilings: Mapping[str, float]) -> Figure:
+    """Scores by label and task, with each one's control, above a row of the tasks' ceilings. Darker is better."""
+    figure = Figure(figsize=(1.2 + 0.73 * len(ceilings), 0.95 + 0.42 * len(scores)), layout="constrained")
+    ax = figure.add_subplot()
+    for y, row in enumerate(scores.values()):
+        for x, score in enumerate(row.values()):
+            _draw_tile(ax, x, y, score)
+    last_row = len(scores) - 0.25
+    for x, ceiling in enumerate(ceilings.values()):
+        ax.text(x, last_row, "none" if pd.isna(ceiling) else decimal(ceiling), ha="center", va="center")
+    ax.set(xlim=(-0.5, len(ceilings) - 0.5), ylim=(len(scores), -0.5))
+    ax.set_xticks(range(len(ceilings)), [textwrap.fill(task, 14) for task in ceilings], size=7)
+    labels = [textwrap.fill(label, 18) for label in scores]
+    ax.set_yticks([*range(len(scores)), last_row], [*labels, "shortcut's ceiling"])
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    ax.spines[:].set_visible(False)
+    ax.set_xlabel("0 is chance. Hatched: the control failed, so the score tells nothing.", size=7, color=GREY)
+    return figure
+
+
+def graph_figure(edges: Sequence[tuple[str, str, dict[str, object]]]) -> Figure:
+    """A causal graph, from its edges with their attributes."""
+    import networkx as nx
+
+    from berry_gym.render.graph import draw_graph
+
+    figure, ax = column_figure(2.6)
+    draw_graph(nx.from_edgelist(edges, nx.DiGraph), ax)
+    for text in ax.texts:
+        text.set_fontsize(0.8 * float(text.get_fontsize()))
+    return figure
+
+
+def save(folder: Path, figure: Figure, name: str) -> str:
+    """Write a figure as PDF and SVG under `figures/` in `folder`, and return the SVG as a data URI."""
     # With no date, the same results give the same files.
     for kind, date in {"pdf": "CreationDate", "svg": "Date"}.items():
         figure.savefig(file := io.BytesIO(), format=kind, metadata={date: None})
@@ -75,10 +167,29 @@ def saved(folder: Path, figure: Figure, name: str) -> str:
     return data_uri("image/svg+xml", file.getvalue())
 
 
-def all_saved(folder: Path, figures: list[Figure], name: str) -> list[str]:
-    """As `name`, `name-2` and so on."""
-    return [saved(folder, figure, f"{name}-{n}" if n > 1 else name) for n, figure in enumerate(figures, 1)]
+def save_all(folder: Path, figures: Sequence[Figure], name: str) -> list[str]:
+    """`save` each figure, as `name`, `name-2` and so on."""
+    return [save(folder, figure, f"{name}-{n}" if n > 1 else name) for n, figure in enumerate(figures, 1)]
 
 
-def data_uri(kind: str, content: bytes) -> str:
-    return f"data:{kind};base64,{b64encode(content).decode()}"
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def _rows_figure(title: str, labels: Sequence[str], row_height: float) -> tuple[Figure, Axes]:
+    """Empty axes with a labelled row at y = 0, 1 and so on, from the top down."""
+    figure, ax = column_figure(0.6 + len(labels) * row_height)
+    ax.set(title=title, ylim=(len(labels) - 0.4, -0.6))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.tick_params(axis="y", length=0)
+    return figure, ax
+
+
+def _draw_tile(ax: Axes, x: int, y: int, score: Score) -> None:
+    box = (x - 0.47, y - 0.45), 0.94, 0.9
+    hatch, colour, weight = ("", "black", "bold") if score.is_valid else ("////", GREY, "normal")
+    ax.add_patch(Rectangle(*box, facecolor="#f5f6f8", edgecolor="#d5d8de", hatch=hatch, lw=0))
+    if score.is_valid:
+        ax.add_patch(Rectangle(*box, facecolor=GREEN, alpha=0.7 * min(1, max(0, score.value)), lw=0))
+    ax.text(x, y - 0.14, decimal(score.value), size=10, weight=weight, ha="center", va="center", color=colour)
+    ax.text(x, y + 0.24, f"control {decimal(score.control)}", size=6, ha="center", va="center", color=colour)

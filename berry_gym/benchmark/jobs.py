@@ -14,26 +14,141 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import joblib
 import psutil
 
-from berry_gym.benchmark.report import FIRST_SEED, Report
-from berry_gym.benchmark.store import Job, Outcome, Store
+from berry_gym.benchmark.report import Report
+from berry_gym.benchmark.store import FIRST_SEED, Job, JobResult, Store
 from berry_gym.run.result import versions_of
 from berry_gym.run.runner import progress_bar
 from berry_gym.storage import free_name
 from berry_gym.validation import require, whole
 
-# Runs jobs on a Ray cluster.
-
 WORKER_BYTES = 5 * 2**29
 """A NARS agent that is being scored runs two ONA processes of 1 GiB each."""
+R = TypeVar("R", bound=Report)
 
 
-def check_cluster(address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+@dataclass(frozen=True)
+class JobPlan(Generic[R]):
+    """All the runs of a comparison, an exam or a study.
+
+    Attributes:
+        report: The class that reads the folder.
+        definitions: All that the results depend on, by name. A folder refuses other values for these.
+        jobs: The runs.
+    """
+
+    report: type[R]
+    definitions: Mapping[str, object]
+    jobs: Sequence[Job]
+
+    def run(
+        self, out: str | os.PathLike[str], workers: int | None, address: str | None, progress: bool | None = None
+    ) -> R:
+        """Make the runs that the folder `out` lacks, and write and return its report. See `run_jobs`."""
+        workers = workers if workers is None else whole("workers", workers)
+        if address is not None:
+            _check_cluster(address)
+        key = self.report.AGENT_KEY
+        with Store.writing(Path(out), self.report.KIND) as store:
+            held = store.results(coming=self.jobs)
+            _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})
+            # An agent that has only ever failed may be mended, and tried again in the same folder.
+            scored = {f"{key} {done.condition.get(key)}" for done in held if done.error is None}
+            unscored = {name for name in self.definitions if name.startswith(f"{key} ")} - scored
+            store.add_to_plan({"versions": versions_of(), **self.definitions}, unscored, self.jobs)
+            run_jobs(store, self.jobs, workers, progress, address)
+            report = self.report(store.path)
+            report.write()
+        return report
+
+
+def run_jobs(
+    store: Store, jobs: Iterable[Job], workers: int | None, progress: bool | None = None, address: str | None = None
+) -> None:
+    """Run the jobs that have no result in the store, on this machine's cores or on the Ray cluster at `address`.
+
+    A job that raises, or whose worker dies, is stored as failed, and the others go on.
+    `workers` is by default one for each core, as far as memory allows. With 1 and no cluster, jobs run in this process.
+    """
+    waiting = [job for job in jobs if not store.is_done(job)]
+    if not waiting:
+        return
+    failed = 0
+    results = _on_ray(waiting, workers, address) if address else _on_cores(waiting, workers or _default_workers())
+    with progress_bar(len(waiting), "runs", progress) as show, closing(results), warnings.catch_warnings():
+        # joblib replaces a worker that has grown by 300 MB, as one does that imports torch. No job is lost by it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+        for done, result in enumerate(results, 1):
+            store.put(result)
+            if result.error is not None:
+                if not failed and done < len(waiting):
+                    # At once, so that nobody waits an hour to hear of a missing extra.
+                    where = ", ".join(map(str, result.condition.values()))
+                    warnings.warn(f"A run failed ({where}), and the others go on. {result.error}", stacklevel=2)
+                failed += 1
+            show(done, f"{failed} failed" if failed else "")
+
+
+def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
+    """Refuse seeds of the other sort. A report is of the whole folder, so it would pool tuning and publishing."""
+    is_tuning_held = {seed < FIRST_SEED for seed in held}
+    if is_tuning_held and is_tuning_held.isdisjoint(seed < FIRST_SEED for seed in asked):
+        raise ValueError(
+            f"{path} holds seeds from {min(held)}, and this call's are from {min(asked)}. Seeds below {FIRST_SEED} "
+            f"are for tuning, and would be pooled with the others. Give a new folder, such as {free_name(path)}."
+        )
+
+
+def _default_workers() -> int:
+    return max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // WORKER_BYTES))
+
+
+def _on_cores(jobs: list[Job], workers: int) -> Generator[JobResult]:
+    waiting = dict(enumerate(jobs))
+    # joblib keeps its workers while their arguments stay the same, and old workers would run an agent's old code.
+    unique = {"initializer": _die_with, "initargs": (os.getpid(), time.time_ns())}
+
+    def run_in_pool(indices: list[int]) -> Iterator[JobResult]:
+        with joblib.parallel_config("loky", prefer=None, require=None):  # Whatever the caller has set.
+            pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, **unique)
+        for index, result in pool(joblib.delayed(_attempt)(index, waiting[index]) for index in indices):
+            del waiting[index]
+            yield result
+
+    while waiting:
+        try:
+            yield from run_in_pool(list(waiting))
+        except BrokenExecutor:
+            # One death takes the whole pool with it. Each job that may have been running runs alone, to find whose.
+            for index in list(waiting)[:workers]:
+                try:
+                    yield from run_in_pool([index])
+                except BrokenExecutor:
+                    yield waiting.pop(index).failed("Its process died: it crashed, or ran out of memory.")
+
+
+def _attempt(index: int, job: Job) -> tuple[int, JobResult]:
+    return index, job.attempt()
+
+
+def _die_with(parent: int, _: int) -> None:
+    """End this worker when its parent is killed, or it would go on computing for nobody."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if sys.platform != "win32":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _check_cluster(address: str) -> None:
+    """Refuse a wrong address at once. Ray itself would try it for minutes."""
     require("ray", "ray")
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not (host and port.isdecimal() and 0 < int(port) < 2**16):
@@ -44,10 +159,11 @@ def check_cluster(address: str) -> None:
         raise ConnectionError(f"No Ray cluster answers at {address} ({error}). Start one with `ray start`.") from None
 
 
-def on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[Outcome]:
-    """Every node needs the same berry-gym and the same agents. A job whose worker dies is tried once more.
+def _on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[JobResult]:
+    """Run jobs on a cluster, where a job whose worker dies is tried once more.
 
-    If the caller has connected to a cluster already, that connection is used and left open.
+    Every node needs the same berry-gym and the same agents. A connection that the caller has made is used and
+    left open.
     """
     ray = require("ray", "ray")
     connects = not ray.is_initialized()
@@ -58,10 +174,10 @@ def on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[Outc
         memory = min(WORKER_BYTES, max(node["Resources"].get("memory", 0) for node in ray.nodes()))
         task = ray.remote(num_cpus=1, memory=memory, max_retries=1)(Job.attempt)
         waiting = iter(jobs)
-        running: dict[Any, Job] = {}
+        running: dict[object, Job] = {}
         while True:
-            room = workers or 2 * int(ray.cluster_resources().get("CPU", 1))
-            running |= {task.remote(job): job for job in islice(waiting, max(0, room - len(running)))}
+            slots = workers or 2 * int(ray.cluster_resources().get("CPU", 1))
+            running |= {task.remote(job): job for job in islice(waiting, max(0, slots - len(running)))}
             if not running:
                 return
             (finished,), _ = ray.wait(list(running))
@@ -73,119 +189,3 @@ def on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[Outc
     finally:
         if connects:
             ray.shutdown()
-
-
-# Runs, in parallel, the jobs whose results a store lacks.
-
-
-def run_jobs(
-    store: Store, jobs: Iterable[Job], workers: int | None, progress: bool | None = None, address: str | None = None
-) -> None:
-    """A job that raises, or whose worker dies, is stored as failed, and the others go on.
-
-    `workers` is by default one for each core, as far as memory allows. With 1 and no cluster, jobs run in this process.
-    """
-    waiting = [job for job in jobs if not store.is_done(job)]
-    if not waiting:
-        return
-    failed = 0
-    outcomes = on_ray(waiting, workers, address) if address else _on_cores(waiting, workers or _room_for_workers())
-    with progress_bar(len(waiting), "runs", progress) as show, closing(outcomes), warnings.catch_warnings():
-        # joblib replaces a worker that has grown by 300 MB, as one does that imports torch. No job is lost by it.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
-        for done, outcome in enumerate(outcomes, 1):
-            store.put(outcome)
-            if outcome.error is not None:
-                if not failed and done < len(waiting):
-                    # At once, so that nobody waits an hour to hear of a missing extra.
-                    where = ", ".join(map(str, outcome.condition.values()))
-                    warnings.warn(f"A run failed ({where}), and the others go on. {outcome.error}", stacklevel=2)
-                failed += 1
-            show(done, f"{failed} failed" if failed else "")
-
-
-def _room_for_workers() -> int:
-    return max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // WORKER_BYTES))
-
-
-def _on_cores(jobs: list[Job], workers: int) -> Generator[Outcome]:
-    waiting = dict(enumerate(jobs))
-    # joblib keeps its workers while their arguments stay the same, and old workers would run an agent's old code.
-    fresh = {"initializer": _die_with, "initargs": (os.getpid(), time.time_ns())}
-
-    def pooled(indices: list[int]) -> Iterator[Outcome]:
-        with joblib.parallel_config("loky", prefer=None, require=None):  # Whatever the caller has set.
-            pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, **fresh)
-        for index, outcome in pool(joblib.delayed(_attempt)(index, waiting[index]) for index in indices):
-            del waiting[index]
-            yield outcome
-
-    while waiting:
-        try:
-            yield from pooled(list(waiting))
-        except BrokenExecutor:
-            # One death takes the whole pool with it. Each job that may have been running runs alone, to find whose.
-            for index in list(waiting)[:workers]:
-                try:
-                    yield from pooled([index])
-                except BrokenExecutor:
-                    yield waiting.pop(index).failed("Its process died: it crashed, or ran out of memory.")
-
-
-def _attempt(index: int, job: Job) -> tuple[int, Outcome]:
-    return index, job.attempt()
-
-
-def _die_with(parent: int, _: int) -> None:
-    """A worker whose parent was killed would go on computing for nobody."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    if sys.platform != "win32":
-        threading.Thread(target=watch, daemon=True).start()
-
-
-# Carries out a plan: stores what it depends on, makes the trials that the folder lacks, and writes the report.
-
-R = TypeVar("R", bound=Report)
-
-
-@dataclass(frozen=True)
-class JobPlan(Generic[R]):
-    report: type[R]
-    definitions: Mapping[str, Any]
-    """All that the results depend on, by name. A folder refuses other values for these."""
-    jobs: Sequence[Job]
-
-    def run(
-        self, out: str | os.PathLike[str], workers: int | None, address: str | None, progress: bool | None = None
-    ) -> R:
-        """On this machine's cores, or on the Ray cluster at `address`."""
-        workers = workers if workers is None else whole("workers", workers)
-        if address is not None:
-            check_cluster(address)
-        who = self.report.AGENT_KEY
-        with Store.writing(Path(out), self.report.KIND) as store:
-            held = store.outcomes(coming=self.jobs)
-            _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})
-            # An agent that has only ever failed may be mended, and tried again in the same folder.
-            scored = {f"{who} {done.condition.get(who)}" for done in held if done.error is None}
-            unscored = {name for name in self.definitions if name.startswith(f"{who} ")} - scored
-            store.fix({"versions": versions_of(), **self.definitions}, unscored, self.jobs)
-            run_jobs(store, self.jobs, workers, progress, address)
-            report = self.report(store.path)
-            report.write()
-        return report
-
-
-def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
-    """A report is of the whole folder, so it would pool the seeds of earlier tuning with those to be published."""
-    is_tuning_held = {seed < FIRST_SEED for seed in held}
-    if is_tuning_held and is_tuning_held.isdisjoint(seed < FIRST_SEED for seed in asked):
-        raise ValueError(
-            f"{path} holds seeds from {min(held)}, and this call's are from {min(asked)}. Seeds below {FIRST_SEED} "
-            f"are for tuning, and would be pooled with the others. Give a new folder, such as {free_name(path)}."
-        )

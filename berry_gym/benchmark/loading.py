@@ -1,4 +1,4 @@
-"""Opens what a run, a comparison or a study left on disk."""
+"""Opens what a run, a comparison, an exam or a study left on disk."""
 
 from __future__ import annotations
 
@@ -19,9 +19,17 @@ _REPORTS = {
 
 
 def load(folder: str | os.PathLike[str]) -> Any:
-    """A `StoredRun`, a `Scorecard`, a `Study` or an `Exam`, from its folder.
+    """Open a folder that berry-gym wrote, in this release or an earlier one.
 
-    The folder of an offline Neptune run, or of several, gives a table of its series.
+    Args:
+        folder: The `out` of a run, a comparison, an exam or a study, or the folder of offline Neptune runs.
+
+    Returns:
+        A `StoredRun`, a `Scorecard`, an `Exam` or a `Study`. For Neptune, a data frame of the logged series.
+
+    Raises:
+        FileNotFoundError: If it is no such folder.
+        ValueError: If a file is damaged, or has a newer format.
     """
     path = user_path(folder)
     if (path / "run.json").is_file():

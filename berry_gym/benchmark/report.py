@@ -1,107 +1,165 @@
-"""What every folder of trials gives: its outcomes, its tables, and one HTML page that needs no other file."""
+"""`Report`: a folder of runs, read into one tidy table, and written as tables and an HTML page."""
 
 from __future__ import annotations
 
-import math
-import re
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
-from berry_gym.benchmark.store import Store
+from berry_gym.benchmark.store import FIRST_SEED, JobResult, Store
+from berry_gym.benchmark.tables import Score, decimal, latex, markdown, write_csv
 from berry_gym.run.folder import opening
 from berry_gym.storage import write_whole
+from berry_gym.types import Json
 
-# Tables as CSV, Markdown and LaTeX. Users' text stays text in each.
-
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", '"': "''"},
-    **{"−": "$-$", "–": "--", "±": r"$\pm$", "∞": r"$\infty$", "η": r"$\eta$", "²": "$^2$"},
-}
-_MARKUP = re.compile(r"[\\`*|&~]|<(?! )|\](?=[(\[])|(?<![a-z0-9])_|_(?![a-z0-9])")
-
-
-def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
-    if value is None or math.isnan(value):
-        return "–"
-    return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
-
-
-def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
-    """An `aligned` one reads well in a terminal too."""
-    rows = [
-        [_MARKUP.sub(r"\\\g<0>", " ".join(cell.split())) for cell in row] for row in (table.columns, *table.to_numpy())
-    ]
-    widths = [max(map(len, column)) * aligned for column in zip(*rows, strict=True)]
-    header, *lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
-    rule = "".join("|" + "-" * max(3, width + 2) for width in widths) + "|"
-    return "\n".join([header, rule, *lines])
-
-
-def latex(table: pd.DataFrame) -> str:
-    """It needs the booktabs package. A column of sentences wraps."""
-
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
-
-    layout = "".join(
-        "p{0.25\\linewidth}" if any(len(cell) > 40 for cell in column) else "l" for column in table.T.to_numpy()
-    )
-    top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
-    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", r"\end{tabular}"])
-
-
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
-    write_whole(path, table.map(_as_text).rename(columns=_as_text).to_csv(index=False, lineterminator="\n"))
-
-
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-
-FIRST_SEED = 1000
-"""Lower seeds are for tuning."""
+FLAGS = ("privileged", "pretrained")
+"""The entries of an agent's description that are shown beside its name."""
 
 
 class Report(ABC):
-    """Everything in the folder `path`, whichever calls put it there."""
+    """All the runs in a folder, whichever calls put them there. A scorecard, an exam and a study are each one.
+
+    A subclass says which metrics a run has (`metrics_of`), and what is shown (`table`, `summary` and `page`).
+
+    Attributes:
+        path: The folder.
+        plan: What the results depend on, by name.
+        agents: The definition of each agent, by its label.
+        tasks: The definition of each task, by its name.
+        seeds: The seeds that have a result, in order.
+        job_results: What each run stored.
+        folder_warnings: What is amiss with the folder as a whole.
+    """
 
     KIND: ClassVar[str]
-    """As `plan.json` names it."""
-    AGENT_KEY: ClassVar[str]
-    """The part of a trial's condition that names its agent."""
+    """As `plan.json` names it. The page's template is `templates/KIND.html`."""
     TABLES: ClassVar[tuple[str, ...]]
     """The data frames that are written as CSV files of the same name."""
-    TEMPLATE: ClassVar[str]
+    AGENT_KEY: ClassVar[str] = "agent"
+    TASK_KEY: ClassVar[str] = "task"
+    """What the plan and a job's condition call an agent and a task."""
 
     def __init__(self, path: Path) -> None:
         store = Store(path, self.KIND)
         self.path = store.path
         self.plan = store.plan["fixed"]
-        self.outcomes = store.outcomes()
-        self.seeds = sorted({outcome.seed for outcome in self.outcomes})
-        self.doubts = []
+        self.agents = self.definitions(self.AGENT_KEY)
+        self.tasks = self.definitions(self.TASK_KEY)
+        self.job_results = store.results()
+        self.seeds = sorted({result.seed for result in self.job_results})
+        self.folder_warnings = []
         if missing := store.missing():
-            self.doubts.append(f"{missing} of the planned runs have no result. The same command makes them.")
+            self.folder_warnings.append(f"{missing} of the planned runs have no result. The same command makes them.")
         if self.seeds and self.seeds[0] < FIRST_SEED <= self.seeds[-1]:
-            self.doubts.append(f"Seeds below {FIRST_SEED}, which are for tuning, are pooled with those from it up.")
-        for doubt in self.doubts:
-            warnings.warn(f"In {path}: {doubt}", stacklevel=2)
+            pooled = f"Seeds below {FIRST_SEED}, which are for tuning, are pooled with those from it up."
+            self.folder_warnings.append(pooled)
+        for warning in self.folder_warnings:
+            warnings.warn(f"In {path}: {warning}", stacklevel=2)
 
-    def defined(self, sort: str) -> dict[str, Any]:
-        """The plan's definitions of one sort, such as `agent`, by name."""
+    def definitions(self, kind: str) -> Json:
+        """The plan's definitions of one kind, such as "agent", by name."""
+        prefix = f"{kind} "
+        return {name.removeprefix(prefix): value for name, value in self.plan.items() if name.startswith(prefix)}
+
+    def finished(self, **condition: str) -> list[JobResult]:
+        """The results of the runs that did not fail, and whose condition has these entries."""
+        return [run for run in self.job_results if run.error is None and condition.items() <= run.condition.items()]
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, failed or not, in the order of `job_results`."""
+        rows = list(map(self.describe_run, self.job_results))
+        return pd.DataFrame(rows, columns=["task", "agent", "role", *FLAGS, "seed", "error"])
+
+    def describe_run(self, result: JobResult) -> Json:
+        """A run's row of `runs`."""
+        description = (result.value or {}).get("agent") or {}
         return {
-            name.removeprefix(f"{sort} "): value for name, value in self.plan.items() if name.startswith(f"{sort} ")
+            "task": result.condition[self.TASK_KEY],
+            "agent": result.condition.get(self.AGENT_KEY),
+            "role": "agent",
+            "seed": result.seed,
+            "error": result.error,
+            **{flag: description.get(flag) for flag in FLAGS},
         }
 
+    @cached_property
+    def measurements(self) -> pd.DataFrame:
+        """The tidy table that every score is worked out from: agent, task, role, seed, metric and value.
+
+        A row's index is that of its run in `runs`.
+        """
+        rows = [
+            (run, metric, value)
+            for run, result in enumerate(self.job_results)
+            if result.error is None
+            for metric, value in self.metrics_of(result.value).items()
+        ]
+        values = pd.DataFrame(rows, columns=["run", "metric", "value"]).astype({"run": int, "value": float})
+        who = self.runs.loc[values.run, ["agent", "task", "role", "seed"]]
+        return who.assign(metric=values.metric.to_numpy(), value=values.value.to_numpy())
+
+    def metric_columns(self, metrics: Iterable[str]) -> pd.DataFrame:
+        """`measurements` with a row for each of `runs`, and a column for each of these metrics."""
+        table = self.measurements.pivot(columns="metric", values="value")
+        return table.reindex(index=self.runs.index, columns=list(metrics)).rename_axis(columns=None)
+
+    def stored_rows(self, rows_of: Callable[[Json], Iterable[Sequence[object]]], columns: list[str]) -> pd.DataFrame:
+        """A table of the rows that `rows_of` finds in each run, such as a curve's, after its task, agent and seed."""
+        rows = [
+            (run.condition[self.TASK_KEY], run.condition[self.AGENT_KEY], run.seed, *row)
+            for run in self.finished()
+            for row in rows_of(run.value)
+        ]
+        return pd.DataFrame(rows, columns=[self.TASK_KEY, self.AGENT_KEY, "seed", *columns])
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The runs that raised, or whose process died: agent, task, seed and error."""
+        return self.runs.loc[self.runs.error.notna(), ["agent", "task", "seed", "error"]]
+
+    def failed_runs(self, agent: str) -> int:
+        return int(self.runs.error[self.runs.agent == agent].count())
+
+    def label(self, agent: str) -> str:
+        """An agent's name as every table and figure shows it, as in "greedy (privileged)"."""
+        flags = [flag for flag in FLAGS if agent in self._flagged[flag]]
+        return f"{agent} ({', '.join(flags)})" if flags else agent
+
+    @cached_property
+    def _flagged(self) -> dict[str, set[str]]:
+        runs = self.runs[self.runs.role == "agent"]
+        return {flag: set(runs.agent[runs[flag].eq(True)]) for flag in FLAGS}
+
+    def cautions(self) -> list[str]:
+        """What a reader must know before trusting the scores, a sentence or two each."""
+        return []
+
+    def to_markdown(self) -> str:
+        """The main table, as Markdown."""
+        return markdown(self.table(), aligned=True)
+
+    def to_latex(self) -> str:
+        """The main table, as LaTeX for the booktabs package."""
+        return latex(self.table().replace(r"-(?=\d+\.\d)", "−", regex=True))
+
+    def __repr__(self) -> str:
+        return "\n\n".join([self.to_markdown(), *self.cautions()])
+
+    def _repr_markdown_(self) -> str:
+        return repr(self)
+
     def write(self) -> Path:
-        """Write the tables, the figures and the page. Returns the page's path."""
+        """Write the tables, the figures and the page into the folder.
+
+        Returns:
+            The path of the page, which needs no other file.
+        """
         import jinja2
 
         from berry_gym.benchmark.figures import style
@@ -109,28 +167,47 @@ class Report(ABC):
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
         pages.undefined = jinja2.StrictUndefined
         pages.filters["number"] = decimal
+        pages.filters["interval"] = lambda score: score.interval_text(decimal)
         pages.tests["known"] = pd.notna
         with opening(self.path), style():
             for name in self.TABLES:
                 write_csv(self.path / f"{name}.csv", getattr(self, name))
-            failures = [outcome for outcome in self.outcomes if outcome.error is not None]
-            html = pages.get_template(self.TEMPLATE).render(report=self, failures=failures, **self.page())
+            html = pages.get_template(f"{self.KIND}.html").render(report=self, **self.page())
         write_whole(self.path / "report.html", html)
         return self.path / "report.html"
 
+    @abstractmethod
+    def metrics_of(self, value: Json) -> Mapping[str, float | None]:
+        """The metrics in what a finished run stored."""
+
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """The main table, with text in each cell."""
+
+    @abstractmethod
+    def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
+        """What the command line prints: as text, and as tables for `--json`."""
+
+    @abstractmethod
+    def page(self) -> Mapping[str, object]:
+        """Write the figures and any further files, and return the template's values. The template escapes them."""
+
+
+class Leaderboard(Report):
+    """A report whose main table has a row of scores for each agent: a scorecard or an exam."""
+
     @property
     @abstractmethod
-    def failures(self) -> pd.DataFrame:
-        """The runs that raised, or whose process died."""
+    def grid(self) -> Mapping[str, Mapping[str, Score]]:
+        """The scores, by agent and then by the table's column."""
 
-    def page(self) -> dict[str, Any]:
-        """Writes the figures, and returns the template's values. Every value is escaped."""
-        raise NotImplementedError
+    def cell(self, agent: str, score: Score) -> str:
+        return score.text(if_absent="failed" if self.failed_runs(agent) else "-")
 
-    def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        """For the command line: as text, and as tables."""
-        raise NotImplementedError
+    def table(self) -> pd.DataFrame:
+        rows = [[self.label(agent), *(self.cell(agent, s) for s in own.values())] for agent, own in self.grid.items()]
+        return pd.DataFrame(rows, columns=["agent", *next(iter(self.grid.values()))])
 
-    def cautions(self) -> list[str]:
-        """What a reader must know before trusting the figures."""
-        return []
+    def page(self) -> Mapping[str, object]:
+        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
+        return {}

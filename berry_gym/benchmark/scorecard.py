@@ -1,68 +1,381 @@
-"""A stored comparison, as `compare` and `load` return it."""
+"""`Scorecard`: a stored comparison, with its tables, its learning curves and its page."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from operator import itemgetter
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from berry_gym.benchmark.report import latex, markdown
-from berry_gym.benchmark.scores import Scores
-from berry_gym.storage import write_whole
+from berry_gym.benchmark import statistics
+from berry_gym.benchmark.abilities import TRAINING_TASKS, abilities_of, score_agent, scores_by_seed, why_unscaled
+from berry_gym.benchmark.measures import FROZEN_METRICS
+from berry_gym.benchmark.report import Leaderboard
+from berry_gym.benchmark.store import JobResult
+from berry_gym.benchmark.tables import Samples, Score, decimal, latex
+from berry_gym.run.replay import episode_gif, watch_recording
+from berry_gym.run.result import Recording
+from berry_gym.storage import subfolder, write_whole
+from berry_gym.types import Json
+from berry_gym.validation import unknown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+METRICS = ("reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1")
+Y_LABELS = {
+    "training": "reward an episode, in training",
+    "reward": "reward an episode, frozen",
+    "success_rate": "success rate, frozen",
+    "probe": "probe score",
+    "f1": "F1 of the learned graph",
+}
+METRIC_NAMES = {
+    "reward": "reward",
+    "success_rate": "success rate",
+    "probe": "probe score",
+    "probe_after_change": "probe score after the change",
+    "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
+    "probe_misleading_spots": "probe score where spots and water disagree",
+}
+_PAIR_COLUMNS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
 
 
-class Scorecard(Scores):
+class Scorecard(Leaderboard):
+    """A comparison of agents, as `compare` and `load` return it. It prints as a Markdown table of the scores.
+
+    Attributes:
+        path: Its folder.
+        abilities: The abilities that its tasks measure.
+    """
+
+    KIND = "comparison"
     TABLES = ("results", "scores", "curves", "checkpoints", "pairs")
-    TEMPLATE = "scorecard.html"
 
-    def plot_curves(self, ax: Any = None, task: str | None = None, metric: str | None = None) -> Any:
-        """Draw the learning curves of one task, by default the first, and return the matplotlib axes.
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        redefined = self.definitions("ability")
+        self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(self.tasks)]
+        self._metrics = list(dict.fromkeys([*METRICS, *(each.metric for each in self.abilities), "steps", "seconds"]))
 
-        `metric` is a column of `checkpoints`, or "training" for the reward in training. By default it is the frozen
-        agent's reward if there are checkpoints.
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each run, with its unscaled metrics. Its `role` is "agent", or the task's "floor" or "ceiling"."""
+        metrics = self.metric_columns(self._metrics).astype({"steps": "Int64"})
+        return pd.concat([self.runs.drop(columns="error"), metrics, self.runs.error], axis=1)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each agent and ability: the scaled `score`, its interval, and the `raw` mean of the metric."""
+        rows = [
+            (agent, ability, score.value, score.low, score.high, score.raw, score.runs, self.label(agent))
+            for agent, scores in self.grid.items()
+            for ability, score in scores.items()
+        ]
+        return pd.DataFrame(rows, columns=["agent", "ability", "score", "low", "high", "raw", "runs", "label"])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each run and stretch of training: the mean `reward` of the episodes that ended up to `step`."""
+        return self.stored_rows(lambda value: value.get("curve", ()), ["step", "reward"])
+
+    @cached_property
+    def checkpoints(self) -> pd.DataFrame:
+        """A row for each run and checkpoint, with the frozen agent's unscaled scores at that `step`."""
+        columns = ["step", *FROZEN_METRICS]
+        table = self.stored_rows(lambda value: map(itemgetter(*columns), value.get("checkpoints", ())), columns)
+        return table.astype(dict.fromkeys(FROZEN_METRICS, float))
+
+    @cached_property
+    def logs(self) -> pd.DataFrame:
+        """A row for each run and `tracker`. The `place` where it logged is a folder, or an id on its server."""
+        return self.stored_rows(lambda value: value.get("logs", {}).items(), ["tracker", "place"])
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """The rows of `paired` for every two agents."""
+        tables = [self.paired(*pair) for pair in combinations(self.agents, 2)]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_PAIR_COLUMNS)
+
+    def paired(self, first: str, second: str) -> pd.DataFrame:
+        """Compare two agents on each ability, by a t test that pairs their seeds. No p is corrected for the others.
+
+        Args:
+            first: An agent's label.
+            second: The label of the agent whose mean score is subtracted.
+
+        Returns:
+            A row for each ability: the `difference`, its 95% interval as `low` and `high`, `p`, and how many `seeds`.
+
+        Raises:
+            ValueError: If the comparison has no such agent.
         """
-        from berry_gym.benchmark.page import plot_curves
+        for agent in (first, second):
+            if agent not in self.agents:
+                raise ValueError(unknown("agent of this comparison", agent, self.agents))
+        rows = []
+        for ability in self.abilities:
+            one, other = (self._by_seed[agent, ability.name] for agent in (first, second))
+            difference, p = statistics.paired(one, other)
+            rows.append((first, second, ability.name, *difference, p, (one - other).count()))
+        return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
 
-        return plot_curves(
-            self, ax, task or next(iter(self.tasks)), metric or ("reward" if len(self.checkpoints) else "training")
-        )
+    def plot_curves(self, ax: Axes | None = None, task: str | None = None, metric: str | None = None) -> Axes:
+        """Draw each agent's learning curve on one task.
 
-    def page(self) -> dict[str, Any]:
-        from berry_gym.benchmark.page import page, pairs_text
+        Args:
+            ax: The matplotlib axes to draw on. By default, new ones.
+            task: The task's name. By default, the first.
+            metric: A column of `checkpoints`, or "training" for the reward in training. By default it is the frozen
+                agent's reward if there are checkpoints, and "training" if not.
 
-        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
-        write_whole(self.path / "pairs.tex", latex(pairs_text(self.pairs)) + "\n")
-        return page(self)
+        Returns:
+            The axes.
+
+        Raises:
+            ValueError: If there is no such task or metric, or the metric needs checkpoints and there are none.
+        """
+        from berry_gym.benchmark.figures import style
+
+        task = task or next(iter(self.tasks))
+        metric = metric or ("training" if self.checkpoints.empty else "reward")
+        if task not in self.tasks:
+            raise ValueError(unknown("task", task, self.tasks))
+        if metric not in Y_LABELS:
+            raise ValueError(unknown("metric", metric, Y_LABELS))
+        if metric != "training" and self.checkpoints.empty:
+            raise ValueError(
+                f"This comparison has no checkpoints, so no curve of {metric}. Compare with checkpoints=5."
+            )
+        with style():
+            if ax is None:
+                import matplotlib.pyplot as plt
+
+                ax = plt.subplots(layout="constrained")[1]
+            curves = _draw_curves(self, ax, task, metric)
+            ax.legend(curves.values(), curves.keys())
+        return ax
+
+    def cautions(self) -> list[str]:
+        """A sentence for each task whose rewards are not scaled, or whose probe has no score, that says why."""
+        refusals = {run.value["probe_refusal"] for run in self.finished() if "probe_refusal" in run.value}
+        return [*self._unscaled.values(), *sorted(refusals)]
+
+    @cached_property
+    def grid(self) -> dict[str, dict[str, Score]]:
+        return {agent: score_agent(self._samples, agent, self.abilities) for agent in self.agents}
+
+    def describe_run(self, result: JobResult) -> Json:
+        row = super().describe_run(result)
+        if role := result.condition.get("anchor"):
+            row |= {"role": role, "agent": self.tasks[row["task"]][role]["name"]}
+        if row["privileged"] is None:  # A run that failed, and an end of the scale, store no description.
+            row["privileged"] = row["agent"].partition(":")[0] == "oracle"
+        return row | {"pretrained": bool(row["pretrained"])}
+
+    def metrics_of(self, value: Json) -> dict[str, float | None]:
+        return {metric: value.get(metric) for metric in self._metrics}
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
         key = "0 is random and 1 is the oracle. Brackets hold bootstrap intervals, which are too narrow with few seeds."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
-    def to_markdown(self) -> str:
-        """The scores, an agent a row."""
-        return markdown(self._cells(), aligned=True)
+    def page(self) -> Mapping[str, object]:
+        from berry_gym.benchmark.figures import save, save_all, scores_figure
 
-    def to_latex(self) -> str:
-        """The same table. It needs the booktabs package."""
-        return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
+        write_whole(self.path / "pairs.tex", latex(_pairs_table(self.pairs)) + "\n")
+        by_ability = [
+            scores_figure(ability, {self.label(agent): scores[ability] for agent, scores in self.grid.items()})
+            for ability in self.scores.dropna(subset="score").ability.unique()
+        ]
+        by_task = [_curves_figure(self, task, "training") for task in self.tasks]
+        return {
+            **super().page(),
+            "scores_pictures": save_all(self.path, by_ability, "scores"),
+            "curves_pictures": save_all(self.path, by_task, "curves"),
+            "checkpoints_pictures": {
+                f"{task}: {Y_LABELS[metric]}": save(self.path, _curves_figure(self, task, metric), f"{metric}-task{n}")
+                for n, task in enumerate(self.tasks, 1)
+                for metric in FROZEN_METRICS
+                if self.checkpoints[self.checkpoints.task == task][metric].count()
+            },
+            "pairs": _pairs_table(self.pairs[self.pairs["first"] == next(iter(self.agents))]),
+            "tasks": [_task_section(self, task, f"task{n}") for n, task in enumerate(self.tasks, 1)],
+            "agents": [_agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
+            "metric_names": METRIC_NAMES,
+        }
 
-    def __repr__(self) -> str:
-        return "\n\n".join([self.to_markdown(), *self.cautions()])
+    @cached_property
+    def _unscaled(self) -> dict[tuple[str, str], str]:
+        """By task and metric, why the oracle is no ceiling."""
+        scaled_by_oracle = [(task, each.metric) for each in self.abilities if not each.is_probed for task in each.tasks]
+        reasons = {key: why_unscaled(self.finished(task=key[0]), *key) for key in scaled_by_oracle}
+        return {key: why for key, why in reasons.items() if why}
 
-    _repr_markdown_ = __repr__
+    @cached_property
+    def _samples(self) -> Samples:
+        """The measurements, without the oracle's where it is no ceiling."""
+        table = self.measurements
+        is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
+        return Samples(table[~((table.role == "ceiling") & is_unscaled)])
 
-    def _cells(self) -> pd.DataFrame:
-        table = []
-        for agent, rows in self.scores.groupby("agent", sort=False):
-            failed = agent in set(self.failures.agent)
-            table.append([self.label(str(agent)), *(_cell(row, failed) for row in rows.itertuples())])
-        return pd.DataFrame(table, columns=["agent", *self.scores.ability.unique()])
+    @cached_property
+    def _by_seed(self) -> dict[tuple[str, str], pd.Series]:
+        return {
+            (agent, ability.name): scores_by_seed(self._samples, agent, ability, self.seeds)
+            for agent in self.agents
+            for ability in self.abilities
+        }
 
 
-def _cell(row: Any, failed: bool) -> str:
-    if not math.isnan(row.score):
-        return f"{row.score:z.2f}" + ("" if math.isnan(row.low) else f" ({row.low:z.2f} to {row.high:z.2f})")
-    if not math.isnan(row.raw):
-        return f"{row.raw:z.2f} unscaled"
-    return "failed" if failed else "-"
+def _curves_figure(card: Scorecard, task: str, metric: str) -> Figure:
+    from berry_gym.benchmark.figures import add_legend, column_figure
+
+    figure, ax = column_figure()
+    add_legend(figure, _draw_curves(card, ax, task, metric))
+    return figure
+
+
+def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str, Line2D]:
+    """Draw each agent's curve and the ends of the scale, and return the curves by label."""
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    from berry_gym.benchmark.figures import GREY, draw_curve, draw_level, line_style
+
+    steps = card.plan["steps"]
+    table, column = (card.curves, "reward") if metric == "training" else (card.checkpoints, metric)
+    points = table[table.task == task].dropna(subset=column).set_index("step")
+    curves = {}
+    for index, agent in enumerate(card.agents):
+        if len(values := points[points.agent == agent][column]):
+            line = line_style(index) | {"clip_on": False}
+            curves[card.label(agent)] = draw_curve(ax, values, lambda runs: statistics.iqm_interval([runs]), line)
+    if metric == "probe":
+        draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
+    else:
+        anchors = card.results[(card.results.task == task) & (card.results.role != "agent")].dropna(subset=column)
+        for (role, name), runs in anchors.groupby(["role", "agent"]):
+            draw_level(ax, str(name), steps, runs[column].mean(), is_ceiling=role == "ceiling")
+    if task in TRAINING_TASKS and TRAINING_TASKS[task].first_half:
+        ax.axvline(steps / 2, color=GREY, linewidth=0.9)
+    ax.set(title=task, xlabel="training steps", ylabel=Y_LABELS[metric], xlim=(0, steps))
+    ax.margins(y=0.1)
+    if metric in ("probe", "f1"):
+        ax.set_ylim(min(0.4 if metric == "probe" else -0.04, ax.get_ylim()[0]), 1.04)
+    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return curves
+
+
+def _pairs_table(pairs: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `Scorecard.pairs` that have an interval, as text."""
+    rows = [
+        (
+            f"{pair['first']} − {pair['second']}",
+            pair["ability"],
+            decimal(pair["difference"], sign="+"),
+            Score(low=pair["low"], high=pair["high"]).interval_text(decimal),
+            "< 0.001" if pair["p"] < 0.001 else decimal(pair["p"], 3),
+            str(pair["seeds"]),
+        )
+        for pair in pairs[pairs.seeds > 1].to_dict("records")
+    ]
+    return pd.DataFrame(rows, columns=["Agents", "Ability", "Difference", "95% interval", "p", "Seeds"])
+
+
+def _agent_section(card: Scorecard, agent: str, index: int) -> dict[str, object]:
+    """What the page says of an agent: its description, and means over its runs."""
+    from berry_gym.benchmark.figures import line_style
+
+    values = [run.value for run in card.finished(agent=agent)]
+    stats = defaultdict(list)
+    for value in values:
+        for name, stat in value["stats"].items():
+            if isinstance(stat, int | float):
+                stats[name].append(stat)
+    return {
+        "name": agent,
+        "colour": line_style(index)["color"],
+        "about": values[0]["agent"] if values else None,
+        "runs": len(values),
+        "steps": fmean(value["steps"] for value in values) if values else None,
+        "seconds": fmean(value["seconds"] for value in values) if values else None,
+        "stats": {name: fmean(column) for name, column in stats.items()},
+    }
+
+
+def _task_section(card: Scorecard, task: str, stem: str) -> dict[str, object]:
+    """What the page shows of a task. Episodes and graphs are the lowest seed's, so none is picked for how it went."""
+    runs = {agent: found for agent in card.agents if (found := card.finished(task=task, agent=agent))}
+    seed = min((found[0].seed for found in runs.values()), default=None)
+    shown = {agent: found[0].value for agent, found in runs.items() if found[0].seed == seed}
+    played = {card.label(agent): value for agent, value in shown.items()}
+    if "oracle" not in card.agents:
+        for run in card.finished(task=task, anchor="ceiling"):
+            if run.seed == seed and "recording" in run.value:
+                played["oracle (privileged)"] = run.value
+    return {
+        "name": task,
+        "about": card.tasks[task]["phases"][-1].get("world", {}).get("about", ""),
+        "arguments": card.tasks[task]["arguments"],
+        "seed": seed,
+        "episodes": _episodes(card.path, played, stem),
+        "graphs": _graphs(card, task, shown, stem),
+        "choices": _choices({card.label(agent): found for agent, found in runs.items()}),
+    }
+
+
+def _episodes(folder: Path, played: Mapping[str, Json], stem: str) -> list[tuple[str, str, float, str | None]]:
+    """For each label: its GIF, its mean reward, and the link to a page, written here, that steps through it."""
+    from berry_gym.benchmark.figures import data_uri
+
+    episodes = []
+    for n, (label, value) in enumerate(played.items(), 1):
+        recording = value["recording"] and Recording(*value["recording"])
+        if not recording or not (gif := episode_gif(recording)):
+            continue
+        link = None
+        if "world" in recording.env:
+            viewer = watch_recording(f"{label} in {recording.env['name']}", recording, value.get("reasons", ()))
+            viewer.save(subfolder(folder, "episodes") / f"{stem}-agent{n}.html")
+            link = f"episodes/{stem}-agent{n}.html"
+        episodes.append((label, data_uri("image/gif", gif), value["reward"], link))
+    return episodes
+
+
+def _graphs(card: Scorecard, task: str, shown: Mapping[str, Json], stem: str) -> list[tuple[str, str, float | None]]:
+    """The true graph and then each learned one: its label, its picture, and its mean F1 over all seeds."""
+    from berry_gym.benchmark.figures import graph_figure, save
+
+    graphs: list[tuple[str, str, float | None]] = []
+    for n, (agent, value) in enumerate(shown.items(), 1):
+        if "graphs" not in value:
+            continue
+        if not graphs:
+            truth = save(card.path, graph_figure(value["graphs"]["true"]), f"graph-{stem}-true")
+            graphs.append(("the truth", truth, None))
+        learned = save(card.path, graph_figure(value["graphs"]["learned"]), f"graph-{stem}-agent{n}")
+        f1 = card.results.f1[(card.results.task == task) & (card.results.agent == agent)].mean()
+        graphs.append((card.label(agent), learned, f1))
+    return graphs
+
+
+def _choices(runs: Mapping[str, list[JobResult]]) -> pd.DataFrame:
+    """How often each agent used an object in the probe. A column is whether the use was bad, and the object's kind."""
+    rows = [
+        (label, not is_good, kind, share)
+        for label, found in runs.items()
+        for run in found
+        for kind, is_good, share in run.value.get("choices", ())
+    ]
+    choices = pd.DataFrame(rows, columns=["label", "is_bad", "kind", "share"])
+    return choices.pivot_table("share", "label", ["is_bad", "kind"]).reindex(choices.label.unique())

@@ -16,13 +16,16 @@ from filelock import FileLock, Timeout
 
 from berry_gym.migrations import upgrade_plan, upgrade_result
 from berry_gym.storage import PARTIAL, DamagedError, damaged, free_name, plain, read_json, subfolder, write_json
+from berry_gym.types import Json
 
 FORMAT = 2
+FIRST_SEED = 1000
+"""The first seed whose results are published. Lower ones are for tuning."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Of one run: either a `value` or an `error`."""
+class JobResult:
+    """What one run stored: either its `value`, or its `error` with the `trace`."""
 
     condition: Mapping[str, str]
     seed: int
@@ -33,44 +36,50 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Job:
+    """One run that is to be made.
+
+    Attributes:
+        condition: What tells it from the other runs with its seed, such as its task and its agent.
+        seed: Its seed.
+        work: Returns JSON values. It reaches a worker by value, and only the parent process touches the store.
+    """
+
     condition: Mapping[str, str]
     seed: int
-    work: Callable[[], Any]
-    """Returns JSON values. It reaches a worker by value, and only the parent process touches the store."""
+    work: Callable[[], object]
 
-    def attempt(self) -> Outcome:
+    def attempt(self) -> JobResult:
         try:
             # What a job prints must not get among the results that the parent prints.
             with redirect_stdout(sys.stderr):
-                return Outcome(self.condition, self.seed, plain(self.work()))
+                return JobResult(self.condition, self.seed, plain(self.work()))
         except (Exception, SystemExit) as error:
             return self.failed(" ".join(f"{type(error).__name__}: {error}".split()), traceback.format_exc())
 
-    def failed(self, error: str, trace: str | None = None) -> Outcome:
-        return Outcome(self.condition, self.seed, error=error, trace=trace)
+    def failed(self, error: str, trace: str | None = None) -> JobResult:
+        return JobResult(self.condition, self.seed, error=error, trace=trace)
 
 
 class Store:
     """`plan.json` says what the results mean, and `results/` holds a file for each, written whole or not at all."""
 
     def __init__(self, path: Path, kind: str) -> None:
-        """For reading. `kind` is the sort of folder that the caller understands, such as `comparison`."""
+        """Open a folder for reading. `kind` is the sort of folder that the caller understands, such as `comparison`."""
         self.path = path.absolute()
-        self.plan: dict[str, Any] = {"kind": kind, "fixed": {}, "planned": []}
+        self.plan: Json = {"kind": kind, "fixed": {}, "planned": []}
         if (path / "plan.json").exists():
             plan = read_json(path / "plan.json", FORMAT)
             if plan.get("kind") != kind:
-                raise ValueError(
-                    f"{path} holds a {plan.get('kind')}, not a {kind}. Give another, such as {free_name(path)}."
-                )
+                held, wanted = (f"an {name}" if name == "exam" else f"a {name}" for name in (plan.get("kind"), kind))
+                raise ValueError(f"{path} holds {held}, not {wanted}. Give another, such as {free_name(path)}.")
             self.plan = upgrade_plan(plan)
 
     @classmethod
     @contextmanager
     def writing(cls, path: Path, kind: str) -> Iterator[Store]:
-        """For one process at a time. The lock goes with the process, so a kill leaves none behind."""
-        fresh = not (path / "plan.json").exists()
-        if path.is_file() or (fresh and path.exists() and any(not _is_leftover(entry) for entry in path.iterdir())):
+        """Open a folder for writing, by one process at a time. A killed process leaves no lock behind."""
+        has_no_plan = path.is_dir() and not (path / "plan.json").exists()
+        if path.is_file() or (has_no_plan and not all(map(_is_leftover, path.iterdir()))):
             raise FileExistsError(
                 f"{path} is not empty, and holds no {kind}. Give a new one, such as {free_name(path)}."
             )
@@ -85,7 +94,9 @@ class Store:
         finally:
             lock.release()
 
-    def fix(self, definitions: Mapping[str, Any], unused: Container[str] = (), jobs: Iterable[Job] = ()) -> None:
+    def add_to_plan(
+        self, definitions: Mapping[str, object], unused: Container[str] = (), jobs: Iterable[Job] = ()
+    ) -> None:
         """Add to the plan what results depend on, by name, and the jobs that are to make them.
 
         What it holds with another value is refused, unless it is among the `unused`, on which no result depends yet.
@@ -95,32 +106,32 @@ class Store:
         for name in (name for name in new if name in held and name not in unused):
             for where, old, now in _differences(held[name], new[name]):
                 raise ValueError(
-                    f"{self.path} holds results for which {name}{where} was {_brief(old)}, and now it is "
-                    f"{_brief(now)}. They cannot be mixed: go back to the old value, or give a new folder, "
+                    f"{self.path} holds results for which {name}{where} was {_shortened(old)}, and now it is "
+                    f"{_shortened(now)}. They cannot be mixed: go back to the old value, or give a new folder, "
                     f"such as {free_name(self.path)}."
                 )
         self.plan["fixed"] = held | new
-        self.plan["planned"] = sorted({*self.plan["planned"], *map(_name_of, jobs)})
+        self.plan["planned"] = sorted({*self.plan["planned"], *map(_file_name, jobs)})
         write_json(self.path / "plan.json", self.plan, FORMAT)
 
     def is_done(self, job: Job) -> bool:
-        """A run that failed, or whose file is damaged, is not done, so it is made again."""
+        """Whether the job has a result. A run that failed, or whose file is damaged, is made again."""
         try:
-            return self._read(self._results / _name_of(job)).error is None
+            return self._read(self._results_folder / _file_name(job)).error is None
         except (FileNotFoundError, DamagedError):
             return False
 
-    def put(self, outcome: Outcome) -> None:
-        write_json(self._results / _name_of(outcome), asdict(outcome), FORMAT, indent=None)
+    def put(self, result: JobResult) -> None:
+        write_json(self._results_folder / _file_name(result), asdict(result), FORMAT, indent=None)
 
-    def outcomes(self, coming: Iterable[Job] = ()) -> list[Outcome]:
-        """In an order that does not depend on when each was made.
+    def results(self, coming: Iterable[Job] = ()) -> list[JobResult]:
+        """All results, in an order that does not depend on when each was made.
 
         A damaged file is refused, unless one of the `coming` jobs will make it again.
         """
-        to_be_made = set(map(_name_of, coming))
+        to_be_made = set(map(_file_name, coming))
         found = []
-        for path in self._results.glob("[!.]*.json"):
+        for path in self._results_folder.glob("[!.]*.json"):
             try:
                 found.append(self._read(path))
             except DamagedError:
@@ -129,29 +140,29 @@ class Store:
                         f"{path} was damaged or changed after berry-gym wrote it, so it is not scored. Restore it, "
                         "delete it, or repeat the command that made it, which makes that run again."
                     ) from None
-        return sorted(found, key=lambda outcome: (sorted(outcome.condition.items()), outcome.seed))
+        return sorted(found, key=lambda result: (sorted(result.condition.items()), result.seed))
 
     def missing(self) -> int:
-        """How many planned jobs have no outcome."""
-        return len(set(self.plan["planned"]) - {path.name for path in self._results.glob("*.json")})
+        """How many planned jobs have no result."""
+        return len(set(self.plan["planned"]) - {path.name for path in self._results_folder.glob("*.json")})
 
     @property
-    def _results(self) -> Path:
+    def _results_folder(self) -> Path:
         return subfolder(self.path, "results")
 
-    def _read(self, path: Path) -> Outcome:
+    def _read(self, path: Path) -> JobResult:
         record = read_json(path, FORMAT)
         try:
-            outcome = Outcome(**upgrade_result(self.plan, record))
-            name = _name_of(outcome)
+            result = JobResult(**upgrade_result(self.plan, record))
+            name = _file_name(result)
         except (KeyError, TypeError, AttributeError):
             raise damaged(path) from None
         if name != path.name:
             raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if a copy, delete it.")
-        return outcome
+        return result
 
 
-def _name_of(run: Job | Outcome) -> str:
+def _file_name(run: Job | JobResult) -> str:
     # A hash, because a user's name for an agent or a world need not be a file's name.
     digest = blake2b(json.dumps(sorted(run.condition.items())).encode(), digest_size=8).hexdigest()
     return f"{digest}-{run.seed}.json"
@@ -161,7 +172,8 @@ def _is_leftover(path: Path) -> bool:
     return path.name == ".lock" or path.name.startswith(PARTIAL)
 
 
-def _differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any, Any]]:
+def _differences(old: object, new: object, where: str = "") -> Iterator[tuple[str, object, object]]:
+    """Each place at which two JSON values differ, with what each has there."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _differences(old.get(key), new.get(key), f"{where} > {key}")
@@ -173,6 +185,6 @@ def _differences(old: Any, new: Any, where: str = "") -> Iterator[tuple[str, Any
         yield where, old, new
 
 
-def _brief(value: Any) -> str:
+def _shortened(value: object) -> str:
     text = json.dumps(value)
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,4 +1,4 @@
-"""A trial: one agent, on one world, with one seed."""
+"""`Trial`: one agent on one env with one seed. Also reads the agents and seeds that a user gives."""
 
 from __future__ import annotations
 
@@ -6,38 +6,46 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cached_property, partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from berry_gym.agents import optional
-from berry_gym.agents.envs import wrappers_of
+from berry_gym.agents.envs import AnyEnv, wrappers_of
 from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker, build, name_of, resolve
 from berry_gym.benchmark.fingerprint import fingerprint
-from berry_gym.benchmark.report import FIRST_SEED
+from berry_gym.benchmark.store import FIRST_SEED
 from berry_gym.run.result import hidden_seed
 from berry_gym.truth.probes import Probed
+from berry_gym.types import Json
 from berry_gym.validation import whole
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+T = TypeVar("T")
 
 
 class AgentSpec(NamedTuple):
     """How to make an agent."""
 
     maker: Maker
-    settings: Mapping[str, Any]
+    settings: Mapping[str, object]
 
     @classmethod
     def of(cls, agent: str | Maker) -> AgentSpec:
         return cls(*resolve(agent))
 
-    def definition(self) -> dict[str, Any]:
+    def definition(self) -> Json:
         """What its results depend on."""
         return {"name": name_of(self.maker), "settings": self.settings, "source": fingerprint(self.maker)}
 
-    def check(self, envs: list[Any]) -> None:
+    def check(self, envs: Iterable[AnyEnv]) -> None:
         """Refuse settings that suit none of the envs. Any other error is for its trials to report."""
+        if not self.settings and not isinstance(self.maker, partial):
+            return
         errors = []
-        for env in envs if self.settings or isinstance(self.maker, partial) else ():
+        for env in envs:
             try:
                 with Trial(self, env, 0) as trial:
                     trial.new_agent()
@@ -51,15 +59,22 @@ class AgentSpec(NamedTuple):
 
 
 class Trial(ExitStack):
-    """As a context, it closes its agents."""
+    """One agent on one env with one seed. As a context manager, it closes each agent that it has made.
 
-    def __init__(self, agent_spec: AgentSpec | None, env: Any, seed: int, seeds_the_rules: bool = False) -> None:
+    Args:
+        agent_spec: How to make the agent. None if it needs none, or is given one.
+        env: The env that the agent is made for.
+        seed: The run's seed.
+        seeds_the_rules: Whether the world's rules are drawn from `seed`. The agent then gets a hash of it.
+    """
+
+    def __init__(self, agent_spec: AgentSpec | None, env: AnyEnv, seed: int, seeds_the_rules: bool = False) -> None:
         super().__init__()
         self.agent_spec = agent_spec
         self.env = env
         self.seed = seed
         self.agent_seed = hidden_seed(seed) if seeds_the_rules else seed
-        for wrapper in wrappers_of(env):  # One that learns starts empty here, as the agent does.
+        for wrapper in wrappers_of(env):  # A wrapper that learns starts empty, as the agent does.
             optional.method(wrapper, "begin")(0)
 
     def new_agent(self, seed: int | None = None) -> Agent:
@@ -74,7 +89,7 @@ class Trial(ExitStack):
         return self.new_agent()
 
     @cached_property
-    def graph(self) -> Any | None:
+    def graph(self) -> nx.DiGraph[str] | None:
         """The agent's causal graph, once it is trained."""
         return optional.causal_graph(self.agent)
 
@@ -82,12 +97,10 @@ class Trial(ExitStack):
         return self.env.unwrapped.truth.probe(self.agent, through=self.env)
 
 
-# The agents and the seeds of a plan, from the ways in which users give them.
-
-
-def agent_specs_of(agents: Any) -> dict[str, AgentSpec]:
+def agent_specs_of(agents: Iterable[str | Maker] | Mapping[str, str | Maker]) -> dict[str, AgentSpec]:
+    """By label, the agents of a list or a mapping."""
     if not isinstance(agents, Mapping):
-        named: dict[str, Any] = {}
+        named: dict[str, str | Maker] = {}
         for agent in as_list(agents):
             label = agent if isinstance(agent, str) else name_of(agent).rpartition(":")[2]
             if named.setdefault(label, agent) != agent:
@@ -98,7 +111,8 @@ def agent_specs_of(agents: Any) -> dict[str, AgentSpec]:
     return {str(label): AgentSpec.of(agent) for label, agent in agents.items()}
 
 
-def seeds_of(seeds: Any) -> list[int]:
+def seeds_of(seeds: int | Iterable[int]) -> list[int]:
+    """The seeds themselves, or so many from 1000 up."""
     if isinstance(seeds, Integral) or not isinstance(seeds, Iterable):
         return list(range(FIRST_SEED, FIRST_SEED + whole("seeds", seeds)))
     numbers = sorted({whole("a seed", seed, 0) for seed in seeds})
@@ -107,5 +121,8 @@ def seeds_of(seeds: Any) -> list[int]:
     return numbers
 
 
-def as_list(things: Any) -> list[Any]:
-    return list(things) if isinstance(things, Iterable) and not isinstance(things, str) else [things]
+def as_list(things: Iterable[T]) -> list[T]:
+    """A list of the things, or of the one thing, such as a name, that a user gave without a list."""
+    if isinstance(things, Iterable) and not isinstance(things, str):
+        return list(things)
+    return [cast(T, things)]

@@ -1,83 +1,89 @@
-"""A stored exam, as `exam` and `load` return it."""
+"""`Exam`: a stored exam, and the pure function that scores it."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from berry_gym.benchmark.report import Report, latex, markdown
+from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.statistics import mean_interval
-from berry_gym.intervals import Interval
-from berry_gym.storage import subfolder, write_whole
+from berry_gym.benchmark.tables import Samples, Score
+from berry_gym.storage import subfolder
 from berry_gym.tasks.parts import CONTROL
+from berry_gym.types import Json
 
 PASS_MARK = 0.5
-"""Of a control: half-way from chance to every answer right."""
-_SCORES = ["agent", "task", "score", "low", "high", "control", "ceiling", "tells", "runs"]
+"""The score at which a control passes: half-way from chance to every answer right."""
+MIN_SEEDS = 8
+FEW_SEEDS_WARNING = f"With fewer than {MIN_SEEDS} seeds a score says little: each run answers only a few probes."
 
 
-class Exam(Report):
+def score_task(samples: Samples, agent: str, task: str) -> Score:
+    """An agent's score on a task: the mean of its worst group of test probes, beside that of its control."""
+    control = samples.of(agent, task, CONTROL)
+    if control.empty:
+        return Score(is_valid=False)
+    tests = [samples.of(agent, task, group) for group in samples.metrics(agent, task) if group != CONTROL]
+    worst = min(map(mean_interval, tests))
+    return Score(*worst, control=control.mean(), is_valid=control.mean() >= PASS_MARK, runs=len(control))
+
+
+class Exam(Leaderboard):
+    """The results of an exam, as `exam` and `load` return them. It prints as a Markdown table of the scores.
+
+    Attributes:
+        path: Its folder.
+    """
+
     KIND = "exam"
-    AGENT_KEY = "agent"
     TABLES = ("scores", "results")
-    TEMPLATE = "exam.html"
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.agents = self.defined("agent")
-        self.tasks = self.defined("task")
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """One row a run and group of probes, as in `results.csv`."""
-        rows = [
-            (run.condition["agent"], run.condition["task"], run.seed, group, score)
-            for run in self.outcomes
-            for group, score in (run.value or {}).get("groups", {}).items()
-        ]
-        return pd.DataFrame(rows, columns=["agent", "task", "seed", "group", "score"])
+        """A row for each run and `group` of probes, with its `score`."""
+        table = self.measurements.drop(columns="role").reset_index(drop=True)
+        return table.rename(columns={"metric": "group", "value": "score"})
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """One row an agent and task, as in `scores.csv`. A score `tells` nothing if its control fails."""
-        rows = []
-        for agent in self.agents:
-            for task, about in self.tasks.items():
-                runs = self.results[(self.results.agent == agent) & (self.results.task == task)]
-                groups = {group: own.score for group, own in runs.groupby("group")}
-                control = groups.pop(CONTROL).mean() if groups else math.nan
-                lowest = min(map(mean_interval, groups.values()), default=Interval(*[math.nan] * 3))
-                # A ceiling above 0 is a matter of too little data, so it holds for one budget only.
-                ceiling = about["ceiling"] if self.plan["budget"] == 1 or not about["ceiling"] else math.nan
-                rows.append((agent, task, *lowest, control, ceiling, control >= PASS_MARK, runs.seed.nunique()))
-        return pd.DataFrame(rows, columns=_SCORES)
+        """A row for each agent and task. `tells` is False where the control failed, so that the score says nothing."""
+        rows = [
+            (agent, task, each.value, each.low, each.high, each.control, self.ceilings[task], each.is_valid, each.runs)
+            for agent, scores in self.grid.items()
+            for task, each in scores.items()
+        ]
+        columns = ["agent", "task", "score", "low", "high", "control", "ceiling", "tells", "runs"]
+        return pd.DataFrame(rows, columns=columns)
 
     @property
     def failures(self) -> pd.DataFrame:
-        rows = [{**run.condition, "seed": run.seed, "error": run.error} for run in self.outcomes if run.error]
-        return pd.DataFrame(rows, columns=["agent", "task", "seed", "error"])
+        return super().failures.reset_index(drop=True)
+
+    @cached_property
+    def ceilings(self) -> dict[str, float]:
+        """The best score that each task's shortcut can reach.
+
+        A ceiling above 0 is a matter of too little data, so it holds only for a budget of 1, and is else NaN.
+        """
+        stated = {task: about["ceiling"] for task, about in self.tasks.items()}
+        return {task: math.nan if ceiling and self.plan["budget"] > 1 else ceiling for task, ceiling in stated.items()}
+
+    @cached_property
+    def grid(self) -> dict[str, dict[str, Score]]:
+        samples = Samples(self.measurements)
+        return {agent: {task: score_task(samples, agent, task) for task in self.tasks} for agent in self.agents}
+
+    def metrics_of(self, value: Json) -> dict[str, float]:
+        return value["groups"]
+
+    def cell(self, agent: str, score: Score) -> str:
+        return score.text(if_absent="no result", with_interval=False)
 
     def cautions(self) -> list[str]:
-        few = 0 < len(self.seeds) < 8
-        return ["With fewer than 8 seeds a score says little: each run answers only a few probes."] * few
-
-    def page(self) -> dict[str, Any]:
-        from berry_gym.benchmark.figures import saved
-        from berry_gym.examination.picture import picture
-        from berry_gym.examination.scenes import viewer_of
-
-        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
-        scenes = {}
-        for number, (name, about) in enumerate(self.tasks.items(), 1):
-            if about.get("example", {}).get("scenes"):
-                viewer_of(name, about["example"]).save(subfolder(self.path, "scenes") / f"task{number}.html")
-                scenes[name] = f"scenes/task{number}.html"
-        return {"picture": saved(self.path, picture(self.scores), "scores"), "scenes": scenes, "pass_mark": PASS_MARK}
+        return [FEW_SEEDS_WARNING] if 0 < len(self.seeds) < MIN_SEEDS else []
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
         key = "1 is every answer right, 0 is chance, and -1 is every answer wrong."
@@ -85,26 +91,19 @@ class Exam(Report):
             key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
-    def to_markdown(self) -> str:
-        """The scores, an agent a row."""
-        return markdown(self._cells(), aligned=True)
-
-    def to_latex(self) -> str:
-        return latex(self._cells().replace(r"-(?=\d+\.\d)", "−", regex=True))
-
     def __repr__(self) -> str:
         text, _ = self.summary()
         return "\n".join([text, *self.cautions()])
 
-    _repr_markdown_ = __repr__
+    def page(self) -> Mapping[str, object]:
+        from berry_gym.benchmark.figures import heatmap_figure, save
+        from berry_gym.examination.scenes import viewer_of
 
-    def _cells(self) -> pd.DataFrame:
-        cells = np.reshape([_cell(row) for row in self.scores.itertuples()], (len(self.agents), len(self.tasks)))
-        rows = [[agent, *own] for agent, own in zip(self.agents, cells.tolist(), strict=True)]
-        return pd.DataFrame(rows, columns=["agent", *self.tasks])
-
-
-def _cell(row: Any) -> str:
-    if not row.runs:
-        return "no result"
-    return f"{row.score:z.2f}" if row.tells else f"({row.score:z.2f})"
+        scenes = {}
+        for number, (name, about) in enumerate(self.tasks.items(), 1):
+            if about.get("example", {}).get("scenes"):
+                viewer_of(name, about["example"]).save(subfolder(self.path, "scenes") / f"task{number}.html")
+                scenes[name] = f"scenes/task{number}.html"
+        heatmap = heatmap_figure({self.label(agent): scores for agent, scores in self.grid.items()}, self.ceilings)
+        picture = save(self.path, heatmap, "scores")
+        return {**super().page(), "picture": picture, "scenes": scenes, "pass_mark": PASS_MARK}

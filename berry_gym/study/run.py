@@ -1,4 +1,4 @@
-"""One run: a group in a setting, with one seed."""
+"""One run of the study: a `Group` in a `Setting`, with one seed."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,16 @@ from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.trial import AgentSpec, Trial
 from berry_gym.engine.view import History
-from berry_gym.envs.population import parallel_env
+from berry_gym.envs.population import Population, parallel_env
 from berry_gym.run.collect import collect
 from berry_gym.run.result import episode_seed
 from berry_gym.study import models
-from berry_gym.study import models as validation
-from berry_gym.study.metrics import encounters, play_frozen, play_recorded
+from berry_gym.study.metrics import TickHooks, encounters, play_frozen, play_recorded
 from berry_gym.truth.probes import Probed
+from berry_gym.types import Json, Observation
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 GRAPH_EVERY = 10
 """Ticks between looks at the model of an agent that has come to a new world."""
@@ -32,93 +35,124 @@ LOG_STEPS = 3000
 
 @dataclass(frozen=True, eq=False)
 class Setting:
-    """A world, and how it is played. A group's runs in it are made once, however many experiments use them."""
+    """A world, and how it is played. A group's runs in it are made once, however many experiments use them.
+
+    Attributes:
+        name: As the report and the stored results call it.
+        world: The name of a shipped world.
+        arguments: That world's arguments.
+        bodies: The size of the population.
+        episodes: The episodes of training. The metrics are read from the last.
+        change: The tick at which the rules under test start.
+        probed_at: A tick at which to probe, besides the end.
+        seeded: An argument of the world that takes the run's seed.
+        past: Where the agent is trained first.
+        tested_rules: The names of the rules under test. In the placebo world they never start.
+    """
 
     name: str
     world: str
-    arguments: Mapping[str, Any] = field(default_factory=dict)
+    arguments: Mapping[str, object] = field(default_factory=dict)
     bodies: int = 20
     episodes: int = 1
     change: int = 0
-    """The tick at which the rule under test starts."""
     probed_at: int | None = None
-    """A tick at which to probe, besides the end."""
     seeded: str | None = None
-    """An argument of the world that takes the run's seed."""
     past: Setting | None = None
-    """Where the agent lives first."""
-    tests: tuple[str, ...] = ()
-    """The rules under test. In the placebo world they never start."""
+    tested_rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Group:
+    """An agent, as one group of an experiment.
+
+    Attributes:
+        label: As the report and the stored results call it.
+        agent: Its name or its class. None where nothing learns, and the metrics collect their own data.
+        arguments: World arguments, over those of the setting.
+        alone: Whether each body has a learner of its own.
+        slow: Whether it takes the smaller number of runs.
+        placebo: Whether it lives in the placebo world, and is judged as if it lived in the real one.
+    """
+
     label: str
     agent: str | Maker | None
-    """None where nothing learns, and the metrics play for themselves."""
-    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
-    """For the world, over those of the setting."""
+    arguments: Mapping[str, object] = field(default_factory=dict, compare=False)
     alone: bool = False
-    """Each body has a learner of its own."""
     slow: bool = False
-    """It takes the smaller number of runs."""
     placebo: bool = False
-    """It lives in the placebo world, and is judged as if it lived in the real one."""
+
+    def definition(self) -> Json:
+        """What its results depend on."""
+        if self.agent is None:
+            return {"name": "none", "settings": {}}
+        return self.named(AgentSpec.of(self.agent).definition())
+
+    def named(self, record: Json) -> Json:
+        """A record of its agent, to be stored. A class of the study's own goes by the label, as its module may move."""
+        return record if isinstance(self.agent, str) else record | {"name": self.label}
 
 
-def make_env(setting: Setting, group: Group, seed: int) -> Any:
+class Episodes(NamedTuple):
+    """One agent's two episodes on the same map: first `frozen`, and then `learning`."""
+
+    frozen: History
+    learning: History
+
+
+def make_env(setting: Setting, seed: int, **arguments: object) -> Population:
     seeded = {setting.seeded: seed} if setting.seeded else {}
-    return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **group.arguments})
-
-
-def placebo_env(env: Any, setting: Setting) -> Any:
-    """The same env, in which the rules under test start only after the end."""
-    world = env.world
-    rules = [replace(rule, since=world.ticks) if rule.name in setting.tests else rule for rule in world.rules]
-    senses = {"observation": env.legend.observation, "movement": env.legend.movement}
-    return parallel_env(
-        replace(world, rules=rules), setting.bodies, pad_to=setting.arguments.get("pad_to", ()), **senses
-    )
+    return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **arguments})
 
 
 class Run(Trial):
-    """What the metrics read. The parts that cost time are worked out when a metric first asks."""
+    """One run, as the metrics read it. The parts that cost time are worked out when a metric first asks.
+
+    Attributes:
+        change: The tick at which the rules under test start.
+        end: The ticks of an episode.
+        history: The last episode of training.
+        frozen_history: In a setting with a past, the episode of the frozen agent as it arrives.
+        graphs: In such a setting, the agent's causal graph by tick.
+        early_probe: The probe score at the setting's `probed_at`.
+    """
 
     def __init__(self, setting: Setting, group: Group, seed: int) -> None:
         agent_spec = None if group.agent is None else AgentSpec.of(group.agent)
-        super().__init__(agent_spec, make_env(setting, group, seed), seed, bool(setting.seeded))
+        super().__init__(agent_spec, make_env(setting, seed, **group.arguments), seed, bool(setting.seeded))
         self.setting = setting
         self.group = group
         self.change = setting.change
         self.end = int(self.env.world.ticks)
-        self.graphs: dict[int, Any] = {}
+        self.graphs: dict[int, nx.DiGraph[str] | None] = {}
         self.early_probe = np.nan
-        self._met: dict[str, pd.DataFrame] = {}
+        self._encounters: dict[str, pd.DataFrame] = {}
 
-    def train(self) -> dict[str, Any]:
-        """Returns the agent's description."""
+    def train(self) -> Json:
+        """Train the agent, and return its description."""
         setting = self.setting
-        stops: dict[int, Callable[[], object]] = {}
+        hooks: dict[int, Callable[[], object]] = {}
         if setting.probed_at:
-            stops[setting.probed_at] = lambda: setattr(self, "early_probe", self.probe().score)
+            hooks[setting.probed_at] = lambda: setattr(self, "early_probe", self.probe().score)
         if setting.past:
             if not optional.is_privileged(self.agent):  # Such an agent reads its one env, so it can have no past.
-                self._learn(self.agent, make_env(setting.past, self.group, self.seed), setting.past)
-            self.frozen_record = self._frozen(self.agent)
-            stops |= {tick: partial(self._look, tick) for tick in range(0, self.end, GRAPH_EVERY)}
-        self.record = self._learn(self.agent, self.env, setting, stops)
-        return optional.description(self.agent.agents[0] if isinstance(self.agent, _Apart) else self.agent)
+                self._learn(self.agent, make_env(setting.past, self.seed, **self.group.arguments), setting.past)
+            self.frozen_history = self._frozen(self.agent)
+            hooks |= {tick: partial(self._keep_graph, tick) for tick in range(0, self.end, GRAPH_EVERY)}
+        self.history = self._learn(self.agent, self.env, setting, hooks)
+        learner = self.agent.agents[0] if isinstance(self.agent, _IndependentLearners) else self.agent
+        return self.group.named(optional.description(learner))
 
     def new_agent(self, seed: int | None = None) -> Agent:
         if not self.group.alone:
             return super().new_agent()
         first_seed = self.seed * self.setting.bodies
-        return _Apart(list(map(super().new_agent, range(first_seed, first_seed + self.setting.bodies))))
+        return _IndependentLearners(list(map(super().new_agent, range(first_seed, first_seed + self.setting.bodies))))
 
-    def met(self, kind: str = "blue") -> pd.DataFrame:
-        if kind not in self._met:
-            self._met[kind] = encounters(self.record, kind)
-        return self._met[kind]
+    def encounters(self, kind: str = "blue") -> pd.DataFrame:
+        if kind not in self._encounters:
+            self._encounters[kind] = encounters(self.history, kind)
+        return self._encounters[kind]
 
     @cached_property
     def last_probe(self) -> Probed:
@@ -126,15 +160,16 @@ class Run(Trial):
 
     @cached_property
     def links(self) -> models.Links:
+        assert self.graph is not None
         return models.links(self.graph, models.true_graph(self.env.world, self.env.legend), self.env.legend)
 
     @cached_property
     def answer(self) -> models.Answer:
-        return models.counterfactual(self.question, self.agent, self.held_out, self._held_out_seed)
+        return models.counterfactual(self.query, self.agent, self.held_out, self._held_out_seed)
 
     @property
-    def question(self) -> models.Question:
-        return models.QUESTIONS[self.env.world.name]
+    def query(self) -> models.CounterfactualQuery:
+        return models.QUERIES[self.env.world.name]
 
     @cached_property
     def held_out(self) -> History:
@@ -147,44 +182,53 @@ class Run(Trial):
         return episode_seed(self.seed, 0, held_out=True)
 
     @cached_property
-    def validation(self) -> validation.Validation:
-        return validation.by_dowhy(self.agent, self.env)
+    def validation(self) -> models.Validation:
+        return models.validate_by_dowhy(self.agent, self.env)
 
     @cached_property
-    def novice(self) -> tuple[History, History]:
-        """The same agent with no past, on the same map: frozen, and then learning."""
+    def novice(self) -> Episodes:
+        """The same agent with no past, on the same map."""
         agent = self.new_agent()
-        return self._frozen(agent), self._learn(agent, self.env, self.setting)
+        return Episodes(frozen=self._frozen(agent), learning=self._learn(agent, self.env, self.setting))
 
     @cached_property
-    def estimates(self) -> tuple[float, float, float]:
+    def estimates(self) -> models.Estimates:
         with warnings.catch_warnings(action="ignore"):  # DoWhy's use of pandas and scikit-learn, once for each run
             return models.estimates(collect(self.env, "forager", LOG_STEPS, self.seed, "blue"))
 
-    def _learn(self, agent: Agent, env: Any, setting: Setting, stops: Any = None) -> History:
-        """Returns the last episode."""
-        home = placebo_env(env, setting) if self.group.placebo else env
+    def _learn(self, agent: Agent, env: Population, setting: Setting, hooks: TickHooks | None = None) -> History:
+        """Train an agent in a setting, and return the last episode."""
+        trained_in = _placebo_env(env, setting) if self.group.placebo else env
         optional.method(agent, "begin")(setting.episodes * int(env.world.ticks) * setting.bodies)
         for episode in range(setting.episodes):
-            record = play_recorded(home, agent, [agent], episode_seed(self.seed, episode), stops)
+            history = play_recorded(trained_in, agent, [agent], episode_seed(self.seed, episode), hooks)
         optional.method(agent, "end_run")()
-        record.world = env.world  # A placebo's berry counts as toxic where the real one would be.
-        return record
+        history.world = env.world  # A placebo's berry counts as toxic where the real one would be.
+        return history
 
     def _frozen(self, agent: Agent) -> History:
         return play_frozen(self.env, agent, episode_seed(self.seed, 0))
 
-    def _look(self, tick: int) -> None:
+    def _keep_graph(self, tick: int) -> None:
         self.graphs[tick] = optional.causal_graph(self.agent)
 
 
-class _Apart:
+def _placebo_env(env: Population, setting: Setting) -> Population:
+    """The same env, in which the rules under test start only after the end."""
+    world = env.world
+    rules = [replace(rule, since=world.ticks) if rule.name in setting.tested_rules else rule for rule in world.rules]
+    interface = {"observation": env.legend.observation, "movement": env.legend.movement}
+    pad_to = setting.arguments.get("pad_to", ())
+    return parallel_env(replace(world, rules=rules), setting.bodies, pad_to=pad_to, **interface)
+
+
+class _IndependentLearners:
     """A population in which each body has an agent of its own. A probe meets the first."""
 
-    def __init__(self, agents: list[Any]) -> None:
+    def __init__(self, agents: list[Agent]) -> None:
         self.agents = agents
 
-    def act(self, observation: Any, body: int = 0) -> int:
+    def act(self, observation: Observation, body: int = 0) -> SupportsIndex:
         return self.agents[body].act(observation)
 
     def learn(self, transition: Transition) -> None:
@@ -192,7 +236,7 @@ class _Apart:
 
     def end_episode(self) -> None:
         for agent in self.agents:
-            agent.end_episode()
+            optional.method(agent, "end_episode")()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

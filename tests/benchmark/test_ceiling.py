@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import berry_gym
-from berry_gym.benchmark.scores import why_unscaled
-from berry_gym.benchmark.store import Outcome
+from berry_gym.benchmark.abilities import why_unscaled
+from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.trial import AgentSpec
 from tests.benchmark.test_scorecard import Wise
 from tests.release.samples import FORMAT_2
@@ -16,7 +16,7 @@ from tests.release.samples import FORMAT_2
 def runs_of(**rewards):
     """Each argument is an array [seed, episode]."""
     return [
-        Outcome(
+        JobResult(
             {"task": "W", "anchor" if name in ("floor", "ceiling") else "agent": name},
             seed,
             {"samples": {"reward": list(episodes)}},
@@ -27,6 +27,8 @@ def runs_of(**rewards):
 
 
 def test_an_agent_that_beats_a_weak_oracle_leaves_rewards_unscaled_and_every_view_says_why(tmp_path, monkeypatch):
+    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
+    monkeypatch.setattr("berry_gym.benchmark.scorecard.episode_gif", lambda _: None)
     of = AgentSpec.of
     monkeypatch.setattr(AgentSpec, "of", lambda agent: of("oracle:ignore=toxic" if agent == "oracle" else agent))
     card = berry_gym.compare([Wise, "random"], "BerrySmall", seeds=2, steps=2, episodes=25, out=tmp_path, workers=1)
@@ -41,6 +43,7 @@ def test_an_agent_that_beats_a_weak_oracle_leaves_rewards_unscaled_and_every_vie
     assert why in repr(card) and why in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_level_with_the_oracle_is_hardly_ever_taken_to_beat_it():
     rng = np.random.default_rng(0)
     alarms = 0
@@ -49,6 +52,10 @@ def test_an_agent_that_is_level_with_the_oracle_is_hardly_ever_taken_to_beat_it(
         oracle, agent = maps + rng.exponential(3, (2, 5, 20))
         alarms += why_unscaled(runs_of(ceiling=oracle, a=agent, twin=oracle), "W", "reward") is not None
     assert alarms <= 1
+
+
+def test_a_lead_within_the_noise_is_not_taken_to_beat_the_oracle():
+    assert why_unscaled(runs_of(ceiling=[[1, 2, 3, 4]], a=[[2, 1, 4, 4]]), "W", "reward") is None
 
 
 def test_a_small_lead_is_found_among_maps_that_differ_much():

@@ -16,7 +16,7 @@ from berry_gym.worlds import BERRY_SMALL
 SMALL = {"seeds": 1, "steps": 130, "episodes": 1, "arguments": {"ticks": 50}, "workers": 1}
 
 
-class CountingRng:
+class Unfreezable:
     """It has no frozen(), and draws from its own generator and from the global ones."""
 
     def __init__(self, env, *, seed):
@@ -31,7 +31,7 @@ class CountingRng:
         pass
 
 
-class Diary:
+class StepLog:
     def __init__(self):
         self.steps = []
 
@@ -40,10 +40,10 @@ class Diary:
 
 
 def training(agent, world, folder, **arguments):
-    diary = Diary()
-    card = berry_gym.compare([agent], world, out=folder, log=[lambda name: diary], **SMALL | arguments)
+    step_log = StepLog()
+    card = berry_gym.compare([agent], world, out=folder, log=[lambda name: step_log], **SMALL | arguments)
     assert card.failures.empty, card.failures.error.iloc[0]
-    return diary.steps, card.results.drop(columns="seconds").to_csv()
+    return step_log.steps, card.results.drop(columns="seconds").to_csv()
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def wrapped_id():
     del gym.registry["Learning-v0"]
 
 
-@pytest.mark.usefixtures("no_report")
+@pytest.mark.usefixtures("no_report", "shared_ona")
 @pytest.mark.parametrize(
     ("agent", "copies"),
     [
@@ -68,7 +68,7 @@ def wrapped_id():
         ("greedy-explore", 3),
         ("causal-dqn:learning_starts=20,batch_size=8,exploration_fraction=0.1", 1),
         ("recurrent-ppo:n_steps=16,batch_size=32,n_epochs=1,lstm_hidden_size=8", 2),
-        (CountingRng, 1),
+        (Unfreezable, 1),
     ],
 )
 def test_checkpoints_leave_the_training_as_it_would_have_been(agent, copies, tmp_path):
@@ -79,8 +79,8 @@ def test_checkpoints_leave_the_training_as_it_would_have_been(agent, copies, tmp
 
 @pytest.mark.usefixtures("no_report")
 def test_checkpoints_leave_wrappers_that_learn_as_they_were(wrapped_id, tmp_path):
-    plain = training(CountingRng, wrapped_id, tmp_path / "plain", copies=2)
-    assert training(CountingRng, wrapped_id, tmp_path / "scored", copies=2, checkpoints=2) == plain
+    plain = training(Unfreezable, wrapped_id, tmp_path / "plain", copies=2)
+    assert training(Unfreezable, wrapped_id, tmp_path / "scored", copies=2, checkpoints=2) == plain
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import warnings
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -31,6 +32,15 @@ class Wanderer(Idle):
         os.chdir(os.environ["ELSEWHERE"])
 
 
+class Pretrained(Idle):
+    pretrained = True
+
+
+class Broken(Idle):
+    def learn(self, transition):
+        raise KeyError("oops")
+
+
 def comparison(out, agent=Idle, seed=1000):
     return berry_gym.compare([agent], "CartPole-v1", seeds=[seed], steps=2, episodes=1, out=out, workers=1)
 
@@ -48,12 +58,30 @@ def study(out, agent=Idle, seed=1000):
 
 @cache
 def planned_study():
-    return plan_study([7], [f"{__name__}:Idle", f"{__name__}:Wanderer"], runs=1, slow_runs=0, first_seed=1000)
+    agents = [f"{__name__}:{agent.__name__}" for agent in (Idle, Wanderer, Pretrained, Broken)]
+    return plan_study([7], agents, runs=1, slow_runs=0, first_seed=1000)
 
 
 @pytest.fixture(params=[comparison, exam, study])
 def make(request):
     return request.param
+
+
+def test_each_report_has_the_tidy_table_and_labels_a_pretrained_agent(make, tmp_path):
+    report = make(tmp_path, Pretrained)
+    table = report.measurements[report.measurements.role == "agent"]
+    assert list(table) == ["agent", "task", "role", "seed", "metric", "value"]
+    assert set(table.seed) == {1000} and table.value.count() > 1
+    (agent,) = set(table.agent)
+    assert report.label(agent) == f"{agent} (pretrained)"
+
+
+def test_a_report_whose_only_agent_failed_lists_the_failure_and_prints(make, tmp_path):
+    with warnings.catch_warnings(action="ignore"):
+        report = make(tmp_path, Broken)
+    assert report.failures.error.tolist() == ["KeyError: 'oops'"]
+    assert report.failed_runs(report.failures[report.AGENT_KEY].item()) == 1
+    assert report.to_markdown() in repr(report) and r"\toprule" in report.to_latex()
 
 
 def test_after_a_full_disk_at_the_start_the_same_call_runs(make, tmp_path, monkeypatch):
@@ -65,7 +93,7 @@ def test_after_a_full_disk_at_the_start_the_same_call_runs(make, tmp_path, monke
         patch.setattr(Path, "write_bytes", full)
         make(tmp_path)
     report = make(tmp_path)
-    assert report.outcomes and report.failures.empty
+    assert report.job_results and report.failures.empty
 
 
 def test_an_agent_that_changes_the_working_folder_loses_no_result(make, tmp_path, monkeypatch):
@@ -74,7 +102,7 @@ def test_an_agent_that_changes_the_working_folder_loses_no_result(make, tmp_path
     monkeypatch.chdir(tmp_path)
     report = make("out", Wanderer)
     assert report.path == tmp_path / "out" and not list(elsewhere.iterdir())
-    assert report.outcomes == berry_gym.load(tmp_path / "out").outcomes != []
+    assert report.job_results == berry_gym.load(tmp_path / "out").job_results != []
     assert report.failures.empty
 
 

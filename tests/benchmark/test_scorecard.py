@@ -1,5 +1,4 @@
 import importlib
-import math
 import re
 import shutil
 import sys
@@ -14,11 +13,10 @@ from matplotlib.figure import Figure
 
 import baselines
 import berry_gym
-from berry_gym.benchmark.abilities import abilities_of
-from berry_gym.benchmark.scores import results_table, scores_table
-from berry_gym.benchmark.statistics import estimate
-from berry_gym.benchmark.store import Outcome
+from berry_gym.benchmark.abilities import abilities_of, score_agent
+from berry_gym.benchmark.tables import Score
 from berry_gym.worlds import BERRY_SMALL
+from tests.benchmark.test_tables import samples_of
 
 HOSTILE = "=_<script>alert(1)</script> $\\x$ |"
 SMALL = {"steps": 60, "episodes": 2, "arguments": {"ticks": 20}, "workers": 1}
@@ -87,8 +85,7 @@ def test_an_agent_that_raises_is_reported_and_the_others_finish(card):
     assert "KeyError: &#39;&lt;b&gt;oops" in (card.path / "report.html").read_text()
 
 
-def test_an_agent_that_only_failed_can_be_mended_in_the_same_folder(card, tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
+def test_an_agent_that_only_failed_can_be_mended_in_the_same_folder(card, tmp_path, no_report):
     folder = shutil.copytree(card.path, tmp_path / "card")
     assert berry_gym.compare({"broken": Wise}, ["berry-small"], seeds=2, out=folder, **SMALL).failures.empty
 
@@ -114,13 +111,13 @@ def test_a_name_stays_text_in_the_page_the_tables_and_the_plot(card):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["wise", HOSTILE, "oracle (privileged)"]
 
 
-def test_two_workers_and_an_extended_folder_give_the_results_of_one_call(tmp_path):
+def test_two_workers_and_an_extended_folder_give_the_results_of_one_call(tmp_path, no_report):
     world = BERRY_SMALL.extend("Homemade", hunger=0.0)
 
     def results(out, *calls):
         for agents, seeds, workers in calls:
             berry_gym.compare(agents, [world], seeds=seeds, out=tmp_path / out, **SMALL | {"workers": workers})
-        return pd.read_csv(tmp_path / out / "results.csv").drop(columns="seconds")
+        return berry_gym.load(tmp_path / out).results.drop(columns="seconds")
 
     class Local(Wise):
         pass
@@ -146,7 +143,7 @@ def test_a_change_is_refused_by_name_and_nothing_is_mixed_in(card, change, messa
     assert (card.path / "plan.json").read_text() == before
 
 
-def test_confounding_tells_the_cause_from_its_companion_and_recovery_probes_the_new_rule(tmp_path):
+def test_confounding_tells_the_cause_from_its_companion_and_recovery_probes_the_new_rule(tmp_path, no_report):
     card = berry_gym.compare(
         [Wise, Superstitious], abilities=["confounding", "recovery"], seeds=1, out=tmp_path, **SMALL
     )
@@ -155,13 +152,12 @@ def test_confounding_tells_the_cause_from_its_companion_and_recovery_probes_the_
     assert [scores["Wise", "recovery"], scores["Superstitious", "recovery"]] == [1, 0]
 
 
-def test_every_ability_is_measured_by_default_and_each_seed_has_its_own_mystery(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
+def test_every_ability_is_measured_by_default_and_each_seed_has_its_own_mystery(tmp_path, no_report):
     card = berry_gym.compare([Wise], seeds=2, out=tmp_path, **SMALL)
     assert card.failures.empty
     assert card.scores.raw.notna().tolist() == [True] * 8 + [False]
     truths = [
-        run.value["graphs"]["true"] for run in card.outcomes if run.condition == {"task": "Mystery", "agent": "Wise"}
+        run.value["graphs"]["true"] for run in card.job_results if run.condition == {"task": "Mystery", "agent": "Wise"}
     ]
     assert truths[0] != truths[1]
 
@@ -196,20 +192,14 @@ def test_a_comparison_in_format_1_still_makes_its_report(tmp_path):
 
 
 def test_scores_run_from_the_floors_mean_to_the_ceilings_over_the_agents_own_seeds():
-    rewards = {("anchor", "floor"): [1, 3, 500], ("anchor", "ceiling"): [10, 14, 900], ("agent", "a"): [4, 10]}
-    outcomes = [
-        Outcome({"task": "W", key: name}, seed, {"reward": reward})
-        for (key, name), column in rewards.items()
-        for seed, reward in enumerate(column)
-    ]
-    results = results_table(outcomes, {"W": {"floor": {"name": "random"}, "ceiling": {"name": "oracle"}}})
-    assert scores_table(results, ["a"], abilities_of(["W"])).iloc[0, 2:].tolist() == [0.5, 0.2, 0.8, 7, 2]
+    rewards = {"floor": [1, 3, 500], "ceiling": [10, 14, 900], "agent": [4, 10]}
+    rows = [(role, "W", role, seed, "reward", value) for role in rewards for seed, value in enumerate(rewards[role])]
+    assert score_agent(samples_of(*rows), "agent", abilities_of(["W"])) == {"W": Score(0.5, 0.2, 0.8, raw=7, runs=2)}
 
 
-def test_the_interquartile_mean_ignores_the_tails_and_strata_are_resampled_apart():
-    assert estimate([[-100, 0, 1, 2, 3, 6, 7, 100]])[0] == 3
-    assert estimate([[0, 0], [1, 1]]) == (0.5, 0.5, 0.5)
-    assert math.isnan(estimate([[1], [2]])[1])
+def test_a_world_with_the_name_of_another_column_gets_a_column_of_its_own():
+    names = [ability.name for ability in abilities_of(["BerrySmall", "context", "overall"])]
+    assert names == ["foraging", "context", "context (world)", "overall (world)"]
 
 
 class Stacked(Wise):
@@ -237,8 +227,9 @@ BARE = gym.spec("BerryGym/BerrySmall-v0")
         (Featured, 1, {"entry_point": lambda **arguments: baselines.CausalFeatures(gym.make(BARE, **arguments))}),
     ],
 )
-def test_the_wrappers_of_an_id_hold_in_training_scoring_and_probes(tmp_path, monkeypatch, agent, workers, registered):
-    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
+def test_the_wrappers_of_an_id_hold_in_training_scoring_and_probes(
+    tmp_path, no_report, monkeypatch, agent, workers, registered
+):
     monkeypatch.setitem(gym.registry, "Wrapped-v0", gym.envs.registration.EnvSpec("Wrapped-v0", **registered))
     with joblib.parallel_config("multiprocessing", prefer="processes"):
         card = berry_gym.compare([agent], ["Wrapped-v0"], seeds=1, out=tmp_path, **SMALL | {"workers": workers})
@@ -254,14 +245,15 @@ class Twice(gym.Wrapper):
 
 
 def test_an_episode_that_its_wrapper_made_is_not_shown_as_the_bare_world_would_play_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
     wrappers = {"Skipping-v0": Twice, "Counted-v0": gym.wrappers.RecordEpisodeStatistics}
-    films = []
+    is_shown = []
     for name, wrapper in wrappers.items():
         spec = gym.envs.registration.EnvSpec(name, lambda wrapper=wrapper, **given: wrapper(gym.make(BARE, **given)))
         monkeypatch.setitem(gym.registry, name, spec)
         card = berry_gym.compare([Wise], [name], seeds=1, out=tmp_path / name, **SMALL | {"arguments": {"ticks": 40}})
-        films.append('alt="Wise plays' in (card.path / "report.html").read_text())
-    assert films == [False, True]
+        is_shown.append('alt="Wise plays' in (card.path / "report.html").read_text())
+    assert is_shown == [False, True]
 
 
 EDITABLE = """
@@ -273,13 +265,12 @@ class Mine:
 """
 
 
-def test_an_edited_file_is_named_and_once_reloaded_its_new_code_runs(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
+def test_an_edited_file_is_named_and_once_reloaded_its_new_code_runs(tmp_path, no_report, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
     def knowledge(out):
         card = berry_gym.compare("editable:Mine", "CartPole-v1", seeds=2, steps=2, out=tmp_path / out, workers=2)
-        return {run.value["agent"]["prior_knowledge"] for run in card.outcomes if "agent" in run.condition}
+        return {run.value["agent"]["prior_knowledge"] for run in card.job_results if "agent" in run.condition}
 
     (tmp_path / "editable.py").write_text(EDITABLE.format("old"))
     assert knowledge("first") == {"old"}

@@ -67,34 +67,50 @@ def test_missing_values_and_small_groups_are_left_out():
 
 def test_groups_with_one_value_between_them_do_not_differ():
     assert s.analyse({"a": [0.1 + 0.2] * 5, "b": [0.3] * 5}).p == 1
-    assert s.effect(pd.Series([1.0] * 5), pd.Series([1.0] * 5)).d == 0
-    assert s.effect(pd.Series([1.0] * 5), pd.Series([2.0] * 5)).d == -math.inf
+    assert s.effect(pd.Series([1.0] * 5), pd.Series([1.0] * 5)).d.mean == 0
+    assert s.effect(pd.Series([1.0] * 5), pd.Series([2.0] * 5)).d.mean == -math.inf
 
 
 def test_an_effect_pairs_runs_by_seed():
     found = s.effect(pd.Series([2.0, 4, 6], [7, 8, 9]), pd.Series([5.0, 3, 1], [9, 8, 7]))
-    assert (found.difference, found.d, found.superiority) == approx((1, 0.5, 6 / 9))
-    assert (found.paired, found.paired_low, found.paired_high) == (1, 1, 1)
-    assert found.d_low < 0 < 1 < found.d_high
+    assert (found.difference, found.d.mean, found.superiority) == approx((1, 0.5, 6 / 9))
+    assert found.paired == (1, 1, 1)
+    assert found.d.low < 0 < 1 < found.d.high
+
+
+def test_the_interquartile_mean_ignores_the_tails_and_strata_are_resampled_apart():
+    assert s.iqm_interval([[-100, 0, 1, 2, 3, 6, 7, 100]]).mean == 3
+    assert s.iqm_interval([[0, 0], [1, 1]]) == (0.5, 0.5, 0.5)
+    assert math.isnan(s.iqm_interval([[1], [2]]).low) and math.isnan(s.iqm_interval([[1], []]).mean)
+
+
+def test_each_group_counts_alike_in_a_mean_of_interquartile_means():
+    assert s.iqm_interval([[0, 0, 0], [0, 0, 0]], [[1, 1]]) == (0.5, 0.5, 0.5)
+
+
+def test_a_curves_band_needs_five_runs():
+    margin = 1.96 * stats.sem([1, 2, 3, 4, 5])
+    assert s.normal_interval([1, 2, 3, 4, 5]) == approx((3, 3 - margin, 3 + margin))
+    assert math.isnan(s.normal_interval([1, 2, 3, 4, math.nan]).low)
 
 
 def test_a_large_p_is_not_equivalence():
     noise = pd.Series(BELL)
-    assert s.against(noise, 0) > 0.99 and s.equivalence(noise, noise * 0, 0.02) > 0.4
-    assert s.equivalence(noise / 100, noise * 0, 0.02) < 1e-6
-    assert s.equivalence(noise / 100 + 0.03, noise * 0, 0.02) > 0.99
+    assert s.one_sample_p(noise, 0) > 0.99 and s.equivalence_p(noise, noise * 0, 0.02) > 0.4
+    assert s.equivalence_p(noise / 100, noise * 0, 0.02) < 1e-6
+    assert s.equivalence_p(noise / 100 + 0.03, noise * 0, 0.02) > 0.99
 
 
 def test_a_constant_sample_takes_the_sign_test():
-    assert (s.against([1] * 5, 0.5), s.against([0.5] * 5, 0.5)) == approx((1 / 16, 1))
+    assert (s.one_sample_p([1] * 5, 0.5), s.one_sample_p([0.5] * 5, 0.5)) == approx((1 / 16, 1))
 
 
 def test_a_covariate_removes_only_the_lead_that_it_explains():
     noise = np.random.default_rng(0).normal(0, 0.1, (2, 30))
     behind = pd.DataFrame({"value": BELL + noise[0], "covariate": BELL})
-    lead, p = s.adjusted(pd.DataFrame({"value": BELL + 1 + noise[1], "covariate": BELL + 1}), behind)
+    lead, p = s.ancova(pd.DataFrame({"value": BELL + 1 + noise[1], "covariate": BELL + 1}), behind)
     assert abs(lead) < 0.1 and p > 0.05
-    lead, p = s.adjusted(pd.DataFrame({"value": BELL + 1 + noise[1], "covariate": BELL}), behind)
+    lead, p = s.ancova(pd.DataFrame({"value": BELL + 1 + noise[1], "covariate": BELL}), behind)
     assert lead == approx(1, abs=0.1) and p < 1e-6
 
 
@@ -106,6 +122,7 @@ def test_80_percent_power_needs_64_runs_and_not_50():
     assert s.power(50) == approx(0.697, abs=1e-3) and s.power(63) < 0.8 < s.power(64)
 
 
+@pytest.mark.slow
 def test_identical_groups_raise_a_false_alarm_in_at_most_one_study_of_twenty():
     rng = np.random.default_rng(0)
     metrics = (lambda: rng.normal(size=64), lambda: rng.exponential(size=64), lambda: rng.binomial(30, 0.95, 64) / 30)

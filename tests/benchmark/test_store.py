@@ -6,13 +6,11 @@ import sys
 import time
 from functools import partial
 
-import pandas as pd
 import psutil
 import pytest
 
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.jobs import run_jobs
-from berry_gym.benchmark.report import write_csv
 from berry_gym.benchmark.store import Job, Store
 
 pytestmark = pytest.mark.filterwarnings("ignore:A run failed")
@@ -23,16 +21,16 @@ from berry_gym.benchmark.jobs import run_jobs
 from berry_gym.benchmark.store import Job, Store
 
 with Store.writing(Path(sys.argv[1]), "test") as store:
-    store.fix({})
+    store.add_to_plan({})
     run_jobs(store, [Job({"n": "a"}, n, lambda n=n: time.sleep(600 * (n > 1)) or os.getpid()) for n in range(4)], 2)
 """
 
 
 def run(path, works, workers=1):
     with Store.writing(path, "test") as store:
-        store.fix({})
+        store.add_to_plan({})
         run_jobs(store, [Job({"n": "a"}, seed, work) for seed, work in enumerate(works)], workers)
-    return Store(path, "test").outcomes()
+    return Store(path, "test").results()
 
 
 def wait_for(condition):
@@ -44,26 +42,26 @@ def wait_for(condition):
 
 def test_only_what_is_missing_or_failed_runs_again(tmp_path):
     first = run(tmp_path, [lambda: "kept", lambda: 1 / 0, partial(sys.exit, 3)])
-    assert [outcome.error for outcome in first] == [None, "ZeroDivisionError: division by zero", "SystemExit: 3"]
-    assert [outcome.value for outcome in run(tmp_path, [lambda: "new"] * 4)] == ["kept", "new", "new", "new"]
+    assert [result.error for result in first] == [None, "ZeroDivisionError: division by zero", "SystemExit: 3"]
+    assert [result.value for result in run(tmp_path, [lambda: "new"] * 4)] == ["kept", "new", "new", "new"]
 
 
 def test_a_worker_that_dies_fails_its_own_job_and_no_other(tmp_path):
     works = [partial(abs, -1), partial(abs, -2), partial(os._exit, 1), partial(abs, -4), partial(abs, -5)]
-    outcomes = run(tmp_path, works, workers=2)
-    assert [outcome.value for outcome in outcomes] == [1, 2, None, 4, 5]
-    assert "died" in outcomes[2].error
+    results = run(tmp_path, works, workers=2)
+    assert [result.value for result in results] == [1, 2, None, 4, 5]
+    assert "died" in results[2].error
 
 
 def test_after_a_kill_the_folder_is_free_the_workers_are_gone_and_the_run_resumes(tmp_path):
     with subprocess.Popen([sys.executable, "-c", SLOW_STUDY, tmp_path], stderr=subprocess.DEVNULL) as study:
         try:
-            wait_for(lambda: len(Store(tmp_path, "test").outcomes()) == 2)
+            wait_for(lambda: len(Store(tmp_path, "test").results()) == 2)
             with pytest.raises(BlockingIOError, match="Another process"):
                 run(tmp_path, [])
         finally:
             study.send_signal(signal.SIGKILL)
-    workers = [outcome.value for outcome in Store(tmp_path, "test").outcomes()]
+    workers = [result.value for result in Store(tmp_path, "test").results()]
 
     def is_gone(pid):
         try:
@@ -72,7 +70,7 @@ def test_after_a_kill_the_folder_is_free_the_workers_are_gone_and_the_run_resume
             return True
 
     wait_for(lambda: all(map(is_gone, workers)))
-    assert [outcome.value for outcome in run(tmp_path, [lambda: "new"] * 4)] == [*workers, "new", "new"]
+    assert [result.value for result in run(tmp_path, [lambda: "new"] * 4)] == [*workers, "new", "new"]
 
 
 def test_a_full_disk_leaves_no_half_result(tmp_path, monkeypatch):
@@ -89,13 +87,13 @@ def test_a_full_disk_leaves_no_half_result(tmp_path, monkeypatch):
 
 def test_a_changed_definition_is_refused_by_name_and_the_plan_is_kept(tmp_path):
     with Store.writing(tmp_path, "test") as store:
-        store.fix({"world": {"rules": [{"name": "toxic", "since": 0}]}})
-        store.fix({"steps": 5})
+        store.add_to_plan({"world": {"rules": [{"name": "toxic", "since": 0}]}})
+        store.add_to_plan({"steps": 5})
         with pytest.raises(ValueError, match="world > rules > toxic > since was 0, and now it is 9"):
-            store.fix({"more": 1, "world": {"rules": [{"name": "toxic", "since": 9}]}})
+            store.add_to_plan({"more": 1, "world": {"rules": [{"name": "toxic", "since": 9}]}})
     assert list(Store(tmp_path, "test").plan["fixed"]) == ["world", "steps"]
-    with pytest.raises(ValueError, match="holds a test, not a comparison"):
-        Store(tmp_path, "comparison")
+    with pytest.raises(ValueError, match="holds a test, not an exam"):
+        Store(tmp_path, "exam")
 
 
 def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path):
@@ -130,11 +128,6 @@ def test_a_notebook_class_keeps_its_fingerprint_until_its_code_changes():
     source = "class A:\n    def __call__(self, rate=0.1): return [1 for _ in rate]"
     assert cell(source) == cell(f"\n\n{source}")
     assert len({cell(source), cell(source.replace("0.1", "0.2")), cell(source.replace("[1", "[2"))}) == 3
-
-
-def test_text_cannot_become_a_formula_and_negative_numbers_stay_numbers(tmp_path):
-    write_csv(tmp_path / "t.csv", pd.DataFrame({"agent": ["=1+1", " @x", "ok"], "reward": [-1.5, 0, 1]}))
-    assert (tmp_path / "t.csv").read_text() == "agent,reward\n'=1+1,-1.5\n' @x,0.0\nok,1.0\n"
 
 
 @pytest.mark.parametrize(

@@ -54,4 +54,4 @@ def test_the_probe_of_misleading_spots_keeps_its_values_under_its_own_name(tmp_p
 def test_a_study_is_judged_by_the_marks_that_it_planned_and_by_no_later_control():
     study = berry_gym.load(samples.REPORTS["study"])
     assert study.further_claims == []
-    assert not any("other marks" in caution for caution in study.cautions())
+    assert not any("other pass criteria" in caution for caution in study.cautions())

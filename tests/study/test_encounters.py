@@ -9,11 +9,11 @@ from berry_gym.study import metrics
 from berry_gym.study.metrics import encounters, play_recorded
 
 
-def play(env, agent, seed, stops=None):
-    return play_recorded(env, agent, [agent], seed, stops)
+def play(env, agent, seed, hooks=None):
+    return play_recorded(env, agent, [agent], seed, hooks)
 
 
-class Witness:
+class Observer:
     """Plays at random, mostly forward, and notes from the view which berry each body has within reach."""
 
     def __init__(self, env):
@@ -50,12 +50,12 @@ class Witness:
 
 
 @pytest.mark.parametrize("bodies", [1, 6])
-def test_encounters_are_those_that_a_slow_witness_of_the_whole_state_finds(bodies):
+def test_encounters_are_those_that_a_slow_observer_of_the_whole_state_finds(bodies):
     env = berry_gym.parallel_env("BerrySmall", bodies, blue_rate=0.9, berry_lasts=25, toxic_since=50, hunger=0.6)
-    witness = Witness(env)
-    met = encounters(play(env, witness, 3))
-    assert sorted(witness.encounters()) == list(met[["tick", "body", "toxic", "ate"]].itertuples(False, None))
-    assert met.ate.any() and met.toxic.any() and len(met) < len(witness.first)
+    observer = Observer(env)
+    met = encounters(play(env, observer, 3))
+    assert sorted(observer.encounters()) == list(met[["tick", "body", "toxic", "ate"]].itertuples(False, None))
+    assert met.ate.any() and met.toxic.any() and len(met) < len(observer.first)
 
 
 class Fixed:
@@ -70,8 +70,8 @@ class Fixed:
 
 
 def test_the_dead_count_as_no_health():
-    record = play(berry_gym.parallel_env("BerrySmall", 2, hunger=25, ticks=10), Fixed(1), 0)
-    assert metrics.health(record, 0, 10) == (75 + 50 + 25) / 10 and metrics.actions(record) == 4
+    history = play(berry_gym.parallel_env("BerrySmall", 2, hunger=25, ticks=10), Fixed(1), 0)
+    assert metrics.health(history, 0, 10) == (75 + 50 + 25) / 10 and metrics.actions(history) == 4
 
 
 def test_a_run_without_encounters_has_missing_scores():
@@ -87,11 +87,11 @@ def test_what_is_not_an_action_is_refused(action):
 
 @pytest.mark.parametrize("name", ["causal-q", "greedy-explore"])
 def test_probing_does_not_change_the_run(name):
-    records = []
+    histories = []
     for probes in (False, True):
         env = berry_gym.parallel_env("BerrySmall", 3)
         agent = berry_gym.make_agent(name, env)
 
         probe = partial(env.truth.probe, agent)
-        records.append(play(env, agent, 0, stops={100: probe} if probes else {}))
-    assert (records[0].actions == records[1].actions).all() and (records[0].maps == records[1].maps).all()
+        histories.append(play(env, agent, 0, hooks={100: probe} if probes else {}))
+    assert (histories[0].actions == histories[1].actions).all() and (histories[0].maps == histories[1].maps).all()

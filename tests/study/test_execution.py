@@ -1,8 +1,9 @@
-"""The command, with real agents, on Experiment 3. Its further controls and fools are left out, for speed."""
+"""The command, with real agents, on Experiment 3. For speed, it has no further controls or trivial baselines."""
 
 import errno
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -16,12 +17,15 @@ import pytest
 import berry_gym
 from berry_gym.benchmark import store
 from berry_gym.cli import main
+from berry_gym.storage import plain
 from berry_gym.study import execution
 from berry_gym.study.execution import plan_study
 from berry_gym.study.experiments import BOOST
-from berry_gym.study.findings import TIMINGS
+from berry_gym.study.measures import TIMINGS
 from berry_gym.study.report import Study
+from tests.release.samples import FORMAT_2
 
+ALL_PANELS_OF = execution.panels_of
 SMALL = ["study", "--experiment", "3", "--runs", "2", "--slow-runs", "0", "--first-seed", "0"]
 COMMAND = """
 import sys
@@ -73,8 +77,8 @@ def done(tmp_path_factory):
 
 
 @pytest.fixture
-def no_page(monkeypatch):
-    monkeypatch.setattr(Study, "write", lambda self: None)
+def no_figures(monkeypatch):
+    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
 
 
 @pytest.fixture
@@ -108,15 +112,17 @@ def test_blocks_start_a_thousand_seeds_apart_and_hold_the_same_runs():
     assert [planned.definitions[f"block {number}"] for number in (1, 2, 3)] == [2000, 3000, 4000]
 
 
-def test_a_further_block_extends_a_folder_and_is_judged_on_its_own(done, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*are pooled with")
+def test_a_further_block_extends_a_folder_and_is_judged_on_its_own(done, tmp_path, no_figures):
     folder = shutil.copytree(done, tmp_path / "more")
-    assert study(folder, "--blocks", "2", "--workers", "1") == 0
+    assert study(folder, "--blocks", "2", "--runs", "1", "--workers", "1") == 0
     blocks = Study(folder).blocks
-    assert [list(block.sample(BOOST, "B", "orange_seeking").index) for block in blocks] == [[0, 1], [1000, 1001]]
+    assert [list(block.sample(BOOST, "B", "orange_seeking").index) for block in blocks] == [[0, 1], [1000]]
     assert "on blocks of seeds from 0, 1000" in (folder / "report.html").read_text()
 
 
-def test_a_study_that_is_killed_resumes_with_two_workers_to_the_same_results(done, tmp_path, no_page, capsys):
+@pytest.mark.filterwarnings("ignore:.*planned runs have no result")
+def test_a_study_that_is_killed_resumes_with_two_workers_to_the_same_results(done, tmp_path, no_report, capsys):
     with subprocess.Popen([sys.executable, "-c", COMMAND, *SMALL, "--workers", "1", "--out", tmp_path]) as process:
         try:
             while not (kept := list(tmp_path.glob("results/[!.]*.json"))) and process.poll() is None:
@@ -126,12 +132,13 @@ def test_a_study_that_is_killed_resumes_with_two_workers_to_the_same_results(don
         finally:
             process.kill()
     stamp = kept[0].stat().st_mtime_ns
-    assert len(Study(tmp_path).outcomes) < 10
+    assert len(Study(tmp_path).job_results) < 10
     assert study(tmp_path, "--workers", "2") == 0
     assert results(tmp_path) == results(done) and kept[0].stat().st_mtime_ns == stamp
 
 
-def test_a_full_disk_loses_only_the_run_in_flight(done, tmp_path, no_page, monkeypatch, capsys):
+@pytest.mark.filterwarnings("ignore:.*planned runs have no result")
+def test_a_full_disk_loses_only_the_run_in_flight(done, tmp_path, no_report, monkeypatch, capsys):
     def fsync(_):
         if len(list(tmp_path.glob("results/*.json"))) == 7:
             raise OSError(errno.ENOSPC, "No space left on device")
@@ -139,11 +146,11 @@ def test_a_full_disk_loses_only_the_run_in_flight(done, tmp_path, no_page, monke
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         assert study(tmp_path, "--workers", "1") == 1
-    assert "No space left" in capsys.readouterr().err and len(Study(tmp_path).outcomes) == 7
+    assert "No space left" in capsys.readouterr().err and len(Study(tmp_path).job_results) == 7
     assert study(tmp_path, "--workers", "1") == 0 and results(tmp_path) == results(done)
 
 
-def test_added_agents_join_as_text_and_their_failures_are_listed(tmp_path, own_agents):
+def test_added_agents_join_as_text_and_their_failures_are_listed(tmp_path, own_agents, no_figures):
     guest = "study_guests:Idle:name=<script>$\\x$"
     added = ["--agent", guest, "--agent", "study_guests:broken", "--agent", "dyna-q"]
     assert study(tmp_path / "out", "--runs", "1", "--workers", "1", *added) == 1
@@ -172,7 +179,8 @@ def cluster(monkeypatch, own_agents):
         nodes.shutdown()
 
 
-def test_a_ray_cluster_gives_the_same_results_and_outlives_a_dead_worker(done, tmp_path, cluster, no_page):
+@pytest.mark.slow
+def test_a_ray_cluster_gives_the_same_results_and_outlives_a_dead_worker(done, tmp_path, cluster, no_report):
     on_ray = ["--backend", "ray", "--address", cluster]
     assert study(tmp_path / "out", *on_ray) == 0 and results(tmp_path / "out") == results(done)
     assert study(tmp_path / "out", *on_ray, "--agent", "study_guests:deadly") == 1
@@ -181,6 +189,7 @@ def test_a_ray_cluster_gives_the_same_results_and_outlives_a_dead_worker(done, t
     ]
 
 
+@pytest.mark.slow
 def test_a_comparison_runs_on_the_cluster_that_the_caller_has_joined(tmp_path, cluster):
     import ray
 
@@ -194,6 +203,22 @@ def test_a_comparison_runs_on_the_cluster_that_the_caller_has_joined(tmp_path, c
         assert ray.is_initialized()
     finally:
         ray.shutdown()
+
+
+def test_no_plan_and_no_result_names_a_module_of_the_package(monkeypatch):
+    monkeypatch.setattr(execution, "panels_of", ALL_PANELS_OF)
+    plan = plan_study((), (), runs=1, slow_runs=0, first_seed=0)
+    job = next(job for job in plan.jobs if job.condition == {"world": "Confounded", "group": "eat-none"})
+    assert plan.definitions["group eat-none"]["name"] == "eat-none"
+    assert not re.search(
+        r"(berry_gym|baselines|nars_agent)\.", json.dumps([plain(plan.definitions), job.attempt().value])
+    )
+
+
+def test_a_stored_plan_that_names_a_module_opens_under_the_groups_label():
+    study = berry_gym.load(FORMAT_2 / "study-in-blocks")
+    assert study.agents["eat-none"]["name"] == "eat-none" and len(study.results) == 18
+    assert not any("other pass criteria" in caution for caution in study.cautions())
 
 
 def test_an_agent_that_no_chosen_experiment_takes_is_refused():

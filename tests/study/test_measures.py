@@ -12,7 +12,7 @@ import pytest
 from pytest import approx
 
 from berry_gym.study import experiments, models
-from berry_gym.study.findings import PANELS
+from berry_gym.study.execution import PANELS
 from berry_gym.study.measures import MEASURES, RECIPES, measure
 from berry_gym.study.run import Group, Setting
 
@@ -76,10 +76,10 @@ class Reflex:
 
 
 def measured(world, rows, agent, names, change=0, **arguments):
-    setting = Setting("scene", world, STILL | {"map": "\n".join(rows)} | arguments, 1, change=change, probed_at=1100)
-    return measure(setting, Group("script", agent), 0, [name for name in names if "_censored" not in name], [])[
-        "metrics"
-    ]
+    scene = STILL | {"map": "\n".join(rows)} | arguments
+    setting = Setting("scene", world, scene, 1, change=change, probed_at=1100 if "early_probe" in names else None)
+    metrics = [name for name in names if "_censored" not in name]
+    return measure(setting, Group("script", agent), 0, metrics, [])["metrics"]
 
 
 BERRY_ROWS = [
@@ -118,6 +118,13 @@ def test_eating_all_and_eating_none_score_a_half_and_perfect_play_scores_one(wan
     rows = [">" + "." * 1001 + "b.....b.....b.....b...", "." * 1002 + "~.....~..............."]
     found = measured("Berry", rows, partial(Reflex, wants=wants), ["understanding"], 1000, flush=0)
     assert found == {"understanding": score}
+
+
+def test_a_placebo_is_not_poisoned_and_is_judged_as_if_it_were():
+    scene = STILL | {"map": "\n".join(BERRY_ROWS), "flush": 0}
+    setting = Setting("scene", "Berry", scene, 1, change=1000, tested_rules=("toxic",))
+    placebo = Group("script", partial(Script, script=BERRY_SCRIPT), placebo=True)
+    assert measure(setting, placebo, 0, ["toxic_eaten", "health"], [])["metrics"] == {"toxic_eaten": 1, "health": 100}
 
 
 # Blue by water alone, by both (twice), by a crystal alone, and by neither. It eats the second, fourth and fifth.
@@ -210,7 +217,7 @@ class Crafter(Believer):
             self.actions = Script(None, seed=0, script={20: "fu" * 5, 650: "fu" * 10}).actions
 
     def causal_graph(self):
-        return nx.DiGraph(list(RECIPES.items()) if self.tick >= 35 else [])
+        return nx.DiGraph(list(RECIPES) if self.tick >= 35 else [])
 
 
 IN_CRAFTING = {
@@ -222,8 +229,8 @@ IN_CRAFTING = {
 
 def test_a_move_to_tool_crafting():
     scene = {"map": ">" + "wsbmb" * 3, "resource_rate": 0, "resource_lasts": 5000, "endless": True}
-    past = Setting("", "Berry", experiments.BOTH | {"ticks": 5}, bodies=2)
-    setting = Setting("scene", "ToolCrafting", experiments.BOTH | scene, 1, past=past)
+    past = Setting("", "Berry", experiments.PADDED_TO_BOTH | {"ticks": 5}, bodies=2)
+    setting = Setting("scene", "ToolCrafting", experiments.PADDED_TO_BOTH | scene, 1, past=past)
     found = measure(setting, Group("script", Crafter), 0, IN_CRAFTING, [])["metrics"]
     assert {name: found[name] for name in IN_CRAFTING} == IN_CRAFTING
 
@@ -271,8 +278,8 @@ def decisions(is_left):
 
 def test_a_learning_curve():
     met = decisions(lambda ticks: (ticks >= 1100) & ((ticks < 1400) | (ticks >= 1420)))
-    assert read(OVER_TIME, met=lambda: met, change=1000, end=3200) == approx(OVER_TIME)
-    assert read(["ticks_to_80"], met=lambda: met, change=1000, end=3200) == {"ticks_to_80": 130}
+    assert read(OVER_TIME, encounters=lambda: met, change=1000, end=3200) == approx(OVER_TIME)
+    assert read(["ticks_to_80"], encounters=lambda: met, change=1000, end=3200) == {"ticks_to_80": 130}
 
 
 FITTED = {"asymptote": 0.9, "rate": 0.01}
@@ -280,7 +287,7 @@ FITTED = {"asymptote": 0.9, "rate": 0.01}
 
 def test_the_fit_finds_the_curve_that_made_the_decisions():
     met = decisions(lambda ticks: ticks % 50 < np.rint(40 * (1 - np.exp(-0.01 * (ticks // 50 * 50 - 975)))))
-    assert read(FITTED, met=lambda: met, change=1000, end=3200) == approx(FITTED, rel=0.02)
+    assert read(FITTED, encounters=lambda: met, change=1000, end=3200) == approx(FITTED, rel=0.02)
 
 
 # Half of the berries smell and cost 2, and the rest pay 1. It eats a fifth of the first, and four fifths of the rest.
@@ -326,4 +333,4 @@ def test_every_metric_is_checked_by_hand_above_and_belongs_to_an_experiment():
     scenes = IN_BERRY, IN_CRYSTAL, IN_ORANGE, IN_REPLAY, IN_CRAFTING, OVER_TIME, FITTED, FROM_A_LOG, CONFOUNDED
     scenes += FROZEN, WARNED
     assert {name for scene in scenes for name in scene if not name.endswith("_censored")} == set(MEASURES)
-    assert {name for panel in PANELS for name in (*panel.primary, *panel.secondary)} == set(MEASURES)
+    assert {name for panel in PANELS for name in panel.metrics} == set(MEASURES)

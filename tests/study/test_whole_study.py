@@ -1,4 +1,4 @@
-"""One seed of the whole study, with the groups that understand nothing in every panel."""
+"""One seed of the whole study, with the trivial baselines in every panel."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from berry_gym.study.execution import plan_study
 from berry_gym.study.measures import MEASURES
 from berry_gym.study.report import Study
 
+pytestmark = pytest.mark.slow
 PANELS = [panel for each in (*experiments.EXPERIMENTS, *controls.FURTHER.values()) for panel in each.panels]
 
 
@@ -18,7 +19,7 @@ def study(tmp_path_factory):
 
 
 def as_good(study, panel, metric):
-    return {fool.label for fool in study.as_good_as(panel.groups[0], panel, metric)}
+    return study.as_good_as(panel.groups[0], panel, metric)
 
 
 def test_every_experiment_runs_and_fills_its_columns(study):
@@ -32,24 +33,28 @@ def test_every_experiment_runs_and_fills_its_columns(study):
     assert set(study.results.group[study.results.privileged.eq(True)]) == {"A", "D", "greedy"}
 
 
-def test_every_fool_is_read_on_every_primary_metric_and_has_a_cell_in_the_report(study):
-    read = {(run.condition["world"], run.condition["group"]): run.value["metrics"] for run in study.outcomes}
+def test_every_trivial_baseline_is_read_on_every_primary_metric_and_has_a_cell_in_the_report(study):
+    read = {(run.condition["world"], run.condition["group"]): run.value["metrics"] for run in study.job_results}
     for panel in (panel for panel in PANELS if panel is not experiments.LOG):
         placebo = f"{panel.groups[0].label}, placebo"
-        table = report.fools(study, panel).set_index("Metric")
+        table = report.trivial_baselines_table(study, panel).set_index("Metric")
         for metric in panel.primary:
-            for fool in [placebo] if MEASURES[metric].needs_model else ["eat-all", "eat-none", "greedy", placebo]:
-                assert metric in read[panel.setting.name, fool]
-                assert table.loc[metric, study.label(fool)]
+            for baseline in [placebo] if MEASURES[metric].needs_model else ["eat-all", "eat-none", "greedy", placebo]:
+                assert metric in read[panel.setting.name, baseline]
+                assert table.loc[metric, study.label(baseline)]
 
 
 @pytest.mark.parametrize(
     ("panel", "metric"),
-    [(experiments.EXCEPTION, "approach"), (experiments.BOOST, "orange_seeking"), (experiments.SENSES, "eating_share")],
+    [
+        (experiments.EXCEPTION, "approach"),
+        (experiments.BOOST, "orange_seeking"),
+        (experiments.OBSERVATIONS, "eating_share"),
+    ],
 )
 def test_eating_everything_wins_these_metrics_and_the_report_says_so(study, panel, metric):
     assert "eat-all" in as_good(study, panel, metric)
-    assert "eat-all" in report.fools(study, panel).set_index("Metric").loc[metric, "As good"]
+    assert "eat-all" in report.trivial_baselines_table(study, panel).set_index("Metric").loc[metric, "As good"]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def test_eating_everything_wins_these_metrics_and_the_report_says_so(study, pane
         *((panel, "dowhy_link_error") for panel in controls.MODELS_BY_DOWHY),
     ],
 )
-def test_no_fool_wins_these(study, panel, metric):
+def test_no_trivial_baseline_wins_these(study, panel, metric):
     assert not as_good(study, panel, metric)
 
 

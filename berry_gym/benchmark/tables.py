@@ -1,0 +1,151 @@
+"""The samples that scores are worked out from, and how a number, a score and a table become text.
+
+A user's name for an agent or a task stays plain text in CSV, Markdown and LaTeX alike.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from berry_gym.intervals import Interval
+from berry_gym.storage import write_whole
+
+_LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", '"': "''"},
+    **{"−": "$-$", "–": "--", "±": r"$\pm$", "∞": r"$\infty$", "η": r"$\eta$", "²": "$^2$"},
+}
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*|&~]|<(?! )|\](?=[(\[])|(?<![a-z0-9])_|_(?![a-z0-9])")
+_DECIMALS_BELOW = {0.01: 4, 2: 3, 10: 2, 1000: 1}
+
+
+class Samples:
+    """A tidy table, cut into samples. A sample has one value for each run, indexed by seed, and none is missing.
+
+    Args:
+        measurements: The columns agent, task, role, seed, metric and value, as in `Report.measurements`.
+    """
+
+    def __init__(self, measurements: pd.DataFrame) -> None:
+        self._table = measurements.dropna(subset="value").set_index("seed")
+        self._rows = self._table.groupby(["role", "agent", "task", "metric"]).indices
+
+    def of(self, agent: str, task: str, metric: str) -> pd.Series:
+        return self._table.value.iloc[self._rows.get(("agent", agent, task, metric), [])]
+
+    def of_role(self, role: str, task: str, metric: str) -> pd.Series:
+        """The sample of whichever agent is the task's "floor" or "ceiling"."""
+        table = self._table
+        return table.value[(table.role == role) & (table.task == task) & (table.metric == metric)]
+
+    def metrics(self, agent: str, task: str) -> list[str]:
+        """The metrics for which the agent has a value on the task."""
+        table = self._table
+        return list(table.metric[(table.agent == agent) & (table.task == task)].unique())
+
+
+@dataclass(frozen=True)
+class Score:
+    """One cell of a table of results: a score, and all that qualifies it. What does not apply is NaN or 0.
+
+    Attributes:
+        value: The score.
+        low: The lower end of its 95% interval.
+        high: The upper end.
+        std: The standard deviation over runs.
+        raw: The plain mean of the unscaled metric.
+        control: The score on the control, which asks only about what was trained.
+        is_valid: False if the control failed, so that the score tells nothing.
+        runs: The runs that the score is taken from.
+        missing: The runs that finished without a value.
+        censored: The runs whose value is only a lower bound.
+    """
+
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    std: float = math.nan
+    raw: float = math.nan
+    control: float = math.nan
+    is_valid: bool = True
+    runs: int = 0
+    missing: int = 0
+    censored: int = 0
+
+    def text(
+        self, *, if_absent: str, with_interval: bool = True, number: Callable[[float], str] = "{:z.2f}".format
+    ) -> str:
+        """The cell, for the terminal, Markdown and LaTeX. `number` writes each number in it."""
+        if math.isnan(self.value):
+            return if_absent if math.isnan(self.raw) else f"{number(self.raw)} unscaled"
+        text = number(self.value)
+        if not math.isnan(self.std):
+            text += f" ± {number(self.std)}"
+        if with_interval and not math.isnan(self.low):
+            text += f" ({self.interval_text(number)})"
+        gaps = {"missing": self.missing, "censored": self.censored}
+        if notes := [f"{count} {gap}" for gap, count in gaps.items() if count]:
+            text += f" ({', '.join(notes)})"
+        return text if self.is_valid else f"({text})"
+
+    def interval_text(self, number: Callable[[float], str]) -> str:
+        return "" if math.isnan(self.low) else f"{number(self.low)} to {number(self.high)}"
+
+
+def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
+    """A number for print, with a true minus sign. A missing one is a dash."""
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
+
+
+def significant(value: float, sign: str = "") -> str:
+    """A number with about four significant digits: three decimals for a share, and fewer for a larger number."""
+    digits = next((digits for bound, digits in _DECIMALS_BELOW.items() if abs(value) < bound), 0)
+    return decimal(value, digits if value else 3, sign)
+
+
+def with_brackets(interval: Interval, sign: str = "") -> str:
+    """An estimate within a sentence, as in "0.500 [0.400, 0.600]"."""
+    text = significant(interval.mean, sign)
+    return text if math.isnan(interval.low) else f"{text} [{significant(interval.low)}, {significant(interval.high)}]"
+
+
+def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
+    """A table of text as Markdown. An `aligned` one reads well in a terminal too."""
+
+    def escaped(cell: str) -> str:
+        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(cell.split()))
+
+    rows = [list(map(escaped, row)) for row in (table.columns, *table.to_numpy())]
+    widths = [max(map(len, column)) if aligned else 0 for column in zip(*rows, strict=True)]
+    header, *lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+    rule = "".join("|" + "-" * max(3, width + 2) for width in widths) + "|"
+    return "\n".join([header, rule, *lines])
+
+
+def latex(table: pd.DataFrame) -> str:
+    """A table of text as LaTeX, for the booktabs package. A column of sentences wraps."""
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cell.translate(str.maketrans(_LATEX_ESCAPES)) for cell in cells) + r" \\"
+
+    has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
+    layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
+    top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
+    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", r"\end{tabular}"])
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table, with an apostrophe before any text that a spreadsheet would run as a formula."""
+
+    def escaped(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    write_whole(path, table.map(escaped).rename(columns=escaped).to_csv(index=False, lineterminator="\n"))
