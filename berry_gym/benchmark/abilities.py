@@ -171,7 +171,7 @@ def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | Non
     if floor >= oracle.mean():
         return (
             f"The oracle does not lead the scale's 0 in {task}, {not_scaled}: "
-            f"it gets {oracle.mean():.3g}, and the agent that marks the 0 gets {floor:.3g}."
+            f"it gets {oracle.mean():.3g}, and the agent that sets the 0 gets {floor:.3g}."
         )
     return None
 

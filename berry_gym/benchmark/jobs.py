@@ -95,8 +95,8 @@ def run_jobs(
 
 def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
     """Refuse seeds of the other sort. A report is of the whole folder, so it would pool tuning and publishing."""
-    is_tuning_held = {seed < FIRST_SEED for seed in held}
-    if is_tuning_held and is_tuning_held.isdisjoint(seed < FIRST_SEED for seed in asked):
+    sorts_held, sorts_asked = ({seed < FIRST_SEED for seed in seeds} for seeds in (held, asked))
+    if held and sorts_held.isdisjoint(sorts_asked):
         raise ValueError(
             f"{path} holds seeds from {min(held)}, and this call's are from {min(asked)}. Seeds below {FIRST_SEED} "
             f"are for tuning, and would be pooled with the others. Give a new folder, such as {free_name(path)}."

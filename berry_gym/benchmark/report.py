@@ -37,7 +37,7 @@ class Report(ABC):
     """
 
     KIND: ClassVar[str]
-    """As `plan.json` names it. The page's template is `templates/KIND.html`."""
+    """The folder's kind in `plan.json`. The page's template is `templates/KIND.html`."""
     TABLES: ClassVar[tuple[str, ...]]
     """The data frames that are written as CSV files of the same name."""
     AGENT_KEY: ClassVar[str] = "agent"

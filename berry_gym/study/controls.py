@@ -36,7 +36,7 @@ class EatNone:
         return self._moves[int(self._rng.random() * len(self._moves))]
 
     def learn(self, transition: Transition) -> None:
-        """It learns nothing."""
+        """Learn nothing."""
 
 
 EAT_ALL = Group("eat-all", "greedy:fair=true")

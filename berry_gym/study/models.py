@@ -232,7 +232,7 @@ def _predictions(query: CounterfactualQuery, agent: Agent, history: History) -> 
         return max(0.0, ask(agent, f"use_{kind}", f"reward_{kind}", dict(sorted(given))))
 
     def predict(kinds: tuple[str, ...], names: tuple[str, ...]) -> float:
-        """With the legend's kinds and variables renamed to these."""
+        """The change in reward a tick, with the legend's kinds and variables renamed to these."""
         return math.fsum(
             sign * count * value(kinds[legend.things.index(kind)], frozenset(zip(names, map(int, held), strict=True)))
             for (kind, old, new), count in shifts.items()

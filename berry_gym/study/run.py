@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ class Setting:
 
     name: str
     world: str
-    arguments: Mapping[str, object] = field(default_factory=dict)
+    arguments: Mapping[str, Any] = field(default_factory=dict)
     bodies: int = 20
     episodes: int = 1
     change: int = 0
@@ -77,7 +77,7 @@ class Group:
 
     label: str
     agent: str | Maker | None
-    arguments: Mapping[str, object] = field(default_factory=dict, compare=False)
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False)
     alone: bool = False
     slow: bool = False
     placebo: bool = False
@@ -100,7 +100,7 @@ class Episodes(NamedTuple):
     learning: History
 
 
-def make_env(setting: Setting, seed: int, **arguments: object) -> Population:
+def make_env(setting: Setting, seed: int, **arguments: Any) -> Population:
     seeded = {setting.seeded: seed} if setting.seeded else {}
     return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **arguments})
 
@@ -217,9 +217,13 @@ def _placebo_env(env: Population, setting: Setting) -> Population:
     """The same env, in which the rules under test start only after the end."""
     world = env.world
     rules = [replace(rule, since=world.ticks) if rule.name in setting.tested_rules else rule for rule in world.rules]
-    interface = {"observation": env.legend.observation, "movement": env.legend.movement}
-    pad_to = setting.arguments.get("pad_to", ())
-    return parallel_env(replace(world, rules=rules), setting.bodies, pad_to=pad_to, **interface)
+    return parallel_env(
+        replace(world, rules=rules),
+        setting.bodies,
+        observation=env.legend.observation,
+        movement=env.legend.movement,
+        pad_to=setting.arguments.get("pad_to", ()),
+    )
 
 
 class _IndependentLearners:

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import warnings
 from dataclasses import replace
 from functools import cache
@@ -82,6 +83,14 @@ def test_a_report_whose_only_agent_failed_lists_the_failure_and_prints(make, tmp
     assert report.failures.error.tolist() == ["KeyError: 'oops'"]
     assert report.failed_runs(report.failures[report.AGENT_KEY].item()) == 1
     assert report.to_markdown() in repr(report) and r"\toprule" in report.to_latex()
+
+
+def test_a_folder_that_has_no_result_yet_opens_and_says_so(make, tmp_path):
+    make(tmp_path)
+    shutil.rmtree(tmp_path / "results")
+    with pytest.warns(UserWarning, match="planned runs have no result"):
+        report = berry_gym.load(tmp_path)
+    assert report.results.empty and report.failures.empty and report.to_markdown() in report.summary()[0]
 
 
 def test_after_a_full_disk_at_the_start_the_same_call_runs(make, tmp_path, monkeypatch):
