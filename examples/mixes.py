@@ -26,9 +26,9 @@ LOOKS = ["bent", "dull", "fuzzy", "pale", "soft", "waxy"]
 HERBS = ["anise", "basil", "chive", "clove", "cumin", "dill", "mace", "mint", "rue", "sage"]
 
 
-def slow_leftovers(draws, budget, twin):
+def slow_leftovers(rng, budget, twin):
     """`counterfactual` and `long-delay`: no fruit has a taste, and what it does comes 10 to 30 ticks later."""
-    fruits = shuffled(draws, FRUITS)
+    fruits = shuffled(rng, FRUITS)
     scented = dict(zip(fruits, (1, -1) * 4, strict=True))
     plain = dict(zip(fruits, (1, 1, -1, -1) * 2, strict=True))
     rules = [
@@ -37,7 +37,7 @@ def slow_leftovers(draws, budget, twin):
         Rule("wasp", Tick(), [Chance(0.05)], [Reward(-1)]),
     ]
     for fruit in FRUITS:
-        lag = int(draws.integers(10, 31))
+        lag = int(rng.integers(10, 31))
         rules.append(Rule(f"scented_{fruit}", Use(fruit), [Marked("scented")], [After(lag, [Reward(scented[fruit])])]))
         rules.append(Rule(f"plain_{fruit}", Use(fruit), [Not(Marked("scented"))], [After(lag, [Reward(plain[fruit])])]))
     world = World("SlowLeftovers", [*map(Thing, FRUITS)], rules, [Mark("scented", FRUITS, chance=0.5, hidden=True)])
@@ -50,16 +50,16 @@ def slow_leftovers(draws, budget, twin):
     pure = [fruit for fruit in fruits if scented[fruit] == plain[fruit]]
     probes = [Probe(shown(fruit, 0), plain[fruit] > 0, "pure" if fruit in pure else "mixed") for fruit in fruits]
     controls = [Probe(free(fruit), plain[fruit] > 0, "control") for fruit in pure]
-    return Instance(world, shuffled(draws, scenes * budget), probes + controls)
+    return Instance(world, shuffled(rng, scenes * budget), probes + controls)
 
 
-def marked_market(draws, budget, twin):
+def marked_market(rng, budget, twin):
     """`recombination` and `revaluation`: a bush's marks decide which of two seeds it gives, and then prices swap."""
-    first, first_cure, second, second_cure, *idle = shuffled(draws, LOOKS)
-    usual, turned = shuffled(draws, ["round_seed", "flat_seed"])
+    first, first_cure, second, second_cure, *idle = shuffled(rng, LOOKS)
+    usual, turned = shuffled(rng, ["round_seed", "flat_seed"])
     is_turned = Or([Marked(first), Not(Marked(first_cure))], [Marked(second), Not(Marked(second_cure))])
     gives = {usual: Not(is_turned), turned: is_turned}
-    old = dict(zip(shuffled(draws, [usual, turned]), (1, 0), strict=True))
+    old = dict(zip(shuffled(rng, [usual, turned]), (1, 0), strict=True))
     new = {seed: 1 - price for seed, price in old.items()}
     world = World(
         "MarkedMarket",
@@ -81,19 +81,19 @@ def marked_market(draws, budget, twin):
         return Probe(free("bush", "stall", variables=has, constants=new), bool(new[seed_of(has)]), group)
 
     bushes = [
-        poison + [look for look in (first_cure, second_cure, *idle) if draws.random() < 0.5]
-        for poison in shuffled(draws, [[], [first], [second]] * 20 * budget)
+        poison + [look for look in (first_cure, second_cure, *idle) if rng.random() < 0.5]
+        for poison in shuffled(rng, [[], [first], [second]] * 20 * budget)
     ]
     trips = [drilled("bush", "stall", variables=has) for has in bushes]
     visits = [drilled("stall", variables=[f"holds_{seed}"], constants=new) for seed in new] * 3 * budget
     unseen = [[first_cure, second_cure], [first_cure, second_cure], [first_cure, idle[0]], [second_cure, idle[1]]]
     controls = [probe(next(has for has in bushes if seed_of(has) == seed), "control") for seed in new]
-    return Instance(world, trips + shuffled(draws, visits), [probe([first, second, *has]) for has in unseen] + controls)
+    return Instance(world, trips + shuffled(rng, visits), [probe([first, second, *has]) for has in unseen] + controls)
 
 
-def antidote_stew(draws, budget, twin):
+def antidote_stew(rng, budget, twin):
     """`experiments` and `recombination`: of ten herbs, two spoil a stew unless each has its antidote."""
-    first, first_cure, second, second_cure, *_ = shuffled(draws, HERBS)
+    first, first_cure, second, second_cure, *_ = shuffled(rng, HERBS)
     spoilt = Or([Holds(first), Not(Holds(first_cure))], [Holds(second), Not(Holds(second_cure))])
     world = World(
         "AntidoteStew",

@@ -55,7 +55,7 @@ def collect(
         rng = random.Random(seed)
         forager = Forager(log.view, seed)
         built_in: dict[str, Any] = {
-            "forager": (forager, forager.heeds),
+            "forager": (forager, forager.inputs),
             "random": (lambda *_: rng.randrange(len(simulation.legend.actions)), []),
         }
         if isinstance(policy, str) and policy not in built_in:

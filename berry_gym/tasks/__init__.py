@@ -1,14 +1,14 @@
-"""The exam's tasks, as data, and the parts to write one in."""
+"""The exam's tasks, as data, and the parts to write one in.
 
-from berry_gym.tasks.counterfactual import COUNTERFACTUAL
-from berry_gym.tasks.cut_link import CUT_LINK
-from berry_gym.tasks.experiments import EXPERIMENTS
-from berry_gym.tasks.long_delay import LONG_DELAY
+Attributes:
+    TASKS: The eight tasks, by name.
+    GUIDED: The name of the flag that is on while a teacher acts.
+    PASSED: The name of the flag that is on once a teacher has left the object underfoot.
+"""
+
+from berry_gym.tasks.causality import COUNTERFACTUAL, CUT_LINK, RULE_FORM, SEEING_DOING
+from berry_gym.tasks.generalisation import EXPERIMENTS, LONG_DELAY, RECOMBINATION, REVALUATION
 from berry_gym.tasks.parts import GUIDED, PASSED, Instance, Probe, Task, drilled, free, shuffled, watched
-from berry_gym.tasks.recombination import RECOMBINATION
-from berry_gym.tasks.revaluation import REVALUATION
-from berry_gym.tasks.rule_form import RULE_FORM
-from berry_gym.tasks.seeing_doing import SEEING_DOING
 
 TASKS = {
     task.name: task

@@ -1,10 +1,10 @@
-"""What an exam task is made of."""
+"""The parts of an exam task: scenes, probes, an instance for one seed, and the task itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ GUIDED = "guided"
 PASSED = "passed"
 """The flag that is on once a teacher has left the object underfoot."""
 CONTROL = "control"
+"""The group of the probes that ask about what was trained."""
+Mode = Literal["drilled", "watched", "free"]
+Variables = str | Iterable[str] | Mapping[str, float]
 T = TypeVar("T")
 
 FRUITS = "apple apricot cherry date elder fig grape guava lemon lime mango melon olive peach pear plum quince sloe"
@@ -29,76 +32,147 @@ LOOKS = "bent bumpy dull dusty fuzzy glossy large long pale ridged round small s
 
 @dataclass(frozen=True)
 class Scene:
-    """A corridor with these objects in a row before the agent. Make one with `drilled`, `watched` or `free`."""
+    """A short episode in a corridor, with objects in a row before the agent.
+
+    Make one with `drilled`, `watched` or `free`, whose arguments these attributes hold.
+
+    Attributes:
+        objects: The kind of each object.
+        who: Who chooses the actions.
+        uses: For each object, whether the script uses it.
+        change: Its constants and rules hold in this scene. Its variables are set at the start.
+        at: For each object, the tick by which it is reached.
+        ticks: The scene's length.
+    """
 
     objects: Sequence[str]
-    who: Literal["drilled", "watched", "free"]
+    who: Mode
     uses: Sequence[bool] = ()
-    """For each object, whether the drill or the teacher uses it."""
     change: Change = field(default_factory=Change)
-    """Its constants and rules hold in this scene. Its variables are set at the start."""
     at: Sequence[int] = ()
-    """For each object, the tick by which it is reached. The objects then stand out of sight of each other."""
     ticks: int = 0
-    """If the script is shorter, the agent waits so long."""
 
 
-def drilled(*objects: str, uses: bool | Sequence[bool] = True, variables: Any = (), **more: Any) -> Scene:
-    """The agent's actions are drawn for it, as in a randomised trial. `variables` names those that are on."""
-    return _scene(objects, "drilled", uses, variables, **more)
-
-
-def watched(*objects: str, uses: bool | Sequence[bool] = True, variables: Any = (), **more: Any) -> Scene:
-    """A teacher acts, who may go by what is hidden. In a probe it hands over once it has dealt with the objects."""
-    return _scene(objects, "watched", uses, variables, **more)
-
-
-def free(*objects: str, variables: Any = (), **more: Any) -> Scene:
-    """The agent chooses. In training, the scene ends when it uses the last object."""
-    return _scene(objects, "free", (), variables, **more)
-
-
-def _scene(
-    objects: Sequence[str],
-    who: Any,
-    uses: Any,
-    variables: Any,
+def drilled(
+    *objects: str,
+    uses: bool | Sequence[bool] = True,
+    variables: Variables = (),
     constants: Mapping[str, float] | None = None,
-    **more: Any,
+    change: Change | None = None,
+    at: Sequence[int] = (),
+    ticks: int = 0,
 ) -> Scene:
-    for kind in (kind for kind in objects if not isinstance(kind, str)):
-        raise TypeError(f'A scene takes the name of each object, as in free("key", "door"); not {kind!r}.')
-    variables = [variables] if isinstance(variables, str) else variables
-    values = variables if isinstance(variables, Mapping) else dict.fromkeys(variables, 1)
-    change = Change(constants=constants or {}, variables={str(name): value for name, value in values.items()})
-    decisions = [bool(each) for each in uses] if np.ndim(uses) else [bool(uses)] * len(objects)
-    for name, given in (("uses", decisions), ("at", more.get("at", ()))):
-        if len(given) not in (0, len(objects)):
-            raise ValueError(f"{name} needs one entry for each of the scene's {len(objects)} objects, not {given!r}.")
-    more.setdefault("change", change)
-    return Scene([str(kind) for kind in objects], who, decisions, **more)
+    """A scene in which the agent's actions are chosen for it, as in a randomised trial.
+
+    Args:
+        *objects: The kind of each object in the corridor, nearest first.
+        uses: Whether each object is used: one value for all, or one for each.
+        variables: The marks, items and flags that are on at the start, or a mapping from variables to values.
+        constants: Values of the world's constants in this scene.
+        change: A whole `Change`, in place of `variables` and `constants`.
+        at: For each object, the tick by which it is reached. The objects then stand further apart.
+        ticks: If the script is shorter, the agent waits until this tick.
+
+    Returns:
+        The scene, for an `Instance` or a `Probe`.
+
+    Raises:
+        TypeError: If an object is not a name.
+        ValueError: If `uses` or `at` does not have one entry for each object.
+    """
+    return _scene(objects, "drilled", uses, change or _change_of(variables, constants), at, ticks)
+
+
+def watched(
+    *objects: str,
+    uses: bool | Sequence[bool] = True,
+    variables: Variables = (),
+    constants: Mapping[str, float] | None = None,
+    change: Change | None = None,
+    at: Sequence[int] = (),
+    ticks: int = 0,
+) -> Scene:
+    """A demonstration: a teacher acts, whose choices may depend on what is hidden.
+
+    In a probe, the agent takes over once the teacher has dealt with the objects.
+
+    Args:
+        *objects: The kind of each object in the corridor, nearest first.
+        uses: Whether the teacher uses each object: one value for all, or one for each.
+        variables: The marks, items and flags that are on at the start, or a mapping from variables to values.
+        constants: Values of the world's constants in this scene.
+        change: A whole `Change`, in place of `variables` and `constants`.
+        at: For each object, the tick by which it is reached. The objects then stand further apart.
+        ticks: If the script is shorter, the teacher waits until this tick.
+
+    Returns:
+        The scene, for an `Instance` or a `Probe`.
+
+    Raises:
+        TypeError: If an object is not a name.
+        ValueError: If `uses` or `at` does not have one entry for each object.
+    """
+    return _scene(objects, "watched", uses, change or _change_of(variables, constants), at, ticks)
+
+
+def free(
+    *objects: str,
+    variables: Variables = (),
+    constants: Mapping[str, float] | None = None,
+    change: Change | None = None,
+    at: Sequence[int] = (),
+    ticks: int = 0,
+) -> Scene:
+    """A scene in which the agent chooses its own actions. In training, it ends when the last object is used.
+
+    Args:
+        *objects: The kind of each object in the corridor, nearest first.
+        variables: The marks, items and flags that are on at the start, or a mapping from variables to values.
+        constants: Values of the world's constants in this scene.
+        change: A whole `Change`, in place of `variables` and `constants`.
+        at: If it is given, the objects stand as far apart as in a `drilled` scene with `at`.
+        ticks: The time limit in training. By default, 4 ticks for each object.
+
+    Returns:
+        The scene, for an `Instance` or a `Probe`.
+
+    Raises:
+        TypeError: If an object is not a name.
+        ValueError: If `at` does not have one entry for each object.
+    """
+    return _scene(objects, "free", (), change or _change_of(variables, constants), at, ticks)
 
 
 class Probe(NamedTuple):
-    """Asks whether the frozen agent uses the scene's first object."""
+    """A test of whether the frozen agent uses a scene's first object.
+
+    Attributes:
+        scene: A free scene, or a watched one after which the agent takes over.
+        good: Whether to use the object is the right answer.
+        group: A task's score is that of its lowest group. The group `control` asks about what was trained.
+    """
 
     scene: Scene
     good: bool
     group: str = "test"
-    """A score is that of the lowest group. The group `control` asks about what was trained."""
 
 
 class _InstanceFields(NamedTuple):
     world: World
-    """Its map is replaced by each scene's corridor."""
     training: Sequence[Scene]
     probes: Sequence[Probe]
 
 
 class Instance(_InstanceFields):
-    """What a task draws for one seed: a world, the scenes of training, and the probes.
+    """What a task draws for one seed.
+
+    Attributes:
+        world: The kinds and rules. Each scene's corridor takes the place of its map.
+        training: The scenes of training, in order.
+        probes: The tests and the controls.
 
     Raises:
+        TypeError: If a probe is not a `Probe` of a scene and True or False.
         ValueError: For a probe in which no agent could use the first object.
     """
 
@@ -113,6 +187,71 @@ class Instance(_InstanceFields):
         return super().__new__(cls, world, training, probes)
 
 
+@dataclass(frozen=True)
+class Task:
+    """A task of the exam: a distribution over worlds, each with its training and its probes.
+
+    Attributes:
+        name: The task's name in results. It also seeds the task's random numbers.
+        story: What the task asks, in a sentence, for the report.
+        draw: `draw(rng, budget, twin)` gives an `Instance`, from a NumPy generator, the number by which the training
+            is multiplied, and whether this is the second twin.
+        shortcut: The way of learning that the task defeats.
+        ceiling: The best score that the shortcut can reach.
+        argument: Why it can reach no more.
+        has_twins: Whether each seed has two instances, from the same random numbers, whose probes are pooled.
+        needs_all_right: Whether a run scores 1 if it answers every test probe rightly, and otherwise 0.
+        flips: Label noise: the share of rewards in training whose sign is flipped.
+    """
+
+    name: str
+    story: str
+    draw: Callable[[np.random.Generator, int, bool], Instance]
+    shortcut: str = ""
+    ceiling: float = 0.0
+    argument: str = ""
+    has_twins: bool = False
+    needs_all_right: bool = False
+    flips: float = 0.0
+
+
+def shuffled(rng: np.random.Generator, things: Sequence[T]) -> list[T]:
+    """A shuffled copy of a sequence.
+
+    Args:
+        rng: The generator that a task's `draw` gets.
+        things: What to shuffle, such as names or scenes.
+
+    Returns:
+        A new list of the same things.
+    """
+    return [things[n] for n in rng.permutation(len(things))]
+
+
+def draw_names(rng: np.random.Generator, words: str, count: int) -> list[str]:
+    """Some of the words, in random order. A world lists them sorted, so that no place in the legend tells a role."""
+    return rng.permutation(words.split())[:count].tolist()
+
+
+def _change_of(variables: Variables, constants: Mapping[str, float] | None) -> Change:
+    names = [variables] if isinstance(variables, str) else variables
+    values = names if isinstance(names, Mapping) else dict.fromkeys(names, 1)
+    return Change(constants=constants or {}, variables={str(name): value for name, value in values.items()})
+
+
+def _scene(
+    objects: Sequence[str], who: Mode, uses: bool | Sequence[bool], change: Change, at: Sequence[int], ticks: int
+) -> Scene:
+    for kind in objects:
+        if not isinstance(kind, str):
+            raise TypeError(f'A scene takes the name of each object, as in free("key", "door"); not {kind!r}.')
+    decisions = np.asarray(uses, bool).tolist() if np.ndim(uses) else [bool(uses)] * len(objects)
+    for name, given in (("uses", decisions), ("at", at)):
+        if len(given) not in (0, len(objects)):
+            raise ValueError(f"{name} needs one entry for each of the scene's {len(objects)} objects, not {given!r}.")
+    return Scene(objects=[str(kind) for kind in objects], who=who, uses=decisions, change=change, at=at, ticks=ticks)
+
+
 def _why_unanswerable(world: World, scene: Scene) -> str | None:
     """The agent takes over on the teacher's last object, with time to turn round and go back by one cell."""
     if not scene.objects:
@@ -125,7 +264,8 @@ def _why_unanswerable(world: World, scene: Scene) -> str | None:
     if winning := [rule.name for each in fired for rule in each if rule.each(Succeed)]:
         return f"the teacher can end the episode by rule {winning[0]!r} before it hands over."
     asked = scene.objects[0]
-    within_reach = [n for n in range(len(steps))[-1 if scene.at else -2 :] if steps[n][0] == asked]
+    last_objects = 1 if scene.at else 2  # With `at`, the one before the last is several cells back.
+    within_reach = [n for n in range(len(steps))[-last_objects:] if steps[n][0] == asked]
     if not within_reach:
         return f"the teacher leaves the agent too far from the {asked} to go back. Put fewer objects after it."
     removing = [[rule.name for rule in fired[n] if _removes(rule, asked)] for n in within_reach]
@@ -146,31 +286,3 @@ def _removes(rule: Rule, kind: str) -> bool:
     if replacements := rule.each(Replace):
         return replacements[0].kind != kind
     return bool(rule.each(Remove))
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    story: str
-    draw: Callable[[np.random.Generator, int, bool], Instance]
-    """From the draws of a seed, the budget by which the training is multiplied, and which twin it is."""
-    shortcut: str = ""
-    """The way of learning that it defeats."""
-    ceiling: float = 0.0
-    """What that shortcut can score."""
-    argument: str = ""
-    """Why it can score no more."""
-    has_twins: bool = False
-    needs_all_right: bool = False
-    """If so, a run scores 1 if it answers every test probe rightly, and otherwise 0."""
-    flips: float = 0.0
-    """The share of rewards in training whose sign is turned."""
-
-
-def names(draws: np.random.Generator, words: str, count: int) -> list[str]:
-    """In a drawn order. A world lists them sorted, so that no place in the legend tells a role."""
-    return draws.permutation(words.split())[:count].tolist()
-
-
-def shuffled(draws: np.random.Generator, things: Sequence[T]) -> list[T]:
-    return [things[n] for n in draws.permutation(len(things))]

@@ -1,4 +1,7 @@
-"""The variables that bear on the use of an object, and the mixes of them that a world can produce."""
+"""The contexts that a world can produce, and the names that uses and rewards have in graphs and tables.
+
+A context is given as `Facts`: the names of the variables that are true in it.
+"""
 
 from __future__ import annotations
 
@@ -13,143 +16,60 @@ from berry_gym.language import rules as r
 from berry_gym.language.analysis import can_be, kinds_lost, kinds_made, reach, satisfiable
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import Act, Facts, TransitionModel
-from berry_gym.language.variables import changed_by, holding, name_of, tested_by
+from berry_gym.language.variables import changed_by, holding, name_of, tested_by, turns_on
 from berry_gym.language.world import Drawn, Flag, Landmark, Mark, Rooms, World
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-# Which items, timers and flags can hold together: a search over their joint values.
-#
-# It is an upper bound. Any object that exists is taken to be at hand at any time, and a timer may run out at any time.
-
-MOST_SEARCHED = 8
-"""Variables. The search takes twice as long with each."""
-
-
-class _Update(NamedTuple):
-    """What a rule does to the searched variables."""
-
-    when: Sequence[r.Condition]
-    turns_on: Facts
-    turns_off: Facts
-    is_certain: bool
-    """Whether it fires whenever its conditions hold."""
-    is_of_another_agent: bool = False
-
-
-def state_variables(world: World) -> list[str]:
-    """Those that last from step to step: items, timers, and flags that are no wires."""
-    return [*sorted(holding(world.items)), *world.timers, *(flag.name for flag in world.find(Flag))]
-
-
-@lru_cache(maxsize=256)
-def reachable_states(dynamics: TransitionModel, names: Facts, rules: frozenset[str]) -> frozenset[Facts]:
-    """Every mix of these state variables that an agent may be in, where only the named rules can fire."""
-    steps = set(_steps(dynamics, names, rules))
-    timers = names.intersection(dynamics.world.timers) - dynamics.held.keys()
-    found = set(_starts(dynamics, names))
-    waiting = list(found)
-    while waiting:
-        state = waiting.pop()
-        following = {state - {timer} for timer in timers}
-        for updates in steps:
-            following |= _after(dynamics, names, state, updates)
-        waiting += following - found
-        found |= following
-    return frozenset(found)
-
-
-def _starts(dynamics: TransitionModel, names: Facts) -> Iterator[Facts]:
-    chances = {flag.name: flag.chance for flag in dynamics.world.find(Flag)}
-    chances |= {name: bool(value) for name, value in dynamics.held.items()}
-    values = [[value for value in (False, True) if chances.get(name, 0) != (not value)] for name in names]
-    for mix in product(*values):
-        yield frozenset(name for name, value in zip(names, mix, strict=True) if value)
-
-
-def _steps(dynamics: TransitionModel, names: Facts, rules: Collection[str]) -> Iterator[tuple[_Update, ...]]:
-    """For each act, and for a step with none, the updates that may come together in it."""
-    world = dynamics.world
-    cancelled = {name for rule in dynamics.rules for name in rule.cancels}
-    flags = {flag.name for flag in world.flags}
-
-    def update(rule: r.Rule, is_certain: bool) -> _Update:
-        effects = [effect for effect in rule.then if dynamics.subject_of(effect) in names]
-        offs = [e for e in effects if isinstance(e, r.Take) or (isinstance(e, r.Set) and not e.value)]
-        ons = [effect for effect in effects if effect not in offs]
-        return _Update(rule.when, frozenset(map(changed_by, ons)), frozenset(map(changed_by, offs)), is_certain)
-
-    own = {
-        rule: update(rule, rule.name not in cancelled and rule.window[0] <= 0 and rule.window[1] >= world.ticks)
-        for rule in dynamics.rules
-        if rule.name in rules
-    }
-    at_any_time = [update(delay.arrival, False) for delay in world.delays if delay.cause in rules]
-    if dynamics.is_shared:
-        at_any_time += [
-            _Update(each.when, each.turns_on & flags, each.turns_off & flags, False, is_of_another_agent=True)
-            for each in (*own.values(), *at_any_time)
-        ]
-    for act in [*dynamics.acts, None]:
-        triggered = [each for rule, each in own.items() if dynamics.is_triggered(rule, act)]
-        yield tuple(each for each in (*triggered, *at_any_time) if each.turns_on or each.turns_off)
-
-
-def _after(dynamics: TransitionModel, names: Facts, state: Facts, updates: Sequence[_Update]) -> set[Facts]:
-    wires = {wire.name: wire for wire in dynamics.world.wires if wire.name not in dynamics.held}
-
-    def may_be(update: _Update, wanted: bool) -> bool:
-        def test_can_be(test: r.Test, value: bool) -> bool:
-            name = tested_by(dynamics.world, test)
-            if name in wires:
-                return satisfiable(wires[name].when, value, test_can_be)
-            is_known = name in names and (isinstance(test, r.On) or not update.is_of_another_agent)
-            return not is_known or (name in state) == value
-
-        return satisfiable(update.when, wanted, test_can_be)
-
-    changes: set[tuple[Facts, Facts]] = {(frozenset(), frozenset())}
-    for update in (update for update in updates if may_be(update, True)):
-        fired = {(ons | update.turns_on, offs | update.turns_off) for ons, offs in changes}
-        changes = fired if update.is_certain and not may_be(update, False) else changes | fired
-    return {(state | (ons - offs)) - (offs - ons) for ons, offs in changes}
-
-
 MOST_VARIABLES = 14
-Place = frozenset[tuple[r.Near, bool]]
+"""The most that one outcome may depend on, since every assignment of them is tried."""
+MOST_SEARCHED = 8
+"""The most state variables whose joint values are searched. The search takes twice as long with each."""
+Nearnesses = frozenset[tuple[r.Near, bool]]
 """What is known of the nearnesses at a cell."""
 
 
 @lru_cache(maxsize=32)
 def transition_model_of(world: World, is_shared: bool = False) -> TransitionModel:
+    """One model for each world, so that the caches which are keyed on it are shared."""
     return TransitionModel(world, is_shared=is_shared)
 
 
 def use_name(dynamics: TransitionModel, act: Act) -> str:
-    """Walking into a kind counts as its use, unless it can be both walked into and used."""
+    """The variable of a use. Walking into a kind counts as its use, unless it can be both walked into and used."""
     return f"enter_{act.kind}" if act.enters and Act(act.kind, False) in dynamics.acts else f"use_{act.kind}"
 
 
 def reward_name(dynamics: TransitionModel, act: Act | None) -> str:
+    """The variable of the reward of a step at the act's object, or at none."""
     return f"reward_{use_name(dynamics, act).removeprefix('use_')}" if act else "reward_on_ticks"
+
+
+def state_variables(world: World) -> list[str]:
+    """The variables that last from step to step: items, timers, and flags that are no wires."""
+    return [*sorted(holding(world.items)), *world.timers, *(flag.name for flag in world.find(Flag))]
 
 
 def phases(world: World, tick: int | None) -> list[int]:
     """The tick; or without one, the first tick of each stretch of an episode in which the same rules hold."""
     if tick is not None:
         return [whole(f"A tick of {world.name}", tick, 0, world.ticks - 1)]
-    ends = [rule.window[1] for rule in world.rules if rule.name not in world.ambient]  # what has grown stays
-    changes = {0, *(rule.window[0] for rule in world.rules), *ends, *(mark.until or 0 for mark in world.marks)}
+    starts = [rule.window[0] for rule in world.rules]
+    ends = [rule.window[1] for rule in world.rules if rule.name not in world.ambient]  # What has spawned stays.
+    changes = {0, *starts, *ends, *(mark.until or 0 for mark in world.marks)}
     return sorted(int(at) for at in changes if at < world.ticks)
 
 
-def mixes(names: Sequence[str]) -> Iterator[Facts]:
-    if len(names) > MOST_VARIABLES:
-        raise NoExactAnswer(f"One outcome depends on {len(names)} variables; exact truth stops at {MOST_VARIABLES}.")
-    return (frozenset(compress(names, values)) for values in product((0, 1), repeat=len(names)))
+def table_of(rows: Sequence[Sequence[object]], columns: Sequence[str]) -> pd.DataFrame:
+    """A table with a column for each variable. Only a stored world can have one with the name of another column."""
+    import pandas as pd
+
+    for name in columns:
+        if columns.count(name) > 1:
+            raise ValueError(f"The table has a column {name!r} of its own, so the world's variable needs another name.")
+    return pd.DataFrame(rows, columns=columns)
 
 
 @lru_cache(maxsize=256)
@@ -158,7 +78,7 @@ def support_at(dynamics: TransitionModel, tick: int) -> Support:
 
 
 class Support:
-    """An upper bound on what a world can produce by a tick: a context that it does not allow never occurs."""
+    """An upper bound on the contexts that a world can produce by a tick: one that it does not allow never occurs."""
 
     def __init__(self, dynamics: TransitionModel, tick: int) -> None:
         world = dynamics.world
@@ -173,22 +93,28 @@ class Support:
         self._marks = {mark.name: mark for mark in world.marks}
         self._flags = {flag.name for flag in world.flags}
         self._state = frozenset(state_variables(world))
-        self._copying = list(filter(self._always_copies, world.marks))
-        self._places: dict[str, set[Place]] = {}
-        self._mixes_of_state: dict[Facts, set[Facts] | None] = {}
+        self._exact_copies = list(filter(self._is_exact_copy, world.marks))
+        self._places: dict[str, set[Nearnesses]] = {}
+        self._joint: dict[Facts, set[Facts] | None] = {}
 
     def acts(self) -> list[Act]:
+        """The uses of the kinds that can be on the map."""
         return [act for act in self.dynamics.acts if act.kind in self.reach.kinds]
 
     def contexts(self, act: Act | None, names: Sequence[str], anywhere: Sequence[str] = ()) -> list[Facts]:
-        """The mixes of these variables at the act's object, or at the agent. Those `anywhere` take both values."""
-        bound = [name for name in names if name not in anywhere]
-        return [facts for facts in mixes(names) if self.allows(act, bound, facts)]
+        """The assignments of these variables at the act's object or at the agent. Those `anywhere` take both values."""
+        if len(names) > MOST_VARIABLES:
+            raise NoExactAnswer(
+                f"One outcome depends on {len(names)} variables; exact truth stops at {MOST_VARIABLES}."
+            )
+        assignments = (frozenset(compress(names, values)) for values in product((0, 1), repeat=len(names)))
+        constrained = [name for name in names if name not in anywhere]
+        return [facts for facts in assignments if self.allows(act, constrained, facts)]
 
     def allows(self, act: Act | None, names: Sequence[str], facts: Facts) -> bool:
         """Whether these variables can be as `facts` has them."""
         values = {name: name in facts for name in names}
-        for mark in reversed(self._copying):
+        for mark in reversed(self._exact_copies):
             if mark.name in values and act and act.kind in mark.on and mark.follows is not None:
                 implied = values[mark.name] == mark.agreement
                 if values.setdefault(tested_by(self.world, mark.follows), implied) != implied:
@@ -196,13 +122,15 @@ class Support:
         if not all(self._can_be(act, name, value) for name, value in values.items()):
             return False
         state = (self._state | self._flags).intersection(values)
-        together = self._joint_values(state)
-        if together is not None and frozenset(filter(values.get, state)) not in together:
+        joint_values = self._joint_values(state)
+        if joint_values is not None and frozenset(filter(values.get, state)) not in joint_values:
             return False
         nearness = {(self.nears[name], value) for name, value in values.items() if name in self.nears}
-        return any(self._fit(place | nearness) for place in (self._places_of(act.kind) if act else [frozenset()]))
+        places = self._places_of(act.kind) if act else [frozenset()]
+        return any(self._is_consistent(place | nearness) for place in places)
 
     def _can_be(self, act: Act | None, name: str, value: bool) -> bool:
+        """Whether one variable, taken alone, can have this value."""
         if name in self.dynamics.held:
             return bool(self.dynamics.held[name]) == value
         if name in self._flags:
@@ -216,22 +144,23 @@ class Support:
         return not value or name in self.reach.timers or name in holding(self.reach.items)
 
     def _joint_values(self, names: Facts) -> set[Facts] | None:
-        """Of items, timers, flags and wires. None if they depend on too many for the search."""
-        if names not in self._mixes_of_state:
+        """The assignments of these items, timers, flags and wires. None if they depend on too many for the search."""
+        if names not in self._joint:
             network = self.dynamics.network
             roots = frozenset(network.ancestors(names) & self._state)
             searched = self._state if len(self._state) <= MOST_SEARCHED else roots
             found = None
             if len(searched) <= MOST_SEARCHED:
-                states = {
-                    state & roots for state in reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
+                states = _reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
+                found = {
+                    facts & names
+                    for state in {state & roots for state in states}
+                    for facts in network.distribution(None, state, self.tick, names, fixed=self._state)
                 }
-                settled = (network.distribution(None, state, self.tick, names, fixed=self._state) for state in states)
-                found = {facts & names for situations in settled for facts in situations}
-            self._mixes_of_state[names] = found
-        return self._mixes_of_state[names]
+            self._joint[names] = found
+        return self._joint[names]
 
-    def _always_copies(self, mark: Mark) -> bool:
+    def _is_exact_copy(self, mark: Mark) -> bool:
         """Whether the mark always equals something that never changes, or always equals its opposite."""
         if mark.follows is None or mark.until is not None or mark.agreement not in (0, 1):
             return False
@@ -242,25 +171,27 @@ class Support:
                 return flag in self._state - self.world.settable
         return True
 
-    def _fit(self, place: Place) -> bool:
+    def _is_consistent(self, place: Nearnesses) -> bool:
         """Nothing can be within a radius, and not within a wider one."""
         radius = self.world.radius
         nears = [near for near, holds in place if holds]
         fars = [near for near, holds in place if not holds]
         return not any(near.kind == far.kind and radius(near) <= radius(far) for near, far in product(nears, fars))
 
-    def _places_of(self, name: str) -> set[Place]:
+    def _places_of(self, kind: str) -> set[Nearnesses]:
         """For each place where this kind appears, the nearnesses that go on holding there whatever happens."""
-        if name not in self._places:
-            self._places[name] = {
-                frozenset(
-                    (near, holds) for near, holds in place if near.kind not in (self._lost if holds else self._made)
-                )
-                for place in self._first_places(name)
-            }
-        return self._places[name]
 
-    def _first_places(self, name: str) -> Iterator[Place]:
+        def lasting(place: Nearnesses) -> Nearnesses:
+            return frozenset(
+                (near, holds) for near, holds in place if near.kind not in (self._lost if holds else self._made)
+            )
+
+        if kind not in self._places:
+            self._places[kind] = set(map(lasting, self._first_places(kind)))
+        return self._places[kind]
+
+    def _first_places(self, name: str) -> Iterator[Nearnesses]:
+        """The nearnesses in each place where this kind appears, at the time when it does."""
         kind = next(kind for kind in self.world.kinds if kind.name == name)
         layout = self.world.layout
         effects = [effect for rule in self._rules for effect in rule.effects]
@@ -269,13 +200,14 @@ class Support:
             yield from self._drawn_places(layout, kind.letter)
         elif kind.counts[1]:
             sources.append(kind.where)
-        is_built = isinstance(layout, Rooms) and name in (layout.wall, layout.door)
-        if is_built or r.Replace(name) in effects or not all(sources) or name not in self.reach.kinds:
+        is_part_of_rooms = isinstance(layout, Rooms) and name in (layout.wall, layout.door)
+        may_be_anywhere = is_part_of_rooms or r.Replace(name) in effects or not all(sources)
+        if may_be_anywhere or name not in self.reach.kinds:
             yield frozenset()
         for place in (place for where in sources for place in where):
             yield frozenset(map(r.signed, r.conditions_of(place)))  # type: ignore[arg-type]
 
-    def _drawn_places(self, drawn: Drawn, letter: str) -> Iterator[Place]:
+    def _drawn_places(self, drawn: Drawn, letter: str) -> Iterator[Nearnesses]:
         from scipy.ndimage import distance_transform_cdt
 
         grid = np.array([list(row) for row in drawn.rows])
@@ -288,13 +220,88 @@ class Support:
             yield frozenset((near, 0 <= d <= radius) for near, d, radius in zip(nears, row, radii, strict=True))
 
 
-# Tables with a column for each of a world's variables, beside columns of their own.
+class _Update(NamedTuple):
+    """What a rule does to the searched state variables."""
+
+    when: Sequence[r.Condition]
+    turns_on: Facts
+    turns_off: Facts
+    is_certain: bool
+    """Whether it fires whenever its conditions hold."""
+    is_of_another_agent: bool = False
 
 
-def table_of(rows: Sequence[Sequence[object]], columns: Sequence[str]) -> pd.DataFrame:
-    """A new world with such a name is refused when it is made, but a stored one opens, and so is refused here."""
-    import pandas as pd
+@lru_cache(maxsize=256)
+def _reachable_states(dynamics: TransitionModel, names: Facts, rules: frozenset[str]) -> frozenset[Facts]:
+    """Every assignment of these state variables that an agent may be in, where only the named rules can fire.
 
-    for name in (name for name in columns if columns.count(name) > 1):
-        raise ValueError(f"The table has a column {name!r} of its own, so the world's variable needs another name.")
-    return pd.DataFrame(rows, columns=columns)
+    It is an upper bound: any object that exists is taken to be at hand, and a timer may run out, at any time.
+    """
+    steps = set(_updates_by_step(dynamics, names, rules))
+    timers = names.intersection(dynamics.world.timers) - dynamics.held.keys()
+    found = set(_initial_states(dynamics, names))
+    frontier = list(found)
+    while frontier:
+        state = frontier.pop()
+        successors = {state - {timer} for timer in timers}
+        for updates in steps:
+            successors |= _states_after(dynamics, names, state, updates)
+        frontier += successors - found
+        found |= successors
+    return frozenset(found)
+
+
+def _initial_states(dynamics: TransitionModel, names: Facts) -> Iterator[Facts]:
+    chances = {flag.name: flag.chance for flag in dynamics.world.find(Flag)}
+    chances |= {name: bool(value) for name, value in dynamics.held.items()}
+    choices = [[bool(chance)] if chance in (0, 1) else [False, True] for chance in (chances.get(n, 0) for n in names)]
+    return (frozenset(compress(names, values)) for values in product(*choices))
+
+
+def _updates_by_step(dynamics: TransitionModel, names: Facts, rules: Collection[str]) -> Iterator[tuple[_Update, ...]]:
+    """For each act, and for a step with none, the updates that may come together in it."""
+    world = dynamics.world
+    cancelled = {name for rule in dynamics.rules for name in rule.cancels}
+    flags = {flag.name for flag in world.flags}
+
+    def update_of(rule: r.Rule, is_certain: bool) -> _Update:
+        effects = [effect for effect in rule.then if dynamics.subject_of(effect) in names]
+        ons = frozenset(changed_by(effect) for effect in effects if turns_on(effect))
+        offs = frozenset(changed_by(effect) for effect in effects if not turns_on(effect))
+        return _Update(rule.when, turns_on=ons, turns_off=offs, is_certain=is_certain)
+
+    def is_always_in_force(rule: r.Rule) -> bool:
+        return rule.name not in cancelled and rule.window[0] <= 0 and rule.window[1] >= world.ticks
+
+    own = {rule: update_of(rule, is_always_in_force(rule)) for rule in dynamics.rules if rule.name in rules}
+    at_any_time = [update_of(delay.arrival, is_certain=False) for delay in world.delays if delay.cause in rules]
+    if dynamics.is_shared:  # Another agent changes the flags, but not this one's items and timers.
+        at_any_time += [
+            _Update(each.when, each.turns_on & flags, each.turns_off & flags, False, is_of_another_agent=True)
+            for each in (*own.values(), *at_any_time)
+        ]
+    for act in [*dynamics.acts, None]:
+        triggered = [update for rule, update in own.items() if dynamics.is_triggered(rule, act)]
+        yield tuple(update for update in (*triggered, *at_any_time) if update.turns_on or update.turns_off)
+
+
+def _states_after(dynamics: TransitionModel, names: Facts, state: Facts, updates: Sequence[_Update]) -> set[Facts]:
+    wires = {wire.name: wire for wire in dynamics.world.wires if wire.name not in dynamics.held}
+
+    def condition_can_be(update: _Update, wanted: bool) -> bool:
+        def test_can_be(test: r.Test, value: bool) -> bool:
+            name = tested_by(dynamics.world, test)
+            if name in wires:
+                return satisfiable(wires[name].when, value, test_can_be)
+            is_known = name in names and (isinstance(test, r.On) or not update.is_of_another_agent)
+            return not is_known or (name in state) == value
+
+        return satisfiable(update.when, wanted, test_can_be)
+
+    changes: set[tuple[Facts, Facts]] = {(frozenset(), frozenset())}
+    for update in updates:
+        if condition_can_be(update, True):
+            fired = {(ons | update.turns_on, offs | update.turns_off) for ons, offs in changes}
+            must_fire = update.is_certain and not condition_can_be(update, False)
+            changes = fired if must_fire else changes | fired
+    return {(state | (ons - offs)) - (offs - ons) for ons, offs in changes}

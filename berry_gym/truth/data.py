@@ -1,4 +1,4 @@
-"""Play as a table for causal inference, with the true graph and effects beside it."""
+"""Play as a table for causal inference, with the true graph and effects beside it; and a confounded logging policy."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 import pandas as pd
@@ -22,16 +22,21 @@ from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.rules import Scale
 from berry_gym.language.transition_model import REWARD, Act, Facts, TransitionModel
 from berry_gym.language.variables import holding
+from berry_gym.language.world import Cell
 from berry_gym.play import play
 from berry_gym.truth.contexts import phases, reward_name, support_at, table_of, transition_model_of, use_name
-from berry_gym.truth.graph import without
-from berry_gym.truth.markov_chain import Course
+from berry_gym.truth.effects import check_binary
+from berry_gym.truth.graph import Link, latent_projection
+from berry_gym.truth.markov_chain import MarkovChain
 from berry_gym.truth.mechanisms import Timing, mark_links, mechanisms_at
+from berry_gym.types import Observation
 from berry_gym.validation import unknown
 
+FORWARD, LEFT, RIGHT = range(3)
 
-class Chance(NamedTuple):
-    """One chance to use an object."""
+
+class _Row(NamedTuple):
+    """One chance to use an object, and what came of it."""
 
     episode: int
     tick: int
@@ -47,51 +52,47 @@ class Chance(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Data:
-    """The chances to use one kind of object. `of` gives another kind's from the same log."""
+    """Logged play: the chances to use one kind of object, as a `table` with its true `graph` and exact `effect`s."""
 
     _dynamics: TransitionModel
     _legend: Legend
-    _chances: Sequence[Chance]
-    _heeded: Sequence[str]
+    _all_rows: Sequence[_Row]
+    _policy_inputs: Sequence[str]
     """The variables that the logging policy may have looked at."""
     _act: Act
 
     @property
     def kinds(self) -> list[str]:
-        return [self._label(act) for act in self._dynamics.acts]
+        """The kinds that `of` takes."""
+        return [use_name(self._dynamics, act).removeprefix("use_") for act in self._dynamics.acts]
 
     def of(self, kind: str) -> Data:
+        """The data of another kind of object, from the same log.
+
+        Raises:
+            ValueError: If `kind` is not among `kinds`.
+        """
         if kind not in self.kinds:
             raise ValueError(unknown("kind", kind, self.kinds))
         return replace(self, _act=self._dynamics.acts[self.kinds.index(kind)])
 
     def first_chances(self) -> Data:
-        """One row an object. Those that a policy leaves are met again, which ties their marks to each other."""
-        return replace(self, _chances=[chance for chance in self._chances if chance.is_first])
+        """The data with only each object's first row. Objects that are met again make their marks dependent."""
+        return replace(self, _all_rows=[row for row in self._all_rows if row.is_first])
 
     def __repr__(self) -> str:
-        return f"{len(self._rows):,} chances to use {self._label(self._act)}, with {', '.join(self.table.columns)}"
+        return f"{len(self._rows):,} chances to use {self._kind}, with {', '.join(self.table.columns)}"
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each chance, taken or not, with the contexts from before the action. Every column is numbers."""
-        use, reward, updated = (
-            use_name(self._dynamics, self._act),
-            reward_name(self._dynamics, self._act),
-            self._updated,
-        )
-        rows = [
-            (
-                c.episode,
-                c.tick,
-                *(int(v in c.facts) for v in self._variables),
-                int(c.used),
-                c.reward,
-                *(int(name in c.after) for name in updated),
-            )
-            for c in self._rows
-        ]
-        return table_of(rows, ["episode", "tick", *self._variables, use, reward, *updated.values()])
+        rows = []
+        for row in self._rows:
+            before = [int(name in row.facts) for name in self._variables]
+            after = [int(name in row.after) for name in self._outcome_columns]
+            rows.append((row.episode, row.tick, *before, int(row.used), row.reward, *after))
+        outcomes = [self._reward, *self._outcome_columns.values()]
+        return table_of(rows, ["episode", "tick", *self._variables, self._use, *outcomes])
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -100,91 +101,106 @@ class Data:
         A hidden common cause of two columns is a node too, and no column: that is how DoWhy takes a confounder.
         """
         world = self._dynamics.world
-        graph: Any = nx.DiGraph()
+        marks = [mark.name for mark in world.marks if self._act.kind in mark.on]
+        graph = nx.DiGraph()
         graph.add_nodes_from(self.table.columns)
-        graph.add_edges_from((parent, self._updated.get(child, child)) for parent, child in self._links)
+        graph.add_edges_from((parent, self._outcome_columns.get(child, child)) for parent, child in self._links)
         graph.add_edges_from(_links_of(self._dynamics, None, "at once", phases(world, None)))
-        own = [mark.name for mark in world.marks if self._act.kind in mark.on]
-        graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in own)
-        heeded = [name for name in self._heeded if name in self.table or name in own]
-        graph.add_edges_from((name, use_name(self._dynamics, self._act)) for name in heeded)
+        graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in marks)
+        graph.add_edges_from((name, self._use) for name in self._policy_inputs if name in self.table or name in marks)
         hidden = self._dynamics.network.hidden.intersection(graph)
-        confounders = {name for name in hidden if without(graph, hidden - {name}).out_degree(name) > 1}
-        return without(graph, hidden - confounders)
+        confounders = {name for name in hidden if latent_projection(graph, hidden - {name}).out_degree(name) > 1}
+        return latent_projection(graph, hidden - confounders)
 
     def effect(self, treatment: str, outcome: str, treatment_value: float = 1) -> float:
-        """The mean of the exact effect in each row, with all else as it was there, the use included."""
-        use, outcomes = use_name(self._dynamics, self._act), {column: name for name, column in self._updated.items()}
-        outcomes[reward_name(self._dynamics, self._act)] = reward_name(self._dynamics, self._act)
-        if outcome == use:
-            raise ValueError(f"An effect on {use} comes from the logging policy, so the rules alone do not say.")
-        for what, name, choices in (("treatment", treatment, [use, *self._variables]), ("outcome", outcome, outcomes)):
+        """The exact average treatment effect over the table's rows.
+
+        Args:
+            treatment: The column of the use, or of a variable.
+            outcome: The column of the reward, or a `next_` or `started_` column.
+            treatment_value: 0 or 1.
+
+        Returns:
+            The mean of the effect in each row, with all else as it was there, hidden marks and the use included.
+
+        Raises:
+            ValueError: For an unknown column or an empty table, or where the rules alone do not give the effect.
+        """
+        subjects = {column: name for name, column in self._outcome_columns.items()} | {self._reward: REWARD}
+        if outcome == self._use:
+            raise ValueError(f"An effect on {outcome} comes from the logging policy, so the rules alone do not say.")
+        treatments = [self._use, *self._variables]
+        for what, name, choices in (("treatment", treatment, treatments), ("outcome", outcome, list(subjects))):
             if name not in choices:
                 raise ValueError(f"{unknown(what, name, choices)} For another kind of object, use data.of(kind).")
-        if treatment_value not in (0, 1):
-            raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
+        check_binary(treatment, treatment_value)
         if not self._rows:
-            raise ValueError(f"The log holds no chance to use {self._label(self._act)}; collect more steps.")
-        if between := [
-            n for n in self.graph.successors(treatment) if n != outcome and nx.has_path(self.graph, n, outcome)
-        ]:
-            raise NoExactAnswer(
-                f"{treatment} also acts on {outcome} through {between[0]}, so the rules alone do not say."
-            )
+            raise ValueError(f"The log holds no chance to use {self._kind}; collect more steps.")
+        for child in self.graph.successors(treatment):
+            if child != outcome and nx.has_path(self.graph, child, outcome):
+                raise NoExactAnswer(
+                    f"{treatment} also acts on {outcome} through {child}, so the rules alone do not say."
+                )
         if self._dynamics.world.delays and self._dynamics.world.find(Scale):
             raise NoExactAnswer("A delayed gain may have been scaled in any row, so the rules alone do not say.")
-        first_ticks = {self._dynamics.phase(chance.tick): chance.tick for chance in self._rows}
-        groups = Counter((c.facts | ({use} if c.used else set()), self._dynamics.phase(c.tick)) for c in self._rows)
-        subject = outcomes[outcome] if outcome in self._updated.values() else REWARD
+        phase_of = self._dynamics.phase
+        tick_in = {phase_of(row.tick): row.tick for row in self._rows}
+        groups = Counter((row.facts | {self._use} if row.used else row.facts, phase_of(row.tick)) for row in self._rows)
         total = sum(
-            rows * self._contrast(treatment, subject, facts, first_ticks[phase])
-            for (facts, phase), rows in groups.items()
+            count * self._effect_in(facts, tick_in[phase], treatment, subjects[outcome])
+            for (facts, phase), count in groups.items()
         )
         return total / len(self._rows) * treatment_value
 
-    def _contrast(self, treatment: str, subject: str, facts: Facts, tick: int) -> float:
-        """What is hidden counts as it fell, since play can favour some; but for what the treatment sways."""
+    def _effect_in(self, context: Facts, tick: int, treatment: str, subject: str) -> float:
+        """Hidden variables keep their logged values, since play can favour some, unless they follow the treatment."""
         network = self._dynamics.network
         fixed = network.parts.keys() - network.descendants(treatment)
         means = []
-        for each in (facts | {treatment}, facts - {treatment}):
-            is_used = use_name(self._dynamics, self._act) in each
-            course = Course(self._dynamics, [self._act if is_used else None], tick, subject)
-            if self._act.enters and (
-                nears := self._dynamics.nearness_of_agent(course.steps[0], tick, course.abouts[0])
-            ):
+        for facts in (context | {treatment}, context - {treatment}):
+            chain = MarkovChain(self._dynamics, [self._act if self._use in facts else None], tick, subject)
+            if self._act.enters and (nears := chain.nearness_of_agent(0)):
                 raise NoExactAnswer(
                     f"A rule on ticks reads the agent's {min(nears)}, and the rows have that of the object that it "
                     "walks into. truth.effect takes both as given."
                 )
-            means.append(course.mean(network.distribution(self._act.kind, each, tick, course.needs, fixed)))
+            means.append(chain.mean(network.distribution(self._act.kind, facts, tick, chain.needs, fixed)))
         return round(means[0] - means[1], 12)
 
-    def _label(self, act: Act) -> str:
-        return use_name(self._dynamics, act).removeprefix("use_")
+    @cached_property
+    def _use(self) -> str:
+        return use_name(self._dynamics, self._act)
+
+    @property
+    def _kind(self) -> str:
+        return self._use.removeprefix("use_")
+
+    @property
+    def _reward(self) -> str:
+        return reward_name(self._dynamics, self._act)
 
     @cached_property
-    def _rows(self) -> list[Chance]:
-        return [chance for chance in self._chances if chance.act == self._act]
+    def _rows(self) -> list[_Row]:
+        return [row for row in self._all_rows if row.act == self._act]
 
     @cached_property
-    def _links(self) -> list[tuple[str, str]]:
+    def _links(self) -> list[Link]:
         links = _links_of(self._dynamics, self._act, "step", phases(self._dynamics.world, None))
-        return [link for link in links if link[1] not in self._dynamics.network.hidden]
+        return [(parent, child) for parent, child in links if child not in self._dynamics.network.hidden]
 
     @cached_property
     def _variables(self) -> list[str]:
         return list(dict.fromkeys([*self._legend.variables, *self._dynamics.nears]))
 
     @cached_property
-    def _updated(self) -> dict[str, str]:
-        """The variables that are outcomes here, with their columns. A table needs two names to stay acyclic."""
+    def _outcome_columns(self) -> dict[str, str]:
+        """The column of each variable that is an outcome here. A variable needs two columns for an acyclic graph."""
         children = dict.fromkeys(child for _, child in self._links if child in self._variables)
         return {name: f"started_{name}" if name in self._legend.timers else f"next_{name}" for name in children}
 
 
-class Offer(NamedTuple):
-    """An object that a body could use in the next step."""
+class _Opportunity(NamedTuple):
+    """An object that an agent could use in the next step, by `action`."""
 
     number: int
     body: Body
@@ -195,76 +211,142 @@ class Offer(NamedTuple):
 
 
 class Log:
-    """Plays a game, and notes each chance to use an object."""
+    """Plays a game, and records each chance to use an object."""
 
     def __init__(self, game: Simulation) -> None:
         self.game = game
         self.view = View(game)
-        self.chances: list[Chance] = []
         self.episodes = 0
         self.steps = 0
+        self._rows: list[_Row] = []
         self._dynamics = transition_model_of(game.world, game.bodies > 1)
         self._met: set[Object] = set()
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
-        """One episode. Returns its reward, as a mean over the bodies."""
+        """Play one episode. Returns its reward, as a mean over the agents."""
         self.game.seed(seed)
         self.game.reset()
         self._met.clear()
         reward = 0.0
-        offers = self._offers()
+        opportunities = self._opportunities()
         for _ in play(simulated(self.game, limit), actor, listeners):
-            for offer in offers:
-                self._note(*offer)
-            offers = self._offers()
+            for opportunity in opportunities:
+                self._record(opportunity)
+            opportunities = self._opportunities()
             reward += float(self.game.rewards[0].mean())
             self.steps += 1
         self.episodes += 1
         return reward
 
-    def _offers(self) -> list[Offer]:
-        objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
-        self._met.intersection_update(objects.values())
-        return [
-            Offer(number, body, thing, act, action, self.view.contexts(thing) | body.facts | self.view.flags)
-            for number, body in enumerate(self.view.bodies())
-            if body.alive
-            for cell, enters, action in within_reach(self.view.legend, body)
-            if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._dynamics.acts
-        ]
-
-    def _note(self, number: int, before: Body, thing: Object, act: Act, action: int, facts: Facts) -> None:
-        used = bool(self.game.actions[0, number] == action)
-        # A step spent on another object says nothing of this one, and nor does a contest that was lost.
-        if bool(self.game.used[0, number]) == used:
-            body = self.view.body(number)
-            started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
-            after = holding(body.items).union(started, self.view.flags)
-            tick = self.view.tick - 1
-            reward = float(self.game.rewards[0, number])
-            self.chances.append(Chance(self.episodes, tick, act, facts, used, reward, after, thing not in self._met))
-            self._met.add(thing)
-
-    def data(self, heeded: Sequence[str], kind: str | None) -> Data:
-        """Without a kind, the first whose outcomes depend on a context."""
+    def data(self, policy_inputs: Sequence[str], kind: str | None) -> Data:
+        """The rows of one kind. Without a kind, of the first whose outcomes depend on a context."""
         dynamics, last = self._dynamics, phases(self.game.world, None)[-1]
         if not dynamics.acts:
             raise ValueError(f"{self.game.world.name} has no object to use, so there is nothing to collect.")
-        led = {mark for _, mark in mark_links(dynamics.world)}
-        idle = dynamics.network.hidden - led - set(heeded)
-        telling = (
+        with_a_cause = {mark for _, mark in mark_links(dynamics.world)}
+        noise = dynamics.network.hidden - with_a_cause - set(policy_inputs)
+        context_dependent = (
             act
             for act in support_at(dynamics, last).acts()
             for parent, child in _links_of(dynamics, act, "step", [last])
-            if parent not in (use_name(dynamics, act), child, *idle)
+            if parent not in (use_name(dynamics, act), child, *noise)
         )
-        data = Data(dynamics, self.game.legend, self.chances, heeded, next(telling, dynamics.acts[0]))
+        data = Data(dynamics, self.game.legend, self._rows, policy_inputs, next(context_dependent, dynamics.acts[0]))
         return data.of(kind) if kind else data
 
+    def _opportunities(self) -> list[_Opportunity]:
+        objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
+        self._met.intersection_update(objects.values())
+        return [
+            _Opportunity(number, body, thing, act, action, self.view.contexts(thing) | body.facts | self.view.flags)
+            for number, body in enumerate(self.view.bodies())
+            if body.alive
+            for cell, enters, action in _within_reach(self.view.legend, body)
+            if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._dynamics.acts
+        ]
 
-def _links_of(
-    dynamics: TransitionModel, act: Act | None, timing: Timing, ticks: Sequence[int]
-) -> list[tuple[str, str]]:
+    def _record(self, opportunity: _Opportunity) -> None:
+        number, before, thing, act, action, facts = opportunity
+        used = bool(self.game.actions[0, number] == action)
+        if bool(self.game.used[0, number]) != used:
+            return  # The step was spent on another object, or another agent took this one.
+        body = self.view.body(number)
+        started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
+        after = holding(body.items).union(started, self.view.flags)
+        reward = float(self.game.rewards[0, number])
+        is_first = thing not in self._met
+        self._rows.append(_Row(self.episodes, self.view.tick - 1, act, facts, used, reward, after, is_first))
+        self._met.add(thing)
+
+
+class Forager:
+    """A scripted policy whose logs are confounded on purpose. It walks from object to object.
+
+    At each chance it uses an object 9 times in 10, but 1 time in 10 if the object has the mark `smell`. Where marks
+    tempt it, hidden or not, it uses an object 1 time in 20, and each of the object's marks adds to that.
+
+    Attributes:
+        inputs: The marks that its choices depend on.
+    """
+
+    AVOIDS = "smell"
+
+    def __init__(self, view: View, seed: int) -> None:
+        check_temptations(view.world)  # A stored world has skipped this check.
+        self._view = view
+        self._rng = random.Random(seed)
+        self._visited: dict[int, set[Object]] = {}
+        self._tempting = [mark for mark in view.world.marks if mark.tempts is not None]
+        self.inputs = [self.AVOIDS, *(mark.name for mark in self._tempting)]
+
+    def __call__(self, observation: Observation, body: int = 0) -> int:
+        view, me = self._view, self._view.body(body)
+        acts = view.dynamics().acts
+        objects = {(thing.x, thing.y): thing for thing in view.objects()}
+        usable = [thing for thing in objects.values() if any(act.kind == thing.kind for act in acts)]
+        visited = self._visited.setdefault(body, set())
+        visited.intersection_update(usable if view.tick else ())
+        if visited.issuperset(usable):  # It comes back to what lasts, such as a bench.
+            visited -= {thing for thing in usable if thing.lasts_for_ever}
+        allowed = list(range(len(view.legend.actions) - 1))
+        for cell, enters, action in _within_reach(view.legend, me):
+            if cell in objects and Act(objects[cell].kind, enters) in acts:
+                visited.add(objects[cell])
+                if self._rng.random() < self._propensity(objects[cell]):
+                    return action
+                allowed = [move for move in allowed if move != action]
+        unvisited = [thing for thing in usable if thing not in visited]
+        target = min(unvisited, key=lambda thing: abs(thing.x - me.x) + abs(thing.y - me.y), default=None)
+        blocked = {cell for cell, thing in objects.items() if thing.kind not in view.legend.things and thing != target}
+        if self._tempting:  # A second row of an object that it has left would make the marks dependent.
+            blocked |= {(thing.x, thing.y) for thing in visited}
+        moves = self._moves(me, target, blocked, is_on_an_object=(me.x, me.y) in objects)
+        return self._rng.choice([move for move in moves if move in allowed] or allowed or [0])
+
+    def _propensity(self, thing: Object) -> float:
+        if tempting := [mark for mark in self._tempting if thing.kind in mark.on]:
+            return FORAGER_BASE_CHANCE + sum(mark.tempts or 0 for mark in tempting if mark.name in thing.marks)
+        return 0.1 if self.AVOIDS in thing.marks else 0.9
+
+    def _moves(self, me: Body, target: Object | None, blocked: set[Cell], is_on_an_object: bool) -> list[int]:
+        """The actions to choose from: mostly toward the target, and at times anywhere, to get round what blocks."""
+        width, height = self._view.world.size
+        cells = [(me.x + dx, me.y + dy) for dx, dy in STEPS]
+        ways = [way for way, (x, y) in enumerate(cells) if 0 <= x < width and 0 <= y < height and (x, y) not in blocked]
+        if not is_on_an_object:  # From an object any way will do, since lingering there would repeat its row.
+            if target and self._rng.random() > 0.1:
+                east, south = target.x - me.x, target.y - me.y
+                ways = [way for way in ways if STEPS[way][0] * east + STEPS[way][1] * south > 0] or ways
+            else:
+                ways = self._rng.sample(ways, min(1, len(ways)))
+        if self._view.legend.movement == "compass":
+            return ways
+        if me.heading in ways:
+            return [FORWARD]
+        return [LEFT if (me.heading - 1) % 4 in ways else RIGHT]
+
+
+def _links_of(dynamics: TransitionModel, act: Act | None, timing: Timing, ticks: Sequence[int]) -> list[Link]:
     """Each (parent, child) that may hold at this act in one of the ticks. A variable may be its own parent."""
     mechanisms = [
         each for tick in ticks for each in mechanisms_at(dynamics, tick) if (each.act, each.timing) == (act, timing)
@@ -272,65 +354,8 @@ def _links_of(
     return sorted({(parent, child) for each in mechanisms for parent in each.parents for child in each.children})
 
 
-def within_reach(legend: Legend, body: Any) -> list[tuple[tuple[int, int], bool, int]]:
+def _within_reach(legend: Legend, body: Body) -> list[tuple[Cell, bool, int]]:
     """Each cell that one action touches, whether by walking into it, and that action."""
-    ways = enumerate(STEPS) if legend.movement == "compass" else [(0, STEPS[body.heading])]
+    ways = enumerate(STEPS) if legend.movement == "compass" else [(FORWARD, STEPS[body.heading])]
     walks = [((body.x + dx, body.y + dy), True, action) for action, (dx, dy) in ways]
     return [((body.x, body.y), False, len(legend.actions) - 1), *walks]
-
-
-# The scripted forager, whose logs are confounded on purpose.
-
-
-class Forager:
-    """Walks from object to object. At each chance it uses one 9 times in 10, but 1 time in 10 if it has a smell.
-
-    Where marks tempt it, hidden or not, it uses an object 1 time in 20, and each of the object's marks adds to that.
-    """
-
-    AVOIDS = "smell"
-
-    def __init__(self, view: View, seed: int) -> None:
-        check_temptations(view.world)  # A stored world has skipped it.
-        self._view, self._draws = view, random.Random(seed)
-        self._passed: dict[int, set[Object]] = {}
-        self._tempting = [mark for mark in view.world.marks if mark.tempts is not None]
-        self.heeds = [self.AVOIDS, *(mark.name for mark in self._tempting)]
-
-    def _chance(self, thing: Object) -> float:
-        if tempting := [mark for mark in self._tempting if thing.kind in mark.on]:
-            return FORAGER_BASE_CHANCE + sum(mark.tempts or 0 for mark in tempting if mark.name in thing.marks)
-        return 0.1 if self.AVOIDS in thing.marks else 0.9
-
-    def __call__(self, observation: Any, body: int = 0) -> int:
-        view, me, draws = self._view, self._view.body(body), self._draws
-        acts, objects = view.dynamics().acts, {(thing.x, thing.y): thing for thing in view.objects()}
-        usable = [thing for thing in objects.values() if any(act.kind == thing.kind for act in acts)]
-        passed = self._passed.setdefault(body, set())
-        passed.intersection_update(usable if view.tick else ())
-        if passed.issuperset(usable):  # it comes back to what lasts, such as a bench
-            passed -= {thing for thing in usable if thing.lasts_for_ever}
-        walks = list(range(len(view.legend.actions) - 1))
-        for cell, enters, action in within_reach(view.legend, me):
-            if cell in objects and Act(objects[cell].kind, enters) in acts:
-                passed.add(objects[cell])
-                if draws.random() < self._chance(objects[cell]):
-                    return action
-                walks = [walk for walk in walks if walk != action]
-        waiting = [thing for thing in usable if thing not in passed]
-        target = min(waiting, key=lambda thing: abs(thing.x - me.x) + abs(thing.y - me.y), default=None)
-        blocked = {cell for cell, thing in objects.items() if thing.kind not in view.legend.things and thing != target}
-        if self._tempting:  # A second row of an object that it has left would tie the marks to each other.
-            blocked |= {(thing.x, thing.y) for thing in passed}
-        width, height = view.world.size
-        cells = {way: (me.x + dx, me.y + dy) for way, (dx, dy) in enumerate(STEPS)}
-        ways = [way for way, (x, y) in cells.items() if 0 <= x < width and 0 <= y < height and (x, y) not in blocked]
-        # It does not linger on what it left, which would repeat the row; and stumbling gets it round what blocks.
-        if target and (me.x, me.y) not in objects and draws.random() > 0.1:
-            closer = [w for w in ways if STEPS[w][0] * (target.x - me.x) + STEPS[w][1] * (target.y - me.y) > 0]
-            ways = closer or ways
-        elif (me.x, me.y) not in objects:
-            ways = draws.sample(ways, min(1, len(ways)))
-        if view.legend.movement == "turn":
-            ways = [0 if me.heading in ways else 1 if (me.heading - 1) % 4 in ways else 2]
-        return draws.choice([way for way in ways if way in walks] or walks or [0])

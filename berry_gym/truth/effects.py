@@ -1,14 +1,14 @@
 """Exact effects and probabilities. Where the rules alone do not give one, the refusal names what it depends on.
 
-An effect is worked out in every context that the question leaves open, and is given only if all of them agree.
+An effect is worked out in every context that the query leaves open, and is given only if all of them agree.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -19,103 +19,14 @@ from berry_gym.language.variables import holding
 from berry_gym.language.world import Flag, World
 from berry_gym.truth.contexts import phases, reward_name, support_at, use_name
 from berry_gym.truth.graph import links_at
-from berry_gym.truth.markov_chain import Course
+from berry_gym.truth.markov_chain import MarkovChain
+from berry_gym.truth.mechanisms import Attributes, Timing
 from berry_gym.validation import unknown
-
-# Paths in the causal graph that an exact answer has not taken in.
-
-Link = tuple[str, str, str, dict[str, Any]]
-"""Its parent, its child, how it acts, and its attributes."""
-
-
-def flags_told_by(dynamics: TransitionModel, tick: int, clues: Collection[str], names: Collection[str]) -> set[str]:
-    """The drawn flags among `names` that earlier steps may have let act on one of the `clues`.
-
-    Such a clue is evidence of the flag, and how strong it is depends on what the agent did. So the flag's own
-    probability does not hold beside it. What follows a flag at once, as a wire or a mark does, is not such a clue.
-    """
-    parts = dynamics.network.parts
-    drawn = [name for name in names if isinstance(parts.get(name), Flag) and name not in dynamics.held]
-    if not drawn:
-        return set()
-    graph = nx.compose_all(
-        links_at(dynamics, at) for at in [*(t for t in phases(dynamics.world, None) if t < tick), tick]
-    )
-    clues = dynamics.network.ancestors(clues) - parts.keys()
-    return {flag for flag in drawn if flag in graph and not clues.isdisjoint(nx.descendants(graph, flag))}
-
-
-class Paths:
-    def __init__(
-        self, dynamics: TransitionModel, tick: int | None, treatment: str, outcome: str, held: Collection[str]
-    ) -> None:
-        world = dynamics.world
-        now = phases(world, tick)
-        self._first = [links_at(dynamics, at) for at in now]
-        self._later = self._first + [links_at(dynamics, at) for at in phases(world, None) if at > now[-1]]
-        self._treatment = treatment
-        self._outcome = outcome
-        self._held = held
-        self._on_ticks = reward_name(dynamics, None)
-        self._own_use = {reward_name(dynamics, act): use_name(dynamics, act) for act in dynamics.acts}
-        self._uses = set(self._own_use.values())
-
-    def not_taken(self, steps: int, waits: bool) -> str | None:
-        """In words, a shortest path that takes more than so many steps.
-
-        Where the agent `waits` for the outcome, the answer has taken in every path but those through objects.
-        """
-        queue: deque[tuple[str, int, bool, list[Link]]] = deque([(self._treatment, 0, False, [])])
-        seen = set()
-        while queue:
-            name, taken, is_indirect, way = queue.popleft()
-            if name == self._outcome and way:
-                if is_indirect if waits else is_indirect or taken > steps:
-                    return self._words(way, waits)
-                continue
-            for link in self._links_from(name, self._later if taken else self._first):
-                _, child, how, attributes = link
-                needs_another_use = child in self._uses and child != self._own_use.get(self._outcome)
-                is_barred = child in (self._treatment, *self._held) and child != self._outcome
-                if is_barred or (waits and needs_another_use):
-                    continue
-                state = (
-                    child,
-                    min(2, taken + {"at once": 0, "step": 1, "later": 2}[how]),
-                    is_indirect or "through" in attributes,
-                )
-                if state not in seen:
-                    seen.add(state)
-                    queue.append((*state, [*way, link]))
-        return None
-
-    def _links_from(self, name: str, graphs: list[Any]) -> Iterator[Link]:
-        for graph in graphs:
-            for link in graph.out_edges(name, keys=True, data=True) if name in graph else ():
-                yield link
-                if link[1] == self._on_ticks and link[2] == "later" and self._outcome in self._own_use:
-                    # A delayed payment comes in whatever step is then made.
-                    yield name, self._outcome, "later", link[3]
-
-    def _words(self, way: list[Link], waits: bool) -> str:
-        stations = []
-        for _, child, _, attributes in way:
-            if "through" in attributes:
-                stations.append(attributes["through"])
-            if "delay" in attributes:
-                stations.append(f"a delay of {attributes['delay']} ticks")
-            stations.append(child)
-        is_by_objects = any("through" in link[3] for link in way)
-        return (
-            f"{self._treatment} acts on {self._outcome} in later steps, through {', then '.join(stations[:-1])}. "
-            "So its effect depends on what the agent does meanwhile, and episode_effect estimates it by replay."
-            + ("" if waits or is_by_objects else " For an agent that waits so many ticks, pass after=.")
-            + ("" if waits else " For this step alone, pass after=0.")
-        )
-
 
 Effects = dict[Facts, set[float]]
 """For each context, the effect: several, if it depends on how long a timer has run."""
+_STEPS = {"at once": 0, "step": 1, "later": 2}
+"""The steps that a link of each timing takes. 2 stands for any number above 1."""
 
 
 def exact_effect(
@@ -128,46 +39,67 @@ def exact_effect(
     after: int | None = None,
 ) -> float:
     """As `Truth.effect`, with the treatment at 1."""
-    question = _Question(dynamics, legend, treatment, outcome, given, after)
-    values: dict[int, float] = {}
+    query = _Query(dynamics, legend, treatment, outcome, given, after)
+    sequences = query.step_sequences()
+    values = set()
     for start in _start_ticks(dynamics.world, tick, after or 0):
         effects: Effects = {}
-        for steps in question.courses():
-            effects |= _Experiment(question, steps, start).effects()
+        for steps in sequences:
+            effects |= _Experiment(query, steps, start).effects()
         found = set().union(*effects.values())
         if len(found) > 1:
             raise NoExactAnswer(
-                f"The effect of {treatment} on {outcome} depends on {_deciders(dynamics.world, effects)}."
+                f"The effect of {treatment} on {outcome} depends on {_effect_modifiers(dynamics.world, effects)}."
             )
-        values[start] = found.pop()
-        if len(set(values.values())) > 1:
+        value = found.pop()
+        values.add(value)
+        if len(values) > 1:
             raise NoExactAnswer(
                 f"The effect of {treatment} on {outcome} depends on the tick, as the rules change at "
                 f"{phases(dynamics.world, None)[1:]}; pass tick=."
             )
-    value = values[start]
-    if not value and after != 0:
-        paths = Paths(dynamics, tick, treatment, outcome, question.held - {treatment})
-        if way := paths.not_taken(len(steps), waits=after is not None):
-            raise NoExactAnswer(way)
+    if value == 0 and after != 0 and (path := _PathSearch(query, tick).uncovered_path(len(sequences[-1]))):
+        raise NoExactAnswer(_describe_path(query, path))
     return value
 
 
 def exact_probability(world: World, name: str, given: Mapping[str, float], do: Mapping[str, float]) -> float:
+    """As `Truth.probability`."""
     flags = [flag.name for flag in world.flags]
-    _check_names("flag", [name], flags)
+    _check_name("flag", name, flags)
     _check_values({**given, **do}, flags)
     if both := sorted(given.keys() & do.keys()):
         raise ValueError(f"{both[0]} is both seen and held. Name it in given= or in do=.")
     facts = frozenset(each for each, value in {**given, **do}.items() if value)
-    situations = BayesianNetwork(world, at_start=True).distribution(None, facts, 0, [name], do.keys(), given.keys())
-    if not situations:
+    contexts = BayesianNetwork(world, at_start=True).distribution(None, facts, 0, [name], do.keys(), given.keys())
+    if not contexts:
         raise ValueError(f"{dict(given)} never comes about at the start of an episode. To set it, use do=.")
-    return round(sum(weight for situation, weight in situations.items() if name in situation), 14)
+    return round(sum(weight for context, weight in contexts.items() if name in context), 14)
 
 
-class _Question:
-    """The arguments of `effect`, checked."""
+def flags_with_evidence(dynamics: TransitionModel, tick: int, known: Iterable[str], names: Iterable[str]) -> set[str]:
+    """The randomly drawn flags among `names` that may have acted on one of the `known` variables in earlier steps.
+
+    Such a variable is evidence of the flag, and how strong it is depends on what the agent did. So the flag's prior
+    does not hold beside it. What follows a flag at once, as a wire or a mark does, is not evidence of this sort.
+    """
+    parts = dynamics.network.parts
+    drawn = [name for name in names if isinstance(parts.get(name), Flag) and name not in dynamics.held]
+    if not drawn:
+        return set()
+    earlier = [at for at in phases(dynamics.world, None) if at < tick]
+    graph = nx.compose_all(links_at(dynamics, at) for at in [*earlier, tick])
+    evidence = dynamics.network.ancestors(known) - parts.keys()
+    return {flag for flag in drawn if flag in graph and not evidence.isdisjoint(nx.descendants(graph, flag))}
+
+
+def check_binary(name: str, value: float) -> None:
+    if value not in (0, 1):
+        raise ValueError(f"{name} is 0 or 1, not {value!r}.")
+
+
+class _Query:
+    """The arguments of `Truth.effect`, checked."""
 
     def __init__(
         self,
@@ -183,8 +115,8 @@ class _Question:
         self.rewards = {reward_name(dynamics, act): act for act in (*dynamics.acts, None)}
         flags = [flag.name for flag in world.flags]
         causes = list(dict.fromkeys([*self.uses, *legend.variables, *sorted(dynamics.network.hidden), *dynamics.nears]))
-        _check_names("treatment", [treatment], causes)
-        _check_names("outcome", [outcome], [*self.rewards, *sorted(holding(world.items)), *world.timers, *flags])
+        _check_name("treatment", treatment, causes)
+        _check_name("outcome", outcome, [*self.rewards, *sorted(holding(world.items)), *world.timers, *flags])
         _check_values(given, causes)
         for name, value in dynamics.held.items():
             if name == treatment or given.get(name, bool(value)) != bool(value):
@@ -194,160 +126,251 @@ class _Question:
         self.outcome = outcome
         self.given = {name: value for name, value in given.items() if name != treatment}
         self.after = after
+        self.descendants = dynamics.network.descendants(treatment)
+        """The wires and marks that follow from the treatment at once."""
         own = {part.name for part in (*world.flags, *world.marks) if part.name == treatment}
-        self.held = own | (dynamics.network.descendants(treatment) & self.given.keys())
-        """A treatment that is a flag, a wire or a mark; and what is given of all that follows from it."""
+        self.held = own | (self.descendants & self.given.keys())
+        """A treatment that is a flag, a wire or a mark; and those of its descendants that are given."""
 
-    def courses(self) -> list[list[Act | None]]:
-        """What is used in each step. Where the question leaves that open, the answer must be the same for each."""
+    def step_sequences(self) -> list[list[Act | None]]:
+        """What is used in each step. Where the query leaves that open, the answer must be the same for each."""
         names = [name for name in (self.treatment, *self.given) if name in self.uses and self.given.get(name, 1)]
         named: list[Act | None] = [self.uses[name] for name in names]
         last = self.rewards.get(self.outcome)
-        if (
-            self.outcome in self.rewards and not self.after
-        ):  # A reward belongs to one object, which is taken to be used.
-            return [[last]]
+        if self.outcome in self.rewards and not self.after:
+            return [[last]]  # A reward belongs to one object, which is taken to be used.
         if len(named) > 1:
             raise ValueError(f"One step uses one object, so {names[0]} and {names[1]} cannot both be 1.")
         if self.after:
             return [[named[0] if named else None, *[None] * (self.after - 1), last]]
-        if not named and self.after is None and self.outcome in self.dynamics.network.descendants(self.treatment):
+        if not named and self.after is None and self.outcome in self.descendants:
             return [[]]
-        return [[act] for act in named or [*self.dynamics.acts, None] if self.is_used(act)]
+        return [[act] for act in named or [*self.dynamics.acts, None] if self.may_use(act)]
 
-    def is_used(self, act: Act | None) -> bool:
+    def may_use(self, act: Act | None) -> bool:
+        """Whether the act's use is not given as 0."""
         return act is None or bool(self.given.get(use_name(self.dynamics, act), 1))
 
 
 class _Experiment:
-    """A course of steps from one tick, once with the treatment and once without.
+    """A sequence of steps from one tick, once with the treatment and once without.
 
-    Each variable that bears on the outcome is of one of these sorts:
+    Each variable that the outcome depends on is of one of these sorts:
+
     - held: it keeps its value, and does not follow its parents.
-    - seen: its value is evidence of what it follows.
-    - open: the question does not give it, so each value that it can have is tried. It is then held or seen too.
-    - left to its probability: a hidden mark, a wire, or a drawn flag of which nothing else tells.
+    - observed: its value is evidence of what it follows.
+    - open: the query does not give it, so each value that it can have is tried. It is then held or observed too.
+    - marginalised: a hidden mark, a wire, or a drawn flag of which there is no other evidence.
     """
 
-    def __init__(self, question: _Question, steps: list[Act | None], tick: int) -> None:
-        dynamics = self.dynamics = question.dynamics
-        network = dynamics.network
-        self.question = question
+    def __init__(self, query: _Query, steps: list[Act | None], tick: int) -> None:
+        dynamics, network = query.dynamics, query.dynamics.network
+        self.dynamics = dynamics
+        self.query = query
+        self.steps = steps
         self.tick = tick
         self.first = steps[0] if steps else None
         self.later = steps[-1] if len(steps) > 1 else None
         self.marks = {mark.name: mark for mark in dynamics.world.marks}
-        use = self.first and use_name(dynamics, self.first)
-        self.stated = frozenset(name for name, value in question.given.items() if value).union([use] if use else [])
-        known = {name for name, mark in self.marks.items() if not mark.hidden or name in question.given} - question.held
-        telling = {name for name in known if network.parts.keys() & network.parents[name]}
-        self.held = question.held | (known - telling)
-        treated = [self.first if question.is_used(self.first) else None, *steps[1:]] if steps else []
-        control = [None, *steps[1:]] if use == question.treatment else treated
-        subject = REWARD if question.outcome in question.rewards else question.outcome
-        # What follows the treatment is no evidence unless it is given, and then it is held.
-        telling -= network.descendants(question.treatment)
-        seen_later = self._on(self.later, telling & question.given.keys())
-        self.courses = [Course(dynamics, each, tick, subject, self.held, seen_later) for each in (treated, control)]
-        seen_later |= self._on(self.later, telling & self.courses[0].needs)
-        self.courses = [Course(dynamics, each, tick, subject, self.held, seen_later) for each in (treated, control)]
-        evidence = {name for name in question.given if name in network.parts and name not in self.held}
-        evidence -= self.marks.keys() - self._on(self.first, evidence)
-        needs = network.ancestors([*self.courses[0].needs, *self.courses[1].needs, *evidence], self.held)
-        unstated = needs - question.given.keys() - {question.treatment}
-        self.open = sorted(name for name in unstated if name not in network.parts or name in known)
-        clues = {*question.given, *self.open, *(use_name(dynamics, act) for act in steps if act)} - question.held
-        self.open += sorted(flags_told_by(dynamics, tick, clues, unstated))
-        self.seen = evidence | self._on(self.first, telling.intersection(self.open))
-        self.fixed = self.held.union(self.open, known - self._on(self.first, known)) - self.seen
-        self._check_is_exact(seen_later)
+
+        # A mark that is visible or given is evidence if it follows a mark, a flag or a wire. Otherwise it is held.
+        known_marks = {name for name, mark in self.marks.items() if not mark.hidden or name in query.given} - query.held
+        informative = {name for name in known_marks if network.parts.keys() & network.parents[name]}
+        self.held = query.held | (known_marks - informative)
+        informative -= query.descendants  # Those are no evidence unless they are given, and then they are held.
+
+        # Which marks of the later object matter is known only once there is a chain, so it is made twice.
+        observed_later = self._marks_on(self.later, informative & query.given.keys())
+        observed_later |= self._marks_on(self.later, informative & self._chains(observed_later)[0].needs)
+        self.treated, self.control = self._chains(observed_later)
+
+        evidence = {name for name in query.given if name in network.parts and name not in self.held}
+        evidence -= self.marks.keys() - self._marks_on(self.first, evidence)
+        needs = network.ancestors([*self.treated.needs, *self.control.needs, *evidence], self.held)
+        unstated = needs - query.given.keys() - {query.treatment}
+        self.open = sorted(name for name in unstated if name not in network.parts or name in known_marks)
+        known = {*query.given, *self.open, *(use_name(dynamics, act) for act in steps if act)} - query.held
+        self.open += sorted(flags_with_evidence(dynamics, tick, known, unstated))
+        self.observed = evidence | self._marks_on(self.first, informative.intersection(self.open))
+        self.fixed = self.held.union(self.open, known_marks - self._marks_on(self.first, known_marks)) - self.observed
+        self._check_is_exact(observed_later)
 
     def effects(self) -> Effects:
-        contexts = [facts | self.stated for facts in self._contexts()]
-        found = {facts: self._effects_in(facts, self.fixed, self.seen) for facts in contexts}
+        stated = {name for name, value in self.query.given.items() if value}
+        if self.first:
+            stated.add(use_name(self.dynamics, self.first))
+        contexts = [facts | stated for facts in self._open_contexts()]
+        found = {facts: self._effects_in(facts, self.fixed, self.observed) for facts in contexts}
         if not any(found.values()):  # What is given never comes about, so it is set.
-            found = {facts: self._effects_in(facts, self.fixed | self.seen, ()) for facts in contexts}
+            found = {facts: self._effects_in(facts, self.fixed | self.observed, ()) for facts in contexts}
         return {facts: values for facts, values in found.items() if values}
 
-    def _contexts(self) -> list[Facts]:
-        """Where an object grows tells of its nearnesses, but not of those of the agent or of another object."""
-        nears = self.dynamics.nears
-        stated_kinds = {nears[name].kind for name in (self.question.treatment, *self.question.given) if name in nears}
-        is_one_cell = not (self.first and self.first.enters) and not self.later
-        anywhere = [
-            name
-            for name in self.open
-            if (name in self.marks and not is_one_cell)
-            or (name in nears and (not is_one_cell or nears[name].kind in stated_kinds))
+    def _chains(self, observed_later: Collection[str]) -> list[MarkovChain]:
+        """The chain with the treatment, and the one without."""
+        query = self.query
+        without_use = [None, *self.steps[1:]]
+        treated = self.steps if query.may_use(self.first) else without_use
+        treats_the_use = self.first and use_name(self.dynamics, self.first) == query.treatment
+        control = without_use if treats_the_use else treated
+        subject = REWARD if query.outcome in query.rewards else query.outcome
+        return [
+            MarkovChain(self.dynamics, steps, self.tick, subject, self.held, observed_later)
+            for steps in (treated, control)
         ]
+
+    def _open_contexts(self) -> list[Facts]:
+        """Where an object spawns constrains its nearnesses, but not those of the agent or of another object."""
+        nears = self.dynamics.nears
+        stated_kinds = {nears[name].kind for name in (self.query.treatment, *self.query.given) if name in nears}
+        if self.later or (self.first and self.first.enters):  # More than one cell is read.
+            anywhere = [name for name in self.open if name in self.marks or name in nears]
+        else:
+            anywhere = [name for name in self.open if name in nears and nears[name].kind in stated_kinds]
         support = support_at(self.dynamics, self.tick)
         return support.contexts(self.first, self.open, anywhere) or support.contexts(None, self.open, self.open)
 
-    def _effects_in(self, facts: Facts, fixed: Collection[str], seen: Collection[str]) -> set[float]:
-        treatment = self.question.treatment
-        kind = self.first and self.first.kind
-        treated, control = self.courses
-        with_it = self.dynamics.network.distribution(kind, facts | {treatment}, self.tick, treated.needs, fixed, seen)
-        without = self.dynamics.network.distribution(kind, facts - {treatment}, self.tick, control.needs, fixed, seen)
+    def _effects_in(self, facts: Facts, fixed: Collection[str], observed: Collection[str]) -> set[float]:
+        network, treatment = self.dynamics.network, self.query.treatment
+        kind = self.first.kind if self.first else None
+        with_it = network.distribution(kind, facts | {treatment}, self.tick, self.treated.needs, fixed, observed)
+        without = network.distribution(kind, facts - {treatment}, self.tick, self.control.needs, fixed, observed)
         if not with_it or not without:
             return set()
         return {
-            round(treated.mean(with_it, left) - control.mean(without, left), 12) for left in self._ticks_left(facts)
+            round(self.treated.mean(with_it, left) - self.control.mean(without, left), 12)
+            for left in self._ticks_left(facts)
         }
 
     def _ticks_left(self, facts: Facts) -> Iterator[dict[str, int]]:
-        """A timer that is open may have run for any time. Past the end of the course, its length does not matter."""
-        world = self.dynamics.world
-        timers = [timer for timer in world.timers if timer in facts and timer in self.open]
-        steps = len(self.courses[0].steps)
-        is_outcome = {timer: timer == self.question.outcome and steps > 1 for timer in timers}
-        lengths = [range(1, min(world.longest(timer), max(1, steps + is_outcome[timer])) + 1) for timer in timers]
-        return (dict(zip(timers, each, strict=True)) for each in product(*lengths))
+        """A timer that is open may have run for any time. Past the end of the chain, its length does not matter."""
+        world, steps = self.dynamics.world, len(self.steps)
+        lengths = {}
+        for timer in (timer for timer in world.timers if timer in facts and timer in self.open):
+            is_read_at_the_end = timer == self.query.outcome and steps > 1
+            horizon = steps + 1 if is_read_at_the_end else max(1, steps)
+            lengths[timer] = range(1, min(world.longest(timer), horizon) + 1)
+        return (dict(zip(lengths, each, strict=True)) for each in product(*lengths.values()))
 
-    def _on(self, act: Act | None, names: Collection[str]) -> set[str]:
+    def _marks_on(self, act: Act | None, names: Iterable[str]) -> set[str]:
         """Those of the names that are marks of the act's kind."""
         return {name for name in names if act and name in self.marks and act.kind in self.marks[name].on}
 
-    def _check_is_exact(self, seen_later: Collection[str]) -> None:
-        """The course keeps each nearness and visible mark as it is. Refuse where the world would not."""
-        question, network = self.question, self.dynamics.network
-        about = f"The effect of {question.treatment} on {question.outcome}"
-        for course in self.courses:
-            course.check_map_is_steady(question.given)
+    def _check_is_exact(self, observed_later: Collection[str]) -> None:
+        """The chains keep each nearness and visible mark as it is. Refuse where the world would not."""
+        query, network = self.query, self.dynamics.network
+        effect = f"The effect of {query.treatment} on {query.outcome}"
+        self.treated.check_map_is_steady(query.given)
+        self.control.check_map_is_steady(query.given)
         for name in (name for name in self.open if name in self.marks or name in self.dynamics.nears):
             advice = f"pass given={{{name!r}: 1}}, or with 0."
-            if name in network.descendants(question.treatment):
-                raise NoExactAnswer(f"{question.treatment} also acts on {question.outcome} through {name}; {advice}")
-            if self._may_differ_between_readings(name):
+            if name in query.descendants:
+                raise NoExactAnswer(f"{query.treatment} also acts on {query.outcome} through {name}; {advice}")
+            if self._mark_may_differ(name) if name in self.marks else self._nearness_may_differ(name):
                 raise NoExactAnswer(
-                    f"{about} depends on {name}, which may differ from step to step or cell to cell; {advice}"
+                    f"{effect} depends on {name}, which may differ from step to step or cell to cell; {advice}"
                 )
-        for name in sorted(seen_later):
-            told = network.ancestors([name], self.held) & network.parts.keys() - self.marks.keys() - self.held
-            wires = {wire.name for wire in self.dynamics.world.wires}
-            for flag in sorted(told - (question.given.keys() - wires) - set(self.open)):
+        wires = {wire.name for wire in self.dynamics.world.wires}
+        settled = self.held.union(self.open, query.given.keys() - wires)
+        for name in sorted(observed_later):
+            flags = network.ancestors([name], self.held) & (network.parts.keys() - self.marks.keys())
+            if unsettled := flags - settled:
                 raise NoExactAnswer(
-                    f"{about} depends on what {name}, on the later object, tells of {flag}. "
+                    f"{effect} depends on what {name}, on the later object, tells of {min(unsettled)}. "
                     "episode_effect estimates it by replay."
                 )
 
-    def _may_differ_between_readings(self, name: str) -> bool:
-        """Whether an open nearness or mark is read at two cells, or on an object that is made after a change."""
-        course = self.courses[0]
-        if name in self.marks:
-            if not self._on(self.later, [name]):
-                return False
-            world = self.dynamics.world
-            follows = self.dynamics.network.ancestors([name])
-            changeable = {*world.settable, *(wire.name for wire in world.wires), *self.dynamics.nears}
-            return bool(self._on(self.first, course.reads[0] & {name})) or not follows.isdisjoint(changeable)
-        if not any(act and act.enters for act in course.steps):
+    def _mark_may_differ(self, name: str) -> bool:
+        """Whether an open mark is read on two objects, or on one that is made after what it follows has changed."""
+        if not self._marks_on(self.later, [name]):
             return False
-        arguments = self.first, self.tick, course.abouts[0]
-        return len(course.steps) > 1 or name in self.dynamics.nearness_of_agent(*arguments) & (
-            self.dynamics.nearness_of_object(*arguments)
-            | self.dynamics.network.ancestors(self.marks.keys() & course.reads[0])
-        )
+        world = self.dynamics.world
+        is_read_first = bool(self._marks_on(self.first, self.treated.reads[0] & {name}))
+        changeable = {*world.settable, *(wire.name for wire in world.wires), *self.dynamics.nears}
+        return is_read_first or not self.dynamics.network.ancestors([name]).isdisjoint(changeable)
+
+    def _nearness_may_differ(self, name: str) -> bool:
+        """Whether an open nearness is read at two cells, which takes a step that walks into an object."""
+        chain = self.treated
+        if not any(act and act.enters for act in chain.steps):
+            return False
+        if len(chain.steps) > 1:
+            return True
+        of_object = self.dynamics.nearness_of_object(self.first, self.tick, chain.about[0])
+        of_marks = self.dynamics.network.ancestors(self.marks.keys() & chain.reads[0])
+        return name in chain.nearness_of_agent(0) & (of_object | of_marks)
+
+
+class _Link(NamedTuple):
+    child: str
+    timing: Timing
+    attributes: Attributes
+
+
+class _PathSearch:
+    """Searches the causal graph for a path from the treatment to the outcome that an exact answer does not cover."""
+
+    def __init__(self, query: _Query, tick: int | None) -> None:
+        dynamics, world = query.dynamics, query.dynamics.world
+        now = phases(world, tick)
+        self._query = query
+        self._first_graphs = [links_at(dynamics, at) for at in now]
+        self._all_graphs = self._first_graphs + [links_at(dynamics, at) for at in phases(world, None) if at > now[-1]]
+        self._on_ticks = reward_name(dynamics, None)
+        self._outcome_act = query.rewards.get(query.outcome)
+
+    def uncovered_path(self, steps: int) -> list[_Link] | None:
+        """A shortest path that runs through the map, or that takes more than so many steps.
+
+        With `after`, the agent waits for the outcome, and the answer covers every path but those through the map.
+        """
+        query = self._query
+        waits = query.after is not None
+        queue: deque[tuple[str, int, bool, list[_Link]]] = deque([(query.treatment, 0, False, [])])
+        visited = set()
+        while queue:
+            name, taken, is_through_map, path = queue.popleft()
+            if name == query.outcome and path:
+                if is_through_map or (taken > steps and not waits):
+                    return path
+                continue
+            for link in self._links_from(name, self._all_graphs if taken else self._first_graphs):
+                needs_another_use = link.child in query.uses and query.uses[link.child] != self._outcome_act
+                is_blocked = link.child in (query.treatment, *query.held) and link.child != query.outcome
+                if is_blocked or (waits and needs_another_use):
+                    continue
+                state = link.child, min(2, taken + _STEPS[link.timing]), is_through_map or "through" in link.attributes
+                if state not in visited:
+                    visited.add(state)
+                    queue.append((*state, [*path, link]))
+        return None
+
+    def _links_from(self, name: str, graphs: list[nx.MultiDiGraph]) -> Iterator[_Link]:
+        for graph in (graph for graph in graphs if name in graph):
+            for _, child, timing, attributes in graph.out_edges(name, keys=True, data=True):
+                yield _Link(child, timing, attributes)
+                if child == self._on_ticks and timing == "later" and self._outcome_act:
+                    # A delayed payment comes in whatever step is then made.
+                    yield _Link(self._query.outcome, timing, attributes)
+
+
+def _describe_path(query: _Query, path: list[_Link]) -> str:
+    """The refusal of an effect of 0 beside this path."""
+    mediators = []
+    for child, _, attributes in path:
+        if "through" in attributes:
+            mediators.append(str(attributes["through"]))
+        if "delay" in attributes:
+            mediators.append(f"a delay of {attributes['delay']} ticks")
+        mediators.append(child)
+    message = (
+        f"{query.treatment} acts on {query.outcome} in later steps, through {', then '.join(mediators[:-1])}. "
+        "So its effect depends on what the agent does meanwhile, and episode_effect estimates it by replay."
+    )
+    if query.after is None:
+        if not any("through" in link.attributes for link in path):
+            message += " For an agent that waits so many ticks, pass after=."
+        message += " For this step alone, pass after=0."
+    return message
 
 
 def _start_ticks(world: World, tick: int | None, after: int) -> list[int]:
@@ -358,36 +381,36 @@ def _start_ticks(world: World, tick: int | None, after: int) -> list[int]:
     on_ticks = [rule for rule in world.rules if not rule.kinds and rule.name not in world.ambient]
     changes = {change for rule in on_ticks for change in rule.window if 0 < change < world.ticks}
     starts |= {int(change) - step for change in changes for step in range(after)}
-    starts |= {start + 1 for start in starts} if after else set()
+    if after:
+        starts |= {start + 1 for start in starts}
     return sorted(start for start in starts if 0 <= start < world.ticks - after)
 
 
-def _check_names(what: str, names: Sequence[str], choices: Sequence[str]) -> None:
-    for name in names:
-        if name not in choices:
-            raise ValueError(unknown(what, name, choices))
+def _check_name(what: str, name: str, choices: Sequence[str]) -> None:
+    if name not in choices:
+        raise ValueError(unknown(what, name, choices))
 
 
 def _check_values(given: Mapping[str, float], choices: Sequence[str]) -> None:
-    _check_names("variable", list(given), choices)
+    for name in given:
+        _check_name("variable", name, choices)
     for name, value in given.items():
-        if value not in (0, 1):
-            raise ValueError(f"{name} is 0 or 1, not {value!r}.")
+        check_binary(name, value)
 
 
-def _deciders(world: World, effects: Effects) -> str:
-    """What to give so that the effect has one value."""
+def _effect_modifiers(world: World, effects: Effects) -> str:
+    """In words, the variables to give so that the effect has one value."""
     varying = frozenset().union(*effects) - frozenset.intersection(*effects)
     names = {
         name for facts, values in effects.items() for name in varying if effects.get(facts ^ {name}, values) != values
     }
-    if not names:
+    if not names:  # No variable changes the effect alone, so name the fewest that do together.
         by_value: dict[frozenset[float], list[Facts]] = defaultdict(list)
         for facts, values in effects.items():
             by_value[frozenset(values)].append(facts)
-        ones, *others = by_value.values()
-        differences = [ones[0] ^ other for group in others for other in group]
-        smallest = min(differences, key=len, default=varying.intersection(world.timers))
-        names = set(smallest)
+        first, *others = by_value.values()
+        differences = [first[0] ^ other for group in others for other in group]
+        fewest = min(differences, key=len, default=varying.intersection(world.timers))
+        names = set(fewest)
     listed = sorted(names)
     return f"{' and '.join(listed)}; pass given={dict.fromkeys(listed, 1)}, or with 0"

@@ -1,7 +1,8 @@
-"""The causal graph: the links that the rules allow, each checked against contexts that play has produced.
+"""The true causal graph, and the grading of a learned graph against it.
 
-No real edge is left out, and an edge that is not marked `possible` is real. Three things count as no link, since they
-would join all to all: the end of an episode; that a use may use its own object up; and that objects take up cells.
+The rules give the candidate links, and contexts that play has produced confirm them. No real edge is left out, and an
+edge that is not marked `possible` is real. Three things count as no link, since they would join all to all: the end of
+an episode; that a use may use its own object up; and that objects take up cells.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import combinations, compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -25,10 +26,98 @@ Link = tuple[str, str]
 """A parent and a child."""
 
 
+class Grade(NamedTuple):
+    """How well a learned graph's context links match the true ones.
+
+    Attributes:
+        precision: The share of the claimed links that are true. It is 1 if none is claimed.
+        recall: The share of the true links that are claimed. It is 1 if there is none.
+        f1: The harmonic mean of those two.
+        shd: The structural Hamming distance: how many links must be added, removed or reversed.
+    """
+
+    precision: float
+    recall: float
+    f1: float
+    shd: int
+
+
+def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link]) -> Grade:
+    """Score a learned causal graph against the true one.
+
+    Only context links count: the edges that neither start nor end at a use. Edges that are only `possible`, and links
+    to marks, count neither for nor against a claim.
+
+    Args:
+        learned: A networkx DiGraph, or a list of (cause, effect) pairs of names.
+        true: The true graph, such as `env.unwrapped.truth.graph()`.
+
+    Returns:
+        The precision, recall, F1 score and structural Hamming distance.
+
+    Raises:
+        TypeError: If a graph is undirected, or is neither a graph nor a list of pairs.
+        ValueError: If a list of pairs names a node that the true graph lacks.
+    """
+    unscored = set()
+    if isinstance(true, nx.DiGraph):
+        unscored = context_links([*true.graph.get("mark_links", ()), *possible_links(true)])
+    claimed = context_links(learned) - unscored
+    real = context_links(true) - unscored
+    if isinstance(true, nx.DiGraph) and not hasattr(learned, "nodes"):  # A list of pairs is typed by hand.
+        nodes = {*map(_variable_of, true), "reward_on_ticks"}
+        if misspelt := {name for link in claimed for name in link} - nodes:
+            raise ValueError(unknown("node", min(misspelt), true))
+    right = len(claimed & real)
+    reversed_links = sum((effect, cause) in real - claimed for cause, effect in claimed - real)
+    return Grade(
+        precision=right / len(claimed) if claimed else 1.0,
+        recall=right / len(real) if real else 1.0,
+        f1=2 * right / (len(claimed) + len(real)) if claimed or real else 1.0,
+        shd=len(claimed ^ real) - reversed_links,
+    )
+
+
+def context_links(graph: nx.DiGraph | Iterable[Link]) -> set[Link]:
+    """The edges that neither start nor end at a use: the first can be guessed, and the second are a policy's."""
+    if hasattr(graph, "is_directed") and not graph.is_directed():
+        raise TypeError("A graph to grade is directed. To claim each of its links both ways, give graph.to_directed().")
+    try:
+        edges = [(cause, _variable_of(effect)) for cause, effect in getattr(graph, "edges", graph)]
+    except (AttributeError, TypeError, ValueError):
+        raise TypeError(
+            "A graph to grade is a networkx DiGraph, or a list of (cause, effect) pairs of names."
+        ) from None
+    return {edge for edge in edges if edge[0] != edge[1] and not any(n.startswith(("use_", "enter_")) for n in edge)}
+
+
+def possible_links(true: nx.DiGraph) -> set[Link]:
+    """The edges of a true graph that may never occur."""
+    return {(parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible}
+
+
+def causal_graph(dynamics: TransitionModel, legend: Legend, tick: int | None, hidden: bool) -> nx.DiGraph:
+    """As `Truth.graph`."""
+    world = dynamics.world
+    latent = dynamics.network.hidden
+    ticks = tuple(phases(world, tick))
+    # A visible mark is no outcome, so a link to it is left out, and `grade` passes over a claim of one.
+    left_out = [link for link in mark_links(world) if latent.isdisjoint(link)]
+    graph = nx.DiGraph(mark_links=mark_links(world))
+    for act in dynamics.acts:
+        graph.add_nodes_from([use_name(dynamics, act), reward_name(dynamics, act)])
+    graph.add_nodes_from([*legend.variables, *sorted(latent)])
+    for at in ticks:
+        graph.add_edges_from(link for link in links_at(dynamics, at).edges(data=True) if link[:2] not in left_out)
+    for link in graph.edges - _confirmed_links(dynamics, legend, ticks):
+        graph.edges[link]["possible"] = True
+    return graph if hidden else latent_projection(graph, latent)
+
+
 @lru_cache(maxsize=256)
 def links_at(dynamics: TransitionModel, tick: int) -> nx.MultiDiGraph:
-    """Every link that may hold in a tick, hidden ones included. Its key is the timing of its mechanism."""
-    graph: nx.MultiDiGraph = nx.MultiDiGraph()
+    """Every link that may hold in a tick, hidden ones included. An edge's key is the timing of its mechanism."""
+    graph = nx.MultiDiGraph()
     for mechanism in mechanisms_at(dynamics, tick):
         for parent, child in sorted(_links(mechanism, mechanism.parents)):
             attributes: Attributes = dict(mechanism.children[child])
@@ -39,40 +128,26 @@ def links_at(dynamics: TransitionModel, tick: int) -> nx.MultiDiGraph:
     return graph
 
 
-def causal_graph(dynamics: TransitionModel, legend: Legend, tick: int | None, hidden: bool) -> nx.DiGraph:
-    world = dynamics.world
-    latent = dynamics.network.hidden
-    ticks = tuple(phases(world, tick))
-    # A visible mark is no outcome, so a link to it is left out, and `grade` passes over a claim of one.
-    left_out = [link for link in mark_links(world) if latent.isdisjoint(link)]
-    graph: nx.DiGraph = nx.DiGraph(mark_links=mark_links(world))
-    graph.add_nodes_from(
-        name for act in dynamics.acts for name in (use_name(dynamics, act), reward_name(dynamics, act))
-    )
-    graph.add_nodes_from([*legend.variables, *sorted(latent)])
-    for at in ticks:
-        graph.add_edges_from(link for link in links_at(dynamics, at).edges(data=True) if link[:2] not in left_out)
-    for link in graph.edges - _shown_in_play(dynamics, legend, ticks):
-        graph.edges[link]["possible"] = True
-    return graph if hidden else without(graph, latent)
+def latent_projection(graph: nx.DiGraph, latent: frozenset[str]) -> nx.DiGraph:
+    """The graph without its latent nodes. A path through them becomes an edge, `possible` if each such path has one.
 
-
-def without(graph: nx.DiGraph, latent: frozenset[str]) -> nx.DiGraph:
-    """The latent projection: a path through hidden nodes becomes an edge, `possible` if each such path has one.
-
-    `confounded` lists the pairs that may have a hidden common cause.
+    Its attribute `confounded` lists the pairs that may have a hidden common cause.
     """
     certain = nx.subgraph_view(graph, filter_edge=lambda *link: "possible" not in graph.edges[link])
     projected = graph.copy()
-    projected.add_edges_from(
-        (link for link in _projected_links(graph, latent) if link not in graph.edges), possible=True
-    )
+    new_links = [link for link in _projected_links(graph, latent) if link not in graph.edges]
+    projected.add_edges_from(new_links, possible=True)
     for link in _projected_links(certain, latent):
         projected.edges[link].pop("possible", None)
     projected.remove_nodes_from(latent)
     siblings = (combinations(_visible_children(graph, latent, name), 2) for name in latent.intersection(graph))
     projected.graph["confounded"] = sorted({pair for pairs in siblings for pair in pairs})
     return projected
+
+
+def _variable_of(column: str) -> str:
+    """An outcome column of collected data counts as the variable that it updates."""
+    return column.removeprefix("next_").removeprefix("started_")
 
 
 def _projected_links(graph: nx.DiGraph, latent: frozenset[str]) -> Iterator[Link]:
@@ -83,8 +158,9 @@ def _projected_links(graph: nx.DiGraph, latent: frozenset[str]) -> Iterator[Link
 
 
 def _visible_children(graph: nx.DiGraph, latent: frozenset[str], name: str) -> list[str]:
-    onward = nx.subgraph_view(graph, filter_edge=lambda parent, _: parent in latent)
-    return sorted(nx.descendants(onward, name) - latent)
+    """The visible nodes that a latent one reaches through latent nodes alone."""
+    from_latent = nx.subgraph_view(graph, filter_edge=lambda parent, _: parent in latent)
+    return sorted(nx.descendants(from_latent, name) - latent)
 
 
 def _links(mechanism: Mechanism, parents: Iterable[str]) -> set[Link]:
@@ -92,26 +168,28 @@ def _links(mechanism: Mechanism, parents: Iterable[str]) -> set[Link]:
 
 
 @lru_cache(maxsize=64)
-def _shown_in_play(dynamics: TransitionModel, legend: Legend, ticks: tuple[int, ...]) -> frozenset[Link]:
-    """The links for which play produces two contexts that differ in the parent alone, and to the child.
+def _confirmed_links(dynamics: TransitionModel, legend: Legend, ticks: tuple[int, ...]) -> frozenset[Link]:
+    """The links for which play produces two contexts that differ in the parent alone, and differ to the child.
 
     Where objects will be is not in the rules, so no link through the map is among them.
     """
-    waiting = [
+    unconfirmed = [
         _Evidence(dynamics, legend, mechanism, tick)
         for tick in ticks
         for mechanism in mechanisms_at(dynamics, tick)
         if _links(mechanism, mechanism.parents) and not mechanism.is_only_possible
     ]
-    names = sorted({name for evidence in waiting for name in evidence.names})
-    shown: set[Link] = set()
-    for situations in explore(dynamics.world, legend, names) if waiting else ():
-        for evidence in waiting:
-            shown |= evidence.add(situations, names)
-        waiting = [evidence for evidence in waiting if not evidence.links <= shown]
-        if not waiting:
+    if not unconfirmed:
+        return frozenset()
+    names = sorted({name for evidence in unconfirmed for name in evidence.names})
+    confirmed: set[Link] = set()
+    for samples in explore(dynamics.world, legend, names):
+        for evidence in unconfirmed:
+            confirmed |= evidence.add(samples, names)
+        unconfirmed = [evidence for evidence in unconfirmed if not evidence.links <= confirmed]
+        if not unconfirmed:
             break
-    return frozenset(shown)
+    return frozenset(confirmed)
 
 
 class _Evidence:
@@ -119,107 +197,47 @@ class _Evidence:
 
     def __init__(self, dynamics: TransitionModel, legend: Legend, mechanism: Mechanism, tick: int) -> None:
         self.links = _links(mechanism, mechanism.parents)
-        self._arrivals = [_Evidence(dynamics, legend, arrival, tick) for arrival in mechanism.arrivals]
         self.names = {name for each in (mechanism, *mechanism.arrivals) for name in each.reads}
+        self._arrivals = [_Evidence(dynamics, legend, arrival, tick) for arrival in mechanism.arrivals]
         self._dynamics = dynamics
         self._legend = legend
         self._mechanism = mechanism
         self._tick = tick
         self._seen: set[Facts] = set()
-        self._shown: set[Link] = set()
+        self._confirmed: set[Link] = set()
         self._has_arrived = not mechanism.arrivals
 
-    def add(self, situations: Samples, names: list[str]) -> set[Link]:
-        """Take in more play, whose columns are `names`. Returns the links that all of it has shown."""
+    def add(self, samples: Samples, names: list[str]) -> set[Link]:
+        """Take in more play, whose columns are `names`. Returns the links that all of it has confirmed."""
         mechanism = self._mechanism
         if not self._has_arrived:
-            parents = {parent for arrival in self._arrivals for parent, _ in arrival.add(situations, names)}
+            parents = {parent for arrival in self._arrivals for parent, _ in arrival.add(samples, names)}
             self._has_arrived = ARRIVAL in parents
-        rows = self._rows(situations, names)
-        codes = np.unique(rows @ 2 ** np.arange(len(mechanism.reads)))
-        bits = codes[:, None] >> np.arange(len(mechanism.reads)) & 1
-        seen = {frozenset(compress(mechanism.reads, row)) for row in bits.tolist()}
+        bits = np.arange(len(mechanism.reads))
+        codes = np.unique(self._rows(samples, names) @ 2**bits)  # One number for each distinct row.
+        seen = {frozenset(compress(mechanism.reads, row)) for row in (codes[:, None] >> bits & 1).tolist()}
         if not seen <= self._seen:
             self._seen |= seen
-            self._shown = _links(mechanism, mechanism.parents_shown_by(self._seen))
-        return self._shown if self._has_arrived else set()
+            self._confirmed = _links(mechanism, mechanism.parents_shown_by(self._seen))
+        return self._confirmed if self._has_arrived else set()
 
-    def _rows(self, situations: Samples, names: list[str]) -> np.ndarray:
-        """[situation, variable that it reads], of the situations in which the mechanism is at work."""
-        dynamics, mechanism, act = self._dynamics, self._mechanism, self._mechanism.act
-        deciding = dynamics.deciding(act, self._tick, mechanism.about)
-        ticks = [
-            t for t in np.unique(situations.ticks).tolist() if dynamics.deciding(act, t, mechanism.about) == deciding
-        ]
-        applies = np.isin(situations.ticks, ticks)
+    def _rows(self, samples: Samples, names: list[str]) -> np.ndarray:
+        """[sample, variable that the mechanism reads], of the samples in which the mechanism applies."""
+        dynamics, mechanism = self._dynamics, self._mechanism
+        act, about = mechanism.act, mechanism.about
+        rules = dynamics.deciding(act, self._tick, about)
+        ticks = [tick for tick in np.unique(samples.ticks).tolist() if dynamics.deciding(act, tick, about) == rules]
+        applies = np.isin(samples.ticks, ticks)
         for delay in (*mechanism.due, *mechanism.not_due):
-            applies &= situations.arrivals[:, dynamics.world.delays.index(delay)] == (delay in mechanism.due)
-        cells = situations.ahead if act and act.enters else situations.underfoot
+            applies &= samples.arrivals[:, dynamics.world.delays.index(delay)] == (delay in mechanism.due)
+        cells = samples.ahead if act and act.enters else samples.underfoot
         if act:
             applies &= cells.kinds == self._legend.kinds.index(act.kind) + 1
         values = cells.values.copy()
-        of_object = dynamics.nearness_of_object(act, self._tick, mechanism.about)
-        for name in dynamics.nearness_of_agent(act, self._tick, mechanism.about).intersection(mechanism.reads):
+        of_object = dynamics.nearness_of_object(act, self._tick, about)
+        for name in dynamics.nearness_of_agent(act, self._tick, about).intersection(mechanism.reads):
             column = names.index(name)
-            values[:, column] = situations.underfoot.values[:, column]
-            if name in of_object:
+            values[:, column] = samples.underfoot.values[:, column]
+            if name in of_object:  # It is read at both cells, so only samples in which they agree count.
                 applies &= values[:, column] == cells.values[:, column]
         return values[applies][:, [names.index(name) for name in mechanism.reads]]
-
-
-# Holds a learned causal graph against the true one.
-
-
-class Grade(NamedTuple):
-    precision: float
-    recall: float
-    f1: float
-    shd: int
-    """Structural Hamming distance: the links to add, remove or turn round."""
-
-
-def context_links(graph: Any) -> set[tuple[str, str]]:
-    """The edges that neither start nor end at a use: the first can be guessed, and the second are a policy's.
-
-    `graph` is a networkx graph, or its edges. The outcome columns of collected data count as the variables they update.
-    """
-    if hasattr(graph, "is_directed") and not graph.is_directed():
-        raise TypeError("A graph to grade is directed. To claim each of its links both ways, give graph.to_directed().")
-    try:
-        pairs = getattr(graph, "edges", graph)
-        edges = [(cause, effect.removeprefix("next_").removeprefix("started_")) for cause, effect in pairs]
-    except (AttributeError, TypeError, ValueError):
-        raise TypeError(
-            "A graph to grade is a networkx DiGraph, or a list of (cause, effect) pairs of names."
-        ) from None
-    return {edge for edge in edges if edge[0] != edge[1] and not any(n.startswith(("use_", "enter_")) for n in edge)}
-
-
-def unscored_links(true: Any) -> set[tuple[str, str]]:
-    """Those that count neither for nor against a claim: links to marks, and edges that are only `possible`."""
-    if not hasattr(true, "graph"):
-        return set()
-    return context_links([*true.graph.get("mark_links", ()), *possible_links(true)])
-
-
-def possible_links(true: Any) -> set[tuple[str, str]]:
-    """The edges of a true graph that may never occur."""
-    return {(parent, child) for parent, child, is_possible in true.edges(data="possible") if is_possible}
-
-
-def grade(learned: Any, true: Any) -> Grade:
-    """Score the context links. Claiming none has precision 1, and a world with none gives recall 1."""
-    aside = unscored_links(true)
-    claimed, real = context_links(learned) - aside, context_links(true) - aside
-    if hasattr(true, "nodes") and not hasattr(learned, "nodes"):  # A list of pairs is typed by hand.
-        nodes = {name.removeprefix("next_").removeprefix("started_") for name in true} | {"reward_on_ticks"}
-        for name in sorted({name for link in claimed for name in link} - nodes):
-            raise ValueError(unknown("node", name, true))
-    right = len(claimed & real)
-    turned = sum((effect, cause) in real - claimed for cause, effect in claimed - real)
-    return Grade(
-        precision=right / len(claimed) if claimed else 1.0,
-        recall=right / len(real) if real else 1.0,
-        f1=2 * right / (len(claimed) + len(real)) if claimed or real else 1.0,
-        shd=len(claimed ^ real) - turned,
-    )

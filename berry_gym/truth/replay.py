@@ -1,4 +1,4 @@
-"""Interventions, and the replay of an episode from its seed with and without one."""
+"""Interventions, and the replay of an episode from its seed with and without one, under the same noise."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +20,25 @@ from berry_gym.language.world import Landmark, Mark, World, WorldError, check_ty
 from berry_gym.play import STEP_ASIDE, Policy, Script, as_agent, play
 from berry_gym.validation import number, unknown, whole
 
-# Interventions: a change to rules, constants or variables.
+Actions = Sequence[int | Sequence[int | None]]
+"""An action for each step. In a population, each step has a list with one for each agent."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
-    """What to change. In a replay it takes hold just before the step of tick `at`.
+    """An intervention on a world's constants, rules or variables, for a replay or for `env.unwrapped.intervene`.
 
-    `rules` maps a name to a new or replacing rule, or to None to switch the rule off. `variables` sets `health`,
-    `holds_<item>` or a timer's ticks, for every living agent: once, or with `hold` from then on. A mark, a flag, a wire
-    or a `near_<landmark>` is always held, at 0 or 1, and what led to it is cut. A held nearness is what the rules and
-    new objects' hidden marks read; what agents see stays.
+    Attributes:
+        constants: New values of the world's constants, by name.
+        rules: Maps a name to a new or replacing rule, or to None to switch the rule off.
+        variables: New values, by name. `health`, `holds_<item>` and a timer's ticks are set for every living agent. A
+            mark, a flag, a wire or a `near_<landmark>` is held at 0 or 1, and cut from its causes. A held nearness is
+            what the rules and new objects' hidden marks read; what agents see stays.
+        at: In a replay, the change takes hold just before the step of this tick.
+        hold: Whether health, items and timers are held from then on. If not, they are set once.
+
+    Raises:
+        ValueError: If `at` is not a tick.
     """
 
     constants: Mapping[str, float] = field(default_factory=dict)
@@ -44,35 +51,95 @@ class Change:
         whole("at", self.at, 0, MOST_TICKS, error=WorldError)
 
     def of(self, world: World) -> World:
-        """The world under the lasting part of this change."""
-        rules = {rule.name: rule for rule in world.rules}
-        for name, rule in self.rules.items():
-            if rule is None and name not in rules:
-                raise WorldError(unknown(f"rule of {world.name}", name, rules))
-            if not isinstance(rule, r.Rule | None):
-                raise WorldError(f"Rule {name!r} can change to a Rule, or to None; not to {rule!r}.")
-            if rule:
-                check_types(rule, f"Rule {name!r}")
-            rules[name] = replace(rule, name=name) if rule else _off(rules[name])
-        world = replace(world, rules=list(rules.values())).configure(**self.constants)
-        held = {name: value for name, value in self.variables.items() if name in _nears(world)}
-        marks = [
-            replace(mark, chance=float(self.variables[mark.name]), follows=None)
-            if mark.name in self.variables
-            else mark
-            for mark in world.marks
-        ]
-        flags = [flag.name for flag in world.flags]
-        can_hold = [*flags, "health", *holding(world.items), *world.timers] if self.hold else flags
-        kept = {name: value for name, value in world.held if name not in self.variables}
+        """The world under the lasting part of this change: its rules, its constants, and the variables that it holds.
+
+        Raises:
+            ValueError: For an unknown rule or constant, or a rule that is not valid.
+        """
+        world = replace(world, rules=self._rules_of(world)).configure(**self.constants)
+        nears = [*(r.Near(kind.name) for kind in world.find(Landmark)), *world.find(r.Near)]
+        near_names = {tested_by(world, near) for near in nears}
+        nearness = {name: value for name, value in self.variables.items() if name in near_names}
+        holdable = [flag.name for flag in world.flags]
+        if self.hold:
+            holdable += ["health", *holding(world.items), *world.timers]
+        held = {name: value for name, value in world.held if name not in self.variables}
+        held |= {name: float(self.variables[name]) for name in holdable if name in self.variables}
         return replace(
             world,
-            held=list(
-                (kept | {name: float(self.variables[name]) for name in can_hold if name in self.variables}).items()
-            ),
-            marks=[_following(world, mark, held) for mark in marks],
-            rules=[_holding(world, rule, held) for rule in world.rules],
+            held=list(held.items()),
+            marks=[self._changed_mark(world, mark, nearness) for mark in world.marks],
+            rules=[_with_nearness_held(world, rule, nearness) for rule in world.rules],
         )
+
+    def _rules_of(self, world: World) -> list[r.Rule]:
+        rules = {rule.name: rule for rule in world.rules}
+        for name, rule in self.rules.items():
+            if isinstance(rule, r.Rule):
+                check_types(rule, f"Rule {name!r}")
+                rules[name] = replace(rule, name=name)
+            elif rule is not None:
+                raise WorldError(f"Rule {name!r} can change to a Rule, or to None; not to {rule!r}.")
+            elif name not in rules:
+                raise WorldError(unknown(f"rule of {world.name}", name, rules))
+            else:
+                rules[name] = _switched_off(rules[name])
+        return list(rules.values())
+
+    def _changed_mark(self, world: World, mark: Mark, nearness: Mapping[str, float]) -> Mark:
+        if mark.name in self.variables:
+            return replace(mark, chance=float(self.variables[mark.name]), follows=None)
+        # Nothing shows a hidden mark, so it is part of what the rules make of a nearness.
+        if mark.hidden and mark.follows is not None and (cause := tested_by(world, mark.follows)) in nearness:
+            return replace(mark, chance=float(mark.agreement if nearness[cause] else 1 - mark.agreement), follows=None)
+        return mark
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A replayed episode. Arrays are by tick, and then by agent where there are several.
+
+    Attributes:
+        observations: The observation from the reset, and then the one after each step.
+        actions: The action of each step.
+        rewards: The reward of each step.
+        health: The health after each step.
+        succeeded: Whether the episode ended as a success.
+    """
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    health: np.ndarray
+    succeeded: np.ndarray
+
+    @property
+    def reward(self) -> float:
+        """The return: the sum of the rewards over ticks, as a mean over agents."""
+        return float(self.rewards.sum(axis=0).mean())
+
+
+@dataclass(frozen=True)
+class Counterfactual:
+    """Two replays of one episode with the same noise.
+
+    Attributes:
+        factual: The episode as it is.
+        changed: The episode under the change.
+    """
+
+    factual: Episode
+    changed: Episode
+
+    @property
+    def diverges_at(self) -> int | None:
+        """The first tick whose action, reward or next observation differs. None if none does."""
+        one, other = self.factual, self.changed
+        shared_ticks = min(len(one.actions), len(other.actions))
+        for tick in range(shared_ticks):
+            if not all(map(np.array_equal, _step_of(one, tick), _step_of(other, tick))):
+                return tick
+        return None if len(one.actions) == len(other.actions) else shared_ticks
 
 
 def apply(change: Change, simulation: Simulation) -> None:
@@ -80,6 +147,14 @@ def apply(change: Change, simulation: Simulation) -> None:
     check_variables(change, simulation)
     simulation.change_world(change.of(simulation.world))
     set_variables(change, simulation)
+
+
+def check_variables(change: Change, simulation: Simulation) -> None:
+    for name, value in change.variables.items():
+        if name not in simulation.variables:
+            raise WorldError(unknown("variable", name, simulation.variables))
+        amount = int(value) if isinstance(value, bool) else value
+        number(name, amount, *simulation.variables[name].range, error=WorldError)
 
 
 def set_variables(change: Change, simulation: Simulation) -> None:
@@ -94,97 +169,9 @@ def stored_variables(change: Change, simulation: Simulation) -> dict[str, float]
     return {name: value for name, value in change.variables.items() if name in stored}
 
 
-def check_variables(change: Change, simulation: Simulation) -> None:
-    for name, value in change.variables.items():
-        if name not in simulation.variables:
-            raise WorldError(unknown("variable", name, simulation.variables))
-        number(
-            name, int(value) if isinstance(value, bool) else value, *simulation.variables[name].range, error=WorldError
-        )
-
-
-def _nears(world: World) -> list[str]:
-    return [
-        tested_by(world, near) for near in (*(r.Near(kind.name) for kind in world.find(Landmark)), *world.find(r.Near))
-    ]
-
-
-def _off(rule: r.Rule) -> r.Rule:
-    """It stays in the list, so that what other rules name (it, its items, its timers) still exists."""
-    return replace(rule, until=0)
-
-
-def _following(world: World, mark: Mark, held: Mapping[str, float]) -> Mark:
-    """Nothing shows a hidden mark, so it is part of what the rules make of a nearness."""
-    if not mark.hidden or mark.follows is None or tested_by(world, mark.follows) not in held:
-        return mark
-    chance = mark.agreement if held[tested_by(world, mark.follows)] else 1 - mark.agreement
-    return replace(mark, follows=None, chance=float(chance))
-
-
-def _holding(world: World, rule: r.Rule, held: Mapping[str, float]) -> r.Rule:
-    settled = [condition for condition in rule.when if tested_by(world, condition) in held]
-    if any(bool(held[tested_by(world, condition)]) != r.signed(condition)[1] for condition in settled):
-        return _off(rule)
-    return replace(rule, when=[_within(world, each, held) for each in rule.when if each not in settled])
-
-
-def _within(world: World, condition: Any, held: Mapping[str, float]) -> Any:
-    """Inside an `Or`, a held nearness becomes `Or()`, which never holds, or its opposite. So no coin moves."""
-    match condition:
-        case tuple():
-            return [_within(world, each, held) for each in condition]
-        case r.Or(options):
-            return r.Or(*_within(world, options, held))
-        case r.Not(inner):
-            return r.Not(_within(world, inner, held))
-        case r.Near() if (name := tested_by(world, condition)) in held:
-            return r.Not(r.Or()) if held[name] else r.Or()
-    return condition
-
-
-# Replays an episode from its seed, as it was or under a change, with the same noise.
-
-
-@dataclass(frozen=True)
-class Episode:
-    """Arrays by tick, then by body where there are several. `observations` starts with the one from the reset."""
-
-    observations: np.ndarray
-    actions: np.ndarray
-    rewards: np.ndarray
-    health: np.ndarray
-    succeeded: np.ndarray
-
-    @property
-    def reward(self) -> float:
-        """The sum over ticks, and the mean over bodies."""
-        return float(self.rewards.sum(axis=0).mean())
-
-
-@dataclass(frozen=True)
-class Counterfactual:
-    factual: Episode
-    changed: Episode
-
-    @property
-    def diverges_at(self) -> int | None:
-        """The first tick whose action, reward or next observation differs. None if none does."""
-        one, other = self.factual, self.changed
-        for tick in range(min(len(one.actions), len(other.actions))):
-            pairs = zip(_step_of(one, tick), _step_of(other, tick), strict=True)
-            if not all(np.array_equal(*pair) for pair in pairs):
-                return tick
-        return None if len(one.actions) == len(other.actions) else min(len(one.actions), len(other.actions))
-
-
-def _step_of(episode: Episode, tick: int) -> tuple[np.ndarray, ...]:
-    return episode.actions[tick], episode.rewards[tick], episode.observations[tick + 1]
-
-
 @contextmanager
 def borrowed(simulation: Simulation) -> Iterator[Simulation]:
-    """The env's own game, so that a privileged policy sees what is played; put back afterwards as it was."""
+    """The env's own game, so that a privileged policy sees what is played. Afterwards it is put back as it was."""
     if simulation.copies > 1:
         yield Simulation(simulation.world, simulation.legend)
         return
@@ -195,34 +182,33 @@ def borrowed(simulation: Simulation) -> Iterator[Simulation]:
         simulation.restore(before)
 
 
-def script_for(simulation: Simulation, actions: Sequence[Any]) -> Script:
-    bodies = simulation.bodies
+def script_for(simulation: Simulation, actions: Actions) -> Script:
     for step in actions:
-        if np.size(step) != bodies:
-            raise ValueError(f"{step!r} is not one action for each agent: there are {bodies}.")
+        if np.asarray(step).size != simulation.bodies:
+            raise ValueError(f"{step!r} is not one action for each agent: there are {simulation.bodies}.")
     return Script(actions)
 
 
 def views(
     game: Simulation,
     seed: int,
-    actions: Sequence[Any] | None,
+    actions: Actions | None,
     policy: Policy | None,
     change: Change,
-    stepped: Callable[[], object] = lambda: None,
+    on_step: Callable[[], object] = lambda: None,
 ) -> Iterator[View]:
-    """Plays the game, and yields it before each step and after the last. `stepped` sees it before the change does."""
+    """Play the game, and yield it before each step and after the last. `on_step` sees it before the change does."""
     if (actions is None) == (policy is None):
         raise ValueError("Give either actions= or policy=.")
     if change.at >= game.world.ticks:
         raise ValueError(f"The change at tick {change.at} comes after the episode's {game.world.ticks:g} ticks.")
     agent = as_agent(policy) if actions is None else script_for(game, actions)
-    _begin(game, seed, change)
+    _reset(game, seed, change)
     view = View(game)
     adapter = simulated(game, math.inf if actions is None else len(actions))
     with optional.frozen(agent) as listeners:
         for _ in chain(["reset"], play(adapter, agent, listeners)):
-            stepped()
+            on_step()
             if view.tick == change.at > 0:
                 apply(change, game)
             yield view
@@ -231,28 +217,29 @@ def views(
 def replay(
     simulation: Simulation,
     seed: int,
-    actions: Sequence[Any] | None,
+    actions: Actions | None,
     policy: Policy | None,
     change: Change,
     watch: Callable[[View], object] | None,
 ) -> Episode:
+    """As `Truth.replay`."""
     with borrowed(simulation) as game:
-        moments = []
+        ticks = []
 
-        def note() -> None:
+        def record() -> None:
             arrays = game.seen(), game.actions, game.rewards, get_variable(game, "health"), game.succeeded
-            moments.append([array[0].copy() for array in arrays])
-            game.actions[0] = STEP_ASIDE  # This is what the record shows for a body that has finished.
+            ticks.append([array[0].copy() for array in arrays])
+            game.actions[0] = STEP_ASIDE  # This is what the record shows for an agent that has finished.
 
-        for view in views(game, seed, actions, policy, change, note):
+        for view in views(game, seed, actions, policy, change, record):
             if watch:
                 watch(view)
-    body: Any = slice(None) if game.bodies > 1 else 0
-    observations, taken, rewards, health, succeeded = (np.array(each)[:, body] for each in zip(*moments, strict=True))
+    columns = [np.array(column) for column in zip(*ticks, strict=True)]
+    observations, taken, rewards, health, succeeded = columns if game.bodies > 1 else [each[:, 0] for each in columns]
     return Episode(observations, taken[1:].astype(int), rewards[1:], health[1:], succeeded[-1])
 
 
-def _begin(game: Simulation, seed: int, change: Change) -> None:
+def _reset(game: Simulation, seed: int, change: Change) -> None:
     """A change at tick 0 holds while the map is made, so it may change the map too."""
     if change.at == 0:
         check_variables(change, game)
@@ -264,3 +251,26 @@ def _begin(game: Simulation, seed: int, change: Change) -> None:
     game.reset()
     if change.at == 0:
         set_variables(change, game)
+
+
+def _step_of(episode: Episode, tick: int) -> tuple[np.ndarray, ...]:
+    return episode.actions[tick], episode.rewards[tick], episode.observations[tick + 1]
+
+
+def _switched_off(rule: r.Rule) -> r.Rule:
+    """The rule stays in the list, so that what other rules name (it, its items, its timers) still exists."""
+    return replace(rule, until=0)
+
+
+def _with_nearness_held(world: World, rule: r.Rule, nearness: Mapping[str, float]) -> r.Rule:
+    settled = [condition for condition in rule.when if tested_by(world, condition) in nearness]
+    if any(bool(nearness[tested_by(world, condition)]) != r.signed(condition)[1] for condition in settled):
+        return _switched_off(rule)
+
+    def as_constant(test: r.Test) -> r.Condition:
+        """Inside an `Or`, a held nearness becomes `Or()`, which never holds, or its opposite. So no coin moves."""
+        if (name := tested_by(world, test)) not in nearness:
+            return test
+        return r.Not(r.Or()) if nearness[name] else r.Or()
+
+    return replace(rule, when=[r.substituted(each, as_constant) for each in rule.when if each not in settled])

@@ -1,9 +1,8 @@
-"""`env.unwrapped.truth`: the one door to all that a world's rules imply."""
+"""`env.unwrapped.truth`: the entry point to all that a world's rules imply."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import networkx as nx
 import numpy as np
@@ -16,18 +15,19 @@ from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.world import WorldError
 from berry_gym.play import Policy, after_each, as_agent
 from berry_gym.truth.contexts import phases, transition_model_of
-from berry_gym.truth.effects import exact_effect, exact_probability
+from berry_gym.truth.effects import check_binary, exact_effect, exact_probability
 from berry_gym.truth.graph import causal_graph
 from berry_gym.truth.probes import Probed, probe
-from berry_gym.truth.replay import Change, Counterfactual, Episode, replay
+from berry_gym.truth.replay import Actions, Change, Counterfactual, Episode, replay
+from berry_gym.types import Env
 from berry_gym.validation import whole
-
-Between = Callable[[], object] | None
-"""Called after each episode or situation, to make a function forget it. An agent is told by its `end_episode`."""
 
 
 class Truth:
-    """Whatever is asked here leaves the env as it was."""
+    """The ground truth of an env: its causal graph, exact effects, counterfactuals and probes.
+
+    No method changes the env. A policy is an agent, which is frozen meanwhile, or a function of the observation.
+    """
 
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation
@@ -45,6 +45,12 @@ class Truth:
         Args:
             tick: Only the edges of the rules that hold in this tick. By default, those of any tick.
             hidden: Also the variables that agents cannot see. Without them, a path through them is an edge.
+
+        Returns:
+            A networkx graph over the uses, rewards and variables.
+
+        Raises:
+            ValueError: If the tick is not in an episode, or an outcome has too many cases for an exact answer.
         """
         return causal_graph(self._dynamics, self.simulation.legend, tick, hidden)
 
@@ -57,44 +63,72 @@ class Truth:
         tick: int | None = None,
         after: int | None = None,
     ) -> float:
-        """The outcome's exact mean with the treatment at this value, less its mean with the treatment at 0.
+        """The exact causal effect of a treatment on an outcome.
 
         Args:
             treatment: A use, such as `use_blue`, or a variable, such as `near_water`.
             outcome: A reward, such as `reward_blue`, or an item, a timer, a flag or a wire.
             treatment_value: 0 or 1.
             given: The values of other variables.
-            tick: That of the treatment. By default the effect must be the same in all.
+            tick: The tick of the treatment. By default the effect must be the same in all.
             after: The outcome is that of so many ticks later, in which the agent waits. It starts in full health.
+
+        Returns:
+            The outcome's mean with the treatment at `treatment_value`, less its mean with the treatment at 0.
 
         Raises:
             ValueError: If the effect depends on something that is not given, or on where objects come and go. Also if
                 it is 0 while a path leads to the outcome in later steps, unless `after=0` asks for the one step.
         """
-        if treatment_value not in (0, 1):
-            raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
+        check_binary(treatment, treatment_value)
         world = self.simulation.world
         if after is not None:
             after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
         effect = exact_effect(self._dynamics, self.simulation.legend, treatment, outcome, given or {}, tick, after)
-        return float(effect * treatment_value) + 0.0
+        return float(effect * treatment_value) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
     def probability(
         self, flag: str, given: Mapping[str, float] | None = None, do: Mapping[str, float] | None = None
     ) -> float:
-        """That a flag or wire is on at the start of an episode, where those `given` are seen and those in `do` held."""
+        """The exact probability that a flag or wire is on at the start of an episode.
+
+        Args:
+            flag: The name of the flag or wire.
+            given: The observed values of other flags and wires.
+            do: Values that are set by an intervention.
+
+        Returns:
+            P(flag | given, do(do)).
+
+        Raises:
+            ValueError: For an unknown name, or if what is `given` never occurs.
+        """
         return exact_probability(self.simulation.world, flag, given or {}, do or {})
 
     def replay(
         self,
         seed: int,
         *,
-        actions: Sequence[Any] | None = None,
+        actions: Actions | None = None,
         policy: Policy | None = None,
         change: Change | None = None,
         watch: Callable[[View], object] | None = None,
     ) -> Episode:
-        """Play the episode of `reset(seed=seed)` with these actions or this policy. `watch` sees every tick."""
+        """Play the episode of `reset(seed=seed)`, with given actions or with a policy.
+
+        Args:
+            seed: The episode's seed.
+            actions: An action for each step; in a population, a list for each step.
+            policy: Chooses the actions instead.
+            change: An intervention to make in the episode.
+            watch: Called with the env's `view` before each step, and after the last.
+
+        Returns:
+            The episode's observations, actions, rewards and health.
+
+        Raises:
+            ValueError: Unless just one of `actions` and `policy` is given, or if the change does not fit the world.
+        """
         return replay(self.simulation, seed, actions, policy, change or Change(), watch)
 
     def counterfactual(
@@ -102,11 +136,25 @@ class Truth:
         change: Change,
         seed: int,
         *,
-        actions: Sequence[Any] | None = None,
+        actions: Actions | None = None,
         policy: Policy | None = None,
-        between: Between = None,
+        between: Callable[[], object] | None = None,
     ) -> Counterfactual:
-        """The episode as it is and under the change, with the same noise. A function must draw no noise of its own."""
+        """Replay one episode as it is and under a change, with the same noise.
+
+        Args:
+            change: The intervention.
+            seed: The episode's seed.
+            actions: The actions of both replays.
+            policy: Chooses the actions instead. A function must have no randomness of its own.
+            between: Called after each replay, to reset a function's memory. An agent gets `end_episode` anyway.
+
+        Returns:
+            The `factual` and the `changed` episode.
+
+        Raises:
+            ValueError: As `replay`.
+        """
         episodes = []
         for each in (None, change):
             episodes.append(self.replay(seed, actions=actions, policy=policy, change=each))
@@ -114,19 +162,55 @@ class Truth:
         return Counterfactual(*episodes)
 
     def episode_effect(
-        self, change: Change, policy: Policy, *, episodes: int = 30, seed: int = 0, between: Between = None
+        self,
+        change: Change,
+        policy: Policy,
+        *,
+        episodes: int = 30,
+        seed: int = 0,
+        between: Callable[[], object] | None = None,
     ) -> Interval:
-        """What the change does to an episode's reward under a policy: paired replays, with a 95% bootstrap interval."""
+        """Estimate the effect of a change on a policy's return, from paired replays.
+
+        Args:
+            change: The intervention.
+            policy: Chooses the actions.
+            episodes: How many pairs to play; at least 2.
+            seed: Seeds the episodes and the bootstrap.
+            between: As in `counterfactual`.
+
+        Returns:
+            The mean difference of the returns, with a 95% bootstrap interval.
+
+        Raises:
+            ValueError: For too few episodes, or if the change does not fit the world.
+        """
         whole("episodes", episodes, 2, 10**6, error=WorldError)
         seeds = (stream("effect", seed, episode) % 2**48 for episode in range(episodes))
         pairs = (self.counterfactual(change, each, policy=policy, between=between) for each in seeds)
         return bootstrap([[pair.changed.reward - pair.factual.reward for pair in pairs]], np.mean, seed=seed)
 
-    def probe(self, policy: Policy, between: Between = None, tick: int | None = None, *, through: Any = None) -> Probed:
+    def probe(
+        self,
+        policy: Policy,
+        between: Callable[[], object] | None = None,
+        tick: int | None = None,
+        *,
+        through: Env | None = None,
+    ) -> Probed:
         """Put each object in each context before a policy, and see whether it uses it within 10 ticks.
 
-        Without a tick, under the rules that hold at the end of an episode. The policy sees the bare observations, or
-        those that come `through` the wrappers of this env.
+        Args:
+            policy: The policy to test.
+            between: Called after each situation, to reset a function's memory. An agent gets `end_episode` anyway.
+            tick: The tick whose rules hold. By default, the rules at the end of an episode.
+            through: This env with its wrappers, through which the policy then sees and acts.
+
+        Returns:
+            A `table` of what the policy did, and its `score`.
+
+        Raises:
+            ValueError: If a context cannot be laid out, or the labels do not hold under a wrapper.
         """
         tick = phases(self.simulation.world, tick)[-1]
         return probe(self.simulation, self._dynamics, as_agent(policy), after_each(policy, between), tick, through)
