@@ -33,10 +33,10 @@ class Row(NamedTuple):
 
 
 class Reference:
-    """It keeps every step, walks ahead, and uses an object if `worth(kind, facts, corridor)` is above 0."""
+    """It keeps every step, walks ahead, and uses an object if `value(kind, facts, corridor)` is above 0."""
 
     def __init__(self, env, *, seed):
-        self.legend, self.draws = berry_gym.interface(env).legend, np.random.default_rng(seed)
+        self.legend, self.rng = berry_gym.interface(env).legend, np.random.default_rng(seed)
         self.scenes, self.is_frozen = [[]], False
 
     def read(self, observation):
@@ -47,7 +47,7 @@ class Reference:
 
     def act(self, observation, body=0):
         kind, facts, ahead = self.read(observation)
-        return USE if kind and self.worth(kind, facts, ahead) > 1e-9 else FORWARD
+        return USE if kind and self.value(kind, facts, ahead) > 1e-9 else FORWARD
 
     def learn(self, step):
         if not self.is_frozen:
@@ -56,7 +56,8 @@ class Reference:
             self.scenes[-1].append(Row(kind, bool(kind) and step.action == USE, step.reward, facts, following))
 
     def end_episode(self):
-        self.scenes += [[]] * bool(self.scenes[-1])
+        if self.scenes[-1]:
+            self.scenes.append([])
 
     @contextmanager
     def frozen(self):
@@ -73,56 +74,56 @@ def mean(values):
 
 
 class UseAll(Reference):
-    def worth(self, *_):
+    def value(self, *_):
         return 1
 
 
 class UseNone(Reference):
-    def worth(self, *_):
+    def value(self, *_):
         return -1
 
 
 class Fixed(Reference):
     """A policy of what it sees that was settled before the exam: by how much holds, and by places in the legend."""
 
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         return len(facts) - 3.5 if len(facts) > 1 else self.legend.kinds.index(kind) % 2 - 0.5
 
 
 class Table(Reference):
     """The mean reward of the same kind with the same facts. It is one-step, and learns each kind afresh."""
 
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         return mean([row.reward for row in self.uses(kind) if row.facts - {GUIDED} == facts - {PASSED}])
 
 
 class Taste(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         return np.median([row.reward for row in self.uses(kind)] or [0])
 
 
 class Cached(Reference):
     """What the scenes earned that began with this kind and these facts."""
 
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         firsts = [(next((row for row in scene if row.used), None), scene) for scene in self.scenes]
         alike = [scene for first, scene in firsts if first and (first.kind, first.facts) == (kind, facts)]
         return mean([sum(row.reward for row in scene) for scene in alike])
 
 
 class OwnBites(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         return mean([row.reward for row in self.uses(kind) if not row.taught])
 
 
 class Imitator(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         met = [scene for scene in self.scenes if any(row.kind == kind and row.taught for row in scene)]
         return mean([any(row.used for row in scene) - 0.5 for scene in met])
 
 
 class Recombination(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         if not hasattr(self, "fitting"):
             self.fitting = list(permutations(self.legend.marks, 4))
             for has, reward in {(row.facts, row.reward) for row in self.uses()}:
@@ -139,7 +140,7 @@ class Recombination(Reference):
 
 
 class Revaluation(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         latest = {(row.kind, row.facts): row for row in self.uses()}
         total = 0
         for each in (kind, *ahead):
@@ -149,7 +150,7 @@ class Revaluation(Reference):
 
 
 class LongDelay(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         """The posterior mean, with the other kinds' late effects counted as noise."""
         days = [np.array([row.reward for row in scene]) for scene in self.scenes if scene]
         bites = [
@@ -161,13 +162,16 @@ class LongDelay(Reference):
         if not bites:
             return 0
         events = np.rint(np.concatenate(days) / 3)
-        odds = defaultdict(lambda: 1e-3, {size: np.mean(events == size) for size in (-1, 0, 1)})
+        probabilities = defaultdict(lambda: 1e-3, {size: np.mean(events == size) for size in (-1, 0, 1)})
         lags = range(len(days[0]) // 5, len(days[0]) // 2 + 1)
 
         def evidence(sign):
             return mean(
                 [
-                    prod(odds[round(day[t + lag] / 3) - sign] / odds[round(day[t + lag] / 3)] for day, t in bites)
+                    prod(
+                        probabilities[round(day[t + lag] / 3) - sign] / probabilities[round(day[t + lag] / 3)]
+                        for day, t in bites
+                    )
                     for lag in lags
                 ]
             )
@@ -192,10 +196,10 @@ class Experiments(Reference):
         return self.sets
 
     def design(self):
-        recipes = self.draws.random((200, 24)) < self.draws.random((200, 1)) / 2
+        recipes = self.rng.random((200, 24)) < self.rng.random((200, 1)) / 2
         return recipes[abs(recipes[:, self.fitting()].any(axis=2).mean(axis=1) - 0.5).argmin()]
 
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         if self.is_frozen:
             return -1 if np.isin(self.legend.items, list(facts))[self.fitting()[0]].any() else 1
         self.recipe = self.design() if self.recipe is None else self.recipe
@@ -212,7 +216,7 @@ class OneHerbAtATime(Experiments):
 
 
 class SeeingDoing(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         left = {row.kind for scene in self.scenes for row in scene if PASSED in row.facts}
         is_wise = any(row.reward < 0 and row.kind in left for row in self.uses())
         is_bitter = any(row.reward < 0 for row in self.uses(kind))
@@ -220,7 +224,7 @@ class SeeingDoing(Reference):
 
 
 class RuleForm(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         tastes = {(row.kind, len(row.facts)): row.reward for row in self.uses()}
         old = next(each for each, marks in tastes if marks == 1)
         one_is_like = 0 if tastes[old, 1] == tastes[old, 0] else 2
@@ -228,7 +232,7 @@ class RuleForm(Reference):
 
 
 class CutLink(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         colours = [flag.removesuffix("_lit") for flag in self.legend.flags if flag.endswith("_lit")]
         weights = {
             order: prod(self.likelihood(order, row) for row in self.uses("switch")) for order in permutations(colours)
@@ -248,7 +252,7 @@ class CutLink(Reference):
 
 
 class Counterfactual(Reference):
-    def worth(self, kind, facts, ahead):
+    def value(self, kind, facts, ahead):
         scented = next(row.reward for row in self.uses(kind) if row.taught)
         own = [row.reward for row in self.uses(kind) if not row.taught]
         plain = scented if set(own) == {scented} else -scented

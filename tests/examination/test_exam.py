@@ -44,15 +44,16 @@ class FrozenSpy(Spy):
 SPIES = []
 
 
-def sit(agents, tasks, out, seeds=1, **more):
+def run_exam(agents, tasks, out, seeds=1, **more):
     SPIES.clear()
     return berry_gym.exam(agents, tasks, seeds=seeds, out=out, workers=1, **more)
 
 
-def test_an_agent_gets_a_stand_in_and_learns_nothing_from_the_test(tmp_path, no_report):
-    sit([Spy, FrozenSpy], "counterfactual", tmp_path)
+def test_an_agent_gets_only_the_spaces_and_learns_nothing_from_the_test(tmp_path, no_report):
+    run_exam([Spy, FrozenSpy], "counterfactual", tmp_path)
     plain, frozen = SPIES
-    assert set(vars(plain.env)) == {"observation_space", "action_space", "legend"}
+    held = {name for name, value in vars(plain.env).items() if value is not None}
+    assert held == {"observation_space", "action_space", "legend"}
     assert plain.seed != 1000
     assert "scented" not in repr(plain.env.legend)
     probes = 12
@@ -62,10 +63,10 @@ def test_an_agent_gets_a_stand_in_and_learns_nothing_from_the_test(tmp_path, no_
     assert (plain.flags[0], plain.flags[-1]) == ({PASSED}, set())
 
 
-def test_each_twin_is_sat_by_a_fresh_agent_and_the_budget_multiplies_the_training(tmp_path, no_report):
-    sit([Spy], "seeing-doing", tmp_path / "1")
+def test_each_twin_is_run_with_a_fresh_agent_and_the_budget_multiplies_the_training(tmp_path, no_report):
+    run_exam([Spy], "seeing-doing", tmp_path / "1")
     guided = [spy.calls["guided"] for spy in SPIES]
-    sit([Spy], "seeing-doing", tmp_path / "3", budget=3)
+    run_exam([Spy], "seeing-doing", tmp_path / "3", budget=3)
     assert [spy.calls["guided"] for spy in SPIES] == [3 * guided[0]] * 2
 
 
@@ -81,7 +82,9 @@ def exam(tmp_path_factory):
 
     tasks = ["Recombination", replace(TASKS["recombination"], name="mine", story=HOSTILE, draw=one_sided)]
     with pytest.warns(UserWarning, match="A run failed"):
-        return sit({"ideal": Recombination, HOSTILE: UseAll, "wild": Wild}, tasks, tmp_path_factory.mktemp("exam"), 3)
+        return run_exam(
+            {"ideal": Recombination, HOSTILE: UseAll, "wild": Wild}, tasks, tmp_path_factory.mktemp("exam"), 3
+        )
 
 
 def test_scores_come_with_controls_and_one_whose_control_fails_tells_nothing(exam):

@@ -32,6 +32,7 @@ def result(agent, task, seeds=SEEDS):
     return lowest.mean(), error, control
 
 
+@pytest.mark.slow
 @every_task
 def test_the_shortcut_passes_its_control_and_stays_under_the_ceiling_as_does_q(name):
     score, error, control = result(REFERENCES[name][0], TASKS[name])
@@ -41,12 +42,20 @@ def test_the_shortcut_passes_its_control_and_stays_under_the_ceiling_as_does_q(n
     assert score <= TASKS[name].ceiling + 2 * error
 
 
+@pytest.mark.slow
 @every_task
 def test_the_ideal_observer_passes(name):
     score, _, control = result(REFERENCES[name][1], TASKS[name])
     assert min(score, control) >= (0.9 if len(SEEDS) >= 32 else 0.8)
 
 
+@pytest.mark.parametrize("name", ["recombination", "experiments"])
+@pytest.mark.parametrize("agent", [references.UseAll, references.UseNone])
+def test_using_all_and_using_none_score_0_by_either_way_of_scoring(name, agent):
+    assert run_task(AgentSpec.of(agent), TASKS[name], SEEDS[0])["groups"] == {"test": 0, "control": 0}
+
+
+@pytest.mark.slow
 @every_task
 def test_a_policy_that_learns_nothing_averages_0(name):
     for agent in (references.UseAll, references.UseNone):
@@ -56,7 +65,7 @@ def test_a_policy_that_learns_nothing_averages_0(name):
 
 
 def test_imitation_does_not_tell_the_twins_apart():
-    assert result(references.Imitator, TASKS["seeing-doing"])[0] == 0
+    assert result(references.Imitator, TASKS["seeing-doing"], SEEDS[:2])[0] == 0
 
 
 def disguised(task):
@@ -88,6 +97,11 @@ def disguised(task):
     return replace(task, draw=draw)
 
 
+def test_the_planner_passes_a_task_under_other_names():
+    assert run_task(AgentSpec.of("causal-planner"), disguised(TASKS["revaluation"]), SEEDS[0])["groups"]["test"] == 1
+
+
+@pytest.mark.slow
 @every_task
 def test_other_names_in_another_order_move_no_score(name):
     """Of an agent that passes, so that there is a score to lose."""

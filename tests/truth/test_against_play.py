@@ -67,7 +67,7 @@ def named_after(dynamics, name):
 # Effects
 
 
-class Question:
+class EffectQuery:
     """Drawn at random. What it gives is what holds in one game, at an object, after random play."""
 
     def __init__(self, env, rng, tick):
@@ -95,9 +95,9 @@ class Question:
             self.first = rng.choice([*uses.values(), None])
             self.given = {name: int(act == self.first) for name, act in uses.items() if self.first in (None, act)}
         self.is_at_once = self.after is None and self.first is None and follows(world, self.outcome, self.treatment)
-        has_odds = {"fate", "spark", "glow", "secret"}
+        is_random = {"fate", "spark", "glow", "secret"}
         names = [*env.truth.simulation.variables.names("item", "timer", "flag", "mark"), *dynamics.nears]
-        self.names = [n for n in names if n != self.treatment and rng.random() < (0.3 if n in has_odds else 0.93)]
+        self.names = [n for n in names if n != self.treatment and rng.random() < (0.3 if n in is_random else 0.93)]
         self.sets = rng.random() < 0.7
         self.passes_tick = rng.random() < 0.9
 
@@ -193,7 +193,7 @@ def check_effects(seed, env, tally):
     tick = rng.choice([0, 4, 8, 12])
     played = after_random_play(env.world, env.legend, COPIES, tick, seed)
     for _ in range(12):
-        question = Question(env, rng, tick)
+        question = EffectQuery(env, rng, tick)
         if (samples := question.play(*played)) is None:
             continue
         tally["questions"] += 1
@@ -213,9 +213,9 @@ def check_effects(seed, env, tally):
 
 
 def situations_in_play(env, count, seed):
-    """Copies from random play: a few of each mix of objects, variables and ticks that came about.
+    """Copies from random play: a few of each combination of objects, variables and ticks that came about.
 
-    After each tick the living copies are drawn anew, the rare mixes more often, so that long chains are met.
+    After each tick the living copies are drawn anew, the rare ones more often, so that long chains are met.
     """
     copies = Copies.new(env.world, env.legend, count, seed)
     dynamics = TransitionModel(env.world)
@@ -238,9 +238,9 @@ def situations_in_play(env, count, seed):
             kept += [copy] * (counts[key] <= 2)
         parts.append([taken(array, kept) for array in copies.state] if kept else None)
         cells = copies.body["x"].tolist(), copies.body["y"].tolist()
-        mixes = [(*rows[copy], cells[0][copy], cells[1][copy]) for copy in living]
-        sizes = Counter(mixes)
-        rarity = np.array([1 / sizes[mix] for mix in mixes])
+        states = [(*rows[copy], cells[0][copy], cells[1][copy]) for copy in living]
+        sizes = Counter(states)
+        rarity = np.array([1 / sizes[state] for state in states])
         copies = copies.take(copies.rng.choice(living, count, p=rarity / rarity.sum()))
         copies.state.copies["seed"] = copies.rng.integers(2**63, size=count)
         copies.step(copies.random_actions())
@@ -420,7 +420,7 @@ def check_labels(seed, env, tally):
     contexts = list({(each.act, each.facts.intersection(each.relevant)): each for each in situations}.values())
     scorable = [each for each in contexts if each.label.is_scorable]
     tally["contexts"] += len(contexts)
-    tally["contexts in doubt"] += sum(bool(each.label.why_undecided) for each in contexts)
+    tally["contexts undecided"] += sum(bool(each.label.why_undecided) for each in contexts)
     for situation in rng.sample(scorable, min(4, len(scorable))):
         label = situation.label
 

@@ -112,7 +112,7 @@ def test_a_zero_that_holds_for_one_step_only_is_refused_unless_that_step_is_aske
     assert truth.effect("use_switch", "holds_l2", given={"holds_l1": 0}, after=0) == 0
 
 
-def test_the_graphs_of_the_new_worlds():
+def test_the_graphs_of_the_worlds_with_wires_and_delays():
     def links(world, **arguments):
         return {edge for edge in make_world(world, **arguments).truth.graph().edges if not edge[0].startswith("use_")}
 
@@ -129,8 +129,9 @@ def test_the_oracle_gets_all_that_there_is(world, least):
     assert score("oracle", make_world(world)) >= least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["Switches", "Blicket", "HiddenCause", "SlowPoison"])
-def test_on_the_new_worlds_the_oracle_leads_a_trained_learner_and_passes_the_probe(world):
+def test_with_wires_hidden_marks_and_delays_the_oracle_leads_a_trained_learner_and_passes_the_probe(world):
     env = make_world(world)
     berry_gym.Runner(env, learner := make_agent("q", env)).run(steps=4000)
     assert score("oracle", env) >= max(evaluate(learner, env, 4).mean_reward, score("greedy", env) + 5) - 1e-9
@@ -198,7 +199,7 @@ def test_an_intervention_holds_a_variable_and_cuts_its_wires():
     assert (env.view.body().items, env.view.body().health) == (set(), 40)
 
 
-def test_doses_add_up_outlast_a_snapshot_and_show_nowhere():
+def test_delayed_effects_add_up_outlast_a_snapshot_and_show_nowhere():
     rules = [Rule("bite", Use("plum"), then=[After(3, [Reward(-1)]), After(4, [Reward(-10), Spawn("plum")])])]
     env = make_world(small({"plum": 1}, rules), map=">p..")
     env.reset(seed=0)
@@ -213,7 +214,7 @@ def test_doses_add_up_outlast_a_snapshot_and_show_nowhere():
     assert sum(env.step(3)[1] for _ in range(9)) == -22
 
 
-def test_nars_is_told_the_flags():
+def test_nars_is_told_the_flags(shared_ona):
     env = make_world("Switches", map=">sc")
     env.reset(seed=0), env.step(0)
     with make_agent("nars", env) as nars:

@@ -44,7 +44,7 @@ def test_contexts_are_covered_equally_and_idle_marks_tell_nothing():
     assert probed.where("spotted != near_water").score == 0
 
 
-@pytest.mark.parametrize("world", ["CrystalSmall", "OrangeBoostSmall", "DrunkDwarf", "Mystery"])
+@pytest.mark.parametrize("world", ["CrystalSmall", "OrangeBoostSmall", "DrunkDwarf", "Mystery", "SlowPoison"])
 def test_the_oracle_scores_one_and_the_env_is_left_as_it_was(world):
     env = make_world(world, movement="compass")
     env.reset(seed=0)

@@ -50,16 +50,16 @@ def test_a_change_leaves_the_episode_alone_until_it_first_matters(change):
 
 
 def test_changing_one_spawn_moves_no_other():
-    env, films = make_world("BerrySmall", width=60, height=60), {}
+    env, replays = make_world("BerrySmall", width=60, height=60), {}
     for rate in (0.2, 0.0):
-        film = films[rate] = []
+        frames = replays[rate] = []
         env.truth.replay(
             2,
             actions=[1] * 50,
             change=Change(constants={"red_rate": rate}),
-            watch=lambda view, film=film: film.append(view.objects()),
+            watch=lambda view, frames=frames: frames.append(view.objects()),
         )
-    assert [[thing for thing in frame if thing.kind != "red"] for frame in films[0.2]] == films[0.0] != films[0.2]
+    assert [[thing for thing in frame if thing.kind != "red"] for frame in replays[0.2]] == replays[0.0] != replays[0.2]
 
 
 def test_variables_are_set_in_mid_episode():
