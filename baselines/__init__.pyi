@@ -1,6 +1,6 @@
+from .causal.agents import CausalPlannerAgent as CausalPlannerAgent
+from .causal.agents import CausalQAgent as CausalQAgent
 from .causal.model import CausalModel as CausalModel
-from .causal.planner import CausalPlannerAgent as CausalPlannerAgent
-from .causal.q import CausalQAgent as CausalQAgent
 from .causal.wrappers import CausalFeatures as CausalFeatures
 from .causal.wrappers import CausalShaping as CausalShaping
 from .heuristics import GreedyAgent as GreedyAgent

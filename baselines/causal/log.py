@@ -1,36 +1,50 @@
-"""The causal model's log: each use of an object, and the ticks with no use."""
+"""The data that a causal model is fitted to: each use of an object, and the ticks with no use."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import Any, NamedTuple
+from collections import Counter, deque
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from baselines.walking.observer import Situation
+from baselines.walking.observer import Observer, Situation, Step
+from baselines.walking.perception import Transitions
+from berry_gym.types import Json
 
-# What the model keeps of each kind's uses.
-
-MOST_TRIALS = 384
-MOST_LEVELS = 7
-"""Distinct rewards that are told apart. Any other counts as the nearest."""
 REWARD = "reward"
-"""The first outcome of a use. The others are whether each item comes or goes, and whether each timer starts."""
+"""The first outcome of a use. The others are whether each item or flag changes, and whether each timer starts."""
 LATE = "reward_on_ticks"
-"""The reward that comes some ticks after a use. Only the wide hypotheses have it."""
+"""The reward that comes some ticks after a use. Only the rule model has this outcome."""
+
+MAX_TRIALS = 384
+MAX_CONTROLS = 512
+"""Both are for each kind."""
+CONTROL_EVERY = 13
+"""The steps between two samples of controls. A prime, so that the sample takes in every body."""
+MAX_RECENT_USES = 2048
+MAX_LAG = 256
+"""In ticks, from a use to its late reward."""
+MAX_AMOUNTS = 64
+"""The number of distinct rewards that are counted on ticks."""
+DIGITS = 4
+"""The decimals to which rewards are compared."""
+TIMER_DISCOUNT = 0.95
+"""The discount for a tick, in the value of a timer."""
 
 
 class Trial(NamedTuple):
-    """One use of an object; or, as a *pass*, a step that left it alone."""
+    """One use of an object. A *control* has the same fields, for a step that left the object alone."""
 
     situation: Situation
     reward: float
     changed: frozenset[str]
+    """The items and flags that came or went, and the timers that started."""
     step: int
     level: int = 0
-    """Of the reward."""
+    """The reward's index among the kind's distinct rewards. Only the parent-set model sets this and `surprises`."""
     surprises: frozenset[str] = frozenset()
     """The outcomes that the model did not expect."""
 
@@ -41,17 +55,241 @@ class Trial(NamedTuple):
         return self.level if outcome == REWARD else outcome in self.changed
 
 
-def level_of(reward: float, levels: list[float]) -> int:
-    """A new reward is added to `levels`, while there is room."""
-    if len(levels) < MOST_LEVELS and all(abs(level - reward) > 1e-6 for level in levels):
-        levels.append(reward)
-    return min(range(len(levels)), key=lambda n: abs(levels[n] - reward))
+class RecentUse(NamedTuple):
+    kind: str
+    situation: Situation
+    step: int
 
 
-def worth_keeping(trials: list[Trial]) -> list[int]:
-    """The places of three quarters of the trials: all but the old ones of the commonest situations.
+@dataclass
+class Timer:
+    """What is known of a timer. An observation shows the share of its time that a timer has left."""
 
-    So the one bite that showed a poison is kept. The choice never looks at outcomes, and so leaves their odds fair.
+    full: float = 0.0
+    """The share that it shows when it starts."""
+    drop: float = 0.0
+    """The share that it loses in a tick."""
+    gain: float = 0.0
+    """The reward that it adds in a tick."""
+
+    @property
+    def duration(self) -> int | None:
+        return round(self.full / self.drop) if self.drop > 0 else None
+
+    def value(self, left: float) -> float:
+        """The discounted reward that starting the timer adds, when it has the share `left` still to run."""
+        if self.drop <= 0:
+            return 0.0
+        added = TIMER_DISCOUNT ** (left / self.drop) - TIMER_DISCOUNT ** (self.full / self.drop)
+        return self.gain * added / (1 - TIMER_DISCOUNT)
+
+
+class Log:
+    """What one agent has done and seen, in the legend's words."""
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+        self.legend = legend = observer.legend
+        self.variables = frozenset(legend.variables)
+        self.trials: dict[str, list[Trial]] = {kind: [] for kind in legend.kinds}
+        """By kind. The kind's model holds the same list, so it is only ever changed in place."""
+        self.controls: dict[str, deque[Trial]] = {kind: deque(maxlen=MAX_CONTROLS) for kind in legend.kinds}
+        """By kind, a sample of the steps in which it was in view and nothing was used."""
+        self.recent: deque[RecentUse] = deque(maxlen=MAX_RECENT_USES)
+        self.timers = {timer: Timer() for timer in legend.timers}
+        self.steps = 0
+        self.uses = 0
+        self.seen_variables: Situation = frozenset()
+        """The variables that have ever held."""
+        self.max_reward = 0.0
+        """The highest reward of any use."""
+        self.last_idle_reward = 0
+        """The last step in which a reward came though nothing was used, or 0."""
+        self.last_shared = 0
+        """The last step in which several bodies were in one world, or 0."""
+        self.has_copies = False
+        """Whether each body is known to be in a world of its own, as in a vector env."""
+
+    def record(self, steps: list[Step], transitions: Transitions) -> list[tuple[str, Trial]]:
+        """Record one step of each body, and return the new trials with their kinds.
+
+        `KindModel.add` appends each to `trials`, as it first compares the trial with its forecast.
+        """
+        trials = []
+        for row, step in enumerate(steps):
+            self.steps += 1
+            is_sampled = self.steps % CONTROL_EVERY == 0
+            if step.status or step.next_status:
+                self.seen_variables |= (step.status | step.next_status) & self.variables
+                if self.timers and (step.changed or is_sampled or self._has_unmeasured_timer()):
+                    self._measure_timers(transitions, row)
+            if step.kind:
+                trials.append((step.kind, self._record_use(step.kind, step)))
+                continue
+            if step.reward:
+                self.last_idle_reward = self.steps
+            if is_sampled:
+                self._record_controls(step, transitions.observations[row])
+        if steps and transitions.bodies[-1] and not self.has_copies:
+            self.last_shared = self.steps
+        return trials
+
+    def state_dict(self) -> Json:
+        kinds = {
+            kind: {"trials": [each[:4] for each in trials], "passes": [each[:4] for each in self.controls[kind]]}
+            for kind, trials in self.trials.items()
+        }
+        return {
+            "steps": self.steps,
+            "uses": self.uses,
+            "live": self.seen_variables,
+            "prize": self.max_reward,
+            "last_idle_reward": self.last_idle_reward,
+            "last_shared": self.last_shared,
+            "kinds": kinds,
+            "recent": list(self.recent),
+            "timers": {name: astuple(timer) for name, timer in self.timers.items()},
+        }
+
+    def load_state_dict(self, stored: Json) -> None:
+        self.steps = stored["steps"]
+        self.uses = stored["uses"]
+        self.seen_variables = frozenset(stored["live"])
+        self.max_reward = stored["prize"]
+        self.last_idle_reward = stored["last_idle_reward"]
+        self.last_shared = stored["last_shared"]
+        for kind, trials in self.trials.items():
+            trials[:] = map(_stored_trial, stored["kinds"][kind]["trials"])
+            self.controls[kind].extend(map(_stored_trial, stored["kinds"][kind]["passes"]))
+        self.recent.extend(RecentUse(kind, frozenset(situation), step) for kind, situation, step in stored["recent"])
+        self.timers |= {name: Timer(*stored["timers"][name]) for name in self.timers}
+
+    def _record_use(self, kind: str, step: Step) -> Trial:
+        situation = step.situation & self.variables
+        self.seen_variables |= situation
+        self.recent.append(RecentUse(kind, situation, self.steps))
+        self.uses += 1
+        self.max_reward = max(self.max_reward, step.reward)
+        return Trial(situation, step.reward, step.changed, self.steps)
+
+    def _record_controls(self, step: Step, observation: np.ndarray) -> None:
+        for kind, contexts in self.observer.in_view(observation).items():
+            situation = (contexts | step.status) & self.variables
+            self.controls[kind].append(Trial(situation, step.reward, step.changed, self.steps))
+            self.seen_variables |= situation
+
+    def _has_unmeasured_timer(self) -> bool:
+        return not all(timer.drop for timer in self.timers.values())
+
+    def _measure_timers(self, transitions: Transitions, row: int) -> None:
+        for name, timer in self.timers.items():
+            column = self.observer.columns[name]
+            before = transitions.observations[row, column]
+            after = transitions.next_observations[row, column]
+            if after > 0 and after >= before:
+                timer.full = float(after)
+            elif after > 0:
+                timer.drop = float(before - after)
+
+
+class TickLog:
+    """The rewards of the ticks in which nothing was used. They show what comes by chance, and what comes late."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[float] = Counter()
+        """The number of ticks with each reward."""
+        self.rewarded = 0
+        """The number of ticks with a reward other than 0."""
+        self._episodes: list[list[float]] = []
+        """For each episode of each body, every reward from its first use on. That of a use is NaN."""
+        self._episode_of: dict[int, int] = {}
+        """The index of each body's running episode."""
+        self._positions: dict[int, tuple[int, int]] = {}
+        """The episode and the tick of each trial, by its step."""
+
+    def add(self, body: int, reward: float, trial_step: int | None) -> None:
+        """Record one tick. `trial_step` is the number of the step if it used something, and otherwise None."""
+        if body not in self._episode_of:
+            self._episode_of[body] = len(self._episodes)
+            self._episodes.append([])
+        episode = self._episodes[self._episode_of[body]]
+        if trial_step is not None:
+            self._positions[trial_step] = self._episode_of[body], len(episode)
+            episode.append(math.nan)
+            return
+        if reward:
+            reward = round(reward, DIGITS)
+            self.rewarded += 1
+        if reward in self.counts or len(self.counts) < MAX_AMOUNTS:
+            self.counts[reward] += 1
+        if episode:  # Before the first use, nothing can be late.
+            episode.append(reward)
+
+    def end_episode(self, body: int | None = None) -> None:
+        """End the episode of one body, or of all."""
+        if body is None:
+            self._episode_of.clear()
+        else:
+            self._episode_of.pop(body, None)
+
+    def keep(self, steps: Collection[int], since: int) -> None:
+        """Forget the ended episodes that hold no trial of these steps, nor any from the step `since` on."""
+        self._positions = {step: at for step, at in self._positions.items() if step in steps or step >= since}
+        needed = {*self._episode_of.values(), *(episode for episode, _ in self._positions.values())}
+        self._episodes = [episode if n in needed else [] for n, episode in enumerate(self._episodes)]
+
+    @property
+    def has_rewards(self) -> bool:
+        """Whether rewards come without a use, in fewer than half of the ticks. If in more, they are not modelled."""
+        return 0 < self.rewarded < self.counts[0.0]
+
+    def probability(self, rewards: np.ndarray) -> np.ndarray:
+        """The probability that a tick brings each of these rewards."""
+        rewards = rewards.round(DIGITS)
+        if not self.has_rewards:
+            return (rewards == 0).astype(float)
+        amounts = np.array(sorted(self.counts))
+        counts = np.array([self.counts[amount] for amount in amounts.tolist()])
+        index = amounts.searchsorted(rewards).clip(max=len(amounts) - 1)
+        return np.where(amounts[index] == rewards, counts[index], 0.1) / counts.sum()
+
+    def after(self, trials: Iterable[Trial]) -> tuple[np.ndarray, np.ndarray]:
+        """Two arrays [lag - 1, trial]: each later tick's reward, or NaN if there is none to read; and its unique id."""
+        positions = np.array([self._positions[trial.step] for trial in trials])
+        rewards = np.full((MAX_LAG, len(positions)), math.nan)
+        for n, (episode, tick) in enumerate(positions.tolist()):
+            later = self._episodes[episode][tick + 1 : tick + 1 + MAX_LAG]
+            rewards[: len(later), n] = later
+        return rewards, positions @ (2**32, 1) + np.arange(1, MAX_LAG + 1)[:, None]
+
+    def all_follow_uses(self, lags: Collection[int]) -> bool:
+        """Whether each reward came one of these numbers of ticks after a use."""
+        for episode in self._episodes:
+            uses = {tick for tick, reward in enumerate(episode) if math.isnan(reward)}
+            rewarded = {tick for tick, reward in enumerate(episode) if reward} - uses
+            if not rewarded <= {tick + lag for tick in uses for lag in lags}:
+                return False
+        return True
+
+    def state_dict(self) -> Json:
+        return {
+            "counts": list(self.counts.items()),
+            "eventful": self.rewarded,
+            "tapes": [[None if math.isnan(reward) else reward for reward in episode] for episode in self._episodes],
+            "places": [(step, *position) for step, position in self._positions.items()],
+        }
+
+    def load_state_dict(self, stored: Json) -> None:
+        self.counts = Counter({float(amount): count for amount, count in stored["counts"]})
+        self.rewarded = stored["eventful"]
+        self._episodes = [[math.nan if reward is None else reward for reward in each] for each in stored["tapes"]]
+        self._positions = {step: (episode, tick) for step, episode, tick in stored["places"]}
+
+
+def thin(trials: list[Trial]) -> list[int]:
+    """Drop a quarter of the trials in place: the oldest of the commonest situations. Returns the indices that stay.
+
+    So the one trial that showed a poison is kept. The choice never looks at outcomes, and so does not bias them.
     """
     later = Counter(trial.situation for trial in trials)
     repeats = []
@@ -59,103 +297,17 @@ def worth_keeping(trials: list[Trial]) -> list[int]:
         later[trial.situation] -= 1
         repeats.append(later[trial.situation])
     most_repeated_first = sorted(range(len(trials)), key=lambda n: -repeats[n])
-    return sorted(most_repeated_first[len(trials) // 4 :])
+    kept = sorted(most_repeated_first[len(trials) // 4 :])
+    trials[:] = [trials[n] for n in kept]
+    return kept
 
 
-# The rewards of the ticks in which nothing was used. They show what comes by chance, and what comes late.
-
-LONGEST_LAG = 256
-MOST_AMOUNTS = 64
-"""Distinct rewards that are counted."""
-DIGITS = 4
-"""To which rewards are compared."""
+def ever_changed(trial_lists: Iterable[list[Trial]]) -> frozenset[str]:
+    """The variables that any of these trials has changed."""
+    return frozenset().union(*(trial.changed for trials in trial_lists for trial in trials))
 
 
-class Ticks:
-    def __init__(self) -> None:
-        self.counts: Counter[float] = Counter()
-        self.eventful = 0
-        """How many had a reward."""
-        self._tapes: list[list[float]] = []
-        """For each episode of each body, every reward. That of a use is NaN."""
-        self._open: dict[int, int] = {}
-        """The tape that each body is on."""
-        self._places: dict[int, tuple[int, int]] = {}
-        """The tape and the tick of each trial, by its step."""
-
-    def add(self, body: int, reward: float, trial: int | None) -> None:
-        if body not in self._open:
-            self._open[body] = len(self._tapes)
-            self._tapes.append([])
-        tape = self._tapes[self._open[body]]
-        if trial is not None:
-            self._places[trial] = self._open[body], len(tape)
-            tape.append(math.nan)
-            return
-        if reward:
-            reward = round(reward, DIGITS)
-            self.eventful += 1
-        if reward in self.counts or len(self.counts) < MOST_AMOUNTS:
-            self.counts[reward] += 1
-        if tape:  # Before the first use, nothing can be late.
-            tape.append(reward)
-
-    def end_episode(self, body: int | None = None) -> None:
-        """Of one body, or all."""
-        if body is None:
-            self._open.clear()
-        else:
-            self._open.pop(body, None)
-
-    def keep(self, trials: Collection[int], since: int) -> None:
-        """Forgets the tapes that none of these is on, nor any trial from the step `since`."""
-        self._places = {step: place for step, place in self._places.items() if step in trials or step >= since}
-        needed = {*self._open.values(), *(tape for tape, _ in self._places.values())}
-        self._tapes = [tape if n in needed else [] for n, tape in enumerate(self._tapes)]
-
-    @property
-    def has_events(self) -> bool:
-        """Whether rewards come without a use, in fewer than half of the ticks. If in more, they are not modelled."""
-        return 0 < self.eventful < self.counts[0.0]
-
-    def chance(self, rewards: np.ndarray) -> np.ndarray:
-        """That a tick brings each of these."""
-        rewards = rewards.round(DIGITS)
-        if not self.has_events:
-            return (rewards == 0).astype(float)
-        amounts = np.array(sorted(self.counts))
-        counts = np.array([self.counts[amount] for amount in amounts.tolist()])
-        place = amounts.searchsorted(rewards).clip(max=len(amounts) - 1)
-        return np.where(amounts[place] == rewards, counts[place], 0.1) / counts.sum()
-
-    def after(self, trials: Iterable[int]) -> tuple[np.ndarray, np.ndarray]:
-        """[lag - 1, trial]: the rewards, which are NaN where there is none to read; and a number for each tick."""
-        places = np.array([self._places[step] for step in trials])
-        rewards = np.full((LONGEST_LAG, len(places)), math.nan)
-        for n, (tape, tick) in enumerate(places.tolist()):
-            later = self._tapes[tape][tick + 1 : tick + 1 + LONGEST_LAG]
-            rewards[: len(later), n] = later
-        return rewards, places @ (2**32, 1) + np.arange(1, LONGEST_LAG + 1)[:, None]
-
-    def all_follow_uses(self, lags: Collection[int]) -> bool:
-        """Whether each reward on the tapes came one of these numbers of ticks after a use."""
-        for tape in self._tapes:
-            uses = {tick for tick, reward in enumerate(tape) if math.isnan(reward)}
-            rewarded = {tick for tick, reward in enumerate(tape) if reward} - uses
-            if not rewarded <= {tick + lag for tick in uses for lag in lags}:
-                return False
-        return True
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "counts": list(self.counts.items()),
-            "eventful": self.eventful,
-            "tapes": [[None if math.isnan(reward) else reward for reward in tape] for tape in self._tapes],
-            "places": [(step, *place) for step, place in self._places.items()],
-        }
-
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
-        self.counts = Counter({float(amount): count for amount, count in stored["counts"]})
-        self.eventful = stored["eventful"]
-        self._tapes = [[math.nan if reward is None else reward for reward in tape] for tape in stored["tapes"]]
-        self._places = {step: (tape, tick) for step, tape, tick in stored["places"]}
+def _stored_trial(fields: Sequence[object]) -> Trial:
+    """JSON has a list for each set. A record may end before the fields that have defaults."""
+    values = (frozenset(field) if isinstance(field, list) else field for field in fields)
+    return Trial(*values)  # type: ignore[arg-type]

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from baselines import storage
 from baselines.causal import queries
-from baselines.causal.knowledge import Knowledge
-from baselines.causal.parent_sets import MOST_PARENTS
-from baselines.walking.observer import Observer, sees_objects
+from baselines.causal.parent_sets import MAX_PARENTS, ParentSetSpace
+from baselines.causal.space import HypothesisSpace
+from baselines.walking.observer import sees_objects
 from berry_gym import Transition, interface
+from berry_gym.types import Env, Json
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
@@ -22,51 +23,89 @@ if TYPE_CHECKING:
 
 
 class CausalAnswers:
-    """The questions that an agent or a wrapper answers from its `causal_model`."""
+    """The queries that an agent or a wrapper answers from its `causal_model`. No query changes how it learns."""
 
     causal_model: CausalModel
 
     def causal_graph(self) -> nx.DiGraph:
-        """The mechanisms as they are now. A context link has its `probability`, and a timer's start its `duration`."""
-        return queries.causal_graph(self.causal_model.knowledge)
+        """The learned causal graph, with each mechanism as it is now.
+
+        Returns:
+            A graph over `use_<kind>`, `reward_<kind>` and the legend's variables. A link from a variable has its
+            posterior `probability`, the start of a timer its `duration`, and a late reward its `delay`.
+        """
+        return queries.causal_graph(self.causal_model.space.current())
 
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: queries.Given | None = None
     ) -> float:
-        """The outcome's mean with the treatment at this value, less its mean with the treatment at 0.
+        """The average effect of a treatment on an outcome within one use, read from the learned mechanisms.
 
-        It is averaged over the variables not `given`, as the agent has lately seen them. It is NaN where the agent
-        has made no trial in situations like these. A timer's outcome is the chance that it starts.
+        Args:
+            treatment: `use_<kind>`, or a variable such as `near_water`.
+            outcome: `reward_<kind>`, an item, a flag, or a timer, whose outcome is the probability that it starts.
+                `causal-planner` also takes `reward_on_ticks`.
+            treatment_value: 0 or 1.
+            given: Uses and variables to hold at 0 or 1. The others are averaged over, as the agent lately saw them.
+
+        Returns:
+            The outcome's mean with the treatment at `treatment_value`, less its mean with the treatment at 0. NaN if
+            the agent has made no trial in situations like these.
+
+        Raises:
+            ValueError: If a name or a value is unknown, or the effect runs through links that the model lacks.
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
-        return self._effect(treatment, outcome, given or {}) * treatment_value + 0.0
-
-    def _effect(self, treatment: str, outcome: str, given: queries.Given) -> float:
-        return queries.effect(self.causal_model.knowledge, treatment, outcome, given)
+        effect = queries.effect(self.causal_model.space.current(), treatment, outcome, given or {})
+        return effect * treatment_value + 0.0  # The sum turns -0.0 into 0.0.
 
     def analyse_effect(self, treatment: str, outcome: str, given: queries.Given | None = None) -> Analysis:
-        """DoWhy identifies the effect in the learned graph, estimates it from the log, and tries to refute it."""
+        """DoWhy's analysis: it identifies the effect in the learned graph, estimates it from the log, and tests it.
+
+        Args:
+            treatment: `use_<kind>`, or a variable such as `near_water`.
+            outcome: As for `estimate_effect`.
+            given: Variables at 0 or 1. Only the rows that agree are used.
+
+        Returns:
+            A record with `effect`, `naive`, `adjusted_for`, `refutations`, `table` and `graph`.
+
+        Raises:
+            ValueError: As `estimate_effect` does, and if some stratum lacks treated or untreated rows.
+            ModuleNotFoundError: If the `causal` extra is not installed.
+        """
         from baselines.causal.analysis import analyse
 
-        known = self.causal_model.knowledge
-        kind, mechanism, _ = asked = queries.question(known, treatment, outcome, given or {})
-        queries.refuse_same_step_links(known, treatment, asked)
-        trials = known.kinds[kind].since_change(mechanism) if kind else []
-        causes = queries.parents(known, kind, mechanism) if kind else ()
-        return analyse(known, treatment, outcome, asked, trials, causes)
+        return analyse(self.causal_model.space.current(), treatment, outcome, given or {})
 
     def explain(self) -> str:
-        return queries.explanation(self.causal_model.knowledge)
+        """The learned mechanisms in words.
+
+        Returns:
+            A heading for each outcome of each kind, and under it a line for each situation that the model tells apart.
+        """
+        return queries.explanation(self.causal_model.space.current())
 
 
 class CausalModel(CausalAnswers):
-    """For each kind, what decides the reward of using it, the items that come and go, and the timers that start.
+    """A Bayesian model of what decides each use's reward, the items that come and go, and the timers that start.
 
-    With `most_parents=0` it is blind to context: a control.
+    Args:
+        env: A berry-gym world whose observations show objects.
+        most_parents: The most variables that may decide one outcome, from 0 to 4. With 0 the model is blind to
+            context, as a control.
+        space: A hypothesis space for the env's legend, in place of the parent sets. `causal-planner` gives its own.
+
+    Attributes:
+        legend: The names in the observations that the model reads.
+        space: The hypotheses, with the log to which they are fitted.
+
+    Raises:
+        ValueError: If the observations show no objects, or `most_parents` is out of range.
     """
 
-    def __init__(self, env: Any, *, most_parents: int = MOST_PARENTS) -> None:
+    def __init__(self, env: Env, *, most_parents: int = MAX_PARENTS, space: HypothesisSpace | None = None) -> None:
         self.made_for = interface(env, decodes=True)
         legend = self.made_for.legend
         if legend is None or not sees_objects(legend):
@@ -74,56 +113,92 @@ class CausalModel(CausalAnswers):
                 "A causal model learns about objects, and sees none here. It needs a berry-gym world with "
                 "observation='objects' or 'grid', or 'polar' with movement='compass'."
             )
+        if space and space.legend != legend:
+            raise ValueError("The hypothesis space was made for another legend. Make it with interface(env).legend.")
         self.legend = legend
-        self.settings = {"most_parents": whole("most_parents", most_parents, 0, MOST_PARENTS)}
-        self.observer = Observer(legend)
-        self.learning = Knowledge(self.observer, self.settings["most_parents"])
+        self.settings = {"most_parents": whole("most_parents", most_parents, 0, MAX_PARENTS)}
+        self.space = space or ParentSetSpace(legend, self.settings["most_parents"])
+        self.log = self.space.log
+        self.observer = self.log.observer
         self.causal_model = self
+        self._has_given_space = space is not None
         self.claim()
 
     def claim(self) -> None:
-        """Says that this process has the model that is to learn, and not a copy of one that lives elsewhere."""
+        """Declare that the model in this process is the one to teach, and not a copy of one that lives elsewhere."""
         self.process = os.getpid()
 
-    @property
-    def knowledge(self) -> Knowledge:
-        """What questions are put to."""
-        return self.learning
-
     def learn(self, transition: Transition) -> None:
-        transitions = self.observer.one(transition)
-        self.learning.learn_steps(self.observer.steps(self.observer.events(transitions)), transitions)
+        """Learn from one step.
 
-    def appraise(self, observation: Any) -> np.ndarray:
-        """[kind, 4], for the nearest of each: what using it is worth, later gains included; how untested that is,
-        from 0 to 1; and its cells ahead and to the right. All are 0 for a kind out of view."""
-        known = self.knowledge
+        Args:
+            transition: The step, with the world's own observations and reward.
+        """
+        transitions = self.observer.one(transition)
+        self.space.learn_steps(self.observer.steps(self.observer.events(transitions)), transitions)
+
+    def evaluate_objects(self, observation: np.ndarray) -> np.ndarray:
+        """The model's view of the nearest object of each kind.
+
+        Args:
+            observation: One of the world's own.
+
+        Returns:
+            [kind, 4]: the value of using the object, later gains included; how untested that is, from 0 to 1; and
+            the cells ahead and to the right at which it lies. All are 0 for a kind that is out of view.
+        """
+        space = self.space.current()
         scene = self.legend.decode(observation)
-        status = {item.name for item in self.legend.table.of("item") if scene.holds(item.subject)}.union(
-            scene.timers, scene.flags
-        )
-        appraisal = np.zeros((len(self.legend.kinds), 4))
+        items = {item.name for item in self.legend.table.of("item") if scene.holds(item.subject)}
+        status = items.union(scene.timers, scene.flags)
+        rows = np.zeros((len(self.legend.kinds), 4))
         for k, kind in enumerate(self.legend.kinds):
             if seen := scene.nearest(kind):
                 situation = seen.contexts | status
-                reward, changed = known.forecast(kind, situation)
-                worth = reward.mean + known.items_gain(situation, changed)
-                worth += sum(
-                    known.timers[name].worth(scene.timers.get(name, 0)) for name in changed & set(known.timers)
-                )
-                appraisal[k] = worth, min(reward.untested, 1), seen.forward, seen.sideways
-        return appraisal
+                reward, changed = space.forecast(kind, situation)
+                value = reward.mean + space.items_gain(situation, changed)
+                started = changed.intersection(space.timers)
+                value += sum(space.timers[name].value(scene.timers.get(name, 0)) for name in started)
+                rows[k] = value, min(reward.untested, 1), seen.forward, seen.sideways
+        return rows
 
-    def state_dict(self) -> dict[str, Any]:
-        return self.observer.state_dict() | {"model": self.learning.state_dict()}
+    def state_dict(self) -> Json:
+        """All that the model has learned, as values that JSON can hold."""
+        return self.observer.state_dict() | {"model": self.space.state_dict()}
 
-    def load_state_dict(self, stored: dict[str, Any]) -> None:
+    def load_state_dict(self, stored: Json) -> None:
+        """Fill a new model with what `state_dict` gave."""
         self.observer.load_state_dict(stored)
-        self.learning.load_state_dict(stored["model"])
+        self.space.load_state_dict(stored["model"])
 
     def save(self, folder: storage.Folder) -> None:
+        """Store the model as `model.json`.
+
+        Args:
+            folder: The folder to write into. It is made if need be.
+
+        Raises:
+            ValueError: If the model was given its `space`, which `load` could not make again.
+        """
+        if self._has_given_space:
+            raise ValueError(
+                "This model was given its hypothesis space, so CausalModel.load could not open it. "
+                "Save the agent that owns it, and take the loaded agent's causal_model."
+            )
         storage.save(self, folder, "model")
 
     @classmethod
-    def load(cls, folder: storage.Folder, env: Any) -> Self:
+    def load(cls, folder: storage.Folder, env: Env) -> Self:
+        """The model that `save` stored.
+
+        Args:
+            folder: The folder that `save` wrote into.
+            env: A world with the same legend as the model's own.
+
+        Returns:
+            A model that gives the same answers, and goes on learning alike.
+
+        Raises:
+            ValueError: If the folder holds something else or is damaged, or the env has another legend.
+        """
         return storage.load(cls, folder, "model", env)

@@ -69,7 +69,7 @@ def test_any_algorithm_stops_at_the_budget_through_a_change_of_rules(maker, copi
 def test_the_causal_wrappers_learn_in_training_and_not_in_scoring(tmp_path):
     maker = sb3_agent(DQN, causal=True, buffer_size=99, train_freq=50)
     agent, card = trained_in_compare(maker, "BerrySmall", tmp_path, steps=300)
-    assert agent.causal_model.knowledge.steps == 300
+    assert agent.causal_model.log.steps == 300
     assert agent.model.observation_space.shape[0] > len(agent.causal_model.legend.features)
     assert np.isfinite(card.results.query("role == 'agent'").f1).all()
 

@@ -58,7 +58,7 @@ SAVED = {
     "dyna-q": Saved("dyna-q", "ToolCrafting"),
     "dyna-q-moves": Saved("dyna-q", "CliffWalking"),
     "regression": Saved("regression", "BerrySmall"),
-    "causal-q": Saved("causal-q", "BerrySmall", "baselines/rivals/sample_agent"),
+    "causal-q": Saved("causal-q", "BerrySmall", "baselines/causal/sample_agent"),
     "causal-q-timer": Saved("causal-q", "OrangeBoostSmall"),
     "causal-q-items": Saved("causal-q", "ToolCrafting"),
     "dqn": Saved("dqn", "Cue", "baselines/sample_dqn"),

@@ -15,7 +15,7 @@ from berry_gym import Runner, Transition, evaluate, make_agent
 LEARNERS = ["q", "dyna-q", "regression", "causal-q", "causal-planner"]
 QUICK_LEARNERS = [*LEARNERS[:-1], pytest.param("causal-planner", marks=pytest.mark.slow)]
 """For tests of scores. In the quick suite, the planner's are held by its own tests and the golden runs."""
-SAMPLE = Path(__file__).parents[1] / "rivals/sample_agent"
+SAMPLE = Path(__file__).parents[1] / "causal/sample_agent"
 
 
 class SpacesOnlyEnv(gym.Env):

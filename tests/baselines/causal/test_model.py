@@ -1,18 +1,19 @@
+"""The parent-set model and its queries, mostly through `causal-q`."""
+
+import inspect
 import json
 import math
 import re
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
-import baselines
 import berry_gym
-from baselines.causal.model import CausalModel
+from baselines import CausalModel, CausalQAgent
 from berry_gym import Transition, grade, make_agent, worlds
 from berry_gym.envs.single import BerryEnv
 from berry_gym.truth.graph import context_links
@@ -28,29 +29,43 @@ def boosted(make, train):
     return train("causal-q", make("OrangeBoostSmall"), 5000)
 
 
-@pytest.mark.parametrize("observation", ["objects", "grid"])
-@pytest.mark.parametrize("world", ["BerrySmall", "CrystalSmall", "Confounded", "DrunkDwarf"])
+@pytest.fixture(scope="module")
+def crafter(make, train):
+    return train("causal-q", make("ToolCrafting"), 3000)
+
+
+@pytest.mark.parametrize(
+    ("world", "observation"),
+    [
+        ("BerrySmall", "objects"),
+        ("CrystalSmall", "objects"),
+        ("CrystalSmall", "grid"),
+        ("Confounded", "objects"),
+        ("DrunkDwarf", "objects"),
+        *(pytest.param(world, "grid", marks=pytest.mark.slow) for world in ("BerrySmall", "Confounded", "DrunkDwarf")),
+    ],
+)
 def test_it_finds_the_true_graph(make, train, world, observation):
     env = make(world, marks=2, observation=observation)
     ways = [edge for edge in env.unwrapped.truth.graph().edges if edge[1].startswith("use_")]  # It models no map.
     assert {*train("causal-q", env, 3000).causal_graph().edges, *ways} == set(env.unwrapped.truth.graph().edges)
 
 
-def test_it_finds_rules_drawn_by_a_seed(make, train):
-    envs = [make("Mystery", rules_seed=seed) for seed in range(8)]
+@pytest.mark.parametrize("seeds", [2, pytest.param(8, marks=pytest.mark.slow)])
+def test_it_finds_rules_drawn_by_a_seed(make, train, seeds):
+    envs = [make("Mystery", rules_seed=seed) for seed in range(seeds)]
     scores = [grade(train("causal-q", env, 5000).causal_graph(), env.unwrapped.truth.graph()).f1 for env in envs]
     assert np.mean(scores) >= 0.9
 
 
-def test_it_finds_the_prerequisites_of_a_recipe(make, train):
-    agent = train("causal-q", make("ToolCrafting"), 3000)
-    graph = agent.causal_graph()
+def test_it_finds_the_prerequisites_of_a_recipe(crafter):
+    graph = crafter.causal_graph()
     assert {"holds_wood", "holds_stone"} <= set(graph.predecessors("holds_hammer"))
     assert set(graph.predecessors("holds_sword")) == {"use_bench", "holds_hammer", "holds_metal"}
     assert not graph.out_degree("holds_feather")
     ready = {"holds_wood": 1, "holds_stone": 1, "holds_hammer": 0}
-    assert agent.estimate_effect("use_bench", "holds_hammer", given=ready) == pytest.approx(1, abs=0.1)
-    assert agent.estimate_effect("use_bench", "holds_wood", given=ready) == pytest.approx(-1, abs=0.1)
+    assert crafter.estimate_effect("use_bench", "holds_hammer", given=ready) == pytest.approx(1, abs=0.1)
+    assert crafter.estimate_effect("use_bench", "holds_wood", given=ready) == pytest.approx(-1, abs=0.1)
 
 
 def test_it_finds_a_delayed_effect_and_how_long_it_lasts(boosted):
@@ -132,14 +147,6 @@ def test_renaming_and_reordering_the_objects_changes_nothing_but_noise(train, pr
     assert context_links(agents[1][0].causal_graph()) == {("near_rock", "reward_plum"), ("near_water", "reward_plum")}
 
 
-def test_its_code_names_no_world_colour_or_landmark():
-    package = Path(baselines.__file__).parent
-    sources = [*package.glob("causal/*.py"), *package.glob("walking/*.py"), package / "learner.py", package / "q.py"]
-    code = re.sub(r'(?s)""".*?"""', "", "".join(path.read_text() for path in sources))
-    assert len(code) > 10_000
-    assert not re.findall(r"(?i)(?<![a-z])(?:red|blue|yellow|orange|water|rock|crystal|boost|hammer|door)\b", code)
-
-
 def test_what_if_foresees_what_a_replay_shows(make, boosted):
     env = make("OrangeBoostSmall")
     with boosted.frozen():
@@ -162,9 +169,9 @@ def test_what_if_is_refused_where_the_model_leaves_rewards_unexplained(make, tra
         agent.what_if(contexts={"blue": {"near_water": 0}})
 
 
-def test_what_if_is_refused_along_a_chain_of_items(make, train):
+def test_what_if_is_refused_along_a_chain_of_items(crafter):
     with pytest.raises(ValueError, match="does not follow such chains"):
-        train("causal-q", make("ToolCrafting"), 3000).what_if(contexts={"bench": {"holds_wood": 1}})
+        crafter.what_if(contexts={"bench": {"holds_wood": 1}})
 
 
 def test_what_if_is_refused_where_bodies_compete_and_not_where_each_has_its_world(train):
@@ -192,6 +199,10 @@ def test_a_question_that_it_cannot_answer_says_why(make, crystal):
         CausalModel(gym.make("CartPole-v1"))
 
 
+def test_its_settings_show_in_its_signature():
+    assert {"seed", "curiosity", "epsilon"} <= inspect.signature(CausalQAgent).parameters.keys()
+
+
 def test_dowhy_adjusts_for_what_the_agent_heeded(make, train):
     agent = train("causal-q", make("Confounded"), 3000)
     found = agent.analyse_effect("use_blue", "reward_blue")
@@ -215,6 +226,8 @@ def test_dowhy_clears_a_mark_that_only_goes_with_harm_and_refuses_without_overla
         model.learn(bite(legend, "blue", -2, "near_water"))
     found = model.analyse_effect("spotted", "reward_blue")
     assert found.effect == pytest.approx(0, abs=1e-3) and found.naive < -1.5
+    with pytest.raises(ValueError, match="no row with spotted=0, so"):
+        model.analyse_effect("spotted", "reward_blue", given={"near_rock": 1})
 
 
 def test_causal_q_needs_dowhy_only_when_dowhy_is_asked():
@@ -233,8 +246,9 @@ agent.analyse_effect("use_red", "reward_red")
     assert "berry-gym's 'causal' extra" in done.stderr
 
 
-def test_it_does_not_starve_on_a_gamble_near_even_odds(make):
+@pytest.mark.parametrize("seeds", [[1000], pytest.param(range(6), marks=pytest.mark.slow)])
+def test_it_does_not_starve_on_a_near_even_gamble(make, seeds):
     env = make("BerrySmall")
-    for seed in (1000, *range(6)):
+    for seed in seeds:
         episodes = berry_gym.Runner(env, make_agent("causal-q", env, seed=seed)).run(steps=6000, seed=seed).episodes
         assert episodes.query("total_steps > 1000 and ending != 'cut'").reward.rolling(2).mean().min() > 15

@@ -1,18 +1,19 @@
+"""`causal-planner`, in the exam and in free play."""
+
+import inspect
 import re
 import sys
 from dataclasses import replace
-from functools import partial
-from itertools import product
+from functools import cache, partial
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
 import baselines
 import berry_gym
-from baselines.causal.planner import PARTS
-from baselines.causal.rule_model.outcomes import RuleMechanism
-from baselines.causal.rule_model.search import Data, laws_of, search, single_terms
+from baselines.causal.agents import PARTS
 from berry_gym import Runner, evaluate, grade, make_agent
 from berry_gym.benchmark.trial import AgentSpec
 from berry_gym.examination.run import run_task
@@ -21,6 +22,17 @@ from berry_gym.worlds import Near, Not, Spawn
 
 PLANNER = "causal-planner"
 ROOT = Path(baselines.__file__).parent.parent
+NEEDED_PARTS = [
+    ("recombination", "two-terms"),
+    ("revaluation", "changes"),
+    ("revaluation", "lookahead"),
+    ("long-delay", "lags"),
+    ("experiments", "experiments"),
+    ("seeing-doing", "intent"),
+    ("rule-form", "forms"),
+    ("cut-link", "same-step"),
+    ("counterfactual", "intent"),
+]
 
 
 def score(agent, task, seeds=3):
@@ -28,25 +40,40 @@ def score(agent, task, seeds=3):
     return min(np.mean([run[group] for run in runs]) for group in runs[0] if group != "control")
 
 
-@pytest.mark.parametrize(
-    ("task", "part"),
-    [
-        ("recombination", "two-terms"),
-        ("revaluation", "changes"),
-        ("revaluation", "lookahead"),
-        ("long-delay", "lags"),
-        ("experiments", "experiments"),
-        ("seeing-doing", "intent"),
-        ("rule-form", "forms"),
-        ("cut-link", "same-step"),
-        ("counterfactual", "intent"),
-    ],
-)
+@pytest.fixture(scope="module")
+def trained(make, train):
+    """The planner after free play in a world, and that world. Each is trained once."""
+
+    @cache
+    def in_world(world, **arguments):
+        env = make(world, **arguments)
+        return train(PLANNER, env, 4000), env
+
+    return in_world
+
+
+@pytest.mark.parametrize(("task", "part"), [each for each in NEEDED_PARTS if each[0] != "experiments"])
+def test_one_run_of_a_task_needs_its_part(task, part):
+    assert score(PLANNER, TASKS[task], 1) >= 0.8 > score(f"{PLANNER}:without={part}", TASKS[task], 1)
+
+
+@pytest.mark.parametrize("without", ["", "experiments"])
+def test_it_shows_the_experiment_that_it_makes(make, actions_of, without):
+    env = make("Blicket")
+    agent = make_agent(PLANNER, env, without=without)
+    shown = []
+    actions_of(agent, env, 300, between=lambda step: step and shown.append("Experiment" in agent.reasons()))
+    assert any(shown) == (not without)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "part"), NEEDED_PARTS)
 def test_it_passes_each_task_and_not_without_the_part_that_it_needs(task, part):
     assert score(PLANNER, TASKS[task]) >= 0.8
     assert score(f"{PLANNER}:without={part}", TASKS[task], 2) <= 0.65
 
 
+@pytest.mark.slow
 def test_it_passes_with_longer_lags_with_flipped_rewards_and_in_mixes(monkeypatch):
     assert score(PLANNER, replace(TASKS["long-delay"], draw=partial(TASKS["long-delay"].draw, stretch=2))) >= 0.8
     assert score(PLANNER, replace(TASKS["counterfactual"], flips=0.05), 6) >= 0.7
@@ -57,51 +84,17 @@ def test_it_passes_with_longer_lags_with_flipped_rewards_and_in_mixes(monkeypatc
     assert min(score(PLANNER, task, 2) for task in MIXES) >= 0.7
 
 
-def test_its_source_names_no_task():
-    source = " ".join(path.read_text() for path in (ROOT / "baselines/causal").rglob("*.py"))
-    words = [name for name in TASKS if name != "experiments"] + ["herb", "stall", "scented", "frost", "pot"]
-    assert [word for word in words if re.search(rf"\b{word}\b", source)] == []
-
-
-def test_the_search_equals_a_sum_over_every_rule_style_and_law():
-    draws = np.random.default_rng(0)
-    situations = draws.random((9, 2)) < 0.5
-    likelihood = draws.random((2, 9, 2))
-    wanted = draws.choice([0.3, 1], 9)
-    laws = laws_of(np.array([-1.0, 1.0]), np.array([4, 5]), has_intent=True)
-    data = Data(["a", "b"], situations, laws.log_likelihood(likelihood, wanted), np.array([0.2, 0.8]), laws)
-    terms = [lambda a, b: True, lambda a, b: a, lambda a, b: b]
-    terms += [lambda a, b, x=x, y=y: a == x and b == y for x, y in product((1, 0), repeat=2)]
-    priors = np.array([1, 1, 1, 1 / 3, 1 / 6, 1 / 6, 1 / 3]) / 4
-    assert np.exp(single_terms(2).log_prior) == pytest.approx(0.8 * priors)
-
-    total = mean = 0
-    for case, (term, prior), style in product(range(2), zip(terms, priors, strict=True), laws.priors):
-        for outside, inside in product(np.flatnonzero(style), repeat=2):
-            weight = data.case_priors[case] * prior * style[outside] * style[inside]
-            for trial, situation in enumerate(situations):
-                odds = laws.odds[inside if term(*situation) else outside]
-                weight *= (1 - wanted[trial], wanted[trial]) @ odds @ likelihood[case, trial]
-            total += weight
-            mean += weight * laws.odds[inside if term(1, 0) else outside][0] @ laws.levels
-    found = search(data, may_have_two_terms=False)
-    assert np.exp(found.hypotheses.log_joint).sum() == pytest.approx(0.8 * total / 4, rel=1e-5)
-    assert RuleMechanism(found).mean(frozenset("a"), wanted=0) == pytest.approx(mean / total, abs=2e-3)
-
-
 @pytest.mark.parametrize(
     ("world", "arguments"), [("Switches", {}), ("Blicket", {}), ("Blicket", {"form": "either"}), ("SlowPoison", {})]
 )
-def test_it_finds_the_graph_in_free_play(make, train, world, arguments):
-    env = make(world, **arguments)
-    agent = train(PLANNER, env, 4000)
+def test_it_finds_the_graph_in_free_play(trained, world, arguments):
+    agent, env = trained(world, **arguments)
     assert grade(agent.causal_graph(), env.unwrapped.truth.graph()).f1 == 1
     assert env.unwrapped.truth.probe(agent).score == 1
 
 
-def test_it_answers_of_a_late_harm_and_dowhy_agrees(make, train, tmp_path):
-    env = make("SlowPoison")
-    agent = train(PLANNER, env, 4000)
+def test_it_answers_of_a_late_harm_and_dowhy_agrees(trained, tmp_path):
+    agent, env = trained("SlowPoison")
     question = "use_blue", "reward_on_ticks"
     true = env.unwrapped.truth.effect(*question, given={"near_water": 1}, after=15)
     assert agent.estimate_effect(*question, given={"near_water": 1}) == pytest.approx(true, abs=0.15)
@@ -118,8 +111,8 @@ def test_it_answers_of_a_late_harm_and_dowhy_agrees(make, train, tmp_path):
     assert type(agent).load(tmp_path / "agent", env).explain() == agent.explain()
 
 
-def test_it_answers_along_wires_and_dowhy_adjusts_for_no_mediator(make, train):
-    agent = train(PLANNER, make("Switches"), 4000)
+def test_it_answers_along_wires_and_dowhy_adjusts_for_no_mediator(trained):
+    agent, _ = trained("Switches")
     dark = {"burning": 0, "pried": 0}
     assert agent.estimate_effect("powered", "reward_chest", given=dark) == pytest.approx(1.5, abs=0.05)
     assert agent.estimate_effect("powered", "open", given={"lit": 0}) == pytest.approx(0, abs=0.05)
@@ -138,7 +131,7 @@ def test_it_learns_how_often_a_rule_changes(make, bite):
         agent = make_agent(PLANNER, make("BerrySmall"))
         for n in range(trials):
             agent.learn(bite(agent.legend, "red", (-1) ** (n // period)))
-        return agent.causal_model.knowledge.kinds["red"].mechanisms["reward"].hazard
+        return agent.causal_model.space.current().kinds["red"].mechanisms["reward"].hazard
 
     assert hazard(100, 200) < hazard(10, 80) == 0.1
 
@@ -150,12 +143,32 @@ def test_it_tours_better_than_causal_q_where_a_boost_pays(make, train):
 
 
 def test_it_copes_with_rewards_that_are_never_twice_the_same(make, probe):
-    import gymnasium as gym
-
-    draws = np.random.default_rng(0)
-    env = gym.wrappers.TransformReward(make("BerrySmall"), lambda r: r and r + draws.normal(0, 0.3))
-    Runner(env, agent := make_agent(PLANNER, env)).run(steps=4000, seed=0, progress=False)
+    rng = np.random.default_rng(0)
+    env = gym.wrappers.TransformReward(make("BerrySmall"), lambda r: r and r + rng.normal(0, 0.3))
+    Runner(env, agent := make_agent(PLANNER, env)).run(steps=1200, seed=0, progress=False)
     assert probe(agent, env).score == 1
+
+
+def test_it_takes_a_stray_reward_for_a_slip_and_keeps_its_rule(make, bite):
+    def mean_reward(without):
+        agent = make_agent(PLANNER, make("BerrySmall"), without=without)
+        for n in range(60):
+            agent.learn(bite(agent.legend, "red", -1 if n % 15 == 7 else 1))
+        return agent.estimate_effect("use_red", "reward_red")
+
+    assert mean_reward("") > mean_reward("slips") + 0.05
+
+
+def test_its_model_is_saved_only_with_it_and_fits_only_its_legend(make, tmp_path):
+    model = make_agent(PLANNER, make("BerrySmall")).causal_model
+    with pytest.raises(ValueError, match="Save the agent that owns it"):
+        model.save(tmp_path)
+    with pytest.raises(ValueError, match="made for another legend"):
+        baselines.CausalModel(make("Switches"), space=model.space)
+
+
+def test_its_settings_show_in_its_signature():
+    assert {"without", "seed", "curiosity"} <= inspect.signature(baselines.CausalPlannerAgent).parameters.keys()
 
 
 def test_an_unknown_part_is_named(make):

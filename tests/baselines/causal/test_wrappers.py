@@ -21,10 +21,10 @@ def model(make, train):
 
 
 def uses_of(wrapper):
-    return wrapper.causal_model.knowledge.uses
+    return wrapper.causal_model.log.uses
 
 
-def test_features_price_each_kind_and_point_to_the_best(make, model):
+def test_features_evaluate_each_kind_and_point_to_the_best(make, model):
     env = CausalFeatures(make("BerrySmall", map="r . . > b ~", **STILL), model, learn=False)
     observation = env.reset(seed=0)[0]
     added, kinds = observation[len(model.legend.features) :], len(model.legend.kinds)

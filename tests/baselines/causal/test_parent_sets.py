@@ -1,4 +1,4 @@
-"""The causal model's formulas, each against a slow reference that shares no code with it."""
+"""The parent-set model's formulas, each against a slow reference that shares no code with it."""
 
 import math
 from itertools import combinations, pairwise
@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 from baselines.causal.log import REWARD, Trial
-from baselines.causal.parent_sets import Mechanism, ParentSets, candidates, find_start, value_of_a_trial
+from baselines.causal.parent_sets import ParentSetMechanism, ParentSets, candidate_cuts, find_start
 
 VARIABLES = ("a", "b", "c")
 LEVELS = [1.0, -2.0]
-OPTIONS = 3
-PRIZE = 4.0
+N_LEVELS = 3
+MAX_REWARD = 4.0
 SETS = [frozenset(parents) for size in range(4) for parents in combinations(VARIABLES, size)]
 HYPOTHESES = ParentSets(VARIABLES, VARIABLES, 4)
 situations = st.sampled_from(SETS)
@@ -29,13 +29,13 @@ def trials_of(log, surprising=()):
     ]
 
 
-def drawn(levels):
+def noisy(levels):
     """By Pólya's urn: one trial after another."""
-    return math.prod((levels[:n].count(level) + 1) / (n + OPTIONS) for n, level in enumerate(levels))
+    return math.prod((levels[:n].count(level) + 1) / (n + N_LEVELS) for n, level in enumerate(levels))
 
 
 def constant(levels):
-    return sum(set(levels) <= {level} for level in range(OPTIONS)) / OPTIONS
+    return sum(set(levels) <= {level} for level in range(N_LEVELS)) / N_LEVELS
 
 
 def cell_of(log, parents, situation):
@@ -46,7 +46,7 @@ def joint(log):
     """Each parent set's prior times its likelihood."""
     cells = {parents: [cell_of(log, parents, mix) for mix in SETS if mix <= parents] for parents in SETS}
     priors = {parents: 0.25 ** len(parents) / 1.25**3 for parents in SETS}
-    return {p: priors[p] * math.prod(0.8 * constant(cell) + 0.2 * drawn(cell) for cell in cells[p]) for p in SETS}
+    return {p: priors[p] * math.prod(0.8 * constant(cell) + 0.2 * noisy(cell) for cell in cells[p]) for p in SETS}
 
 
 def posterior(log):
@@ -54,11 +54,11 @@ def posterior(log):
 
 
 def noise_in(cell):
-    return 0.2 * drawn(cell) / (0.8 * constant(cell) + 0.2 * drawn(cell))
+    return 0.2 * noisy(cell) / (0.8 * constant(cell) + 0.2 * noisy(cell))
 
 
 def fitted(log):
-    return Mechanism(REWARD, trials_of(log), 0, HYPOTHESES, LEVELS, PRIZE)
+    return ParentSetMechanism(REWARD, trials_of(log), 0, HYPOTHESES, LEVELS, MAX_REWARD)
 
 
 @given(logs)
@@ -70,16 +70,16 @@ def test_the_posterior_is_prior_times_likelihood(log):
 
 
 @given(logs, situations, st.integers(0, 2))
-def test_the_chance_of_the_next_level_is_the_ratio_of_evidences(log, situation, level):
+def test_the_probability_of_the_next_level_is_the_ratio_of_evidences(log, situation, level):
     ratio = sum(joint([*log, (situation, level)]).values()) / sum(joint(log).values())
-    assert fitted(log).chance_of(level, situation) == pytest.approx(ratio, abs=1e-3)
+    assert fitted(log).probability_of(level, situation) == pytest.approx(ratio, abs=1e-3)
 
 
 def informed_in(cell):
     if not cell:
-        return np.mean([1, 0, np.mean([PRIZE, 0])])
-    odds = stats.beta(cell.count(0) + 1, cell.count(1) + 1)
-    mean = stats.norm(-2 + 3 * odds.mean(), 3 * odds.std())
+        return np.mean([1, 0, np.mean([MAX_REWARD, 0])])
+    share = stats.beta(cell.count(0) + 1, cell.count(1) + 1)
+    mean = stats.norm(-2 + 3 * share.mean(), 3 * share.std())
     density = mean.pdf(grid := np.linspace(0, 8, 2001))
     plain = np.mean([LEVELS[level] for level in cell])
     return (1 - noise_in(cell)) * max(plain, 0) + noise_in(cell) * integrate.trapezoid(grid * density, grid)
@@ -104,8 +104,7 @@ def test_the_value_of_information_is_that_of_choosing_with_the_truth_known(log, 
         noisy_trials += chance * noise_in(cell) * len(cell)
     found = mechanism.predict(situation)
     assert found.mean == pytest.approx(mean, abs=2e-3)
-    value = value_of_a_trial(found.mean, found.informed, found.noisy_trials)
-    assert value == pytest.approx((informed - max(mean, 0)) / (1 + noisy_trials) ** 0.5, abs=2e-3)
+    assert found.value_of_a_trial == pytest.approx((informed - max(mean, 0)) / (1 + noisy_trials) ** 0.5, abs=2e-3)
 
 
 @st.composite
@@ -124,7 +123,7 @@ def logs_that_change(draw):
 @given(logs_that_change())
 def test_the_last_change_is_that_of_the_most_probable_partition(drawn_log):
     log, surprising = drawn_log
-    inner = candidates(sorted(surprising), 0, len(log))[1:-1]
+    inner = candidate_cuts(sorted(surprising), 0, len(log))[1:-1]
 
     def probability(cuts):
         segments = pairwise([0, *cuts, len(log)])
@@ -135,5 +134,5 @@ def test_the_last_change_is_that_of_the_most_probable_partition(drawn_log):
 
 
 def test_the_candidates_are_the_last_change_the_last_three_surprises_and_the_middle():
-    assert candidates([0, 3, 20, 41, 47], last_change=10, trials=50) == [0, 10, 20, 30, 41, 47, 50]
-    assert candidates([0], last_change=0, trials=30) == [0, 30]
+    assert candidate_cuts([0, 3, 20, 41, 47], last_change=10, trials=50) == [0, 10, 20, 30, 41, 47, 50]
+    assert candidate_cuts([0], last_change=0, trials=30) == [0, 30]

@@ -1,0 +1,312 @@
+"""The two agents that learn a causal model: `causal-q`, and `causal-planner`, which also plans and experiments."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+import numpy as np
+
+from baselines.causal import queries
+from baselines.causal.model import CausalAnswers, CausalModel
+from baselines.causal.planning import Experimenter, Lookahead, Option, TourPlanner
+from baselines.causal.rule_model import DepletionTracker, RuleSpace, Stock
+from baselines.causal.space import HypothesisSpace, Prediction
+from baselines.pickling import Memo
+from baselines.settings import inherits_settings
+from baselines.storage import Folder
+from baselines.tabular.learner import MIN_VALUE
+from baselines.tabular.q import QAgent
+from baselines.walking.observer import Situation, Step
+from baselines.walking.perception import Transitions
+from berry_gym.types import Env, Json
+from berry_gym.validation import unknown
+
+HORIZON = 200
+"""The number of later uses that what a trial teaches is taken to serve, at a curiosity of 1."""
+MAX_OPTIMISM = 4
+"""The highest value to which uncertainty lifts a use, at a curiosity of 1."""
+NOVELTY = 16
+"""When the planner has used a kind in so many statuses, a new one gets half the bonus."""
+PARTS = ("two-terms", "changes", "lags", "intent", "same-step", "forms", "slips", "lookahead", "experiments")
+"""What the planner's `without` can switch off."""
+
+
+@inherits_settings
+class CausalQAgent(CausalAnswers, QAgent):
+    """`causal-q`: Q-learning over objects, with a learned causal model to say what a use will do.
+
+    It explores by the value of information, so it goes for the trial that would tell two explanations apart.
+
+    Attributes:
+        causal_model: The `CausalModel` from which it answers `causal_graph`, `estimate_effect` and the rest.
+    """
+
+    TUNED: ClassVar[dict[str, float]] = {}
+    LEARNS_OVER_MOVES = False
+
+    def __init__(self, env: Env, **settings: Any) -> None:
+        super().__init__(env, **settings)
+        self.causal_model = CausalModel(env, space=self._own_space())
+        self.causal_model.log.has_copies = hasattr(env, "num_envs")
+        self.walker.observer = self.causal_model.observer
+        self._space = self.causal_model.space
+        self._starts_timer = Memo(self._does_start_timer)
+
+    def what_if(
+        self,
+        contexts: Mapping[str, Mapping[str, float]] | None = None,
+        durations: Mapping[str, float] | None = None,
+    ) -> queries.WhatIf:
+        """The agent's reward for each tick as things are, and as its model estimates it in a changed world.
+
+        Args:
+            contexts: Holds variables of a kind at 0 or 1: `{"blue": {"near_water": 0}}`.
+            durations: Gives timers other lengths in ticks: `{"boost": 100}`.
+
+        Returns:
+            A record with `factual`, `changed` and their difference, `effect`.
+
+        Raises:
+            ValueError: If the answer depends on something that the model leaves out. The message says what.
+        """
+        space = self.causal_model.space.current()
+        return queries.what_if(space, contexts or {}, durations or {}, self.walker.subgoal_share)
+
+    def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
+        """The use's value without timers. `value_of` adds those, as it depends on the time that they have left."""
+        reward, changed = self._space.forecast(kind, situation)
+        if not changed:
+            return _with_information_bonus(reward.mean, reward, curiosity)
+        use = self.uses.get((kind, situation))
+        return reward.mean + self._items_gain(situation, changed) + curiosity / (1 + (use.count if use else 0))
+
+    def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        values = super().evaluate_options(options, observations)
+        if self._space.timers:
+            for index, option in enumerate(options.tolist()):
+                if self._starts_timer[option]:
+                    kind, situation = self.walker.option(option)  # type: ignore[misc]
+                    value = self.value_of(observations[index // self.walker.options_per_body], kind, situation)
+                    values[index] = value * self.reach_rate(kind, situation) if value > MIN_VALUE else 0.0
+        return values
+
+    def value_of(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        value = super().value_of(observation, kind, situation)
+        if observation is not None:
+            for name in self._space.forecast(kind, situation).changed.intersection(self._space.timers):
+                value += self._space.timers[name].value(observation.item(self.walker.observer.columns[name]))
+        return value
+
+    def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
+        refitted = self._space.learn_steps(steps, transitions)
+        if refitted is None or refitted:
+            self.invalidate(refitted)
+            self._starts_timer.clear()
+        super().learn_steps(steps, transitions)
+
+    def state_dict(self) -> Json:
+        return super().state_dict() | self.causal_model.state_dict()
+
+    def load_state_dict(self, stored: Json) -> None:
+        super().load_state_dict(stored)
+        self.causal_model.load_state_dict(stored)
+
+    def _own_space(self) -> HypothesisSpace | None:
+        """The hypothesis space to give the model, or None for its default, the parent sets."""
+        return None
+
+    def _items_gain(self, situation: Situation, changed: frozenset[str]) -> float:
+        """By the model's plan, or by the learned V where that has nothing to say."""
+        status = self.status_in(situation)
+        after = status ^ changed.difference(self._space.timers)
+        return self._space.items_gain(situation, changed) or max(0.0, self.values[after] - self.values[status])
+
+    def _does_start_timer(self, number: int) -> bool:
+        option = self.walker.option(number)
+        return option is not None and not self._space.forecast(*option).changed.isdisjoint(self._space.timers)
+
+
+@inherits_settings
+class CausalPlannerAgent(CausalQAgent):
+    """`causal-planner`: `causal-q` with rules as its hypotheses. It plans several uses ahead, and designs experiments.
+
+    Its model also learns late rewards, wires, what a teacher goes by, and which objects run out.
+    """
+
+    _space: RuleSpace
+    """The space by which it acts: the model's own, or while it is frozen, a copy that is fitted to the whole log."""
+    _lookahead: Lookahead
+    _prepares: Memo[Option, bool]
+
+    def __init__(self, env: Env, *, without: str = "", **settings: Any) -> None:
+        """Make an untrained planner.
+
+        Args:
+            without: Parts to switch off, joined by "+": `two-terms`, `changes`, `lags`, `intent`, `same-step`,
+                `forms`, `slips`, `lookahead` and `experiments`.
+        """
+        self._without = str(without).split("+") if without else []
+        for part in self._without:
+            if part not in PARTS:
+                raise ValueError(unknown("part", part, PARTS))
+        super().__init__(env, **settings)
+        self.settings["without"] = without
+        self._statuses_tried: dict[str, set[Situation]] = {kind: set() for kind in self.legend.kinds}
+        self._plans_tours = not self._space.items_and_flags and "lookahead" not in self._without
+        self._depletion = self._space.depletion
+        self._stock: Stock = frozenset()
+        """That of the body for which values were last worked out."""
+        self._experimenter = Experimenter(self._space, self._rng_state)
+        self._tours = TourPlanner(self.walker, self._space, self._reachable_value)
+        self._plan_afresh()
+
+    def invalidate(self, kinds: Collection[str] | None = None) -> None:
+        super().invalidate(kinds)
+        self._tours.invalidate()
+
+    def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
+        reward = self._space.forecast(kind, situation).reward
+        value = _with_information_bonus(reward.mean + self._gain(kind, situation), reward, curiosity)
+        tried = self._statuses_tried[kind]
+        if curiosity and situation.intersection(self.walker.observer.persistent) not in tried:
+            return max(value, curiosity / (1 + len(tried) / NOVELTY))
+        return value
+
+    def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        bodies = self.walker.acting_bodies.tolist()
+        if self._space.is_due and not all(body in self._experimenter.under_way for body in bodies):
+            self._space.fit()
+            self._experimenter.invalidate()
+            self._plan_afresh()
+        if self._plans_tours:
+            return np.ravel([self._tours.evaluate_options(*each) for each in zip(bodies, observations, strict=True)])
+        by_body = zip(bodies, options.reshape(len(bodies), -1), observations, strict=True)
+        return np.ravel([self._evaluate_for(*each) for each in by_body])
+
+    def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
+        for step, body in zip(steps, transitions.bodies.tolist(), strict=True):
+            if step.kind:
+                self._experimenter.observe_use(body, step.kind)
+                status = step.status.intersection(self.walker.observer.persistent)
+                if status not in self._statuses_tried[step.kind]:
+                    self._statuses_tried[step.kind].add(status)
+                    self.invalidate([step.kind])
+        self._space.learn_steps(steps, transitions)
+        if self._experimenter.under_way:
+            for body in transitions.bodies[transitions.terminated | transitions.truncated].tolist():
+                self._experimenter.under_way.pop(body, None)
+
+    def end_episode(self) -> None:
+        super().end_episode()
+        if self.is_frozen:
+            self._depletion.of_body.clear()
+        else:
+            self._space.end_episode()
+            self._experimenter.under_way.clear()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """A context in which the agent neither learns nor explores, and plans with a model of its whole log."""
+        before = self._space, self._lookahead, self._prepares, self._tours, self._depletion, self._stock
+        with super().frozen():
+            self._space = self._space.current()
+            self._depletion = DepletionTracker(self.walker.observer)
+            self._tours = TourPlanner(self.walker, self._space, self._reachable_value)
+            self._plan_afresh()
+            try:
+                yield
+            finally:
+                self._space, self._lookahead, self._prepares, self._tours, self._depletion, self._stock = before
+                self._starts_timer.clear()
+
+    def reasons(self, body: int = 0) -> Json:
+        """The values of `causal-q`, what the model expects of each object, and the experiment that is under way."""
+        self._use_stock_of(body)
+        lines = []
+        for kind, situation in self.walker.last_options(body)[0]:
+            changes = self.describe(self._space.forecast(kind, situation).changed)
+            later = f"; changes {changes}, value {self._gain(kind, situation):+z.2f}" if changes else ""
+            lines.append(f"{kind}: {self._space.kinds[kind].describe_rewards(situation)}{later}")
+        reasons = super().reasons(body) | {"Expects": lines}
+        if self._stock:
+            reasons["Objects left"] = ", ".join(f"{count} {kind}" for kind, count in sorted(self._stock))
+        if not self.is_frozen and (experiment := self._experimenter.under_way.get(body)):
+            uses = [*sorted(experiment.preparation), experiment.trial]
+            reasons["Experiment"] = f"use {', '.join(uses)}, to learn {experiment.information:.2f} nats"
+        return reasons
+
+    def save(self, folder: Folder) -> None:
+        """Store the agent. A loaded one is fitted to the stored log, so this one is fitted again too, to go on alike.
+
+        Args:
+            folder: The folder to write into. It is made if need be.
+        """
+        super().save(folder)
+        self._space.is_due = True
+
+    def state_dict(self) -> Json:
+        tried = {kind: sorted(map(sorted, statuses)) for kind, statuses in self._statuses_tried.items()}
+        return super().state_dict() | {"statuses_tried": tried, "experiments": list(self._experimenter.made)}
+
+    def load_state_dict(self, stored: Json) -> None:
+        super().load_state_dict(stored)
+        self._experimenter.made.extend((trial, frozenset(first)) for trial, first in stored["experiments"])
+        self._statuses_tried = {kind: set(map(frozenset, stored["statuses_tried"][kind])) for kind in self.legend.kinds}
+
+    def _own_space(self) -> RuleSpace:
+        return RuleSpace(self.legend, self._without)
+
+    def _learn(self, transitions: Transitions) -> None:
+        if self.is_frozen and not self._plans_tours:
+            self._depletion.follow(transitions, self.walker.observer.removed(transitions))
+        super()._learn(transitions)
+
+    def _plan_afresh(self) -> None:
+        """Drop all that was worked out from another fit."""
+        self._lookahead = Lookahead(self._space)
+        self._prepares = Memo(self._is_preparation)
+        self._starts_timer.clear()
+        self.invalidate()
+
+    def _evaluate_for(self, body: int, numbers: np.ndarray, observation: np.ndarray) -> np.ndarray:
+        """The values of one body's options. The first is its subgoal, and the others the nearest of each kind."""
+        self._use_stock_of(body)
+        options = list(map(self.walker.option, numbers.tolist()))
+        nearest = tuple(filter(None, options[1:]))
+        may_experiment = not self.is_frozen and self.settings["curiosity"] and "experiments" not in self._without
+        if may_experiment and (uses := self._experimenter.next_uses(body, nearest)):
+            return np.array([bool(option and option[0] in uses) for option in options], float)
+        values = super().evaluate_options(numbers, observation[None])
+        if any(self._prepares[option] for option in nearest):
+            values[[bool(option and self._lookahead.can_wait(*option)) for option in options]] = 0
+        return values
+
+    def _use_stock_of(self, body: int) -> None:
+        """A use's value depends on the objects that this body has left."""
+        stock = self._space.supply.stock(self._depletion.of_body[body])
+        if stock != self._stock:
+            self._stock = stock
+            self._prepares.clear()
+            self.invalidate()
+
+    def _is_preparation(self, option: Option) -> bool:
+        """Whether the use pays by what it makes of later ones."""
+        gain = self._gain(*option)
+        return min(gain, gain + self._space.forecast(*option).reward.mean) > MIN_VALUE
+
+    def _gain(self, kind: str, situation: Situation) -> float:
+        return 0.0 if "lookahead" in self._without else self._lookahead.gain(kind, situation, self._stock)
+
+    def _reachable_value(self, kind: str, situation: Situation) -> float:
+        return self.value_of(None, kind, situation) * self.reach_rate(kind, situation)
+
+    def _rng_state(self) -> int:
+        return self.walker.rng_state
+
+
+def _with_information_bonus(value: float, reward: Prediction, curiosity: float) -> float:
+    """A use's value, lifted by what one more trial of its reward would teach."""
+    bonus = curiosity * HORIZON * reward.value_of_a_trial
+    return max(value, min(curiosity * MAX_OPTIMISM, value + bonus))
