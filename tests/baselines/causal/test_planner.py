@@ -85,7 +85,13 @@ def test_it_passes_with_longer_lags_with_flipped_rewards_and_in_mixes(monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("world", "arguments"), [("Switches", {}), ("Blicket", {}), ("Blicket", {"form": "either"}), ("SlowPoison", {})]
+    ("world", "arguments"),
+    [
+        ("Switches", {}),
+        ("Blicket", {}),
+        ("SlowPoison", {}),
+        pytest.param("Blicket", {"form": "either"}, marks=pytest.mark.slow),
+    ],
 )
 def test_it_finds_the_graph_in_free_play(trained, world, arguments):
     agent, env = trained(world, **arguments)
@@ -136,6 +142,7 @@ def test_it_learns_how_often_a_rule_changes(make, bite):
     assert hazard(100, 200) < hazard(10, 80) == 0.1
 
 
+@pytest.mark.slow
 def test_it_tours_better_than_causal_q_where_a_boost_pays(make, train):
     env = make("OrangeBoostSmall")
     ours, theirs = (evaluate(train(name, env, 5000), env, 30).mean_reward for name in (PLANNER, "causal-q"))
