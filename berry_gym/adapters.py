@@ -124,7 +124,7 @@ class OneBody(GymAdapter):
         super().__init__(env, seed, max_steps, **options)
         self._choices = _actions_in(env.action_space)
         self._totals = EpisodeTotals()
-        self._is_wrapped_world = adapt(env).world is not None and env is not env.unwrapped
+        self._is_wrapped_world = env is not getattr(env, "unwrapped", env) and adapt(env).world is not None
 
     def observe(self) -> tuple[Observation, ...]:
         return (self.observation,)
@@ -177,14 +177,14 @@ class Population(GymAdapter):
         self._actions.append([chosen.get(name) for name in self._numbers])
         transitions = []
         for name, info in zip(chosen, self._infos, strict=True):
-            transition = Transition(
-                observation=self.observation[name],
-                action=chosen[name],
-                reward=float(rewards[name]),
-                next_observation=following[name],
-                terminated=bool(terminated[name]),
-                truncated=bool(truncated[name]) or is_at_limit,
-                body=self._numbers[name],
+            transition = Transition(  # By position, since keywords would slow each body's step.
+                self.observation[name],
+                chosen[name],
+                float(rewards[name]),
+                following[name],
+                bool(terminated[name]),
+                bool(truncated[name]) or is_at_limit,
+                self._numbers[name],
             )
             self._totals[name].add(transition, info)
             transitions.append(transition)

@@ -78,7 +78,15 @@ class DqnAgent(Sb3Learner):
         super().__init__(env, seed, settings)
 
     def act(self, observation: Observation, body: int = 0) -> int:
-        """An epsilon-greedy action. Frozen, it is the best one."""
+        """Choose an action, epsilon-greedily. Frozen, it takes the best one.
+
+        Args:
+            observation: What the body sees.
+            body: The body's number in a population, or the copy's in a batch.
+
+        Returns:
+            One of the env's actions.
+        """
         seen = self._preprocessor_of(body).observe(observation)
         epsilon = self.settings["exploration_final_eps"]
         until = self.settings["exploration_fraction"] * self._horizon

@@ -73,7 +73,11 @@ class Sb3Learner:
             with_own_arrays(vars(buffer))
 
     def begin(self, total_steps: int) -> None:
-        """Stretch the schedules over the next `total_steps` and the steps of earlier runs."""
+        """Stretch the schedules over the coming run and the steps of earlier runs.
+
+        Args:
+            total_steps: The most transitions that the coming run can give.
+        """
         self._horizon = self._steps + total_steps
 
     def wrap(self, env: Env) -> Env:
@@ -93,7 +97,11 @@ class Sb3Learner:
         return env
 
     def learn(self, transition: Transition) -> None:
-        """Store a step, and update the networks when that is due."""
+        """Store a step, and update the networks when that is due.
+
+        Args:
+            transition: The step. Its action may be a teacher's.
+        """
         seen = self._preprocessor_of(transition.body).step(transition)
         if not self.is_frozen:
             self._steps += 1

@@ -93,7 +93,15 @@ class PpoAgent(Sb3Learner):
             self._update()
 
     def act(self, observation: Observation, body: int = 0) -> int:
-        """An action drawn from the policy, frozen or not: that is the policy which PPO improves."""
+        """Sample an action from the policy, frozen or not: that is the policy which PPO improves.
+
+        Args:
+            observation: What the body sees.
+            body: The body's number in a population, or the copy's in a batch.
+
+        Returns:
+            One of the env's actions.
+        """
         return int(self._sample(self._preprocessor_of(body).observe(observation)[None], [body])[0])
 
     def act_many(self, observations: np.ndarray, bodies: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def adapt(env: AnyEnv) -> AdaptedEnv:
     return AdaptedEnv(env, "gymnasium")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class AdaptedEnv:
     """An env of any API. Each fact is read when it is asked for, since a reset or an intervention may change it."""
 
@@ -86,7 +86,10 @@ class AdaptedEnv:
     @property
     def legend(self) -> Legend | None:
         """The outermost legend of the env and its wrappers. None for an env that is not one of ours."""
-        return next((layer.legend for layer in self.layers() if hasattr(layer, "legend")), None)
+        for layer in self.layers():
+            if hasattr(layer, "legend"):
+                return layer.legend
+        return None
 
     @property
     def world(self) -> World | None:
@@ -103,13 +106,13 @@ class AdaptedEnv:
         limits = [getattr(layer, name, None) for layer in layers for name in _LIMIT_ATTRIBUTES]
         limits.append(getattr(self.world, "ticks", None))
         limits.append(getattr(getattr(first, "spec", None), "max_episode_steps", None))
-        stated = [float(limit) for limit in limits if isinstance(limit, Real)]
-        return min((int(limit) for limit in stated if 0 < limit < math.inf), default=DEFAULT_STEP_LIMIT)
+        stated = [float(limit) for limit in filter(None, limits) if isinstance(limit, Real)]
+        return min([int(limit) for limit in stated if 0 < limit < math.inf], default=DEFAULT_STEP_LIMIT)
 
     @property
     def first_copy(self) -> AnyEnv:
         """The first env of a vector env that holds separate ones, to be read and not played. Else the env itself."""
-        if not self.is_batch:
+        if self.api != "vector":
             return self.env
         core = self.unwrapped
         if isinstance(core, SyncVectorEnv):

@@ -61,7 +61,7 @@ class Recorder:
         Without `total_steps`, episodes count as if they were played one after another.
         """
         if total_steps is None:
-            total_steps = Result(self.rows).steps + len(played.actions)
+            total_steps = len(played.actions) + (self.rows[-1].total_steps if self.rows else 0)
         row = EpisodeEnd(
             episode=episode,
             level=level,

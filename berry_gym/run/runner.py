@@ -342,7 +342,7 @@ class _Run:
             if played := self._play_round(level, min(env.copies, budget.size - spent), last_step):
                 rows += played
                 spent = self.recorder.steps - first_step if budget.steps else len(rows)
-                show(budget.size * level + spent, f"reward {fmean(row.reward for row in rows[-RECENT:]):.2f}")
+                show(budget.size * level + spent, f"reward {fmean([row.reward for row in rows[-RECENT:]]):.2f}")
             self.interrupts.raise_pending()
         if rows and not has_warned:
             warn_of_late_rules(env.env, max(row.steps for row in rows))

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -27,6 +28,24 @@ def offline(tmp_path, monkeypatch):
     for name in ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME"):
         monkeypatch.setenv(name, "")  # So that what MLflow sets is undone.
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="module")
+def empty_mlflow_store(tmp_path_factory):
+    """MLflow takes seconds to make a store."""
+    path = tmp_path_factory.mktemp("mlflow") / "mlflow.db"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(path.parent)
+        patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+        import mlflow
+
+        mlflow.MlflowClient(f"sqlite:///{path}").search_experiments()
+    return path
+
+
+@pytest.fixture
+def mlflow_store(empty_mlflow_store, tmp_path):
+    shutil.copy(empty_mlflow_store, tmp_path)
 
 
 def run(tracker, **arguments):
@@ -111,6 +130,7 @@ def test_neptune_goes_online_only_when_asked_and_the_token_leaks_nowhere(project
     assert TOKEN not in "".join([*capfd.readouterr(), *(path.read_text() for path in Path("run").iterdir())])
 
 
+@pytest.mark.usefixtures("mlflow_store")
 def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tmp_path, corridor, spy):
     import mlflow
 
@@ -132,6 +152,7 @@ def test_mlflow_on_sqlite_holds_the_same_and_joins_an_active_run(monkeypatch, tm
     assert (stored.data.params["seed"], stored.data.params["parameters-2/seed"]) == ("mine", "0")
 
 
+@pytest.mark.usefixtures("mlflow_store")
 def test_mlflow_takes_the_users_experiment_and_run_and_compare_makes_children(monkeypatch, tmp_path, no_report):
     import mlflow
 
@@ -306,6 +327,7 @@ def test_the_offline_neptune_runs_of_a_sweep_are_read_apart_with_their_settings(
     assert len(table.columns) < 40
 
 
+@pytest.mark.usefixtures("mlflow_store")
 def test_mlflow_logs_beside_its_deleted_experiment_and_refuses_a_deleted_one_of_the_users(tmp_path, corridor, spy):
     import mlflow
 
@@ -336,6 +358,7 @@ def test_a_wrong_option_for_neptune_is_refused_before_the_first_step(corridor, s
     assert agent.asked == 0
 
 
+@pytest.mark.usefixtures("mlflow_store")
 def test_trackers_go_on_in_their_folders_after_a_change_of_the_working_folder(tmp_path):
     import mlflow
 
