@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 
+from berry_gym.agents.envs import adapt
 from berry_gym.engine.compiler import make_legend
 from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
 from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
@@ -87,7 +88,7 @@ def describe(env: Env | ParallelEnv) -> Json:
     core: Any = env.unwrapped
     spec = getattr(core, "spec", None)
     if hasattr(core, "recipe"):
-        agents = {"agents": len(core.possible_agents)} if hasattr(core, "possible_agents") else {}
+        agents = {"agents": len(core.possible_agents)} if adapt(core).is_population else {}
         return {"id": spec and spec.id, "name": core.world.name, **core.recipe(), **agents}
     if spec is None:
         return {"id": None, "name": type(core).__name__}
