@@ -38,10 +38,37 @@ def succeed(command, folder):
 WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name != "clients.md"]  # See tests/clients.
 
 
-@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
-def test_a_pages_python_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    succeed([sys.executable, "page.py"], tmp_path)
+@pytest.fixture
+def as_a_program(tmp_path, monkeypatch, shared_ona):
+    """Runs a script in this process, which has its imports done, and takes back what the script registers."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    for name in [name for name in os.environ if name.startswith(("NEPTUNE_", "MLFLOW_"))]:
+        monkeypatch.delenv(name)
+    registered = set(gym.registry)
+    yield lambda path: runpy.run_path(str(path), run_name="__main__")
+    for env_id in set(gym.registry) - registered:
+        if env_id.startswith("BerryGym/"):
+            del gym.registry[env_id]
+
+
+def write_script(page, folder):
+    (folder / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    return folder / "page.py"
+
+
+every_page = pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
+
+
+@every_page
+def test_a_pages_python_runs(page, tmp_path, as_a_program, no_report):
+    as_a_program(write_script(page, tmp_path))
+
+
+@pytest.mark.slow
+@every_page
+def test_a_pages_python_runs_in_a_new_interpreter(page, tmp_path):
+    succeed([sys.executable, write_script(page, tmp_path)], tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES[:2], ids=lambda page: page.name)
@@ -60,6 +87,7 @@ def test_a_notebook_can_be_read_unrun(notebook):
     assert all(cell.outputs for cell in cells), "Run scripts/run-notebooks."
 
 
+@pytest.mark.slow
 @every_notebook
 def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
@@ -68,8 +96,9 @@ def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
     assert any("image/png" in output.get("data", ()) for cell in done.cells for output in cell.get("outputs", ()))
 
 
-def test_the_orchard_example_prints_what_its_page_shows():
-    printed = subprocess.check_output([sys.executable, ROOT / "examples/orchard.py"], text=True)
+def test_the_orchard_example_prints_what_its_page_shows(as_a_program, capsys):
+    as_a_program(ROOT / "examples/orchard.py")
+    printed = capsys.readouterr().out
     assert "First bite: plum" in printed
     assert printed in blocks(ROOT / "docs/reference/nars-knowledge.md", "text")
 
@@ -90,7 +119,7 @@ def test_a_worlds_page_is_fresh(name):
     assert (ROOT / f"docs/worlds/{name}.md").read_text(encoding="utf-8") == page(name), "Run scripts/build-docs."
 
 
-def test_the_manuals_new_world_is_short_and_plays_every_part():
+def test_the_manuals_new_world_is_short_and_plays_every_part(shared_ona):
     (code,) = (block for block in blocks(ROOT / "DOCS.md", "python") if "ORCHARD = " in block)
     assert len(code.splitlines()) <= 30
     exec(code, made := {})

@@ -11,7 +11,7 @@ from tests.release.samples import FORMAT_1, differences, expected
 
 
 @pytest.mark.parametrize("name", samples.SAVED)
-def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name):
+def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name, shared_ona):
     assert differences(expected(FORMAT_1, "agents")[name], samples.read_agent(FORMAT_1, name)) == []
 
 
@@ -32,6 +32,7 @@ def test_a_comparison_or_a_study_gives_its_tables(name):
     assert differences(expected(FORMAT_1, "results")[name], samples.read_results(name)) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.REPORTS)
 def test_a_report_is_made_again_with_its_numbers(name, tmp_path):
     copy = shutil.copytree(samples.REPORTS[name], tmp_path / name)
