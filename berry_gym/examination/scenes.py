@@ -114,11 +114,14 @@ class SceneAdapter(OneBody):
         self._ends_on = ends_on
         self._is_flipped = is_flipped
         check_variables(scene.change, self._game)
+        stored = stored_variables(scene.change, self._game)
+        if nearnesses := sorted(scene.change.variables.keys() - stored.keys()):
+            raise ValueError(f"A scene cannot set {nearnesses[0]}. Put the landmark among the scene's objects.")
         scenario = Scenario(
             objects={(x, 0): kind for x, kind in zip(_cells_of(scene), scene.objects, strict=True)},
             start=(0, 0),
             heading=EAST,
-            variables={GUIDED: self._is_watched, **stored_variables(scene.change, self._game)},
+            variables={GUIDED: self._is_watched, **stored},
             is_random=True,
         )
         super().__init__(env, seed, len(is_flipped), options={"scenario": scenario})

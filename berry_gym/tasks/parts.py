@@ -80,7 +80,7 @@ def drilled(
         TypeError: If an object is not a name.
         ValueError: If `uses` or `at` does not have one entry for each object.
     """
-    return _scene(objects, "drilled", uses, change or _change_of(variables, constants), at, ticks)
+    return _scene(objects, "drilled", uses, _change_of(variables, constants, change), at, ticks)
 
 
 def watched(
@@ -112,7 +112,7 @@ def watched(
         TypeError: If an object is not a name.
         ValueError: If `uses` or `at` does not have one entry for each object.
     """
-    return _scene(objects, "watched", uses, change or _change_of(variables, constants), at, ticks)
+    return _scene(objects, "watched", uses, _change_of(variables, constants, change), at, ticks)
 
 
 def free(
@@ -140,7 +140,7 @@ def free(
         TypeError: If an object is not a name.
         ValueError: If `at` does not have one entry for each object.
     """
-    return _scene(objects, "free", (), change or _change_of(variables, constants), at, ticks)
+    return _scene(objects, "free", (), _change_of(variables, constants, change), at, ticks)
 
 
 class Probe(NamedTuple):
@@ -233,7 +233,11 @@ def draw_names(rng: np.random.Generator, words: str, count: int) -> list[str]:
     return rng.permutation(words.split())[:count].tolist()
 
 
-def _change_of(variables: Variables, constants: Mapping[str, float] | None) -> Change:
+def _change_of(variables: Variables, constants: Mapping[str, float] | None, change: Change | None) -> Change:
+    if change and (variables or constants):
+        raise ValueError("A scene takes change=, or variables= and constants=. Put them into the Change.")
+    if change:
+        return change
     names = [variables] if isinstance(variables, str) else variables
     values = names if isinstance(names, Mapping) else dict.fromkeys(names, 1)
     return Change(constants=constants or {}, variables={str(name): value for name, value in values.items()})

@@ -41,11 +41,12 @@ def exact_effect(
     """As `Truth.effect`, with the treatment at 1."""
     query = _Query(dynamics, legend, treatment, outcome, given, after)
     sequences = query.step_sequences()
+    at_start = query.given_as_at_start() if tick is None else set()
     values = set()
     for start in _start_ticks(dynamics.world, tick, after or 0):
         effects: Effects = {}
         for steps in sequences:
-            effects |= _Experiment(query, steps, start).effects()
+            effects |= _Experiment(query, steps, start, at_start).effects()
         found = set().union(*effects.values())
         if len(found) > 1:
             raise NoExactAnswer(
@@ -147,6 +148,12 @@ class _Query:
             return [[]]
         return [[act] for act in named or [*self.dynamics.acts, None] if self.may_use(act)]
 
+    def given_as_at_start(self) -> set[str]:
+        """The items, timers and flags that are given as 0, and that every episode starts with as 0."""
+        world = self.dynamics.world
+        flags = [flag.name for flag in world.find(Flag) if not flag.chance]
+        return {name for name in (*holding(world.items), *world.timers, *flags) if self.given.get(name) == 0}
+
     def may_use(self, act: Act | None) -> bool:
         """Whether the act's use is not given as 0."""
         return act is None or bool(self.given.get(use_name(self.dynamics, act), 1))
@@ -161,9 +168,11 @@ class _Experiment:
     - observed: its value is evidence of what it follows.
     - open: the query does not give it, so each value that it can have is tried. It is then held or observed too.
     - marginalised: a hidden mark, a wire, or a drawn flag of which there is no other evidence.
+
+    The given variables `at_start` have not changed since the episode began, so they are evidence of nothing.
     """
 
-    def __init__(self, query: _Query, steps: list[Act | None], tick: int) -> None:
+    def __init__(self, query: _Query, steps: list[Act | None], tick: int, at_start: set[str]) -> None:
         dynamics, network = query.dynamics, query.dynamics.network
         self.dynamics = dynamics
         self.query = query
@@ -190,7 +199,7 @@ class _Experiment:
         unstated = needs - query.given.keys() - {query.treatment}
         self.open = sorted(name for name in unstated if name not in network.parts or name in known_marks)
         known = {*query.given, *self.open, *(use_name(dynamics, act) for act in steps if act)} - query.held
-        self.open += sorted(flags_with_evidence(dynamics, tick, known, unstated))
+        self.open += sorted(flags_with_evidence(dynamics, tick, known - at_start, unstated))
         self.observed = evidence | self._marks_on(self.first, informative.intersection(self.open))
         self.fixed = self.held.union(self.open, known_marks - self._marks_on(self.first, known_marks)) - self.observed
         self._check_is_exact(observed_later)

@@ -2,10 +2,11 @@
 
 import pytest
 
+from berry_gym import Change
 from berry_gym.examination.scenes import ScenePlayer
 from berry_gym.play import Script, play
 from berry_gym.tasks import Instance, Probe, drilled, free, watched
-from berry_gym.worlds import Enter, Remove, Replace, Reward, Rule, Succeed, Thing, Use, World
+from berry_gym.worlds import BERRY_SMALL, Enter, Remove, Replace, Reward, Rule, Succeed, Thing, Use, World
 
 WORLD = World(
     "Larder",
@@ -81,3 +82,10 @@ def test_a_scene_with_too_few_decisions_is_refused():
         watched("plum", "egg", "lever", uses=[True, False])
     with pytest.raises(ValueError, match="at needs one entry"):
         drilled("plum", "egg", at=[5])
+
+
+def test_a_scene_refuses_what_it_would_pass_over():
+    with pytest.raises(ValueError, match="Put them into the Change"):
+        free("blue", variables="spotted", change=Change(constants={"harm": -5}))
+    with pytest.raises(ValueError, match="cannot set near_water"):
+        ScenePlayer(BERRY_SMALL, seed=0).begin(free("blue", variables="near_water"))

@@ -99,7 +99,7 @@ class EffectQuery:
         names = [*env.truth.simulation.variables.names("item", "timer", "flag", "mark"), *dynamics.nears]
         self.names = [n for n in names if n != self.treatment and rng.random() < (0.3 if n in is_random else 0.93)]
         self.sets = rng.random() < 0.7
-        self.passes_tick = rng.random() < 0.9
+        self.passes_tick = rng.random() < 0.9 or not self.sets  # A 0 that is seen in play needs its tick.
 
     def ask(self):
         tick = self.tick if self.passes_tick else None

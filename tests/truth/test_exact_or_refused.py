@@ -93,6 +93,18 @@ def test_an_effect_is_refused_where_a_use_changes_the_map_around_the_agent():
         truth.effect("use_log", "reward_on_ticks", after=2)
 
 
+def test_a_flag_that_is_still_off_is_evidence_of_a_hidden_flag_only_later_in_the_episode():
+    flags = [Flag("pulled"), Flag("jammed", chance=0.25, hidden=True)]
+    rules = [
+        Rule("pull", Use("switch"), then=[Set("pulled")]),
+        Rule("pass", Use("door"), [On("pulled"), Not(On("jammed"))], [Reward(1), Set("pulled", False)]),
+    ]
+    truth = world([Thing("switch", 1), Thing("door", 1)], rules, flags=flags).truth
+    assert truth.effect("use_switch", "reward_door", given={"pulled": 0}, after=3) == 0.75
+    with pytest.raises(ValueError, match="depends on jammed"):
+        truth.effect("use_switch", "reward_door", given={"pulled": 0}, after=3, tick=30)
+
+
 def test_the_dead_are_not_paid():
     def effect(harm):
         rule = Rule("eat", Use("plum"), then=[Health(harm), After(3, [Reward(50)])])
