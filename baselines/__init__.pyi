@@ -1,8 +1,8 @@
 from .causal.agents import CausalPlannerAgent as CausalPlannerAgent
 from .causal.agents import CausalQAgent as CausalQAgent
+from .causal.model import CausalFeatures as CausalFeatures
 from .causal.model import CausalModel as CausalModel
-from .causal.wrappers import CausalFeatures as CausalFeatures
-from .causal.wrappers import CausalShaping as CausalShaping
+from .causal.model import CausalShaping as CausalShaping
 from .heuristics import GreedyAgent as GreedyAgent
 from .heuristics import GreedyExploreAgent as GreedyExploreAgent
 from .heuristics import RandomAgent as RandomAgent

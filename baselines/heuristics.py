@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines.pickling import OwnsArrays
-from baselines.rng import CountingRng
 from baselines.storage import SavedAsJson
 from baselines.walking.observer import Observer, sees_objects
 from baselines.walking.perception import NONE
@@ -19,6 +18,7 @@ from baselines.walking.subgoals import KINDS, NEVER
 from baselines.walking.walker import Walker, check_bodies
 from berry_gym import Transition, View, interface
 from berry_gym.display import brief
+from berry_gym.randomness import CountingRng
 from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number
 

@@ -10,7 +10,6 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, Self, TypeVar
 from zipfile import BadZipFile
 
@@ -19,7 +18,7 @@ from gymnasium.spaces import Discrete
 
 from baselines.walking.observer import situation_names
 from berry_gym import Legend, interface, migrations
-from berry_gym.storage import damaged, plain, read_versioned, refuse_foreign_files, replacing, write_json
+from berry_gym.storage import damaged, plain, read_versioned, refuse_foreign_files, replacing, user_path, write_json
 from berry_gym.types import Env, Json, Space
 
 FORMAT = 2
@@ -62,8 +61,8 @@ def save(owner: Any, folder: Folder, stem: str, arrays: Mapping[str, np.ndarray]
     """Write `<stem>.json`, and any `arrays` to `<stem>.npz`. `more` takes the place of the owner's `state_dict`."""
     record = {"class": type(owner).__name__, "settings": owner.settings, "senses": _describe(*owner.made_for)}
     record |= more or {"learned": owner.state_dict()}
-    companions = [Path(folder, f"{stem}.npz")] if arrays else []
-    refuse_foreign_files(Path(folder, f"{stem}.json"), *companions)
+    companions = [user_path(folder) / f"{stem}.npz"] if arrays else []
+    refuse_foreign_files(user_path(folder) / f"{stem}.json", *companions)
     with replacing(folder) as scratch:
         if arrays:
             np.savez_compressed(scratch / f"{stem}.npz", allow_pickle=False, **arrays)
@@ -83,9 +82,9 @@ def load(cls: type[T], folder: Folder, stem: str, env: Env) -> T:
         try:
             owner.load_state_dict(_read_state_dict(record, folder, stem, owner.made_for.legend))
         except ValueError as error:
-            raise damaged(Path(folder)) from error
+            raise damaged(user_path(folder)) from error
     except (LookupError, TypeError, AttributeError) as error:
-        raise damaged(Path(folder)) from error
+        raise damaged(user_path(folder)) from error
     return owner
 
 
@@ -96,7 +95,7 @@ def is_made_for(record: Json, env: Env) -> bool:
 
 def read_record(cls: type, folder: Folder, stem: str) -> Json:
     """The JSON file of a save by `cls`, in today's format."""
-    path = Path(folder, f"{stem}.json")
+    path = user_path(folder) / f"{stem}.json"
     version, record = read_versioned(path, FORMAT)
     if "class" not in record or not isinstance(record.get("settings"), dict):
         raise damaged(path)
@@ -107,7 +106,7 @@ def read_record(cls: type, folder: Folder, stem: str) -> Json:
 
 def read_arrays(folder: Folder, stem: str) -> dict[str, np.ndarray]:
     """The content of `<stem>.npz`. Pickled objects in it are refused."""
-    path = Path(folder, f"{stem}.npz")
+    path = user_path(folder) / f"{stem}.npz"
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             return dict(stored)

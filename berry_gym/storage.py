@@ -53,7 +53,7 @@ def replacing(folder: str | os.PathLike[str]) -> Iterator[Path]:
 
     A link of that name is replaced too, and not followed. An earlier folder is `.NAME.old` for a moment.
     """
-    folder = Path(folder).absolute()  # The caller's code may change the working folder.
+    folder = user_path(folder).absolute()  # The caller's code may change the working folder.
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as scratch:
         yield Path(scratch)

@@ -1,4 +1,4 @@
-"""Checks of what users pass in: names, numbers, and optional libraries."""
+"""Checks of what users pass in: names, numbers, spaces and optional libraries."""
 
 import math
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 from importlib import import_module
 from numbers import Real
 from typing import Any, TypeGuard
+
+from gymnasium import spaces
+
+from berry_gym.types import Space
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> str:
@@ -57,3 +61,20 @@ def require(module: str, extra: str) -> Any:
             f'In your clone of berry-gym, run: pip install ".[{extra}]"',
             name=error.name,
         ) from None
+
+
+def numeric_part(space: Space) -> Space:
+    """What Gymnasium can flatten. MiniGrid's observation holds a sentence beside its numbers."""
+    part = space
+    if isinstance(space, spaces.Dict):
+        part = spaces.Dict({key: each for key, each in space.items() if _is_numeric(each)})
+    if not _is_numeric(part):
+        raise TypeError(f"This agent needs numbers, and this env's observations are {space}.")
+    return part
+
+
+def _is_numeric(space: Space) -> bool:
+    try:
+        return bool(space.is_np_flattenable) and spaces.flatdim(space) > 0
+    except NotImplementedError:
+        return False

@@ -41,36 +41,6 @@ class NarsAgent:
     """An agent whose decisions are made by OpenNARS for Applications (ONA).
 
     ONA runs in a child process. Use the agent in a `with` block, or `close` it. docs/reference/nars.md has the details.
-
-    Args:
-        env: A Gymnasium env with `Discrete` actions, a batch of them, or a PettingZoo env.
-        seed: The seed of exploration.
-        goals: `Goal`s, or the names of shipped ones, in the order in which to pursue them.
-        background: Knowledge: Narsese in a string, the path of a `.nal` file, or a list of those.
-        preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
-        beliefs: The families of beliefs that are said. By default, the preset's.
-        view_radius: Objects further away are not spoken of. By default, all that the env shows are.
-        think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states with
-            `thrift`; 4 for "manual" and "compact".
-        exploration: The share of steps with a random action.
-        errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
-        shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
-        perception: A `Perception` of your own, in place of a preset.
-        operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
-        transcript: A file for every line that ONA is sent.
-        thrift: Whether to cache ONA's answers, and tell a repeated report ever more rarely. By default true, except
-            for "manual", "compact" and a perception of your own other than `Labels`.
-
-    Attributes:
-        choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
-        settings: The settings with their defaults filled in, as they are saved.
-
-    Raises:
-        ValueError: If a setting does not fit the env.
-        TypeError: If a setting has the wrong type, or the env's observations need a perception of your own.
-        NarseseError: If ONA would die on the knowledge, misread it, or never act on it.
-        FileExistsError: If `transcript` names a file that is no earlier transcript.
-        OnaError: If the ONA program is missing or does not run.
     """
 
     _REASONER_NAME = "ONA"
@@ -95,6 +65,38 @@ class NarsAgent:
         transcript: str | os.PathLike[str] | None = None,
         thrift: bool | None = None,
     ) -> None:
+        """Start the reasoner, and tell it the knowledge.
+
+        Args:
+            env: A Gymnasium env with `Discrete` actions, a batch of them, or a PettingZoo env.
+            seed: The seed of exploration.
+            goals: `Goal`s, or the names of shipped ones, in the order in which to pursue them.
+            background: Knowledge: Narsese in a string, the path of a `.nal` file, or a list of those.
+            preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
+            beliefs: The families of beliefs that are said. By default, the preset's.
+            view_radius: Objects further away are not spoken of. By default, all that the env shows are.
+            think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states with
+                `thrift`; 4 for "manual" and "compact".
+            exploration: The share of steps with a random action.
+            errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
+            shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
+            perception: A `Perception` of your own, in place of a preset.
+            operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
+            transcript: A file for every line that ONA is sent.
+            thrift: Whether to cache ONA's answers, and tell a repeated report ever more rarely. By default true, except
+                for "manual", "compact" and a perception of your own other than `Labels`.
+
+        Attributes:
+            choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
+            settings: The settings with their defaults filled in, as they are saved.
+
+        Raises:
+            ValueError: If a setting does not fit the env.
+            TypeError: If a setting has the wrong type, or the env's observations need a perception of your own.
+            NarseseError: If ONA would die on the knowledge, misread it, or never act on it.
+            FileExistsError: If `transcript` names a file that is no earlier transcript.
+            OnaError: If the ONA program is missing or does not run.
+        """
         self.made_for = interface(env, decodes=perception is None)
         observations, action_space, self._legend = self.made_for
         actions = range(int(action_space.start), int(action_space.start + action_space.n))

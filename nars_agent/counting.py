@@ -21,9 +21,6 @@ class CountingAgent(NarsAgent):
     """A control for `nars`: the same adapter and settings, with a table of counts in ONA's place.
 
     It starts no process, and its transcript stays empty. Its `ask` only looks up the very sentence.
-
-    Args:
-        env: As for `NarsAgent`, which also describes each setting and each method.
     """
 
     _REASONER_NAME = "the table"

@@ -10,11 +10,10 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import NoReturn, TextIO
 
 from berry_gym.migrations import upgrade_nars_agent
-from berry_gym.storage import damaged, read_versioned, replacing, write_json
+from berry_gym.storage import damaged, read_versioned, replacing, user_path, write_json
 from berry_gym.types import Json
 from nars_agent.narsese import Sentence, parse
 
@@ -59,7 +58,7 @@ def write(folder: str | os.PathLike[str], record: Json, rules: Iterable[Sentence
 
 
 def read(folder: str | os.PathLike[str]) -> tuple[Json, list[Sentence]]:
-    path = Path(folder)
+    path = user_path(folder)
     record_path = path / "agent.json"
     memory = path / "memory.nal"
     if not (record_path.is_file() and memory.is_file()):
@@ -90,7 +89,7 @@ def open_transcript(path: str | os.PathLike[str]) -> TextIO:
     Raises:
         FileExistsError: If it holds anything but an earlier transcript.
     """
-    path = Path(path)
+    path = user_path(path)
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(100)
@@ -103,11 +102,11 @@ def open_transcript(path: str | os.PathLike[str]) -> TextIO:
 
 def _check_save_folder(folder: str | os.PathLike[str]) -> None:
     """Raise `FileExistsError` if `folder` has an `agent.json` or a `memory.nal` that is no saved NARS agent's."""
-    record_path = Path(folder, "agent.json")
+    record_path = user_path(folder) / "agent.json"
     with suppress(OSError, ValueError, AttributeError):
         if {"format", "settings", "meanings"} <= json.loads(record_path.read_bytes()).keys():
             return
-    for path in (record_path, Path(folder, "memory.nal")):
+    for path in (record_path, user_path(folder) / "memory.nal"):
         if path.exists():
             raise FileExistsError(
                 f"{path} is not part of a saved NARS agent, and is not overwritten. Save to another folder."

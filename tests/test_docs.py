@@ -103,7 +103,9 @@ def test_the_orchard_example_prints_what_its_page_shows(as_a_program, capsys):
     assert printed in blocks(ROOT / "docs/reference/nars-knowledge.md", "text")
 
 
-@pytest.mark.parametrize("page", [*PAGES, *sorted(ROOT.glob("docs/worlds/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("C*.md")), *sorted(ROOT.glob("docs/worlds/*.md"))], ids=lambda page: page.name
+)
 def test_a_pages_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / path if path else page

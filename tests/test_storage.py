@@ -40,3 +40,15 @@ def test_a_save_replaces_an_earlier_save_and_no_other_file(tmp_path, shared_ona,
     owner.save(tmp_path)
     owner.save(tmp_path)
     assert type(owner).load(tmp_path, env).settings == owner.settings
+
+
+@pytest.mark.parametrize("name", ["q", "dqn", "counting"])
+def test_a_tilde_is_the_home_folder_in_a_save_and_a_load(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    env = gym.make("BerryGym/BerrySmall-v0", ticks=5)
+    agent = berry_gym.make_agent(name, env)
+    agent.save("~/agent")
+    berry_gym.watch(type(agent).load("~/agent", env), env).save("~/episode.html")
+    assert {path.name for path in tmp_path.glob("*/*")} == {"agent", "episode.html"}
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]

@@ -14,12 +14,12 @@ from baselines.causal.planning import Experimenter, Lookahead, Option, TourPlann
 from baselines.causal.rule_model import DepletionTracker, RuleSpace, Stock
 from baselines.causal.space import HypothesisSpace, Prediction
 from baselines.pickling import Memo
-from baselines.settings import inherits_settings
 from baselines.storage import Folder
 from baselines.tabular.learner import MIN_VALUE
 from baselines.tabular.q import QAgent
 from baselines.walking.observer import Situation, Step
 from baselines.walking.perception import Transitions
+from berry_gym.display import inherits_settings
 from berry_gym.types import Env, Json
 from berry_gym.validation import unknown
 

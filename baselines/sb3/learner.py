@@ -19,11 +19,10 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines import storage
 from baselines.pickling import with_own_arrays
-from baselines.spaces import numeric_part
 from berry_gym import Transition, interface
 from berry_gym.display import brief
 from berry_gym.types import Env, Json, Observation
-from berry_gym.validation import require, whole
+from berry_gym.validation import numeric_part, require, whole
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm

@@ -17,8 +17,7 @@ from weakref import WeakKeyDictionary
 import gymnasium as gym
 import numpy as np
 
-from baselines.causal.model import CausalAnswers, CausalModel
-from baselines.causal.wrappers import CausalFeatures, CausalShaping
+from baselines.causal.model import CausalAnswers, CausalFeatures, CausalModel, CausalShaping
 from baselines.sb3.learner import one_thread
 from berry_gym import Transition, interface
 from berry_gym.callbacks import Relay

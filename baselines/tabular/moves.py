@@ -10,10 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 from baselines.pickling import Memo
-from baselines.rng import CountingRng, splitmix
-from baselines.spaces import numeric_part
 from berry_gym import Transition
+from berry_gym.randomness import CountingRng, splitmix
 from berry_gym.types import Json, Observation, Space
+from berry_gym.validation import numeric_part
 
 MAX_PAIRS = 1 << 21
 """The size of the table, in state-action pairs. Once it is full, no new pairs are learned."""

@@ -12,12 +12,12 @@ from collections.abc import Collection
 from dataclasses import astuple, dataclass
 from typing import Any, ClassVar, Self
 
-from baselines.rng import CountingRng
-from baselines.settings import inherits_settings
 from baselines.storage import Folder
 from baselines.tabular.learner import Learner
 from baselines.walking.observer import Situation, Step
 from baselines.walking.perception import Transitions
+from berry_gym.display import inherits_settings
+from berry_gym.randomness import CountingRng
 from berry_gym.types import Env, Json
 from berry_gym.validation import whole
 

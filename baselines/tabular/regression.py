@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from baselines.pickling import Memo, OwnsArrays
-from baselines.settings import inherits_settings
 from baselines.tabular.q import QAgent
 from baselines.walking.observer import Situation
+from berry_gym.display import inherits_settings
 from berry_gym.types import Env, Json
 from berry_gym.validation import require
 

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines.pickling import OwnsArrays
-from baselines.rng import first_draw
 from baselines.walking import subgoals
 from baselines.walking.observer import Observer, Situation, Step, sees_objects
 from baselines.walking.perception import BODY, COUNTERS, NONE, PLACE, Transitions, WalkerState
 from baselines.walking.routes import SIDE, cell
 from baselines.walking.subgoals import KINDS, LONGEST_WALK, MEMORY, NEVER, RANGE
 from berry_gym import Transition, interface
+from berry_gym.randomness import first_draw
 from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import whole
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from berry_gym.agents.registry import parse_settings
-from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
+from berry_gym.cli.runs import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
 from berry_gym.storage import user_path
 from berry_gym.validation import unknown, whole
 

@@ -1,11 +1,13 @@
-"""The commands for one agent or one run: list, play, run, replay and explain."""
+"""The commands for one agent or one run (list, play, run, replay, explain), and the options that commands share."""
 
 from __future__ import annotations
 
 import inspect
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, redirect_stdout
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,16 +16,39 @@ import typer
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.registry import agent_names, make_agent, parse_settings, resolve
-from berry_gym.cli.options import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
 from berry_gym.language.world import World
-from berry_gym.run.folder import read_run, refuse_if_used
+from berry_gym.run.folder import opening, read_run, refuse_if_used
 from berry_gym.run.runner import Runner
-from berry_gym.run.trackers import tracker_called
-from berry_gym.storage import user_path, write_whole
+from berry_gym.run.trackers import TRACKERS, tracker_called
+from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Json
 
 if TYPE_CHECKING:
     import networkx as nx
+
+
+WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
+AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
+Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A world argument; repeatable.")]
+Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(TRACKERS)}; repeatable.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(plain(value), indent=1))
+
+
+def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
+    """Decorate a command that reads a `folder`, so that it imports nothing from there, even as the working folder."""
+
+    @wraps(command)
+    def guarded(folder: Path, **options: object) -> None:
+        folder = user_path(folder)
+        with opening(folder):
+            command(folder, **options)
+
+    return guarded
+
 
 ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
 CLEAR = "\x1b[2J\x1b[H"

@@ -16,7 +16,7 @@ from PIL import Image
 from berry_gym.engine.view import View
 from berry_gym.render.frames import AGENTS, FLOOR, GLOW, LINE, lit_kinds, looks, tile
 from berry_gym.render.text import status_words
-from berry_gym.storage import plain, write_whole
+from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Env, Json
 
 TILE = 48
@@ -74,7 +74,7 @@ class Viewer:
         Raises:
             FileExistsError: If the file exists and is no episode's page.
         """
-        path = Path(path)
+        path = user_path(path)
         if path.is_file() and path.stat().st_size and _MARKER not in path.read_bytes():
             raise FileExistsError(f"{path} is not an episode's page, and is not overwritten. Give another name.")
         write_whole(path, self.html())

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import webencodings
 
+from berry_gym.storage import user_path
 from berry_gym.validation import unknown
 from nars_agent import narsese
 from nars_agent.narsese import Compound, NarseseError, RuleParts, Sentence, Term, atoms, operator, subterms
@@ -141,7 +142,7 @@ def _read_one(source: Source, name: str, operations: Collection[str]) -> Iterato
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"{name} is Narsese in a string, or the path of a .nal file, not {source!r}.")
     is_file = not isinstance(source, str) or _names_a_file(source)
-    content = _read_file(Path(source)) if is_file else str(source)
+    content = _read_file(user_path(source)) if is_file else str(source)
     lines = re.split(r"\r\n?|\n", content.replace("\ufeff", ""))
     for number, line in enumerate(lines, 1):
         if text := line.partition("//")[0].strip():

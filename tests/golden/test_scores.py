@@ -78,7 +78,7 @@ def test_scorecard(golden, tmp_path, no_report):
 
 def study_results(folder, *options):
     assert main(["study", *options, "--runs", "1", "--workers", "1", "--out", str(folder)]) == 0
-    results = berry_gym.load(folder).results.drop(columns=["cpu_seconds", "agent"])  # A timing, and a name.
+    results = berry_gym.load(folder).results.drop(columns=["seconds", "cpu_seconds", "agent"])  # Timings, and a name.
     return {column: table_digest(results[[column]]) for column in sorted(results)}
 
 
