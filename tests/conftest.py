@@ -34,7 +34,10 @@ def _idle_shells():
 
 @pytest.fixture
 def shared_ona(_idle_shells, monkeypatch):
-    """The real binary still, but reset and lent again, since a process takes seconds to start."""
+    """The real binary, reset and used again, since a process takes seconds to start.
+
+    ONA's `*reset` keeps a count that steers its attention. A test of exact actions needs a process of its own.
+    """
     lent = []
 
     class Lent(ona.Ona):

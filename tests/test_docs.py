@@ -39,7 +39,7 @@ WITH_PYTHON = [page for page in PAGES if blocks(page, "python") and page.name !=
 
 
 @pytest.fixture
-def as_a_program(tmp_path, monkeypatch, shared_ona):
+def as_a_program(tmp_path, monkeypatch):
     """Runs a script in this process, which has its imports done, and takes back what the script registers."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -61,7 +61,7 @@ every_page = pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.
 
 
 @every_page
-def test_a_pages_python_runs(page, tmp_path, as_a_program, no_report):
+def test_a_pages_python_runs(page, tmp_path, as_a_program, no_report, shared_ona):
     as_a_program(write_script(page, tmp_path))
 
 

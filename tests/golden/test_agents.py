@@ -38,7 +38,7 @@ def whole_run(spec, env, steps):
 
 @pytest.mark.parametrize("name", ["CrystalSmall", "OrangeBoostSmall", "DrunkDwarf", "Switches"])
 @pytest.mark.parametrize("spec", ["q", "dyna-q", "regression", "causal-q", "causal-planner", "counting", "nars"])
-def test_learner(spec, name, golden, shared_ona):
+def test_learner(spec, name, golden):
     golden(whole_run(spec, world(name), 600))
 
 
@@ -64,13 +64,13 @@ def test_learner(spec, name, golden, shared_ona):
         ("nars:thrift=false", "BerrySmall"),
     ],
 )
-def test_agent(spec, name, golden, shared_ona):
+def test_agent(spec, name, golden):
     golden(whole_run(spec, world(name), 300))
 
 
 @pytest.mark.parametrize("name", ["CrystalSmall", "DrunkDwarf"])
 @pytest.mark.parametrize("preset", ["default", "narca", "manual", "compact"])
-def test_narsese(preset, name, golden, shared_ona):
+def test_narsese(preset, name, golden):
     env = world(name, observation="grid" if preset in ("manual", "compact") else "objects")
     with make_agent(f"nars:preset={preset}", env, seed=SEED) as agent:
         observations = [env.reset(seed=SEED)[0], *(env.step(action)[0] for action in [0, 0, 1, 0, 3, 2, 0] * 3)]

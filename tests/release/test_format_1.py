@@ -11,7 +11,7 @@ from tests.release.samples import FORMAT_1, differences, expected
 
 
 @pytest.mark.parametrize("name", samples.SAVED)
-def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name, shared_ona):
+def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name):
     assert differences(expected(FORMAT_1, "agents")[name], samples.read_agent(FORMAT_1, name)) == []
 
 

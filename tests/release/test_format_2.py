@@ -25,7 +25,7 @@ def test_a_run_replays_and_its_agent_plays_as_it_played(name):
 
 
 @pytest.mark.parametrize("name", samples.SAVED_IN_FORMAT_2)
-def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name, shared_ona):
+def test_a_saved_agent_knows_what_it_knew_and_plays_as_it_played(name):
     assert differences(expected(FORMAT_2, "agents")[name], samples.read_agent(FORMAT_2, name)) == []
 
 
