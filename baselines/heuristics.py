@@ -63,7 +63,7 @@ class GreedyAgent(OwnsArrays, SavedAsJson):
     Args:
         env: One of berry-gym's worlds.
         seed: Not used. A fair one that sees nothing wanders, and does so the same way in every run.
-        fair: Whether it has only the observation, and the learners' scripted navigation. Else it sees the whole map.
+        fair: Whether it has only the observation, and the learners' scripted navigation, or sees the whole map.
 
     Raises:
         TypeError: If `env` is not one of berry-gym's worlds.
@@ -180,7 +180,7 @@ class GreedyExploreAgent(GreedyAgent):
     Args:
         env: One of berry-gym's worlds.
         seed: Seeds its random moves.
-        fair: Whether it has only the observation. Else it sees the whole map.
+        fair: Whether it has only the observation, or sees the whole map.
         epsilon: The probability that an action is a random move.
     """
 

@@ -185,5 +185,5 @@ def _causal_model(arrays: Mapping[str, np.ndarray], legend: Any, names: Callable
 
 
 def _oldest_first(ring: np.ndarray, written: int) -> list[Any]:
-    """The records of a ring buffer to which so many were written."""
+    """The records of a ring buffer, oldest first. `written` counts all that were ever written to it."""
     return np.roll(ring[:written], -written).tolist()

@@ -18,7 +18,7 @@ from typing import Any
 from berry_gym.types import Json
 
 PARTIAL = ".partial-"
-"""The prefix of a scratch folder, which a kill may leave behind."""
+"""The prefix of a scratch folder, which a killed process may leave behind."""
 
 
 class DamagedError(ValueError):

@@ -23,7 +23,7 @@ _CRITICAL = 3.0
 
 
 class Finding(NamedTuple):
-    """One implication: using an object in this state gave this outcome so often."""
+    """One implication: using an object in this state gave this outcome with this frequency."""
 
     state: ObjectState
     outcome: str

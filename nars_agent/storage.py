@@ -28,7 +28,7 @@ _KEYS = {
     "setbacks": dict,
     "rules": int,
 }
-# Not `transcript`, by which someone else's file could have any file overwritten.
+# `transcript` is left out: it is a path to write to, so an untrusted save could overwrite any file with it.
 _SETTINGS = {
     *("goals", "background", "preset", "beliefs", "view_radius", "think_ticks", "exploration", "errands"),
     *("shuffle_operations", "thrift", "perception", "operations"),
@@ -38,7 +38,7 @@ _TRANSCRIPT_START = re.compile(rb"//1\r?\n(\*stats\r?\n//2\r?\n)?(\*volume=0\r?\
 
 
 class Missing:
-    """Stands for a user's code in a loaded agent, which can explain itself without it, but not play."""
+    """A placeholder for user code, which is not saved. A loaded agent can `explain` without that code, but not play."""
 
     def __init__(self, setting: str) -> None:
         self.setting = setting
@@ -101,7 +101,7 @@ def open_transcript(path: str | os.PathLike[str]) -> TextIO:
 
 
 def _check_save_folder(folder: str | os.PathLike[str]) -> None:
-    """Raise `FileExistsError` if `folder` has an `agent.json` or a `memory.nal` that is no saved NARS agent's."""
+    """Raise `FileExistsError` if `folder` has an `agent.json` or a `memory.nal` that is not from a saved NARS agent."""
     record_path = user_path(folder) / "agent.json"
     with suppress(OSError, ValueError, AttributeError):
         if {"format", "settings", "meanings"} <= json.loads(record_path.read_bytes()).keys():

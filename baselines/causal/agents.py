@@ -28,7 +28,7 @@ HORIZON = 200
 MAX_OPTIMISM = 4
 """The highest value to which uncertainty lifts a use, at a curiosity of 1."""
 NOVELTY = 16
-"""When the planner has used a kind in so many statuses, a new one gets half the bonus."""
+"""Once the planner has used a kind in this many statuses, the exploration bonus for a new status is halved."""
 PARTS = ("two-terms", "changes", "lags", "intent", "same-step", "forms", "slips", "lookahead", "experiments")
 """What the planner's `without` can switch off."""
 

@@ -23,7 +23,7 @@ SUBGOAL_DISCOUNT = 0.9
 """The discount for walking to one more object."""
 SWEEPS = 60
 MAX_STATES = 96
-"""The nearest so many states are planned over. Any other has the value of one use from it."""
+"""Value iteration covers the first this many states of a breadth-first search. A state beyond them counts as 0."""
 RELEVANT = 0.05
 """A variable is relevant if it is this probable as a parent of a reward, or of a relevant variable."""
 
@@ -32,19 +32,19 @@ MIN_INFORMATION = 0.005
 USE_COST = 1e-4
 """In nats, so that the shorter of two equal preparations wins."""
 MAX_REPEATS = 4
-REMEMBERED = 64
-"""An experiment that was made so often among the last so many is given up: it does not teach what it promises."""
+RECENT_EXPERIMENTS = 64
+"""An experiment that was run `MAX_REPEATS` times among the last `RECENT_EXPERIMENTS` is dropped as uninformative."""
 LIKELY_ENOUGH = 0.1
 """An experiment counts on a use to change a variable if it does so with a probability above this."""
 RANDOM_PREPARATIONS = 128
 HILL_CLIMBS = 4
-"""The best of so many random preparations is improved so often, by one use more or fewer."""
+"""The best of the random preparations is improved by hill climbing. Each step adds or removes one use."""
 
 MAX_TOURED = 8
-"""The nearest so many objects are toured."""
+"""The number of nearest objects that a tour is chosen from."""
 
 Option = tuple[str, Situation]
-"""A kind, and what holds for one of its objects."""
+"""A kind, and the variables that are true at one of its objects."""
 
 
 class PlanState(NamedTuple):
@@ -54,7 +54,7 @@ class PlanState(NamedTuple):
 
 
 class Lookahead:
-    """Value iteration over items, flags and the objects that are left. It holds for one fit of the model."""
+    """Value iteration over items, flags and the objects that are left. It is valid until the model is fitted again."""
 
     def __init__(self, space: RuleSpace) -> None:
         self._space = space
@@ -77,8 +77,9 @@ class Lookahead:
     def gain(self, kind: str, situation: Situation, stock: Stock) -> float:
         """What the use adds to the value of later ones: E[V(after)] - V(before).
 
-        The stock decides whether a use pays. One that does gets at least its gain with objects without end, as other
-        episodes follow. Else the end of a short plan would make its order count for more than the walks.
+        The objects that are left (`stock`) decide whether a use pays. If it does, its gain is at least what it would be
+        with an unlimited supply, since more episodes follow. Otherwise, near the end of a short plan, the order of the
+        uses would outweigh the walking distances.
         """
         if kind not in self._kinds:
             return 0.0
@@ -88,7 +89,7 @@ class Lookahead:
         return gain
 
     def can_wait(self, kind: str, situation: Situation) -> bool:
-        """Whether the use ends a plan: what it pays depends on the status, which it leaves as it is."""
+        """Whether the use is the last of a plan: its reward depends on items or flags, and it changes none of them."""
         if not self._reward_parents.get(kind):
             return False
         return self._next_statuses(kind, situation).keys() == {situation & self._relevant}
@@ -110,7 +111,7 @@ class Lookahead:
         return sum(probability * values[after] for after, probability in afters.items()) - values[before]
 
     def _own_context(self, kind: str, situation: Situation) -> Option | None:
-        """An object that is kept for later has its own context, where that is not the one of the kind's last trial."""
+        """This object's kind and context, for planning its later use. None if the kind's last trial had the same."""
         if self._reward_parents[kind]:
             context = situation - self._relevant
         else:
@@ -123,8 +124,8 @@ class Lookahead:
     def _iterate(self, states: list[PlanState], kinds: list[str], own_context: Option | None) -> dict[PlanState, float]:
         """V(s) = max(0, γ max_k [r + Σ P(s') V(s')]). A use that leaves the state as it is ends the plan.
 
-        Each kind is taken to be in the context of its last trial, but for `own_context`. One that has run out cannot
-        be used.
+        Each kind is assumed to be in the context of its last trial, unless `own_context` overrides that. A kind that
+        has run out cannot be used.
         """
         states = list(dict.fromkeys(states))
         contexts = {kind: self._last_context(kind) for kind in kinds}
@@ -154,12 +155,12 @@ class Lookahead:
         return dict(zip(states, values.tolist(), strict=True))
 
     def _next_states(self, kind: str, situation: Situation, stock: Stock) -> dict[PlanState, float]:
-        """Whether the object goes is taken to be independent of what else the use does."""
+        """The distribution of the next state. Removal is assumed independent of the use's other effects."""
         stocks = {stock: 1.0}
         if count := dict(stock).get(kind):
-            goes = self._space.removal_probability(kind, situation)
+            removal = self._space.removal_probability(kind, situation)
             one_fewer = (stock - {(kind, count)}) | {(kind, count - 1)}
-            stocks = {stock: 1 - goes, one_fewer: goes}
+            stocks = {stock: 1 - removal, one_fewer: removal}
         return {
             PlanState(status, next_stock): probability * share
             for status, probability in self._next_statuses(kind, situation).items()
@@ -192,12 +193,12 @@ class Experiment(NamedTuple):
 class Experimenter:
     """Chooses which objects to use first, so that the use of another teaches the most (Lindley, 1956).
 
-    It keeps each body to its experiment. `seed` gives the seed of each design.
+    A body finishes its experiment before it gets another. `seed` gives the seed of each design.
     """
 
     def __init__(self, space: RuleSpace, seed: Callable[[], int]) -> None:
         self.under_way: dict[int, Experiment] = {}
-        self.made: deque[tuple[str, frozenset[str]]] = deque(maxlen=REMEMBERED)
+        self.made: deque[tuple[str, frozenset[str]]] = deque(maxlen=RECENT_EXPERIMENTS)
         self._space = space
         self._seed = seed
         self._best = Memo(self._best_experiment)
@@ -242,7 +243,7 @@ class Experimenter:
     def _design(
         self, kind: str, situation: Situation, outcome: str, effects: Mapping[str, frozenset[str]]
     ) -> Experiment:
-        """Each use of a preparation is taken to change what it would if it were the only one: its `effects`."""
+        """Find the most informative preparation. Its uses are assumed not to interact: each flips its `effects`."""
         mechanism = self._space.kinds[kind].mechanisms[outcome]
         wanted = self._space.kinds[kind].wanted(situation)
         rng = np.random.default_rng(self._seed())
@@ -263,14 +264,14 @@ class _Stop(NamedTuple):
 
     value: float
     gains: list[float]
-    """By timer, what its running adds to the value."""
+    """For each timer, the extra value of the use while that timer runs."""
     starts: list[bool]
     """By timer, whether the use starts it."""
     may_pay: bool
 
 
 class TourPlanner:
-    """Where no item or flag is at stake, plans ahead in space: a tour of the objects that a body remembers."""
+    """Plans a route through the objects that a body remembers. It is used where no item or flag matters."""
 
     def __init__(self, walker: Walker, space: RuleSpace, value: Callable[[str, Situation], float]) -> None:
         self._walker = walker
@@ -332,7 +333,7 @@ class TourPlanner:
 
 
 def _no_values(_: tuple[frozenset[str], Option | None]) -> dict[PlanState, float]:
-    """States are valued as they are asked for, apart for each set of available kinds and each own context."""
+    """An empty value table, filled on demand. There is one for each set of available kinds and each `own_context`."""
     return {}
 
 

@@ -279,7 +279,7 @@ def find_wires(
 
 
 def settled(situation: Situation, wires: Mapping[str, RuleMechanism], fixed: Collection[str] = ()) -> Situation:
-    """The situation with each wire as its rule gives it, but for those that are `fixed`."""
+    """The situation with each wire as its rule gives it, except those that are `fixed`."""
     for flag, wire in wires.items():
         if flag not in fixed:
             situation = situation | {flag} if wire.mean(situation) > 0.5 else situation - {flag}

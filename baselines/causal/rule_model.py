@@ -93,7 +93,7 @@ class RuleSpace(HypothesisSpace):
         self.awaits_late_rewards = False
 
     def removal_probability(self, kind: str, situation: Situation) -> float:
-        """Rounded where all but certain. Else the prior's hope of a great reward would outweigh a small sure one."""
+        """Rounded near 0 and 1. Otherwise a large reward that only the prior allows would outweigh a small sure one."""
         probability = self.removals[kind].mean(situation) if kind in self.removals else 0.0
         return round(probability) if max(probability, 1 - probability) >= ALL_BUT_CERTAIN else probability
 

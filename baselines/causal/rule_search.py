@@ -64,9 +64,9 @@ LATEST_CUTS = 8
 EARLIER_CUTS = 6
 SHORTEST_RULES = 72
 BEST_RULES = 24
-"""Only so many cuts are tried, and only so many rules on the segments between them."""
+"""Limits on the change points ("cuts") that are tried, and on the rules fitted to the segments between them."""
 LOOK_BACK = 3
-"""A change is dated back by at most so many times the trials since it showed."""
+"""A change point is moved back by at most this multiple of the number of trials that follow it."""
 
 
 class Likelihoods(NamedTuple):

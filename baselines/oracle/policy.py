@@ -1,4 +1,4 @@
-"""Plans, and the compiled policy that follows one in each of many copies of a game. It reads only what is visible.
+"""Plans, and the compiled policy that follows one in many copies of a simulation. It reads only what is visible.
 
 An option is an act, such as using a plum, in one visible context, such as near water. A set of options is a bit mask.
 """
@@ -96,7 +96,7 @@ class WorldTables(NamedTuple):
 
 
 class Policy(OwnsArrays):
-    """Follows each plan in `copies` copies of a game."""
+    """Follows each plan in `copies` copies of a simulation."""
 
     def __init__(self, tables: WorldTables, plans: Sequence[Plan], copies: int, state: StateArrays) -> None:
         self._tables = tables
@@ -248,7 +248,7 @@ def _guard_holds(state: StateArrays, n: int, subgoal: Record) -> bool:
 
 @inlined
 def _kind(state: StateArrays, n: int, x: int, y: int, later: int) -> int:
-    """What stands in a cell and still will so many ticks later, or 0."""
+    """The kind in a cell, or 0 if the cell is empty or its object expires within `later` ticks."""
     kind = state.kinds[n, np.uint64(y), np.uint64(x)]
     return kind if kind and state.expires[n, np.uint64(y), np.uint64(x)] > state.tick[n] + later else 0
 

@@ -152,7 +152,7 @@ class OptionTable(OwnsArrays):
 
 
 class PlanSampler:
-    """Draws plans for a body as the game stands now."""
+    """Samples plans for a body from the current state."""
 
     def __init__(self, view: View, body: int, chains: RuleChains, options: OptionTable, rng: Random) -> None:
         world, legend = view.world, view.legend

@@ -33,9 +33,9 @@ FINAL_PARTICLES = 40
 MAX_GENERATIONS = 8
 BUDGET_DETERMINISTIC = 250
 BUDGET_STOCHASTIC = 10_000
-"""Ticks of rollouts for each tick of the game, in a world without chance and in one with it."""
+"""Ticks of rollouts for each real tick, in a world without chance and in one with it."""
 PROPOSAL_COST = 120
-"""Drawing a plan takes as long as so many ticks of a rollout."""
+"""The time that it takes to sample a plan, in ticks of a rollout."""
 SUCCESS_BONUS = 1e-3
 """What a success adds to a return: enough to break a tie."""
 

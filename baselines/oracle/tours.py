@@ -21,9 +21,9 @@ Path = tuple[int, ...]
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 DISCOUNT = 0.96
 MAX_TARGETS = 7
-"""Tours are made from so many of the nearest objects that may pay."""
+"""The number of objects that tours are made from: the nearest that may pay."""
 EXTRA_DEPTH = 4
-"""With that many found, the search goes on for so many ticks, for a kind that is not among them."""
+"""Once `MAX_TARGETS` are found, the search goes this many ticks deeper, for a kind that is not among them."""
 MAX_TOURS = 100
 """Tours grow by one more object while there are fewer than this many."""
 TICKS_PER_MEAL = 10
@@ -228,7 +228,7 @@ class TourPlanner:
         return [wait] * (IDLE_TICKS if is_large else 1)
 
     def _predict(self, target: Target, held: frozenset[str], running: tuple[str, ...], ticks: int) -> tuple[float, Any]:
-        """The expected reward of using the target so many ticks from now, and the likeliest outcome."""
+        """The expected reward of using the target `ticks` ticks from now, and the likeliest outcome."""
         tick = self._now + ticks - 1
         if tick not in self._phases:
             self._phases[tick] = self._dynamics.phase(tick)

@@ -24,7 +24,7 @@ from berry_gym.validation import whole
 MAX_EXPLAINED = 30
 """The number of uses that `explain` lists."""
 SUBGOAL_TICKS = 10
-"""How long Dyna-Q takes the walk to an object to be."""
+"""The number of ticks that Dyna-Q assumes for the walk to an object."""
 
 
 @dataclass(slots=True)
@@ -54,6 +54,7 @@ class QAgent(Learner):
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 8}
     LEARNS_OVER_MOVES = True
+    """Whether `over="moves"` is allowed. That mode never calls `estimate` or `update`."""
 
     def __init__(self, env: Env, **settings: Any) -> None:
         super().__init__(env, **settings)

@@ -184,7 +184,7 @@ def _first_step(grid: np.ndarray, is_thing: np.ndarray, pose: np.ndarray, first:
 
 @cache
 def orders(stops: int) -> np.ndarray:
-    """[tour, stop]: every order in which to visit up to MAX_STOPS of so many objects."""
+    """[tour, stop]: every order in which to visit up to MAX_STOPS out of `stops` objects."""
     return np.array(list(permutations(range(stops), min(stops, MAX_STOPS))))
 
 

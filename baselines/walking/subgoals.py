@@ -36,7 +36,7 @@ LONGEST_WALK = 63
 NEVER = -1.0
 """A probability of 0 for which no random number is drawn."""
 SPARE_TICKS = 12
-"""A subgoal is given up after twice the straight walk plus so many ticks."""
+"""A subgoal is given up after twice the straight walk plus this many ticks."""
 MIN_BUSY_STEP_SIZE = 2e-4
 """The share of ticks that go on subgoals is a moving average over about 5,000 steps."""
 

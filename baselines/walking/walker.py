@@ -24,9 +24,9 @@ from berry_gym.validation import whole
 
 MAX_BODIES = 1 << 16
 EPISODE_OFFSET = 1 << 12
-"""A new episode moves a body's own coordinates by so many cells, which forgets its old map at no cost."""
+"""A new episode moves a body's own coordinates by this many cells, which forgets its old map at no cost."""
 LONGEST_PATROL = 32
-"""If nothing has turned up after so many ticks of a patrol, the body wanders."""
+"""If nothing has turned up after this many ticks of a patrol, the body wanders."""
 PATROL_LEG = 8
 """The most ticks from one corner of a patrol to the next."""
 CORNERS = ((-1, -1), (1, -1), (1, 1), (-1, 1))

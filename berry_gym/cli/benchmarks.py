@@ -39,7 +39,7 @@ def compare(
     steps: Annotated[int, typer.Option(help="Of training, in each run.")] = 20_000,
     episodes: Annotated[int, typer.Option(help="Held-out episodes that score each run.")] = 20,
     checkpoints: Annotated[
-        int, typer.Option(help="Also score each run at its start and at so many even intervals.")
+        int, typer.Option(help="Also score each run at its start and at this many even intervals.")
     ] = 0,
     copies: Annotated[int, typer.Option(help="Of the world, among which a run's steps are shared.")] = 1,
     log: Log = None,

@@ -181,7 +181,7 @@ def replay(
     ] = None,
     without: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Switch a rule off.")] = None,
     do: Annotated[list[str] | None, typer.Option(metavar="VARIABLE=VALUE", help="Set a variable.")] = None,
-    at: Annotated[int, typer.Option(help="The tick at which the changes take hold.")] = 0,
+    at: Annotated[int, typer.Option(help="The tick at which the changes take effect.")] = 0,
     policy: Annotated[bool, typer.Option("--policy", help="Let the saved agent play both, frozen.")] = False,
     gif: Annotated[Path | None, typer.Option(help="Write a GIF here, and print no maps.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page to step through here, and print no maps.")] = None,
@@ -288,7 +288,7 @@ def _keys(screen: Callable[[], str]) -> Iterator[str]:
             return
         for arrow, letter in ARROWS.items():
             pressed = pressed.replace(arrow, letter)
-        keys, quits, _ = pressed.lower().partition("q")  # a held key arrives several at a time
+        keys, quits, _ = pressed.lower().partition("q")  # A key that is held down repeats within one read.
         yield from keys
         if quits or not pressed:
             return

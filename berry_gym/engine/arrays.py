@@ -143,4 +143,4 @@ class State(NamedTuple):
     anchors: np.ndarray
     """For each kind of landmark, how many the map started with, then each one's x and y."""
     pending: np.ndarray
-    """For each body and each delay, a ring with an entry for each tick of it: whether its effects are due then."""
+    """For each body and each delay, a ring buffer with an entry per tick: whether its effects are due then."""

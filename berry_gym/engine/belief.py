@@ -1,6 +1,6 @@
 """Rollouts from a belief state, for an agent that knows the rules and sees the whole map (the oracle).
 
-`Rollouts` are copies of a game that the real kernel plays ahead. `Belief` is a particle filter over the hidden state:
+`Rollouts` are copies of a simulation that the kernel plays ahead. `Belief` is a particle filter over the hidden state:
 the hidden flags, wires, items, timers and marks, and the pending delayed effects. The filter never reads that state.
 It plays each step again under each hypothesis, with noise of its own, and keeps those that give what was observed.
 """
@@ -52,11 +52,11 @@ class StateArrays(NamedTuple):
     """The last step's."""
 
     @classmethod
-    def of(cls, game: Simulation, copies: slice, body: int) -> StateArrays:
-        state = game.state
-        objects = game.area(state.objects[copies])
+    def of(cls, simulation: Simulation, copies: slice, body: int) -> StateArrays:
+        state = simulation.state
+        objects = simulation.area(state.objects[copies])
         return cls(
-            game.area(state.grid[copies]),
+            simulation.area(state.grid[copies]),
             objects["expires"],
             objects["marks"],
             state.copies["tick"][copies],
@@ -66,41 +66,43 @@ class StateArrays(NamedTuple):
 
 
 class Rollouts:
-    """Copies of a game to play ahead, each with one body and its own noise. Every array has an entry for each copy."""
+    """Copies of a simulation to play ahead, each with one body and its own noise. Arrays are indexed by copy."""
 
     def __init__(self, template: Simulation, state: State) -> None:
-        self.game = Simulation.__new__(Simulation)
-        vars(self.game).update(vars(template))  # Its program, and none of its views of the state, are used here.
-        self.game.copies = len(state.copies)
-        self.game.take(state)
+        self.simulation = Simulation.__new__(Simulation)
+        vars(self.simulation).update(vars(template))  # Its program, and none of its views of the state, are used here.
+        self.simulation.copies = len(state.copies)
+        self.simulation.take(state)
         self._bodies = state.bodies[:, 0]
         self.actions = state.actions[:, 0]
-        self.step = self.game.step
+        self.step = self.simulation.step
         """Play one tick with `actions`, in every copy whose episode is not over."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _rollouts_of, (self.game,)
+        return _rollouts_of, (self.simulation,)
 
     @classmethod
-    def of(cls, game: Simulation, copy: int, body: int, copies: int, seed: int, ignore: tuple[str, ...]) -> Rollouts:
-        """Copies of one game as it is now, with its hidden state. `seed` gives their future noise."""
-        template = _template(game.world, game.legend, ignore)
-        one = State(*(array[copy : copy + 1] for array in game.state))
+    def of(
+        cls, simulation: Simulation, copy: int, body: int, copies: int, seed: int, ignore: tuple[str, ...]
+    ) -> Rollouts:
+        """Copies of one simulation as it is now, with its hidden state. `seed` gives their future noise."""
+        template = _template(simulation.world, simulation.legend, ignore)
+        one = State(*(array[copy : copy + 1] for array in simulation.state))
         own = slice(body, body + 1)
         one = one._replace(bodies=one.bodies[:, own], pending=one.pending[:, own], actions=template.actions)
         one = one._replace(observations=template.observations)
         rollouts = cls(template, State(*(_rows(array, np.zeros(copies, int)) for array in one)))
-        rollouts.game.state.copies["living"] = rollouts._bodies["alive"]
-        rollouts.game.state.copies["seed"] = np.random.default_rng(seed).integers(2**63, size=copies)
+        rollouts.simulation.state.copies["living"] = rollouts._bodies["alive"]
+        rollouts.simulation.state.copies["seed"] = np.random.default_rng(seed).integers(2**63, size=copies)
         return rollouts
 
     def take(self, copies: np.ndarray) -> Rollouts:
         """New rollouts from these copies as they are now. Two that are taken from one copy share its noise."""
-        return Rollouts(self.game, State(*(_rows(array, copies) for array in self.game.state)))
+        return Rollouts(self.simulation, State(*(_rows(array, copies) for array in self.simulation.state)))
 
     @property
     def ticks(self) -> np.ndarray:
-        return self.game.state.copies["tick"].astype(np.int64)
+        return self.simulation.state.copies["tick"].astype(np.int64)
 
     @property
     def succeeded(self) -> np.ndarray:
@@ -111,7 +113,7 @@ class Rollouts:
         return self._bodies["alive"] > 0
 
     def state_arrays(self) -> StateArrays:
-        return StateArrays.of(self.game, slice(None), 0)
+        return StateArrays.of(self.simulation, slice(None), 0)
 
 
 @dataclass
@@ -144,12 +146,12 @@ class Hypotheses:
 class Belief:
     """One body's belief state. Call `update` in each tick before it acts; after a gap it starts from the prior."""
 
-    def __init__(self, game: Simulation, copy: int, body: int, ignore: tuple[str, ...]) -> None:
-        self._game = game
+    def __init__(self, simulation: Simulation, copy: int, body: int, ignore: tuple[str, ...]) -> None:
+        self._simulation = simulation
         self._copy = copy
         self._body = body
         self._ignore = ignore
-        world = self._world = game.world
+        world = self._world = simulation.world
         rules = [rule for rule in world.rules if rule.name not in world.ambient]
         conditions = [rule.when for rule in rules] + [wire.when for wire in world.wires]
         is_stochastic = any(isinstance(test, r.Chance) for test in r.tests_in(conditions))
@@ -158,13 +160,13 @@ class Belief:
         self._hidden_flags = self._hidden_bits("flag")
         self._hidden_items = self._hidden_bits("item")
         self._hidden_marks = self._hidden_bits("mark")
-        self._visible_timers = len(game.legend.timers)
+        self._visible_timers = len(simulation.legend.timers)
         spawned = {effect.kind for rule in rules for effect in rule.effects if isinstance(effect, r.Spawn)}
         grown = {effect.kind for rule in world.rules if rule.name in world.ambient for effect in rule.each(r.Spawn)}
-        self._evidence_kinds = [game.number_of(kind) for kind in sorted(spawned - grown)]
+        self._evidence_kinds = [simulation.number_of(kind) for kind in sorted(spawned - grown)]
         """The kinds of which a new object is evidence that one of the agent's rules has fired."""
         self._seen: Rollouts | None = None
-        """The game at the last `update`, as one copy without its hidden state."""
+        """The simulation at the last `update`, as one copy without its hidden state."""
 
     def update(self) -> None:
         """Condition on the last step."""
@@ -181,39 +183,39 @@ class Belief:
             self._hypotheses = self._posterior(before, seen, rng)
 
     def rollouts(self, copies: int, seed: int) -> Rollouts:
-        """Copies of the game sampled from the belief, with this body alone in each. `seed` gives all that is drawn."""
+        """Copies sampled from the belief, with this body alone in each. `seed` seeds every random draw."""
         if self._seen is None:
-            return Rollouts.of(self._game, self._copy, self._body, copies, seed, self._ignore)
+            return Rollouts.of(self._simulation, self._copy, self._body, copies, seed, self._ignore)
         rng = np.random.default_rng(seed)
         rows = _resample(self._hypotheses.weights, copies, rng)
         return self._instantiate(self._seen, self._hypotheses, rows, np.arange(copies), rng)
 
     def _hidden_bits(self, sort: Sort) -> int:
-        return sum(1 << variable.slot for variable in self._game.variables.of(sort) if not variable.visible)
+        return sum(1 << variable.slot for variable in self._simulation.variables.of(sort) if not variable.visible)
 
     def _visible_state(self) -> Rollouts:
-        seen = Rollouts.of(self._game, self._copy, self._body, 1, 0, self._ignore)
+        seen = Rollouts.of(self._simulation, self._copy, self._body, 1, 0, self._ignore)
         arrays = seen.state_arrays()
         arrays.flags[:] &= ~self._hidden_flags
         arrays.items[:] &= ~self._hidden_items
         arrays.marks[:] &= ~np.uint16(self._hidden_marks)
         arrays.timers[:, self._visible_timers :] = 0
-        seen.game.state.pending[:] = 0
+        seen.simulation.state.pending[:] = 0
         return seen
 
     def _prior(self, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
         """The hypotheses at the start of an episode, given the visible wires and marks."""
         particles = seen.take(np.zeros(PARTICLES, int))
-        particles.game.state.copies["seed"] = rng.integers(2**63, size=PARTICLES)
+        particles.simulation.state.copies["seed"] = rng.integers(2**63, size=PARTICLES)
         arrays = particles.state_arrays()
         arrays.flags[:] = self._redrawn(arrays.flags, rng)
         for name, value in self._world.held:
-            variable = self._game.variables[name]
+            variable = self._simulation.variables[name]
             if variable.sort == "item":
                 arrays.items[:] |= int(value) << variable.slot
             elif variable.sort == "timer":
                 arrays.timers[:, variable.slot] = value
-        particles.game.observe()
+        particles.simulation.observe()
         mismatches = (arrays.flags & ~self._hidden_flags) != seen.state_arrays().flags
         hypotheses = self._hidden_state(particles, mismatches == mismatches.min(), [])
         hypotheses.weights = self._reweighted(hypotheses.weights, hypotheses.flags, seen, _kinds(seen)[0] > 0)
@@ -227,7 +229,7 @@ class Belief:
             if flag.hidden:
                 chance = held.get(flag.name, flag.chance if isinstance(flag, Flag) else 0)
                 is_on = _uniform(rng, len(flags), 1)[:, 0] < chance
-                flags |= is_on.astype(np.int64) << self._game.variables[flag.name].slot
+                flags |= is_on.astype(np.int64) << self._simulation.variables[flag.name].slot
         return flags
 
     def _posterior(self, before: Rollouts, seen: Rollouts, rng: np.random.Generator) -> Hypotheses:
@@ -261,17 +263,17 @@ class Belief:
 
     def _used_cell(self, seen: Rollouts) -> RowColumn | None:
         """The cell of the object that the last step used, if any."""
-        return self._target_cell(seen) if seen.game.state.bodies["used"][0, 0] else None
+        return self._target_cell(seen) if seen.simulation.state.bodies["used"][0, 0] else None
 
     def _target_cell(self, seen: Rollouts) -> RowColumn:
         """Where the last step tried to walk, or else where the body stood."""
-        settings = self._game.program.settings[0]
-        y, x = divmod(int(seen.game.state.bodies["target"][0, 0]), int(settings["stride"]))
+        settings = self._simulation.program.settings[0]
+        y, x = divmod(int(seen.simulation.state.bodies["target"][0, 0]), int(settings["stride"]))
         return y - int(settings["pad"]), x - int(settings["pad"])
 
     def _last_action(self, before: Rollouts, seen: Rollouts) -> int:
-        """An action that fires the same rules as the last one. The game's `actions` may have been overwritten since."""
-        legend, old = self._game.legend, before.state_arrays()
+        """An action that fires the same rules as the last one. `simulation.actions` may have been overwritten."""
+        legend, old = self._simulation.legend, before.state_arrays()
         y, x = self._target_cell(seen)
         step = x - int(old.x[0]), y - int(old.y[0])
         if step in STEPS:
@@ -314,7 +316,7 @@ class Belief:
             flags=arrays.flags & self._hidden_flags,
             items=arrays.items & self._hidden_items,
             timers=arrays.timers[:, self._visible_timers :],
-            pending=particles.game.state.pending[:, 0],
+            pending=particles.simulation.state.pending[:, 0],
             marks={(y, x): arrays.marks[:, y, x] & self._hidden_marks for y, x in cells},
         )
 
@@ -324,8 +326,8 @@ class Belief:
         """A copy of `seen` for each of these hypotheses. Copies with one number in `streams` share their noise."""
         count = int(streams.max()) + 1
         rollouts = seen.take(np.zeros(len(rows), int))
-        rollouts.game.state.copies["seed"] = rng.integers(2**63, size=count)[streams]
-        rollouts.game.state.pending[:, 0] = hypotheses.pending[rows]
+        rollouts.simulation.state.copies["seed"] = rng.integers(2**63, size=count)[streams]
+        rollouts.simulation.state.pending[:, 0] = hypotheses.pending[rows]
         arrays = rollouts.state_arrays()
         arrays.flags[:] |= hypotheses.flags[rows]
         arrays.items[:] |= hypotheses.items[rows]
@@ -341,7 +343,7 @@ class Belief:
                 without, with_mark = evidence[mark.name]
                 total = chance * with_mark + (1 - chance) * without
                 has = _uniform(rng, count, len(ys))[streams] * total < chance * with_mark
-                marks |= has.astype(np.uint16) << self._game.variables[mark.name].slot
+                marks |= has.astype(np.uint16) << self._simulation.variables[mark.name].slot
         arrays.marks[:, ys, xs] = marks
         for (y, x), values in hypotheses.marks.items():
             arrays.marks[:, y, x] = seen.state_arrays().marks[0, y, x] | values[rows]
@@ -371,7 +373,7 @@ class Belief:
         for mark in reversed(self._world.marks):
             own = evidence[mark.name]
             if not mark.hidden:
-                has = marks >> self._game.variables[mark.name].slot & 1
+                has = marks >> self._simulation.variables[mark.name].slot & 1
                 own *= [1 - has, has]
             if isinstance(mark.follows, r.Marked):
                 chance = self._chance(mark, np.array([False, True])[:, None, None], seen, ys, xs)
@@ -387,27 +389,27 @@ class Belief:
         """[hypothesis, object]: whether the condition holds that the mark follows."""
         match mark.follows:
             case r.Marked(name):
-                return marks >> self._game.variables[name].slot & 1 > 0
+                return marks >> self._simulation.variables[name].slot & 1 > 0
             case r.On(name):
-                return flags[:, None] >> self._game.variables[name].slot & 1 > 0
+                return flags[:, None] >> self._simulation.variables[name].slot & 1 > 0
             case r.Near(kind) as near:
-                other_ys, other_xs = np.nonzero(_kinds(seen)[0] == self._game.number_of(kind))
+                other_ys, other_xs = np.nonzero(_kinds(seen)[0] == self._simulation.number_of(kind))
                 distances = np.abs(ys[:, None] - other_ys) + np.abs(xs[:, None] - other_xs)
                 return (distances <= self._world.radius(near)).any(axis=1)[None]
         return np.zeros((1, len(ys)), bool)
 
     def _chance(self, mark: Mark, parent: np.ndarray, seen: Rollouts, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
         """The probability that each of these objects got the mark, given the condition that it follows."""
-        bears = np.isin(_kinds(seen)[0, ys, xs], [self._game.number_of(kind) for kind in mark.on])
+        bears = np.isin(_kinds(seen)[0, ys, xs], [self._simulation.number_of(kind) for kind in mark.on])
         follows = mark.follows is not None and self._born[ys, xs] < (np.inf if mark.until is None else mark.until)
         return bears * np.where(follows, np.where(parent, mark.agreement, 1 - mark.agreement), mark.chance)
 
 
 def _kinds(rollouts: Rollouts) -> np.ndarray:
     """[copy, y, x]: the map, without the objects that have expired."""
-    game = rollouts.game
-    is_present = game.area(game.state.objects)["expires"] > rollouts.ticks[:, None, None]
-    return game.area(game.state.grid) * is_present
+    simulation = rollouts.simulation
+    is_present = simulation.area(simulation.state.objects)["expires"] > rollouts.ticks[:, None, None]
+    return simulation.area(simulation.state.grid) * is_present
 
 
 def _uniform(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
@@ -422,8 +424,8 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     return np.searchsorted(edges, (np.arange(count) + rng.random()) / count * edges[-1], side="right")
 
 
-def _rollouts_of(game: Simulation) -> Rollouts:
-    return Rollouts(game, game.state)
+def _rollouts_of(simulation: Simulation) -> Rollouts:
+    return Rollouts(simulation, simulation.state)
 
 
 def _rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -22,11 +22,11 @@ from berry_gym.language.variables import tested_by
 from berry_gym.language.world import World, WorldError
 
 COPIES = 128
-MOST_CELLS = 20_000_000
+MAX_CELLS = 20_000_000
 """The cells of all copies together. A large map gets fewer copies."""
 ROUND = 12
 """Ticks between two reports."""
-FEWEST_STEPS, MOST_STEPS = 600, 6000
+MIN_STEPS, MAX_STEPS = 600, 6000
 """Bounds on the steps of each copy, which otherwise plays three episodes' worth."""
 SEARCH_RADIUS = 12
 PATIENCE = 40
@@ -58,7 +58,7 @@ class Samples(NamedTuple):
 def explore(world: World, legend: Legend, names: list[str]) -> Iterator[Samples]:
     """Yield the samples of each round of play, with the values of the named variables. The seed is fixed."""
     explorer = _Explorer(world, legend, names)
-    for _ in range(int(np.clip(3 * world.ticks, FEWEST_STEPS, MOST_STEPS)) // ROUND):
+    for _ in range(int(np.clip(3 * world.ticks, MIN_STEPS, MAX_STEPS)) // ROUND):
         yield _joined([explorer.step() for _ in range(ROUND)])
         explorer.branch_from_rare_states()
 
@@ -78,8 +78,8 @@ class _Explorer:
 
     def __init__(self, world: World, legend: Legend, names: list[str]) -> None:
         self._width, self._height = world.size
-        copies = int(np.clip(MOST_CELLS // (self._width * self._height), 8, COPIES))
-        self._game = Simulation(world, replace(legend.vector_legend, observation="blind"), copies)
+        copies = int(np.clip(MAX_CELLS // (self._width * self._height), 8, COPIES))
+        self._simulation = Simulation(world, replace(legend.vector_legend, observation="blind"), copies)
         self._names = names
         self._nears = {tested_by(world, near): near for near in world.find(r.Near)}
         self._copies = np.arange(copies)
@@ -88,35 +88,35 @@ class _Explorer:
         self._patience = np.zeros(copies, int)
         self._visits: Counter[tuple[int, ...]] = Counter()
         kinds = {kind for rule in world.rules for kind in rule.kinds} | {near.kind for near in self._nears.values()}
-        self._wanted = [0, *map(self._game.number_of, sorted(kinds))]  # An empty cell is a target too.
+        self._wanted = [0, *map(self._simulation.number_of, sorted(kinds))]  # An empty cell is a target too.
         spans = (range(1 - side, side) for side in (min(side, SEARCH_RADIUS + 1) for side in world.size))
         self._offsets = np.array([(dx, dy) for dx, dy in product(*spans) if abs(dx) + abs(dy) <= SEARCH_RADIUS])
         for copy in range(copies):
-            self._game.seed(copy, copy)
+            self._simulation.seed(copy, copy)
 
     def step(self) -> Samples:
-        game = self._game
-        bodies = game.state.bodies[:, 0]
-        if (is_over := game.state.copies["living"] <= 0).any():
+        simulation = self._simulation
+        bodies = simulation.state.bodies[:, 0]
+        if (is_over := simulation.state.copies["living"] <= 0).any():
             with suppress(WorldError):  # A map with no room. The next step draws another.
-                game.reset(is_over)
+                simulation.reset(is_over)
             self._patience[is_over] = 0
-        alive = np.flatnonzero(game.state.copies["living"] > 0)
+        alive = np.flatnonzero(simulation.state.copies["living"] > 0)
         x, y = bodies["x"].copy(), bodies["y"].copy()
         direction = self._choose_actions(x, y, bodies["heading"])
-        ticks = game.state.copies["tick"][alive]
+        ticks = simulation.state.copies["tick"][alive]
         underfoot = self._describe(alive, x[alive], y[alive])
         ahead = self._describe(alive, (x + _EAST[direction])[alive], (y + _SOUTH[direction])[alive])
-        game.step()
-        fired = np.unpackbits(np.ascontiguousarray(game.events[alive, 0]), axis=1, bitorder="little")
-        first = len(game.world.ordered_rules)
-        return Samples(ticks, underfoot, ahead, fired[:, first : first + len(game.world.delays)] > 0)
+        simulation.step()
+        fired = np.unpackbits(np.ascontiguousarray(simulation.events[alive, 0]), axis=1, bitorder="little")
+        first = len(simulation.world.ordered_rules)
+        return Samples(ticks, underfoot, ahead, fired[:, first : first + len(simulation.world.delays)] > 0)
 
     def branch_from_rare_states(self) -> None:
         """A quarter of the copies, those in the most common states, go on from the rarest states with new noise."""
-        state = self._game.state
+        state = self._simulation.state
         bodies = state.bodies[:, 0]
-        stage_of_episode = 8 * state.copies["tick"].astype(int) // int(self._game.world.ticks)
+        stage_of_episode = 8 * state.copies["tick"].astype(int) // int(self._simulation.world.ticks)
         running = (bodies["timers"] > 0) @ 2 ** np.arange(bodies["timers"].shape[1])
         columns = bodies["items"], running, state.copies["flags"], state.copies["appeared"], stage_of_episode
         keys = list(zip(*(column.tolist() for column in columns), strict=True))
@@ -137,7 +137,7 @@ class _Explorer:
         rng, copies = self._rng, len(self._copies)
         self._choose_targets(np.flatnonzero(self._patience <= 0), x, y)
         east, south = self._targets[:, 0] - x, self._targets[:, 1] - y
-        is_turning = self._game.legend.movement == "turn"
+        is_turning = self._simulation.legend.movement == "turn"
         closer = (east[:, None] * _EAST + south[:, None] * _SOUTH > 0) * 2.0
         keeps_heading = (np.arange(4) == heading[:, None]) * is_turning * 0.9
         direction = (closer + keeps_heading + rng.random((copies, 4))).argmax(axis=1)
@@ -147,9 +147,9 @@ class _Explorer:
         has_arrived = (east == 0) & (south == 0)
         touches_target = (_EAST[faced] == east) & (_SOUTH[faced] == south) & (direction == faced)
         uses = has_arrived & (rng.random(copies) < 0.8)
-        self._game.actions[:, 0] = np.where(uses, self._game.legend.actions.index("use"), actions)
+        self._simulation.actions[:, 0] = np.where(uses, self._simulation.legend.actions.index("use"), actions)
         self._patience -= 1
-        blocks = self._game.program.kinds["blocks"][self._kinds_at(self._copies, *self._targets.T)] > 0
+        blocks = self._simulation.program.kinds["blocks"][self._kinds_at(self._copies, *self._targets.T)] > 0
         self._patience[has_arrived | (touches_target & blocks)] = 0
         return faced
 
@@ -166,14 +166,14 @@ class _Explorer:
         self._patience[copies] = PATIENCE
 
     def _cell_at(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        settings = self._game.program.settings[0]
+        settings = self._simulation.program.settings[0]
         return (y + settings["pad"]) * settings["stride"] + x + settings["pad"]
 
     def _kinds_at(self, copies: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return self._kinds_in(copies, self._cell_at(x, y))
 
     def _kinds_in(self, copies: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        state = self._game.state
+        state = self._simulation.state
         return state.grid[copies, cells] * (state.objects["expires"][copies, cells] > state.copies["tick"][copies])
 
     def _describe(self, copies: np.ndarray, x: np.ndarray, y: np.ndarray) -> Cells:
@@ -185,12 +185,12 @@ class _Explorer:
         return Cells(self._kinds_in(copies, cells) * is_on_map, values)
 
     def _values_of(self, name: str, copies: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        game = self._game
-        variable = game.variables[name]
+        simulation = self._simulation
+        variable = simulation.variables[name]
         if variable.sort == "nearness":
             near = self._nears[name]
-            around = cells[:, None] + game.program.sight["offset"][0, : diamond(game.world.radius(near))]
-            return (self._kinds_in(copies[:, None], around) == game.number_of(near.kind)).any(axis=1)
+            around = cells[:, None] + simulation.program.sight["offset"][0, : diamond(simulation.world.radius(near))]
+            return (self._kinds_in(copies[:, None], around) == simulation.number_of(near.kind)).any(axis=1)
         if variable.sort == "mark":
-            return game.state.objects["marks"][copies, cells] >> variable.slot & 1
-        return get_variable(game, name).reshape(-1)[copies] > 0
+            return simulation.state.objects["marks"][copies, cells] >> variable.slot & 1
+        return get_variable(simulation, name).reshape(-1)[copies] > 0

@@ -31,7 +31,7 @@ STEP, STEP_OR_RESET, RESET, OBSERVE = range(4)
 """What `run` does. STEP_OR_RESET resets the copies whose episode is over; RESET, those whose `living` is DUE."""
 DUE = -1
 FULL_HEALTH = 100.0
-DEAD = 1e-9  # health this low is 0 but for rounding: 0.1 taken 1,000 times
+DEAD = 1e-9  # health this low is 0 up to rounding: 0.1 taken 1,000 times
 
 
 @entry
@@ -196,7 +196,7 @@ def _break_ties(program: Program, state: State, n: int) -> None:
 
 @compiled
 def _advance_delays(program: Program, state: State, n: int) -> None:
-    """A delay's arrival fires if its cause did so many ticks ago. The ring's entry then records this tick's cause."""
+    """Delayed effects fire if their rule fired `delay` ticks ago. That ring buffer slot then records this tick."""
     for b in range(state.bodies.shape[1]):
         body = state.bodies[n, b]
         if not body.alive:
@@ -253,7 +253,7 @@ def _update_body(program: Program, state: State, n: int, b: int) -> None:
 
 @compiled
 def _apply_effects(program: Program, state: State, n: int, b: int) -> float:
-    """Carry out the rules that fired for a body, but for their spawns. Returns the change of health."""
+    """Carry out the rules that fired for a body, except their spawns. Returns the change of health."""
     settings, copy, body = program.settings[0], state.copies[n], state.bodies[n, b]
     health = reward = 0.0
     scale = 1.0

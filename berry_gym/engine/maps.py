@@ -207,7 +207,7 @@ def _in_place(program: Program, state: State, n: int, place: int, x: int, y: int
 def _free_cell(
     program: Program, state: State, n: int, place: int, key: int, side: int, blocks: bool
 ) -> tuple[int, int]:
-    """Try at random, then cell by cell from a random one on. (-1, -1) if none will do."""
+    """Find a free cell: try random ones, and then scan from a random start. (-1, -1) if there is none."""
     settings = program.settings[0]
     cells = settings.width * settings.height
     for attempt in range(TRIES + cells):

@@ -26,7 +26,7 @@ TILE = 4
 """Pixels along a cell."""
 WORDS = 3
 """32-bit words in a row of a tile."""
-LEAST_VISION = 7
+MIN_VISION = 7
 """A shorter sight is drawn as large, as the usual convolutional networks need 36 pixels or more."""
 OUT_OF_SIGHT = (0, 0, 0)
 FLOOR = (24, 24, 24)
@@ -76,7 +76,7 @@ class Canvas(NamedTuple):
 
 @lru_cache(maxsize=64)
 def canvas_of(legend: Legend) -> Canvas:
-    middle = max(legend.vision, LEAST_VISION)
+    middle = max(legend.vision, MIN_VISION)
     side = 2 * middle + 1
     status = np.array([legend.vector_legend.columns[name] for name in legend.strip])
     cells = np.zeros((side + math.ceil(len(status) / (side + 1)), side + 1, 3), np.uint8)

@@ -40,65 +40,69 @@ class Scenario:
     is_random: bool = False
 
 
-def start_scenario(game: Simulation, scenario: Scenario) -> None:
-    """Start an episode of the game's first copy from a scenario, in place of a reset.
+def start_scenario(simulation: Simulation, scenario: Scenario) -> None:
+    """Start an episode of the simulation's first copy from a scenario, in place of a reset.
 
     Raises:
-        WorldError: If the scenario does not fit the game's map.
+        WorldError: If the scenario does not fit the simulation's map.
     """
-    _check_fits(game, scenario)
+    _check_fits(simulation, scenario)
     if scenario.is_random:
-        game.reset(drawing=_drawing_of(game, scenario))
+        simulation.reset(drawing=_drawing_of(simulation, scenario))
     else:
-        _clear_and_place(game, scenario)
-    game.state.copies["tick"] = scenario.tick
+        _clear_and_place(simulation, scenario)
+    simulation.state.copies["tick"] = scenario.tick
     for (x, y), marks in scenario.marks.items():
-        game.area(game.state.objects)["marks"][0, y, x] = sum(1 << game.variables[mark].slot for mark in marks)
+        simulation.area(simulation.state.objects)["marks"][0, y, x] = sum(
+            1 << simulation.variables[mark].slot for mark in marks
+        )
     for name, value in scenario.variables.items():
-        set_variable(game, name, value)
-    game.observe()
+        set_variable(simulation, name, value)
+    simulation.observe()
 
 
-def _check_fits(game: Simulation, scenario: Scenario) -> None:
+def _check_fits(simulation: Simulation, scenario: Scenario) -> None:
     """The kernel checks no bounds, so this must."""
     if not isinstance(scenario, Scenario):
         raise TypeError(f"An episode starts from a Scenario, not from {scenario!r}.")
-    width, height = game.world.size
+    width, height = simulation.world.size
     for x, y in (scenario.start, *scenario.objects):
         if not (0 <= x < width and 0 <= y < height):
             raise WorldError(f"The scenario's cell {(x, y)} is outside the map of {width}×{height}.")
     if scenario.heading not in range(4):
         raise WorldError(f"A heading is 0, 1, 2 or 3, not {scenario.heading!r}.")
-    kinds = [kind.name for kind in game.world.kinds]
+    kinds = [kind.name for kind in simulation.world.kinds]
     for kind in scenario.objects.values():
         if kind not in kinds:
             raise WorldError(unknown("kind in a scenario", kind, kinds))
 
 
-def _drawing_of(game: Simulation, scenario: Scenario) -> np.ndarray:
+def _drawing_of(simulation: Simulation, scenario: Scenario) -> np.ndarray:
     """The objects and then the start, as the kernel reads them. Landmarks come first, since marks may follow them."""
-    world, landmarks = game.world, game.legend.landmarks
+    world, landmarks = simulation.world, simulation.legend.landmarks
     placed = list(scenario.objects.values())
     for kind in world.kinds:
         # The kernel keeps a list of each landmark's cells, whose length is fixed when the world is compiled.
         room = 0 if isinstance(world.layout, Drawn) else kind.counts[1]
         if kind.name in landmarks and placed.count(kind.name) > room:
             raise WorldError(f"The scenario needs an open map whose {kind.name}_count is {placed.count(kind.name)}.")
-    in_order = sorted((kind not in landmarks, game.number_of(kind), y, x) for (x, y), kind in scenario.objects.items())
+    in_order = sorted(
+        (kind not in landmarks, simulation.number_of(kind), y, x) for (x, y), kind in scenario.objects.items()
+    )
     rows = [(x, y, number, 0) for _, number, y, x in in_order]
     return np.array([*rows, (*scenario.start, 0, scenario.heading)], DRAWING)
 
 
-def _clear_and_place(game: Simulation, scenario: Scenario) -> None:
+def _clear_and_place(simulation: Simulation, scenario: Scenario) -> None:
     """Empty the map, and put the objects and the first body on it."""
-    state = game.state
+    state = simulation.state
     state.grid[:] = state.bodies[:] = state.copies[:] = state.pending[:] = 0
     for (x, y), kind in scenario.objects.items():
-        game.area(state.grid)[0, y, x] = game.number_of(kind)
-        game.area(state.objects)[0, y, x] = NEVER, 0, 0
+        simulation.area(state.grid)[0, y, x] = simulation.number_of(kind)
+        simulation.area(state.objects)[0, y, x] = NEVER, 0, 0
     body = state.bodies[0, 0]
     body["x"], body["y"] = scenario.start
-    body["heading"] = scenario.heading if game.legend.movement == "turn" else 0
+    body["heading"] = scenario.heading if simulation.legend.movement == "turn" else 0
     body["alive"] = 1
     state.copies["living"] = 1
     state.copies["episode"] = 1

@@ -23,7 +23,7 @@ from berry_gym.language.variables import Sort, Variable
 from berry_gym.language.world import World, WorldError
 from berry_gym.validation import whole
 
-MOST_BODIES = 1024
+MAX_BODIES = 1024
 MOST_BYTES = 8 * 2**30
 _OUTCOME = struct.Struct("=d36si")  # the start of arrays.BODY
 
@@ -39,13 +39,13 @@ class Snapshot:
 
 
 class Simulation:
-    """A world in play, often named `game`: `copies` separate instances of it, with `bodies` agents in each.
+    """A world in play: `copies` separate instances of it, with `bodies` agents in each.
 
     Write `actions`, call `step`, and read the other arrays. Only the engine may touch `state` and `program`.
     """
 
     def __init__(self, world: World, legend: Legend, copies: int = 1, bodies: int = 1) -> None:
-        whole("The number of agents", bodies, 1, MOST_BODIES, error=WorldError)
+        whole("The number of agents", bodies, 1, MAX_BODIES, error=WorldError)
         whole("The number of copies", copies, 1, sys.maxsize, error=WorldError)
         self.legend = legend
         self.copies = int(copies)
@@ -105,7 +105,7 @@ class Simulation:
         return out
 
     def empty_observations(self, copies: int) -> np.ndarray:
-        """An empty array of the shape and type that `seen` returns for so many copies."""
+        """An empty array of the shape and type that `seen` returns for this many copies."""
         if self.legend.is_vector:
             return np.empty((copies, *self.observations.shape[1:]), np.float32)
         if self.legend.observation == "pixels":
@@ -211,23 +211,23 @@ class Simulation:
         return _resumed, (self.snapshot(),)
 
 
-def get_variable(game: Simulation, name: str) -> np.ndarray:
+def get_variable(simulation: Simulation, name: str) -> np.ndarray:
     """A variable's values: by copy, and then by body for a body's variable, or by y and x for an object's."""
-    variable = game.variables[name]
-    values, is_bit = _store_of(game, variable)
+    variable = simulation.variables[name]
+    values, is_bit = _store_of(simulation, variable)
     return values >> variable.slot & 1 if is_bit else values.copy()
 
 
-def set_variable(game: Simulation, name: str, value: float) -> None:
+def set_variable(simulation: Simulation, name: str, value: float) -> None:
     """Set a variable of the world, of each living body, or of each object that can have it. Then call `observe`."""
-    variable = game.variables[name]
-    values, is_bit = _store_of(game, variable)
+    variable = simulation.variables[name]
+    values, is_bit = _store_of(simulation, variable)
     where: np.ndarray | EllipsisType = ...
     if variable.owner == "body":
-        where = game.alive > 0
+        where = simulation.alive > 0
     if variable.owner == "object":
-        bearers = [kind for mark in game.world.marks if mark.name == name for kind in mark.on]
-        where = np.isin(game.area(game.state.grid), [game.number_of(kind) for kind in bearers])
+        bearers = [kind for mark in simulation.world.marks if mark.name == name for kind in mark.on]
+        where = np.isin(simulation.area(simulation.state.grid), [simulation.number_of(kind) for kind in bearers])
     if is_bit:
         bit = values.dtype.type(1) << variable.slot
         values[where] = values[where] & ~bit | (bit if value else 0)
@@ -235,21 +235,21 @@ def set_variable(game: Simulation, name: str, value: float) -> None:
         values[where] = value
 
 
-def _store_of(game: Simulation, variable: Variable) -> tuple[np.ndarray, bool]:
+def _store_of(simulation: Simulation, variable: Variable) -> tuple[np.ndarray, bool]:
     """The array that holds the variable, and whether it is one bit of each entry."""
     match variable.sort:
         case "health":
-            return game.state.bodies["health"], False
+            return simulation.state.bodies["health"], False
         case "timer":
-            return game.state.bodies["timers"][..., variable.slot], False
+            return simulation.state.bodies["timers"][..., variable.slot], False
         case "item":
-            return game.state.bodies["items"], True
+            return simulation.state.bodies["items"], True
         case "mark":
-            return game.area(game.state.objects)["marks"], True
+            return simulation.area(simulation.state.objects)["marks"], True
         case "appearance":
-            return game.state.copies["appeared"], True
+            return simulation.state.copies["appeared"], True
         case "flag":
-            return game.state.copies["flags"], True
+            return simulation.state.copies["flags"], True
     raise ValueError(f"{variable.name} follows from the map, so it is not stored.")
 
 

@@ -1,4 +1,4 @@
-"""Read-only access to a game's whole state: `View` for the present tick, and `History` for a whole episode."""
+"""Read-only access to a simulation's whole state: `View` for the present tick, and `History` for a whole episode."""
 
 from __future__ import annotations
 
@@ -110,7 +110,7 @@ class View:
         return Belief(self._simulation, self._copy, body, ignore)
 
     def state_arrays(self, body: int = 0) -> StateArrays:
-        """The state as arrays for compiled code, with one copy. They follow the game: do not write to them."""
+        """The state as arrays for compiled code, with one copy. They follow the simulation: do not write to them."""
         return StateArrays.of(self._simulation, slice(self._copy, self._copy + 1), body)
 
     def body(self, body: int = 0) -> Body:
@@ -193,7 +193,7 @@ class View:
         return thing.marks.union(near)
 
     def dynamics(self, ignore: tuple[str, ...] = (), world: World | None = None) -> TransitionModel:
-        """The exact transition model of the game's world, or of another `world`, without the rules in `ignore`."""
+        """The exact transition model of this world, or of another `world`, without the rules in `ignore`."""
         if world is not None:
             return TransitionModel(world, ignore)
         if ignore not in self._transition_models or self._transition_models[ignore].world is not self.world:
@@ -211,20 +211,20 @@ class History:
     The arrays span the world's whole time limit, even if all agents die early.
     """
 
-    def __init__(self, game: Simulation) -> None:
-        self.world = game.world
-        self.legend = game.legend
-        states = int(game.world.ticks) + 1
-        self._game = game
+    def __init__(self, simulation: Simulation) -> None:
+        self.world = simulation.world
+        self.legend = simulation.legend
+        states = int(simulation.world.ticks) + 1
+        self._simulation = simulation
         self._tick = 0
         self._state: object = None
-        self._observations = np.zeros((states, *game.observations[0].shape), game.observations.dtype)
-        self._actions = np.zeros((states, game.bodies), np.uint8)
-        self._bodies = np.zeros((states, game.bodies), game.state.bodies.dtype)
+        self._observations = np.zeros((states, *simulation.observations[0].shape), simulation.observations.dtype)
+        self._actions = np.zeros((states, simulation.bodies), np.uint8)
+        self._bodies = np.zeros((states, simulation.bodies), simulation.state.bodies.dtype)
         # Bytes are copied many times faster than records.
         self._kept_bytes = self._bodies.view(np.uint8)
-        self._body_bytes = game.state.bodies[0].view(np.uint8)
-        self.maps = np.zeros((states, *game.world.size[::-1]), np.uint8)
+        self._body_bytes = simulation.state.bodies[0].view(np.uint8)
+        self.maps = np.zeros((states, *simulation.world.size[::-1]), np.uint8)
         """Before each step and after the last, by y and x: the kind in each cell, counted from 1."""
         self.observations = self._observations[:-1]
         """The observations on which the actions were chosen."""
@@ -234,15 +234,15 @@ class History:
 
     def note(self) -> None:
         """Record the present tick."""
-        game = self._game
+        simulation = self._simulation
         tick = self._tick
-        if game.state is not self._state:  # A probe gives the game new arrays for its map.
-            self._state = game.state
-            self._grid = game.area(game.state.grid)[0]
-            self._expires = game.area(game.state.objects)[0]["expires"]
+        if simulation.state is not self._state:  # A probe gives the simulation new arrays for its map.
+            self._state = simulation.state
+            self._grid = simulation.area(simulation.state.grid)[0]
+            self._expires = simulation.area(simulation.state.objects)[0]["expires"]
         self._kept_bytes[tick] = self._body_bytes
-        self._observations[tick] = game.observations[0]
-        self._actions[tick] = game.actions[0]
+        self._observations[tick] = simulation.observations[0]
+        self._actions[tick] = simulation.actions[0]
         np.multiply(self._grid, self._expires > tick, out=self.maps[tick])
         self._tick += 1
 
@@ -258,7 +258,7 @@ class History:
     def used(self, kind: str | None = None) -> np.ndarray:
         """Whether the step used this kind, or any."""
         used = self._bodies["used"][1:]
-        return used > 0 if kind is None else used == self._game.number_of(kind)
+        return used > 0 if kind is None else used == self._simulation.number_of(kind)
 
     def fired(self, rule: str) -> np.ndarray:
         """Whether a rule fired in the step."""

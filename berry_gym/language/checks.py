@@ -28,14 +28,14 @@ from berry_gym.language.world import (
 from berry_gym.validation import number, unknown
 
 LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}
-MOST_PENDING = 16_384
-"""The ticks of all delays together: so many delayed effects can be pending for one agent."""
-MOST_CELLS_A_SIDE = 1024
-MOST_RADIUS = 64
+MAX_PENDING = 16_384
+"""The limit on the sum of all delays, in ticks. It is how many delayed effects can be pending for one agent."""
+MAX_SIDE = 1024
+MAX_RADIUS = 64
 _TICK = Range(0, MOST_TICKS, is_whole=True)
 _DURATION = Range(1, MOST_TICKS, is_whole=True)
-_RADIUS = Range(0, MOST_RADIUS, is_whole=True)
-_SIDE = Range(1, MOST_CELLS_A_SIDE, is_whole=True)
+_RADIUS = Range(0, MAX_RADIUS, is_whole=True)
+_SIDE = Range(1, MAX_SIDE, is_whole=True)
 _BIT = Range(0, 1, is_whole=True)
 _PROBABILITY = Range(0, 1)
 _AMOUNT = Range(-1e9, 1e9)
@@ -45,7 +45,7 @@ _RANGES: dict[type, dict[str, Range]] = {
         "height": _SIDE,
         "ticks": _DURATION,
         "hunger": Range(0, 100),
-        "vision": Range(1, MOST_RADIUS, is_whole=True),
+        "vision": Range(1, MAX_RADIUS, is_whole=True),
         "near": _RADIUS,
         "warmup": Range(0, 100_000, is_whole=True),
         "reward_per_health": Range(0, 1e9),
@@ -127,7 +127,7 @@ def _check_numbers(world: World) -> None:
             _check_field(getattr(value, "name", place), value, allowed)  # A `Const` goes by its own name.
     for kind in world.kinds:
         for count in kind.counts:
-            _check_field(f"{kind.name}_count", count, Range(0, MOST_CELLS_A_SIDE**2, is_whole=True))
+            _check_field(f"{kind.name}_count", count, Range(0, MAX_SIDE**2, is_whole=True))
         if len(kind.counts) != 2 or kind.counts[0] > kind.counts[1]:
             raise WorldError(f"{kind.name}_count must be a number or (least, most), not {kind.count}.")
     values: dict[str, float] = {}
@@ -189,7 +189,7 @@ def _check_scopes(world: World) -> None:
     try:
         ambient = world.ambient
     except CycleError as error:
-        raise WorldError(f"These rules cancel each other in a ring: {' → '.join(error.args[1])}.") from None
+        raise WorldError(f"These rules cancel each other in a cycle: {' → '.join(error.args[1])}.") from None
     for rule in world.rules:
         for part in walk(rule):
             if not rule.kinds and isinstance(part, r.Marked | r.Remove | r.Replace):
@@ -202,7 +202,7 @@ def _check_flags(world: World) -> None:
     try:
         wires = world.wires
     except CycleError as error:
-        raise WorldError(f"These wires follow each other in a ring: {' → '.join(error.args[1])}.") from None
+        raise WorldError(f"These wires follow each other in a cycle: {' → '.join(error.args[1])}.") from None
     for wire in wires:
         if wire.name in world.settable:
             raise WorldError(f"{wire.name!r} is a wire, so no rule can set it. Let it follow a flag, and set that.")
@@ -214,9 +214,9 @@ def _check_flags(world: World) -> None:
 def _check_delays(world: World) -> None:
     for delay in world.delays:
         if refused := delay.arrival.each(r.Remove | r.Replace | r.Scale | r.After):
-            raise WorldError(f"Rule {delay.cause!r}: {type(refused[0]).__name__} cannot be put off by After.")
-    if (pending := sum(delay.ticks for delay in world.delays)) > MOST_PENDING:
-        raise WorldError(f"The delays of {world.name} come to {pending:,} ticks; the limit is {MOST_PENDING:,}.")
+            raise WorldError(f"Rule {delay.cause!r}: {type(refused[0]).__name__} cannot be delayed by After.")
+    if (pending := sum(delay.ticks for delay in world.delays)) > MAX_PENDING:
+        raise WorldError(f"The delays of {world.name} come to {pending:,} ticks; the limit is {MAX_PENDING:,}.")
     if (count := len(world.rules) + len(world.delays)) > LIMITS["rules"]:
         raise WorldError(f"{world.name} has {count} rules and delays; the limit is {LIMITS['rules']}.")
 

@@ -12,7 +12,7 @@ from berry_gym.language.world import Flag, Mark, Wire, World, WorldError
 
 Facts = frozenset[str]
 """An assignment of binary variables, as the names of those that are true."""
-MOST_CASES = 20_000
+MAX_CASES = 20_000
 """The most assignments that an exact computation may hold at once."""
 
 
@@ -30,10 +30,10 @@ def chance_of(world: World, condition: r.Conditions, facts: Facts) -> float:
 
 
 def check_cases(cases: Sized) -> None:
-    """Refuse an exact computation that has grown past `MOST_CASES`."""
-    if len(cases) > MOST_CASES:
+    """Refuse an exact computation that has grown past `MAX_CASES`."""
+    if len(cases) > MAX_CASES:
         raise NoExactAnswer(
-            f"An exact answer would tell more than {MOST_CASES:,} cases apart, which is the limit. "
+            f"An exact answer would tell more than {MAX_CASES:,} cases apart, which is the limit. "
             "Estimate it by replay, with episode_effect."
         )
 

@@ -333,7 +333,7 @@ class Start(Part):
 
     Args:
         timer: The timer's name. A timer needs no declaration: a world has those that its rules start.
-        ticks: It runs in so many next ticks, whatever it had left. Of several starts in one step, the longest counts.
+        ticks: How long it runs from the next tick on, whatever it had left. Of several in a step, the longest counts.
     """
 
     timer: str

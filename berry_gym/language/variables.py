@@ -30,7 +30,8 @@ class _SortSpec(NamedTuple):
     range: Range = Range(0, 1, is_whole=True)
 
 
-# A new sort takes a row here, a place in the state (`simulation._store_of`) and one in `Legend.features`.
+# A new type of variable needs a row here. If it is stored, add it to `simulation._store_of`; if it is visible, to
+# `Legend.features`.
 _SORTS: dict[Sort, _SortSpec] = {
     "nearness": _SortSpec("object", "near_{}"),
     "mark": _SortSpec("object", "{}"),

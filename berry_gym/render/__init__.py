@@ -1,1 +1,1 @@
-"""Pictures of a game: frames, text, GIFs, a window, and causal graphs. Drawing never changes the game."""
+"""Pictures of a simulation: frames, text, GIFs, a window, and causal graphs. Drawing never changes the simulation."""

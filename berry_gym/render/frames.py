@@ -1,4 +1,4 @@
-"""A game as pictures: tiles, frames, a window and GIFs.
+"""A simulation as pictures: tiles, frames, a window and GIFs.
 
 Tiles are drawn from a few strokes each, so that kinds differ in shape as well as in colour.
 """
@@ -24,7 +24,7 @@ OWN, CLEAR = "own", "clear"  # the kind's colour; a hole
 FLOOR, LINE, PANEL, HEALTH, TIMER, EMPTY = "#f3efe2", "#e2dcc8", "#23252b", "#4cc366", "#f77f00", "#4a4d57"
 GLOW, TIMER_RUNS = "#ffe86b", "#ffd9a8"
 AGENTS = ("#12a594", "#e0409a", "#7a9a01", "#6d4ad1", "#b5651d", "#444b5a")
-LEAST_WIDTH, ROW = 288, 18  # in pixels: of a frame, and of a line of its panel
+MIN_WIDTH, ROW = 288, 18  # in pixels: of a frame, and of a line of its panel
 UNCHANGED = 127
 """A GIF palette's transparent entry, and the number of its colours."""
 LAST_FRAME_MS = 1000
@@ -131,7 +131,7 @@ def frame(view: View) -> Image.Image:
     side = max(columns, rows)
     size = max(384 // side, min(14, 2048 // side))  # pixels along a cell
     size = max(2, min(48, size))
-    width = max(LEAST_WIDTH, columns * size)
+    width = max(MIN_WIDTH, columns * size)
     # There is room for the lines that all flags would take.
     flag_lines = textwrap.wrap(f"on: {', '.join(legend.flags)}", width // 7) if legend.flags else []
     panel_rows = 1 + len(legend.timers) + bool(legend.items) + len(flag_lines)

@@ -1,4 +1,4 @@
-"""A game as text. With one agent, the map part can be passed back as `map=`."""
+"""A simulation as text. With one agent, the map part can be passed back as `map=`."""
 
 from __future__ import annotations
 

@@ -20,7 +20,7 @@ from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Env, Json
 
 TILE = 48
-MOST_PIXELS = 400
+MAX_PIXELS = 400
 """The longest side of a picture from another library's env."""
 _MARKER = b'<script id="episode" type="application/json">'
 """Every page that viewer.html makes holds this."""
@@ -45,7 +45,7 @@ class Viewer:
             self._frames.append(self._changes(view))
         elif getattr(env, "render_mode", None) == "rgb_array":
             picture = Image.fromarray(np.asarray(env.render()))
-            picture.thumbnail((MOST_PIXELS, MOST_PIXELS))
+            picture.thumbnail((MAX_PIXELS, MAX_PIXELS))
             self._frames.append({"picture": _data_uri(picture.quantize(128, Image.Quantize.FASTOCTREE))})
         else:
             self._frames.append({"status": 'For a picture, make the env with render_mode="rgb_array".'})

@@ -82,5 +82,5 @@ def _from_folder(folder: str | os.PathLike[str], kind: str | None) -> Data:
     with opening(folder):
         log = Log(_simulation_of(rebuild(recordings[0].env)))
     for episode, (_, seed, actions) in enumerate(recordings):
-        run.check_replay(episode, log.play(seed, script_for(log.game, actions), [], len(actions)))
-    return log.data(log.game.legend.variables, kind)
+        run.check_replay(episode, log.play(seed, script_for(log.simulation, actions), [], len(actions)))
+    return log.data(log.simulation.legend.variables, kind)

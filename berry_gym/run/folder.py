@@ -144,7 +144,7 @@ class StoredRun:
     @cached_property
     def _interventions(self) -> list[tuple[int, Json | None]]:
         path = self.path / _INTERVENTIONS
-        # What follows the last newline is empty, or a line that a kill has cut short.
+        # What follows the last newline is empty, or a partial line from a killed process.
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         try:
             return [(int(entry["episode"]), entry["env"]) for entry in map(json.loads, lines)]
@@ -187,12 +187,12 @@ class StoredRun:
             ValueError: If the folder holds no saved agent, or `env` has other observations or actions than its run's.
         """
         name = self.record["agent"].get("name")
-        # A kill between the two renames of a save leaves only the earlier save.
+        # A process that is killed between the two renames of a save leaves only the earlier save.
         for folder in (self.path / "agent", self.path / ".agent.old"):
             if folder.is_dir():
                 with opening(self.path):
                     agent = stored_class(name).load(folder, env, **settings)
-                    if not hasattr(agent, "made_for"):  # An agent with that member says for itself what it can play.
+                    if not hasattr(agent, "made_for"):  # `check_agent` checks an agent that has `made_for`.
                         self._check_legend(name, env)
                     return agent
         raise ValueError(f"{self.path} holds no saved agent: {name} cannot save itself, or the run was killed early.")
@@ -209,7 +209,7 @@ class StoredRun:
 
 
 class RunWriter:
-    """Writes a run as it goes, so that a kill loses only the episode under way."""
+    """Writes a run as it goes, so that a killed process loses only the current episode."""
 
     def __init__(self, path: Path, settings: Json, agent: object) -> None:
         refuse_if_used(path)
@@ -221,7 +221,7 @@ class RunWriter:
         self.save_error: Exception | None = None
         """Why the latest save of the agent failed."""
         self._write_failed = False
-        """Whether the disk has refused a part of the record."""
+        """Whether a write has failed, as on a full disk."""
         self._episodes_written = 0
         # This makes the second of two runs that were started on one folder fail here.
         (self.path / "episodes.csv").touch(exist_ok=False)
@@ -233,7 +233,7 @@ class RunWriter:
             raise
 
     def point_to(self, logs: Mapping[str, str | Path]) -> None:
-        """Record where trackers log. A folder is named from the run's own, so that the two can be moved together."""
+        """Record where trackers log. Paths are relative to the run folder, so that both can be moved together."""
         if logs:
             places = {name: os.path.relpath(at, self.path) if isinstance(at, Path) else at for name, at in logs.items()}
             self._settings = {**self._settings, "logs": places}
@@ -258,7 +258,7 @@ class RunWriter:
     def finish(self, result: Result) -> None:
         """Store the summary and the agent."""
         try:
-            if result.status != "failed" or self._is_in_place():  # The error that ended the run is the one to raise.
+            if result.status != "failed" or self._files_exist():  # The error that ended the run is the one to raise.
                 self._write_record(result)
         finally:
             # An error may have left the agent half-changed, and then its last save is the better one.
@@ -282,12 +282,12 @@ class RunWriter:
         for name in ("agent", "tensorboard"):
             shutil.rmtree(self.path / name, ignore_errors=True)
 
-    def _is_in_place(self) -> bool:
-        """The folder alone shows nothing, since a tracker or a save makes it anew."""
+    def _files_exist(self) -> bool:
+        """Whether the run's files are still there. A tracker or a save would recreate the bare folder."""
         return (self.path / "episodes.csv").exists()
 
-    def _check_is_in_place(self) -> None:
-        if not self._is_in_place():
+    def _check_files_exist(self) -> None:
+        if not self._files_exist():
             saved = " The agent is saved under the old name, in agent/." if optional.has(self._agent, "save") else ""
             raise FileNotFoundError(
                 f"The run folder {self.path} was renamed, moved or deleted during the run, which has ended.{saved} "
@@ -296,7 +296,7 @@ class RunWriter:
 
     def _append(self, name: str, line: str) -> None:
         """Append the whole line or, if the disk is full, none of it."""
-        self._check_is_in_place()
+        self._check_files_exist()
         path = self.path / name
         size = path.stat().st_size if path.exists() else 0
         try:
@@ -309,7 +309,7 @@ class RunWriter:
             raise
 
     def _write_record(self, result: Result) -> None:
-        self._check_is_in_place()
+        self._check_files_exist()
         write_json(self.path / "run.json", {**self._settings, **result.summary()}, FORMAT)
 
     def _warn_if_unsaved(self) -> None:
@@ -339,9 +339,9 @@ def refuse_if_used(path: Path) -> None:
 
 @contextmanager
 def opening(folder: str | os.PathLike[str]) -> Iterator[None]:
-    """Read a stored folder, which may come from anyone. It can name installed code, and none of its own is run.
+    """A context for reading an untrusted folder. It may name installed classes, but no code inside it is run.
 
-    In this context no module is imported from inside `folder`, whatever names it: a stored record, or a library.
+    In this context no module is imported from inside `folder`, whether a stored record or a library asks for it.
     A record that lacks a part, or has one of the wrong type, gives an error that names the folder.
     """
     guard = _ImportGuard(user_path(folder).resolve())
@@ -378,7 +378,7 @@ def _read_episodes(path: Path, record: Json) -> list[EpisodeEnd]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         if record["status"] == "running":
-            text = text[: text.rfind("\n") + 1]  # What follows is a row that a kill cut off.
+            text = text[: text.rfind("\n") + 1]  # What follows is a partial row from a killed process.
         table = pd.read_csv(io.StringIO(text), sep=None, engine="python", dtype=str, na_filter=False)
         if missing := [name for name in COLUMNS if name not in table]:
             raise ValueError(f"its first line lacks the column {missing[0]}")

@@ -1,4 +1,4 @@
-"""Callbacks: their hooks, the record that each hook is given, and the calling of them."""
+"""Callbacks: their hooks, the record that each hook is given, and the dispatcher that calls them."""
 
 from __future__ import annotations
 
@@ -109,7 +109,7 @@ class RunEnd:
 
 
 class Callback:
-    """A callback for `Runner.run`. Override any of its hooks; any object with some of these methods will do as well.
+    """A callback for `Runner.run`. Override any of its hooks. Any object with some of these methods works too.
 
     Each hook takes one record, and ends the run if it returns `STOP`.
     """
@@ -136,7 +136,7 @@ class Callback:
         """Called however the run ends, Ctrl-C and errors included."""
 
     def __call__(self, *_: object) -> None:
-        """Refuse to be used as an SB3 callback. SB3 calls what it is given, or each `init_callback` in a list."""
+        """Raise if it is passed to SB3, which calls a single callback, or the `init_callback` of each in a list."""
         raise TypeError(f"To use this in SB3, pass callback=baselines.sb3_callback([{type(self).__name__}()]).")
 
     init_callback = __call__

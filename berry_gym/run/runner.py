@@ -349,7 +349,7 @@ class _Run:
         self.recorder.end_level(level)
 
     def _play_round(self, level: int, episodes: int, last_step: int) -> list[EpisodeEnd]:
-        """Play one episode; or, in a batch, one for each of so many copies. Returns their rows."""
+        """Play one episode; or, in a batch, one for each of `episodes` copies. Returns their rows."""
         first = len(self.recorder.rows)
         seeds = [episode_seed(self.seed, episode) for episode in range(first, first + episodes)]
         for seed in seeds:

@@ -1,8 +1,10 @@
 """The trivial baselines and the further controls that stand beside the experiments.
 
-The trivial baselines understand nothing, and so show which metrics can be won without understanding. Each further
-control tries to explain a result away. These have their own panels and their own correction, so they change no test of
-`experiments.py`, and decide no pass.
+The trivial baselines show which metrics can be won with no causal knowledge. Each further control tests another
+explanation of a result. The controls have their own panels and their own correction for multiple comparisons, so they
+change no test of `experiments.py`, and no experiment passes or fails by them.
+
+B is Q-learning with a causal model (`causal-q`), and C is the same without the model (`q`).
 """
 
 from __future__ import annotations
@@ -50,7 +52,7 @@ def placebo_of(group: Group) -> Group:
 
 
 def trivial_baselines_of(panel: Panel) -> tuple[Group, ...]:
-    """The trivial baselines of a panel. Three have no model, so they stay out where only models are scored."""
+    """The trivial baselines of a panel. Those with no model are left out where only models are scored."""
     learner = panel.groups[0]
     if learner.agent is None:
         return ()
@@ -81,7 +83,7 @@ BLIND_AGENT = FurtherControls(
         Beats(NETWORKS, "eating_share", DQN_POLAR, RANDOM_BLIND),
         Beats(NETWORKS, "eating_share", DQN_POLAR, DQN_BLIND),
     ),
-    reason="The source's learner was a network, and nine features give a table 18,000 cells.",
+    reason="ARLA's learner was a network, and a table over the nine features has 18,000 cells.",
 )
 
 
@@ -91,7 +93,7 @@ def tuned(learning_rate: float, curiosity: float) -> Group:
     return Group(f"C tuned ({learning_rate}, {curiosity})", agent)
 
 
-# B's bonus for an open question goes up to 2, and C's for an untried use is 0.5.
+# Exploration bonuses: B's goes up to 2 where its model is uncertain, and C's is 0.5 for an untried use.
 C_CURIOUS = Group("C as curious", f"{C.agent},curiosity=2")
 B_INCURIOUS = Group("B, no curiosity", f"{B.agent},curiosity=0")
 C_INCURIOUS = Group("C, no curiosity", f"{C.agent},curiosity=0")
@@ -132,7 +134,7 @@ def _by_dowhy(setting: Setting) -> Panel:
 
 
 def _validated(*panels: Panel) -> tuple[Mean, ...]:
-    """That DoWhy answers, and closely: the three true effects are 3, 3 and 2."""
+    """The claims that DoWhy gives an estimate, and that its error is small. The true effects are 3, 3 and 2."""
     return Mean(panels, "dowhy_answers", B, "above", 0.8), Mean(panels, "dowhy_link_error", B, "below", 0.25)
 
 

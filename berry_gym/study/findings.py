@@ -54,7 +54,7 @@ def further_protocol() -> Json:
 
 
 def at_least(needed: int, judgements: Sequence[bool | None]) -> bool | None:
-    """Whether so many are True. None while the undecided ones could turn it."""
+    """Whether at least `needed` are True. None while the undecided ones could change the answer."""
     passed = judgements.count(True)
     if passed >= needed:
         return True

@@ -26,11 +26,11 @@ from berry_gym.play import play
 from berry_gym.validation import require
 
 TickHooks = Mapping[int, Callable[[], object]]
-"""Each is called before the step of its tick, and must leave the game and the agent as they were."""
+"""Each is called before the step of its tick, and must leave the simulation and the agent as they were."""
 
 ENCOUNTER_RADIUS = 2
 DECISION_TICKS = 10
-"""A berry that is not eaten within so many ticks of the encounter counts as left."""
+"""A berry that is not eaten within this many ticks of the encounter counts as left."""
 LOW_HEALTH = 50
 ROLLING = 50
 """Ticks in the rolling score, and in each point of a curve."""
@@ -51,11 +51,11 @@ def play_recorded(
     env: Population, agent: Agent, listeners: Sequence[Agent], seed: int, hooks: TickHooks | None = None
 ) -> History:
     """Play one episode straight on the simulation. `listeners` learn from each step."""
-    game = env.truth.simulation
-    game.seed(seed)
-    game.reset()
-    history = History(game)
-    for tick, _ in enumerate(chain(["reset"], play(AllBodies(game), agent, listeners))):
+    simulation = env.truth.simulation
+    simulation.seed(seed)
+    simulation.reset()
+    history = History(simulation)
+    for tick, _ in enumerate(chain(["reset"], play(AllBodies(simulation), agent, listeners))):
         if hooks and tick in hooks:
             hooks[tick]()
         history.note()

@@ -1,4 +1,4 @@
-"""The contexts that a world can produce, and the names that uses and rewards have in graphs and tables.
+"""The contexts that a world can produce (its support), and the names that uses and rewards have in graphs and tables.
 
 A context is given as `Facts`: the names of the variables that are true in it.
 """
@@ -23,12 +23,12 @@ from berry_gym.validation import whole
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_VARIABLES = 14
+MAX_VARIABLES = 14
 """The most that one outcome may depend on, since every assignment of them is tried."""
-MOST_SEARCHED = 8
+MAX_SEARCHED = 8
 """The most state variables whose joint values are searched. The search takes twice as long with each."""
 Nearnesses = frozenset[tuple[r.Near, bool]]
-"""What is known of the nearnesses at a cell."""
+"""The `Near` conditions whose truth value at a cell is known, each with that value."""
 
 
 @lru_cache(maxsize=32)
@@ -48,7 +48,7 @@ def reward_name(dynamics: TransitionModel, act: Act | None) -> str:
 
 
 def state_variables(world: World) -> list[str]:
-    """The variables that last from step to step: items, timers, and flags that are no wires."""
+    """The variables that last from step to step: items, timers, and flags other than wires."""
     return [*sorted(holding(world.items)), *world.timers, *(flag.name for flag in world.find(Flag))]
 
 
@@ -103,10 +103,8 @@ class Support:
 
     def contexts(self, act: Act | None, names: Sequence[str], anywhere: Sequence[str] = ()) -> list[Facts]:
         """The assignments of these variables at the act's object or at the agent. Those `anywhere` take both values."""
-        if len(names) > MOST_VARIABLES:
-            raise NoExactAnswer(
-                f"One outcome depends on {len(names)} variables; exact truth stops at {MOST_VARIABLES}."
-            )
+        if len(names) > MAX_VARIABLES:
+            raise NoExactAnswer(f"One outcome depends on {len(names)} variables; exact truth stops at {MAX_VARIABLES}.")
         assignments = (frozenset(compress(names, values)) for values in product((0, 1), repeat=len(names)))
         constrained = [name for name in names if name not in anywhere]
         return [facts for facts in assignments if self.allows(act, constrained, facts)]
@@ -148,9 +146,9 @@ class Support:
         if names not in self._joint:
             network = self.dynamics.network
             roots = frozenset(network.ancestors(names) & self._state)
-            searched = self._state if len(self._state) <= MOST_SEARCHED else roots
+            searched = self._state if len(self._state) <= MAX_SEARCHED else roots
             found = None
-            if len(searched) <= MOST_SEARCHED:
+            if len(searched) <= MAX_SEARCHED:
                 states = _reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
                 found = {
                     facts & names
@@ -179,7 +177,7 @@ class Support:
         return not any(near.kind == far.kind and radius(near) <= radius(far) for near, far in product(nears, fars))
 
     def _places_of(self, kind: str) -> set[Nearnesses]:
-        """For each place where this kind appears, the nearnesses that go on holding there whatever happens."""
+        """For each place where this kind appears, the `Near` conditions whose value there can never change."""
 
         def lasting(place: Nearnesses) -> Nearnesses:
             return frozenset(
@@ -191,7 +189,7 @@ class Support:
         return self._places[kind]
 
     def _first_places(self, name: str) -> Iterator[Nearnesses]:
-        """The nearnesses in each place where this kind appears, at the time when it does."""
+        """The `Near` conditions in each place where this kind appears, at the time when it does."""
         kind = next(kind for kind in self.world.kinds if kind.name == name)
         layout = self.world.layout
         effects = [effect for rule in self._rules for effect in rule.effects]
@@ -235,7 +233,7 @@ class _Update(NamedTuple):
 def _reachable_states(dynamics: TransitionModel, names: Facts, rules: frozenset[str]) -> frozenset[Facts]:
     """Every assignment of these state variables that an agent may be in, where only the named rules can fire.
 
-    It is an upper bound: any object that exists is taken to be at hand, and a timer may run out, at any time.
+    It is an upper bound: any object that exists is assumed to be within reach, and a timer may run out, at any time.
     """
     steps = set(_updates_by_step(dynamics, names, rules))
     timers = names.intersection(dynamics.world.timers) - dynamics.held.keys()

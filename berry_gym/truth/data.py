@@ -211,38 +211,38 @@ class _Opportunity(NamedTuple):
 
 
 class Log:
-    """Plays a game, and records each chance to use an object."""
+    """Plays a simulation, and records each chance to use an object."""
 
-    def __init__(self, game: Simulation) -> None:
-        self.game = game
-        self.view = View(game)
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation = simulation
+        self.view = View(simulation)
         self.episodes = 0
         self.steps = 0
         self._rows: list[_Row] = []
-        self._dynamics = transition_model_of(game.world, game.bodies > 1)
+        self._dynamics = transition_model_of(simulation.world, simulation.bodies > 1)
         self._met: set[Object] = set()
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
         """Play one episode. Returns its reward, as a mean over the agents."""
-        self.game.seed(seed)
-        self.game.reset()
+        self.simulation.seed(seed)
+        self.simulation.reset()
         self._met.clear()
         reward = 0.0
         opportunities = self._opportunities()
-        for _ in play(simulated(self.game, limit), actor, listeners):
+        for _ in play(simulated(self.simulation, limit), actor, listeners):
             for opportunity in opportunities:
                 self._record(opportunity)
             opportunities = self._opportunities()
-            reward += float(self.game.rewards[0].mean())
+            reward += float(self.simulation.rewards[0].mean())
             self.steps += 1
         self.episodes += 1
         return reward
 
     def data(self, policy_inputs: Sequence[str], kind: str | None) -> Data:
         """The rows of one kind. Without a kind, of the first whose outcomes depend on a context."""
-        dynamics, last = self._dynamics, phases(self.game.world, None)[-1]
+        dynamics, last = self._dynamics, phases(self.simulation.world, None)[-1]
         if not dynamics.acts:
-            raise ValueError(f"{self.game.world.name} has no object to use, so there is nothing to collect.")
+            raise ValueError(f"{self.simulation.world.name} has no object to use, so there is nothing to collect.")
         with_a_cause = {mark for _, mark in mark_links(dynamics.world)}
         noise = dynamics.network.hidden - with_a_cause - set(policy_inputs)
         context_dependent = (
@@ -251,7 +251,9 @@ class Log:
             for parent, child in _links_of(dynamics, act, "step", [last])
             if parent not in (use_name(dynamics, act), child, *noise)
         )
-        data = Data(dynamics, self.game.legend, self._rows, policy_inputs, next(context_dependent, dynamics.acts[0]))
+        data = Data(
+            dynamics, self.simulation.legend, self._rows, policy_inputs, next(context_dependent, dynamics.acts[0])
+        )
         return data.of(kind) if kind else data
 
     def _opportunities(self) -> list[_Opportunity]:
@@ -267,13 +269,13 @@ class Log:
 
     def _record(self, opportunity: _Opportunity) -> None:
         number, before, thing, act, action, facts = opportunity
-        used = bool(self.game.actions[0, number] == action)
-        if bool(self.game.used[0, number]) != used:
+        used = bool(self.simulation.actions[0, number] == action)
+        if bool(self.simulation.used[0, number]) != used:
             return  # The step was spent on another object, or another agent took this one.
         body = self.view.body(number)
         started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
         after = holding(body.items).union(started, self.view.flags)
-        reward = float(self.game.rewards[0, number])
+        reward = float(self.simulation.rewards[0, number])
         is_first = thing not in self._met
         self._rows.append(_Row(self.episodes, self.view.tick - 1, act, facts, used, reward, after, is_first))
         self._met.add(thing)

@@ -328,7 +328,7 @@ class _PathSearch:
         self._outcome_act = query.rewards.get(query.outcome)
 
     def uncovered_path(self, steps: int) -> list[_Link] | None:
-        """A shortest path that runs through the map, or that takes more than so many steps.
+        """A shortest path that runs through the map, or that takes more than `steps` steps.
 
         With `after`, the agent waits for the outcome, and the answer covers every path but those through the map.
         """
@@ -377,7 +377,7 @@ def _describe_path(query: _Query, path: list[_Link]) -> str:
     )
     if query.after is None:
         if not any("through" in link.attributes for link in path):
-            message += " For an agent that waits so many ticks, pass after=."
+            message += " For an agent that waits some ticks for the outcome, pass after=."
         message += " For this step alone, pass after=0."
     return message
 

@@ -155,7 +155,7 @@ class Labeller:
     def _gain(
         self, act: Act, facts: Facts, subject: str, hunger: float = 0, known: Facts | None = None, lag: int = 0
     ) -> float:
-        """What the use adds to the subject. Hidden variables are marginalised, but for the latent or `known` ones."""
+        """What the use adds to the subject. Hidden variables are marginalised, except the latent or `known` ones."""
         world, network = self.dynamics.world, self.dynamics.network
         known = self._latent if known is None else known
         # A probe draws a short timer out, so that the context lasts. The label is of a timer as the world makes it.

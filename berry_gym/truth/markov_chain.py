@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_lost, kinds_made
-from berry_gym.language.network import MOST_CASES, NoExactAnswer, check_cases
+from berry_gym.language.network import MAX_CASES, NoExactAnswer, check_cases
 from berry_gym.language.transition_model import REWARD, SURVIVAL, Act, Facts, Outcome, TransitionModel, firing
 
 FULL_HEALTH = 100.0
 TOTAL_REWARD = "the sum of all rewards"
 TOTAL_HEALTH = "the sum of all changes of health"
 DEATH = "whether the agent dies"
-MOST_STATES = 10 * MOST_CASES
+MAX_STATES = 10 * MAX_CASES
 """The most states of all steps together."""
 
 
@@ -183,9 +183,9 @@ class MarkovChain:
         while states := states - self._values[len(layers)].keys():
             count += len(states)
             check_cases(states)
-            if count > MOST_STATES:
+            if count > MAX_STATES:
                 raise NoExactAnswer(
-                    f"An exact answer would follow more than {MOST_STATES:,} states, which is the limit. "
+                    f"An exact answer would follow more than {MAX_STATES:,} states, which is the limit. "
                     "Estimate it by replay, with episode_effect."
                 )
             layers.append({state: self._step(state, len(layers)) for state in states})

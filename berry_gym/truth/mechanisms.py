@@ -23,7 +23,7 @@ Attributes = dict[str, int | str]
 Distribution = Mapping[Hashable, float]
 ARRIVAL = "the arrival"
 """A parent that stands for a delayed effect which comes due."""
-MOST_INTERACTING = 4
+MAX_INTERACTING = 4
 """The most delays of which every subset is tried in one step."""
 
 
@@ -175,7 +175,7 @@ class _Builder:
         changed = [changed_by(effect) for effect in effects if changed_by(effect) and self.dynamics.subject_of(effect)]
         for subject in dict.fromkeys([REWARD, *changed]):
             delays = self._interacting_delays(act, subject)
-            tries_all = len(delays) <= MOST_INTERACTING
+            tries_all = len(delays) <= MAX_INTERACTING
             for count in range(len(delays) + 1 if tries_all else 2):
                 yield from (self._of_subject(act, subject, due) for due in combinations(delays, count))
             if not tries_all:

@@ -93,18 +93,18 @@ def probe(
                 raise ValueError("through= takes the env whose truth this is, with its wrappers.")
             stack.callback(env.unwrapped.restore, env.unwrapped.snapshot())
             stack.enter_context(optional.frozen_wrappers(env))
-        game = stack.enter_context(borrowed(simulation))
+        simulation = stack.enter_context(borrowed(simulation))
         listeners = stack.enter_context(optional.frozen(agent))
-        wrappers = _WrapperCheck(env, game, dynamics, tick) if is_wrapped else None
+        wrappers = _WrapperCheck(env, simulation, dynamics, tick) if is_wrapped else None
         for case in cases:
             if wrappers:
                 adapter: EnvAdapter = wrappers.begin(case)
             else:
-                start_scenario(game, prepare(game, dynamics, case, tick))
-                adapter = FirstBody(game, TICKS)
+                start_scenario(simulation, prepare(simulation, dynamics, case, tick))
+                adapter = FirstBody(simulation, TICKS)
             is_used = False
             for transition in play(adapter, agent, listeners):
-                is_used = _has_used(game, case.act)
+                is_used = _has_used(simulation, case.act)
                 adapter.is_over |= is_used
                 if wrappers:
                     wrappers.note_step(transition.reward, is_used)
@@ -117,10 +117,10 @@ def probe(
     return Probed(table.astype({"worth": bool, "scored": bool, "used": bool}), _why_no_score(dynamics, cases))
 
 
-def _has_used(game: Simulation, act: Act) -> bool:
+def _has_used(simulation: Simulation, act: Act) -> bool:
     """Whether the last step made this use."""
-    has_walked = game.actions[0, 0] != game.legend.actions.index("use")
-    return bool(game.used[0, 0] == game.number_of(act.kind) and has_walked == act.enters)
+    has_walked = simulation.actions[0, 0] != simulation.legend.actions.index("use")
+    return bool(simulation.used[0, 0] == simulation.number_of(act.kind) and has_walked == act.enters)
 
 
 def _why_no_score(dynamics: TransitionModel, cases: list[ProbeCase]) -> str | None:
@@ -147,22 +147,22 @@ class _Rewards(NamedTuple):
 class _WrapperCheck:
     """Starts each case through an env's wrappers, and refuses wrappers under which the world's labels do not hold."""
 
-    def __init__(self, env: Any, game: Simulation, dynamics: TransitionModel, tick: int) -> None:
+    def __init__(self, env: Any, simulation: Simulation, dynamics: TransitionModel, tick: int) -> None:
         self._env = env
-        self._game = game
-        self._view = View(game)
+        self._simulation = simulation
+        self._view = View(simulation)
         self._dynamics = dynamics
         self._tick = tick
         self._rewards: set[_Rewards] = set()
         self._expected_context: object = None
-        self._expected_world = game.world
+        self._expected_world = simulation.world
         self._last_tick = tick
 
     def begin(self, case: ProbeCase) -> OneBody:
-        scenario = prepare(self._game, self._dynamics, case, self._tick)
-        start_scenario(self._game, scenario)  # First without the wrappers, to see what they must leave as it is.
+        scenario = prepare(self._simulation, self._dynamics, case, self._tick)
+        start_scenario(self._simulation, scenario)  # First without the wrappers, to see what they must leave as it is.
         self._expected_context = self._context()
-        self._expected_world = self._game.world
+        self._expected_world = self._simulation.world
         adapter = OneBody(self._env, None, TICKS, options={"scenario": scenario})
         if self._env.unwrapped.scenario != scenario:
             raise self._refusal("does not pass the options of reset on, and a probe's map travels in them")
@@ -203,7 +203,7 @@ class _WrapperCheck:
             for action in actions:
                 self.begin(case._replace(facts=facts, layout=facing_north))
                 rewards, is_over = self._step(action)
-                is_used = _has_used(self._game, case.act)
+                is_used = _has_used(self._simulation, case.act)
                 if facts == case.facts:
                     found[is_used] = rewards
                 pays_later = is_used and not np.isclose(rewards.bare, case.label.reward)
@@ -224,13 +224,13 @@ class _WrapperCheck:
         return self._last_rewards(reward), terminated or truncated
 
     def _last_rewards(self, wrapped: float) -> _Rewards:
-        return _Rewards(bare=float(self._game.rewards[0, 0]), wrapped=float(wrapped))
+        return _Rewards(bare=float(self._simulation.rewards[0, 0]), wrapped=float(wrapped))
 
     def _context(self) -> object:
         return self._view.objects(), self._view.body().facts, self._view.flags - self._dynamics.network.hidden
 
     def _check_is_unchanged(self, has_ended: bool) -> None:
-        if self._game.world is not self._expected_world and self._game.world != self._expected_world:
+        if self._simulation.world is not self._expected_world and self._simulation.world != self._expected_world:
             raise self._refusal("changes the world's rules")
         if not has_ended and self._context() != self._expected_context:
             raise self._refusal("changes the situation that the probe lays out")

@@ -34,7 +34,7 @@ class Change:
         variables: New values, by name. `health`, `holds_<item>` and a timer's ticks are set for every living agent. A
             mark, a flag, a wire or a `near_<landmark>` is held at 0 or 1, and cut from its causes. A held nearness is
             what the rules and new objects' hidden marks read; what agents see stays.
-        at: In a replay, the change takes hold just before the step of this tick.
+        at: In a replay, the change takes effect just before the step of this tick.
         hold: Whether health, items and timers are held from then on. If not, they are set once.
 
     Raises:
@@ -89,7 +89,7 @@ class Change:
     def _changed_mark(self, world: World, mark: Mark, nearness: Mapping[str, float]) -> Mark:
         if mark.name in self.variables:
             return replace(mark, chance=float(self.variables[mark.name]), follows=None)
-        # Nothing shows a hidden mark, so it is part of what the rules make of a nearness.
+        # A hidden mark is not observed, so it follows the fixed value of `near_<landmark>`, as the rules do.
         if mark.hidden and mark.follows is not None and (cause := tested_by(world, mark.follows)) in nearness:
             return replace(mark, chance=float(mark.agreement if nearness[cause] else 1 - mark.agreement), follows=None)
         return mark
@@ -164,14 +164,14 @@ def set_variables(change: Change, simulation: Simulation) -> None:
 
 
 def stored_variables(change: Change, simulation: Simulation) -> dict[str, float]:
-    """The change's variables that are part of the state. A nearness is not: the changed rules hold it."""
+    """The change's variables that are part of the state. `near_<landmark>` is fixed in the rules instead."""
     stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
     return {name: value for name, value in change.variables.items() if name in stored}
 
 
 @contextmanager
 def borrowed(simulation: Simulation) -> Iterator[Simulation]:
-    """The env's own game, so that a privileged policy sees what is played. Afterwards it is put back as it was."""
+    """Lend the env's own simulation, which a privileged policy reads, and restore it after. A batch gets a new one."""
     if simulation.copies > 1:
         yield Simulation(simulation.world, simulation.legend)
         return
@@ -190,32 +190,32 @@ def script_for(simulation: Simulation, actions: Actions) -> Script:
 
 
 def views(
-    game: Simulation,
+    simulation: Simulation,
     seed: int,
     actions: Actions | None,
     policy: Policy | None,
     change: Change,
     on_step: Callable[[], object] = lambda: None,
 ) -> Iterator[View]:
-    """Play the game, and yield it before each step and after the last. `on_step` sees it before the change does."""
+    """Play an episode, and yield a view before each step and after the last. `on_step` runs before the change."""
     if (actions is None) == (policy is None):
         raise ValueError("Give either actions= or policy=.")
-    if change.at >= game.world.ticks:
-        raise ValueError(f"The change at tick {change.at} comes after the episode's {game.world.ticks:g} ticks.")
-    agent = as_agent(policy) if actions is None else script_for(game, actions)
-    _reset(game, seed, change)
-    view = View(game)
-    adapter = simulated(game, math.inf if actions is None else len(actions))
+    if change.at >= simulation.world.ticks:
+        raise ValueError(f"The change at tick {change.at} comes after the episode's {simulation.world.ticks:g} ticks.")
+    agent = as_agent(policy) if actions is None else script_for(simulation, actions)
+    _reset(simulation, seed, change)
+    view = View(simulation)
+    adapter = simulated(simulation, math.inf if actions is None else len(actions))
     with optional.frozen(agent) as listeners:
         for _ in chain(["reset"], play(adapter, agent, listeners)):
             on_step()
             if view.tick == change.at > 0:
-                apply(change, game)
+                apply(change, simulation)
             yield view
 
 
 def replay(
-    simulation: Simulation,
+    original: Simulation,
     seed: int,
     actions: Actions | None,
     policy: Policy | None,
@@ -223,34 +223,42 @@ def replay(
     watch: Callable[[View], object] | None,
 ) -> Episode:
     """As `Truth.replay`."""
-    with borrowed(simulation) as game:
+    with borrowed(original) as simulation:
         ticks = []
 
         def record() -> None:
-            arrays = game.seen(), game.actions, game.rewards, get_variable(game, "health"), game.succeeded
+            arrays = (
+                simulation.seen(),
+                simulation.actions,
+                simulation.rewards,
+                get_variable(simulation, "health"),
+                simulation.succeeded,
+            )
             ticks.append([array[0].copy() for array in arrays])
-            game.actions[0] = STEP_ASIDE  # This is what the record shows for an agent that has finished.
+            simulation.actions[0] = STEP_ASIDE  # This is what the record shows for an agent that has finished.
 
-        for view in views(game, seed, actions, policy, change, record):
+        for view in views(simulation, seed, actions, policy, change, record):
             if watch:
                 watch(view)
     columns = [np.array(column) for column in zip(*ticks, strict=True)]
-    observations, taken, rewards, health, succeeded = columns if game.bodies > 1 else [each[:, 0] for each in columns]
+    observations, taken, rewards, health, succeeded = (
+        columns if simulation.bodies > 1 else [each[:, 0] for each in columns]
+    )
     return Episode(observations, taken[1:].astype(int), rewards[1:], health[1:], succeeded[-1])
 
 
-def _reset(game: Simulation, seed: int, change: Change) -> None:
-    """A change at tick 0 holds while the map is made, so it may change the map too."""
+def _reset(simulation: Simulation, seed: int, change: Change) -> None:
+    """A change at tick 0 applies while the map is made, so it may change the map too."""
     if change.at == 0:
-        check_variables(change, game)
-        world = change.of(game.world)
-        if (world.vision, world.near) != (game.world.vision, game.world.near):
+        check_variables(change, simulation)
+        world = change.of(simulation.world)
+        if (world.vision, world.near) != (simulation.world.vision, simulation.world.near):
             raise WorldError("vision and near define the observation, so a change cannot set them; make another env.")
-        game.stage(world)
-    game.seed(seed)
-    game.reset()
+        simulation.stage(world)
+    simulation.seed(seed)
+    simulation.reset()
     if change.at == 0:
-        set_variables(change, game)
+        set_variables(change, simulation)
 
 
 def _step_of(episode: Episode, tick: int) -> tuple[np.ndarray, ...]:
@@ -268,7 +276,7 @@ def _with_nearness_held(world: World, rule: r.Rule, nearness: Mapping[str, float
         return _switched_off(rule)
 
     def as_constant(test: r.Test) -> r.Condition:
-        """Inside an `Or`, a held nearness becomes `Or()`, which never holds, or its opposite. So no coin moves."""
+        """Replace a fixed `Near` by `Or()` (false) or its negation, so that each `Chance` keeps its random stream."""
         if (name := tested_by(world, test)) not in nearness:
             return test
         return r.Not(r.Or()) if nearness[name] else r.Or()

@@ -62,15 +62,15 @@ def probe_cases(dynamics: TransitionModel, legend: Legend, tick: int) -> list[Pr
     return cases
 
 
-def prepare(game: Simulation, dynamics: TransitionModel, case: ProbeCase, tick: int) -> Scenario:
-    """Give the game the rules under which a case is played. Returns the scenario to start it from."""
+def prepare(simulation: Simulation, dynamics: TransitionModel, case: ProbeCase, tick: int) -> Scenario:
+    """Give the simulation the rules under which a case is played. Returns the scenario to start it from."""
     flags_on = case.facts.intersection(flag.name for flag in dynamics.world.flags)
     world = _probe_world(dynamics, case.act, tick, flags_on)
-    if game.world is not world:
-        game.stage(world)
+    if simulation.world is not world:
+        simulation.stage(world)
     marks = []
     variables: dict[str, float] = {"health": HEALTH}
-    for variable in (variable for variable in game.variables.values() if variable.name in case.facts):
+    for variable in (variable for variable in simulation.variables.values() if variable.name in case.facts):
         if variable.sort == "mark":
             marks.append(variable.name)
         elif variable.sort in ("item", "flag"):

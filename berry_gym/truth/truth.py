@@ -71,7 +71,7 @@ class Truth:
             treatment_value: 0 or 1.
             given: The values of other variables.
             tick: The tick of the treatment. By default the effect must be the same in all.
-            after: The outcome is that of so many ticks later, in which the agent waits. It starts in full health.
+            after: The number of ticks that the agent waits before the outcome is read. It starts in full health.
 
         Returns:
             The outcome's mean with the treatment at `treatment_value`, less its mean with the treatment at 0.

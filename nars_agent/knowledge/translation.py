@@ -209,7 +209,7 @@ class Lexicon:
             self.classes |= new
 
     def facts(self, sentence: Sentence) -> list[Fact]:
-        """The facts in a sentence that puts objects of this world into a class, or likens them. Else none."""
+        """The facts in a sentence that puts objects of this world into a class, or likens them. Or none."""
         facts = []
         for members, groups in _memberships(sentence):
             # Braces hold the name of a kind, so an unknown one in there is a slip, and no new class.

@@ -37,7 +37,7 @@ BAD_RULES = [
     (Rule("r", Use("red"), [Running("boost")]), "Unknown timer"),
     (Rule("r", Use("red"), [Marked("roten")]), "Did you mean 'rotten'?"),
     (Rule("r", Use("red"), cancels="toxik"), "Did you mean 'toxic'?"),
-    (Rule("r", Use("red"), cancels="r"), "in a ring"),
+    (Rule("r", Use("red"), cancels="r"), "in a cycle"),
     (Rule("r", Use("red"), cancels="red_grows"), "cannot cancel the world's 'red_grows'"),
     (Rule("r", Tick(), then=[Remove()]), "has no object for Remove"),
     (Rule("r", Use("red"), [lambda: True]), "Each condition of rule 'r' must be a condition"),

@@ -51,7 +51,7 @@ def plums(*then, **more):
 @pytest.mark.parametrize(
     ("world", "cause"),
     [
-        (plums(flags=[Wire("a", [On("b")]), Wire("b", [Not(On("a"))])]), "in a ring: . → . → ."),
+        (plums(flags=[Wire("a", [On("b")]), Wire("b", [Not(On("a"))])]), "in a cycle: . → . → ."),
         (plums(flags=[Flag("lamp")]), "Nothing can set flag 'lamp'"),
         (plums(Set("lamp", False), flags=[Flag("lamp")]), "Nothing can turn 'lamp' on"),
         (plums(Set("lamp"), flags=[Wire("lamp", [Chance(0.5)])]), "'lamp' is a wire"),
@@ -65,7 +65,7 @@ def plums(*then, **more):
         (plums(After(0, [Reward(1)])), "ticks must be"),
         (plums(After(200, [Reward(1)])), "never comes"),
         (plums(After(9000, [Reward(1)]), After(9000, [Reward(1)]), ticks=10**5), "the limit is 16,384"),
-        (plums(After(2, [Remove()])), "cannot be put off"),
+        (plums(After(2, [Remove()])), "cannot be delayed"),
         (plums(marks=[Mark("a", "plum", follows=Marked("b")), Mark("b", "plum")]), "must come before it"),
         (plums(marks=[Mark(f"m{n}", "plum") for n in range(17)]), "17 marks; the limit is 16"),
     ],

@@ -218,7 +218,7 @@ def _read_run(folder: Path) -> _OfflineRun:
 def _operations(run: Path) -> Iterator[tuple[float, Json]]:
     """The operations in a run's log, each with the time at which it was written."""
     for log in sorted(run.glob("data-*.log"), key=lambda log: (len(log.name), log.name)):
-        # What follows the last newline is empty, or a line that a kill has cut short.
+        # What follows the last newline is empty, or a partial line from a killed process.
         for number, line in enumerate(log.read_bytes().split(b"\n")[:-1], 1):
             try:
                 entry = json.loads(line)
