@@ -56,6 +56,10 @@ class QAgent(Learner):
     LEARNS_OVER_MOVES = True
     """Whether `over="moves"` is allowed. That mode never calls `estimate` or `update`."""
 
+    def __init_subclass__(cls) -> None:
+        if cls.estimate is not QAgent.estimate or cls.update is not QAgent.update:
+            cls.LEARNS_OVER_MOVES = False  # Plain Q-learning would play under the subclass's name.
+
     def __init__(self, env: Env, **settings: Any) -> None:
         super().__init__(env, **settings)
         self.values: dict[Situation, float] = defaultdict(float)

@@ -50,7 +50,6 @@ class RegressionAgent(OwnsArrays, QAgent):
     """
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 4, "learning_rate": 0.3}
-    LEARNS_OVER_MOVES = False
 
     def __init__(self, env: Env, **settings: Any) -> None:
         super().__init__(env, **settings)
@@ -113,7 +112,6 @@ class ForestAgent(QAgent):
     """
 
     TUNED: ClassVar[dict[str, float]] = {"curiosity": 2}
-    LEARNS_OVER_MOVES = False
 
     def __init__(self, env: Env, **settings: Any) -> None:
         require("sklearn.ensemble", "forest")
