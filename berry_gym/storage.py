@@ -44,7 +44,9 @@ def plain(value: Any) -> Any:
         return sorted(map(plain, value), key=str)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
+    if value is None or isinstance(value, str | int):
+        return value
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))  # An address differs in each process.
 
 
 @contextmanager

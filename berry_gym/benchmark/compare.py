@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import adapt, wrappers_of
@@ -24,6 +25,7 @@ from berry_gym.benchmark.scorecard import Scorecard
 from berry_gym.benchmark.store import Job
 from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
 from berry_gym.envs.catalogue import make_world, rebuild
+from berry_gym.envs.single import BerryEnv
 from berry_gym.language.world import World
 from berry_gym.run.result import describe_env
 from berry_gym.run.runner import warn_of_late_rules
@@ -96,6 +98,8 @@ def compare(
     setups = _setups(as_list(worlds), as_list(abilities), arguments or {})
     loggers = loggers_of(as_list(log or ()), out)
     definitions: Json = asdict(schedule) | {"scoring": SCORING}
+    # Before any agent is made, since that may change what a fingerprint reads.
+    definitions |= {f"agent {label}": agent_spec.definition() for label, agent_spec in agent_specs.items()}
     jobs = []
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setup.phases(seeds[0])[-1]()) for name, setup in setups.items()}
@@ -123,8 +127,7 @@ def compare(
         first_task, first_setup = next(iter(setups.items()))
         for label, agent_spec in agent_specs.items():
             agent_spec.check(envs.values())
-            definitions[f"agent {label}"] = agent_spec.definition()
-            # A function's source does not show which model it returns, and the settings of what it makes may.
+            # A function may choose by what no fingerprint sees, such as an environment variable.
             is_function = not isinstance(agent_spec.maker, type)
             if is_function and (made := _settings_made(agent_spec, envs[first_task], seeds[0], first_setup.task)):
                 definitions[f"what {label} makes for {first_task}, seed {seeds[0]}"] = made
@@ -154,7 +157,9 @@ class _Setup:
             with make_env() as env:
                 phases.append(describe_env(env))
                 wrappers = {name: fingerprint(wrapper) for name, wrapper in _wrapper_classes(env).items()}
-        return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers}
+                # One of our worlds is in its description in full.
+                source = {} if type(env) is BerryEnv else {"source": fingerprint(_recipe_of(env))}
+        return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers, **source}
 
 
 def _setups(worlds: list[WorldLike], abilities: list[str], arguments: Mapping[str, object]) -> dict[str, _Setup]:
@@ -194,6 +199,14 @@ def _env_maker(world: WorldLike, arguments: Mapping[str, Any]) -> MakeEnv:
                 "Register the wrapped env under an id and give that, or put the wrappers inside your agent."
             )
     return partial(rebuild, description)
+
+
+def _recipe_of(env: Env) -> list[object]:
+    """The code and the arguments from which `gym.make` made the env and its wrappers."""
+    spec = env.unwrapped.spec
+    assert spec is not None
+    creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+    return [type(env.unwrapped), creator, spec.kwargs, gym.spec(spec.id).additional_wrappers]
 
 
 def _wrapper_classes(env: Env) -> dict[str, type]:

@@ -10,7 +10,7 @@ import time
 import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,16 +19,22 @@ from typing import Generic, TypeVar
 import joblib
 import psutil
 
+from berry_gym.benchmark.fingerprint import hash_of_file, with_present_values
 from berry_gym.benchmark.report import Report
 from berry_gym.benchmark.store import FIRST_SEED, Job, JobResult, Store
 from berry_gym.run.result import versions_of
 from berry_gym.run.runner import progress_bar
-from berry_gym.storage import free_name
+from berry_gym.storage import free_name, plain
 from berry_gym.validation import require, whole
 
 WORKER_BYTES = 5 * 2**29
 """A NARS agent that is being scored runs two ONA processes of 1 GiB each."""
 R = TypeVar("R", bound=Report)
+_AFTER_RUNS: dict[tuple[Path, str], tuple[object, object]] = {}
+"""By folder and name, a definition as the plan has it, and as this process's own runs have left it.
+
+Runs may add to a log or a cache of the agent's. To go on from there is what one longer call would have done.
+"""
 
 
 @dataclass(frozen=True)
@@ -56,11 +62,22 @@ class JobPlan(Generic[R]):
         with Store.writing(Path(out), self.report.KIND) as store:
             held = store.results(coming=self.jobs)
             _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})
+            _refuse_changed_files(store.path, held, self.jobs)
             # An agent that has only ever failed may be mended, and tried again in the same folder.
             scored = {f"{key} {done.condition.get(key)}" for done in held if done.error is None}
             unscored = {name for name in self.definitions if name.startswith(f"{key} ")} - scored
-            store.add_to_plan({"versions": versions_of(), **self.definitions}, unscored, self.jobs)
-            run_jobs(store, self.jobs, workers, progress, address)
+            definitions = {
+                name: definition
+                for name, definition in plain({"versions": versions_of(), **self.definitions}).items()
+                if _AFTER_RUNS.get((store.path, name)) != (store.plan["fixed"].get(name), definition)
+            }
+            store.add_to_plan(definitions, unscored, self.jobs)
+            try:
+                run_jobs(store, self.jobs, workers, progress, address)
+            finally:
+                with suppress(ValueError):  # A module was edited meanwhile, which the next call will say.
+                    for name, definition in plain(with_present_values(self.definitions)).items():
+                        _AFTER_RUNS[store.path, name] = (store.plan["fixed"][name], definition)
             report = self.report(store.path)
             report.write()
         return report
@@ -101,6 +118,18 @@ def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
             f"{path} holds seeds from {min(held)}, and this call's are from {min(asked)}. Seeds below {FIRST_SEED} "
             f"are for tuning, and would be pooled with the others. Give a new folder, such as {free_name(path)}."
         )
+
+
+def _refuse_changed_files(path: Path, held: Iterable[JobResult], jobs: Iterable[Job]) -> None:
+    """Refuse to go on with an agent that was made from a file, such as a model's, that is no longer the same."""
+    asked = {frozenset(job.condition.items()) for job in jobs}
+    files = {each for done in held if frozenset(done.condition.items()) in asked for each in done.files.items()}
+    for file, stored_hash in sorted(files, key=str):
+        if hash_of_file(file) != stored_hash:
+            raise ValueError(
+                f"{path} holds results of an agent that read {file}, which has changed or is gone. They cannot be "
+                f"mixed: restore the file, or give the agent another label or a new folder, such as {free_name(path)}."
+            )
 
 
 def _default_workers() -> int:

@@ -7,13 +7,14 @@ import sys
 import traceback
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from berry_gym.benchmark.fingerprint import files_read
 from berry_gym.migrations import upgrade_plan, upgrade_result
 from berry_gym.storage import PARTIAL, DamagedError, damaged, free_name, plain, read_json, subfolder, write_json
 from berry_gym.types import Json
@@ -25,13 +26,17 @@ FIRST_SEED = 1000
 
 @dataclass(frozen=True)
 class JobResult:
-    """What one run stored: either its `value`, or its `error` with the `trace`."""
+    """What one run stored: either its `value`, or its `error` with the `trace`.
+
+    `files` has the hash of each file that its agent read while it was made, by its path.
+    """
 
     condition: Mapping[str, str]
     seed: int
     value: Any = None
     error: str | None = None
     trace: str | None = None
+    files: Mapping[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,8 +56,9 @@ class Job:
     def attempt(self) -> JobResult:
         try:
             # What a job prints must not get among the results that the parent prints.
-            with redirect_stdout(sys.stderr):
-                return JobResult(self.condition, self.seed, plain(self.work()))
+            with redirect_stdout(sys.stderr), files_read() as files:
+                value = plain(self.work())
+            return JobResult(self.condition, self.seed, value, files=files)
         except (Exception, SystemExit) as error:
             return self.failed(" ".join(f"{type(error).__name__}: {error}".split()), traceback.format_exc())
 

@@ -93,9 +93,9 @@ def exam(
             envs.append(interface(player.env_of(instance.probes[0].scene)).as_env())
             about["example"] = example_of(instance)
         definitions[f"task {task.name}"] = about
-    for label, spec in agent_specs.items():
+    definitions |= {f"agent {label}": spec.definition() for label, spec in agent_specs.items()}
+    for spec in agent_specs.values():
         spec.check(envs)
-        definitions[f"agent {label}"] = spec.definition()
     jobs = [
         Job({"task": task.name, "agent": label}, seed, partial(run_task, spec, task, seed, budget, observation))
         for seed in numbers

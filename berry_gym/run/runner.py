@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib.util import find_spec
+from itertools import count
 from statistics import fmean
 from typing import Any
 
@@ -74,6 +75,7 @@ class Runner:
         self.agent = agent
         self.result = Result([], "running")
         self.save_error: Exception | None = None
+        self._used_seeds: set[int] = set()
 
     def run(
         self,
@@ -81,7 +83,7 @@ class Runner:
         *,
         steps: int | None = None,
         max_steps: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         out: str | os.PathLike[str] | None = None,
         callbacks: Iterable[object] = (),
         teacher: Agent | Iterable[Action] | None = None,
@@ -95,7 +97,8 @@ class Runner:
             episodes: The budget of each level, in episodes. It is 50 if `steps` is not given either.
             steps: The budget of each level, in steps.
             max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
-            seed: Fixes the episodes' seeds. The agent has a seed of its own.
+            seed: Fixes the episodes' seeds. By default it is the lowest that this Runner has not used: 0 at first,
+                so that each call meets new maps. The agent has a seed of its own.
             out: A new or empty folder for the run's record and the saved agent.
             callbacks: A list of callbacks, such as trackers.
             teacher: An agent, or a list of actions, that acts in the agent's place while the agent learns.
@@ -125,6 +128,8 @@ class Runner:
                 check_agent(actor, level)
         if decisions and (out is None or not optional.has(actor, "reasons")):
             raise ValueError("To keep decisions, a run needs out=, and an agent with reasons(), such as nars or q.")
+        if seed is None:
+            seed = next(each for each in count() if each not in self._used_seeds)
 
         run = _Run(
             self.levels,
@@ -136,6 +141,7 @@ class Runner:
             out=out,
             keeps_decisions=decisions,
         )
+        self._used_seeds.add(run.seed)
         try:
             run.play(progress)
         except BaseException as error:

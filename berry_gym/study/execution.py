@@ -56,14 +56,6 @@ def plan_study(
     for panel in (panel for experiment in experiments for panel in _panels_needed(experiment)):
         counts |= {(panel.setting, group): min(runs, slow_runs) if group.slow else runs for group in panel.all_groups}
         counts |= {(panel.setting, _added_group(agent)): runs for agent in agents if panel.is_open}
-    for agent in agents:
-        envs = [make_env(setting, 0) for setting, group in counts if group == _added_group(agent)]
-        if not envs:
-            raise ValueError(
-                f"Experiment {experiments[0].number} takes no added agent, so {agent} would not be run. "
-                "Name another experiment too, or leave the agent out."
-            )
-        AgentSpec.of(agent).check(envs)
     # Seed by seed, so that a study which is stopped early has as many runs in each group.
     jobs = {
         (setting.name, group.label, first + run): _job(setting, group, first + run)
@@ -75,7 +67,7 @@ def plan_study(
     settings = dict.fromkeys(setting for setting, _ in counts)
     groups = dict.fromkeys(group for (_, group), count in counts.items() if count)
     definitions = {
-        "the study's source": fingerprint(measure),
+        "the study's source": fingerprint([measure, trivial_baselines_of]),
         "protocol": protocol(),
         "further controls": further_protocol(),
         **{f"block {number}": first for number, first in enumerate(first_seeds, 1) if len(first_seeds) > 1},
@@ -84,6 +76,14 @@ def plan_study(
         **{f"world {setting.name}": _world_definition(setting) for setting in settings},
         **{f"group {group.label}": group.definition() for group in groups},
     }
+    for agent in agents:
+        envs = [make_env(setting, 0) for setting, group in counts if group == _added_group(agent)]
+        if not envs:
+            raise ValueError(
+                f"Experiment {experiments[0].number} takes no added agent, so {agent} would not be run. "
+                "Name another experiment too, or leave the agent out."
+            )
+        AgentSpec.of(agent).check(envs)
     return JobPlan(Study, definitions, list(jobs.values()))
 
 

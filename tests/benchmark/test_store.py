@@ -123,7 +123,7 @@ def test_a_notebook_class_keeps_its_fingerprint_until_its_code_changes():
     def cell(source):
         names = {"__name__": "__main__"}
         exec(source, names)
-        return fingerprint(names["A"])
+        return fingerprint(names["A"])["values"]["all"]
 
     source = "class A:\n    def __call__(self, rate=0.1): return [1 for _ in rate]"
     assert cell(source) == cell(f"\n\n{source}")
@@ -138,11 +138,11 @@ def test_a_notebook_class_keeps_its_fingerprint_until_its_code_changes():
         "(lambda own: lambda env, seed: NarsAgent(env, goals=own))(goals)",
     ],
 )
-def test_a_fingerprint_covers_a_goals_lambda_and_not_a_log(maker):
-    def cell(least, log):
-        names = {"__name__": "__main__", "log": log}
+def test_a_fingerprint_covers_a_goals_lambda_and_the_data_that_it_reads(maker):
+    def cell(least, bonus):
+        names = {"__name__": "__main__", "bonus": bonus}
         exec("from functools import partial\nfrom nars_agent import Goal, NarsAgent", names)
-        exec(f"goals = [Goal('RICH', lambda before, action, reward, after: log.append(1) or reward > {least})]", names)
+        exec(f"goals = [Goal('RICH', lambda before, action, reward, after: reward + bonus[0] > {least})]", names)
         return fingerprint(eval(maker, names))
 
-    assert cell(0, []) == cell(0, [1]) != cell(1, [])
+    assert cell(0, [1]) != cell(0, [0]) == cell(0, [0]) != cell(1, [0])

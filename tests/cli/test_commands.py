@@ -117,7 +117,7 @@ def test_an_outside_agent_enters_the_scorecard_and_one_that_raises_stops_nobody(
     assert Path("card/report.html").read_bytes() == page
 
     Path("outsider.py").write_text(OWN_AGENTS.replace("action=1", "action=0"))
-    assert "agent outsider:Spinner > source was" in cli(line)[2]
+    assert "agent outsider:Spinner > source > files was" in cli(line)[2]
 
 
 @pytest.mark.parametrize(

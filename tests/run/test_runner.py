@@ -326,3 +326,15 @@ def test_a_frozen_that_is_no_context_manager_is_refused_by_name(frozen, corridor
     agent.frozen = frozen
     with pytest.raises(TypeError, match=r"Spy.frozen .* @contextlib.contextmanager"):
         evaluate(agent, corridor(), episodes=1)
+
+
+def test_each_call_without_a_seed_meets_new_maps_and_a_seeded_one_its_own():
+    def maps(runner, **seed):
+        return runner.run(steps=40, max_steps=10, **seed).episodes.seed.tolist()
+
+    env = gym.make("BerryGym/BerrySmall-v0")
+    runner, other = (Runner(env, make_agent("random", env)) for _ in range(2))
+    first, seeded, *later = maps(runner), maps(runner, seed=1), maps(runner), maps(runner)
+    assert first == maps(other, seed=0) == maps(runner, seed=0)
+    assert seeded == maps(other, seed=1)
+    assert len({*first, *seeded, *later[0], *later[1]}) == 16
