@@ -157,11 +157,10 @@ class Store:
         return subfolder(self.path, "results")
 
     def _read(self, path: Path) -> JobResult:
-        record = read_json(path, FORMAT)
         try:
-            result = JobResult(**upgrade_result(self.plan, record))
+            result = JobResult(**upgrade_result(self.plan, read_json(path, FORMAT)))
             name = _file_name(result)
-        except (KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError, AttributeError, ValueError):  # A newer format too: the plan would have it.
             raise damaged(path) from None
         if name != path.name:
             raise ValueError(f"{path} holds the result that belongs in {name}. Rename it or, if a copy, delete it.")

@@ -85,6 +85,17 @@ def test_a_full_disk_leaves_no_half_result(tmp_path, monkeypatch):
     assert len(list((tmp_path / "results").iterdir())) == 1
 
 
+@pytest.mark.slow
+def test_whichever_bit_of_a_result_is_changed_its_run_is_made_again(tmp_path):
+    run(tmp_path, [lambda: {"reward": 1.0}])
+    (path,) = (tmp_path / "results").iterdir()
+    store, job, whole = Store(tmp_path, "test"), Job({"n": "a"}, 0, dict), path.read_bytes()
+    assert store.is_done(job)
+    for bit in range(8 * len(whole)):
+        path.write_bytes((int.from_bytes(whole) ^ 1 << bit).to_bytes(len(whole)))
+        assert not store.is_done(job), path.read_bytes()
+
+
 def test_a_changed_definition_is_refused_by_name_and_the_plan_is_kept(tmp_path):
     with Store.writing(tmp_path, "test") as store:
         store.add_to_plan({"world": {"rules": [{"name": "toxic", "since": 0}]}})
