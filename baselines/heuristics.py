@@ -92,6 +92,7 @@ class GreedyAgent(OwnsArrays, SavedAsJson):
                 "Use observation='objects' or 'grid', or 'polar' with movement='compass'."
             )
         self.privileged = not fair
+        self.scripted_navigation = fair
         self.prior_knowledge = "how to walk to an object" if fair else "the whole map"
         self._epsilon = epsilon
         self._is_thing = np.array([False, *(kind in legend.things for kind in legend.kinds)])

@@ -18,6 +18,20 @@ _MISLEADING_SPOTS = {
     "metric": "probe_misleading_spots",
     "about": "Goes by the water where the spots say otherwise. It was not probed where the two agree.",
 }
+# A comparison of `scoring` 1 or 2 did not probe before the change.
+_AFTER_THE_CHANGE = {
+    "metric": "probe_after_change",
+    "about": "Follows a rule that starts half-way through training. It may have done so before, and not adapted.",
+}
+_SAME_SITUATIONS = (
+    "Every seed had the same probe situations, so the intervals leave out their noise. "
+    "Recovery counts the probes after the change alone."
+)
+EARLIER_SCORINGS = {
+    1: f"These scores have the definitions of scoring 1. {_SAME_SITUATIONS} Only misleading spots were probed.",
+    2: f"These scores have the definitions of scoring 2. {_SAME_SITUATIONS}",
+}
+"""What a comparison's report says of each earlier value of its plan's `scoring`."""
 # The codes in the keys of format 1's tables. A lower code is the index of a kind, and its entry holds an advantage.
 _FAILURE_RATE_CODE = 64
 """Plus the index of a kind: the entry holds the share of subgoals that fail."""
@@ -36,6 +50,8 @@ def upgrade_plan(plan: Json) -> Json:
                 added["oracle"] = task["ceiling"]
         if "scoring" not in fixed:
             added["ability confounding"] = _MISLEADING_SPOTS
+        if (added | fixed)["scoring"] in EARLIER_SCORINGS:
+            added["ability recovery"] = _AFTER_THE_CHANGE
     elif plan["kind"] == "study":
         added = {"further controls": {"metrics": {}, "comparisons": []}}
         if "group eat-none" in fixed:  # It was named by the module that held its class.

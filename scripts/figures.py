@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from berry_gym.benchmark.jobs import run_jobs
-from berry_gym.benchmark.statistics import half_width
 from berry_gym.benchmark.store import Job, Store
 from berry_gym.benchmark.tables import decimal, markdown
+from berry_gym.intervals import half_width
 from berry_gym.validation import unknown
 
 ROOT = Path(__file__).parent.parent

@@ -101,6 +101,7 @@ class Learner(SavedAsJson, ABC):
             "bins": whole("bins", bins, 1, 10**6),
         }
         self.prior_knowledge = "how to walk to an object" if over == "objects" else "none"
+        self.scripted_navigation = over == "objects"
         self.learning_rate: float = self.settings["learning_rate"]
         self.discount: float = self.settings["discount"]
         self.epsilon: float = self.settings["epsilon"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 
@@ -33,6 +33,21 @@ Method = Literal[
     "reasons",
     "train_on",
 ]
+
+
+class Label(NamedTuple):
+    """The `text` that is shown beside an agent's score if an entry of its description has this `value`."""
+
+    value: bool
+    text: str
+
+
+LABELS = {
+    "privileged": Label(True, "privileged"),
+    "pretrained": Label(True, "pretrained"),
+    "scripted_navigation": Label(True, "scripted navigation"),
+    "frozen": Label(False, "not frozen"),
+}
 
 
 def check_agent(agent: object, env: AnyEnv) -> None:
@@ -141,15 +156,29 @@ def cannot_plan(agent: object) -> str | None:
     return getattr(agent, "cannot_plan", None)
 
 
-def description(agent: object) -> Json:
-    """The agent's name, settings and labels, for a run's record."""
+def description(agent: object, env: AnyEnv = None) -> Json:
+    """The agent's name, settings and flags, for a run's record. A wrapper of its `env` may navigate for it."""
     return {
         "name": name_of(type(agent)),
         "settings": plain(getattr(agent, "settings", {})),
-        "privileged": is_privileged(agent),
-        "pretrained": bool(getattr(agent, "pretrained", False)),
+        **flags(agent, env),
         "prior_knowledge": str(getattr(agent, "prior_knowledge", "not stated")),
     }
+
+
+def flags(agent: object, env: AnyEnv = None) -> Json:
+    """The value of each entry of `LABELS`. An agent with no `frozen()` may explore while it is scored."""
+    return {
+        "privileged": is_privileged(agent),
+        "pretrained": bool(getattr(agent, "pretrained", False)),
+        "scripted_navigation": any(getattr(each, "scripted_navigation", False) for each in (agent, *wrappers_of(env))),
+        "frozen": has(agent, "frozen"),
+    }
+
+
+def labels_of(flags: Json) -> list[str]:
+    """The labels that go beside the score of an agent with these flags."""
+    return [label.text for name, label in LABELS.items() if flags[name] == label.value]
 
 
 def versions(agent: object) -> Json:

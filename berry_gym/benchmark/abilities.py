@@ -5,15 +5,19 @@ A score is a metric on a scale from a task's floor, which is 0, to its ceiling, 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from berry_gym.benchmark.statistics import iqm_interval, one_sample_p
+from berry_gym.benchmark.statistics import average, iqm_interval, one_sample_p, seed_means
 from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.tables import Samples, Score
+from berry_gym.intervals import Interval, clipped, half_width, mean_interval, piles_up
+from berry_gym.truth.probes import ACCURACY_LEVELS
 
 
 @dataclass(frozen=True)
@@ -81,8 +85,9 @@ ABILITIES = (
     Ability(
         "recovery",
         ("BerrySmall-late",),
-        "probe_after_change",
-        "Adapts when blue berries near water turn poisonous half-way through training.",
+        "probe_recovery",
+        "Adapts when blue berries near water turn poisonous half-way through training. An agent that left them before "
+        "they turned has no score.",
     ),
     Ability(
         "confounding",
@@ -95,6 +100,8 @@ ABILITIES = (
 OVERALL = "overall"
 PROBE_SCALE = (0.5, 1.0)
 """From chance to every choice right."""
+LEVELS = {"probe": ACCURACY_LEVELS, "success_rate": (0.0, 1.0), "f1": (0.0, 1.0)}
+"""For each metric that has bounds: the values of an all-or-nothing run, among them the bounds."""
 BEATEN_ALPHA = 0.001
 """Two-sided. An agent that is level with the oracle is taken to lead it in about one comparison of 2,000."""
 
@@ -117,28 +124,48 @@ def score_agent(samples: Samples, agent: str, abilities: Sequence[Ability]) -> d
     A score is the interquartile mean of the scaled runs. It is missing unless each of its tasks has a scale and a run.
     """
     scores = {}
-    scaled = []
+    by_seed = []
     for ability in abilities:
-        by_task = {task: samples.of(agent, task, ability.metric) for task in ability.tasks}
-        scaled.append(
-            [_scaled(sample, _scale(samples, ability, task, sample.index)) for task, sample in by_task.items()]
-        )
-        raw = pd.concat(by_task.values())
-        scores[ability.name] = Score(*iqm_interval(scaled[-1]), raw=raw.mean(), runs=len(raw))
+        raw = pd.concat(samples.of(agent, task, ability.metric) for task in ability.tasks)
+        finished = sum(len(samples.of(agent, task, "steps")) for task in ability.tasks)
+        score = Score(raw=raw.mean(), runs=len(raw), missing=max(0, finished - len(raw)))
+        by_task = [_scaled(samples, agent, ability, task) for task in ability.tasks]
+        if len(scaled := [each for each in by_task if each]) == len(by_task):
+            of_mean = average([each.interval() for each in scaled], [each.noisy for each in scaled])
+            found = iqm_interval(pd.concat(each.values for each in scaled), of_mean)
+            value, low, high = clipped(found, [level for each in scaled for level in each.levels])
+            score = replace(score, value=value, low=low, high=high)
+            by_seed.append(seed_means([each.noisy for each in scaled]))
+        scores[ability.name] = score
     if len(abilities) > 1:
         tasks = {task for ability in abilities for task in ability.tasks}
         finished = sum(len(samples.of(agent, task, "steps")) for task in tasks)
-        scores[OVERALL] = Score(*iqm_interval(*scaled), runs=finished)
+        parts = [Interval(score.value, score.low, score.high) for score in scores.values()]
+        overall = average(parts, by_seed) if len(by_seed) == len(parts) else Interval(math.nan)
+        scores[OVERALL] = Score(*overall, runs=finished)
     return scores
 
 
-def scores_by_seed(samples: Samples, agent: str, ability: Ability, seeds: Collection[int]) -> pd.Series:
-    """An agent's score for each seed, as a mean over the ability's tasks. A task with no scale counts unscaled."""
+def compare_agents(
+    samples: Samples, agents: tuple[str, str], ability: Ability, seeds: Collection[int]
+) -> tuple[Interval, float, int]:
+    """How far the first agent's mean score lies above the second's, the p of a paired t test, and the seeds of both.
+
+    A seed's score is its mean over the ability's tasks. A task with no scale counts unscaled.
+    """
     by_task = []
     for task in ability.tasks:
+        first, second = (samples.of(agent, task, ability.metric) for agent in agents)
+        lead = (first - second).dropna()
         floor, ceiling = _scale(samples, ability, task, seeds) or (0, 1)
-        by_task.append((samples.of(agent, task, ability.metric) - floor) / (ceiling - floor))
-    return pd.concat(by_task, axis=1).mean(axis=1, skipna=False)
+        floor_error, ceiling_error = _errors_of_ends(samples, ability, task, lead.index)
+        lead /= ceiling - floor
+        by_task.append(_Scaled(lead, lead.mean() * (ceiling_error - floor_error) / (ceiling - floor), levels=()))
+    leads = seed_means([each.values for each in by_task]).round(12)
+    errors = seed_means([each.errors for each in by_task])
+    is_scaled = all(_scale(samples, ability, task, seeds) for task in ability.tasks)
+    found = _Scaled(leads, errors, ()).interval((-1, 0, 1) if is_scaled else ())
+    return found, one_sample_p(leads, 0) if len(leads) > 1 else math.nan, len(leads)
 
 
 def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | None:
@@ -185,12 +212,56 @@ def _scale(samples: Samples, ability: Ability, task: str, seeds: Collection[int]
     return (floor, ceiling) if ceiling > floor else None
 
 
-def _scaled(sample: pd.Series, scale: tuple[float, float] | None) -> np.ndarray:
-    """Empty if there is no scale."""
-    if scale is None:
-        return np.empty(0)
+class _Scaled(NamedTuple):
+    """An agent's runs on one task, on the task's scale.
+
+    Attributes:
+        values: Each seed's score.
+        errors: How far the noise in that seed's floor and ceiling lowers the mean score, to first order.
+        levels: As in `LEVELS`, on this scale. Empty for a reward.
+    """
+
+    values: pd.Series
+    errors: pd.Series
+    levels: Sequence[float]
+
+    @property
+    def noisy(self) -> pd.Series:
+        """Values with the same mean, whose spread holds the noise of the scale too: the delta method."""
+        return self.values - self.errors
+
+    def interval(self, usual_levels: Sequence[float] = (0, 1)) -> Interval:
+        """The mean score. The `usual_levels` stand in for those of a metric that has no bounds."""
+        levels = self.levels or usual_levels
+        mean, low, high = found = mean_interval(self.values, levels)
+        if math.isnan(low):
+            return found
+        if piles_up(self.values.to_numpy(), levels):
+            below, above = np.hypot([mean - low, high - mean], half_width(self.errors)).tolist()
+        else:
+            below = above = half_width(self.noisy)
+        return Interval(mean, mean - below, mean + above)
+
+
+def _scaled(samples: Samples, agent: str, ability: Ability, task: str) -> _Scaled | None:
+    """None if the agent has no run, or the task no scale."""
+    sample = samples.of(agent, task, ability.metric)
+    if sample.empty or not (scale := _scale(samples, ability, task, sample.index)):
+        return None
     floor, ceiling = scale
-    return (sample.to_numpy() - floor) / (ceiling - floor)
+    values = (sample - floor) / (ceiling - floor)
+    floor_error, ceiling_error = _errors_of_ends(samples, ability, task, sample.index)
+    errors = ((1 - values.mean()) * floor_error + values.mean() * ceiling_error) / (ceiling - floor)
+    levels = LEVELS.get("probe" if ability.is_probed else ability.metric, ())
+    return _Scaled(values, errors, [(level - floor) / (ceiling - floor) for level in levels])
+
+
+def _errors_of_ends(samples: Samples, ability: Ability, task: str, seeds: pd.Index) -> list[pd.Series]:
+    """For the floor and the ceiling, how far each seed's value lies from their mean. 0 where an end is not measured."""
+    if ability.is_probed or not _scale(samples, ability, task, seeds):
+        return [pd.Series(0.0, seeds)] * 2
+    ends = (samples.of_role(role, task, ability.metric).reindex(seeds) for role in ("floor", "ceiling"))
+    return [(end - end.mean()).fillna(0) for end in ends]
 
 
 def _by_episode(runs: Sequence[JobResult], metric: str, **condition: str) -> pd.Series:

@@ -37,7 +37,7 @@ WorldLike = str | World | Env
 
 MAX_CHECKPOINTS = 1000
 MAX_COPIES = 65_536
-SCORING = 2
+SCORING = 3
 """Raise it when a stored metric changes its meaning, so that a folder never mixes the two."""
 
 

@@ -100,7 +100,8 @@ def add_legend(figure: Figure, curves: Mapping[str, Line2D]) -> None:
 
 def scores_figure(title: str, scores: Mapping[str, Score]) -> Figure:
     """A row for each agent, by label: its score and interval, on the scale from 0 to 1."""
-    labels = [textwrap.fill(label, 22) for label in scores]
+    named = (f"{label}, {score.runs_text()}" if score.failed else label for label, score in scores.items())
+    labels = [textwrap.fill(label, 22) for label in named]
     figure, ax = _rows_figure(title, labels, row_height=0.08 + 0.13 * max(1 + label.count("\n") for label in labels))
     for end in (0, 1):
         ax.axvline(end, color=GREY, linewidth=0.8, linestyle=":")
@@ -126,8 +127,8 @@ def runs_figure(title: str, samples: Mapping[str, pd.Series], colours: Sequence[
 
 
 def heatmap_figure(scores: Mapping[str, Mapping[str, Score]], ceilings: Mapping[str, float]) -> Figure:
-    """Scores by label and task, with each one's control, above a row of the tasks' ceilings. Darker is better."""
-    figure = Figure(figsize=(1.2 + 0.73 * len(ceilings), 0.95 + 0.42 * len(scores)), layout="constrained")
+    """Scores by label and task, with all that qualifies each, above a row of the tasks' ceilings. Darker is better."""
+    figure = Figure(figsize=(1.2 + 0.8 * len(ceilings), 0.95 + 0.6 * len(scores)), layout="constrained")
     ax = figure.add_subplot()
     for y, row in enumerate(scores.values()):
         for x, score in enumerate(row.values()):
@@ -141,7 +142,8 @@ def heatmap_figure(scores: Mapping[str, Mapping[str, Score]], ceilings: Mapping[
     ax.set_yticks([*range(len(scores)), last_row], [*labels, "shortcut's ceiling"])
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
-    ax.set_xlabel("0 is chance. Hatched: the control failed, so the score tells nothing.", size=7, color=GREY)
+    key = "0 is chance. Hatched: the control failed, so the score tells nothing."
+    ax.set_xlabel(textwrap.fill(key, 18 * len(ceilings)), size=7, color=GREY)
     return figure
 
 
@@ -191,5 +193,6 @@ def _draw_tile(ax: Axes, x: int, y: int, score: Score) -> None:
     ax.add_patch(Rectangle(*box, facecolor="#f5f6f8", edgecolor="#d5d8de", hatch=hatch, lw=0))
     if score.is_valid:
         ax.add_patch(Rectangle(*box, facecolor=GREEN, alpha=0.7 * min(1, max(0, score.value)), lw=0))
-    ax.text(x, y - 0.14, decimal(score.value), size=10, weight=weight, ha="center", va="center", color=colour)
-    ax.text(x, y + 0.24, f"control {decimal(score.control)}", size=6, ha="center", va="center", color=colour)
+    headline, *qualifiers = score.lines(if_absent="–", number=decimal)
+    ax.text(x, y - 0.24, headline, size=10, weight=weight, ha="center", va="center", color=colour)
+    ax.text(x, y - 0.08, "\n".join(qualifiers), size=6, ha="center", va="top", color=colour)

@@ -30,6 +30,7 @@ from berry_gym.run.result import EpisodeEnd, Result, versions_of
 from berry_gym.run.runner import EarlyEndWarning, Runner, evaluate
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
 from berry_gym.truth.graph import grade
+from berry_gym.truth.probes import CHANCE
 from berry_gym.types import Env, Json
 
 MakeEnv = Callable[[], Env]
@@ -40,6 +41,8 @@ Logger = Callable[..., object]
 FROZEN_METRICS = ("reward", "success_rate", "probe", "f1")
 """What a checkpoint measures."""
 PROBES_AFTER_CHANGE = 5
+KNOWS_THE_RULE = 0.75
+"""The balanced accuracy from which an agent counts as following a rule: half-way from chance to every choice right."""
 CURVE_POINTS = 25
 _EMPTY_MODEL_WARNING = "This wrapper's causal model is empty"
 
@@ -188,15 +191,29 @@ class _Checkpoints(Callback):
         self.rows.append({"step": self._due.pop(0), **_frozen_metrics(scores)})
 
 
-class _ProbesAfterChange(Callback):
-    """Probes at even steps through the second half of training, each at the next end of an episode."""
+class _RecoveryProbes(Callback):
+    """Probes on the new rule as the first half of training ends, and at even steps through the second half.
 
-    def __init__(self, trial: Trial, steps: int) -> None:
+    Each probe waits for the next end of an episode. All have the same situations.
+    """
+
+    def __init__(self, trial: Trial, schedule: Schedule) -> None:
         self.scores: list[float] = []
         self.seconds = 0.0
         self._trial = trial
-        half = steps // 2
-        self._due = [half + half * n // PROBES_AFTER_CHANGE for n in range(1, PROBES_AFTER_CHANGE + 1)]
+        half = schedule.steps // 2
+        last_tick_before = half - schedule.copies + 1  # A batch takes a step in each copy at once.
+        after = [half + half * n // PROBES_AFTER_CHANGE for n in range(1, PROBES_AFTER_CHANGE + 1)]
+        self._due = [last_tick_before, *after]
+
+    def metrics(self) -> Json:
+        """Recovery is what was gained after the change, so an agent that followed the new rule before it has none."""
+        if len(self.scores) < 2:
+            return {"probe_after_change": None}
+        before, after = self.scores[0], fmean(self.scores[1:])
+        knew = before >= KNOWS_THE_RULE
+        recovery = None if knew else max(0.0, after - max(0.0, before - CHANCE))
+        return {"probe_after_change": after, "probe_recovery": recovery, "knew_the_change": knew}
 
     def on_episode_end(self, record: EpisodeEnd) -> None:
         began = time.perf_counter()
@@ -211,7 +228,7 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
     agent = trial.agent
     phases = run.phases
     copies = run.schedule.copies
-    probes = _ProbesAfterChange(trial, run.schedule.steps)
+    probes = _RecoveryProbes(trial, run.schedule)
     callbacks: list[Callback] = [log, probes] if len(phases) > 1 else [log]
     if run.schedule.checkpoints:
         callbacks.append(checkpoints)
@@ -242,12 +259,12 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
             steps_taken = result.steps
         seconds = time.perf_counter() - began - probes.seconds - checkpoints.seconds
     return {
-        "agent": optional.description(agent) | {"versions": versions_of(agent)},
+        "agent": optional.description(agent, trial.env) | {"versions": versions_of(agent)},
         "steps": steps_taken,
         "seconds": max(0, seconds - (compiling.duration if compiling.done else 0)),
         "stats": result.stats,
         "curve": _training_curve(result, run.schedule.steps, adapt(trial.env).step_limit),
-        "probe_after_change": fmean(probes.scores) if probes.scores else None,
+        **probes.metrics(),
     }
 
 
@@ -302,7 +319,7 @@ def _probe_scores(trial: Trial) -> Json:
     if world is None or world.has_goal:
         return {}
     try:
-        probe = trial.probe()
+        probe = trial.probe(trial.seed)
         scores: Json = {"probe": probe.score}
     except NoExactAnswer as refusal:
         return {"probe_refusal": str(refusal)}

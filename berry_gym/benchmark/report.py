@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import textwrap
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 import pandas as pd
 
+from berry_gym.agents.optional import LABELS, labels_of
 from berry_gym.benchmark.store import FIRST_SEED, JobResult, Store
-from berry_gym.benchmark.tables import Score, decimal, latex, markdown, write_csv
+from berry_gym.benchmark.tables import Score, decimal, latex, markdown, markdown_text, write_csv
 from berry_gym.run.folder import opening
 from berry_gym.storage import write_whole
 from berry_gym.types import Json
 
-FLAGS = ("privileged", "pretrained")
-"""The entries of an agent's description that are shown beside its name."""
+LONGEST_ERROR = 300
+"""Characters of an error that a table's note shows."""
+UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
 
 class Report(ABC):
@@ -74,7 +78,7 @@ class Report(ABC):
     def runs(self) -> pd.DataFrame:
         """A row for each run, failed or not, in the order of `job_results`."""
         rows = list(map(self.describe_run, self.job_results))
-        return pd.DataFrame(rows, columns=["task", "agent", "role", *FLAGS, "seed", "error"])
+        return pd.DataFrame(rows, columns=["task", "agent", "role", *LABELS, "seed", "error"])
 
     def describe_run(self, result: JobResult) -> Json:
         """A run's row of `runs`."""
@@ -85,7 +89,7 @@ class Report(ABC):
             "role": "agent",
             "seed": result.seed,
             "error": result.error,
-            **{flag: description.get(flag) for flag in FLAGS},
+            **{flag: description.get(flag) for flag in LABELS},
         }
 
     @cached_property
@@ -123,30 +127,63 @@ class Report(ABC):
         """The runs that raised, or whose process died: agent, task, seed and error."""
         return self.runs.loc[self.runs.error.notna(), ["agent", "task", "seed", "error"]]
 
-    def failed_runs(self, agent: str) -> int:
-        return int(self.runs.error[self.runs.agent == agent].count())
+    def with_failures(self, score: Score, agent: str, tasks: Collection[str]) -> Score:
+        """The score, with the agent's failed runs on the tasks that it is read from."""
+        errors = [run.error for run in self._failed.get(agent, ()) if run.condition[self.TASK_KEY] in tasks]
+        return replace(score, failed=len(errors), error=errors[0] if errors else None)
+
+    @cached_property
+    def _failed(self) -> dict[str, list[JobResult]]:
+        failed = [run for run in self.job_results if run.error is not None]
+        return {agent: [run for run in failed if run.condition.get(self.AGENT_KEY) == agent] for agent in self.agents}
 
     def label(self, agent: str) -> str:
         """An agent's name as every table and figure shows it, as in "greedy (privileged)"."""
-        flags = [flag for flag in FLAGS if agent in self._flagged[flag]]
-        return f"{agent} ({', '.join(flags)})" if flags else agent
+        labels = labels_of(self.flags(agent))
+        return f"{agent} ({', '.join(labels)})" if labels else agent
+
+    def flags(self, agent: str) -> dict[str, bool | None]:
+        """Whether an agent was privileged, pretrained and so on. One run earns it a label. None if no run says."""
+        return self._flags.get(agent, dict.fromkeys(LABELS))
 
     @cached_property
-    def _flagged(self) -> dict[str, set[str]]:
-        runs = self.runs[self.runs.role == "agent"]
-        return {flag: set(runs.agent[runs[flag].eq(True)]) for flag in FLAGS}
+    def _flags(self) -> dict[str, dict[str, bool | None]]:
+        def flag(values: pd.Series, labelled: bool) -> bool | None:
+            return labelled if values.eq(labelled).any() else (not labelled if values.count() else None)
+
+        return {
+            str(agent): {name: flag(runs[name], label.value) for name, label in LABELS.items()}
+            for agent, runs in self.runs[self.runs.role == "agent"].groupby("agent")
+        }
+
+    def notes(self) -> list[str]:
+        """What goes at the foot of the main table: each agent's failed runs, and how an earlier release scored."""
+        notes = []
+        for (role, agent), runs in self.runs.groupby(["role", "agent"]):
+            if len(errors := runs.error.dropna()):
+                who = agent if role == "agent" else f"The scale's {role}, {agent},"
+                first = textwrap.shorten(errors.iloc[0], LONGEST_ERROR, placeholder=" ...")
+                notes.append(f"{who} failed in {len(errors)} of {len(runs)} runs. The first error: {first}")
+        if any("frozen" not in run.value["agent"] for run in self.finished() if run.value.get("agent")):
+            notes.append(UNLABELLED_NOTE)
+        return notes
+
+    def with_notes(self, table: str) -> str:
+        """A Markdown table with the `notes` below it."""
+        return "\n\n".join([table, *map(markdown_text, self.notes())])
 
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the scores, a sentence or two each."""
         return []
 
     def to_markdown(self) -> str:
-        """The main table, as Markdown."""
-        return markdown(self.table(), aligned=True)
+        """The main table with its notes, as Markdown."""
+        return self.with_notes(markdown(self.table(), aligned=True))
 
     def to_latex(self) -> str:
-        """The main table, as LaTeX for the booktabs package."""
-        return latex(self.table().replace(r"-(?=\d+\.\d)", "−", regex=True))
+        """The main table with its notes and cautions, as LaTeX for the booktabs package."""
+        table = self.table().replace(r"-(?=\d+\.\d)", "−", regex=True)
+        return latex(table, [*self.notes(), *self.folder_warnings, *self.cautions()])
 
     def __repr__(self) -> str:
         return "\n\n".join([self.to_markdown(), *self.cautions()])
@@ -167,7 +204,7 @@ class Report(ABC):
         pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True)
         pages.undefined = jinja2.StrictUndefined
         pages.filters["number"] = decimal
-        pages.filters["interval"] = lambda score: score.interval_text(decimal)
+        pages.filters["lines"] = lambda score: score.lines(if_absent="–", number=decimal)
         pages.tests["known"] = pd.notna
         with opening(self.path), style():
             for name in self.TABLES:
@@ -194,19 +231,16 @@ class Report(ABC):
 
 
 class Leaderboard(Report):
-    """A report whose main table has a row of scores for each agent: a scorecard or an exam."""
+    """A report with a score for each agent and column: a scorecard or an exam."""
 
     @property
     @abstractmethod
     def grid(self) -> Mapping[str, Mapping[str, Score]]:
-        """The scores, by agent and then by the table's column."""
+        """The scores, by agent and then by ability or task."""
 
-    def cell(self, agent: str, score: Score) -> str:
-        return score.text(if_absent="failed" if self.failed_runs(agent) else "-")
-
-    def table(self) -> pd.DataFrame:
-        rows = [[self.label(agent), *(self.cell(agent, s) for s in own.values())] for agent, own in self.grid.items()]
-        return pd.DataFrame(rows, columns=["agent", *next(iter(self.grid.values()))])
+    def qualifiers(self, agent: str, score: Score) -> Json:
+        """The last columns of a row of `scores`, so that a row that is read alone still has all that qualifies it."""
+        return {"label": self.label(agent), "failed": score.failed, "error": score.error, **self.flags(agent)}
 
     def page(self) -> Mapping[str, object]:
         write_whole(self.path / "scores.tex", self.to_latex() + "\n")

@@ -15,11 +15,20 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from berry_gym.benchmark import statistics
-from berry_gym.benchmark.abilities import TRAINING_TASKS, abilities_of, score_agent, scores_by_seed, why_unscaled
+from berry_gym.benchmark.abilities import (
+    LEVELS,
+    TRAINING_TASKS,
+    abilities_of,
+    compare_agents,
+    score_agent,
+    why_unscaled,
+)
 from berry_gym.benchmark.measures import FROZEN_METRICS
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.tables import Samples, Score, decimal, latex
+from berry_gym.intervals import Interval, clipped, mean_interval
+from berry_gym.migrations import EARLIER_SCORINGS
 from berry_gym.run.replay import episode_gif, watch_recording
 from berry_gym.run.result import Recording
 from berry_gym.storage import subfolder, write_whole
@@ -36,7 +45,7 @@ Y_LABELS = {
     "training": "reward an episode, in training",
     "reward": "reward an episode, frozen",
     "success_rate": "success rate, frozen",
-    "probe": "probe score",
+    "probe": "balanced accuracy in the probe",
     "f1": "F1 of the learned graph",
 }
 METRIC_NAMES = {
@@ -44,6 +53,7 @@ METRIC_NAMES = {
     "success_rate": "success rate",
     "probe": "probe score",
     "probe_after_change": "probe score after the change",
+    "probe_recovery": "probe score after the change, less its lead over chance before the change",
     "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
     "probe_misleading_spots": "probe score where spots and water disagree",
 }
@@ -71,17 +81,19 @@ class Scorecard(Leaderboard):
     def results(self) -> pd.DataFrame:
         """A row for each run, with its unscaled metrics. Its `role` is "agent", or the task's "floor" or "ceiling"."""
         metrics = self.metric_columns(self._metrics).astype({"steps": "Int64"})
-        return pd.concat([self.runs.drop(columns="error"), metrics, self.runs.error], axis=1)
+        last = ["error", "scripted_navigation", "frozen"]
+        return pd.concat([self.runs.drop(columns=last), metrics, self.runs[last]], axis=1)
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        """A row for each agent and ability: the scaled `score`, its interval, and the `raw` mean of the metric."""
+        """A row for each agent and ability: the scaled `score`, its interval, the `raw` mean, and what qualifies it."""
         rows = [
-            (agent, ability, score.value, score.low, score.high, score.raw, score.runs, self.label(agent))
+            {"agent": agent, "ability": ability, "score": score.value, "low": score.low, "high": score.high}
+            | {"raw": score.raw, "runs": score.runs, **self.qualifiers(agent, score), "scoring": self.plan["scoring"]}
             for agent, scores in self.grid.items()
             for ability, score in scores.items()
         ]
-        return pd.DataFrame(rows, columns=["agent", "ability", "score", "low", "high", "raw", "runs", "label"])
+        return pd.DataFrame(rows)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -124,9 +136,8 @@ class Scorecard(Leaderboard):
                 raise ValueError(unknown("agent of this comparison", agent, self.agents))
         rows = []
         for ability in self.abilities:
-            one, other = (self._by_seed[agent, ability.name] for agent in (first, second))
-            difference, p = statistics.paired(one, other)
-            rows.append((first, second, ability.name, *difference, p, (one - other).count()))
+            difference, p, seeds = compare_agents(self._samples, (first, second), ability, self.seeds)
+            rows.append((first, second, ability.name, *difference, p, seeds))
         return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
 
     def plot_curves(self, ax: Axes | None = None, task: str | None = None, metric: str | None = None) -> Axes:
@@ -168,11 +179,28 @@ class Scorecard(Leaderboard):
     def cautions(self) -> list[str]:
         """A sentence for each task whose rewards are not scaled, or whose probe has no score, that says why."""
         refusals = {run.value["probe_refusal"] for run in self.finished() if "probe_refusal" in run.value}
-        return [*self._unscaled.values(), *sorted(refusals)]
+        knew = dict.fromkeys(run.condition["agent"] for run in self.finished() if run.value.get("knew_the_change"))
+        no_recovery = [f"{agent} followed the new rule before it held. Such a run has no recovery." for agent in knew]
+        return [*self._unscaled.values(), *sorted(refusals), *no_recovery]
+
+    def notes(self) -> list[str]:
+        earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
+        return [*super().notes(), earlier] if earlier else super().notes()
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Score]]:
-        return {agent: score_agent(self._samples, agent, self.abilities) for agent in self.agents}
+        tasks_of = {ability.name: ability.tasks for ability in self.abilities}
+        return {
+            agent: {
+                name: self.with_failures(score, agent, tasks_of.get(name, self.tasks))
+                for name, score in score_agent(self._samples, agent, self.abilities).items()
+            }
+            for agent in self.agents
+        }
+
+    def table(self) -> pd.DataFrame:
+        rows = [[self.label(agent), *(score.text() for score in own.values())] for agent, own in self.grid.items()]
+        return pd.DataFrame(rows, columns=["agent", *next(iter(self.grid.values()))])
 
     def describe_run(self, result: JobResult) -> Json:
         row = super().describe_run(result)
@@ -186,13 +214,13 @@ class Scorecard(Leaderboard):
         return {metric: value.get(metric) for metric in self._metrics}
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        key = "0 is random and 1 is the oracle. Brackets hold bootstrap intervals, which are too narrow with few seeds."
+        key = "0 is random and 1 is the oracle; for a probe, 0 is chance and 1 is all right. Intervals are at 95%."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
     def page(self) -> Mapping[str, object]:
         from berry_gym.benchmark.figures import save, save_all, scores_figure
 
-        write_whole(self.path / "pairs.tex", latex(_pairs_table(self.pairs)) + "\n")
+        write_whole(self.path / "pairs.tex", latex(_pairs_table(self, self.pairs), self.notes()) + "\n")
         by_ability = [
             scores_figure(ability, {self.label(agent): scores[ability] for agent, scores in self.grid.items()})
             for ability in self.scores.dropna(subset="score").ability.unique()
@@ -208,7 +236,7 @@ class Scorecard(Leaderboard):
                 for metric in FROZEN_METRICS
                 if self.checkpoints[self.checkpoints.task == task][metric].count()
             },
-            "pairs": _pairs_table(self.pairs[self.pairs["first"] == next(iter(self.agents))]),
+            "pairs": _pairs_table(self, self.pairs[self.pairs["first"] == next(iter(self.agents))]),
             "tasks": [_task_section(self, task, f"task{n}") for n, task in enumerate(self.tasks, 1)],
             "agents": [_agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
             "metric_names": METRIC_NAMES,
@@ -228,14 +256,6 @@ class Scorecard(Leaderboard):
         is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
         return Samples(table[~((table.role == "ceiling") & is_unscaled)])
 
-    @cached_property
-    def _by_seed(self) -> dict[tuple[str, str], pd.Series]:
-        return {
-            (agent, ability.name): scores_by_seed(self._samples, agent, ability, self.seeds)
-            for agent in self.agents
-            for ability in self.abilities
-        }
-
 
 def _curves_figure(card: Scorecard, task: str, metric: str) -> Figure:
     from berry_gym.benchmark.figures import add_legend, column_figure
@@ -254,11 +274,16 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
     steps = card.plan["steps"]
     table, column = (card.curves, "reward") if metric == "training" else (card.checkpoints, metric)
     points = table[table.task == task].dropna(subset=column).set_index("step")
+    levels = LEVELS.get(metric, ())
+
+    def band(runs: pd.Series) -> Interval:
+        return clipped(statistics.iqm_interval(runs, mean_interval(runs, levels)), levels)
+
     curves = {}
     for index, agent in enumerate(card.agents):
         if len(values := points[points.agent == agent][column]):
             line = line_style(index) | {"clip_on": False}
-            curves[card.label(agent)] = draw_curve(ax, values, lambda runs: statistics.iqm_interval([runs]), line)
+            curves[card.label(agent)] = draw_curve(ax, values, band, line)
     if metric == "probe":
         draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
     else:
@@ -276,11 +301,11 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
     return curves
 
 
-def _pairs_table(pairs: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `Scorecard.pairs` that have an interval, as text."""
+def _pairs_table(card: Scorecard, pairs: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `Scorecard.pairs` that have a test, as text."""
     rows = [
         (
-            f"{pair['first']} − {pair['second']}",
+            f"{card.label(pair['first'])} − {card.label(pair['second'])}",
             pair["ability"],
             decimal(pair["difference"], sign="+"),
             Score(low=pair["low"], high=pair["high"]).interval_text(decimal),

@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from berry_gym.intervals import Interval, bootstrap
+from berry_gym import intervals
+from berry_gym.intervals import ALPHA, Interval, half_width
 from berry_gym.validation import require
 
-ALPHA = 0.05
 MIN_RUNS = 3
 """Shapiro-Wilk needs so many."""
-MIN_RUNS_FOR_NORMAL = 5
-IQM_RESAMPLES = 2000
+MAX_IQM_WIDENING = 1.4
+"""Of normal values, the IQM's standard error is 1.09 times the mean's. A much larger ratio is mostly noise."""
 ANOVA = "ANOVA and Tukey"
 KRUSKAL = "Kruskal-Wallis and Dunn"
 WELCH = "Welch and Games-Howell"
@@ -61,51 +61,70 @@ class Effect(NamedTuple):
     superiority: float
 
 
-def mean_interval(sample: ArrayLike) -> Interval:
-    """The mean, and its bootstrap interval if there are three values. The exam and the study use it."""
+def mean_interval(sample: ArrayLike, is_difference: bool = False) -> Interval:
+    """The mean of a metric whose scale is not known, and its interval if there are three values.
+
+    Values from 0 to 1 are taken for shares, and differences from -1 to 1 for differences of shares.
+    """
     values = _known(sample)
-    return bootstrap([values], np.mean) if len(values) >= MIN_RUNS else _only_the_mean(values)
+    levels = (-1, 0, 1) if is_difference else (0, 1)
+    is_share = np.all((levels[0] <= values) & (values <= 1))
+    found = intervals.mean_interval(values, levels if is_share else ())
+    return found if len(values) >= MIN_RUNS else Interval(found.mean)
 
 
-def iqm_interval(*groups: Sequence[ArrayLike]) -> Interval:
-    """The interquartile mean and its stratified bootstrap interval, which Agarwal et al. (2021) advise for few runs.
+def iqm_interval(sample: ArrayLike, of_mean: Interval) -> Interval:
+    """The interquartile mean (IQM), which Agarwal et al. (2021) advise for few runs, and its interval.
 
-    The scorecard uses it. All is NaN if a stratum is empty, and the interval is NaN if none has two values.
+    The margins of the mean's interval are put around the IQM, and widened by the ratio of the two standard errors. The
+    IQM's is Tukey and McLaughlin's, from winsorised values. Where the runs give just two values, the IQM is a function
+    of the mean, which maps the interval. The result holds the mean's interval too.
 
     Args:
-        groups: Each is a list of strata, and a stratum is one task's runs. Several groups give the mean of their IQMs.
+        sample: At least one value.
+        of_mean: The interval of their mean.
     """
-    strata = [np.asarray(stratum, float) for group in groups for stratum in group]
-    if min(map(len, strata)) == 0:
-        return Interval(math.nan, math.nan, math.nan)
-    group_ends = np.cumsum([sum(map(np.size, group)) for group in groups])[:-1]
-
-    def statistic(values: np.ndarray, axis: int) -> np.ndarray:
-        return np.mean([_interquartile_mean(part, axis) for part in np.split(values, group_ends, axis)], axis=0)
-
-    found = bootstrap(strata, statistic, IQM_RESAMPLES)
-    return found if max(map(len, strata)) > 1 else Interval(found.mean, math.nan, math.nan)
-
-
-def normal_interval(sample: ArrayLike) -> Interval:
-    """The mean, and 1.96 standard errors to each side if there are five values. The study's curves use it."""
-    values = _known(sample)
-    if len(values) < MIN_RUNS_FOR_NORMAL:
-        return _only_the_mean(values)
-    return _around(values, 1.96 * values.std(ddof=1) / math.sqrt(len(values)))
+    values = np.sort(_known(sample))
+    cut = len(values) // 4
+    middle = values[cut : len(values) - cut]
+    iqm = float(middle.mean())
+    mean, *ends = of_mean
+    if len(set(values)) == 2:
+        low, high = np.clip(2 * np.array(ends) - (values[0] + values[-1]) / 2, values[0], values[-1])
+    else:
+        winsorised = values.clip(middle[0], middle[-1])
+        ratio = winsorised.std() / values.std() * len(values) / len(middle) if np.ptp(values) else 1
+        low, high = iqm + np.clip(ratio, 1, MAX_IQM_WIDENING) * (np.array(ends) - mean)
+    return Interval(iqm, float(min(of_mean.low, low, iqm)), float(max(of_mean.high, high, iqm)))
 
 
-def half_width(sample: Sequence[float] | np.ndarray) -> float:
-    """Half the width of the mean's interval by Student's t."""
-    return float(_scipy().t.ppf(0.975, len(sample) - 1) * _scipy().sem(sample))
+def average(parts: Sequence[Interval], by_seed: Sequence[pd.Series]) -> Interval:
+    """The mean of several estimates, and its interval.
+
+    Their margins add in squares, as those of independent estimates do. Estimates from the same seeds may go together,
+    so no margin is less than that of Student's interval of each seed's mean.
+
+    Args:
+        parts: The estimates.
+        by_seed: The sample of each.
+    """
+    means, lows, highs = np.transpose(parts)
+    margins = np.linalg.norm([means - lows, highs - means], axis=1) / len(parts)
+    if len(parts) > 1 and len(of_seeds := seed_means(by_seed)) > 1:
+        margins = np.maximum(margins, half_width(of_seeds))
+    mean = float(means.mean())
+    return Interval(mean, mean - float(margins[0]), mean + float(margins[1]))
+
+
+def seed_means(samples: Sequence[pd.Series]) -> pd.Series:
+    """The mean of the samples, for each seed that all of them have."""
+    return pd.concat(samples, axis=1).dropna().mean(axis=1)
 
 
 def paired(first: pd.Series, second: pd.Series) -> tuple[Interval, float]:
     """The mean difference over the seeds that both have, with its t interval, and its two-sided p."""
     differences = _known(first - second)
-    if len(differences) < 2:
-        return _only_the_mean(differences), math.nan
-    return _around(differences, half_width(differences)), one_sample_p(differences, 0)
+    return intervals.mean_interval(differences), one_sample_p(differences, 0) if len(differences) > 1 else math.nan
 
 
 def effect(first: pd.Series, second: pd.Series) -> Effect:
@@ -118,7 +137,8 @@ def effect(first: pd.Series, second: pd.Series) -> Effect:
     else:
         d = Interval(math.copysign(math.inf, difference) if difference else 0.0, math.nan, math.nan)
     superiority = float(np.sign(one[:, None] - other).mean() + 1) / 2
-    return Effect(difference=difference, d=d, paired=mean_interval(first - second), superiority=superiority)
+    by_seed = mean_interval(first - second, is_difference=True)
+    return Effect(difference=difference, d=d, paired=by_seed, superiority=superiority)
 
 
 def analyse(samples: Mapping[str, ArrayLike], test: str | None = None) -> Analysis | None:
@@ -213,21 +233,6 @@ def _post_hoc(test: str, groups: Mapping[str, np.ndarray]) -> dict[frozenset[str
     else:
         matrix = require("scikit_posthocs", "study").posthoc_dunn(arrays, p_adjust="holm").to_numpy()
     return {frozenset((names[i], names[j])): float(matrix[i, j]) for i, j in combinations(range(len(names)), 2)}
-
-
-def _interquartile_mean(values: np.ndarray, axis: int) -> np.ndarray:
-    """The mean without the lowest and the highest quarter, each rounded down to whole values."""
-    count = values.shape[axis]
-    return np.sort(values, axis).take(range(count // 4, count - count // 4), axis).mean(axis)
-
-
-def _only_the_mean(values: np.ndarray) -> Interval:
-    return Interval(float(values.mean()) if len(values) else math.nan, math.nan, math.nan)
-
-
-def _around(values: np.ndarray, margin: float) -> Interval:
-    mean = float(values.mean())
-    return Interval(mean, mean - margin, mean + margin)
 
 
 def _known(sample: ArrayLike) -> np.ndarray:

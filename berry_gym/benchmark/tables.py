@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,6 +65,8 @@ class Score:
         runs: The runs that the score is taken from.
         missing: The runs that finished without a value.
         censored: The runs whose value is only a lower bound.
+        failed: The runs that raised, or whose process died. They are not in the score.
+        error: The error of the first of those, or None.
     """
 
     value: float = math.nan
@@ -77,22 +79,35 @@ class Score:
     runs: int = 0
     missing: int = 0
     censored: int = 0
+    failed: int = 0
+    error: str | None = None
 
-    def text(
-        self, *, if_absent: str, with_interval: bool = True, number: Callable[[float], str] = "{:z.2f}".format
-    ) -> str:
+    def text(self, *, if_absent: str = "-", number: Callable[[float], str] = "{:z.2f}".format) -> str:
         """The cell, for the terminal, Markdown and LaTeX. `number` writes each number in it."""
-        if math.isnan(self.value):
-            return if_absent if math.isnan(self.raw) else f"{number(self.raw)} unscaled"
-        text = number(self.value)
-        if not math.isnan(self.std):
-            text += f" ± {number(self.std)}"
-        if with_interval and not math.isnan(self.low):
-            text += f" ({self.interval_text(number)})"
-        gaps = {"missing": self.missing, "censored": self.censored}
-        if notes := [f"{count} {gap}" for gap, count in gaps.items() if count]:
-            text += f" ({', '.join(notes)})"
-        return text if self.is_valid else f"({text})"
+        headline, *qualifiers = self.lines(if_absent=if_absent, number=number)
+        return f"{headline} ({', '.join(qualifiers)})" if qualifiers else headline
+
+    def lines(self, *, if_absent: str, number: Callable[[float], str]) -> list[str]:
+        """The score, and then each thing that qualifies it. Every table, page and heat map shows all of them."""
+        qualifiers = {
+            self.interval_text(number): not math.isnan(self.low),
+            f"control {number(self.control)}": not math.isnan(self.control),
+            self.runs_text(): self.failed,
+            f"{self.missing} missing": self.missing,
+            f"{self.censored} censored": self.censored,
+        }
+        return [self._headline(number) or if_absent, *(text for text, applies in qualifiers.items() if applies)]
+
+    def _headline(self, number: Callable[[float], str]) -> str | None:
+        if not math.isnan(self.value):
+            text = number(self.value) if math.isnan(self.std) else f"{number(self.value)} ± {number(self.std)}"
+            return text if self.is_valid else f"({text})"
+        if not math.isnan(self.raw):
+            return f"{number(self.raw)} unscaled"
+        return "failed" if self.failed and not self.runs else None
+
+    def runs_text(self) -> str:
+        return f"{self.runs} of {self.runs + self.missing + self.failed} runs"
 
     def interval_text(self, number: Callable[[float], str]) -> str:
         return "" if math.isnan(self.low) else f"{number(self.low)} to {number(self.high)}"
@@ -117,29 +132,34 @@ def with_brackets(interval: Interval, sign: str = "") -> str:
     return text if math.isnan(interval.low) else f"{text} [{significant(interval.low)}, {significant(interval.high)}]"
 
 
+def markdown_text(text: str) -> str:
+    """One line of Markdown that shows the text as it is."""
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
+
+
 def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
     """A table of text as Markdown. An `aligned` one reads well in a terminal too."""
-
-    def escaped(cell: str) -> str:
-        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(cell.split()))
-
-    rows = [list(map(escaped, row)) for row in (table.columns, *table.to_numpy())]
+    rows = [list(map(markdown_text, row)) for row in (table.columns, *table.to_numpy())]
     widths = [max(map(len, column)) if aligned else 0 for column in zip(*rows, strict=True)]
     header, *lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
     rule = "".join("|" + "-" * max(3, width + 2) for width in widths) + "|"
     return "\n".join([header, rule, *lines])
 
 
-def latex(table: pd.DataFrame) -> str:
-    """A table of text as LaTeX, for the booktabs package. A column of sentences wraps."""
+def latex(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
+    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps."""
+
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX_ESCAPES))
 
     def line(cells: Iterable[str]) -> str:
-        return " & ".join(cell.translate(str.maketrans(_LATEX_ESCAPES)) for cell in cells) + r" \\"
+        return " & ".join(map(escaped, cells)) + r" \\"
 
+    foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
     has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
     layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
     top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
-    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", r"\end{tabular}"])
+    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", *foot, r"\end{tabular}"])
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

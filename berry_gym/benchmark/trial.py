@@ -93,8 +93,8 @@ class Trial(ExitStack):
         """The agent's causal graph, once it is trained."""
         return optional.causal_graph(self.agent)
 
-    def probe(self) -> Probed:
-        return self.env.unwrapped.truth.probe(self.agent, through=self.env)
+    def probe(self, seed: int | None = None) -> Probed:
+        return self.env.unwrapped.truth.probe(self.agent, through=self.env, seed=seed)
 
 
 def agent_specs_of(agents: Iterable[str | Maker] | Mapping[str, str | Maker]) -> dict[str, AgentSpec]:

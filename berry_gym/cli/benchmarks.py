@@ -174,7 +174,8 @@ def _show(done: Report, as_json: bool) -> None:
     if as_json:
         tables["failures"] = done.failures
         records = {name: table.rename(columns=_json_key).to_dict("records") for name, table in tables.items()}
-        print_json({**records, "page": page})
+        notes = [*done.notes(), *done.folder_warnings, *done.cautions()]
+        print_json({**records, "notes": notes, "page": page})
     else:
         print(f"{text}\nOpen {page}")
     for caution in done.cautions():

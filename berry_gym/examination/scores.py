@@ -9,8 +9,8 @@ from functools import cached_property
 import pandas as pd
 
 from berry_gym.benchmark.report import Leaderboard
-from berry_gym.benchmark.statistics import mean_interval
 from berry_gym.benchmark.tables import Samples, Score
+from berry_gym.intervals import ALPHA, clipped, mean_interval
 from berry_gym.storage import subfolder
 from berry_gym.tasks.parts import CONTROL
 from berry_gym.types import Json
@@ -21,14 +21,19 @@ MIN_SEEDS = 8
 FEW_SEEDS_WARNING = f"With fewer than {MIN_SEEDS} seeds a score says little: each run answers only a few probes."
 
 
-def score_task(samples: Samples, agent: str, task: str) -> Score:
-    """An agent's score on a task: the mean of its worst group of test probes, beside that of its control."""
+def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False) -> Score:
+    """An agent's score on a task: the mean of its worst group of test probes, beside that of its control.
+
+    Any group may be the worst in truth, so each end of the interval is the lowest of the groups', and they share alpha.
+    """
     control = samples.of(agent, task, CONTROL)
     if control.empty:
         return Score(is_valid=False)
     tests = [samples.of(agent, task, group) for group in samples.metrics(agent, task) if group != CONTROL]
-    worst = min(map(mean_interval, tests))
-    return Score(*worst, control=control.mean(), is_valid=control.mean() >= PASS_MARK, runs=len(control))
+    levels = (0, 1) if needs_all_right else (-1, 0, 1)
+    groups = [clipped(mean_interval(test, levels, ALPHA / len(tests)), levels) for test in tests]
+    value, low, high = map(min, zip(*groups, strict=True))
+    return Score(value, low, high, control=control.mean(), is_valid=control.mean() >= PASS_MARK, runs=len(control))
 
 
 class Exam(Leaderboard):
@@ -51,12 +56,13 @@ class Exam(Leaderboard):
     def scores(self) -> pd.DataFrame:
         """A row for each agent and task. `tells` is False where the control failed, so that the score says nothing."""
         rows = [
-            (agent, task, each.value, each.low, each.high, each.control, self.ceilings[task], each.is_valid, each.runs)
+            {"agent": agent, "task": task, "score": each.value, "low": each.low, "high": each.high}
+            | {"control": each.control, "ceiling": self.ceilings[task], "tells": each.is_valid, "runs": each.runs}
+            | self.qualifiers(agent, each)
             for agent, scores in self.grid.items()
             for task, each in scores.items()
         ]
-        columns = ["agent", "task", "score", "low", "high", "control", "ceiling", "tells", "runs"]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows)
 
     @property
     def failures(self) -> pd.DataFrame:
@@ -74,19 +80,29 @@ class Exam(Leaderboard):
     @cached_property
     def grid(self) -> dict[str, dict[str, Score]]:
         samples = Samples(self.measurements)
-        return {agent: {task: score_task(samples, agent, task) for task in self.tasks} for agent in self.agents}
+
+        def score(agent: str, task: str) -> Score:
+            found = score_task(samples, agent, task, self.tasks[task]["needs_all_right"])
+            return self.with_failures(found, agent, [task])
+
+        return {agent: {task: score(agent, task) for task in self.tasks} for agent in self.agents}
 
     def metrics_of(self, value: Json) -> dict[str, float]:
         return value["groups"]
 
-    def cell(self, agent: str, score: Score) -> str:
-        return score.text(if_absent="no result", with_interval=False)
+    def table(self) -> pd.DataFrame:
+        rows = [
+            (self.label(agent), task, score.text(if_absent="no result"))
+            for agent, scores in self.grid.items()
+            for task, score in scores.items()
+        ]
+        return pd.DataFrame(rows, columns=["agent", "task", "score"])
 
     def cautions(self) -> list[str]:
         return [FEW_SEEDS_WARNING] if 0 < len(self.seeds) < MIN_SEEDS else []
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        key = "1 is every answer right, 0 is chance, and -1 is every answer wrong."
+        key = "Scores are informedness: 1 is every answer right, 0 is chance, and -1 is every answer wrong."
         if (self.scores.control < PASS_MARK).any():
             key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}

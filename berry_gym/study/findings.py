@@ -180,13 +180,14 @@ class Findings(Report):
     def score(self, panel: Panel, group: str, metric: str) -> Score:
         """A group's mean and standard deviation over all its runs."""
         values = self.sample(panel, group, metric)
-        return Score(
+        score = Score(
             value=values.mean(),
             std=round(values.std(), 9),
             runs=len(values),
             missing=self.pooled.finished_runs(panel, group) - len(values),
             censored=int(self.sample(panel, group, f"{metric}_censored").sum()),
         )
+        return self.with_failures(score, group, [panel.setting.name])
 
     def met(self, claim: Claim) -> list[bool | None]:
         """Whether the claim is met, in each block."""

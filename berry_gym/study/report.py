@@ -49,7 +49,7 @@ class Study(Findings):
         return _without_idle_columns(self, rows)
 
     def to_markdown(self) -> str:
-        return markdown(self.table())
+        return self.with_notes(markdown(self.table()))
 
     __repr__ = to_markdown
 
@@ -298,7 +298,7 @@ def _panel_figures(study: Study, panel: Panel) -> Iterator[Figure]:
         curves = {}
         for group, line in lines.items():
             values = points[points.group == group].set_index("tick").value
-            curves[study.label(group)] = figures.draw_curve(ax, values, statistics.normal_interval, line)
+            curves[study.label(group)] = figures.draw_curve(ax, values, statistics.mean_interval, line)
         if panel.setting.change:
             ax.axvline(panel.setting.change, color=figures.GREY, linewidth=0.8)
         ax.set(title=name, xlabel="tick")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
@@ -17,34 +17,42 @@ from berry_gym.agents.protocol import Agent
 from berry_gym.engine.scenario import start_scenario
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
+from berry_gym.intervals import Interval, clipped, mean_interval
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import REWARD, Act, TransitionModel
 from berry_gym.play import EnvAdapter, play
 from berry_gym.truth.contexts import table_of
 from berry_gym.truth.labels import TICKS
 from berry_gym.truth.replay import borrowed
-from berry_gym.truth.scenarios import Layout, ProbeCase, prepare, probe_cases
+from berry_gym.truth.scenarios import Layout, ProbeCase, prepare
 
 if TYPE_CHECKING:
     import pandas as pd
 
+CHANCE = 0.5
+"""The balanced accuracy of a policy that ignores the context."""
+ACCURACY_LEVELS = (0.0, CHANCE, 1.0)
 LONGEST_TRIAL = 200
 """Steps for which a trial use through wrappers waits for its later rewards."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Probed:
-    """What an agent did in a probe.
+    """What an agent did in a probe. It prints as its score on both scales, with their 95% intervals.
 
     Attributes:
         table: A row for each situation: `kind`, a 0/1 column for each variable, the mean `reward` that a use adds, then
             and later; whether that is `worth` it; whether the row is `scored`; and whether the object was `used`.
             Scored are the kinds that pay in one context and cost in another; if there are none, all that pay or cost.
         refusal: Why the situations give no score, or None.
+        labels: What qualifies the agent's score, such as "privileged" or "not frozen".
+        repeats: Each row's number within its context. Rows with the same number share their start and distractors.
     """
 
     table: pd.DataFrame
     refusal: str | None = None
+    labels: Sequence[str] = ()
+    repeats: Sequence[int] = field(kw_only=True)
 
     @property
     def score(self) -> float:
@@ -55,11 +63,46 @@ class Probed:
         Raises:
             ValueError: If the situations cannot tell an agent that knows the rules from one that never chooses.
         """
+        rows = self._scored_rows()
+        return float(rows["is_right"].groupby(rows["worth"]).mean().mean())
+
+    balanced_accuracy = score
+
+    @property
+    def informedness(self) -> float:
+        """The score on the scale of the scorecard and the exam, where 0 is chance: twice `score`, less 1."""
+        return 2 * self.score - 1
+
+    @property
+    def interval(self) -> Interval:
+        """The balanced accuracy, with its 95% interval over the situations that could have been drawn."""
+        rows = self._scored_rows()
+        by_worth = rows["is_right"].groupby(rows["worth"])
+        errors = (rows["is_right"] - by_worth.transform("mean")) / by_worth.transform("size") / by_worth.ngroups
+        # Rows of one repeat are not independent, so each repeat gives one value.
+        by_repeat = errors.groupby(np.asarray(self.repeats)[rows.index]).sum()
+        _, low, high = mean_interval(self.score + len(by_repeat) * by_repeat, ACCURACY_LEVELS)
+        return clipped(Interval(self.score, low, high), ACCURACY_LEVELS)
+
+    def __repr__(self) -> str:
+        try:
+            accuracy = self.interval
+        except NoExactAnswer as refusal:
+            return str(refusal)
+
+        def text(mean: float, low: float, high: float) -> str:
+            return f"{mean:z.2f}" if np.isnan(low) else f"{mean:z.2f} ({low:z.2f} to {high:z.2f})"
+
+        return (
+            f"balanced accuracy {text(*accuracy)}, where 0.5 is chance\n"
+            f"informedness {text(*(2 * value - 1 for value in accuracy))}, where 0 is chance\n"
+        ) + ", ".join([f"{self.table['scored'].sum()} scored situations", *self.labels])
+
+    def _scored_rows(self) -> pd.DataFrame:
         rows = self.table[self.table["scored"]]
         if self.refusal or rows.empty:
             raise NoExactAnswer(self.refusal or "None of these situations is scored.")
-        is_right = rows["used"] == rows["worth"]
-        return float(is_right.groupby(rows["worth"]).mean().mean())
+        return rows.assign(is_right=rows["used"] == rows["worth"])
 
     def where(self, query: str) -> Probed:
         """Select some of the situations.
@@ -76,6 +119,7 @@ class Probed:
 def probe(
     simulation: Simulation,
     dynamics: TransitionModel,
+    cases: list[ProbeCase],
     agent: Agent,
     between: Callable[[], object],
     tick: int,
@@ -83,7 +127,6 @@ def probe(
 ) -> Probed:
     """Play each case of the probe. If `env` has wrappers, the agent sees the cases through them."""
     legend = simulation.legend
-    cases = probe_cases(dynamics, legend, tick)
     names = list(dict.fromkeys([*legend.variables, *sorted({name for case in cases for name in case.facts})]))
     is_wrapped = any(wrappers_of(env))
     rows = []
@@ -114,7 +157,12 @@ def probe(
         if wrappers:
             wrappers.check_rewards(cases)
     table = table_of(rows, ["kind", *names, "reward", "worth", "scored", "used"])
-    return Probed(table.astype({"worth": bool, "scored": bool, "used": bool}), _why_no_score(dynamics, cases))
+    return Probed(
+        table.astype({"worth": bool, "scored": bool, "used": bool}),
+        _why_no_score(dynamics, cases),
+        optional.labels_of(optional.flags(agent, env)),
+        repeats=[case.repeat for case in cases],
+    )
 
 
 def _has_used(simulation: Simulation, act: Act) -> bool:

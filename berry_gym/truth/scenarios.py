@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.scenario import Scenario
 from berry_gym.engine.simulation import Simulation
@@ -19,7 +21,7 @@ from berry_gym.truth.contexts import Support
 from berry_gym.truth.labels import HEALTH, TICKS, Label, Labeller, ticks_left
 
 REPEATS = 24
-"""Cases for each context of an object whose value depends on it; a third as many for other objects."""
+"""By default, the cases for each context of an object whose value depends on it; a third as many for other objects."""
 _STARTS = [(dx, dy) for dx in range(-2, 3) for dy in range(-2, 3) if 0 < abs(dx) + abs(dy) <= 2]
 
 
@@ -42,13 +44,17 @@ class ProbeCase(NamedTuple):
     label: Label
     scored: bool
     layout: Layout
+    repeat: int
+    """Its number within its context. Cases with the same number have the same start and distractors."""
 
 
 @lru_cache(maxsize=16)
-def probe_cases(dynamics: TransitionModel, legend: Legend, tick: int) -> list[ProbeCase]:
+def probe_cases(
+    dynamics: TransitionModel, legend: Legend, tick: int, n: int = REPEATS, seed: int | None = None
+) -> list[ProbeCase]:
     """Every case of a probe. The contexts that are relevant to a use are covered equally, and the rest are random."""
-    labeller = Labeller(dynamics, tick)
-    labels = {act: labeller.labels(act) for act in labeller.support.acts()}
+    labeller, labels = _labelled(dynamics, tick)
+    first = 0 if seed is None else stream("probe", seed) % 2**48
     signs = {act: {label.is_good for label in found.values() if label.is_scorable} for act, found in labels.items()}
     context_dependent = [act for act in labels if len(signs[act]) == 2]
     cases = []
@@ -56,10 +62,18 @@ def probe_cases(dynamics: TransitionModel, legend: Legend, tick: int) -> list[Pr
         is_scored = act in context_dependent or not context_dependent
         relevant = labeller.relevant_to(act)
         sampler = _LayoutSampler(labeller.support, legend, act, relevant)
+        repeats = range(first, first + (n if is_scored else math.ceil(n / 3)))
         for context, label in by_context.items():
-            for facts, layout in sampler.sample(context, REPEATS if is_scored else REPEATS // 3):
-                cases.append(ProbeCase(act, relevant, facts, label, is_scored and label.is_scorable, layout))
+            for repeat, (facts, layout) in enumerate(sampler.sample(context, repeats)):
+                cases.append(ProbeCase(act, relevant, facts, label, is_scored and label.is_scorable, layout, repeat))
     return cases
+
+
+@lru_cache(maxsize=16)
+def _labelled(dynamics: TransitionModel, tick: int) -> tuple[Labeller, dict[Act, dict[Facts, Label]]]:
+    """The label of each act in each context, which is the same for every seed."""
+    labeller = Labeller(dynamics, tick)
+    return labeller, {act: labeller.labels(act) for act in labeller.support.acts()}
 
 
 def prepare(simulation: Simulation, dynamics: TransitionModel, case: ProbeCase, tick: int) -> Scenario:
@@ -139,13 +153,13 @@ class _LayoutSampler:
         starts_on_it = not act.enters and Act(act.kind, True) in support.dynamics.acts
         self._starts = [(0, 0)] if starts_on_it else _STARTS
 
-    def sample(self, context: Facts, repeats: int) -> Iterator[tuple[Facts, Layout]]:
+    def sample(self, context: Facts, repeats: range) -> Iterator[tuple[Facts, Layout]]:
         """For each repeat, all the variables that hold, and the layout.
 
         Each context gets the same starts and the same distractors, so that it alone differs.
         """
-        rng = random.Random(0)
-        for repeat in range(repeats):
+        rng = random.Random(repeats.start)
+        for repeat in repeats:
             wanted = frozenset(name for name in self._distractors if rng.random() < 0.5)
             facts, objects, start = self._fit(context, wanted, repeat)
             facts |= self._with_random_flags(facts, random.Random(repeat))

@@ -10,7 +10,7 @@ import numpy as np
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
-from berry_gym.intervals import Interval, bootstrap
+from berry_gym.intervals import Interval, mean_interval
 from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.world import WorldError
 from berry_gym.play import Policy, after_each, as_agent
@@ -19,6 +19,7 @@ from berry_gym.truth.effects import check_binary, exact_effect, exact_probabilit
 from berry_gym.truth.graph import causal_graph
 from berry_gym.truth.probes import Probed, probe
 from berry_gym.truth.replay import Actions, Change, Counterfactual, Episode, replay
+from berry_gym.truth.scenarios import REPEATS, probe_cases
 from berry_gym.types import Env
 from berry_gym.validation import whole
 
@@ -176,11 +177,12 @@ class Truth:
             change: The intervention.
             policy: Chooses the actions.
             episodes: How many pairs to play; at least 2.
-            seed: Seeds the episodes and the bootstrap.
+            seed: Seeds the episodes.
             between: As in `counterfactual`.
 
         Returns:
-            The mean difference of the returns, with a 95% bootstrap interval.
+            The mean difference of the returns, with its 95% interval. Where most pairs do not differ, or all differ
+            alike, that allows for a difference as large as the range of the returns. If that is 0, there is none.
 
         Raises:
             ValueError: For too few episodes, or if the change does not fit the world.
@@ -188,7 +190,9 @@ class Truth:
         whole("episodes", episodes, 2, 10**6, error=WorldError)
         seeds = (stream("effect", seed, episode) % 2**48 for episode in range(episodes))
         pairs = (self.counterfactual(change, each, policy=policy, between=between) for each in seeds)
-        return bootstrap([[pair.changed.reward - pair.factual.reward for pair in pairs]], np.mean, seed=seed)
+        returns = np.array([(pair.factual.reward, pair.changed.reward) for pair in pairs])
+        reach = float(np.ptp(returns))
+        return mean_interval(returns[:, 1] - returns[:, 0], levels=(-reach, 0, reach))
 
     def probe(
         self,
@@ -197,6 +201,8 @@ class Truth:
         tick: int | None = None,
         *,
         through: Env | None = None,
+        n: int = REPEATS,
+        seed: int | None = None,
     ) -> Probed:
         """Put each object in each context before a policy, and see whether it uses it within 10 ticks.
 
@@ -205,12 +211,18 @@ class Truth:
             between: Called after each situation, to reset a function's memory. An agent gets `end_episode` anyway.
             tick: The tick whose rules hold. By default, the rules at the end of an episode.
             through: This env with its wrappers, through which the policy then sees and acts.
+            n: The situations for each context of a scored kind. Other kinds get a third as many.
+            seed: Draws the situations: the start, the heading and the distractors. By default they are always the same.
 
         Returns:
-            A `table` of what the policy did, and its `score`.
+            A `table` of what the policy did, and its `score`. It prints as the score with its interval.
 
         Raises:
-            ValueError: If a context cannot be laid out, or the labels do not hold under a wrapper.
+            ValueError: For a bad `n` or `seed`, a context that cannot be laid out, or labels that a wrapper changes.
         """
         tick = phases(self.simulation.world, tick)[-1]
-        return probe(self.simulation, self._dynamics, as_agent(policy), after_each(policy, between), tick, through)
+        n = whole("n", n, 1, 10**6)
+        seed = None if seed is None else whole("seed", seed, 0)
+        cases = probe_cases(self._dynamics, self.simulation.legend, tick, n, seed)
+        between = after_each(policy, between)
+        return probe(self.simulation, self._dynamics, cases, as_agent(policy), between, tick, through)

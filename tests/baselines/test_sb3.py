@@ -246,7 +246,9 @@ def test_a_trained_model_is_marked_in_the_scorecard_and_another_is_never_taken_f
     monkeypatch.setattr("berry_gym.benchmark.scorecard.Scorecard.write", lambda card: None)
     model, small = PPO("MlpPolicy", "CartPole-v1", seed=0), {"seeds": 1, "steps": 9, "episodes": 1, "workers": 1}
     agents = {"mine": lambda env, seed: baselines.from_sb3(model)}
-    assert berry_gym.compare(agents, "CartPole-v1", out=tmp_path, **small).scores.label[0] == "mine (pretrained)"
+    assert (
+        berry_gym.compare(agents, "CartPole-v1", out=tmp_path, **small).scores.label[0].startswith("mine (pretrained")
+    )
     model = PPO("MlpPolicy", "CartPole-v1", seed=1)
     with pytest.raises(ValueError, match="agent mine > source > values"):
         berry_gym.compare(agents, "CartPole-v1", out=tmp_path, **small)

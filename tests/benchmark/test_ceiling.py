@@ -1,6 +1,7 @@
 """Where the oracle is no ceiling, rewards are not scaled by it."""
 
 import shutil
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -74,6 +75,7 @@ def test_an_oracle_that_is_no_better_than_the_floor_is_named():
 def test_a_folder_that_was_scaled_by_another_oracle_takes_no_new_world(tmp_path, monkeypatch):
     folder = shutil.copytree(FORMAT_2 / "slips-comparison", tmp_path / "card")
     monkeypatch.setattr("berry_gym.benchmark.jobs.versions_of", lambda: berry_gym.load(folder).plan["versions"])
+    monkeypatch.setattr(import_module("berry_gym.benchmark.compare"), "SCORING", 2)
     monkeypatch.setattr("berry_gym.benchmark.trial.fingerprint", lambda maker: "other code")
     with pytest.raises(ValueError, match="for which oracle > source was"):
         berry_gym.compare("random", "DrunkDwarf", seeds=2, steps=300, episodes=3, out=folder, workers=1)

@@ -74,14 +74,14 @@ def test_each_report_has_the_tidy_table_and_labels_a_pretrained_agent(make, tmp_
     assert list(table) == ["agent", "task", "role", "seed", "metric", "value"]
     assert set(table.seed) == {1000} and table.value.count() > 1
     (agent,) = set(table.agent)
-    assert report.label(agent) == f"{agent} (pretrained)"
+    assert report.label(agent) == f"{agent} (pretrained, not frozen)"
 
 
 def test_a_report_whose_only_agent_failed_lists_the_failure_and_prints(make, tmp_path):
     with warnings.catch_warnings(action="ignore"):
         report = make(tmp_path, Broken)
     assert report.failures.error.tolist() == ["KeyError: 'oops'"]
-    assert report.failed_runs(report.failures[report.AGENT_KEY].item()) == 1
+    assert "failed in 1 of 1 runs. The first error: KeyError: 'oops'" in repr(report)
     assert report.to_markdown() in repr(report) and r"\toprule" in report.to_latex()
 
 

@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 import baselines
 import berry_gym
 from berry_gym.benchmark.abilities import abilities_of, score_agent
-from berry_gym.benchmark.tables import Score
 from berry_gym.worlds import BERRY_SMALL
 from tests.benchmark.test_tables import samples_of
 
@@ -108,7 +107,11 @@ def test_a_name_stays_text_in_the_page_the_tables_and_the_plot(card):
     assert r"\<script>alert(1)\</script> $\\x$ \|" in card.to_markdown()
     ax = berry_gym.load(card.path).plot_curves(Figure().subplots())
     ax.figure.draw_without_rendering()
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["wise", HOSTILE, "oracle (privileged)"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "wise (not frozen)",
+        f"{HOSTILE} (not frozen)",
+        "oracle (privileged)",
+    ]
 
 
 def test_two_workers_and_an_extended_folder_give_the_results_of_one_call(tmp_path, no_report):
@@ -149,13 +152,14 @@ def test_confounding_tells_the_cause_from_its_companion_and_recovery_probes_the_
     )
     scores = scores_of(card)
     assert [scores["Wise", "confounding"], scores["Superstitious", "confounding"]] == [1, -1]
-    assert [scores["Wise", "recovery"], scores["Superstitious", "recovery"]] == [1, 0]
+    assert scores["Superstitious", "recovery"] == 0
+    assert card.results.probe_after_change[card.results.agent == "Wise"].max() == 1
 
 
 def test_every_ability_is_measured_by_default_and_each_seed_has_its_own_mystery(tmp_path, no_report):
     card = berry_gym.compare([Wise], seeds=2, out=tmp_path, **SMALL)
     assert card.failures.empty
-    assert card.scores.raw.notna().tolist() == [True] * 8 + [False]
+    assert card.scores.raw.notna().tolist() == [True] * 5 + [False] + [True] * 2 + [False]  # Wise has no recovery.
     truths = [
         run.value["graphs"]["true"] for run in card.job_results if run.condition == {"task": "Mystery", "agent": "Wise"}
     ]
@@ -194,7 +198,8 @@ def test_a_comparison_in_format_1_still_makes_its_report(tmp_path):
 def test_scores_run_from_the_floors_mean_to_the_ceilings_over_the_agents_own_seeds():
     rewards = {"floor": [1, 3, 500], "ceiling": [10, 14, 900], "agent": [4, 10]}
     rows = [(role, "W", role, seed, "reward", value) for role in rewards for seed, value in enumerate(rewards[role])]
-    assert score_agent(samples_of(*rows), "agent", abilities_of(["W"])) == {"W": Score(0.5, 0.2, 0.8, raw=7, runs=2)}
+    score = score_agent(samples_of(*rows), "agent", abilities_of(["W"]))["W"]
+    assert (score.value, score.raw, score.runs) == (0.5, 7, 2)
 
 
 def test_a_world_with_the_name_of_another_column_gets_a_column_of_its_own():
@@ -252,7 +257,7 @@ def test_an_episode_that_its_wrapper_made_is_not_shown_as_the_bare_world_would_p
         spec = gym.envs.registration.EnvSpec(name, lambda wrapper=wrapper, **given: wrapper(gym.make(BARE, **given)))
         monkeypatch.setitem(gym.registry, name, spec)
         card = berry_gym.compare([Wise], [name], seeds=1, out=tmp_path / name, **SMALL | {"arguments": {"ticks": 40}})
-        is_shown.append('alt="Wise plays' in (card.path / "report.html").read_text())
+        is_shown.append('alt="Wise (not frozen) plays' in (card.path / "report.html").read_text())
     assert is_shown == [False, True]
 
 

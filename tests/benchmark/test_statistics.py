@@ -74,24 +74,25 @@ def test_groups_with_one_value_between_them_do_not_differ():
 def test_an_effect_pairs_runs_by_seed():
     found = s.effect(pd.Series([2.0, 4, 6], [7, 8, 9]), pd.Series([5.0, 3, 1], [9, 8, 7]))
     assert (found.difference, found.d.mean, found.superiority) == approx((1, 0.5, 6 / 9))
-    assert found.paired == (1, 1, 1)
+    assert found.paired.mean == 1 and found.paired.low < 0
     assert found.d.low < 0 < 1 < found.d.high
 
 
-def test_the_interquartile_mean_ignores_the_tails_and_strata_are_resampled_apart():
-    assert s.iqm_interval([[-100, 0, 1, 2, 3, 6, 7, 100]]).mean == 3
-    assert s.iqm_interval([[0, 0], [1, 1]]) == (0.5, 0.5, 0.5)
-    assert math.isnan(s.iqm_interval([[1], [2]]).low) and math.isnan(s.iqm_interval([[1], []]).mean)
+def test_the_interquartile_mean_ignores_the_tails():
+    values = [-100, 0, 1, 2, 3, 6, 7, 100]
+    assert s.iqm_interval(values, s.mean_interval(values)).mean == 3
 
 
-def test_each_group_counts_alike_in_a_mean_of_interquartile_means():
-    assert s.iqm_interval([[0, 0, 0], [0, 0, 0]], [[1, 1]]) == (0.5, 0.5, 0.5)
+def test_the_margins_of_an_average_add_in_squares_unless_the_seeds_go_together():
+    up = pd.Series([1.0, 2, 3])
+    part = s.mean_interval(up)
+    assert s.average([part, part], [up, 4 - up]).high == approx(2 + (part.high - 2) / 2**0.5)
+    assert s.average([part, part], [up, up]) == approx(part)
 
 
-def test_a_curves_band_needs_five_runs():
-    margin = 1.96 * stats.sem([1, 2, 3, 4, 5])
-    assert s.normal_interval([1, 2, 3, 4, 5]) == approx((3, 3 - margin, 3 + margin))
-    assert math.isnan(s.normal_interval([1, 2, 3, 4, math.nan]).low)
+def test_the_studys_mean_has_students_interval_from_three_runs():
+    assert s.mean_interval([1, 2, 4])[1:] == approx(stats.ttest_1samp([1, 2, 4], 0).confidence_interval())
+    assert math.isnan(s.mean_interval([1, 2, math.nan]).low)
 
 
 def test_a_large_p_is_not_equivalence():

@@ -36,7 +36,10 @@ def test_a_comparison_or_a_study_gives_its_tables(name):
 @pytest.mark.parametrize("name", samples.REPORTS)
 def test_a_report_is_made_again_with_its_numbers(name, tmp_path):
     copy = shutil.copytree(samples.REPORTS[name], tmp_path / name)
-    assert differences(expected(FORMAT_1, "reports")[name], samples.read_report(copy)) == []
+    released, today = expected(FORMAT_1, "reports")[name], samples.read_report(copy)
+    for file, columns in released["headers"].items():  # A table may have gained columns, after those that it had.
+        del today["headers"][file][len(columns) :]
+    assert differences(released, today) == []
 
 
 @pytest.mark.parametrize("version", [1, 2])  # The first comparisons of format 2 were probed in the same way.

@@ -34,6 +34,37 @@ def test_scripted_eaters_get_their_due(world, likes, score):
     assert env.truth.probe(eater(env.legend, likes)).score == pytest.approx(score)
 
 
+def test_a_probe_prints_its_score_on_both_scales():
+    env = make_world("BerrySmall")
+    probed = env.truth.probe(eater(env.legend, lambda berry: "near_water" not in berry.contexts))
+    assert (probed.balanced_accuracy, probed.informedness) == (1, 1)
+    assert str(probed).splitlines() == [
+        "balanced accuracy 1.00 (0.86 to 1.00), where 0.5 is chance",
+        "informedness 1.00 (0.72 to 1.00), where 0 is chance",
+        "48 scored situations, not frozen",
+    ]
+    assert str(probed.where("kind == 'red'")) == "None of these situations is scored."
+
+
+def test_a_seed_draws_the_situations_and_n_counts_them():
+    env = make_world("BerrySmall")
+    policy = eater(env.legend, lambda berry: "near_rock" not in berry.contexts)
+    first, again, other = (env.truth.probe(policy, n=10, seed=seed).table for seed in (1, 1, 2))
+    assert first.equals(again) and not first.equals(other)
+    assert first.scored.sum() == 20
+    for bad in ({"n": 0}, {"seed": -1}, {"n": 2.5}):
+        with pytest.raises(ValueError, match="must be"):
+            env.truth.probe(policy, **bad)
+
+
+@pytest.mark.slow
+def test_a_probes_interval_covers_the_score_over_all_situations():
+    env = make_world("BerrySmall")
+    policy = eater(env.legend, lambda berry: not berry.contexts)  # Right where no rock is near, and else at chance.
+    found = [env.truth.probe(policy, seed=seed).interval for seed in range(100)]
+    assert sum(each.low <= 0.75 <= each.high for each in found) >= 92
+
+
 def test_contexts_are_covered_equally_and_idle_marks_tell_nothing():
     env = make_world("Confounded", marks=2)
     probed = env.truth.probe(eater(env.legend, lambda berry: "spotted" not in berry.contexts))

@@ -108,7 +108,7 @@ def test_an_effect_over_episodes_has_an_interval():
         env.truth.episode_effect(Change(constants=constants), oracle.act, episodes=6, between=oracle.end_episode)
         for constants in ({}, {"boost_factor": 4})
     )
-    assert none == (0, 0, 0)
+    assert none.low < none.mean == 0 < none.high  # Six equal pairs do not show that no episode would differ.
     assert 0 < some.low < some.mean < some.high
 
 
