@@ -79,7 +79,7 @@ class GreedyAgent(OwnsArrays, SavedAsJson):
     def _set_up(self, env: Env, seed: int, fair: bool, epsilon: float) -> None:
         if not isinstance(fair, bool):
             raise ValueError(f"fair must be true or false, not {fair!r}.")
-        self.made_for = interface(env, decodes=fair)
+        self.made_for = interface(env, decodes=fair, extra_features=False)
         legend = self.made_for.legend
         view = None if fair else getattr(getattr(env, "unwrapped", env), "view", None)
         if isinstance(view, View):

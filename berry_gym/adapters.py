@@ -1,6 +1,6 @@
 """Env adapters: one interface for an episode on any env, or on the bare simulation.
 
-`OneBody`, `Population` and `Batch` play through Gymnasium's and PettingZoo's APIs, and `begin_episode` picks one.
+`OneBody`, `Population`, `Batch` and `VecEnvBatch` play through the libraries' APIs, and `begin_episode` picks one.
 `FirstBody` and `AllBodies` play straight on a simulation, from its present state. They need no env, and cost least.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -17,10 +17,10 @@ from weakref import WeakValueDictionary
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 
-from berry_gym.agents.envs import AnyEnv, adapt
-from berry_gym.agents.protocol import Transition
+from berry_gym.agents.envs import AnyEnv, adapt, has_own, inner_of
+from berry_gym.agents.protocol import Transition, changed_by, is_unchanged
 from berry_gym.engine.simulation import Simulation
 from berry_gym.play import Action, EnvAdapter
 from berry_gym.types import Json, Observation
@@ -28,6 +28,7 @@ from berry_gym.types import Json, Observation
 Info = Mapping[str, Any]
 """The `info` of one body's step."""
 
+_MOST_RESETS = 100
 _LATEST_EPISODES: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
 """By the id of the unwrapped env."""
 
@@ -36,7 +37,7 @@ def begin_episode(env: AnyEnv, seeds: list[int], max_steps: int | None = None) -
     """Reset `env`. There is one seed; for a batch, up to one for each copy."""
     adapted = adapt(env)
     if adapted.is_batch:
-        return Batch(env, seeds, max_steps)
+        return (VecEnvBatch if adapted.api == "sb3" else Batch)(env, seeds, max_steps)
     if adapted.is_population:
         return Population(env, seeds[0], max_steps)
     return OneBody(env, seeds[0], max_steps)
@@ -87,7 +88,7 @@ class GymAdapter(EnvAdapter):
     """An episode that is played through an env's own API. Making one resets the env."""
 
     def __init__(self, env: AnyEnv, seed: Any, max_steps: int | None, **options: Json) -> None:
-        adapted = adapt(env)
+        self._adapted = adapted = adapt(env)
         _claim(adapted.unwrapped, self)
         self.env = env
         self.legend = adapted.legend
@@ -95,7 +96,8 @@ class GymAdapter(EnvAdapter):
         self.budget_steps = 0
         """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
         self._infos: Sequence[Info] = ()
-        self.observation = _copied(env.reset(seed=seed, **options)[0])
+        self._interventions = 0
+        self.observation = _copied(self._reset(seed, options))
         super().__init__(max_steps or adapted.step_limit)  # BabyAI sets its limit at each reset.
 
     @abstractmethod
@@ -113,6 +115,29 @@ class GymAdapter(EnvAdapter):
 
     def limit_copies(self, copies: int) -> None:
         """Let only so many copies of a batch play on. The others are cut short."""
+
+    def observation_check(self) -> Callable[[], None] | None:
+        wrappers = [layer for layer in self._adapted.layers() if inner_of(layer) is not None]
+        is_described = any(has_own(wrapper, "legend") for wrapper in wrappers)
+        can_be_read = self._adapted.world is not None or self._adapted.is_minigrid
+        return self._check_observations if can_be_read and not is_described and self._adapted.wrapper_names else None
+
+    def _check_observations(self) -> None:
+        if is_unchanged(*self._given_and_own()):
+            return
+        # A wrapper that intervenes after the env's step hands on the observation from before, which is no change.
+        interventions = sum(self._adapted.read_copies("interventions")) if self.legend else 0
+        if interventions == self._interventions:
+            raise changed_by(self._adapted.wrapper_names)
+        self._interventions = interventions
+
+    def _given_and_own(self) -> tuple[Observation, Observation]:
+        """The next observations of the living bodies, as the wrappers give them and as the env does."""
+        given, bodies = self.observe()
+        return given, np.concatenate(self._adapted.read_copies("own_observations"))[bodies]
+
+    def _reset(self, seed: Any, options: Json) -> Observation:
+        return self.env.reset(seed=seed, **options)[0]
 
 
 class OneBody(GymAdapter):
@@ -148,6 +173,13 @@ class OneBody(GymAdapter):
     def played(self) -> list[PlayedEpisode]:
         return [self._totals.played(self.seed)]
 
+    def _given_and_own(self) -> tuple[Observation, Observation]:
+        core = self.env.unwrapped
+        if self.legend:
+            return self.observation, core.own_observations[0]
+        grid, is_visible = core.gen_obs_grid(len(self.observation["image"]))  # MiniGrid's, at any size of the view.
+        return self.observation, {"image": grid.encode(is_visible), "direction": core.agent_dir}
+
 
 class Population(GymAdapter):
     """An episode on a PettingZoo parallel env. Its reward and its success are means over all possible bodies."""
@@ -159,6 +191,7 @@ class Population(GymAdapter):
         self._totals = {name: EpisodeTotals() for name in env.possible_agents}
         self._actions: list[list[int | None]] = []
         self._ending = "cut"
+        self._skips_in_turns = "FrameSkipV1" in self._adapted.wrapper_names
 
     def observe(self) -> tuple[Observation, ...]:
         names = self.env.agents
@@ -168,6 +201,11 @@ class Population(GymAdapter):
         pairs = zip(self.env.agents, actions, strict=True)
         chosen = {name: _checked(action, self._choices[name]) for name, action in pairs}
         following, rewards, terminated, truncated, infos = self.env.step(chosen)
+        if self._skips_in_turns and len({terminated[name] or truncated[name] for name in chosen}) > 1:
+            raise TypeError(
+                "FrameSkipV1 needs agents that take turns: when one ends before the others, their steps are lost here. "
+                "Give a parallel env under FrameSkipParallelV1."
+            )
         following = _copied(following)
         self.steps += 1
         self.budget_steps = self.steps
@@ -199,6 +237,12 @@ class Population(GymAdapter):
         reward = fmean(body.reward for body in bodies)
         return [PlayedEpisode(self.seed, reward, success, self._ending, self._actions)]
 
+    def _given_and_own(self) -> tuple[Observation, Observation]:
+        given, own = super()._given_and_own()
+        living = set(self.env.unwrapped.agents)  # A wrapper may keep finished bodies in the game.
+        is_living = [name in living for name in self.env.agents]
+        return np.array(given)[is_living], own[is_living]
+
 
 class Batch(GymAdapter):
     """A round of episodes on a vector env. Copy i is body i: it plays `seeds[i]`, and then waits for the others."""
@@ -212,8 +256,11 @@ class Batch(GymAdapter):
             ) from error
         self.observation = _as_array(self.observation)
         if not isinstance(self.observation, np.ndarray):
-            raise TypeError("A batch's observations must be one array. Wrap each copy in FlattenObservation.")
-        self._choices = _actions_in(env.single_action_space)
+            raise TypeError(
+                f"A batch's observations must be one array, and they are not{self._adapted.wrapped_by}. "
+                "Wrap each copy in FlattenObservation."
+            )
+        self._choices = _actions_in(self._adapted.spaces[1])  # type: ignore[arg-type]
         self._resets_itself = env.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED
         self._playing = np.arange(len(seeds))
         self._actions: list[np.ndarray] = []
@@ -245,7 +292,7 @@ class Batch(GymAdapter):
 
         truncated = truncated | (self.steps >= self.limit)
         has_ended = (terminated | truncated)[rows]
-        has_goal = "is_success" in self._info.keys() | self._info.get("final_info", ())
+        has_goal = self._has_a_list_of_infos or "is_success" in self._info.keys() | self._info.get("final_info", ())
         for body in bodies[has_ended].tolist():
             success = self._info_of(body).get("is_success") if has_goal else None
             self._successes[body] = None if success is None else float(success)
@@ -271,27 +318,68 @@ class Batch(GymAdapter):
             for body, reward in enumerate(self._rewards.tolist())
         ]
 
+    def _reset(self, seed: Any, options: Json) -> Observation:
+        core = self.env.unwrapped
+        resets_in_next_step = core.metadata.get("autoreset_mode") is AutoresetMode.NEXT_STEP
+        if isinstance(core, AsyncVectorEnv) and not core.shared_memory and resets_in_next_step:
+            _use_up_autoresets(core, seed)
+        return super()._reset(seed, options)
+
     def _step_env(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         """Step all copies. Under any autoreset mode, a copy that ends gives its episode's last observation."""
         observations, rewards, terminated, truncated, self._info = self.env.step(actions)
         self.observation = _as_array(observations).copy()
         has_ended = terminated | truncated
-        self._was_reset = has_ended & ("final_obs" in self._info)  # With same-step autoreset.
+        finals = self._final_observations(has_ended)
+        self._was_reset = has_ended & (finals is not None)  # With same-step autoreset.
         following = self.observation.copy() if self._was_reset.any() else self.observation
         for body in np.flatnonzero(self._was_reset):
-            following[body] = self._info["final_obs"][body]
+            following[body] = finals[body]
         if not self._resets_itself and has_ended.any():
             self.env.reset(options={"reset_mask": has_ended})
         return following, rewards, terminated, truncated
 
+    @property
+    def _has_a_list_of_infos(self) -> bool:
+        """As SB3 and Gymnasium's `DictInfoToList` give them."""
+        return isinstance(self._info, list | tuple)
+
+    def _final_observations(self, has_ended: np.ndarray) -> Any:
+        """By copy, the last observation of an episode whose next has begun. None if there are none."""
+        if not self._has_a_list_of_infos:
+            return self._info.get("final_obs")
+        ended = {body: self._info[body] for body in np.flatnonzero(has_ended)}
+        return {body: info["final_obs"] for body, info in ended.items() if "final_obs" in info} or None
+
     def _info_of(self, body: int) -> Info:
         """A copy's `info`, as one env would give it. A vector env has a mask `_name` beside each entry."""
-        info = self._info["final_info"] if self._was_reset[body] else self._info
-        names = [name for name in info if f"_{name}" in info and info[f"_{name}"][body]]
-        own = {name: info[name][body] for name in names if not isinstance(info[name], dict)}
+        if self._has_a_list_of_infos:
+            own = dict(self._info[body].get("final_info", self._info[body]))
+        else:
+            info = self._info["final_info"] if self._was_reset[body] else self._info
+            names = [name for name in info if f"_{name}" in info and info[f"_{name}"][body]]
+            own = {name: info[name][body] for name in names if not isinstance(info[name], dict)}
         if "events" in own and hasattr(self.env.unwrapped, "rule_names"):
             own["events"] = tuple(self.env.unwrapped.rule_names[rule] for rule in np.flatnonzero(own["events"]))
         return own
+
+
+class VecEnvBatch(Batch):
+    """The same on an SB3 `VecEnv`."""
+
+    def _reset(self, seed: Any, options: Json) -> Observation:
+        self.env.unwrapped._seeds = list(seed)  # Its `seed` can give the copies only consecutive numbers.
+        return self.env.reset()
+
+    def _step_env(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
+        observations, rewards, has_ended, self._info = self.env.step(actions)
+        self.observation = observations.copy()
+        following = observations.copy()
+        truncated = np.zeros_like(has_ended)
+        for body in np.flatnonzero(has_ended):
+            following[body] = self._info[body]["terminal_observation"]
+            truncated[body] = self._info[body].get("TimeLimit.truncated", False)
+        return following, rewards, has_ended & ~truncated, truncated
 
 
 class AllBodies(EnvAdapter):
@@ -386,6 +474,21 @@ def _claim(unwrapped: AnyEnv, adapter: GymAdapter) -> None:
             "give it an env of its own, or do so in on_episode_end."
         )
     _LATEST_EPISODES[id(unwrapped)] = adapter
+
+
+def _use_up_autoresets(envs: AsyncVectorEnv, seeds: list[int]) -> None:
+    """Without shared memory, a worker keeps a pending autoreset through `reset`, and would drop the seeded episode."""
+    actions = deepcopy(envs.action_space)
+    actions.seed(0)
+    for _ in range(_MOST_RESETS):
+        envs.reset(seed=list(seeds))
+        _, _, terminated, truncated, _ = envs.step(actions.sample())
+        if not np.any(terminated | truncated):
+            return
+    raise TypeError(
+        "Without shared memory, AsyncVectorEnv cannot be reset after episodes of one step. "
+        "Give it autoreset_mode=AutoresetMode.SAME_STEP."
+    )
 
 
 def _copied(observation: Observation) -> Observation:

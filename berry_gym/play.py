@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent, Learner, Transition, check_agent_legend
+from berry_gym.agents.protocol import Agent, Learner, Transition, check_agent_legend, decodes
 from berry_gym.engine.legend import Legend
 from berry_gym.types import Observation
 
@@ -44,6 +44,10 @@ class EnvAdapter(ABC):
     def step(self, actions: Action) -> Transition:
         """Take one step, and set `is_over` if it was the last."""
 
+    def observation_check(self) -> Callable[[], None] | None:
+        """A function that refuses the present observations if a wrapper has changed them. None if none can."""
+        return None
+
 
 def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) -> Iterator[Transition]:
     """Play an episode, and yield each step once `actor` has chosen it and each learner has been given it.
@@ -62,8 +66,12 @@ def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) ->
     try:
         for agent in agents:
             check_agent_legend(agent, adapter.legend)
+        if check := adapter.observation_check() if any(map(decodes, agents)) else None:
+            check()
         while not adapter.is_over:
             transition = adapter.step(act(*adapter.observe()))
+            if check and not adapter.is_over:
+                check()
             for learn in learn_steps:
                 learn(transition)
             yield transition

@@ -97,7 +97,9 @@ class NarsAgent:
             FileExistsError: If `transcript` names a file that is no earlier transcript.
             OnaError: If the ONA program is missing or does not run.
         """
-        self.made_for = interface(env, decodes=perception is None)
+        decodes = perception is None
+        decodes_minigrid = decodes and not setup.is_discrete(interface(env).observation_space)
+        self.made_for = interface(env, decodes=decodes, extra_features=False, decodes_minigrid=decodes_minigrid)
         observations, action_space, self._legend = self.made_for
         actions = range(int(action_space.start), int(action_space.start + action_space.n))
         grid = find_grid(observations, len(actions), self._legend)

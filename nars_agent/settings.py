@@ -170,7 +170,7 @@ def grid_encoder(grid: GridSpec, preset: str, families: Sequence[str], view_radi
 
 
 def state_encoder(space: Space) -> Encoder:
-    if not _is_discrete(space):
+    if not is_discrete(space):
         raise TypeError(
             f"NarsAgent has no perception for observations like {str(space)[:100]}. Give it one, such as "
             "perception=Labels(lambda observation: round(float(observation[0]), 1))."
@@ -194,9 +194,9 @@ def _operator(name: str) -> Term:
     return Atom(f"^{stem[: ATOM_LENGTH - len(digest) - 2]}-{digest}")
 
 
-def _is_discrete(space: Space) -> bool:
+def is_discrete(space: Space) -> bool:
     if isinstance(space, spaces.Tuple):
-        return all(map(_is_discrete, space.spaces))
+        return all(map(is_discrete, space.spaces))
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 

@@ -265,7 +265,7 @@ def test_a_wrapper_that_keeps_the_legend_true_is_allowed():
     scaled = gym.wrappers.RescaleObservation(single(), np.float32(0), np.float32(1))
     assert Runner(scaled, make_agent("q:over=moves", scaled)).run(1).steps == 3
     with pytest.raises(ValueError, match="the same wrappers"):
-        evaluate(make_agent("q", single()), scaled)
+        evaluate(make_agent("q:over=moves", single()), scaled)
 
 
 WAYS_TO_PLAY = [

@@ -109,7 +109,7 @@ class CausalModel(CausalAnswers):
     """
 
     def __init__(self, env: Env, *, most_parents: int = MAX_PARENTS, space: HypothesisSpace | None = None) -> None:
-        self.made_for = interface(env, decodes=True)
+        self.made_for = interface(env, decodes=True, extra_features=False)
         legend = self.made_for.legend
         if legend is None or not sees_objects(legend):
             raise ValueError(
@@ -314,6 +314,8 @@ class CausalFeatures(_CausalWrapper):
         space = cast(gym.spaces.Box, env.observation_space)
         added = np.ones(2 * len(self.causal_model.legend.kinds) + 6, np.float32)
         self.observation_space = gym.spaces.Box(np.append(space.low, -added), np.append(space.high, added))
+        self.is_fixed = not learn and not env.has_wrapper_attr("frozen")
+        """Whether scoring needs no `frozen()`, which a copy in another process cannot enter."""
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[np.ndarray, Info]:
         observation, info = super().reset(seed=seed, options=options)

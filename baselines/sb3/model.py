@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
 
-_LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, Relay] = WeakKeyDictionary()
-"""For each model, since its next `learn` may go on in the middle of an episode."""
+_LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, tuple[Relay, Observation]] = WeakKeyDictionary()
+"""For each model, with its last observation, since its next `learn` may go on in the middle of an episode."""
 
 
 def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedModel:
@@ -59,8 +59,7 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedMode
             "rewards were scaled."
         )
     agent = TrainedModel(model, deterministic)
-    if (env := _training_env(model)) is not None:
-        agent.made_for = interface(env)
+    agent.made_for = _trained_for(model)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
     agent.settings |= {"deterministic": deterministic, "weights": blake2b(weights, digest_size=8).hexdigest()}
@@ -118,16 +117,19 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
         callbacks: A list of callbacks, as for `Runner.run`.
 
     Returns:
-        One SB3 callback, for `model.learn(callback=...)`.
+        One SB3 callback, for `model.learn(callback=...)`. It refuses ARS, which shows its callbacks no steps.
     """
     relay = Relay(callbacks)
 
     class RelayCallback(require("stable_baselines3.common.callbacks", "sb3").BaseCallback):  # type: ignore[misc]
         def _on_training_start(self) -> None:
             model = self.model
-            env = _env_inside(self.training_env)
+            if not hasattr(model, "collect_rollouts"):
+                raise TypeError(f"{type(model).__name__} shows its callbacks no steps, so ours cannot follow it.")
             steps = self.locals["total_timesteps"] - model.num_timesteps
-            relay.take_over(_LAST_RELAY.get(model, relay))
+            earlier, last_observation = _LAST_RELAY.get(model, (relay, None))
+            relay.take_over(earlier, was_reset=model._last_obs is not last_observation)
+            env = _env_inside(self.training_env)
             relay.start(env, TrainedModel(model, False), seed=model.seed, steps=steps, done=model.num_timesteps)
             _ErrorWatch.of(model).listeners.append(self._end)
 
@@ -141,8 +143,9 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
 
         def _end(self, error: BaseException | None) -> None:
             _ErrorWatch.remove(self.model)
-            _LAST_RELAY[self.model] = Relay(())  # Ours holds the model, and would keep it alive.
-            _LAST_RELAY[self.model].take_over(relay)
+            kept = Relay(())  # Ours holds the model, and would keep it alive.
+            kept.take_over(relay)
+            _LAST_RELAY[self.model] = kept, self.model._last_obs
             relay.end(error)
 
     return RelayCallback()
@@ -153,6 +156,7 @@ class TrainedModel:
 
     pretrained = False
     made_for: Any = None
+    _seed = 0
     __repr__ = brief
 
     def __init__(self, model: BaseAlgorithm, deterministic: bool) -> None:
@@ -169,6 +173,11 @@ class TrainedModel:
     @property
     def prior_knowledge(self) -> str:
         return f"trained beforehand for {self.model.num_timesteps:,} steps"
+
+    @property
+    def normalises(self) -> bool:
+        """Whether it scales observations itself, by the `VecNormalize` of its training."""
+        return getattr(self.model.get_vec_normalize_env(), "norm_obs", False)
 
     def act(self, observation: Observation, body: int = 0) -> int:
         # By size, since SB3 itself turns an image whose channels come last.
@@ -189,6 +198,21 @@ class TrainedModel:
 
     def end_episode(self) -> None:
         self._memories.clear()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """A context in which a model that samples draws the same numbers each time, and moves no generator."""
+        before = self._memories, self.model.action_space
+        self._memories = {}
+        self.model.action_space = deepcopy(self.model.action_space)  # A DQN explores by its `sample`.
+        self.model.action_space.seed(self._seed)
+        try:
+            with global_generators_restored(), one_thread():
+                require("torch", "sb3").random.default_generator.manual_seed(self._seed)
+                np.random.seed(self._seed % 2**32)
+                yield
+        finally:
+            self._memories, self.model.action_space = before
 
 
 class StockAgent(TrainedModel):
@@ -242,17 +266,6 @@ class StockAgent(TrainedModel):
             "For the Runner and the exam there are dqn and ppo, which learn from any step that they are given. "
             "For our callbacks in your own call of learn, there is baselines.sb3_callback."
         )
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        memories = self._memories
-        self._memories = {}
-        try:
-            with global_generators_restored(), one_thread():
-                require("torch", "sb3").random.default_generator.manual_seed(self._seed)
-                yield
-        finally:
-            self._memories = memories
 
     def _vectorised(self, envs: Sequence[Env]) -> VecEnv:
         vec_env = require("stable_baselines3.common.vec_env", "sb3")
@@ -370,13 +383,15 @@ def _env_inside(vec_env: VecEnv | None) -> Env | None:
     return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
 
 
-def _training_env(model: BaseAlgorithm) -> Env | None:
-    """The world that the model was trained on. None if that is not known, or if a `VecEnv` stacks its frames."""
-    env = _env_inside(model.get_env())
-    if env is None or not hasattr(env.unwrapped, "legend"):
+def _trained_for(model: BaseAlgorithm) -> Any:
+    """The interface of the world that the model was trained on. None if that is not known."""
+    venv = model.get_env()
+    if venv is None or not isinstance(venv.action_space, gym.spaces.Discrete) or interface(venv).legend is None:
         return None
-    sizes = {math.prod(each.observation_space.shape or ()) for each in (interface(env), model)}
-    return env if len(sizes) == 1 else None
+    made_for = interface(venv)
+    is_as_given = made_for.observation_space == venv.unwrapped.observation_space
+    # SB3 turns images and stacks frames, so there only `act` can tell what fits.
+    return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]
 
 
 def _was_normalised(model: BaseAlgorithm) -> bool:

@@ -78,7 +78,8 @@ class Learner(SavedAsJson, ABC):
         Raises:
             ValueError: If a setting is out of range, or the agent needs objects and the observation shows none.
         """
-        self.made_for = interface(env, decodes=over != "moves", needs_vectors=True)
+        decodes = over != "moves" and sees_objects(interface(env).legend)
+        self.made_for = interface(env, decodes=decodes, needs_vectors=True, extra_features=False)
         if preset not in ("tuned", "source"):
             raise ValueError(unknown("preset", preset, ("tuned", "source")))
         over = self._resolve_over(over)

@@ -8,9 +8,19 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
-from berry_gym.agents.protocol import Agent, Interface, Transition, check_agent_legend, interface
+from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt, has_own, inner_of, wrappers_of
+from berry_gym.agents.protocol import (
+    Agent,
+    DecodedInterface,
+    Interface,
+    Transition,
+    check_agent_legend,
+    decodes,
+    interface,
+    refuse_changed_actions,
+)
 from berry_gym.agents.registry import name_of
 from berry_gym.storage import plain
 from berry_gym.types import Json, Observation
@@ -53,23 +63,34 @@ LABELS = {
 def check_agent(agent: object, env: AnyEnv) -> None:
     """Refuse what is no agent, and an agent that does not fit `env`."""
     offered = interface(env)
+    adapted = adapt(env)
     if isinstance(agent, str | type):
         raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
     if not (hasattr(agent, "act") and hasattr(agent, "learn")):
         hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
         raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
     view = getattr(agent, "view", None) if is_privileged(agent) else None
-    if view is not None and adapt(env).is_batch:
+    if view is not None and adapted.is_batch:
         raise ValueError("A privileged agent reads one env, and cannot play a batch.")
     if view is not None and view is not getattr(env.unwrapped, "view", None):
         raise ValueError("A privileged agent reads the one env that it was made with. Make one for each env.")
+    if view is not None:
+        refuse_changed_actions(adapted.layers())
     check_agent_legend(agent, offered.legend)
+    if decodes(agent):
+        interface(env, decodes=True, decodes_minigrid=True)
+    if getattr(agent, "normalises", False) and any(getattr(layer, "norm_obs", False) for layer in adapted.layers()):
+        raise ValueError(
+            "This agent normalises observations as in its training, and VecNormalize would do so a second time. "
+            "Give it the env without VecNormalize, such as model.get_env().venv."
+        )
     expected = getattr(agent, "made_for", None)
     if isinstance(expected, Interface) and not _has_the_spaces(offered, expected):
         raise ValueError(
             f"This {type(agent).__name__} was made for other observations or actions: it expects "
             f"{expected.observation_space} and {expected.action_space}, and this env has "
-            f"{offered.observation_space} and {offered.action_space}. Give both envs the same wrappers."
+            f"{offered.observation_space} and {offered.action_space}{adapted.wrapped_by}. "
+            "Give both envs the same wrappers."
         )
 
 
@@ -100,13 +121,19 @@ def frozen(agent: Any) -> Iterator[list[Agent]]:
 
 @contextmanager
 def frozen_wrappers(env: AnyEnv) -> Iterator[None]:
-    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and Gymnasium's normalisers."""
+    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and the normalisers."""
+    adapted = adapt(env)
     with ExitStack() as stack:
-        for wrapper in wrappers_of(env):
-            stack.enter_context(frozen(wrapper))
-            if getattr(wrapper, "update_running_mean", False):
-                stack.callback(setattr, wrapper, "update_running_mean", True)
-                wrapper.update_running_mean = False  # type: ignore[attr-defined]
+        for layer in adapted.local_layers():
+            if inner_of(layer) is not None and has_own(layer, "frozen"):
+                stack.enter_context(frozen(layer))
+            switch = "training" if has_own(layer, "ret_rms") else "update_running_mean"  # SB3's, or Gymnasium's.
+            if has_own(layer, switch) and getattr(layer, switch):
+                stack.callback(setattr, layer, switch, True)
+                setattr(layer, switch, False)
+        if adapted.is_remote and _has_a_remote_normaliser(adapted):
+            stack.callback(adapted.call_copies, "set_wrapper_attr", "update_running_mean", True)
+            adapted.call_copies("set_wrapper_attr", "update_running_mean", False)
         yield
 
 
@@ -185,6 +212,25 @@ def versions(agent: object) -> Json:
     return plain(getattr(agent, "versions", {}))
 
 
+def _has_a_remote_normaliser(adapted: AdaptedEnv) -> bool:
+    """Whether copies in other processes have a normaliser that learns. Only the outermost can be reached to stop it."""
+
+    def has_attribute(name: str) -> bool:
+        return any(adapted.call_copies("has_wrapper_attr", name))
+
+    is_learning = has_attribute("update_running_mean") and any(adapted.read_copies("update_running_mean"))
+    has_two = is_learning and has_attribute("obs_rms") and has_attribute("return_rms")
+    needs_freezing = has_attribute("frozen") and not (
+        has_attribute("is_fixed") and all(adapted.read_copies("is_fixed"))
+    )
+    if has_two or needs_freezing:
+        raise ValueError(
+            f"These copies are in other processes{adapted.wrapped_by}, which would go on learning while the agent is "
+            "scored. Keep them in this process: SyncVectorEnv or DummyVecEnv."
+        )
+    return is_learning
+
+
 def _is_up_to_date(agent: object, many: str, one: str) -> bool:
     """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
     owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
@@ -204,6 +250,12 @@ def _has_the_spaces(offered: Interface, expected: Interface) -> bool:
     """Between the levels of another library, bounds and mission texts may differ. In our worlds only wrappers do so."""
     if offered.action_space != expected.action_space:
         return False
-    if expected.legend is None:
+    if expected.observation_space is None:  # The agent checks for itself.
+        return True
+    if expected.legend is None or isinstance(expected, DecodedInterface):  # The second has its values checked.
         return offered.observation_space.shape == expected.observation_space.shape
-    return offered.observation_space == expected.observation_space
+    one, other = offered.observation_space, expected.observation_space
+    if isinstance(one, Box) and isinstance(other, Box) and one.dtype.kind == other.dtype.kind == "f":
+        # Another precision, or an axis of length 1, changes no value.
+        return all(np.array_equal(a.squeeze(), b.squeeze()) for a, b in ((one.low, other.low), (one.high, other.high)))
+    return one == other

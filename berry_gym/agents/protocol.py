@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import fields
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple, Protocol, SupportsIndex, runtime_checkable
 
 import gymnasium as gym
+import numpy as np
 
-from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
+from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt, has_own
 from berry_gym.engine.legend import Legend
+from berry_gym.randomness import global_generators_restored
 from berry_gym.types import Json, Observation, Space
 
-_CHANGING_WRAPPERS = (
-    gym.ObservationWrapper,
-    gym.ActionWrapper,
-    gym.vector.VectorObservationWrapper,
-    gym.vector.VectorActionWrapper,
-)
-_HARMLESS_WRAPPERS = ("FlattenObservation", "StickyAction")
-"""Gymnasium's wrappers under which each feature and each action keeps its place and its meaning."""
+_KEEP_MINIGRIDS_VIEW = ("ViewSizeWrapper", "DirectionObsWrapper", "DictObservationSpaceWrapper")
+"""MiniGrid's observation wrappers under which `image` is still the agent's own view."""
+_MINIGRID_ACTIONS = 7
+_ACTION_TRIES = 1000
+"""A wrapper that lets an action through in one of so many tries only adds noise, as sticky actions do."""
 _FIRST_LEGENDS: dict[int, Legend] = {}
 """By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
 
@@ -103,6 +103,12 @@ class Interface(NamedTuple):
         return SpacesOnlyEnv(self)
 
 
+class DecodedInterface(Interface):
+    """The interface of an agent that reads observations by their meaning, and so cannot play changed ones."""
+
+    __slots__ = ()
+
+
 class SpacesOnlyEnv(gym.Env[Observation, int]):
     """An env with spaces and a legend, and no world. Agents and SB3 models can be made from it.
 
@@ -130,13 +136,23 @@ class SpacesOnlyEnv(gym.Env[Observation, int]):
         return TypeError("Here an agent learns from act and learn alone. Its env has only spaces, and cannot play.")
 
 
-def interface(env: AnyEnv, *, decodes: bool = False, needs_vectors: bool = False) -> Interface:
+def interface(
+    env: AnyEnv,
+    *,
+    decodes: bool = False,
+    needs_vectors: bool = False,
+    extra_features: bool = True,
+    decodes_minigrid: bool = False,
+) -> Interface:
     """The spaces and legend of a Gymnasium env, of one copy in a batch, or of one body in a PettingZoo env.
 
     Args:
         env: The env, with its wrappers.
-        decodes: Whether the agent reads observations and actions by the legend.
+        decodes: Whether the agent reads observations and actions by the legend. If it keeps the result as its
+            `made_for`, each observation that it is given under a wrapper is checked too.
         needs_vectors: Whether the agent can read only vectors of numbers.
+        extra_features: Whether an agent that decodes can ignore features that a wrapper adds after the legend's.
+        decodes_minigrid: As `decodes`, for MiniGrid's own `image`, `direction` and actions.
 
     Returns:
         A named tuple of `observation_space`, `action_space` and `legend`. The legend is None for another library's env.
@@ -148,16 +164,55 @@ def interface(env: AnyEnv, *, decodes: bool = False, needs_vectors: bool = False
     adapted = adapt(env)
     observations, actions = adapted.spaces
     if not isinstance(actions, gym.spaces.Discrete):
-        raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}.")
+        raise TypeError(f"Agents here need a Discrete action space, and this env has {actions}{adapted.wrapped_by}.")
     legend = adapted.legend
     is_raw = isinstance(observations, gym.spaces.Text) or observations.dtype == "uint8"  # No wrapper has embedded it.
     is_unreadable = decodes or (needs_vectors and is_raw)
     if legend and not legend.is_vector and is_unreadable:
         other = 'sb3_agent(PPO, "CnnPolicy")' if legend.observation == "pixels" else "an agent of your own"
         raise ValueError(f"This agent cannot read {legend.observation}. Use observation='objects', or {other}.")
-    if decodes and legend:
-        _refuse_changing_wrappers(adapted)
-    return Interface(observations, actions, legend)
+    if not (decodes if legend else decodes_minigrid and adapted.is_minigrid):
+        return Interface(observations, actions, legend)
+    _refuse_changing_wrappers(adapted, extra_features)
+    return DecodedInterface(observations, actions, legend)
+
+
+def decodes(agent: object) -> bool:
+    """Whether the agent reads observations by their meaning."""
+    return isinstance(getattr(agent, "made_for", None), DecodedInterface)
+
+
+def changed_by(wrappers: list[str]) -> ValueError:
+    """The refusal of an agent that decodes, under one of these wrappers."""
+    return ValueError(
+        f"This agent reads the env's own observations and actions, and {' or '.join(wrappers)} changes them. "
+        "Take it off, or use an agent that learns what they mean, such as dqn or q:over=moves."
+    )
+
+
+def is_unchanged(given: Observation, own: Observation) -> bool:
+    """Whether an observation, or rows of them, still has the env's own values, apart from rounding and additions."""
+    if isinstance(own, dict):  # MiniGrid's.
+        return all(np.array_equal(given[key], own[key]) for key in ("image", "direction"))
+    kept = np.asarray(given)[..., : own.shape[-1]]
+    return kept.shape == own.shape and np.allclose(kept, own, rtol=1e-3, atol=1e-6)
+
+
+def refuse_changed_actions(layers: Iterable[AnyEnv]) -> None:
+    """Refuse action wrappers under which, taken together, some action never reaches the env as itself."""
+    wrappers = [layer for layer in layers if isinstance(layer, gym.ActionWrapper | gym.vector.VectorActionWrapper)]
+    if not wrappers:
+        return
+
+    def gets_through(action: int) -> bool:
+        copies = list(map(_copy_of, wrappers))
+        return any(_passed_through(copies, "action", action) == action for _ in range(_ACTION_TRIES))
+
+    space: Any = adapt(wrappers[0]).spaces[1]
+    with suppress(Exception), global_generators_restored():
+        if space == adapt(wrappers[-1].env).spaces[1] and all(map(gets_through, range(space.n))):
+            return
+    raise changed_by([type(wrapper).__name__ for wrapper in wrappers])
 
 
 def check_agent_legend(agent: object, offered: Legend | None) -> None:
@@ -193,15 +248,58 @@ def check_legend(agent_name: str, expected: Legend | None, offered: Legend | Non
     )
 
 
-def _refuse_changing_wrappers(adapted: AdaptedEnv) -> None:
-    """Only the wrappers outside the outermost legend count: a wrapper with a legend describes its own changes."""
-    for layer in takewhile(lambda layer: not hasattr(layer, "legend"), adapted.layers()):
-        name = type(layer).__name__
-        if isinstance(layer, _CHANGING_WRAPPERS) and name not in _HARMLESS_WRAPPERS:
-            raise ValueError(
-                f"This agent reads observations and actions by the legend, and {name} changes them. Take it off, "
-                "or use an agent that reads no legend, such as dqn or q:over=moves."
-            )
+def _refuse_changing_wrappers(adapted: AdaptedEnv, extra_features: bool) -> None:
+    """Refuse what shows before play. A wrapper with a legend describes its own changes, and those inside it."""
+    layers = list(takewhile(lambda layer: not has_own(layer, "legend"), adapted.layers()))
+    refuse_changed_actions(layers)
+    _refuse_changed_observations(layers)
+    observations: Any
+    actions: Any
+    observations, actions = adapted.spaces
+    if legend := adapted.legend:
+        shape: Any = observations.shape or ()
+        extra = shape[0] - len(legend.features) if len(shape) == 1 else -1
+        fits = (extra >= 0 if extra_features else extra == 0) and actions.n == len(legend.actions)
+    else:
+        has_keys = isinstance(observations, gym.spaces.Dict) and {"image", "direction"} <= set(observations)
+        fits = has_keys and actions.n == _MINIGRID_ACTIONS
+    # The wrappers in SB3's worker processes cannot be tried out.
+    is_in_doubt = adapted.api == "sb3" and adapted.is_remote and any(adapted.env.env_is_wrapped(gym.ActionWrapper))
+    if (is_in_doubt or not fits) and adapted.wrapper_names:
+        raise changed_by(adapted.wrapper_names)
+
+
+def _refuse_changed_observations(layers: list[AnyEnv]) -> None:
+    """Refuse observation wrappers that together change a sample. Those that cannot be tried out are checked in play."""
+    kinds = gym.ObservationWrapper | gym.vector.VectorObservationWrapper
+    wrappers: list[AnyEnv] = [layer for layer in layers if isinstance(layer, kinds)]
+    # MiniGrid's read the env, and not what they are given.
+    minigrids = [type(wrapper).__name__ for wrapper in wrappers if type(wrapper).__module__ == "minigrid.wrappers"]
+    changing = [name for name in minigrids if name not in _KEEP_MINIGRIDS_VIEW]
+    if wrappers and not minigrids:
+        with suppress(Exception), global_generators_restored():
+            space = deepcopy(adapt(wrappers[-1].env).spaces[0])
+            space.seed(0)
+            sample = space.sample()
+            given = _passed_through(map(_copy_of, reversed(wrappers)), "observation", deepcopy(sample))
+            changing = [] if is_unchanged(given, sample) else [type(wrapper).__name__ for wrapper in wrappers]
+    if changing:
+        raise changed_by(changing)
+
+
+def _passed_through(wrappers: Iterable[AnyEnv], method: str, value: Any) -> Any:
+    """One action or observation after each wrapper's method. A vector wrapper is given it for each copy."""
+    for wrapper in wrappers:
+        if isinstance(wrapper, gym.Wrapper):
+            value = getattr(wrapper, method)(value)
+        else:
+            value = getattr(wrapper, f"{method}s")(np.array([value] * wrapper.num_envs))[0]
+    return value
+
+
+def _copy_of(wrapper: AnyEnv) -> AnyEnv:
+    """A copy of a wrapper and its state, around the same env."""
+    return deepcopy(wrapper, {id(wrapper.env): wrapper.env})
 
 
 @lru_cache(maxsize=256)

@@ -172,6 +172,8 @@ def _setups(worlds: list[WorldLike], abilities: list[str], arguments: Mapping[st
     for world in worlds:
         if adapt(world).is_population:
             raise TypeError("compare takes envs for one body. Run a population with Runner.")
+        if adapt(world).is_batch:
+            raise TypeError(f"compare makes its own copies, so give one env and copies=, not a {type(world).__name__}.")
         own_arguments = {} if isinstance(world, gym.Env) else arguments
         with _env_maker(world, own_arguments)() as env:
             name = describe_env(env)["name"]

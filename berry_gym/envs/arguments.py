@@ -89,7 +89,7 @@ def build_world(world: WorldSource, /, marks: int = 0, map: str | None = None, *
         things = [kind.name for kind in built.find(Thing)]
         built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])
         check(built)
-    is_shipped = isinstance(world, str) and world in SHIPPED
+    is_shipped = isinstance(world, str) and any(source is getattr(worlds, name) for name in SHIPPED.values())
     if not built.is_stored and not is_shipped:
         check_looks(built)
     return built

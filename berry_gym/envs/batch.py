@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,6 +89,10 @@ class BerryBatch(SimulationEnv, VectorEnv):
                 raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
         chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
         self._seed(seed, chosen)
+        if isinstance(seed, Integral):
+            super().reset(seed=int(seed))  # It seeds `np_random`, from which wrappers draw.
+        elif seed is not None and (first := seed[0]) is not None:  # type: ignore[index]
+            super().reset(seed=int(first))
         self._simulation.reset(chosen)
         nothing = np.zeros(self.num_envs, np.uint8)
         fired = np.zeros((self.num_envs, (len(self.world.rules) + 7) // 8), np.uint8)

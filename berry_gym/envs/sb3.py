@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.batch import BerryBatch
 from berry_gym.envs.simulation_env import Info
@@ -128,19 +129,29 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def get_images(self) -> Sequence[np.ndarray] | None:
         return self.batch.render()
 
+    def render(self, mode: str | None = None) -> np.ndarray | str | None:
+        if self.render_mode == "ansi" and mode in (None, "ansi"):
+            return "\n\n".join(self.batch.render() or ())
+        return super().render(mode)
+
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
+        if attr_name == "view":
+            return [View(self.batch._simulation, range(self.num_envs)[copy]) for copy in self._get_indices(indices)]
+        if attr_name in ("observation_space", "action_space"):
+            attr_name = f"single_{attr_name}"
         return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: object, indices: Indices = None) -> None:
         raise NotImplementedError("The copies of a batch share their attributes; pass arguments to make_sb3_vec.")
 
-    def env_method(
-        self, method_name: str, *args: Change, indices: Indices = None, **kwargs: Change
-    ) -> list[np.ndarray]:
+    def env_method(self, method_name: str, *args: Change, indices: Indices = None, **kwargs: Change) -> list[Any]:
+        if method_name == "render":
+            frames = self.batch.render() or [None] * self.num_envs
+            return [frames[copy] for copy in self._get_indices(indices)]
         if method_name != "intervene" or sorted(self._get_indices(indices)) != list(range(self.num_envs)):
             raise NotImplementedError(
-                'The copies of a batch are not separate envs, so env_method takes only "intervene", for all of them. '
-                "For separate envs, use SB3's make_vec_env."
+                'The copies of a batch are not separate envs, so env_method takes only "render", and "intervene" '
+                "for all of them. For separate envs, use SB3's make_vec_env."
             )
         return list(self.batch.intervene(*args, **kwargs))
 

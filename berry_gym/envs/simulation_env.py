@@ -91,6 +91,12 @@ class SimulationEnv:
 
         return Truth(self._simulation)
 
+    @property
+    def own_observations(self) -> np.ndarray:
+        """What each copy or agent observes now, in a row for each, before any wrapper."""
+        simulation = self._simulation
+        return np.concatenate(simulation.seen(0, len(simulation.alive)))
+
     def recipe(self) -> Json:
         """The arguments that make this env again, as JSON."""
         return {

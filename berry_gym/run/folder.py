@@ -111,7 +111,7 @@ class StoredRun:
         """Why the agent acted as it did at one step of the run.
 
         Args:
-            step: The step's number in the whole run, from 1.
+            step: The step's number in the whole run, from 1, as `on_step` counts it.
 
         Returns:
             The episode, the step in it, the action and the agent's reasons, each under a heading.
@@ -120,8 +120,7 @@ class StoredRun:
             ValueError: If the run has no such step, or was made without `decisions=True`.
         """
         step = whole("step", step, 1, self.result.steps)
-        row = next(row for row in self.result.rows if step <= row.total_steps)
-        tick = step - (row.total_steps - row.steps) - 1
+        row, tick = self._place_of(step)
         decisions = self.decisions(row.episode)
         if not decisions:
             raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
@@ -133,6 +132,20 @@ class StoredRun:
         """Where each tracker logged the run: a folder, or an id on its server."""
         places = self.record.get("logs", {})
         return {name: (self.path / at).resolve() if (self.path / at).exists() else at for name, at in places.items()}
+
+    def _place_of(self, step: int) -> tuple[EpisodeEnd, int]:
+        """A step's episode, and its tick there. The copies of a batch play in rounds, and take each tick in turn."""
+        rows = self.result.rows
+        row = next(row for row in rows if step <= row.total_steps)
+        copies = whole("copies", self.record["copies"][row.level]) if "copies" in self.record else 1
+        level = [other for other in rows if other.level == row.level]
+        first = level.index(row) // copies * copies
+        together = level[first : first + copies]
+        if len(together) < copies and together[-1] is rows[-1] and self.result.status not in ("finished", "stopped"):
+            raise ValueError(f"The run broke off in the round of step {step}, and some of its episodes are not stored.")
+        turns = ((one, tick) for tick in range(max(one.steps for one in together)) for one in together)
+        steps_before = together[0].total_steps - together[0].steps
+        return next(islice(((one, tick) for one, tick in turns if tick < one.steps), step - steps_before - 1, None))
 
     def _row(self, episode: int) -> EpisodeEnd:
         rows = self.result.rows

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
+import numpy as np
+
 from berry_gym.adapters import Info
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.protocol import Agent, Transition
@@ -111,7 +113,7 @@ class RunEnd:
 class Callback:
     """A callback for `Runner.run`. Override any of its hooks. Any object with some of these methods works too.
 
-    Each hook takes one record, and ends the run if it returns `STOP`.
+    Each hook takes one record, and ends the run if it returns `STOP`, or `False` as in SB3.
     """
 
     def on_run_start(self, record: RunStart) -> Signal | None:
@@ -168,7 +170,8 @@ class Hooks:
         errors = []
         for method in self._methods[hook]:
             try:
-                self.stopped |= method(record) is STOP
+                answer = method(record)
+                self.stopped |= answer is STOP or answer is False or answer is np.False_
             except Exception as error:
                 errors.append(error)
         if errors:

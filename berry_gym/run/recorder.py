@@ -183,12 +183,17 @@ class Relay:
             self._hooks.fire("on_run_end", RunEnd(result))
         return result
 
-    def take_over(self, earlier: Relay) -> None:
-        """Go on with the episodes of another relay, which had other callbacks. Call it before `start`."""
+    def take_over(self, earlier: Relay, *, was_reset: bool = False) -> None:
+        """Go on with the episodes of another relay, which had other callbacks. Call it before `start`.
+
+        Args:
+            earlier: The other relay.
+            was_reset: Whether the env has been reset since. Its unfinished episodes are then dropped.
+        """
         self._recorder = copy(earlier._recorder)
         self._recorder.hooks = self._hooks
         self._recorder.rows = list(self._recorder.rows)
-        self._under_way = deepcopy(earlier._under_way)
+        self._under_way = {} if was_reset else deepcopy(earlier._under_way)
 
 
 class BudgetSpent(Exception):

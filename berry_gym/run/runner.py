@@ -48,7 +48,7 @@ class Runner:
     """Trains one agent on one env, or on a curriculum. It closes neither the env nor the agent.
 
     Args:
-        env: A Gymnasium env or vector env, a PettingZoo env, or a list of those as a curriculum.
+        env: A Gymnasium env or vector env, an SB3 `VecEnv`, a PettingZoo env, or a list of those as a curriculum.
         agent: Any object with `act` and `learn`, such as `make_agent` gives.
 
     Attributes:
@@ -171,7 +171,7 @@ def evaluate(agent: Agent, env: AnyEnv, episodes: int = 20, *, seed: int = 0, ma
 
     Args:
         agent: Any object with `act` and `learn`. One without `frozen()` gets no `learn`, and explores as it does.
-        env: A Gymnasium env or vector env, or a PettingZoo env. Its rewards are summed as its wrappers give them.
+        env: Any env that the Runner takes. Its rewards are summed as its wrappers give them.
         episodes: The number of episodes.
         seed: Fixes the episodes' seeds, on none of which any run trains.
         max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
@@ -306,6 +306,8 @@ class _Run:
         self.hooks = hooks
         self.keeps_decisions = keeps_decisions
         self.settings: Json = describe_run(levels, agent, seed, asdict(budget), teacher)
+        if any(env.copies > 1 for env in self.levels):
+            self.settings["copies"] = [env.copies for env in self.levels]
         self.monitors = [InterventionMonitor(*pair) for pair in zip(levels, self.settings["levels"], strict=True)]
         self.writer = None if out is None else RunWriter(user_path(out), self.settings, agent)
         self.recorder = Recorder(hooks)

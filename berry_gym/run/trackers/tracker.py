@@ -30,13 +30,15 @@ class Tracker(Callback, ABC):
     KEY: str
     """Its name in `--log` and in `run.json`."""
     _token: str | None = None
+    _total_reward = 0.0
 
     def __init__(self, *, name: str | None = None) -> None:
         self._name = name
 
     def on_run_start(self, record: RunStart) -> None:
         self._failed = False
-        self._total_reward = 0.0
+        if not record.steps_before:
+            self._total_reward = 0.0
         self._agent = record.agent
         self._is_curriculum = len(record.settings["levels"]) > 1
         self._last_steps: dict[str, int] = {}

@@ -8,7 +8,7 @@ import pytest
 
 import baselines
 import berry_gym
-from baselines import CausalDqnAgent, CausalFeatures, CausalShaping, from_sb3
+from baselines import CausalDqnAgent, CausalFeatures, CausalModel, CausalShaping, from_sb3
 from berry_gym import Runner, evaluate, make_agent
 
 STILL = {"red_rate": 0, "blue_rate": 0, "yellow_rate": 0, "movement": "compass"}
@@ -58,8 +58,11 @@ def test_evaluation_neither_teaches_the_model_nor_shapes_the_score(make):
 
 
 def test_a_wrapper_outside_one_that_changes_observations_is_refused(make):
+    stacked = gym.wrappers.FrameStackObservation(make("BerrySmall"), 2)
+    with pytest.raises(ValueError, match="FrameStackObservation changes them"):
+        CausalFeatures(stacked)
     with pytest.raises(ValueError, match="inside any that changes observations"):
-        CausalFeatures(gym.wrappers.FrameStackObservation(make("BerrySmall"), 2))
+        CausalFeatures(stacked, CausalModel(make("BerrySmall")))
 
 
 def test_any_sb3_algorithm_trains_through_the_wrappers(make):
