@@ -218,7 +218,7 @@ class StoredRun:
 
     def __repr__(self) -> str:
         worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
-        return f"{self.path}, {self.record['agent']['name']} on {worlds}, {self.result}"
+        return f"{self.path.name}, {self.record['agent']['name']} on {worlds}, {self.result}"
 
 
 class RunWriter:

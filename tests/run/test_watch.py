@@ -123,7 +123,7 @@ def test_agents_results_and_stored_runs_print_briefly(tmp_path):
     result = Runner(env, agent).run(steps=201, out=tmp_path)
     assert repr(agent).startswith("QAgent(")
     assert repr(result).startswith("finished: 2 episodes, 201 steps, mean_reward ")
-    assert repr(berry_gym.load(tmp_path)) == f"{tmp_path}, q on BerrySmall, {result}"
+    assert repr(berry_gym.load(tmp_path)) == f"{tmp_path.name}, q on BerrySmall, {result}"
     assert max(len(repr(agent)), len(repr(result))) < 250
 
 
