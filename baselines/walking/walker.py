@@ -332,6 +332,8 @@ class ChooseObject(gym.ActionWrapper[Observation, Any, int], gym.utils.RecordCon
         ValueError: If the observation shows no objects, or a wrapper has changed it.
     """
 
+    scripted_navigation = True
+
     def __init__(self, env: Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         super().__init__(env)

@@ -54,6 +54,7 @@ def test_it_enters_a_comparison_on_the_worlds_own_scale(make, tmp_path, monkeypa
     card = berry_gym.compare([Picky], [spec.id], seeds=1, steps=40, episodes=3, out=tmp_path, workers=1)
     scores = card.scores.set_index("ability").score
     assert scores["context"] == 1
+    assert card.scores.scripted_navigation.all()
     assert 0.6 < scores["foraging"] < 1.1
 
 
