@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
-import re
+import pickle
 import warnings
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -157,6 +158,7 @@ class TrainedModel:
     pretrained = False
     made_for: Any = None
     _seed = 0
+    _awaits_seed = False
     __repr__ = brief
 
     def __init__(self, model: BaseAlgorithm, deterministic: bool) -> None:
@@ -189,6 +191,9 @@ class TrainedModel:
             )
         if (normalizer := self.model.get_vec_normalize_env()) is not None:
             observation = normalizer.normalize_obs(observation)
+        if self._awaits_seed:  # It has no run's seed, and one fixed seed would give every run the same draws.
+            self._awaits_seed = False
+            self._seed_generators(zlib.crc32(pickle.dumps(observation)))
         memory = self._memories.get(body)
         action, self._memories[body] = self.model.predict(observation, memory, deterministic=self._deterministic)
         return int(action)
@@ -205,14 +210,19 @@ class TrainedModel:
         before = self._memories, self.model.action_space
         self._memories = {}
         self.model.action_space = deepcopy(self.model.action_space)  # A DQN explores by its `sample`.
-        self.model.action_space.seed(self._seed)
+        self._awaits_seed = self.pretrained
         try:
             with global_generators_restored(), one_thread():
-                require("torch", "sb3").random.default_generator.manual_seed(self._seed)
-                np.random.seed(self._seed % 2**32)
+                self._seed_generators(self._seed)
                 yield
         finally:
             self._memories, self.model.action_space = before
+            self._awaits_seed = False
+
+    def _seed_generators(self, seed: int) -> None:
+        require("torch", "sb3").random.default_generator.manual_seed(seed)
+        np.random.seed(seed % 2**32)
+        self.model.action_space.seed(seed)
 
 
 class StockAgent(TrainedModel):
@@ -244,7 +254,7 @@ class StockAgent(TrainedModel):
             deterministic = hasattr(model, "exploration_rate")
         super().__init__(model, deterministic)
         given = {"policy": policy, "causal": causal, "deterministic": deterministic, **settings}
-        self.settings |= _without_addresses(plain(given))
+        self.settings |= plain(given)
 
     def train_on(self, envs: Sequence[Env], steps: int) -> None:
         with global_generators_restored(), one_thread():
@@ -403,10 +413,3 @@ def _was_normalised(model: BaseAlgorithm) -> bool:
     if not isinstance(model._last_obs, np.ndarray):
         return False
     return original[0] in model.observation_space and model._last_obs[0] not in model.observation_space
-
-
-def _without_addresses(value: Any) -> Any:
-    """Settings without the addresses in the text of functions, which differ in each process."""
-    if isinstance(value, dict):
-        return {name: _without_addresses(part) for name, part in value.items()}
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", value) if isinstance(value, str) else value

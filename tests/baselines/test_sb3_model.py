@@ -6,7 +6,7 @@ from sb3_contrib import QRDQN, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 
 import berry_gym
-from baselines import sb3_agent
+from baselines import from_sb3, sb3_agent
 from berry_gym.run.result import episode_seed
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -84,6 +84,14 @@ def test_it_runs_under_its_own_name_and_is_never_taken_for_another(workers, tmp_
     assert compare(0.9).failures.empty
     with pytest.raises(ValueError, match="cannot be mixed"):
         compare(0.5)
+
+
+def test_a_trained_model_that_samples_draws_alike_with_one_seed_and_anew_with_another():
+    model = DQN("MlpPolicy", "CartPole-v1", buffer_size=9)
+    model.exploration_rate = 1  # Its actions are then its draws alone.
+    agent, env = from_sb3(model, deterministic=False), gym.make("CartPole-v1")
+    actions = [tuple(berry_gym.evaluate(agent, env, 1, seed=seed, max_steps=8).last.actions) for seed in (0, 0, 1, 2)]
+    assert actions[0] == actions[1] and len(set(actions)) == 3
 
 
 def test_mistakes_are_named(tmp_path):
