@@ -18,6 +18,7 @@ import traceback
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from enum import EnumType
 from functools import cache
 from hashlib import blake2b, file_digest
 from importlib.metadata import PackageNotFoundError, distribution
@@ -150,6 +151,37 @@ def with_present_values(definition: object) -> Any:
     if isinstance(definition, dict):
         return {name: with_present_values(part) for name, part in definition.items()}
     return definition
+
+
+def module_values(definition: object) -> dict[str, dict[str, object]]:
+    """The plain data in the user's modules that a definition's fingerprints reach, and in those modules' classes.
+
+    A worker imports the modules anew, so it would miss what was set from outside, as by `my_agent.RATE = 0.2`.
+    The keys are `module:` and `module:Class`, as `pkgutil.resolve_name` takes them.
+    """
+    if not isinstance(definition, dict):
+        return {}
+    if not isinstance(definition, _Fingerprint):
+        return {owner: values for part in definition.values() for owner, values in module_values(part).items()}
+    owners: dict[str, object] = {}
+    for module in filter(_is_users, definition._sources.keys() & sys.modules.keys()):
+        owners[f"{module}:"] = sys.modules[module]
+        for name, member in vars(sys.modules[module]).items():
+            if isinstance(member, type) and member.__module__ == module:
+                owners[f"{module}:{name}"] = member
+    return {
+        place: {name: value for name, value in vars(owner).items() if not name.endswith("_") and _is_plain(value)}
+        for place, owner in owners.items()
+        if not isinstance(owner, EnumType)
+    }
+
+
+def _is_plain(value: object, depth: int = 8) -> bool:
+    """Whether it is a number, a text or an array, or a list, tuple or dict of such, nested at most `depth` deep."""
+    if isinstance(value, list | tuple | dict) and type(value).__module__ == "builtins":
+        parts = value.items() if isinstance(value, dict) else value
+        return depth > 0 and all(_is_plain(part, depth - 1) for part in parts)
+    return value is None or type(value) in (bool, int, float, str, np.ndarray) or isinstance(value, np.number)
 
 
 @contextmanager

@@ -8,18 +8,20 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Generic, TypeVar
 
 import joblib
 import psutil
 
-from berry_gym.benchmark.fingerprint import hash_of_file, with_present_values
+from berry_gym.benchmark.fingerprint import hash_of_file, module_values, with_present_values
 from berry_gym.benchmark.report import Report
 from berry_gym.benchmark.store import FIRST_SEED, Job, JobResult, Store
 from berry_gym.run.result import versions_of
@@ -72,8 +74,10 @@ class JobPlan(Generic[R]):
                 if _AFTER_RUNS.get((store.path, name)) != (store.plan["fixed"].get(name), definition)
             }
             store.add_to_plan(definitions, unscored, self.jobs)
+            in_a_worker = partial(_with_module_values, module_values(dict(self.definitions)), os.getpid())
+            jobs = [replace(job, work=partial(in_a_worker, job.work)) for job in self.jobs]
             try:
-                run_jobs(store, self.jobs, workers, progress, address)
+                run_jobs(store, jobs, workers, progress, address)
             finally:
                 with suppress(ValueError):  # A module was edited meanwhile, which the next call will say.
                     for name, definition in plain(with_present_values(self.definitions)).items():
@@ -108,6 +112,15 @@ def run_jobs(
                     warnings.warn(f"A run failed ({where}), and the others go on. {result.error}", stacklevel=2)
                 failed += 1
             show(done, f"{failed} failed" if failed else "")
+
+
+def _with_module_values(values: Mapping[str, Mapping[str, object]], parent: int, work: Callable[[], object]) -> object:
+    """Do the work with the user's modules as the calling process has them."""
+    if os.getpid() != parent:
+        for owner, attributes in values.items():
+            for name, value in attributes.items():
+                setattr(resolve_name(owner), name, value)
+    return work()
 
 
 def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:

@@ -284,3 +284,21 @@ def test_our_own_agents_resume_and_read_no_file_of_the_users():
     first = written("out")
     run()
     assert written("out") == first
+
+
+def test_workers_get_the_values_that_were_set_on_a_module_from_outside(tmp_path, monkeypatch):
+    source = (
+        FIRST_CELL
+        + """
+RATE, CONFIG = 1, {"size": 1}
+class Tuned(Idle):
+    depth = 1
+    def stats(self): return {"sum": RATE + CONFIG["size"] + self.depth}
+"""
+    )
+    (tmp_path / "tuned_lab.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    lab = importlib.import_module("tuned_lab")
+    lab.RATE, lab.CONFIG["size"], lab.Tuned.depth = 100, 20, 3
+    card = berry_gym.compare([lab.Tuned], "CartPole-v1", seeds=2, steps=4, episodes=1, out="out", workers=2)
+    assert [run.value["stats"]["sum"] for run in card.job_results if "agent" in run.condition] == [123, 123]
