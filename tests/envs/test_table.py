@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from functools import cache, partial
-from itertools import product
+from itertools import chain, product
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -183,15 +183,20 @@ def mean_reward(bodies):
     return np.mean([sum(step[1] for step in steps) for steps in bodies])
 
 
+def is_close(observation, expected):
+    return np.array_equal(given := flat(observation), expected) or np.allclose(given, expected, atol=1e-3)
+
+
 def assert_played(agent, result, expected, is_exact):
     assert [[step.terminated for step in steps] for steps in agent.episodes] == [
         [step[3] for step in steps] for steps in expected
     ]
     if is_exact:
         assert result.mean_reward == pytest.approx(mean_reward(expected), abs=1e-4)
-        given = [(*flat(s.observation), s.reward, *flat(s.next_observation)) for each in agent.episodes for s in each]
-        own = [(*seen, reward, *following) for steps in expected for seen, reward, following, _ in steps]
-        assert np.allclose(np.concatenate(given), np.concatenate(own), atol=1e-3)
+        for step, (seen, reward, following, _) in zip(chain(*agent.episodes), chain(*expected), strict=True):
+            assert abs(step.reward - reward) < 1e-4
+            assert is_close(step.observation, seen)
+            assert is_close(step.next_observation, following)
 
 
 def table_of(result):
@@ -289,7 +294,7 @@ def test_the_runner_and_evaluate_give_what_the_wrapper_implies(name, holder, sor
 
 @pytest.mark.parametrize(
     ("name", "holder", "sort"),
-    [*cases(lambda family: HOLDERS_OF[family][:1], lambda number, _, sort: number % 25 == 5 and sort == "objects")],
+    [*cases(lambda family: HOLDERS_OF[family][:1], lambda number, _, sort: number % 25 == 4 and sort == "objects")],
 )
 def test_compare_gives_what_the_wrapper_implies(name, holder, sort, tmp_path, monkeypatch, no_report):
     row = TABLE[name]
@@ -408,6 +413,7 @@ def test_workers_without_shared_memory_play_the_seeds_of_each_round():
         assert table_of(evaluate(Scripted(), envs, 8)) == table_of(evaluate(Scripted(), bare(), 8))
 
 
+@pytest.mark.slow
 def test_a_foreign_env_in_sb3s_workers_keeps_its_limit():
     with closing(hold("subproc", partial(gym.make, "MountainCar-v0", max_episode_steps=1100))) as envs:
         assert evaluate(make_agent("random", envs), envs, 1).steps == 1100
