@@ -57,21 +57,21 @@ def write_script(page, folder):
     return folder / "page.py"
 
 
-every_page = pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
+QUICK_PAGES = [page for page in WITH_PYTHON if page.name != "truth.md"]  # DoWhy's bootstrap takes seconds.
 
 
-@every_page
+@pytest.mark.parametrize("page", QUICK_PAGES, ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path, as_a_program, no_report, shared_ona):
     as_a_program(write_script(page, tmp_path))
 
 
 @pytest.mark.slow
-@every_page
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
 def test_a_pages_python_runs_in_a_new_interpreter(page, tmp_path):
     succeed([sys.executable, write_script(page, tmp_path)], tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES[:2], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [PAGES[0], pytest.param(PAGES[1], marks=pytest.mark.slow)], ids=lambda page: page.name)
 def test_a_pages_commands_run(page, tmp_path):
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if not line.startswith(NOT_RUN)]
     assert lines
@@ -96,6 +96,7 @@ def test_a_notebook_runs_and_shows_a_picture(notebook, tmp_path, monkeypatch):
     assert any("image/png" in output.get("data", ()) for cell in done.cells for output in cell.get("outputs", ()))
 
 
+@pytest.mark.slow
 def test_the_orchard_example_prints_what_its_page_shows(as_a_program, capsys):
     as_a_program(ROOT / "examples/orchard.py")
     printed = capsys.readouterr().out

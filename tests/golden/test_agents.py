@@ -1,6 +1,7 @@
 """A few hundred seeded steps of each agent."""
 
 from contextlib import closing, nullcontext
+from itertools import product
 
 import gymnasium as gym
 import pytest
@@ -36,8 +37,25 @@ def whole_run(spec, env, steps):
     return found
 
 
-@pytest.mark.parametrize("name", ["CrystalSmall", "OrangeBoostSmall", "DrunkDwarf", "Switches"])
-@pytest.mark.parametrize("spec", ["q", "dyna-q", "regression", "causal-q", "causal-planner", "counting", "nars"])
+def slow(*arguments):
+    """Each NARS run starts two processes of 1 GB."""
+    return pytest.param(*arguments, marks=pytest.mark.slow)
+
+
+WORLDS = ["CrystalSmall", "OrangeBoostSmall", "DrunkDwarf", "Switches"]
+LEARNERS = ["q", "dyna-q", "regression", "causal-q", "causal-planner", "counting"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "name"),
+    [
+        *product(LEARNERS, WORLDS),
+        ("nars", "CrystalSmall"),
+        ("nars", "DrunkDwarf"),
+        slow("nars", "OrangeBoostSmall"),
+        slow("nars", "Switches"),
+    ],
+)
 def test_learner(spec, name, golden):
     golden(whole_run(spec, world(name), 600))
 
@@ -60,7 +78,7 @@ def test_learner(spec, name, golden):
         ("causal-planner", "SlowPoison"),
         ("causal-planner", "Blicket"),
         ("causal-planner", "HiddenCause"),
-        ("nars", "Confounded"),
+        slow("nars", "Confounded"),
         ("nars:thrift=false", "BerrySmall"),
     ],
 )
@@ -68,8 +86,8 @@ def test_agent(spec, name, golden):
     golden(whole_run(spec, world(name), 300))
 
 
-@pytest.mark.parametrize("name", ["CrystalSmall", "DrunkDwarf"])
-@pytest.mark.parametrize("preset", ["default", "narca", "manual", "compact"])
+@pytest.mark.parametrize("name", [slow("CrystalSmall"), "DrunkDwarf"])
+@pytest.mark.parametrize("preset", ["default", "narca", slow("manual"), "compact"])
 def test_narsese(preset, name, golden):
     env = world(name, observation="grid" if preset in ("manual", "compact") else "objects")
     with make_agent(f"nars:preset={preset}", env, seed=SEED) as agent:

@@ -60,6 +60,7 @@ def test_a_study_gives_its_runs():
     assert sums.to_dict() == pytest.approx(EXPECTED["study"], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_study_in_blocks_gives_each_block_and_names_its_fool(tmp_path):
     study = berry_gym.load(shutil.copytree(FORMAT_2 / "study-in-blocks", tmp_path / "study"))
     (experiment,) = study.experiments

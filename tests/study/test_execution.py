@@ -122,6 +122,7 @@ def test_a_further_block_extends_a_folder_and_is_judged_on_its_own(done, tmp_pat
 
 
 @pytest.mark.filterwarnings("ignore:.*planned runs have no result")
+@pytest.mark.slow
 def test_a_study_that_is_killed_resumes_with_two_workers_to_the_same_results(done, tmp_path, no_report, capsys):
     with subprocess.Popen([sys.executable, "-c", COMMAND, *SMALL, "--workers", "1", "--out", tmp_path]) as process:
         try:

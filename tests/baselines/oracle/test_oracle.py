@@ -94,6 +94,7 @@ def reward(*arguments, **keywords):
     ("world", "rule"),
     [("BerrySmall", "toxic"), ("CrystalSmall", "purified"), ("OrangeBoostSmall", "boosted"), ("Confounded", "toxic")],
 )
+@pytest.mark.slow
 def test_each_world_pays_for_its_ability(world, rule):
     assert reward(world, 6, ignore=rule) < 0.85 * reward(world, 6)
 
