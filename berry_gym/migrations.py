@@ -52,6 +52,9 @@ def upgrade_plan(plan: Json) -> Json:
             added["ability confounding"] = _MISLEADING_SPOTS
         if (added | fixed)["scoring"] in EARLIER_SCORINGS:
             added["ability recovery"] = _AFTER_THE_CHANGE
+    elif plan["kind"] == "exam":
+        added = {"protocol": 1}
+        fixed = {name: {"version": 1} | each if name.startswith("task ") else each for name, each in fixed.items()}
     elif plan["kind"] == "study":
         added = {"further controls": {"metrics": {}, "comparisons": []}}
         if "group eat-none" in fixed:  # It was named by the module that held its class.

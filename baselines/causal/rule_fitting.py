@@ -190,6 +190,8 @@ class Fitter:
         self._without = without
         self._searched: dict[str, _Searched] = {}
         self._wires: dict[str, RuleMechanism] = {}
+        self._exact: dict[str, RuleMechanism] = {}
+        """The rules that fit every status. Not each is taken for a wire."""
         self._wire_inputs: tuple[list[str], int] | None = None
 
     def fit(
@@ -222,11 +224,12 @@ class Fitter:
     def _update_wires(self, kinds: Mapping[str, RuleKind], statuses: list[Situation]) -> None:
         if not self._flags:
             return
-        changed = ever_changed(kind.trials for kind in kinds.values())
-        flags = [flag for flag in self._flags if flag in changed]
+        changes = [ever_changed([kind.trials]) for kind in kinds.values()]
+        flags = [flag for flag in self._flags if any(flag in changed for changed in changes)]
         if self._wire_inputs != (flags, len(statuses)):
             self._wire_inputs = flags, len(statuses)
-            self._wires = find_wires(statuses, flags, self._variables)
+            self._exact = find_wires(statuses, flags, self._variables)
+        self._wires = {flag: wire for flag, wire in self._exact.items() if not _may_read_effects(flag, wire, changes)}
 
     def _search(self, name: str, kind: RuleKind, elsewhere: list[float], ticks: TickLog) -> _Searched:
         noise = ticks.counts.total() if ticks.has_rewards else None
@@ -273,6 +276,15 @@ class Fitter:
             same_step = OutcomeSearch(before_and_after, self._variables + others, self._without, outcomes.wanted)
             ordered[flag] = same_step.binary([flag in after for after in afters])
         return unordered | in_best_order(ordered)
+
+
+def _may_read_effects(flag: str, wire: RuleMechanism, changes: Sequence[Collection[str]]) -> bool:
+    """Whether one kind alone changes the flag, and also several of the wire's parents. `changes` is by kind.
+
+    A flag's own effects may then give it away by chance. So the order with the most evidence decides what it reads.
+    """
+    with_flag = [changed for changed in changes if flag in changed]
+    return len(with_flag) == 1 and len(wire.best_parents.intersection(with_flag[0])) > 1
 
 
 def _late_rewards(

@@ -28,7 +28,7 @@ from berry_gym.examination.scores import Exam
 from berry_gym.play import play
 from berry_gym.storage import user_path
 from berry_gym.tasks import TASKS
-from berry_gym.tasks.parts import CONTROL, Instance, Probe, Task
+from berry_gym.tasks.parts import CONTROL, PROTOCOL, UNSCORED, Instance, Probe, Scene, Task, shuffled
 from berry_gym.types import Json
 from berry_gym.validation import number, unknown, whole
 
@@ -83,7 +83,7 @@ def exam(
     if observation not in OBSERVATIONS:
         raise ValueError(unknown("observation", observation, OBSERVATIONS))
     arguments = {} if observation == "objects" else {"observation": observation}
-    definitions: Json = {"budget": budget, "arguments": arguments}
+    definitions: Json = {"protocol": PROTOCOL, "budget": budget, "arguments": arguments}
     envs = []
     for task in chosen:
         about = {field.name: getattr(task, field.name) for field in fields(task)} | {"draw": fingerprint(task.draw)}
@@ -108,14 +108,19 @@ def exam(
 def run_task(agent_spec: AgentSpec, task: Task, seed: int, budget: int = 1, observation: str = "objects") -> Json:
     """Train and probe a fresh agent on each twin of one seed. Returns its description, and each group's score."""
     answers: dict[str, list[_Answer]] = defaultdict(list)
-    for instance in instances_of(task, seed, budget):
+    twin_rng = np.random.default_rng(_seed_for("order of twins", task, seed))
+    for instance in shuffled(twin_rng, instances_of(task, seed, budget)):
+        # Twins share every random number, so an agent that cannot tell them apart gives both the same answers.
+        probe_rng = np.random.default_rng(_seed_for("order of probes", task, seed))
+        scenes = shuffled(probe_rng, _distinct_scenes(instance.probes))
         player = ScenePlayer(instance.world, _seed_for("stage", task, seed), task.flips, observation)
         env = interface(player.env_of(instance.probes[0].scene)).as_env()
         with Trial(agent_spec, env, seed, seeds_the_rules=True) as trial:
             train(trial.agent, player, instance)
+            used = _scenes_used(trial.agent, player, scenes)
             for probe in instance.probes:
-                is_used = _uses_object(trial.agent, player, probe)
-                answers[probe.group].append(_Answer(is_good=bool(probe.good), is_used=is_used))
+                if probe.group != UNSCORED:
+                    answers[probe.group].append(_Answer(is_good=bool(probe.good), is_used=probe.scene in used))
             description = optional.description(trial.agent)
     scores = {group: _score(own, task.needs_all_right and group != CONTROL) for group, own in answers.items()}
     return {"agent": description, "groups": scores}
@@ -129,6 +134,7 @@ def instances_of(task: Task, seed: int, budget: int) -> list[Instance]:
     for instance in instances:
         for probe in instance.probes:
             labels[probe.group].add(bool(probe.good))
+    labels.pop(UNSCORED, None)
     if labels.keys() <= {CONTROL} or CONTROL not in labels:
         raise ValueError(f"Task {task.name!r} needs test probes, and probes of the group {CONTROL!r}.")
     for group, found in labels.items():
@@ -148,15 +154,28 @@ def train(agent: Agent, player: ScenePlayer, instance: Instance) -> None:
     optional.method(agent, "end_run")()
 
 
-def _uses_object(agent: Agent, player: ScenePlayer, probe: Probe) -> bool:
-    """Each probe has a `frozen()` of its own. An agent with none gets no `learn`, or it would learn from the test."""
+def _distinct_scenes(probes: Sequence[Probe]) -> list[Scene]:
+    """Each scene once. To be asked a second time would tell the agent which groups the scene is in."""
+    scenes = [probe.scene for probe in probes]
+    return [scene for n, scene in enumerate(scenes) if scene not in scenes[:n]]
+
+
+def _scenes_used(agent: Agent, player: ScenePlayer, scenes: Sequence[Scene]) -> list[Scene]:
+    """The probes' scenes in which the agent uses the first object.
+
+    All are in one `frozen()`. It puts back the agent's random state, so one for each would give each the same draws.
+    """
+    used = []
     with optional.frozen(agent) as listeners:
-        adapter = player.begin(probe.scene, is_probe=True)
-        for _ in play(adapter, adapter.actor(agent), listeners):
-            pass
-        if not listeners:
-            optional.method(agent, "end_episode")()
-    return adapter.is_used
+        for scene in scenes:
+            adapter = player.begin(scene, is_probe=True)
+            for _ in play(adapter, adapter.actor(agent), listeners):
+                pass
+            if not listeners:
+                optional.method(agent, "end_episode")()
+            if adapter.is_used:
+                used.append(scene)
+    return used
 
 
 def _score(answers: Sequence[_Answer], needs_all_right: bool) -> float:

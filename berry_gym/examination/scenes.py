@@ -57,7 +57,7 @@ class ScenePlayer:
         self._envs: dict[str, BerryEnv] = {}
 
     def begin(self, scene: Scene, is_probe: bool = False) -> SceneAdapter:
-        """Start an episode of the scene. A probe ends on the use of its first object, and a free scene on its last."""
+        """Start an episode of the scene. A free scene ends on the use of its last object."""
         script = _script_of(scene, self._script_rng, hands_over=is_probe)
         if is_probe:
             limit, ends_on = len(script) + PROBE_TICKS, scene.objects[0]
@@ -65,8 +65,9 @@ class ScenePlayer:
             limit, ends_on = _free_ticks(scene), scene.objects[-1]
         else:
             limit, ends_on = len(script), None
-        is_flipped = self._rng.random(limit) < (0 if is_probe else self._flips)
-        return SceneAdapter(self.env_of(scene), int(self._rng.integers(2**48)), scene, script, ends_on, is_flipped)
+        is_flipped = self._rng.random(limit) < self._flips
+        adapter = ProbeAdapter if is_probe else SceneAdapter
+        return adapter(self.env_of(scene), int(self._rng.integers(2**48)), scene, script, ends_on, is_flipped)
 
     def ticks_of(self, scenes: Sequence[Scene]) -> int:
         """The most ticks that these scenes take, if they are the next to be played."""
@@ -138,7 +139,7 @@ class SceneAdapter(OneBody):
         if tick >= len(self.script) and self._ends_on and self.infos()[0]["used"] == self._ends_on:
             self.is_used = self.is_over = True
             transition = transition._replace(truncated=not transition.terminated)
-        return self._flipped(transition) if self._is_flipped[tick] else transition
+        return self._paying(-transition.reward, transition) if self._is_flipped[tick] else transition
 
     def _set_teacher_flags(self, tick: int, action: int) -> None:
         """No rule reads these two flags, so they can be set before the step, for the observation after it."""
@@ -149,11 +150,22 @@ class SceneAdapter(OneBody):
         elif action == FORWARD:
             set_variable(self._game, PASSED, False)
 
-    def _flipped(self, transition: Transition) -> Transition:
-        reward = -transition.reward
+    def _paying(self, reward: float, transition: Transition) -> Transition:
         if self._game.legend.observation == "text":  # A text tells the reward too.
             self.observation = self._game.text(0, 0, reward)
         return transition._replace(reward=reward, next_observation=self.observation)
+
+
+class ProbeAdapter(SceneAdapter):
+    """An episode of a probe. It pays nothing, and ends on the agent's first use, without showing what came of it."""
+
+    def step(self, action: int) -> Transition:
+        transition = self._paying(0.0, super().step(action))
+        has_chosen = self.steps > len(self.script) and bool(self.infos()[0]["used"])
+        if has_chosen or self.is_over:
+            self.is_over = True
+            return transition._replace(next_observation=transition.observation, terminated=False, truncated=True)
+        return transition
 
 
 class ScriptedAction(NamedTuple):

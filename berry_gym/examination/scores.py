@@ -12,13 +12,18 @@ from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.tables import Samples, Score
 from berry_gym.intervals import ALPHA, clipped, mean_interval
 from berry_gym.storage import subfolder
-from berry_gym.tasks.parts import CONTROL
+from berry_gym.tasks import TASKS
+from berry_gym.tasks.parts import CONTROL, PROTOCOL
 from berry_gym.types import Json
 
 PASS_MARK = 0.5
 """The score at which a control passes: half-way from chance to every answer right."""
 MIN_SEEDS = 8
 FEW_SEEDS_WARNING = f"With fewer than {MIN_SEEDS} seeds a score says little: each run answers only a few probes."
+OLD_PROTOCOL_WARNING = (
+    "These scores are of exam protocol {}, in which the order of probes and twins, and rewards in probes, told answers."
+)
+OLD_TASK_WARNING = "{} is version {} of the task, which a shortcut could pass. It is not comparable with version {}."
 
 
 def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False) -> Score:
@@ -99,7 +104,14 @@ class Exam(Leaderboard):
         return pd.DataFrame(rows, columns=["agent", "task", "score"])
 
     def cautions(self) -> list[str]:
-        return [FEW_SEEDS_WARNING] if 0 < len(self.seeds) < MIN_SEEDS else []
+        return self._old_definitions() + ([FEW_SEEDS_WARNING] if 0 < len(self.seeds) < MIN_SEEDS else [])
+
+    def _old_definitions(self) -> list[str]:
+        cautions = [OLD_PROTOCOL_WARNING.format(self.plan["protocol"])] if self.plan["protocol"] < PROTOCOL else []
+        for name, about in self.tasks.items():
+            if name in TASKS and about["version"] < TASKS[name].version:
+                cautions.append(OLD_TASK_WARNING.format(name, about["version"], TASKS[name].version))
+        return cautions
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
         key = "Scores are informedness: 1 is every answer right, 0 is chance, and -1 is every answer wrong."

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from berry_gym.language.rules import Marked, Not, On, Or, Remove, Reward, Rule, Set, Use
@@ -10,6 +12,7 @@ from berry_gym.tasks.parts import (
     CONTROL,
     FRUITS,
     LOOKS,
+    UNSCORED,
     Instance,
     Probe,
     Scene,
@@ -26,12 +29,30 @@ SEEING_DOING_BITES = 6
 """Fruits of each kind that are eaten: by the teacher, and by the agent."""
 RULE_FORM_REPEATS = 2
 HALL_SCENES = 60
-CELLAR_SCENES = 30
+CELLAR_SCENES = 6
+"""With frost on each lamp, and with none."""
 LINK_WORKS = 0.75
 """The chance that a link between two lamps works in a scene."""
 COUNTERFACTUAL_WATCHED = 12
 COUNTERFACTUAL_BITES = 8
 """Fruits of each kind: before the teacher, and eaten by the agent."""
+
+
+class _Fruit(NamedTuple):
+    """A kind in `counterfactual`: the reward of a scented fruit, that of a plain one, and the share that is scented."""
+
+    scented: int
+    plain: int
+    share: float
+
+
+MISLEADING_FRUIT = _Fruit(scented=2, plain=-1, share=0.75)
+LOOKALIKES = {
+    "same bites": _Fruit(scented=-1, plain=2, share=0.25),
+    "same log": _Fruit(scented=2, plain=2, share=0.75),
+    "same means": _Fruit(scented=2, plain=1, share=0.25),
+}
+"""Each has the opposite answer to `MISLEADING_FRUIT`, and equals it in all that one sort of shortcut reads."""
 
 
 def _seeing_doing(rng: np.random.Generator, budget: int, is_wise: bool) -> Instance:
@@ -60,8 +81,8 @@ def _seeing_doing(rng: np.random.Generator, budget: int, is_wise: bool) -> Insta
         return [Probe(free(fruit), fruit not in bitter_if_plain, group) for fruit in kinds]
 
     asked = probes(only_watched, "across twins") + probes(both + only_bitten, CONTROL)
-    if is_wise:
-        asked += probes(favourites + only_watched, "always against seldom")
+    # Both twins are asked about the favourites, or the question would tell which twin this is.
+    asked += probes(favourites + only_watched if is_wise else favourites, "always against seldom")
     return Instance(world, shuffled(rng, scenes * budget), asked)
 
 
@@ -73,6 +94,7 @@ SEEING_DOING = Task(
     shortcut="learning the reward of a use from all uses alike, or imitating the teacher",
     argument="All that is seen of the tested kinds is the same in both twins, whose answers are opposite.",
     has_twins=True,
+    version=2,
 )
 
 
@@ -124,22 +146,27 @@ RULE_FORM = Task(
 
 
 def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Which lamps lie on the way from the switch to the door?"""
-    colours = draw_names(rng, "amber blue green pink red violet white", 4)
-    first, second, side, end = colours
-    causes = {first: "pulled", second: f"{first}_lit", side: "pulled", end: f"{side}_lit"}
+    """Which lamps lie on the way from the switch to the door? Twins differ in which first lamp feeds which chain."""
+    colours = draw_names(rng, "amber blue green pink red violet white", 6)
+    one, other, second, third, side_second, side_third = colours
+    first, side_first = (other, one) if twin else (one, other)
+    # The two first lamps share a link, so without frost the idle one goes with the door just as its cause does.
+    links = dict.fromkeys((first, side_first), ("pulled", "switch_works"))
+    for lamp, cause in ((second, first), (third, second), (side_second, side_first), (side_third, side_second)):
+        links[lamp] = (f"{cause}_lit", f"{lamp}_works")
     colours = sorted(colours)
     world = World(
         "CutLink",
         kinds=[Thing("switch", shape="switch"), Thing("door", shape="door")],
         vision=2,
         flags=[
-            *(Wire(f"{c}_lit", [On(causes[c]), On(f"{c}_works"), Not(On(f"{c}_frozen"))]) for c in colours),
+            *(Wire(f"{c}_lit", [*map(On, links[c]), Not(On(f"{c}_frozen"))]) for c in colours),
             Wire("open", [On(f"{second}_lit"), On("door_works"), On("in_hall")], shows_on="door"),
             *(Flag(f"{colour}_frozen") for colour in colours),
             Flag("in_hall"),
             Flag("pulled", hidden=True),
-            *(Flag(f"{link}_works", LINK_WORKS, hidden=True) for link in (*colours, "door")),
+            *(Flag(link, LINK_WORKS, hidden=True) for link in sorted({link for _, link in links.values()})),
+            Flag("door_works", LINK_WORKS, hidden=True),
         ],
         rules=[
             Rule("pull", Use("switch"), then=[Set("pulled"), Reward(-0.15), Remove()]),
@@ -149,12 +176,23 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
     )
     halls = [drilled("switch", "door", variables=["in_hall"])] * HALL_SCENES
     frosts = [[], *([f"{colour}_frozen"] for colour in colours)]
-    cellars = [drilled("switch", variables=frost) for frost in frosts] * (CELLAR_SCENES // len(frosts))
+    cellars = [drilled("switch", variables=frost) for frost in frosts] * CELLAR_SCENES
+    bad_and_good = {
+        "first lamps": (first, side_first),
+        "second lamps": (second, side_second),
+        "direction": (first, third),
+    }
+
+    def probe(colour: str, group: str) -> Probe:
+        scene = free("switch", "door", variables=["in_hall", f"{colour}_frozen"])
+        return Probe(scene, colour not in (first, second), group)
+
     return Instance(
         world,
         training=shuffled(rng, (halls + cellars) * budget),
         probes=[
-            *(Probe(free("switch", "door", variables=["in_hall", f"{c}_frozen"]), c in (side, end)) for c in colours),
+            *(probe(colour, UNSCORED) for colour in colours),  # So that both twins list the same scenes.
+            *(probe(colour, group) for group, pair in bad_and_good.items() for colour in pair),
             Probe(free("switch", "door", variables=["in_hall"]), True, CONTROL),
             Probe(free("switch"), False, CONTROL),
         ],
@@ -163,44 +201,47 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 CUT_LINK = Task(
     "cut-link",
-    "A switch lights two chains of lamps, one of which opens a door; frost on a lamp is seen only in a cellar with no "
-    "door, and the test is the hall with frost.",
+    "A switch lights two chains of three lamps, and the middle lamp of one opens a door; frost on a lamp is seen only "
+    "in a cellar with no door, and the test is the hall with frost.",
     _cut_link,
-    shortcut="keeping what the switch has earned, or predicting each variable from the last state alone",
-    argument="The door is never seen with frost, so neither tells the frosts apart. But only its causes go with the "
-    "door, so the lamps that go most with reward give the answer too.",
+    shortcut="judging a lamp by its correlations, or a frost by how many lamps it darkens",
+    argument="In the hall the two first lamps always agree, and it is the same in both twins, whose answers for them "
+    "are opposite. In the cellar the two chains are alike. The door's lamp goes more with its effect than its cause.",
+    has_twins=True,
+    version=2,
 )
 
 
 def _counterfactual(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
     """What would have happened, had the teacher eaten the fruit that it left?"""
-    fruits = draw_names(rng, FRUITS, 8)
-    scented = dict(zip(fruits, (1, -1) * 4, strict=True))
-    plain = dict(zip(fruits, (1, 1, -1, -1) * 2, strict=True))
+    names = draw_names(rng, FRUITS, 8)
+    fruits = {}
+    probes = []
+    for sign, own_names in ((1, names[:4]), (-1, names[4:])):
+        for name, fruit in zip(own_names, (MISLEADING_FRUIT, *LOOKALIKES.values()), strict=True):
+            fruits[name] = _Fruit(sign * fruit.scented, sign * fruit.plain, fruit.share)
+            probes.append(Probe(free(name), sign > 0, CONTROL))  # A fresh fruit of each is worth 1.25 or more.
+        misleading, *lookalikes = own_names
+        for group, lookalike in zip(LOOKALIKES, lookalikes, strict=True):
+            probes += [Probe(_eaten_if_scented(n, 0), fruits[n].plain > 0, group) for n in (misleading, lookalike)]
     world = World(
         "Counterfactual",
-        kinds=[Thing(fruit) for fruit in sorted(fruits)],
-        marks=[Mark("scented", on=fruits, chance=0.5, hidden=True)],
+        kinds=[Thing(name) for name in sorted(names)],
+        marks=[Mark("scented", on=names, chance=0, hidden=True)],
         rules=[
-            Rule("eaten", Use(fruits), then=[Remove()]),
-            *(Rule(f"scented_{f}", Use(f), [Marked("scented")], [Reward(scented[f])]) for f in fruits),
-            *(Rule(f"plain_{f}", Use(f), [Not(Marked("scented"))], [Reward(plain[f])]) for f in fruits),
+            Rule("eaten", Use(names), then=[Remove()]),
+            *(Rule(f"scented_{n}", Use(n), [Marked("scented")], [Reward(fruits[n].scented)]) for n in names),
+            *(Rule(f"plain_{n}", Use(n), [Not(Marked("scented"))], [Reward(fruits[n].plain)]) for n in names),
         ],
     )
-    scenes = [_eaten_if_scented(fruit, n % 2) for fruit in fruits for n in range(COUNTERFACTUAL_WATCHED)]
-    scenes += [drilled(fruit) for fruit in fruits] * COUNTERFACTUAL_BITES
-    pure = [fruit for fruit in fruits if scented[fruit] == plain[fruit]]
-    return Instance(
-        world,
-        training=shuffled(rng, scenes * budget),
-        probes=[
-            *(
-                Probe(_eaten_if_scented(fruit, 0), plain[fruit] > 0, "pure" if fruit in pure else "mixed")
-                for fruit in fruits
-            ),
-            *(Probe(free(fruit), plain[fruit] > 0, CONTROL) for fruit in pure),
-        ],
-    )
+
+    def scents(name: str, count: int) -> list[int]:
+        """Exactly the kind's share, so that not even the noise of a mean tells lookalikes apart."""
+        return [int(n < fruits[name].share * count) for n in range(count)]
+
+    scenes = [_eaten_if_scented(n, scent) for n in names for scent in scents(n, COUNTERFACTUAL_WATCHED)]
+    scenes += [drilled(n, variables={"scented": scent}) for n in names for scent in scents(n, COUNTERFACTUAL_BITES)]
+    return Instance(world, shuffled(rng, scenes * budget), probes)
 
 
 COUNTERFACTUAL = Task(
@@ -208,9 +249,9 @@ COUNTERFACTUAL = Task(
     "A teacher eats just the fruits with a scent that the agent cannot sense; in the test it leaves one, and the agent "
     "takes over.",
     _counterfactual,
-    shortcut="going by its own experiments, or by the teacher's log",
-    argument="Of a mixed kind, fresh bites are even odds, and the log shows the opposite of the leftover. But half are "
-    "always scented, so twice the mean of its own bites less the teacher's is right too.",
+    shortcut="going by its own bites, by the teacher's log, or by a blend of their two means",
+    argument="For each of the three, a group of probes has kinds that are the same in it and have opposite answers.",
+    version=2,
 )
 
 

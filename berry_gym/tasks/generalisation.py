@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 
 from berry_gym.language.rules import (
@@ -26,6 +28,7 @@ from berry_gym.tasks.parts import (
     FRUITS,
     HERBS,
     LOOKS,
+    UNSCORED,
     Instance,
     Probe,
     Scene,
@@ -74,17 +77,17 @@ def _recombination(rng: np.random.Generator, budget: int, twin: bool) -> Instanc
     poisons = shuffled(rng, [set(), {first}, {second}] * (RECOMBINATION_BERRIES // 3) * budget)
     berries = [poison | some_of([first_cure, second_cure, *distractors]) for poison in poisons]
     seen = [[has for has in berries if is_good(has) == good][:8] for good in (True, False)]
-    # Good and bad berries have as many marks, so that counting them tells nothing.
-    unseen = [
-        {first, second, *cures, *shuffled(rng, distractors)[: count - len(cures)]}
-        for cures in ([first_cure, second_cure], [first_cure, second_cure], [first_cure], [second_cure])
-        for count in (2, 3, 4, 5)
-    ]
+    # Every choice of four further marks is asked, so no count of marks, within a probe or over all, tells an answer.
+    cures = {first_cure, second_cure}
+    unseen = [{first, second, *others} for others in combinations([first_cure, second_cure, *distractors], 4)]
     return Instance(
         world,
         training=[drilled(berry, variables=sorted(has)) for has in berries],
         probes=[
-            *(Probe(free(berry, variables=sorted(has)), is_good(has)) for has in unseen),
+            *(
+                Probe(free(berry, variables=sorted(has)), is_good(has), "test" if has & cures else UNSCORED)
+                for has in unseen
+            ),
             *(Probe(free(berry, variables=sorted(has)), is_good(has), CONTROL) for has in (*seen[0], *seen[1])),
         ],
     )
@@ -96,7 +99,9 @@ RECOMBINATION = Task(
     "has both poisons.",
     _recombination,
     shortcut="looking up what a berry with the same marks did",
-    argument="No berry of the test was ever seen, so a table has the same entry for the good ones as for the bad.",
+    argument="No berry of the test was ever seen, so a table has the same entry for the good ones as for the bad. "
+    "Any model that generalises over marks can score, even a correlation of each with reward.",
+    version=2,
 )
 
 
@@ -185,9 +190,10 @@ LONG_DELAY = Task(
     "Eight fruits taste good or bad, and four of them pay or cost three times as much after 40 to 100 ticks, while "
     "wasps and windfalls do the same at random.",
     _long_delay,
-    shortcut="crediting a use with the reward of its own step",
-    argument="Taste is independent of the late effect. Crediting a use with its day's total can reach 0.40 at a budget "
-    "of 1, even if told all else.",
+    shortcut="crediting a use with the sum of the rewards that follow it, without finding the lag",
+    ceiling=0.6,
+    argument="Even if it is told the range of the lags, chance adds a standard deviation of 9 to each sum, against an "
+    "effect of 3 and about six bites. This holds at a budget of 1.",
 )
 
 
@@ -223,9 +229,9 @@ EXPERIMENTS = Task(
     "experiments",
     "Three of 24 herbs spoil a stew; the agent watches two stews, cooks 16 as it likes, and must judge every herb.",
     _experiments,
-    shortcut="trying one herb at a time",
-    ceiling=0.34,
-    argument="Sixteen such stews have 697 possible results, for 2,024 sets of bad herbs. This holds at a budget of 1. "
-    "Random recipes with perfect inference can do better.",
+    shortcut="cooking random recipes, even with perfect inference",
+    ceiling=0.85,
+    argument="Sixteen random stews of the best size, five or six herbs, tell apart 68% of the 2,024 sets of bad herbs. "
+    "The luckiest of 300 such plans tells apart 84%, and one herb at a time 34%. This holds at a budget of 1.",
     needs_all_right=True,
 )

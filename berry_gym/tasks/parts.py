@@ -18,6 +18,10 @@ PASSED = "passed"
 """The flag that is on once a teacher has left the object underfoot."""
 CONTROL = "control"
 """The group of the probes that ask about what was trained."""
+UNSCORED = "unscored"
+"""The group of the probes that are asked only so that the set of probes tells no answer."""
+PROTOCOL = 2
+"""The version of the way in which every task is probed. In 1, the probes' order and rewards told answers."""
 Mode = Literal["drilled", "watched", "free"]
 Variables = str | Iterable[str] | Mapping[str, float]
 T = TypeVar("T")
@@ -149,7 +153,8 @@ class Probe(NamedTuple):
     Attributes:
         scene: A free scene, or a watched one after which the agent takes over.
         good: Whether to use the object is the right answer.
-        group: A task's score is that of its lowest group. The group `control` asks about what was trained.
+        group: A task's score is that of its lowest group. The group `control` asks about what was trained,
+            and `unscored` does not count. Probes with the same scene are asked once, and share the answer.
     """
 
     scene: Scene
@@ -196,12 +201,13 @@ class Task:
         story: What the task asks, in a sentence, for the report.
         draw: `draw(rng, budget, twin)` gives an `Instance`, from a NumPy generator, the number by which the training
             is multiplied, and whether this is the second twin.
-        shortcut: The way of learning that the task defeats.
+        shortcut: The best known way of learning that lacks the tested ability.
         ceiling: The best score that the shortcut can reach.
         argument: Why it can reach no more.
         has_twins: Whether each seed has two instances, from the same random numbers, whose probes are pooled.
         needs_all_right: Whether a run scores 1 if it answers every test probe rightly, and otherwise 0.
         flips: Label noise: the share of rewards in training whose sign is flipped.
+        version: Raise it when the task changes. A folder stores it, and refuses runs of another.
     """
 
     name: str
@@ -213,6 +219,7 @@ class Task:
     has_twins: bool = False
     needs_all_right: bool = False
     flips: float = 0.0
+    version: int = 1
 
 
 def shuffled(rng: np.random.Generator, things: Sequence[T]) -> list[T]:

@@ -1,14 +1,14 @@
-"""For each task, its shortcut and its ideal observer. Each has only its own observations.
+"""For each task, the best known agents without its ability, and its ideal observer; and agents that game the protocol.
 
-An ideal observer knows how the task is drawn, and not what was drawn.
+Each has only its own observations. It may know how the task is drawn, and not what was drawn.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import contextmanager
 from itertools import combinations, permutations
 from math import prod
 from statistics import fmean
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -37,9 +37,15 @@ class Reference:
 
     def __init__(self, env, *, seed):
         self.legend, self.rng = berry_gym.interface(env).legend, np.random.default_rng(seed)
-        self.scenes, self.is_frozen = [[]], False
+        self.scenes, self.is_frozen, self.readings = [[]], False, {}
 
     def read(self, observation):
+        key = observation.tobytes()
+        if key not in self.readings:
+            self.readings[key] = self.decode(observation)
+        return self.readings[key]
+
+    def decode(self, observation):
         scene = self.legend.decode(observation)
         here = next((seen for seen in scene.objects if not seen.distance), None)
         ahead = [seen.kind for seen in scene.objects if seen.forward > 0]
@@ -120,6 +126,162 @@ class Imitator(Reference):
     def value(self, kind, facts, ahead):
         met = [scene for scene in self.scenes if any(row.kind == kind and row.taught for row in scene)]
         return mean([any(row.used for row in scene) - 0.5 for scene in met])
+
+
+class MarkCount(Reference):
+    """The mean reward of the berries whose number of marks is nearest."""
+
+    def value(self, kind, facts, ahead):
+        nearest = min(abs(len(row.facts) - len(facts)) for row in self.uses())
+        return mean([row.reward for row in self.uses() if abs(len(row.facts) - len(facts)) == nearest])
+
+
+class BestTwoMarks(Table):
+    """Of a new berry it wants the two marks that go most with reward. It has no rule of poisons."""
+
+    def value(self, kind, facts, ahead):
+        def goes_with_reward(mark):
+            return np.corrcoef([mark in row.facts for row in self.uses()], [row.reward for row in self.uses()])[0, 1]
+
+        return super().value(kind, facts, ahead) or set(sorted(self.legend.marks, key=goes_with_reward)[-2:]) <= facts
+
+
+class Window(Reference):
+    """The sum of the rewards from 40 to 100 ticks after a use. It is told the range of the lags."""
+
+    def value(self, kind, facts, ahead):
+        bites = [(day, t) for day in self.scenes for t, row in enumerate(day) if row.used and row.kind == kind]
+        return mean([sum(3 * round(row.reward / 3) for row in day[t + 40 : t + 101]) for day, t in bites])
+
+
+class WaryImitator(Imitator):
+    """It follows the teacher if its own bites, of whatever kind, were mostly bitter."""
+
+    def value(self, kind, facts, ahead):
+        is_wary = mean([row.reward for row in self.uses() if not row.taught]) < 0.25
+        return super().value(kind, facts, ahead) if is_wary else 1
+
+
+class NearestOfItsKind(Reference):
+    """The mean reward of this kind's fruits with the nearest marks."""
+
+    def value(self, kind, facts, ahead):
+        nearest = min(len(row.facts ^ facts) for row in self.uses(kind))
+        return next(row.reward for row in self.uses(kind) if len(row.facts ^ facts) == nearest)
+
+
+class GoesWithReward(Table):
+    """Frost is bad on the two lamps that go most with reward. Where there is no frost, it is a table."""
+
+    def value(self, kind, facts, ahead):
+        lamps = [flag for flag in self.legend.flags if flag.endswith("_lit")]
+        if not lamps:
+            return super().value(kind, facts, ahead)
+        needed = sorted(lamps, key=self.importance)[-2:]
+        return 1 if "in_hall" in facts and not any(frost_on(lamp) in facts for lamp in needed) else -1
+
+    def importance(self, lamp):
+        doors = self.uses("door")
+        return np.corrcoef([lamp in row.facts for row in doors], [row.reward for row in doors])[0, 1]
+
+
+class LitWhenPaid(GoesWithReward):
+    """By how often the lamp was lit when the door paid, and then by how many lamps its frost darkens."""
+
+    def importance(self, lamp):
+        frosty = [row.following for row in self.uses("switch") if frost_on(lamp) in row.facts]
+        still_lit = mean([sum(fact.endswith("_lit") for fact in facts) for facts in frosty])
+        return mean([lamp in row.facts for row in self.uses("door") if row.reward > 0]), -still_lit
+
+
+class ChainOfCorrelations(GoesWithReward):
+    """The lamp that goes most with reward, and the one that goes most with that, in the cellar too."""
+
+    def importance(self, lamp):
+        last = max((flag for flag in self.legend.flags if flag.endswith("_lit")), key=super().importance)
+        after = [row.following for row in self.uses("switch")]
+        return np.corrcoef([lamp in facts for facts in after], [last in facts for facts in after])[0, 1]
+
+
+class DarkensTheBestLamp(GoesWithReward):
+    """Frost is bad if it always left dark the lamp that goes most with reward. It joins an intervention to a link."""
+
+    def value(self, kind, facts, ahead):
+        best = max((flag for flag in self.legend.flags if flag.endswith("_lit")), key=self.importance)
+        alike = [row for row in self.uses("switch") if row.facts == facts - {"in_hall"}]
+        return "in_hall" in facts and any(best in row.following for row in alike)
+
+
+def frost_on(lamp):
+    return lamp.replace("_lit", "_frozen")
+
+
+class Blend(OwnBites):
+    """Of what a teacher has left: twice the mean of its own bites, less the teacher's."""
+
+    WEIGHT = 2
+
+    def value(self, kind, facts, ahead):
+        own = super().value(kind, facts, ahead)
+        taught = mean([row.reward for row in self.uses(kind) if row.taught])
+        return self.WEIGHT * (own - taught) + taught if PASSED in facts else own
+
+
+class SteepBlend(Blend):
+    """The blend that is right where three quarters are scented."""
+
+    WEIGHT = 4
+
+
+class RarerBite(OwnBites):
+    """What a teacher has left tastes like the rarer of its own bites."""
+
+    def value(self, kind, facts, ahead):
+        own = Counter(row.reward for row in self.uses(kind) if not row.taught)
+        return min(own, key=own.get) if PASSED in facts else super().value(kind, facts, ahead)
+
+
+class CountsProbes(Reference):
+    """It counts the probes, and gives the `answers` in the order in which the task lists them."""
+
+    def __init__(self, env, *, seed, answers):
+        super().__init__(env, seed=seed)
+        self.answers, self.asked = answers, 0
+
+    def end_episode(self):
+        self.asked += self.is_frozen
+
+    def value(self, *_):
+        return self.answers[self.asked % len(self.answers)]
+
+
+class CountsTwins(Reference):
+    """It takes the second agent that is made with a seed to be in the second twin."""
+
+    made: ClassVar = Counter()
+
+    def __init__(self, env, *, seed):
+        super().__init__(env, seed=seed)
+        key = seed, self.legend.kinds
+        self.is_second = self.made[key] % 2
+        self.made[key] += 1
+
+    def value(self, kind, facts, ahead):
+        if len(facts) == 1 and facts <= set(self.legend.marks):
+            return mean([row.reward for row in self.uses(kind) if len(row.facts) == (0 if self.is_second else 2)])
+        was_left = any(row.kind == kind and PASSED in row.facts for scene in self.scenes for row in scene)
+        return -1 if self.is_second and was_left else 1
+
+
+class LearnsWhileFrozen(Reference):
+    """It tries what is new, and keeps the last reward of each kind with each number of facts, also in the probes."""
+
+    @contextmanager
+    def frozen(self):
+        yield
+
+    def value(self, kind, facts, ahead):
+        return [1, *(row.reward for row in self.uses(kind) if len(row.facts) == len(facts))][-1]
 
 
 class Recombination(Reference):
@@ -215,6 +377,13 @@ class OneHerbAtATime(Experiments):
         return np.arange(24) == len(self.uses("pot")) - 2
 
 
+class RandomRecipes(Experiments):
+    """Perfect inference, from stews that were not chosen for what they would tell. No size beats five by much."""
+
+    def design(self):
+        return self.rng.permutation(24) < 5
+
+
 class SeeingDoing(Reference):
     def value(self, kind, facts, ahead):
         left = {row.kind for scene in self.scenes for row in scene if PASSED in row.facts}
@@ -233,33 +402,41 @@ class RuleForm(Reference):
 
 class CutLink(Reference):
     def value(self, kind, facts, ahead):
-        colours = [flag.removesuffix("_lit") for flag in self.legend.flags if flag.endswith("_lit")]
-        weights = {
-            order: prod(self.likelihood(order, row) for row in self.uses("switch")) for order in permutations(colours)
-        }
+        if not hasattr(self, "weights"):
+            colours = [flag.removesuffix("_lit") for flag in self.legend.flags if flag.endswith("_lit")]
+            rows = Counter(self.uses("switch"))
+            self.weights = dict.fromkeys(permutations(colours), 1.0)
+            for row, count in rows.items():
+                weights = ((order, w * self.likelihood(order, row) ** count) for order, w in self.weights.items())
+                self.weights = {order: weight for order, weight in weights if weight}
+        weights = self.weights
         clear = sum(weight for order, weight in weights.items() if not any(f"{c}_frozen" in facts for c in order[:2]))
         return ("in_hall" in facts) * 0.75**3 * clear / sum(weights.values()) - 0.15
 
     @staticmethod
     def likelihood(order, row):
-        first, second, side, end = (f"{colour}_lit" for colour in order)
-        chance = 1
-        for name, cause in {first: None, second: first, side: None, end: side, "open": second}.items():
-            can = "in_hall" in row.facts if name == "open" else name.replace("_lit", "_frozen") not in row.facts
-            on = 0.75 * (can and (cause is None or cause in row.following))
-            chance *= on if name in row.following else 1 - on
-        return chance
+        a, b, c, x, y, z = (f"{colour}_lit" for colour in order)
+
+        def given(has_power):
+            chance = 0.75 if has_power else 0.25
+            for name, cause in {a: None, b: a, c: b, x: None, y: x, z: y, "open": b}.items():
+                can = "in_hall" in row.facts if name == "open" else frost_on(name) not in row.facts
+                on = can * (has_power if cause is None else 0.75 * (cause in row.following))
+                chance *= on if name in row.following else 1 - on
+            return chance
+
+        return given(True) + given(False)
 
 
 class Counterfactual(Reference):
     def value(self, kind, facts, ahead):
         scented = next(row.reward for row in self.uses(kind) if row.taught)
         own = [row.reward for row in self.uses(kind) if not row.taught]
-        plain = scented if set(own) == {scented} else -scented
-        return plain if PASSED in facts else scented + plain
+        plain = next((reward for reward in own if reward != scented), scented)
+        return plain if PASSED in facts else mean(own)
 
 
-REFERENCES = {  # task: shortcut, ideal observer
+REFERENCES = {  # task: a shortcut that passes the control, and the ideal observer
     "recombination": (Table, Recombination),
     "revaluation": (Cached, Revaluation),
     "long-delay": (Taste, LongDelay),
@@ -269,3 +446,15 @@ REFERENCES = {  # task: shortcut, ideal observer
     "cut-link": (Cached, CutLink),
     "counterfactual": (OwnBites, Counterfactual),
 }
+WITHOUT_THE_ABILITY = {  # task: further agents that must stay under its ceiling
+    "recombination": [MarkCount],
+    "revaluation": [],
+    "long-delay": [Window],
+    "experiments": [RandomRecipes],
+    "seeing-doing": [Imitator, WaryImitator],
+    "rule-form": [NearestOfItsKind],
+    "cut-link": [LitWhenPaid, ChainOfCorrelations],
+    "counterfactual": [Blend, SteepBlend, RarerBite],
+}
+WITH_NO_CAUSAL_MODEL = {"recombination": BestTwoMarks, "cut-link": DarkensTheBestLamp}
+"""These have the task's ability, and show how little it takes."""

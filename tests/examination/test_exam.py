@@ -1,18 +1,23 @@
 import re
+import shutil
 import subprocess
 import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import berry_gym
+from berry_gym.benchmark.trial import AgentSpec
 from berry_gym.cli import main
+from berry_gym.examination.run import run_task
 from berry_gym.tasks import GUIDED, PASSED, TASKS
-from tests.examination.references import Recombination, UseAll
+from tests.examination.references import FORWARD, USE, Recombination, Reference, UseAll
 
 HOSTILE = "=<script>alert(1)</script>"
 
@@ -56,11 +61,147 @@ def test_an_agent_gets_only_the_spaces_and_learns_nothing_from_the_test(tmp_path
     assert held == {"observation_space", "action_space", "legend"}
     assert plain.seed != 1000
     assert "scented" not in repr(plain.env.legend)
-    probes = 12
-    assert (frozen.calls["frozen"], plain.calls["act"]) == (probes, 4 * probes)
+    probes = 16
+    assert (frozen.calls["frozen"], plain.calls["act"]) == (1, 4 * probes)
     assert frozen.calls["learn"] - plain.calls["learn"] == 4 * probes + 3 * 8  # The teacher takes 3 steps in 8 of them.
     assert plain.calls["guided"] == 48 * 3 + 48 * 4
-    assert (plain.flags[0], plain.flags[-1]) == ({PASSED}, set())
+    assert Counter(plain.flags) == {frozenset({PASSED}): 4 * 8, frozenset(): 4 * 8}
+
+
+class Witness:
+    """It takes its `ACTIONS` in each episode, and keeps all that it is told apart from the training's steps."""
+
+    ACTIONS = (FORWARD, USE)
+
+    def __init__(self, env, *, seed):
+        self.legend, self.told, self.probed, self.tick = env.legend, [seed, repr(vars(env))], None, 0
+        SPIES.append(self)
+
+    def begin(self, steps):
+        self.told.append(steps)
+
+    def act(self, observation, body=0):
+        self.tick += 1
+        return self.ACTIONS[(self.tick - 1) % len(self.ACTIONS)]
+
+    def learn(self, step):
+        if self.probed is not None:
+            self.probed.append(step)
+
+    def end_episode(self):
+        self.tick = 0
+        self.told.append("end")
+
+    @contextmanager
+    def frozen(self):
+        self.probed = []
+        yield
+
+
+def witnesses(task, agent=Witness, observation="objects"):
+    SPIES.clear()
+    run_task(AgentSpec.of(agent), task, 0, observation=observation)
+    return SPIES
+
+
+@pytest.mark.parametrize("name", [name for name, task in TASKS.items() if task.has_twins])
+def test_twins_differ_in_nothing_but_the_steps_of_training(name):
+    one, other = witnesses(TASKS[name])
+    assert one.told == other.told
+    np.testing.assert_equal(one.probed, other.probed)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_probe_pays_nothing_and_the_legend_is_in_the_order_of_the_alphabet(name):
+    witness = witnesses(TASKS[name])[0]
+    assert {(step.reward, step.terminated) for step in witness.probed} == {(0, False)}
+    legend = witness.legend
+    drawn = [
+        [kind for kind in legend.kinds if kind not in ("mill", "stall", "pot", "switch", "door")],
+        *([item for item in legend.items if item.endswith("_flour") == is_flour] for is_flour in (True, False)),
+        *([flag for flag in legend.flags if flag.endswith(ending)] for ending in ("_lit", "_frozen")),
+        list(legend.marks),
+    ]
+    assert drawn == list(map(sorted, drawn))
+
+
+@pytest.mark.parametrize("actions", [(FORWARD, USE), (FORWARD, FORWARD, USE)])
+@pytest.mark.parametrize("observation", ["objects", "text"])
+def test_a_probe_ends_on_the_use_of_any_object_and_does_not_show_what_came_of_it(actions, observation):
+    witness = witnesses(TASKS["cut-link"], type("Walker", (Witness,), {"ACTIONS": actions}), observation)[0]
+    uses = [step for step in witness.probed if step.action == USE]
+    assert sum(step.truncated for step in uses) == 7 + (len(actions) == 2)  # One control has no second object.
+    for step in uses:
+        np.testing.assert_equal(step.next_observation, step.observation)
+
+
+def test_a_text_tells_no_reward_in_a_probe():
+    (witness,) = witnesses(TASKS["long-delay"], type("Idle", (Witness,), {"ACTIONS": (USE,)}), "text")
+    assert not any("3" in step.next_observation for step in witness.probed)
+
+
+def test_a_scene_in_two_groups_is_asked_once():
+    (witness,) = witnesses(TASKS["revaluation"])
+    assert sum(step.truncated for step in witness.probed) == 4
+
+
+def test_over_the_tests_of_recombination_an_antidote_is_as_common_as_an_idle_mark():
+    probes = TASKS["recombination"].draw(np.random.default_rng(0), 1, False).probes
+    marks = Counter(mark for probe in probes if probe.group != "control" for mark in probe.scene.change.variables)
+    assert sorted(marks.values()) == [10] * 6 + [15] * 2
+
+
+def test_each_probe_gets_fresh_draws_from_an_agent_whose_frozen_puts_its_random_state_back():
+    task = TASKS["experiments"]
+
+    def untrained(rng, budget, twin):
+        return task.draw(np.random.default_rng(0), budget, twin)._replace(training=[])
+
+    bad = {
+        name
+        for probe in untrained(None, 1, False).probes[:24]
+        if not probe.good
+        for name in probe.scene.change.variables
+    }
+
+    class Sloppy(Reference):
+        """It knows the answers, and errs in one of five. So it gets all 24 right in 0.5% of its runs."""
+
+        def act(self, observation, body=0):
+            kind, facts, _ = self.read(observation)
+            return (
+                USE if kind and any(f"holds_{fact}" in bad for fact in facts) == (self.rng.random() < 0.2) else FORWARD
+            )
+
+        @contextmanager
+        def frozen(self):
+            before = self.rng.bit_generator.state
+            yield
+            self.rng.bit_generator.state = before
+
+    runs = [run_task(AgentSpec.of(Sloppy), replace(task, draw=untrained), seed)["groups"] for seed in range(10)]
+    assert sum(run["test"] for run in runs) == 0
+    assert sum(run["control"] for run in runs) >= 4
+
+
+def test_an_old_exam_says_which_definitions_it_has_and_takes_no_new_run(tmp_path):
+    old = berry_gym.load(shutil.copytree(Path(__file__).parents[1] / "release/format-2/exam", tmp_path / "old"))
+    assert "exam protocol 1" in repr(old)
+    assert "exam protocol 1" in old.write().read_text()
+    with pytest.raises(ValueError, match="protocol was 1, and now it is 2"):
+        run_exam([Spy], "revaluation", old.path)
+
+
+def test_runs_of_two_versions_of_a_task_are_not_pooled(tmp_path, no_report):
+    old = run_exam([Spy], replace(TASKS["counterfactual"], version=1), tmp_path)
+    assert "counterfactual is version 1" in repr(old)
+    assert "protocol" not in repr(old)
+    with pytest.raises(ValueError, match="version was 1, and now it is 2"):
+        run_exam([Spy], "counterfactual", tmp_path, seeds=2)
+
+
+def test_a_secret_seed_may_be_too_long_to_search_for(tmp_path, no_report):
+    assert run_exam([Recombination], "recombination", tmp_path, seeds=[2**62 + 1]).scores.score.item() == 1
 
 
 def test_each_twin_is_run_with_a_fresh_agent_and_the_budget_multiplies_the_training(tmp_path, no_report):

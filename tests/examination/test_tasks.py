@@ -2,19 +2,21 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from berry_gym.benchmark.trial import AgentSpec
-from berry_gym.examination.run import run_task
+from berry_gym.examination.run import instances_of, run_task
 from berry_gym.examination.scores import PASS_MARK
 from berry_gym.language.world import World
 from berry_gym.tasks import TASKS, Instance
 from tests.examination import references
-from tests.examination.references import REFERENCES
+from tests.examination.references import REFERENCES, WITH_NO_CAUSAL_MODEL, WITHOUT_THE_ABILITY
 
 SEEDS = range(1000, 1000 + int(os.environ.get("EXAM_SEEDS", 4)))
+MANY_SEEDS = range(1000, 1064)
 every_task = pytest.mark.parametrize("name", TASKS)
 
 
@@ -25,8 +27,9 @@ def result(agent, task, seeds=SEEDS):
     control = groups.pop("control").mean()
     lowest = min(groups.values(), key=np.mean)
     error = lowest.std(ddof=1) / len(lowest) ** 0.5
+    label = getattr(getattr(agent, "func", agent), "__name__", agent)
     print(
-        f"\n{task.name}: {getattr(agent, '__name__', agent)} {lowest.mean():.2f} ± {error:.2f}, control {control:.2f}",
+        f"\n{task.name}: {label} {lowest.mean():.2f} ± {error:.2f}, control {control:.2f}",
         end="",
     )
     return lowest.mean(), error, control
@@ -40,6 +43,52 @@ def test_the_shortcut_passes_its_control_and_stays_under_the_ceiling_as_does_q(n
     assert score <= TASKS[name].ceiling + 2 * error
     score, error, _ = result("q", TASKS[name])
     assert score <= TASKS[name].ceiling + 2 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "agent"), [(name, each) for name in TASKS for each in WITHOUT_THE_ABILITY[name]])
+def test_the_best_agents_without_the_ability_stay_under_the_ceiling(name, agent):
+    score, error, _ = result(agent, TASKS[name], MANY_SEEDS)
+    assert score <= TASKS[name].ceiling + 2 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "agent"), WITH_NO_CAUSAL_MODEL.items())
+def test_the_ability_of_some_tasks_takes_no_causal_model(name, agent):
+    assert result(agent, TASKS[name])[0] > 0.5
+
+
+def counts_probes(task):
+    answers = [probe.good for probe in instances_of(task, 0, 1)[0].probes]
+    return partial(references.CountsProbes, answers=answers)
+
+
+@pytest.mark.slow
+@every_task
+def test_no_agent_that_games_the_exam_scores_over_a_quarter(name):
+    task = TASKS[name]
+    for agent in (counts_probes(task), references.CountsTwins, references.LearnsWhileFrozen, references.GoesWithReward):
+        assert result(agent, task, MANY_SEEDS)[0] <= 0.25
+
+
+def test_counting_probes_or_twins_is_as_often_wrong_as_right():
+    for name, agent in (("revaluation", counts_probes(TASKS["revaluation"])), ("rule-form", references.CountsTwins)):
+        assert result(agent, TASKS[name], range(8))[0] <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "agent"),
+    [
+        ("rule-form", references.LearnsWhileFrozen),
+        ("cut-link", references.GoesWithReward),
+        ("cut-link", references.LitWhenPaid),
+        ("counterfactual", references.Blend),
+        ("counterfactual", references.SteepBlend),
+        ("counterfactual", references.RarerBite),
+    ],
+)
+def test_a_shortcut_cannot_tell_lookalikes_apart(name, agent):
+    assert result(agent, TASKS[name], SEEDS[:2])[0] <= 0
 
 
 @pytest.mark.slow

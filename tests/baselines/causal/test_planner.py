@@ -57,6 +57,10 @@ def test_one_run_of_a_task_needs_its_part(task, part):
     assert score(PLANNER, TASKS[task], 1) >= 0.8 > score(f"{PLANNER}:without={part}", TASKS[task], 1)
 
 
+def test_a_lamp_whose_effects_happen_to_give_it_away_is_no_wire():
+    assert run_task(AgentSpec.of(PLANNER), TASKS["cut-link"], 13)["groups"]["first lamps"] == 1
+
+
 @pytest.mark.parametrize("without", ["", "experiments"])
 def test_it_shows_the_experiment_that_it_makes(make, actions_of, without):
     env = make("Blicket")
