@@ -107,7 +107,7 @@ WAYS = {
     "episode_effect": (lambda cls, _: single().truth.episode_effect(Change(), cls(), episodes=2), f"(<{ONE}>){{4}}"),
     "collect": (lambda cls, _: berry_gym.collect(single(), cls(), steps=4), f"<{ONE}ale>"),
     "replay --policy": (in_a_stored_run, f"(<{ONE}>){{2}}C"),
-    "compare": (in_compare, f"B({ONE}){{2}}R<({ONE}){{2}}>{PROBES}C"),
+    "compare": (in_compare, f"B({ONE}){{2}}R{PROBES}<({ONE}){{2}}>C"),
     "study": (in_the_study, f"B({TWO}){{2}}R{PROBES}C"),
 }
 

@@ -279,8 +279,11 @@ def _training_curve(training: Result, steps: int, episode_limit: int) -> list[tu
 
 
 def _frozen_scores(trial: Trial, episodes: int) -> Json:
-    """The scores of the agent as it is now: of its graph, of held-out episodes and of the probe."""
-    return _graph_scores(trial) | _held_out_scores(trial, episodes) | _probe_scores(trial)
+    """The scores of the agent as it is now: of its graph, of the probe and of held-out episodes.
+
+    The episodes come last, since their rewards would teach an agent whose `frozen()` does not stop its learning.
+    """
+    return _graph_scores(trial) | _probe_scores(trial) | _held_out_scores(trial, episodes)
 
 
 def _frozen_metrics(scores: Json) -> Json:

@@ -22,6 +22,8 @@ from berry_gym.types import Json
 
 LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
+RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. If it fails where it does badly, that flatters."
+PICKED_SEEDS_NOTE = "The seeds of {} are not counted from {}, so they may have been picked. results.csv lists them."
 UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
 
@@ -237,6 +239,18 @@ class Leaderboard(Report):
     @abstractmethod
     def grid(self) -> Mapping[str, Mapping[str, Score]]:
         """The scores, by agent and then by ability or task."""
+
+    def notes(self) -> list[str]:
+        """The notes of any report, and the ways in which an agent's runs may be a selection."""
+        notes = super().notes()
+        for agent in self.agents:
+            if retried := sum(run.earlier_failures > 0 for run in self.finished(agent=agent)):
+                notes.append(RETRIED_NOTE.format(agent, retried))
+        seeds = self.runs[self.runs.role == "agent"].groupby(["agent", "task"]).seed.agg(["min", "max", "size"])
+        is_counted = (seeds["min"] == FIRST_SEED) & (seeds["max"] == FIRST_SEED + seeds["size"] - 1)
+        if picked := list(seeds.index[~is_counted].unique("agent")):
+            notes.append(PICKED_SEEDS_NOTE.format(", ".join(picked), FIRST_SEED))
+        return notes
 
     def qualifiers(self, agent: str, score: Score) -> Json:
         """The last columns of a row of `scores`, so that a row that is read alone still has all that qualifies it."""

@@ -6,8 +6,8 @@ import json
 import sys
 import traceback
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import asdict, dataclass, field
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ class JobResult:
     """What one run stored: either its `value`, or its `error` with the `trace`.
 
     `files` has the hash of each file that its agent read while it was made, by its path.
+    `earlier_failures` counts the attempts at this run that failed before this one.
     """
 
     condition: Mapping[str, str]
@@ -37,6 +38,7 @@ class JobResult:
     error: str | None = None
     trace: str | None = None
     files: Mapping[str, str | None] = field(default_factory=dict)
+    earlier_failures: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,12 @@ class Store:
             return False
 
     def put(self, result: JobResult) -> None:
-        write_json(self._results_folder / _file_name(result), asdict(result), FORMAT, indent=None)
+        """Store a result. If it takes the place of a failure, it keeps count of that."""
+        path = self._results_folder / _file_name(result)
+        with suppress(FileNotFoundError, DamagedError):
+            if (earlier := self._read(path)).error is not None:
+                result = replace(result, earlier_failures=earlier.earlier_failures + 1)
+        write_json(path, asdict(result), FORMAT, indent=None)
 
     def results(self, coming: Iterable[Job] = ()) -> list[JobResult]:
         """All results, in an order that does not depend on when each was made.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -13,7 +14,8 @@ import numpy as np
 from berry_gym.adapters import FirstBody, OneBody
 from berry_gym.agents import optional
 from berry_gym.agents.envs import wrappers_of
-from berry_gym.agents.protocol import Agent
+from berry_gym.agents.protocol import Agent, Transition
+from berry_gym.engine.compiler import stream
 from berry_gym.engine.scenario import start_scenario
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
@@ -124,12 +126,16 @@ def probe(
     between: Callable[[], object],
     tick: int,
     env: Any = None,
+    seed: int | None = None,
 ) -> Probed:
-    """Play each case of the probe. If `env` has wrappers, the agent sees the cases through them."""
+    """Play each case, in an order that `seed` draws. If `env` has wrappers, the agent sees the cases through them."""
     legend = simulation.legend
     names = list(dict.fromkeys([*legend.variables, *sorted({name for case in cases for name in case.facts})]))
     is_wrapped = any(wrappers_of(env))
-    rows = []
+    order = list(range(len(cases)))
+    if seed is not None:
+        random.Random(stream("order of probes", seed)).shuffle(order)
+    rows: list[list[object]] = [[] for _ in cases]
     with ExitStack() as stack:
         if is_wrapped:
             if env.unwrapped.truth.simulation is not simulation:
@@ -139,21 +145,24 @@ def probe(
         simulation = stack.enter_context(borrowed(simulation))
         listeners = stack.enter_context(optional.frozen(agent))
         wrappers = _WrapperCheck(env, simulation, dynamics, tick) if is_wrapped else None
-        for case in cases:
+        for index in order:
+            case = cases[index]
             if wrappers:
                 adapter: EnvAdapter = wrappers.begin(case)
             else:
                 start_scenario(simulation, prepare(simulation, dynamics, case, tick))
                 adapter = FirstBody(simulation, TICKS)
             is_used = False
-            for transition in play(adapter, agent, listeners):
+            for transition in play(adapter, agent):
                 is_used = _has_used(simulation, case.act)
                 adapter.is_over |= is_used
+                for listener in listeners:
+                    listener.learn(_without_outcome(transition) if is_used else transition)
                 if wrappers:
                     wrappers.note_step(transition.reward, is_used)
             between()
             variables = [int(name in case.facts) for name in names]
-            rows.append([case.act.kind, *variables, case.label.reward, case.label.is_good, case.scored, is_used])
+            rows[index] = [case.act.kind, *variables, case.label.reward, case.label.is_good, case.scored, is_used]
         if wrappers:
             wrappers.check_rewards(cases)
     table = table_of(rows, ["kind", *names, "reward", "worth", "scored", "used"])
@@ -163,6 +172,11 @@ def probe(
         optional.labels_of(optional.flags(agent, env)),
         repeats=[case.repeat for case in cases],
     )
+
+
+def _without_outcome(transition: Transition) -> Transition:
+    """A probe's last step as the agent gets it. What came of a use would tell the answer to later situations."""
+    return transition._replace(reward=0.0, next_observation=transition.observation, terminated=False, truncated=True)
 
 
 def _has_used(simulation: Simulation, act: Act) -> bool:

@@ -212,7 +212,7 @@ class Truth:
             tick: The tick whose rules hold. By default, the rules at the end of an episode.
             through: This env with its wrappers, through which the policy then sees and acts.
             n: The situations for each context of a scored kind. Other kinds get a third as many.
-            seed: Draws the situations: the start, the heading and the distractors. By default they are always the same.
+            seed: Draws the situations' order, starts, headings and distractors. By default they are always the same.
 
         Returns:
             A `table` of what the policy did, and its `score`. It prints as the score with its interval.
@@ -225,4 +225,4 @@ class Truth:
         seed = None if seed is None else whole("seed", seed, 0)
         cases = probe_cases(self._dynamics, self.simulation.legend, tick, n, seed)
         between = after_each(policy, between)
-        return probe(self.simulation, self._dynamics, cases, as_agent(policy), between, tick, through)
+        return probe(self.simulation, self._dynamics, cases, as_agent(policy), between, tick, through, seed)
