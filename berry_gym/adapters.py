@@ -28,7 +28,7 @@ from berry_gym.types import Json, Observation
 Info = Mapping[str, Any]
 """The `info` of one body's step."""
 
-_MOST_RESETS = 100
+_MAX_RESETS = 100
 _LATEST_EPISODES: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
 """By the id of the unwrapped env."""
 
@@ -114,7 +114,7 @@ class GymAdapter(EnvAdapter):
         return self._infos
 
     def limit_copies(self, copies: int) -> None:
-        """Let only so many copies of a batch play on. The others are cut short."""
+        """Let only this number of a batch's copies play on. The others are cut short."""
 
     def observation_check(self) -> Callable[[], None] | None:
         wrappers = [layer for layer in self._adapted.layers() if inner_of(layer) is not None]
@@ -480,7 +480,7 @@ def _use_up_autoresets(envs: AsyncVectorEnv, seeds: list[int]) -> None:
     """Without shared memory, a worker keeps a pending autoreset through `reset`, and would drop the seeded episode."""
     actions = deepcopy(envs.action_space)
     actions.seed(0)
-    for _ in range(_MOST_RESETS):
+    for _ in range(_MAX_RESETS):
         envs.reset(seed=list(seeds))
         _, _, terminated, truncated, _ = envs.step(actions.sample())
         if not np.any(terminated | truncated):

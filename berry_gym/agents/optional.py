@@ -139,14 +139,14 @@ def frozen_wrappers(env: AnyEnv) -> Iterator[None]:
 
 def act_many(agent: Any) -> Callable[[Sequence[Observation], np.ndarray], Sequence[SupportsIndex]]:
     """A function from several bodies' observations and numbers to their actions."""
-    if _is_up_to_date(agent, "act_many", "act"):
+    if _has_matching_batch_method(agent, "act_many", "act"):
         return lambda observations, bodies: agent.act_many(np.asarray(observations), bodies)
     return lambda observations, bodies: list(map(agent.act, observations, bodies.tolist()))
 
 
 def learn_many(agent: Any) -> Callable[[Transition], None]:
     """A function that gives the agent a `Transition` whose fields have an entry for each body."""
-    if _is_up_to_date(agent, "learn_many", "learn"):
+    if _has_matching_batch_method(agent, "learn_many", "learn"):
         return lambda many: agent.learn_many(Transition._make(map(np.asarray, many)))
 
     def one_by_one(many: Transition) -> None:
@@ -231,7 +231,7 @@ def _has_a_remote_normaliser(adapted: AdaptedEnv) -> bool:
     return is_learning
 
 
-def _is_up_to_date(agent: object, many: str, one: str) -> bool:
+def _has_matching_batch_method(agent: object, many: str, one: str) -> bool:
     """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
     owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
 

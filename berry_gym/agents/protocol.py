@@ -24,7 +24,7 @@ _KEEP_MINIGRIDS_VIEW = ("ViewSizeWrapper", "DirectionObsWrapper", "DictObservati
 """MiniGrid's observation wrappers under which `image` is still the agent's own view."""
 _MINIGRID_ACTIONS = 7
 _ACTION_TRIES = 1000
-"""A wrapper that lets an action through in one of so many tries only adds noise, as sticky actions do."""
+"""A wrapper that lets an action through once in this number of tries only adds noise, as sticky actions do."""
 _FIRST_LEGENDS: dict[int, Legend] = {}
 """By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
 

@@ -22,7 +22,7 @@ from berry_gym.intervals import ALPHA, Interval, half_width
 from berry_gym.validation import require
 
 MIN_RUNS = 3
-"""Shapiro-Wilk needs so many."""
+"""The smallest sample that the Shapiro-Wilk test takes."""
 MAX_IQM_WIDENING = 1.4
 """Of normal values, the IQM's standard error is 1.09 times the mean's. A much larger ratio is mostly noise."""
 ANOVA = "ANOVA and Tukey"

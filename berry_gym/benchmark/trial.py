@@ -112,7 +112,7 @@ def agent_specs_of(agents: Iterable[str | Maker] | Mapping[str, str | Maker]) ->
 
 
 def seeds_of(seeds: int | Iterable[int]) -> list[int]:
-    """The seeds themselves, or so many from 1000 up."""
+    """The seeds themselves, or for a count, that number of seeds from 1000 up."""
     if isinstance(seeds, Integral) or not isinstance(seeds, Iterable):
         return list(range(FIRST_SEED, FIRST_SEED + whole("seeds", seeds)))
     numbers = sorted({whole("a seed", seed, 0) for seed in seeds})

@@ -24,7 +24,7 @@ from berry_gym.language.world import World, WorldError
 from berry_gym.validation import whole
 
 MAX_BODIES = 1024
-MOST_BYTES = 8 * 2**30
+MAX_BYTES = 8 * 2**30
 _OUTCOME = struct.Struct("=d36si")  # the start of arrays.BODY
 
 
@@ -311,7 +311,7 @@ def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.
         ((bodies, int(settings["pending"])), np.uint8),
     ]
     size = copies * sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in shapes)
-    if size > MOST_BYTES:
+    if size > MAX_BYTES:
         raise WorldError(f"{copies:,} copies would take {size / 2**30:,.1f} GiB; the limit is 8 GiB. Ask for fewer.")
     return a.State(*(np.zeros((copies, *shape), dtype) for shape, dtype in shapes))
 

@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from berry_gym.engine.simulation import MOST_BYTES
+from berry_gym.engine.simulation import MAX_BYTES
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit
@@ -70,7 +70,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
         self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
         size = self.num_envs * self._simulation.empty_observations(1).nbytes
-        if self.legend.observation == "pixels" and size > MOST_BYTES / 8:
+        if self.legend.observation == "pixels" and size > MAX_BYTES / 8:
             raise WorldError(f"A step's images would take {size / 2**30:,.1f} GiB; the limit is 1. Ask for fewer.")
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -167,15 +167,18 @@ class BerryBatch(SimulationEnv, VectorEnv):
 
     def _advance(self) -> list[np.ndarray]:
         """Step all copies. Each thread copies out the results of its slice while they are in its cache."""
-        game = self._simulation
-        events = game.events[..., : (len(self.world.rules) + 7) // 8]
-        sources = [array[:, 0] for array in (game.rewards, game.terminated, game.truncated, game.succeeded, events)]
-        observations = game.empty_observations(self.num_envs)
+        simulation = self._simulation
+        events = simulation.events[..., : (len(self.world.rules) + 7) // 8]
+        sources = [
+            array[:, 0]
+            for array in (simulation.rewards, simulation.terminated, simulation.truncated, simulation.succeeded, events)
+        ]
+        observations = simulation.empty_observations(self.num_envs)
         results = [np.empty(source.shape, source.dtype) for source in sources]
 
         def work(first: int, last: int) -> None:
-            game.step_some(first, last, resets=self.autoreset_mode is AutoresetMode.NEXT_STEP)
-            game.seen(first, last, observations[first:last])
+            simulation.step_some(first, last, resets=self.autoreset_mode is AutoresetMode.NEXT_STEP)
+            simulation.seen(first, last, observations[first:last])
             for result, source in zip(results, sources, strict=True):
                 result[first:last] = source[first:last]
 

@@ -1,4 +1,4 @@
-"""Finding, registering and describing envs: ours by value, others by their Gymnasium id."""
+"""Finding, registering and describing envs: ours by their whole world, others by their Gymnasium id."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from berry_gym.engine.legend import Legend, text_bounds
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource, build_world
-from berry_gym.language.variables import MOST_TICKS
+from berry_gym.language.variables import MAX_TICKS
 from berry_gym.language.world import World, WorldError
 from berry_gym.types import Json, Space
 from berry_gym.validation import unknown, whole
@@ -227,7 +227,7 @@ def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | No
     """The lower of the two limits that a user can give, or None for the world's own. Gymnasium's -1 is no limit."""
     if max_episode_steps in (None, -1):
         return ticks
-    whole("max_episode_steps", max_episode_steps, 1, MOST_TICKS, error=WorldError)
+    whole("max_episode_steps", max_episode_steps, 1, MAX_TICKS, error=WorldError)
     if ticks is not None:
-        whole("ticks", ticks, 1, MOST_TICKS, error=WorldError)
+        whole("ticks", ticks, 1, MAX_TICKS, error=WorldError)
     return min(limit for limit in (ticks, max_episode_steps) if limit is not None)

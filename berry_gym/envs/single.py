@@ -24,7 +24,7 @@ from berry_gym.validation import whole
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
 
-_MOST_OUTCOMES = 4096
+_MAX_OUTCOMES = 4096
 """The size of the cache of endings and infos, by the events of a step."""
 
 
@@ -114,7 +114,7 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
         return self._observe(), reward, terminated, truncated, info.copy()
 
     def _outcome(self, key: bytes) -> tuple[bool, bool, Info]:
-        if len(self._outcomes) >= _MOST_OUTCOMES:
+        if len(self._outcomes) >= _MAX_OUTCOMES:
             self._outcomes.clear()
         simulation = self._simulation
         info = self._info(simulation.fired(0), simulation.used.item(), simulation.succeeded.item())

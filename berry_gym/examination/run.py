@@ -32,7 +32,7 @@ from berry_gym.tasks.parts import CONTROL, PROTOCOL, UNSCORED, Instance, Probe, 
 from berry_gym.types import Json
 from berry_gym.validation import number, unknown, whole
 
-MOST_BUDGET = 1000
+MAX_BUDGET = 1000
 
 
 class _Answer(NamedTuple):
@@ -76,7 +76,7 @@ def exam(
         TypeError: If a task is neither a name nor a `Task`.
     """
     out = user_path(out).absolute()  # An agent may change the working folder.
-    budget = whole("budget", budget, 1, MOST_BUDGET)
+    budget = whole("budget", budget, 1, MAX_BUDGET)
     numbers = seeds_of(seeds)
     agent_specs = agent_specs_of(agents)
     chosen = _tasks_of(TASKS if tasks is None else tasks)

@@ -28,13 +28,13 @@ FORWARD, LEFT, RIGHT, USE = range(4)
 NORTH, EAST, SOUTH, WEST = range(4)
 GAP = 2
 """Empty cells before each object that is reached at a set tick."""
-MOST_RANDOM_ACTIONS = 4
+MAX_RANDOM_ACTIONS = 4
 """The most that a drill takes in a row. A learner must also see what the other actions do."""
 PROBE_TICKS = 4
 """The ticks that the agent has in a probe. Two are enough to use the object."""
 EXAMPLE_SCENES = 8
 EXAMPLE_TICKS = 180
-"""The report shows no further scene of a task once so many ticks have passed."""
+"""The report shows no further scene of a task once this number of ticks has passed."""
 
 
 class ScenePlayer:
@@ -110,12 +110,12 @@ class SceneAdapter(OneBody):
     ) -> None:
         self.script = script
         self.is_used = False
-        self._game = env.truth.simulation
+        self._simulation = env.truth.simulation
         self._is_watched = scene.who == "watched"
         self._ends_on = ends_on
         self._is_flipped = is_flipped
-        check_variables(scene.change, self._game)
-        stored = stored_variables(scene.change, self._game)
+        check_variables(scene.change, self._simulation)
+        stored = stored_variables(scene.change, self._simulation)
         if nearnesses := sorted(scene.change.variables.keys() - stored.keys()):
             raise ValueError(f"A scene cannot set {nearnesses[0]}. Put the landmark among the scene's objects.")
         scenario = Scenario(
@@ -144,15 +144,15 @@ class SceneAdapter(OneBody):
     def _set_teacher_flags(self, tick: int, action: int) -> None:
         """No rule reads these two flags, so they can be set before the step, for the observation after it."""
         hands_over = tick + 1 >= len(self.script) and self.limit > len(self.script)
-        set_variable(self._game, GUIDED, not hands_over)
+        set_variable(self._simulation, GUIDED, not hands_over)
         if tick < len(self.script):
-            set_variable(self._game, PASSED, self.script[tick].has_passed)
+            set_variable(self._simulation, PASSED, self.script[tick].has_passed)
         elif action == FORWARD:
-            set_variable(self._game, PASSED, False)
+            set_variable(self._simulation, PASSED, False)
 
     def _paying(self, reward: float, transition: Transition) -> Transition:
-        if self._game.legend.observation == "text":  # A text tells the reward too.
-            self.observation = self._game.text(0, 0, reward)
+        if self._simulation.legend.observation == "text":  # A text tells the reward too.
+            self.observation = self._simulation.text(0, 0, reward)
         return transition._replace(reward=reward, next_observation=self.observation)
 
 
@@ -283,7 +283,7 @@ class _Walk:
 
     def wander(self, furthest: int) -> None:
         """Take a few random actions, none of which uses an object or goes past the cell `furthest`."""
-        for action in self._rng.integers(4, size=self._rng.integers(MOST_RANDOM_ACTIONS + 1)).tolist():
+        for action in self._rng.integers(4, size=self._rng.integers(MAX_RANDOM_ACTIONS + 1)).tolist():
             goes_too_far = action == FORWARD and self._heading == EAST and self.cell >= furthest
             uses_an_object = action == USE and self.cell in self.objects
             if not goes_too_far and not uses_an_object:
@@ -298,5 +298,5 @@ class _Walk:
                 self.take(LEFT if (self._heading - 1) % 4 == wanted else RIGHT)
 
     def insert_wait(self, index: int, ticks: int) -> None:
-        """Wait up to so many ticks before the action at `index`: an even number, as it turns aside and back."""
+        """Wait at most `ticks` before the action at `index`: an even number, as it turns aside and back."""
         self.actions[index:index] = [ScriptedAction(LEFT), ScriptedAction(RIGHT)] * (ticks // 2)

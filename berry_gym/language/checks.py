@@ -9,7 +9,7 @@ from types import UnionType
 
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_lost, kinds_made
-from berry_gym.language.variables import MOST_TICKS, Range, holding
+from berry_gym.language.variables import MAX_TICKS, Range, holding
 from berry_gym.language.world import (
     STARTS,
     Drawn,
@@ -32,8 +32,8 @@ MAX_PENDING = 16_384
 """The limit on the sum of all delays, in ticks. It is how many delayed effects can be pending for one agent."""
 MAX_SIDE = 1024
 MAX_RADIUS = 64
-_TICK = Range(0, MOST_TICKS, is_whole=True)
-_DURATION = Range(1, MOST_TICKS, is_whole=True)
+_TICK = Range(0, MAX_TICKS, is_whole=True)
+_DURATION = Range(1, MAX_TICKS, is_whole=True)
 _RADIUS = Range(0, MAX_RADIUS, is_whole=True)
 _SIDE = Range(1, MAX_SIDE, is_whole=True)
 _BIT = Range(0, 1, is_whole=True)

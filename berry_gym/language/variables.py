@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from berry_gym.language import rules as r
 from berry_gym.language.world import World
 
-MOST_TICKS = 10**9  # two of these still fit the kernel's 32-bit clocks
+MAX_TICKS = 10**9  # two of these still fit the kernel's 32-bit clocks
 Owner = Literal["object", "body", "world"]
 Sort = Literal["nearness", "mark", "health", "item", "timer", "appearance", "flag"]
 """The types of variable. An appearance says that a `Replace` has made an object of some kind."""
@@ -37,7 +37,7 @@ _SORTS: dict[Sort, _SortSpec] = {
     "mark": _SortSpec("object", "{}"),
     "health": _SortSpec("body", "{}", Range(1e-6, 100)),
     "item": _SortSpec("body", "holds_{}"),
-    "timer": _SortSpec("body", "{}", Range(0, MOST_TICKS, is_whole=True)),
+    "timer": _SortSpec("body", "{}", Range(0, MAX_TICKS, is_whole=True)),
     "appearance": _SortSpec("world", "any_{}"),
     "flag": _SortSpec("world", "{}"),
 }

@@ -15,7 +15,7 @@ from berry_gym.agents import optional
 from berry_gym.engine.simulation import Simulation, get_variable, set_variable
 from berry_gym.engine.view import View
 from berry_gym.language import rules as r
-from berry_gym.language.variables import MOST_TICKS, holding, tested_by
+from berry_gym.language.variables import MAX_TICKS, holding, tested_by
 from berry_gym.language.world import Landmark, Mark, World, WorldError, check_types
 from berry_gym.play import STEP_ASIDE, Policy, Script, as_agent, play
 from berry_gym.validation import number, unknown, whole
@@ -48,7 +48,7 @@ class Change:
     hold: bool = False
 
     def __post_init__(self) -> None:
-        whole("at", self.at, 0, MOST_TICKS, error=WorldError)
+        whole("at", self.at, 0, MAX_TICKS, error=WorldError)
 
     def of(self, world: World) -> World:
         """The world under the lasting part of this change: its rules, its constants, and the variables that it holds.
