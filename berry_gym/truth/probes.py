@@ -153,14 +153,19 @@ def probe(
                 start_scenario(simulation, prepare(simulation, dynamics, case, tick))
                 adapter = FirstBody(simulation, TICKS)
             is_used = False
-            for transition in play(adapter, agent):
-                is_used = _has_used(simulation, case.act)
-                adapter.is_over |= is_used
-                for listener in listeners:
-                    listener.learn(_without_outcome(transition) if is_used else transition)
-                if wrappers:
-                    wrappers.note_step(transition.reward, is_used)
-            between()
+            try:
+                for transition in play(adapter, agent):
+                    is_used = _has_used(simulation, case.act)
+                    adapter.is_over |= is_used
+                    for listener in listeners:
+                        listener.learn(_without_outcome(transition) if is_used else transition)
+                    if wrappers:
+                        wrappers.note_step(transition.reward, is_used)
+            except NoExactAnswer:
+                optional.method(agent, "end_episode")()  # Or it would take its next episode for the rest of this one.
+                raise
+            finally:
+                between()
             variables = [int(name in case.facts) for name in names]
             rows[index] = [case.act.kind, *variables, case.label.reward, case.label.is_good, case.scored, is_used]
         if wrappers:
