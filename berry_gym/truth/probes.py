@@ -133,8 +133,7 @@ def probe(
     names = list(dict.fromkeys([*legend.variables, *sorted({name for case in cases for name in case.facts})]))
     is_wrapped = any(wrappers_of(env))
     order = list(range(len(cases)))
-    if seed is not None:
-        random.Random(stream("order of probes", seed)).shuffle(order)
+    random.Random(stream("order of probes", seed or 0)).shuffle(order)
     rows: list[list[object]] = [[] for _ in cases]
     with ExitStack() as stack:
         if is_wrapped:

@@ -57,6 +57,15 @@ def test_a_seed_draws_the_situations_and_n_counts_them():
             env.truth.probe(policy, **bad)
 
 
+@pytest.mark.parametrize("seed", [None, 1])
+def test_counting_the_situations_tells_nothing_of_their_answers(seed):
+    env = make_world("BerrySmall")
+    asked = []
+    policy = eater(env.legend, lambda berry: answers[len(asked)])
+    answers = env.truth.probe(lambda observation: 1, seed=seed).table.worth.tolist()
+    assert env.truth.probe(policy, between=lambda: asked.append(1), seed=seed).score < 0.7
+
+
 @pytest.mark.slow
 def test_a_probes_interval_covers_the_score_over_all_situations():
     env = make_world("BerrySmall")
