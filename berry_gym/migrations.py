@@ -78,7 +78,10 @@ def upgrade_nars_agent(version: int, record: Json) -> Json:
     """The `agent.json` of a NARS agent."""
     if version == 1:
         record = record | {"settings": record["settings"] | {"thrift": False}, "setbacks": {}}
-    return {"trials": []} | record
+    if version <= 2:
+        settings = {"cache" if name == "thrift" else name: value for name, value in dict(record["settings"]).items()}
+        record = {"trials": []} | record | {"settings": settings}
+    return record
 
 
 def upgrade_agent(version: int, record: Json, class_names: Collection[str]) -> Json:

@@ -63,7 +63,7 @@ class NarsAgent:
         perception: Perception | None = None,
         operations: Sequence[str] | Mapping[str, int] | None = None,
         transcript: str | os.PathLike[str] | None = None,
-        thrift: bool | None = None,
+        cache: bool | None = None,
     ) -> None:
         """Start the reasoner, and tell it the knowledge.
 
@@ -75,15 +75,15 @@ class NarsAgent:
             preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
             beliefs: The families of beliefs that are said. By default, the preset's.
             view_radius: Objects further away are not spoken of. By default, all that the env shows are.
-            think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states with
-                `thrift`; 4 for "manual" and "compact".
+            think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states;
+                4 for "manual" and "compact".
             exploration: The share of steps with a random action.
             errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
             shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
             perception: A `Perception` of your own, in place of a preset.
             operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
             transcript: A file for every line that ONA is sent.
-            thrift: Whether to cache ONA's answers, and tell a repeated report ever more rarely. By default true, except
+            cache: Whether to reuse ONA's answers, and tell a repeated report ever more rarely. By default true, except
                 for "manual", "compact" and a perception of your own other than `Labels`.
 
         Attributes:
@@ -121,10 +121,10 @@ class NarsAgent:
             encoder = setup.state_encoder(observations)
 
         defaults = setup.PRESETS[preset]
-        if thrift is None:
-            thrift = defaults.caches_answers and (uses_preset or encoder.names_states)
+        if cache is None:
+            cache = defaults.caches_answers and (uses_preset or encoder.names_states)
         if think_ticks is None:
-            think_ticks = setup.STATE_THINK_TICKS if thrift and encoder.names_states else defaults.think_ticks
+            think_ticks = setup.STATE_THINK_TICKS if encoder.names_states else defaults.think_ticks
         self._config = config = setup.Config(
             encoder=encoder,
             goals=setup.check_goals(goals, encoder),
@@ -134,7 +134,7 @@ class NarsAgent:
             exploration=number("exploration", exploration, 0, 1),
             sets_subgoals=setup.check_switch("errands", errands),
             shuffle_operations=setup.check_switch("shuffle_operations", shuffle_operations),
-            caches_answers=setup.check_switch("thrift", thrift),
+            caches_answers=setup.check_switch("cache", cache),
         )
         self._words = encoder.words
         self._operations = list(named_actions.values())
@@ -157,7 +157,7 @@ class NarsAgent:
             "exploration": config.exploration,
             "errands": config.sets_subgoals,
             "shuffle_operations": config.shuffle_operations,
-            "thrift": config.caches_answers,
+            "cache": config.caches_answers,
             "perception": None if perception is None else type(perception).__name__,
             "operations": {str(operation): action for action, operation in named_actions.items()},
         }
@@ -498,7 +498,7 @@ class NarsAgent:
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
         compares = for_facts or self._config.encoder.compares_statements
-        return OnaReasoner(self._operations, transcript, stops_early=self._config.caches_answers, compares=compares)
+        return OnaReasoner(self._operations, transcript, compares=compares)
 
     def _empty_reasoner(self, old: Reasoner | None, for_facts: bool = False) -> Reasoner:
         """The old one cleared, which is quicker than starting a process. A new one if there is none, or it has died."""

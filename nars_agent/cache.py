@@ -1,4 +1,4 @@
-"""The answer cache (`thrift=`): which of the reasoner's answers can be reused, and which reports to tell again."""
+"""The answer cache (`cache=`): which of the reasoner's answers can be reused, and which reports to tell again."""
 
 from __future__ import annotations
 
@@ -19,8 +19,6 @@ ALWAYS_TOLD = 16
 """The first this many times, a report is told."""
 RETELL_GROWTH = 1.15
 """After that it is told whenever its count has grown by this factor, until it is contradicted."""
-MAX_DENIALS = 4
-"""A large loss is told up to this many times."""
 LOOP_STEPS = 12
 LOOP_PERIODS = (1, 2, 3, 4)
 """A body is in a loop if its last `LOOP_STEPS` states repeat with one of these periods."""
@@ -62,8 +60,6 @@ class AnswerCache:
         self._by_topic: dict[Term, set[Question]] = defaultdict(set)
         self._counts: dict[tuple[tuple[Term, ...], Term | None], dict[Report, _ReportCount]] = defaultdict(dict)
         self._reports = 0
-        self._gains = 0
-        self._total_gain = 0.0
 
     def is_valid(self, question: Question, recent_states: RecentStates) -> bool:
         """Whether the last answer to this question can be used again."""
@@ -86,27 +82,16 @@ class AnswerCache:
         """Drop every answer."""
         self._expiries.clear()
 
-    def add_reward(self, reward: float) -> None:
-        if reward > 0:
-            self._gains += 1
-            self._total_gain += reward
-
-    def past_results(self, report: Report) -> list[Term]:
-        """All that has followed this report's conditions and operation so far."""
-        earlier = self._counts.get((report.before, report.operation), ())
-        return list(dict.fromkeys(result for other in earlier for result in other.after))
-
-    def add_report(self, report: Report, decisive: bool, must_tell: bool, loss: float) -> int:
+    def add_report(self, report: Report, decisive: bool, must_tell: bool) -> bool:
         """Count a report, and drop the answers that it may change.
 
         Args:
             report: The report.
             decisive: Whether the step's goals belong to it.
             must_tell: Whether it is told however often it has been.
-            loss: What a failed goal cost in its step.
 
         Returns:
-            How many times to tell it to the reasoner.
+            Whether to tell it to the reasoner.
         """
         self._reports += 1
         counts = self._counts[report.before, report.operation]
@@ -117,24 +102,19 @@ class AnswerCache:
         seen = counts.setdefault(report, _ReportCount())
         seen.count += 1
         if ALWAYS_TOLD < seen.count < seen.told_at * RETELL_GROWTH and not must_tell:
-            return 0
+            return False
         seen.told_at = seen.count
         if is_first and decisive and not report.denied:
             self.clear()  # A new way to something may be a step in the plan for any object.
         elif seen.count <= NEW_EVIDENCE or report.denied:
             self._drop_answers_about(report)
-        return self._denials(loss) if report.denied else 1
+        return True
 
     def _drop_answers_about(self, report: Report) -> None:
         for condition in report.before:
             for topic in _topics(condition):
                 for question in self._by_topic.pop(topic, ()):
                     self._expiries.pop(question, None)
-
-    def _denials(self, loss: float) -> int:
-        """ONA knows no sizes of rewards, so a loss is told once for each mean gain that it cost."""
-        mean_gain = self._total_gain / self._gains if self._gains else 1
-        return max(1, round(min(loss / mean_gain, MAX_DENIALS)))
 
 
 @memoized

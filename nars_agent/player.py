@@ -17,7 +17,7 @@ from nars_agent.knowledge import Knowledge
 from nars_agent.narsese import Sentence, Term
 from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.reasoner import Decision, Question, Reasoner, Report
-from nars_agent.reports import Choice, StepResult
+from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
 
 FIRM_DESIRE = 0.53
@@ -73,6 +73,7 @@ class Player:
         self._encoder = config.encoder
         self._knowledge = knowledge
         self._cache = AnswerCache(among_states=config.encoder.names_states) if config.caches_answers else None
+        self._history = History()
         self._actions = {operation: action for action, operation in config.operations.items()}
         self._episodes: dict[int, _Episode] = {}
 
@@ -145,7 +146,7 @@ class Player:
             return choice
         if explores and (choice := self._pursue_subgoal(episode, percepts, is_idle=True)):
             return choice
-        if explores and self._cache and self._encoder.names_states:
+        if explores and self._encoder.names_states:
             return self._random_choice(self.explorer.least_sampled_action(state))
         return self._random_choice(self.explorer.sample_action())
 
@@ -225,21 +226,19 @@ class Player:
                 for condition in report.before:
                     self.trials[condition, result.operation].update(report.after, report.denied)
         if step.terminated and not achieved and step.reward <= 0:
-            expected = {report: self._cache.past_results(report) for report in decisive} if self._cache else {}
+            expected = {report: self._history.past_results(report) for report in decisive}
             reports = result.as_fatal(reports, expected)
+        self._history.add(decisive.intersection(reports), step.reward)
         self._tell(reports, decisive, result, step.reward)
 
     def _tell(self, reports: Sequence[Report], decisive: set[Report], result: StepResult, reward: float) -> None:
-        loss = -reward if result.failed else 0
-        if self._cache:
-            self._cache.add_reward(reward)
+        denials = self._history.denials(-reward if result.failed else 0)
         for report in reports:
             if not (report.after or report.denied):
                 continue
-            times = 1
-            if self._cache:
-                times = self._cache.add_report(report, report in decisive, result.must_tell(report), loss)
-            for _ in range(times):
+            if self._cache and not self._cache.add_report(report, report in decisive, result.must_tell(report)):
+                continue
+            for _ in range(denials if report.denied else 1):
                 self.reasoner.tell(report)
                 self._knowledge.restore(self.reasoner, report)
 

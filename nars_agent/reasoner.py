@@ -112,19 +112,11 @@ class OnaReasoner:
     Args:
         operations: The operations' names, each with its caret.
         transcript: A file for every line that ONA is sent.
-        stops_early: Whether a question ends once ONA has answered it, or has no subgoal left.
         compares: If false, ONA learns what follows what, and draws no other conclusion from two statements.
     """
 
-    def __init__(
-        self,
-        operations: Sequence[Term],
-        transcript: TextIO | None = None,
-        stops_early: bool = False,
-        compares: bool = True,
-    ) -> None:
+    def __init__(self, operations: Sequence[Term], transcript: TextIO | None = None, compares: bool = True) -> None:
         self._operations = operations
-        self._pauses = _PAUSES if stops_early else ()
         self._compares = compares
         self._is_asking = False
         self.ona = Ona(transcript)
@@ -209,7 +201,7 @@ class OnaReasoner:
 
     def _think(self, lines: str, ticks: int) -> Decision | None:
         done = 0
-        for pause in (pause for pause in self._pauses if pause < ticks):
+        for pause in (pause for pause in _PAUSES if pause < ticks):
             printed = self.ona.exchange(lines + _CYCLE * (pause - done) + "*cycling_goal_events\n")
             if (decision := _decision(printed)) or _NO_SUBGOALS in printed:
                 return decision

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +11,9 @@ from nars_agent.knowledge import Knowledge
 from nars_agent.narsese import Compound, Term, has_variable, memoized
 from nars_agent.perceptions import EventSequence, Lesson
 from nars_agent.reasoner import Report
+
+MAX_DENIALS = 4
+"""A large loss is told up to this many times."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +128,32 @@ class StepResult(NamedTuple):
             return True
         prediction = _prediction(choice.rule) if report.denied else None
         return prediction is not None and prediction.condition in report.before and prediction.result in report.denied
+
+
+class History:
+    """What earlier steps gave, against which a loss or a death is weighed."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[tuple[Term, ...], Term | None], dict[Term, None]] = defaultdict(dict)
+        self._gains = 0
+        self._total_gain = 0.0
+
+    def add(self, decisive: Iterable[Report], reward: float) -> None:
+        for report in decisive:
+            if report.after:
+                self._results[report.before, report.operation].update(dict.fromkeys(report.after))
+        if reward > 0:
+            self._gains += 1
+            self._total_gain += reward
+
+    def past_results(self, report: Report) -> list[Term]:
+        """All that has followed this report's conditions and operation so far."""
+        return list(self._results.get((report.before, report.operation), ()))
+
+    def denials(self, loss: float) -> int:
+        """ONA knows no sizes of rewards, so a loss is told once for each mean gain that it cost."""
+        mean_gain = self._total_gain / self._gains if self._gains else 1
+        return max(1, round(min(loss / mean_gain, MAX_DENIALS)))
 
 
 class _Prediction(NamedTuple):

@@ -21,7 +21,7 @@ from nars_agent.perceptions.manual import ManualEncoder
 from nars_agent.perceptions.narca import NarcaEncoder
 from nars_agent.reasoner import MAX_OPERATIONS
 
-STATE_THINK_TICKS = 16  # The default among states with the answer cache. More only send ONA round the same circles.
+STATE_THINK_TICKS = 16  # The default among states. More only send ONA round the same circles.
 MAX_THINK_TICKS = 10_000
 _FORWARD_SHARE = 0.5  # Of random actions. With less, a random walk mostly turns on the spot.
 _Item = TypeVar("_Item")
@@ -61,7 +61,7 @@ class Config:
     """The setting `errands`."""
     shuffle_operations: bool
     caches_answers: bool
-    """The setting `thrift`."""
+    """The setting `cache`."""
 
 
 def check_switch(name: str, value: object) -> bool:

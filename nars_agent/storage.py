@@ -17,7 +17,7 @@ from berry_gym.storage import damaged, read_versioned, replacing, user_path, wri
 from berry_gym.types import Json
 from nars_agent.narsese import Sentence, parse
 
-FORMAT = 2
+FORMAT = 3
 _KEYS = {
     "settings": dict,
     "seed": int,
@@ -31,7 +31,7 @@ _KEYS = {
 # `transcript` is left out: it is a path to write to, so an untrusted save could overwrite any file with it.
 _SETTINGS = {
     *("goals", "background", "preset", "beliefs", "view_radius", "think_ticks", "exploration", "errands"),
-    *("shuffle_operations", "thrift", "perception", "operations"),
+    *("shuffle_operations", "cache", "perception", "operations"),
 }
 # The first lines that every ONA is sent: a greeting, the version check of an ONA_BINARY, and its configuration.
 _TRANSCRIPT_START = re.compile(rb"//1\r?\n(\*stats\r?\n//2\r?\n)?(\*volume=0\r?\n\*motorbabbling=0\r?\n|\Z)")

@@ -79,7 +79,7 @@ def test_learner(spec, name, golden):
         ("causal-planner", "Blicket"),
         ("causal-planner", "HiddenCause"),
         slow("nars", "Confounded"),
-        ("nars:thrift=false", "BerrySmall"),
+        ("nars:cache=false", "BerrySmall"),
     ],
 )
 def test_agent(spec, name, golden):

@@ -176,7 +176,7 @@ def test_a_perceptions_terms_may_be_spelt_in_any_way_that_narsese_allows(nars):
         def lessons(self, before, action, after):
             return [Lesson(self.percepts(before)[0].beliefs, after=(), exact=True)]
 
-    agent = nars(gym.make("FrozenLake-v1"), perception=Terse(str), exploration=0, thrift=False)
+    agent = nars(gym.make("FrozenLake-v1"), perception=Terse(str), exploration=0, cache=False)
     agent.learn(Transition(0, 2, 1.0, 0, False, False))
     assert agent.act(0) == 2
     rule = agent.choice.rule

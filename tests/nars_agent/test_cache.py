@@ -6,6 +6,7 @@ from nars_agent import CountingAgent, Goal
 from nars_agent.cache import ALWAYS_TOLD, LOOP_STEPS, AnswerCache, RecentStates
 from nars_agent.narsese import parse_term
 from nars_agent.reasoner import Decision, Question, Report
+from nars_agent.reports import History
 
 
 def terms(*texts):
@@ -20,8 +21,8 @@ FED = Report(terms("({red} &/ [reached])"), USE, terms("G"))
 HARMED = FED._replace(after=(), denied=terms("G"))
 
 
-def add(cache, report, times=1, must_tell=False, loss=0):
-    return [cache.add_report(report, True, must_tell, loss) for _ in range(times)]
+def add(cache, report, times=1, must_tell=False):
+    return [cache.add_report(report, True, must_tell) for _ in range(times)]
 
 
 @pytest.fixture
@@ -79,15 +80,36 @@ def test_a_report_that_must_be_told_is_always_told():
 
 @pytest.mark.parametrize(("loss", "times"), [(1, 1), (10, 1), (20, 2), (1000, 4), (float("inf"), 4)])
 def test_a_loss_is_told_once_for_each_mean_gain(loss, times):
-    cache = AnswerCache(among_states=False)
-    cache.add_reward(10)
-    assert add(cache, HARMED, loss=loss) == [times]
+    history = History()
+    history.add([FED], 10)
+    assert history.denials(loss) == times
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_large_loss_counts_more_with_and_without_the_cache(cached):
+    agent = CountingAgent(gym.make("FrozenLake-v1"), cache=cached)
+    for reward in (1.0, -3.0):
+        agent.learn(Transition(0, 2, reward, 0, False, False))
+    assert agent.ask("<([state_0] &/ ^action2) =/> GOT_REWARD>?").frequency == 0.25
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_a_death_denies_what_the_step_gave_before_with_and_without_the_cache(cached):
+    agent = CountingAgent(gym.make("FrozenLake-v1"), cache=cached)
+    agent.learn(Transition(4, 2, 0.0, 8, False, False))
+    agent.learn(Transition(4, 2, 0.0, 5, True, False))
+    assert agent.ask("<([state_4] &/ ^action2) =/> [state_8]>?").frequency == 0.5
+
+
+def test_the_cache_changes_no_other_setting():
+    cached, uncached = (CountingAgent(gym.make("FrozenLake-v1"), cache=cache).settings for cache in (True, False))
+    assert uncached == cached | {"cache": False}
 
 
 @pytest.mark.parametrize("cached", [True, False])
 def test_the_stats_count_the_questions_that_reach_ona(nars, world, sent_lines, cached):
     env = world("DrunkDwarf")
-    agent = nars(env, thrift=cached)
+    agent = nars(env, cache=cached)
     transcript = sent_lines(agent)
     stats = Runner(env, agent).run(steps=500 if cached else 60).stats
     questions = agent._learner.counts["questions"]
@@ -135,12 +157,12 @@ def test_questions_do_not_wear_away_a_rule_that_predicts_well(nars, drawn):
     assert agent.ask("<([ahead] &/ ^move_forwards) =/> [facing]>?").frequency > 0.9
 
 
-@pytest.mark.parametrize("thrift", [True, False])
-def test_the_rule_that_led_to_a_death_is_denied(nars, thrift):
+@pytest.mark.parametrize("cache", [True, False])
+def test_the_rule_that_led_to_a_death_is_denied(nars, cache):
     env = gym.make("FrozenLake-v1", is_slippery=False)
     step = "<([state_4] &/ ^action2) =/> [state_14]>"
     background = [f"{step}. {{1 0.5}}", "<([state_14] &/ ^action2) =/> GOT_REWARD>."]
-    agent = nars(env, background=background, exploration=0, thrift=thrift)
+    agent = nars(env, background=background, exploration=0, cache=cache)
     for _ in range(3):
         assert (agent.act(4), agent.choice.rule) == (2, step)
         agent.learn(Transition(4, 2, 0.0, 5, True, False))
@@ -157,8 +179,9 @@ def test_a_walking_rule_that_led_into_lava_is_denied(nars):
     assert agent.ask(f"{walk}?").frequency < 0.97
 
 
-def test_among_states_the_least_tried_action_is_explored(nars):
-    agent = nars(gym.make("FrozenLake-v1"), exploration=0)
+@pytest.mark.parametrize("cached", [True, False])
+def test_among_states_the_least_tried_action_is_explored(nars, cached):
+    agent = nars(gym.make("FrozenLake-v1"), exploration=0, cache=cached)
     actions = [agent.act(0) for _ in range(12)]
     assert [sorted(actions[start : start + 4]) for start in (0, 4, 8)] == [[0, 1, 2, 3]] * 3
 
@@ -172,5 +195,5 @@ def test_it_finds_the_end_of_the_cliff_and_goes_there_again(nars):
 
 def test_the_cache_is_the_default_where_questions_come_again(world):
     env = world("DrunkDwarf", observation="grid")
-    cached = {preset: CountingAgent(env, preset=preset).settings["thrift"] for preset in ("default", "narca", "manual")}
+    cached = {preset: CountingAgent(env, preset=preset).settings["cache"] for preset in ("default", "narca", "manual")}
     assert cached == {"default": True, "narca": True, "manual": False}

@@ -51,14 +51,14 @@ def test_a_save_replaces_only_an_earlier_save(world, tmp_path, name, text):
 
 
 def test_an_agent_of_format_1_loads_without_the_cache(nars, world):
-    assert nars.load(HERE / "sample_agent", world("BerrySmall")).settings["thrift"] is False
+    assert nars.load(HERE / "sample_agent", world("BerrySmall")).settings["cache"] is False
 
 
 def test_an_agent_of_format_2_loads_whole(nars, world):
     folder, env = HERE / "sample_agent_2", world("BerrySmall")
     assert json.loads((folder / "agent.json").read_text())["format"] == 2
     agent = nars.load(folder, env)
-    assert (agent.settings["thrift"], agent.settings["preset"]) == (True, "narca")
+    assert (agent.settings["cache"], agent.settings["preset"]) == (True, "narca")
     assert list(agent.rules().query("given").rule) == ["<(<{berry} --> [reached]> &/ ^use) =/> GOT_REWARD>"]
     assert agent._config.encoder.failures["{blue.near_water}"] >= 2
     assert evaluate(agent, env, 1).mean_reward >= 15

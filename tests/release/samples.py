@@ -159,6 +159,7 @@ def read_agent(release, name):
             stack.enter_context(agent)
         found = {"settings": json.loads(json.dumps(agent.settings))}
         if is_nars:
+            found["settings"]["thrift"] = agent.settings["cache"]  # Its name when the samples were written.
             rules = sorted(f"{row.rule} {row.frequency:.3f} {row.confidence:.3f}" for row in agent.rules().itertuples())
             found |= {"rules": len(rules), "digest of the rules": digest("\n".join(rules))}
         elif hasattr(agent, "explain"):
