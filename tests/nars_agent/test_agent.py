@@ -235,7 +235,7 @@ def test_a_newer_damaged_or_foreign_save_is_refused(nars, world, tmp_path):
     for name, text, cause in [
         ("memory.nal", "", "holds 0 rules"),
         ("memory.nal", "quit", "line 1, stops where"),
-        ("agent.json", json.dumps(record | {"format": 3}), "has format 3"),
+        ("agent.json", json.dumps(record | {"format": 99}), "has format 99"),
         ("agent.json", "{", "is damaged"),
     ]:
         (folder / name).write_text(text)
