@@ -7,13 +7,13 @@ from .heuristics import GreedyAgent as GreedyAgent
 from .heuristics import GreedyExploreAgent as GreedyExploreAgent
 from .heuristics import RandomAgent as RandomAgent
 from .oracle import OracleAgent as OracleAgent
+from .sb3.callback import sb3_callback as sb3_callback
 from .sb3.dqn import CausalDqnAgent as CausalDqnAgent
 from .sb3.dqn import DqnAgent as DqnAgent
 from .sb3.model import from_sb3 as from_sb3
-from .sb3.model import sb3_agent as sb3_agent
-from .sb3.model import sb3_callback as sb3_callback
 from .sb3.ppo import PpoAgent as PpoAgent
 from .sb3.ppo import RecurrentPpoAgent as RecurrentPpoAgent
+from .sb3.stock import sb3_agent as sb3_agent
 from .tabular.q import DynaQAgent as DynaQAgent
 from .tabular.q import QAgent as QAgent
 from .tabular.regression import ForestAgent as ForestAgent

@@ -173,6 +173,11 @@ class OneBody(GymAdapter):
     def played(self) -> list[PlayedEpisode]:
         return [self._totals.played(self.seed)]
 
+    def action_masks(self) -> np.ndarray | None:
+        if not self.env.has_wrapper_attr("action_masks"):
+            return None
+        return np.array([self.env.get_wrapper_attr("action_masks")()])
+
     def _given_and_own(self) -> tuple[Observation, Observation]:
         core = self.env.unwrapped
         if self.legend:
@@ -302,6 +307,11 @@ class Batch(GymAdapter):
         fields = (array[rows] for array in (chosen.copy(), rewards.copy(), following, terminated.copy(), truncated))
         return Transition._make((self._seen, *fields, bodies))
 
+    def action_masks(self) -> np.ndarray | None:
+        if not any(has_own(layer, "action_masks") for layer in self._adapted.layers()):
+            return None
+        return np.array(self._adapted.call_copies("action_masks"))[self._rows]
+
     def infos(self) -> list[Info]:
         return [self._info_of(body) for body in self._bodies.tolist()]
 
@@ -366,6 +376,9 @@ class Batch(GymAdapter):
 
 class VecEnvBatch(Batch):
     """The same on an SB3 `VecEnv`."""
+
+    def action_masks(self) -> np.ndarray | None:
+        return np.array(self.env.env_method("action_masks"))[self._rows] if self.env.has_attr("action_masks") else None
 
     def _reset(self, seed: Any, options: Json) -> Observation:
         self.env.unwrapped._seeds = list(seed)  # Its `seed` can give the copies only consecutive numbers.

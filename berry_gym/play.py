@@ -1,21 +1,23 @@
-"""The one loop in which every agent is played, and the agents that follow a script or a function."""
+"""The one loop in which every agent is played, and the agent that follows a script."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from berry_gym.agents import optional
+from berry_gym.agents.policies import as_agent
 from berry_gym.agents.protocol import Agent, Learner, Transition, check_agent_legend, decodes
 from berry_gym.engine.legend import Legend
 from berry_gym.types import Observation
 
 Policy = Agent | Callable[..., Any]
-"""An agent, or `policy(observation)`; in a population, `policy(observation, body)`."""
+"""An agent, an SB3 model, or `policy(observation)`; in a population, `policy(observation, body)`."""
 Action = Any
 """One step's action. In a population or a batch, a sequence with an entry for each body."""
 STEP_ASIDE = 1
@@ -48,6 +50,10 @@ class EnvAdapter(ABC):
         """A function that refuses the present observations if a wrapper has changed them. None if none can."""
         return None
 
+    def action_masks(self) -> np.ndarray | None:
+        """A row for each living body, with the actions that the env allows it. None if the env does not say."""
+        return None
+
 
 def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) -> Iterator[Transition]:
     """Play an episode, and yield each step once `actor` has chosen it and each learner has been given it.
@@ -62,6 +68,8 @@ def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) ->
     else:
         act = optional.act_many(actor)
         learn_steps = [optional.learn_many(learner) for learner in learners]
+    if optional.takes_masks(actor):
+        act = partial(_act_with_masks, act, adapter)
     agents = {id(agent): agent for agent in (actor, *learners)}.values()
     try:
         for agent in agents:
@@ -79,6 +87,10 @@ def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) ->
         adapter.is_over = True
     for agent in agents:
         optional.method(agent, "end_episode")()
+
+
+def _act_with_masks(act: Callable[..., Action], adapter: EnvAdapter, *arguments: Observation) -> Action:
+    return act(*arguments, masks=adapter.action_masks())
 
 
 class Script:
@@ -103,32 +115,9 @@ class Script:
         self._played.clear()
 
 
-def as_agent(policy: Any) -> Agent:
-    """`policy` as an agent. An agent's own `act` stands for the agent."""
-    owner = getattr(policy, "__self__", policy)
-    is_agent = hasattr(owner, "learn") and hasattr(owner, "act")
-    if is_agent and (policy is owner or policy == owner.act):
-        return owner
-    function = getattr(policy, "act", policy)
-    if not callable(function):
-        raise TypeError(
-            f"A policy is an agent, or a function of the observation; not {policy!r}. "
-            "To use an SB3 model as one, wrap it in baselines.from_sb3."
-        )
-    return _Function(function)
-
-
 def after_each(policy: Policy | None, between: Callable[[], object] | None) -> Callable[[], object]:
     """What is left to call after an episode: `between`, unless that is the `end_episode` that `play` itself calls."""
     is_called_by_play = policy is not None and between == optional.method(as_agent(policy), "end_episode")
     if between is None or is_called_by_play:
         return lambda: None
     return between
-
-
-class _Function:
-    def __init__(self, function: Callable[..., int]) -> None:
-        self.act = function
-
-    def learn(self, transition: Transition) -> None:
-        """A function learns nothing."""

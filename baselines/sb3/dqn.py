@@ -10,7 +10,7 @@ import numpy as np
 from baselines import storage
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
-from baselines.sb3.model import with_causal_wrappers
+from baselines.sb3.stock import with_causal_wrappers
 from berry_gym import Transition
 from berry_gym.storage import replacing
 from berry_gym.types import Env, Observation

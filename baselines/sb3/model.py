@@ -1,48 +1,45 @@
-"""The agent around a Stable-Baselines3 model, trained or not, and our callbacks inside the model's own `learn`."""
+"""The agent around a trained Stable-Baselines3 model."""
 
 from __future__ import annotations
 
-import inspect
 import math
 import pickle
-import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
-from functools import partial
+from copy import copy, deepcopy
 from hashlib import blake2b
+from inspect import signature
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 
-from baselines.causal.model import CausalAnswers, CausalFeatures, CausalModel, CausalShaping
 from baselines.sb3.learner import one_thread
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, split_preprocessing
 from berry_gym import Transition, interface
-from berry_gym.callbacks import Relay
 from berry_gym.display import brief
 from berry_gym.randomness import global_generators_restored
-from berry_gym.storage import plain
 from berry_gym.types import Env, Json, Observation
-from berry_gym.validation import require, unknown
+from berry_gym.validation import require
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
-    from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import VecEnv
 
-_LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, tuple[Relay, Observation]] = WeakKeyDictionary()
-"""For each model, with its last observation, since its next `learn` may go on in the middle of an episode."""
+Memory = tuple[np.ndarray, ...]
+"""A recurrent policy's state. Axis 1 of each array has an entry for each body."""
 
 
-def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedModel:
+def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True, env: VecEnv | None = None) -> TrainedModel:
     """Make an agent of an SB3 model that you trained. It plays as the model does, and never changes it.
+
+    The agent takes the world's plain observations, and normalises, stacks and transposes them as the model's env does.
 
     Args:
         model: An SB3 or sb3-contrib model, such as `PPO.load(path)` gives.
         deterministic: Whether it takes the model's best action. If False, it samples.
+        env: A `VecEnv` with the `VecNormalize` or `VecFrameStack` of its training, if the model was loaded without.
 
     Returns:
         An agent for `evaluate`, `watch`, probes and `compare`. It is labelled as pretrained.
@@ -51,15 +48,15 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedMode
         TypeError: If `model` is no SB3 model.
         ValueError: If the model shows that it was trained under `VecNormalize`, and has lost the statistics.
     """
-    if not hasattr(model, "predict"):
+    if isinstance(model, type) or not (hasattr(model, "predict") and hasattr(model, "get_env")):
         raise TypeError(f"from_sb3 takes an SB3 model, such as PPO.load(path), and not a {type(model).__name__}.")
-    if _was_normalised(model) and model.get_vec_normalize_env() is None:
+    agent, _ = TrainedModel(model, deterministic)._with_preprocessing_of(env)
+    if _was_normalised(model) and agent.preprocessor.normalizer is None:
         raise ValueError(
             "This model was trained under VecNormalize and loaded without it, so it would misread observations. "
             "Load it with env=VecNormalize.load(path, venv), or with env=VecNormalize(venv, norm_obs=False) if only "
             "rewards were scaled."
         )
-    agent = TrainedModel(model, deterministic)
     agent.made_for = _trained_for(model)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
@@ -67,105 +64,21 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True) -> TrainedMode
     return agent
 
 
-def sb3_agent(
-    algorithm: type,
-    policy: str | type = "MlpPolicy",
-    *,
-    causal: bool | str = False,
-    deterministic: bool | None = None,
-    **settings: object,
-) -> Callable[..., StockAgent]:
-    """Enter any SB3 algorithm in `compare`, which makes `algorithm(policy, env, seed=seed, **settings)` and trains it.
-
-    Args:
-        algorithm: An SB3 or sb3-contrib class, such as `DQN`. Its own `learn` trains it.
-        policy: The policy's name or class, as the algorithm takes it.
-        causal: True for both causal wrappers, or "features" or "shaping" for one.
-        deterministic: Whether it is scored by its best action. By default a Q-network is, and any other policy samples.
-        **settings: Keyword arguments of the algorithm.
-
-    Returns:
-        A function that makes the agent, for the `agents` of `compare`.
-
-    Raises:
-        TypeError: If `algorithm` is no SB3 class.
-        ValueError: If the algorithm has no such setting, or `causal` has another value.
-    """
-    if not (isinstance(algorithm, type) and hasattr(algorithm, "learn") and hasattr(algorithm, "predict")):
-        raise TypeError(f"sb3_agent takes an SB3 class, such as DQN, not {algorithm!r}. For a model, use from_sb3.")
-    if causal not in (False, True, "features", "shaping"):
-        raise ValueError(f'causal is True, False, "features" or "shaping", not {causal!r}.')
-    parameters = inspect.signature(algorithm).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for name in settings:
-        if name in ("seed", "env"):
-            raise ValueError(f"Each run gives the model its {name}, so that is not a setting.")
-        if name not in parameters and not takes_any:
-            raise ValueError(unknown(f"{algorithm.__name__} setting", name, parameters))
-    agent_class = CausalStockAgent if causal else StockAgent
-    maker: Any = partial(
-        agent_class, algorithm=algorithm, policy=policy, causal=causal, deterministic=deterministic, settings=settings
-    )
-    maker.__module__ = algorithm.__module__
-    maker.__qualname__ = f"causal-{algorithm.__name__}" if causal else algorithm.__name__  # Its label in a scorecard.
-    return maker
-
-
-def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
-    """Run our callbacks, such as the trackers, inside SB3's `learn`. Each copy of the env counts as a body.
-
-    Args:
-        callbacks: A list of callbacks, as for `Runner.run`.
-
-    Returns:
-        One SB3 callback, for `model.learn(callback=...)`. It refuses ARS, which shows its callbacks no steps.
-    """
-    relay = Relay(callbacks)
-
-    class RelayCallback(require("stable_baselines3.common.callbacks", "sb3").BaseCallback):  # type: ignore[misc]
-        def _on_training_start(self) -> None:
-            model = self.model
-            if not hasattr(model, "collect_rollouts"):
-                raise TypeError(f"{type(model).__name__} shows its callbacks no steps, so ours cannot follow it.")
-            steps = self.locals["total_timesteps"] - model.num_timesteps
-            earlier, last_observation = _LAST_RELAY.get(model, (relay, None))
-            relay.take_over(earlier, was_reset=model._last_obs is not last_observation)
-            env = _env_inside(self.training_env)
-            relay.start(env, TrainedModel(model, False), seed=model.seed, steps=steps, done=model.num_timesteps)
-            _ErrorWatch.of(model).listeners.append(self._end)
-
-        def _on_step(self) -> bool:
-            for transition, info in zip(_transitions(self.model, self.locals), self.locals["infos"], strict=True):
-                relay.step(transition, info)
-            return not relay.stopped
-
-        def _on_training_end(self) -> None:
-            self._end(None)
-
-        def _end(self, error: BaseException | None) -> None:
-            _ErrorWatch.remove(self.model)
-            kept = Relay(())  # Ours holds the model, and would keep it alive.
-            kept.take_over(relay)
-            _LAST_RELAY[self.model] = kept, self.model._last_obs
-            relay.end(error)
-
-    return RelayCallback()
-
-
 class TrainedModel:
     """An agent that acts by an SB3 model's `predict`, and learns nothing from the steps that it is given."""
 
     pretrained = False
     made_for: Any = None
+    preprocessor: VecPreprocessor
     _seed = 0
     _awaits_seed = False
     __repr__ = brief
 
     def __init__(self, model: BaseAlgorithm, deterministic: bool) -> None:
-        self.model = model
+        self._take(model)
         self._deterministic = deterministic
-        self._memories: dict[int, tuple[np.ndarray, ...] | None] = {}
-        """Each body's state, for a recurrent policy."""
+        self._memories: dict[int, Memory] = {}
+        self.takes_masks = _takes_masks(model)
         self.settings: Json = {"algorithm": type(model).__name__}
         for name in ("learning_rate", "gamma", "batch_size", "n_steps"):
             if isinstance(value := getattr(model, name, None), int | float):
@@ -179,36 +92,41 @@ class TrainedModel:
     @property
     def normalises(self) -> bool:
         """Whether it scales observations itself, by the `VecNormalize` of its training."""
-        return getattr(self.model.get_vec_normalize_env(), "norm_obs", False)
+        return getattr(self.preprocessor.normalizer, "norm_obs", False)
 
-    def act(self, observation: Observation, body: int = 0) -> int:
-        # By size, since SB3 itself turns an image whose channels come last.
-        if isinstance(observation, np.ndarray) and observation.size != math.prod(self.model.observation_space.shape):
-            raise ValueError(
-                f"The model takes observations of shape {self.model.observation_space.shape}, and this env gives "
-                f"{observation.shape}. Wrap the env as it was in training. For VecFrameStack(venv, n), that is "
-                'FlattenObservation(FrameStackObservation(env, n, padding_type="zero")).'
-            )
-        if (normalizer := self.model.get_vec_normalize_env()) is not None:
-            observation = normalizer.normalize_obs(observation)
+    def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
+        """The agent that does the preprocessing of `env` itself, and the env under it, whose rewards are not scaled."""
+        agent, env = self._with_preprocessing_of(env)
+        agent._check_shape(interface(env).observation_space.shape)
+        return agent, env
+
+    def act(self, observation: Observation, body: int = 0, masks: np.ndarray | None = None) -> int:
+        return int(self.act_many([observation], [body], masks)[0])
+
+    def act_many(self, observations: Any, bodies: Sequence[int], masks: np.ndarray | None = None) -> np.ndarray:
+        """An action for each of several bodies, each in an episode of its own, from one call of `predict`."""
+        bodies = list(map(int, bodies))
         if self._awaits_seed:  # It has no run's seed, and one fixed seed would give every run the same draws.
             self._awaits_seed = False
-            self._seed_generators(zlib.crc32(pickle.dumps(observation)))
-        memory = self._memories.get(body)
-        action, self._memories[body] = self.model.predict(observation, memory, deterministic=self._deterministic)
-        return int(action)
+            self._seed_generators(zlib.crc32(pickle.dumps(observations[0])))
+        batch = as_batch(observations)
+        if isinstance(batch, np.ndarray):
+            self._check_shape(batch.shape[1:])
+        return self._predict(self.preprocessor.observe(batch, bodies), bodies, masks)
 
     def learn(self, transition: Transition) -> None:
         """The model is scored as it is."""
 
     def end_episode(self) -> None:
         self._memories.clear()
+        self.preprocessor.end_episode()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context in which a model that samples draws the same numbers each time, and moves no generator."""
-        before = self._memories, self.model.action_space
+        before = self._memories, self.preprocessor, self.model.action_space
         self._memories = {}
+        self.preprocessor = VecPreprocessor(self.preprocessor.wrappers)
         self.model.action_space = deepcopy(self.model.action_space)  # A DQN explores by its `sample`.
         self._awaits_seed = self.pretrained
         try:
@@ -216,8 +134,60 @@ class TrainedModel:
                 self._seed_generators(self._seed)
                 yield
         finally:
-            self._memories, self.model.action_space = before
+            self._memories, self.preprocessor, self.model.action_space = before
             self._awaits_seed = False
+
+    def _take(self, model: BaseAlgorithm) -> None:
+        self.model = model
+        self.preprocessor = VecPreprocessor.of(model.get_env())
+
+    def _with_preprocessing_of(self, env: Any) -> tuple[TrainedModel, Any]:
+        """The statistics of its own `VecNormalize` win: those of an env made for scoring may be empty."""
+        wrappers, env = split_preprocessing(env)
+        if not wrappers or self.preprocessor.normalizer is not None:
+            return self, env
+        agent = copy(self)
+        agent._memories = {}
+        agent.preprocessor = VecPreprocessor(wrappers)
+        return agent, env
+
+    def _check_shape(self, shape: tuple[int, ...] | None) -> None:
+        expected = self.model.observation_space.shape
+        if shape is None or expected is None or shape in self.preprocessor.shapes:
+            return
+        # By size, since SB3 itself turns an image whose channels come last.
+        if math.prod(shape) != math.prod(expected):
+            raise ValueError(
+                f"This {type(self.model).__name__} was made for other observations: it takes the shape "
+                f"{[*self.preprocessor.shapes, expected][0]}, and this env gives {shape}. Wrap the env as it was in "
+                "training. If that was in VecFrameStack, give it such an env, or load the model with it as env=."
+            )
+
+    def _predict(self, batch: Observation, bodies: list[int], masks: np.ndarray | None) -> np.ndarray:
+        model = self.model
+        if self.takes_masks and masks is None:
+            raise ValueError(
+                f"This {type(model).__name__} chooses among the actions that its env's action_masks() allows, and "
+                "this env has none. Wrap it in the ActionMasker of its training. For a probe, pass that as through=."
+            )
+        arguments = {"action_masks": masks} if self.takes_masks else {}
+        is_q_network = hasattr(model, "exploration_rate")
+        actions, memory = model.predict(
+            batch, self._memory_of(bodies), deterministic=self._deterministic or is_q_network, **arguments
+        )
+        if is_q_network and not self._deterministic:  # Its own `predict` would explore in all bodies or in none.
+            for row in np.flatnonzero(np.random.random(len(bodies)) < model.exploration_rate).tolist():
+                actions[row] = model.action_space.sample()
+        for row, body in enumerate(bodies if memory else ()):
+            self._memories[body] = tuple(part[:, row] for part in memory)
+        return actions
+
+    def _memory_of(self, bodies: list[int]) -> Memory | None:
+        if not self._memories:
+            return None
+        empty = tuple(map(np.zeros_like, next(iter(self._memories.values()))))
+        memories = [self._memories.get(body, empty) for body in bodies]
+        return tuple(np.stack(parts, axis=1) for parts in zip(*memories, strict=True))
 
     def _seed_generators(self, seed: int) -> None:
         require("torch", "sb3").random.default_generator.manual_seed(seed)
@@ -225,182 +195,21 @@ class TrainedModel:
         self.model.action_space.seed(seed)
 
 
-class StockAgent(TrainedModel):
-    """The same agent around an untrained model. `compare` trains it through `train_on`, by SB3's own `learn`."""
-
-    prior_knowledge = "none"
-
-    def __init__(
-        self,
-        env: Env,
-        *,
-        seed: int,
-        algorithm: type,
-        policy: str | type,
-        causal: bool | str,
-        deterministic: bool | None,
-        settings: Json,
-    ) -> None:
-        self.made_for = interface(env)
-        if isinstance(self.made_for.observation_space, gym.spaces.Text):
-            raise ValueError("This agent cannot read text. Use observation='objects', or 'pixels' with CnnPolicy.")
-        self._seed = seed
-        # SB3 writes into `policy_kwargs`.
-        self._build = lambda envs: algorithm(policy, self._vectorised(envs), seed=seed, **deepcopy(settings))
-        # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
-        with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
-            model = self._build([deepcopy(self.made_for).as_env()])
-        if deterministic is None:
-            deterministic = hasattr(model, "exploration_rate")
-        super().__init__(model, deterministic)
-        given = {"policy": policy, "causal": causal, "deterministic": deterministic, **settings}
-        self.settings |= plain(given)
-
-    def train_on(self, envs: Sequence[Env], steps: int) -> None:
-        with global_generators_restored(), one_thread():
-            self.model = self._build(envs)  # With the same first weights, and now with a buffer for each env.
-            try:
-                self.model.learn(steps)
-            finally:  # The envs stop `learn` at the budget by an exception.
-                is_at_budget = self.model.num_timesteps + len(envs) > steps
-                if is_at_budget and not self.model._n_updates:
-                    raise ValueError(
-                        f"{self.settings['algorithm']} made no update in {steps:,} steps, so its score would be an "
-                        "untrained network's. Run longer, or lower its learning_starts or its n_steps, which counts "
-                        "for each copy."
-                    ) from None
-
-    def begin(self, total_steps: int) -> None:
-        raise TypeError(
-            "An sb3_agent trains by SB3's own learn, which only compare calls. "
-            "For the Runner and the exam there are dqn and ppo, which learn from any step that they are given. "
-            "For our callbacks in your own call of learn, there is baselines.sb3_callback."
-        )
-
-    def _vectorised(self, envs: Sequence[Env]) -> VecEnv:
-        vec_env = require("stable_baselines3.common.vec_env", "sb3")
-        return vec_env.VecMonitor(vec_env.DummyVecEnv([partial(self._wrap, env) for env in envs]))
-
-    def _wrap(self, env: Env) -> Env:
-        return env
-
-
-class CausalStockAgent(CausalAnswers, StockAgent):
-    """A `StockAgent` whose model trains inside the causal wrappers."""
-
-    prior_knowledge = "which way an object lies, and that nearer is better"
-
-    def __init__(self, env: Env, *, seed: int, **arguments: Any) -> None:
-        self.causal_model = CausalModel(env)
-        self._has_features = arguments["causal"] != "shaping"
-        self._has_shaping = arguments["causal"] != "features"
-        self._features = CausalFeatures(interface(env).as_env(), self.causal_model, learn=False)
-        gamma = inspect.signature(arguments["algorithm"]).parameters.get("gamma")
-        self._gamma = arguments["settings"].get("gamma", gamma.default if gamma else 0.99)
-        super().__init__(env, seed=seed, **arguments)
-
-    def act(self, observation: Observation, body: int = 0) -> int:
-        if self._has_features:
-            observation = self._features.observation(observation)
-        return super().act(observation, body)
-
-    def _wrap(self, env: Env) -> Env:
-        return with_causal_wrappers(
-            env, self.causal_model, features=self._has_features, shaping=self._has_shaping, gamma=self._gamma
-        )
-
-
-def with_causal_wrappers(
-    env: Env, model: CausalModel, *, features: bool, shaping: bool, gamma: float, learn: bool = True
-) -> Env:
-    """`env` inside either or both of the causal wrappers, which share `model`."""
-    model.claim()
-    if features:
-        env = CausalFeatures(env, model, learn=learn)
-    if shaping:
-        env = CausalShaping(env, model, gamma=gamma, learn=learn)
-    return env
-
-
-class _ErrorWatch:
-    """Tells its listeners of Ctrl-C or an error in a model's `learn`, since SB3 tells no callback.
-
-    An env's wrapper would miss those in a gradient step. So, until it is removed, the model has attributes that wrap
-    the two methods in which `learn` spends its time, and that keep all this out of `model.save`.
-    """
-
-    KEY = "_berry_gym_error_watch"
-
-    def __init__(self, model: BaseAlgorithm) -> None:
-        self.listeners: list[Callable[[BaseException], None]] = []
-        not_saved = model._excluded_save_params
-        self._added: Json = {
-            self.KEY: self,
-            "collect_rollouts": partial(self._call, model.collect_rollouts),
-            "train": partial(self._call, model.train),
-            "_excluded_save_params": lambda: [*not_saved(), *self._added],
-        }
-        self._replaced = {name: value for name, value in vars(model).items() if name in self._added}
-        vars(model).update(self._added)
-
-    @classmethod
-    def of(cls, model: BaseAlgorithm) -> _ErrorWatch:
-        """The model's watch, which several of our callbacks in one list share."""
-        return getattr(model, cls.KEY, None) or cls(model)
-
-    @classmethod
-    def remove(cls, model: BaseAlgorithm) -> None:
-        if watch := getattr(model, cls.KEY, None):
-            for name in watch._added:
-                delattr(model, name)
-            vars(model).update(watch._replaced)
-
-    def _call(self, method: Callable[..., object], *arguments: object, **keywords: object) -> object:
-        try:
-            return method(*arguments, **keywords)
-        except BaseException as error:
-            while self.listeners:
-                self.listeners.pop()(error)
-            raise
-
-
-def _transitions(model: BaseAlgorithm, step: Json) -> Iterator[Transition]:
-    """Each copy's transition, with unscaled rewards. `step` has the local variables of SB3's `collect_rollouts`."""
-    normalizer = model.get_vec_normalize_env()
-    rewards = step["rewards"] if normalizer is None else normalizer.get_original_reward()
-    for body, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
-        truncated = bool(done and info.get("TimeLimit.truncated"))
-        yield Transition(
-            observation=_pick(model._last_obs, body),
-            action=np.asarray(step["actions"][body]).tolist(),
-            reward=float(rewards[body]),
-            next_observation=info["terminal_observation"] if done else _pick(step["new_obs"], body),
-            terminated=bool(done) and not truncated,
-            truncated=truncated,
-            body=body,
-        )
-
-
-def _pick(observations: Observation, body: int) -> Observation:
-    if isinstance(observations, dict):
-        return {key: part[body] for key, part in observations.items()}
-    return observations[body]
-
-
-def _env_inside(vec_env: VecEnv | None) -> Env | None:
-    """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
-    inner: Any = getattr(vec_env, "unwrapped", None)
-    return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
+def _takes_masks(model: BaseAlgorithm) -> bool:
+    """Whether its `predict` takes masks, unless the env of its training shows that it had none."""
+    if "action_masks" not in signature(model.predict).parameters:
+        return False
+    return model.get_env() is None or model.get_env().has_attr("action_masks")
 
 
 def _trained_for(model: BaseAlgorithm) -> Any:
-    """The interface of the world that the model was trained on. None if that is not known."""
+    """The interface of the world that the model was trained on, as far as it is known."""
+    if not isinstance(model.action_space, gym.spaces.Discrete):
+        raise TypeError(f"Agents here need a Discrete action space, and this model has {model.action_space}.")
     venv = model.get_env()
-    if venv is None or not isinstance(venv.action_space, gym.spaces.Discrete) or interface(venv).legend is None:
-        return None
-    made_for = interface(venv)
-    is_as_given = made_for.observation_space == venv.unwrapped.observation_space
-    # SB3 turns images and stacks frames, so there only `act` can tell what fits.
+    made_for = interface(model if venv is None else venv)
+    is_as_given = made_for.legend and made_for.observation_space == venv.unwrapped.observation_space
+    # SB3 turns images and stacks frames, so there only the agent can tell what fits.
     return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]
 
 

@@ -23,7 +23,7 @@ from berry_gym.agents.protocol import (
 )
 from berry_gym.agents.registry import name_of
 from berry_gym.storage import plain
-from berry_gym.types import Json, Observation
+from berry_gym.types import Json
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -42,6 +42,7 @@ Method = Literal[
     "what_if",
     "reasons",
     "train_on",
+    "for_env",
 ]
 
 
@@ -137,10 +138,10 @@ def frozen_wrappers(env: AnyEnv) -> Iterator[None]:
         yield
 
 
-def act_many(agent: Any) -> Callable[[Sequence[Observation], np.ndarray], Sequence[SupportsIndex]]:
+def act_many(agent: Any) -> Callable[..., Sequence[SupportsIndex]]:
     """A function from several bodies' observations and numbers to their actions."""
     if _has_matching_batch_method(agent, "act_many", "act"):
-        return lambda observations, bodies: agent.act_many(np.asarray(observations), bodies)
+        return lambda observations, bodies, **masks: agent.act_many(np.asarray(observations), bodies, **masks)
     return lambda observations, bodies: list(map(agent.act, observations, bodies.tolist()))
 
 
@@ -176,6 +177,11 @@ def causal_graph(agent: object) -> nx.DiGraph | None:
 
 def is_privileged(agent: object) -> bool:
     return bool(getattr(agent, "privileged", False))
+
+
+def takes_masks(agent: object) -> bool:
+    """Whether its `act` and `act_many` take the env's `action_masks()`, as `masks=`."""
+    return bool(getattr(agent, "takes_masks", False))
 
 
 def cannot_plan(agent: object) -> str | None:

@@ -109,6 +109,11 @@ def agent_names() -> list[str]:
     return sorted(_registered())
 
 
+def package_of(name: str) -> Any:
+    """The package that registers the agent of this name."""
+    return import_module(_registered()[name].module)
+
+
 def name_of(maker: Maker) -> str:
     """The name by which `make_agent` finds this class."""
     module = getattr(maker, "__module__", "")

@@ -8,11 +8,12 @@ from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
+from berry_gym.agents.policies import as_agent
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.simulation import Simulation
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.language.world import WorldError
-from berry_gym.play import Policy, as_agent
+from berry_gym.play import Policy
 from berry_gym.run.folder import opening, read_run
 from berry_gym.truth.data import Data, Forager, Log
 from berry_gym.truth.replay import borrowed, script_for

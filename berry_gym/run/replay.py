@@ -12,6 +12,7 @@ from berry_gym.adapters import GymAdapter, begin_episode
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.optional import check_agent
+from berry_gym.agents.policies import agent_and_env
 from berry_gym.agents.protocol import Agent, interface
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.play import Script, play
@@ -163,6 +164,7 @@ def _replay_foreign_env(run: StoredRun, episode: int, mode: str | None) -> tuple
 
 
 def _watch_agent(agent: Any, env: AnyEnv, seed: int, max_steps: int | None) -> Viewer:
+    agent, env = agent_and_env(agent, env)
     check_agent(agent, env)
     decisions = Decisions(agent)
     with optional.frozen(agent) as learners, optional.frozen_wrappers(env):

@@ -20,8 +20,9 @@ from berry_gym.adapters import GymAdapter, PlayedEpisode, begin_episode
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.optional import check_agent
+from berry_gym.agents.policies import agent_and_env
 from berry_gym.agents.protocol import Agent, Learner, Transition, interface
-from berry_gym.play import Action, Script, play
+from berry_gym.play import Action, Policy, Script, play
 from berry_gym.run.folder import RunWriter
 from berry_gym.run.hooks import Hooks, RunEnd, RunStart, Step
 from berry_gym.run.recorder import Decisions, InterventionMonitor, Recorder
@@ -166,12 +167,14 @@ class Runner:
             self.save_error = run.writer.save_error if run.writer else None
 
 
-def evaluate(agent: Agent, env: AnyEnv, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
+def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
     """Score an agent, frozen, on held-out episodes. Its learning is left as it was, and so is that of wrappers.
 
     Args:
-        agent: Any object with `act` and `learn`. One without `frozen()` gets no `learn`, and explores as it does.
-        env: Any env that the Runner takes. Its rewards are summed as its wrappers give them.
+        agent: An agent, an SB3 model, or a function of the observation. An agent without `frozen()` gets no `learn`,
+            and explores as it does.
+        env: Any env that the Runner takes. Its rewards are summed as its wrappers give them, but for an SB3 model
+            they are taken from under `VecNormalize`.
         episodes: The number of episodes.
         seed: Fixes the episodes' seeds, on none of which any run trains.
         max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
@@ -183,8 +186,8 @@ def evaluate(agent: Agent, env: AnyEnv, episodes: int = 20, *, seed: int = 0, ma
         ValueError: If the agent was made for other observations or actions.
         RuntimeError: If `env` is in the middle of a run's episode.
     """
-    adapted = adapt(env).playable()
-    env = adapted.env
+    agent, env = agent_and_env(agent, adapt(env).playable().env)
+    adapted = adapt(env)
     check_agent(agent, env)
     seed = whole("seed", seed, 0)
     seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]

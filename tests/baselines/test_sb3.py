@@ -14,7 +14,7 @@ from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 import baselines
 import berry_gym
@@ -230,16 +230,6 @@ def test_a_network_is_refused_by_another_world_with_as_many_features(tmp_path):
     with pytest.raises(ValueError, match="made for other observations"):
         baselines.CausalFeatures(dwarf, baselines.CausalModel(berries))
     assert baselines.from_sb3(DQN("MlpPolicy", berries, buffer_size=9)).made_for == berry_gym.interface(berries)
-
-
-def test_the_wrappers_that_the_error_names_stack_frames_as_sb3_does():
-    stacked = VecFrameStack(make_vec_env("CartPole-v1", seed=0), 3)
-    with pytest.raises(ValueError, match="FrameStackObservation"):
-        evaluate(baselines.from_sb3(PPO("MlpPolicy", stacked)), gym.make("CartPole-v1"))
-    env = gym.wrappers.FrameStackObservation(gym.make("CartPole-v1"), 3, padding_type="zero")
-    env = gym.wrappers.FlattenObservation(env)
-    env.reset(seed=0), stacked.reset()
-    assert env.step(1)[0].tolist() == stacked.step(np.array([1]))[0][0].tolist()
 
 
 def test_a_trained_model_is_marked_in_the_scorecard_and_another_is_never_taken_for_it(tmp_path, monkeypatch):

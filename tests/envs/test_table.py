@@ -438,8 +438,9 @@ def test_the_manuals_recipe_for_vec_normalize(tmp_path):
     expected = model.predict(model.get_env().normalize_obs(np.array(observations)), deterministic=True)[0]
     assert list(map(agent.act, observations)) == expected.tolist()
     assert table_of(evaluate(agent, loaded.get_env().venv, 3)) == table_of(evaluate(agent, bare(), 3))
+    assert table_of(evaluate(agent, loaded.get_env(), 3)) == table_of(evaluate(agent, bare(), 3))
     with pytest.raises(ValueError, match="VecNormalize would do so a second time"):
-        evaluate(agent, loaded.get_env())
+        berry_gym.Runner(loaded.get_env(), agent)
 
 
 @pytest.mark.parametrize("holder", ["dummy", "subproc", "sb3batch"])

@@ -1,0 +1,97 @@
+"""What SB3's `VecNormalize`, `VecFrameStack` and `VecTransposeImage` do to observations, for any set of bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from berry_gym.types import Observation
+from berry_gym.validation import require
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper, VecNormalize
+    from stable_baselines3.common.vec_env.stacked_observations import StackedObservations
+
+_PREPROCESSING = ("VecNormalize", "VecFrameStack", "VecTransposeImage")
+_PASSIVE = ("VecMonitor", "VecCheckNan")
+
+
+class VecPreprocessor:
+    """Turns plain observations into a model's input, as its `wrappers` would. It reads them, and changes none.
+
+    Attributes:
+        wrappers: From the inside out.
+        normalizer: The `VecNormalize` among them, or None.
+        shapes: For each wrapper, the shape of the observations that it takes.
+    """
+
+    def __init__(self, wrappers: Sequence[VecEnvWrapper]) -> None:
+        self.wrappers = wrappers
+        self.normalizer: VecNormalize | None = next((each for each in wrappers if _is(each, "VecNormalize")), None)
+        self.shapes = [wrapper.venv.observation_space.shape for wrapper in wrappers]
+        self._stacks: dict[tuple[int, str, int], np.ndarray] = {}
+        """By the wrapper's place, the key in a dict observation, and the body."""
+
+    @classmethod
+    def of(cls, venv: VecEnv | None) -> VecPreprocessor:
+        wrappers = []
+        while _is(venv, "VecEnvWrapper"):
+            wrappers.append(venv)
+            venv = venv.venv  # type: ignore[union-attr]
+        return cls([wrapper for wrapper in reversed(wrappers) if _is(wrapper, *_PREPROCESSING)])
+
+    def observe(self, batch: Observation, bodies: Sequence[int]) -> Observation:
+        """The model's input for the next observation of each body. What the env has done already is not done again."""
+        for place, wrapper in enumerate(self.wrappers):
+            is_done = isinstance(batch, np.ndarray) and batch.shape[1:] != self.shapes[place]
+            if _is(wrapper, "VecNormalize"):
+                batch = wrapper.normalize_obs(batch)
+            elif is_done:
+                continue
+            elif _is(wrapper, "VecFrameStack"):
+                batch = self._stacked(wrapper.stacked_obs, batch, bodies, place)
+            else:
+                batch = wrapper.transpose_observations(batch)
+        return batch
+
+    def end_episode(self) -> None:
+        self._stacks.clear()
+
+    def _stacked(
+        self, stacking: StackedObservations, batch: Observation, bodies: Sequence[int], place: int, key: str = ""
+    ) -> Observation:
+        if isinstance(batch, dict):
+            parts = stacking.sub_stacked_observations
+            return {key: self._stacked(parts[key], rows, bodies, place, key) for key, rows in batch.items()}
+        axis = stacking.stack_dimension
+        empty = np.zeros(stacking.stacked_shape, batch.dtype)
+        earlier = np.stack([self._stacks.get((place, key, body), empty) for body in bodies])
+        stacks = np.concatenate([np.delete(earlier, slice(batch.shape[axis]), axis), batch], axis)
+        self._stacks |= {(place, key, body): stack for body, stack in zip(bodies, stacks, strict=True)}
+        return stacks
+
+
+def split_preprocessing(env: Any) -> tuple[list[VecEnvWrapper], Any]:
+    """The outermost preprocessing wrappers of a `VecEnv`, from the inside out, and the env under them."""
+    wrappers: list[VecEnvWrapper] = []
+    layer = env
+    while _is(layer, *_PREPROCESSING, *_PASSIVE):
+        if _is(layer, *_PREPROCESSING):
+            wrappers.insert(0, layer)
+            env = layer.venv
+        layer = layer.venv
+    return wrappers, env
+
+
+def as_batch(observations: Sequence[Observation]) -> Observation:
+    """Observations as a `VecEnv` gives them: an array, or a dict of arrays."""
+    if isinstance(observations[0], dict):
+        return {key: np.array([each[key] for each in observations]) for key in observations[0]}
+    return np.asarray(observations)
+
+
+def _is(layer: object, *names: str) -> bool:
+    vec_env = require("stable_baselines3.common.vec_env", "sb3")
+    return isinstance(layer, tuple(getattr(vec_env, name) for name in names))
