@@ -10,7 +10,6 @@ from scipy import stats
 
 from berry_gym.benchmark import statistics
 from berry_gym.benchmark.abilities import abilities_of, compare_agents, score_agent
-from berry_gym.examination.scores import score_task
 from berry_gym.intervals import half_width, mean_interval
 from tests.benchmark.test_tables import samples_of
 
@@ -23,7 +22,7 @@ def holds(interval, truth):
 
 
 def both(values, levels=()):
-    """The intervals of the mean, which the exam shows, and of the IQM, which the scorecard shows."""
+    """The intervals of the mean, and of the IQM, which the scorecard shows."""
     of_mean = mean_interval(values, levels)
     return of_mean, statistics.iqm_interval(values, of_mean)
 
@@ -64,22 +63,6 @@ def test_one_value_and_equal_values_on_no_known_scale_get_no_interval():
     assert all(math.isnan(mean_interval(values).low) for values in ([], [3], [3, 3, 3]))
     assert math.isnan(statistics.mean_interval([7, 7, 7]).low)
     assert statistics.mean_interval([1, 1, 1]).low == approx(0.025 ** (1 / 3))
-
-
-def exam_rows(**groups):
-    rows = [("a", "T", "agent", seed, group, value) for group, own in groups.items() for seed, value in enumerate(own)]
-    return samples_of(*rows)
-
-
-def test_eight_passes_of_the_exam_do_not_print_as_certain():
-    score = score_task(exam_rows(control=[1] * 8, test=[1] * 8), "a", "T", needs_all_right=True)
-    assert score.text() == "1.00 (0.63 to 1.00, control 1.00)"
-
-
-def test_the_exams_interval_allows_for_any_group_to_be_the_worst():
-    score = score_task(exam_rows(control=[1] * 3, steady=[0.49, 0.5, 0.51], erratic=[0.3, 0.6, 0.9]), "a", "T")
-    assert (score.value, score.high) == approx((0.5, 0.5 + half_width([0.49, 0.5, 0.51], 0.025)))
-    assert score.low < 0
 
 
 def card_rows(task, metric, **by_role):

@@ -6,11 +6,12 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.tables import Samples, Score
-from berry_gym.intervals import ALPHA, clipped, mean_interval
+from berry_gym.intervals import ALPHA, Interval, bounded_interval
 from berry_gym.storage import subfolder
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, PROTOCOL
@@ -26,19 +27,30 @@ OLD_PROTOCOL_WARNING = (
 OLD_TASK_WARNING = "{} is version {} of the task, which a shortcut could pass. It is not comparable with version {}."
 
 
-def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False) -> Score:
+def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False, failed: int = 0) -> Score:
     """An agent's score on a task: the mean of its worst group of test probes, beside that of its control.
 
     Any group may be the worst in truth, so each end of the interval is the lowest of the groups', and they share alpha.
+    The interval is never Student's, since a few runs that agree do not show that no rare run fails.
+    In each group, each of the `failed` runs counts as the lower of 0 and the worst finished run.
     """
-    control = samples.of(agent, task, CONTROL)
-    if control.empty:
+    runs = len(samples.of(agent, task, CONTROL))
+    if not runs:
         return Score(is_valid=False)
-    tests = [samples.of(agent, task, group) for group in samples.metrics(agent, task) if group != CONTROL]
-    levels = (0, 1) if needs_all_right else (-1, 0, 1)
-    groups = [clipped(mean_interval(test, levels, ALPHA / len(tests)), levels) for test in tests]
+
+    def scores_of(group: str) -> np.ndarray:
+        finished = samples.of(agent, task, group)
+        return np.append(finished, [min(0, finished.min())] * failed)
+
+    tests = [scores_of(group) for group in samples.metrics(agent, task) if group != CONTROL]
+    bottom = 0 if needs_all_right else -1
+    groups = [
+        bounded_interval(test, bottom, 1, ALPHA / len(tests)) if len(test) > 1 else Interval(test.item())
+        for test in tests
+    ]
     value, low, high = map(min, zip(*groups, strict=True))
-    return Score(value, low, high, control=control.mean(), is_valid=control.mean() >= PASS_MARK, runs=len(control))
+    control = float(scores_of(CONTROL).mean())
+    return Score(value, low, high, control=control, is_valid=control >= PASS_MARK, runs=runs)
 
 
 class Exam(Leaderboard):
@@ -87,7 +99,8 @@ class Exam(Leaderboard):
         samples = Samples(self.measurements)
 
         def score(agent: str, task: str) -> Score:
-            found = score_task(samples, agent, task, self.tasks[task]["needs_all_right"])
+            failed = self.with_failures(Score(), agent, [task]).failed
+            found = score_task(samples, agent, task, self.tasks[task]["needs_all_right"], failed)
             return self.with_failures(found, agent, [task])
 
         return {agent: {task: score(agent, task) for task in self.tasks} for agent in self.agents}

@@ -1,0 +1,95 @@
+"""The exam's score and its interval. `pytest -s -m ""` prints the docs' figures."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import berry_gym
+from berry_gym.examination.scores import score_task
+from berry_gym.intervals import half_width
+from tests.benchmark.test_tables import samples_of
+from tests.examination.references import Recombination
+from tests.test_intervals import ENOUGH, SEEDS, SKEWED
+
+
+class OneCell(dict):
+    """Stands for `Samples`, without the cost of a data frame."""
+
+    def of(self, agent, task, group):
+        return self[group]
+
+    def metrics(self, agent, task):
+        return list(self)
+
+
+def score_of(failed=0, needs_all_right=False, **groups):
+    rows = [("a", "T", "agent", seed, group, value) for group, own in groups.items() for seed, value in enumerate(own)]
+    return score_task(samples_of(*rows), "a", "T", needs_all_right, failed)
+
+
+def test_eight_passes_do_not_print_as_certain():
+    assert score_of(control=[1] * 8, test=[1] * 8, needs_all_right=True).text() == "1.00 (0.63 to 1.00, control 1.00)"
+
+
+def test_the_interval_allows_for_any_group_to_be_the_worst():
+    steady, erratic = [0.49, 0.5, 0.51] * 10, [-0.4, 1, 1] * 10
+    score = score_of(control=[1] * 30, steady=steady, erratic=erratic)
+    assert score.value == approx(0.5)
+    assert score_of(control=[1] * 30, steady=steady).high < score.high < 0.6
+    assert score.low < score_of(control=[1] * 30, erratic=erratic).low
+
+
+@pytest.mark.parametrize(("finished", "counted"), [([1, 0.5], 0), ([1, -0.5], -0.5)])
+def test_a_failed_run_counts_as_the_lower_of_0_and_the_worst_finished_run(finished, counted):
+    score = score_of(failed=3, control=[1, 1], test=finished)
+    whole = score_of(control=[1, 1, 0, 0, 0], test=finished + [counted] * 3)
+    assert (score.text(), score.is_valid, score.runs) == (whole.text(), False, 2)
+
+
+def test_one_run_has_no_interval_and_no_finished_run_has_no_score():
+    assert score_of(control=[1], test=[1]).text() == "1.00 (control 1.00)"
+    assert np.isnan(score_task(OneCell(control=[]), "a", "T", failed=3).value)
+
+
+class GivesUp(Recombination):
+    """It crashes on most seeds, once it has seen the training."""
+
+    @contextmanager
+    def frozen(self):
+        if self.rng.random() < 0.7:
+            raise RuntimeError("too hard")
+        with super().frozen():
+            yield
+
+
+def test_crashing_on_most_runs_earns_no_score(tmp_path, no_report):
+    with pytest.warns(UserWarning, match="A run failed"):
+        exam = berry_gym.exam([GivesUp], "recombination", seeds=6, out=tmp_path, workers=1)
+    row = exam.scores.iloc[0]
+    assert 0 < row.runs == 6 - row.failed < 3
+    assert (row.score, row.control, row.tells) == (approx(row.runs / 6), approx(row.runs / 6), False)
+    assert f"{row.runs} of 6 runs" in repr(exam)
+
+
+SCORES = SKEWED | {
+    "normal, 0.1": lambda rng, size: rng.normal(0.5, 0.1, size),
+    "normal, 0.3": lambda rng, size: rng.normal(0, 0.3, size),
+    "one run in twenty is all wrong": lambda rng, size: np.where(
+        rng.random(size) > 0.05, rng.normal(0.9, 0.03, size), -1
+    ),
+}
+
+
+@pytest.mark.parametrize("seeds", SEEDS)
+def test_the_interval_covers_however_the_scores_are_spread(seeds):
+    rng = np.random.default_rng(seeds)
+    for name, draw in SCORES.items():
+        samples = draw(rng, (500, seeds)).clip(-1, 1)
+        truth = draw(rng, 10**5).clip(-1, 1).mean()
+        scores = [score_task(OneCell(control=np.ones(seeds), test=each), "a", "T") for each in samples]
+        coverage = np.mean([score.low <= truth <= score.high for score in scores])
+        widening = np.mean([score.high - score.low for score in scores]) / np.mean(list(map(half_width, samples))) / 2
+        print(f"{seeds} seeds, {name}: covers {coverage:.1%}, {widening:.2f} times as wide as Student's")
+        assert coverage >= ENOUGH
