@@ -121,10 +121,14 @@ def frozen(agent: Any) -> Iterator[list[Agent]]:
 
 
 @contextmanager
-def frozen_wrappers(env: AnyEnv) -> Iterator[None]:
-    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and the normalisers."""
+def frozen_wrappers(env: AnyEnv, max_steps: int | None = None) -> Iterator[None]:
+    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and the normalisers.
+
+    An env with a `pay_at_end` has it on meanwhile. `max_steps` is a limit that the caller puts on episodes.
+    """
     adapted = adapt(env)
     with ExitStack() as stack:
+        _hold_back_pay(adapted, max_steps, stack)
         for layer in adapted.local_layers():
             if inner_of(layer) is not None and has_own(layer, "frozen"):
                 stack.enter_context(frozen(layer))
@@ -216,6 +220,28 @@ def labels_of(flags: Json) -> list[str]:
 
 def versions(agent: object) -> Json:
     return plain(getattr(agent, "versions", {}))
+
+
+def _hold_back_pay(adapted: AdaptedEnv, max_steps: int | None, stack: ExitStack) -> None:
+    """In an env such as MetaLamps, an answer's pay tells of later answers. So it must not even reach a wrapper."""
+    if adapted.is_remote:
+        if not all(adapted.call_copies("has_wrapper_attr", "pay_at_end")):
+            return
+        lengths = adapted.read_copies("max_steps")
+        if not all(adapted.read_copies("pay_at_end")):
+            stack.callback(adapted.call_copies, "set_wrapper_attr", "pay_at_end", False)
+            adapted.call_copies("set_wrapper_attr", "pay_at_end", True)
+    else:
+        cores = [core for core in adapted.unwrapped_copies if has_own(core, "pay_at_end")]
+        lengths = [core.max_steps for core in cores]
+        for core in cores:
+            stack.callback(setattr, core, "pay_at_end", core.pay_at_end)
+            core.pay_at_end = True
+    if lengths and (limit := min(adapted.step_limit, max_steps or math.inf)) < min(lengths):
+        raise ValueError(
+            f"While an agent is scored, this env pays in the last of its {min(lengths)} steps, and episodes here are "
+            f"cut after {limit}. Take the limit off. For shorter episodes, make the env with fewer questions=."
+        )
 
 
 def _has_a_remote_normaliser(adapted: AdaptedEnv) -> bool:

@@ -14,7 +14,8 @@ import gymnasium as gym
 from berry_gym.agents.envs import adapt
 from berry_gym.engine.compiler import make_legend
 from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
-from berry_gym.envs.ids import NAMESPACE, SHIPPED, register
+from berry_gym.envs.ids import META_TASKS, NAMESPACE, SHIPPED, find_meta_task, register
+from berry_gym.envs.meta import MetaBatch, MetaEnv, MetaEnvMixin
 from berry_gym.language.checks import check_classes
 from berry_gym.language.mistakes import check_world
 from berry_gym.language.world import World, WorldError, decoded
@@ -43,7 +44,7 @@ def register_world(world: World | Callable[..., World], version: int = 0) -> str
     make_legend(built)
     if not (isinstance(built.name, str) and built.name.replace("-", "_").isidentifier()):
         raise WorldError(f"A world's name goes into its id, so it is letters, digits, - and _; not {built.name!r}.")
-    if built.name in SHIPPED:
+    if built.name in (*SHIPPED, *META_TASKS):
         raise WorldError(f"{built.name!r} is one of berry-gym's own worlds; give yours another name.")
     env_id = f"{NAMESPACE}/{built.name}-v{whole('version', version, 0)}"
     gym.registry.pop(env_id, None)
@@ -65,9 +66,11 @@ def make_world(name: str | World, /, **arguments: Any) -> Env:
             return gym.make(env_id, **arguments)
     elif tail in gym.registry:
         return gym.make(tail, **arguments)
+    elif task := find_meta_task(name):
+        return gym.make(f"{NAMESPACE}/{task}-v0", **arguments)
     if not module:
         others = "Or give any Gymnasium id, as module:id if a module must register it."
-        raise WorldError(f"{unknown('world', name, map(short_name, world_ids()))} {others}")
+        raise WorldError(f"{unknown('world', name, [*map(short_name, world_ids()), *META_TASKS])} {others}")
     return BerryEnv(name, **arguments)
 
 
@@ -76,6 +79,8 @@ def batch_of(env: Env, make_env: Callable[[], Env], copies: int) -> gym.vector.V
     from berry_gym.envs.batch import BerryBatch
     from berry_gym.envs.simulation_env import SimulationEnv
 
+    if isinstance(env, MetaEnv):
+        return MetaBatch(copies, env.task, **env.arguments)
     if not isinstance(env, SimulationEnv):
         return gym.vector.SyncVectorEnv([lambda: env, *[make_env] * (copies - 1)])
     recipe = env.recipe()
@@ -90,6 +95,10 @@ def describe(env: Env | ParallelEnv) -> Json:
     if hasattr(core, "recipe"):
         agents = {"agents": len(core.possible_agents)} if adapt(core).is_population else {}
         return {"id": spec and spec.id, "name": core.world.name, **core.recipe(), **agents}
+    limit = getattr(getattr(env, "spec", None), "max_episode_steps", None)
+    if isinstance(core, MetaEnvMixin):  # A batch's spec has its own arguments too, and SB3's has no spec.
+        named = {"id": f"{NAMESPACE}/{core.task}-v0", "name": core.task, "module": "berry_gym"}
+        return named | {"arguments": dict(core.arguments), "max_episode_steps": limit}
     if spec is None:
         return {"id": None, "name": type(core).__name__}
     arguments = {name: value for name, value in spec.kwargs.items() if name != "render_mode"}
@@ -98,7 +107,6 @@ def describe(env: Env | ParallelEnv) -> Json:
         arguments = json.loads(json.dumps(arguments))
     except TypeError:
         return {"id": None, "name": spec.id}
-    limit = getattr(env.spec, "max_episode_steps", None)
     return {"id": spec.id, "name": spec.id, "module": module, "arguments": arguments, "max_episode_steps": limit}
 
 

@@ -22,6 +22,8 @@ SHIPPED = {  # each world's name, and what berry_gym.worlds calls it or its func
     "SlowPoison": "SLOW_POISON",
 }
 ENTRY_POINT = "berry_gym.envs.single:BerryEnv"
+META_TASKS = ("MetaLamps", "MetaBlickets")
+"""The envs of `envs/meta.py`, which have no map."""
 
 
 def register(env_id: str, world: object) -> None:
@@ -37,7 +39,26 @@ def register(env_id: str, world: object) -> None:
     )
 
 
+def find_meta_task(name: object) -> str | None:
+    """The one of `META_TASKS` that has this id or short name, in any letter case."""
+    if not isinstance(name, str):
+        return None
+    short = name.removeprefix("berry_gym:").removeprefix(f"{NAMESPACE}/").removesuffix("-v0")
+    plain = short.casefold().replace("-", "").replace("_", "")
+    return next((task for task in META_TASKS if task.casefold() == plain), None)
+
+
 def register_shipped() -> None:
     for name in SHIPPED:
         if f"{NAMESPACE}/{name}-v0" not in gym.registry:
             register(f"{NAMESPACE}/{name}-v0", name)
+    for name in META_TASKS:
+        if f"{NAMESPACE}/{name}-v0" not in gym.registry:
+            gym.register(
+                f"{NAMESPACE}/{name}-v0",
+                entry_point="berry_gym.envs.meta:MetaEnv",
+                vector_entry_point="berry_gym.envs.meta:MetaBatch",
+                order_enforce=False,
+                disable_env_checker=True,
+                kwargs={"task": name},
+            )

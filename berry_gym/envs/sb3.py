@@ -11,7 +11,10 @@ from gymnasium.vector import AutoresetMode
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.batch import BerryBatch
+from berry_gym.envs.ids import find_meta_task
+from berry_gym.envs.meta import MetaBatch
 from berry_gym.envs.simulation_env import Info
+from berry_gym.types import Json
 from berry_gym.validation import require, whole
 
 if TYPE_CHECKING:
@@ -54,7 +57,8 @@ def make_sb3_vec(
         info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
         marks: How many visible marks without any effect to add to every thing.
         map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
-        **constants: The world's own arguments, such as `ticks` or `harm`.
+        **constants: The world's own arguments, such as `ticks`, `harm` or `split`. MetaLamps and MetaBlickets have no
+            map, and take only these and `render_mode`.
 
     Returns:
         The env, in a `VecMonitor` that records episode statistics.
@@ -65,21 +69,24 @@ def make_sb3_vec(
     """
     if "autoreset_mode" in constants:
         raise ValueError("SB3 starts a copy's next episode in the same step, so make_sb3_vec takes no autoreset_mode.")
-    batch = BerryBatch(
-        num_envs,
-        world,
-        AutoresetMode.SAME_STEP,
-        threads,
-        max_episode_steps,
-        observation=observation,
-        movement=movement,
-        pad_to=pad_to,
-        render_mode=render_mode,
-        info=info,
-        marks=marks,
-        map=map,
-        **constants,
-    )
+    arguments: Json = {
+        "threads": threads,
+        "max_episode_steps": max_episode_steps,
+        "observation": observation,
+        "movement": movement,
+        "pad_to": pad_to,
+        "render_mode": render_mode,
+        "info": info,
+        "marks": marks,
+        "map": map,
+    }
+    batch: BerryBatch | MetaBatch
+    if task := find_meta_task(world):
+        defaults = make_sb3_vec.__kwdefaults__ or {}
+        given = {name: value for name, value in arguments.items() if value != defaults[name]}
+        batch = MetaBatch(num_envs, task, AutoresetMode.SAME_STEP, **given, **constants)
+    else:
+        batch = BerryBatch(num_envs, world, AutoresetMode.SAME_STEP, **arguments, **constants)
     envs = Sb3Batch(batch)
     if seed is not None:
         envs.seed(whole("A seed", seed, 0))
@@ -87,13 +94,14 @@ def make_sb3_vec(
 
 
 class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
-    """A `BerryBatch` behind SB3's `VecEnv` API."""
+    """A native batch behind SB3's `VecEnv` API."""
 
-    def __init__(self, batch: BerryBatch) -> None:
-        if batch.legend.observation == "text":
-            raise ValueError("SB3 reads no text. Use observation='objects', or 'pixels' with its CnnPolicy.")
+    def __init__(self, batch: BerryBatch | MetaBatch) -> None:
+        if isinstance(batch, BerryBatch):
+            if batch.legend.observation == "text":
+                raise ValueError("SB3 reads no text. Use observation='objects', or 'pixels' with its CnnPolicy.")
+            self.legend = batch.legend
         self.batch = batch
-        self.legend = batch.legend
         super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
 
     def reset(self) -> np.ndarray:
@@ -109,6 +117,16 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Info]]:
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
         over = terminated | truncated
+        infos = self._infos(info, over)
+        for copy in np.flatnonzero(over).tolist():
+            infos[copy]["terminal_observation"] = info["final_obs"][copy]
+            infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])
+        return observations, rewards.astype(np.float32), over, infos
+
+    def _infos(self, info: Info, over: np.ndarray) -> list[Info]:
+        """What each copy's own env would say of the step."""
+        if isinstance(self.batch, MetaBatch):
+            return [{} for _ in range(self.num_envs)]
         columns = {name: info[name] for name in ("events", "used", "is_success") if name in info}
         if over.any():  # For a copy that has been reset, the step is in `final_info`.
             for name, column in columns.items():
@@ -119,12 +137,10 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
             infos[copy]["events"] += (names[rule],)
         for copy, used in enumerate(columns.get("used", ())):  # With info="arrays".
             infos[copy] = {name: column[copy] for name, column in columns.items()} | {"used": int(used)}
-        for copy in np.flatnonzero(over).tolist():
-            infos[copy]["terminal_observation"] = info["final_obs"][copy]
-            infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])
-            if "is_success" in columns:
+        if "is_success" in columns:
+            for copy in np.flatnonzero(over).tolist():
                 infos[copy]["is_success"] = bool(columns["is_success"][copy])
-        return observations, rewards.astype(np.float32), over, infos
+        return infos
 
     def get_images(self) -> Sequence[np.ndarray] | None:
         return self.batch.render()
@@ -136,7 +152,10 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
         if attr_name == "view":
-            return [View(self.batch._simulation, range(self.num_envs)[copy]) for copy in self._get_indices(indices)]
+            copies = [range(self.num_envs)[copy] for copy in self._get_indices(indices)]
+            if isinstance(self.batch, MetaBatch):
+                return [self.batch.view_of(copy) for copy in copies]
+            return [View(self.batch._simulation, copy) for copy in copies]
         if attr_name in ("observation_space", "action_space"):
             attr_name = f"single_{attr_name}"
         return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]
@@ -153,6 +172,8 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
                 'The copies of a batch are not separate envs, so env_method takes only "render", and "intervene" '
                 "for all of them. For separate envs, use SB3's make_vec_env."
             )
+        if isinstance(self.batch, MetaBatch):
+            raise NotImplementedError(f"{self.batch.task} has no intervene. Its actions are the interventions.")
         return list(self.batch.intervene(*args, **kwargs))
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:

@@ -193,7 +193,7 @@ def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, m
     seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]
     max_steps = _whole_or_none("max_steps", max_steps)
     recorder = Recorder(Hooks(()))
-    with optional.frozen(agent) as learners, optional.frozen_wrappers(env):
+    with optional.frozen(agent) as learners, optional.frozen_wrappers(env, max_steps):
         for first in range(0, len(seeds), adapted.copies):
             adapter = begin_episode(env, seeds[first : first + adapted.copies], max_steps)
             for _ in play(adapter, agent, learners):

@@ -1,0 +1,278 @@
+"""MetaLamps and MetaBlickets, as a Gymnasium env and as a native batch."""
+
+from __future__ import annotations
+
+import operator
+import secrets
+from collections.abc import Callable
+from typing import Any, NamedTuple, SupportsIndex
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
+
+from berry_gym.envs.arguments import UnknownArgumentError
+from berry_gym.envs.batch import Seeds
+from berry_gym.envs.simulation_env import Info
+from berry_gym.language.world import WorldError
+from berry_gym.meta import families
+from berry_gym.meta.episodes import MAX_TRIALS, DrawView, Episodes, Protocol
+from berry_gym.meta.references import References
+from berry_gym.types import Json, Space
+from berry_gym.validation import unknown, whole
+
+METADATA: Json = {"render_modes": ["rgb_array", "ansi"], "render_fps": 2}
+MAX_QUESTIONS = 100
+MAX_COPIES = 2**20
+_CLIENT_OPTIONS = ("options", "minari_autoseed")
+
+
+class _Task(NamedTuple):
+    """A family, and its defaults. `size` and `trials` are also the limits, as exact references grow fast."""
+
+    family: Callable[[int], families.Family]
+    size_argument: str
+    size: int
+    trials: int
+    watched: int
+
+
+_TASKS = {
+    "MetaLamps": _Task(families.lamps, "lamps", size=len(families.LAMPS), trials=4, watched=1),
+    "MetaBlickets": _Task(families.blickets, "blocks", size=len(families.BLOCKS), trials=MAX_TRIALS, watched=0),
+}
+
+
+class MetaEnvMixin:
+    """What one env and the batch share. Its public members are what users find on `env.unwrapped`.
+
+    Attributes:
+        task: "MetaLamps" or "MetaBlickets".
+        arguments: The arguments of `gym.make` that make this env again, with their defaults.
+        max_steps: The length of every episode.
+        pay_at_end: Whether all answers are paid in an episode's last step. Scoring turns it on while it lasts.
+        references: The exact scores of ideal observers on this split, by name.
+        view: This episode's draw and trials. In a batch, the first copy's.
+    """
+
+    def _set_up(self, task: str, copies: int, render_mode: str | None, given: Json) -> None:
+        if render_mode is not None and render_mode not in METADATA["render_modes"]:
+            raise WorldError(unknown("render_mode", render_mode, METADATA["render_modes"]))
+        self.render_mode = render_mode
+        self.task = task
+        self.arguments = arguments = _checked_arguments(task, given)
+        family = _TASKS[task].family(arguments[_TASKS[task].size_argument])
+        protocol = Protocol(family, **{name: arguments[name] for name in Protocol.__match_args__[1:]})
+        self._episodes = Episodes(protocol, copies)
+        self._actions = len(family.action_features)
+        self.max_steps = protocol.trials + protocol.questions
+        self.pay_at_end = arguments["pay_at_end"]
+        self.references = References(family, protocol.split, protocol.trials, protocol.watched)
+        self.view = self.view_of(0)
+
+    def view_of(self, copy: int) -> DrawView:
+        """As `view`, for one copy of a batch."""
+        return DrawView(self._episodes, whole("copy", copy, 0, len(self._episodes.copies) - 1))
+
+    def _spaces(self) -> tuple[Space, Space]:
+        observations = gym.spaces.Box(-1, 1, self._episodes.observations.shape[1:], np.float32)
+        return observations, gym.spaces.Discrete(self._actions)
+
+    def _action_number(self, action: SupportsIndex) -> int:
+        try:
+            number = operator.index(action)
+        except TypeError:
+            number = -1
+        if not 0 <= number < self._actions:
+            raise ValueError(f"{action!r} is not an action here. An action is a whole number below {self._actions}.")
+        return number
+
+    def _render(self, view: DrawView) -> np.ndarray | str | None:
+        from berry_gym.meta import pictures
+
+        if self.render_mode is None:
+            return None
+        return pictures.text(view) if self.render_mode == "ansi" else pictures.picture(view, self.arguments["trials"])
+
+
+class MetaEnv(MetaEnvMixin, gym.Env[np.ndarray, int]):
+    """An episode draws a world, allows a few trials on it, and asks questions: the env that `gym.make` returns.
+
+    In a question, an odd action says yes. The mean return is the score: 0 for a constant answer, and 1 for the truth.
+
+    Args:
+        task: "MetaLamps" or "MetaBlickets". The id gives it.
+        render_mode: "rgb_array" or "ansi".
+        split: "train" (the default), "test", "ood" or "all".
+        lamps, blocks: The size of MetaLamps, 2 to 4, or of MetaBlickets, 2 to 5. The default is the largest.
+        trials: From 1 to the default, which is 4 in MetaLamps and 5 in MetaBlickets.
+        watched: How many of the first trials are only watched. The default is 1 in MetaLamps, and 0 in MetaBlickets.
+        questions: From 1 to 100. The default is 8.
+        history: Whether an observation has all trials so far (the default), or only the last.
+        pay_at_end: Whether all answers are paid in the last step. By default each is paid at once.
+
+    Raises:
+        WorldError: If an argument is unknown or out of range, or the split is empty at this size.
+    """
+
+    metadata = METADATA
+
+    def __init__(self, task: str, render_mode: str | None = None, **arguments: Any) -> None:
+        self._set_up(task, 1, render_mode, arguments)
+        self.observation_space, self.action_space = self._spaces()
+        self._is_playing = False
+
+    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
+        _check_options(options)
+        episodes = self._episodes
+        if seed is not None:
+            seed = whole("A seed", seed, 0)
+            super().reset(seed=seed)
+            episodes.seed(seed, 0)
+        elif not episodes.has_started:
+            episodes.seed(int(self.np_random.integers(2**63)), 0)
+        episodes.reset(np.ones(1, bool))
+        self._is_playing = True
+        return episodes.observations[0].copy(), {}
+
+    def step(self, action: SupportsIndex) -> tuple[np.ndarray, float, bool, bool, Info]:
+        episodes = self._episodes
+        episodes.actions[0] = self._action_number(action)
+        if not self._is_playing:
+            raise ResetNeeded("No episode is under way. Call reset() before step().")
+        episodes.step(self.pay_at_end)
+        has_ended = episodes.copies["has_ended"].item()
+        self._is_playing = not has_ended
+        return episodes.observations[0].copy(), episodes.copies["reward"].item(), has_ended, False, {}
+
+    def render(self) -> Any:
+        return self._render(self.view)
+
+
+class MetaBatch(MetaEnvMixin, VectorEnv):
+    """Many copies of a `MetaEnv`, stepped together: the env that `gym.make_vec` returns.
+
+    After `reset(seed=s)`, copy i plays the episodes that a single env plays after `reset(seed=s + i)`.
+
+    Args:
+        num_envs: The number of copies.
+        task: "MetaLamps" or "MetaBlickets". The id gives it.
+        autoreset_mode: When a finished copy resets: "NextStep", "SameStep" or "Disabled".
+        render_mode: "rgb_array" or "ansi".
+        **arguments: The arguments of `gym.make`.
+    """
+
+    def __init__(
+        self,
+        num_envs: int,
+        task: str,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+        **arguments: Any,
+    ) -> None:
+        modes = [mode.value for mode in AutoresetMode]
+        if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
+            raise WorldError(unknown("autoreset_mode", autoreset_mode, modes))
+        self.num_envs = whole("num_envs", num_envs, 1, MAX_COPIES, error=WorldError)
+        self._set_up(task, self.num_envs, render_mode, arguments)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
+        self.single_observation_space, self.single_action_space = self._spaces()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
+        _check_options(options, "reset_mask")
+        episodes = self._episodes
+        chosen = np.ones(self.num_envs, bool)
+        if (mask := (options or {}).get("reset_mask")) is not None:
+            if not episodes.has_started:
+                raise ResetNeeded("Call reset() before a masked reset.")
+            chosen = np.array(mask)
+            if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
+                raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
+        seeds = self._seed_of_each(seed)
+        super().reset(seed=seeds[0])  # It seeds `np_random`, from which wrappers draw.
+        for copy in np.flatnonzero(chosen).tolist():
+            if (own := seeds[copy]) is not None:
+                episodes.seed(own, copy)
+            elif not episodes.has_started:
+                episodes.seed(secrets.randbits(63), copy)
+        episodes.reset(chosen)
+        return episodes.observations.copy(), {}
+
+    def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
+        episodes = self._episodes
+        actions = np.asarray(actions)
+        if actions.shape != (self.num_envs,):
+            raise ValueError(
+                f"Give one action for each of the {self.num_envs} copies, not an array of {actions.shape}."
+            )
+        if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= self._actions:
+            for action in actions.tolist():
+                self._action_number(action)
+        if not episodes.has_started:
+            raise ResetNeeded("Call reset() before step().")
+        if self.autoreset_mode is AutoresetMode.DISABLED and not episodes.copies["is_playing"].all():
+            raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
+        episodes.actions[:] = actions
+        episodes.step(self.pay_at_end)
+        rewards = episodes.copies["reward"].copy()
+        has_ended = episodes.copies["has_ended"].copy()
+        info: Info = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and has_ended.any():
+            final = np.fromiter(episodes.observations.copy(), object, self.num_envs)
+            final[~has_ended] = None
+            info = {
+                "final_obs": final,
+                "_final_obs": has_ended.copy(),
+                "final_info": {},
+                "_final_info": has_ended.copy(),
+            }
+            episodes.reset(has_ended)
+        return episodes.observations.copy(), rewards, has_ended, np.zeros(self.num_envs, bool), info
+
+    def render(self) -> tuple[Any, ...] | None:
+        return tuple(self._render(self.view_of(copy)) for copy in range(self.num_envs)) if self.render_mode else None
+
+    def _seed_of_each(self, seed: Seeds) -> list[int | None]:
+        seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
+        if seed is None:
+            return [None] * self.num_envs
+        if not isinstance(seed, list | tuple):
+            first = whole("A seed", seed, 0)
+            return list(range(first, first + self.num_envs))
+        if len(seed) != self.num_envs:
+            raise ValueError(f"Give one seed, or one for each of the {self.num_envs} copies; not {len(seed)}.")
+        return [None if own is None else whole("A seed", own, 0) for own in seed]
+
+
+def _checked_arguments(name: str, given: Json) -> Json:
+    """All arguments of a task, with the defaults of those that are not given."""
+    if name not in _TASKS:
+        raise WorldError(unknown("task", name, _TASKS))
+    task = _TASKS[name]
+    arguments: Json = {"split": "train", task.size_argument: task.size, "trials": task.trials, "watched": task.watched}
+    arguments |= {"questions": 8, "history": True, "pay_at_end": False}
+    for argument in given:
+        if argument not in arguments:
+            advice = unknown(f"argument of {name}", argument, arguments)
+            raise UnknownArgumentError(f"Got an unexpected keyword argument {argument!r}. {advice}")
+    arguments |= given
+    ranges = {task.size_argument: (2, task.size), "trials": (1, task.trials), "questions": (1, MAX_QUESTIONS)}
+    for argument, (least, most) in ranges.items():
+        arguments[argument] = whole(argument, arguments[argument], least, most, error=WorldError)
+    arguments["watched"] = whole("watched", arguments["watched"], 0, arguments["trials"], error=WorldError)
+    for argument in ("history", "pay_at_end"):
+        if not isinstance(arguments[argument], bool):
+            raise WorldError(f"{argument} must be True or False, not {arguments[argument]!r}.")
+    return arguments
+
+
+def _check_options(options: Json | None, *known: str) -> None:
+    for name in options or ():
+        if name not in (*known, *_CLIENT_OPTIONS):
+            raise ValueError(f"reset has no option {name!r}. The env's arguments, such as split, go to gym.make.")
