@@ -121,14 +121,16 @@ def abilities_of(tasks: Collection[str]) -> list[Ability]:
 def score_agent(samples: Samples, agent: str, abilities: Sequence[Ability]) -> dict[str, Score]:
     """An agent's score on each ability and, if there are several, their mean as "overall".
 
-    A score is the interquartile mean of the scaled runs. It is missing unless each of its tasks has a scale and a run.
+    A score is the interquartile mean of the scaled runs. It is missing unless each of its tasks has a scale and a
+    finished run.
     """
     scores = {}
     by_seed = []
     for ability in abilities:
-        raw = pd.concat(samples.of(agent, task, ability.metric) for task in ability.tasks)
+        raw = pd.concat(_sample(samples, agent, ability, task) for task in ability.tasks)
+        runs = sum(len(samples.of(agent, task, ability.metric)) for task in ability.tasks)
         finished = sum(len(samples.of(agent, task, "steps")) for task in ability.tasks)
-        score = Score(raw=raw.mean(), runs=len(raw), missing=max(0, finished - len(raw)))
+        score = Score(raw=raw.mean(), runs=runs, missing=max(0, finished - runs))
         by_task = [_scaled(samples, agent, ability, task) for task in ability.tasks]
         if len(scaled := [each for each in by_task if each]) == len(by_task):
             of_mean = average([each.interval() for each in scaled], [each.noisy for each in scaled])
@@ -155,7 +157,7 @@ def compare_agents(
     """
     by_task = []
     for task in ability.tasks:
-        first, second = (samples.of(agent, task, ability.metric) for agent in agents)
+        first, second = (_sample(samples, agent, ability, task) for agent in agents)
         lead = (first - second).dropna()
         floor, ceiling = _scale(samples, ability, task, seeds) or (0, 1)
         floor_error, ceiling_error = _errors_of_ends(samples, ability, task, lead.index)
@@ -203,6 +205,15 @@ def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | Non
     return None
 
 
+def _sample(samples: Samples, agent: str, ability: Ability, task: str) -> pd.Series:
+    """The agent's unscaled values, among them those that its failed runs count as."""
+    if ability.is_probed:
+        return samples.counting_failures(agent, task, ability.metric, PROBE_SCALE[0])
+    seeds = samples.counting_failures(agent, task, ability.metric, math.nan).index
+    floor = samples.of_role("floor", task, ability.metric).reindex(seeds).mean()
+    return samples.counting_failures(agent, task, ability.metric, floor)
+
+
 def _scale(samples: Samples, ability: Ability, task: str, seeds: Collection[int]) -> tuple[float, float] | None:
     """The values that count as 0 and 1 over these seeds. None where there is no ceiling above the floor."""
     if ability.is_probed:
@@ -245,7 +256,7 @@ class _Scaled(NamedTuple):
 
 def _scaled(samples: Samples, agent: str, ability: Ability, task: str) -> _Scaled | None:
     """None if the agent has no run, or the task no scale."""
-    sample = samples.of(agent, task, ability.metric)
+    sample = _sample(samples, agent, ability, task)
     if sample.empty or not (scale := _scale(samples, ability, task, sample.index)):
         return None
     floor, ceiling = scale

@@ -100,8 +100,7 @@ def add_legend(figure: Figure, curves: Mapping[str, Line2D]) -> None:
 
 def scores_figure(title: str, scores: Mapping[str, Score]) -> Figure:
     """A row for each agent, by label: its score and interval, on the scale from 0 to 1."""
-    named = (f"{label}, {score.runs_text()}" if score.failed else label for label, score in scores.items())
-    labels = [textwrap.fill(label, 22) for label in named]
+    labels = [textwrap.fill(score.named(label), 22) for label, score in scores.items()]
     figure, ax = _rows_figure(title, labels, row_height=0.08 + 0.13 * max(1 + label.count("\n") for label in labels))
     for end in (0, 1):
         ax.axvline(end, color=GREY, linewidth=0.8, linestyle=":")

@@ -49,10 +49,10 @@ def fingerprint(subject: object) -> Json:
     `files` is of the source of its modules and their imports, and `libraries` has the versions of installed ones.
     `values` is of the code and data in memory: first each global that it uses, for a refusal to name, and then `all`.
     """
-    return _Fingerprint(subject)
+    return Fingerprint(subject)
 
 
-class _Fingerprint(dict[str, Any]):
+class Fingerprint(dict[str, Any]):
     """It keeps its subject, so that the values can be hashed again after the runs."""
 
     def __init__(self, subject: object) -> None:
@@ -87,26 +87,26 @@ class _Fingerprint(dict[str, Any]):
             return [sorted(map(self._hash, value))]
         if isinstance(value, ModuleType):
             self._add_module(value.__name__)
-            held = vars(value).items() if _is_users(value.__name__) else ()
+            held = vars(value).items() if is_users(value.__name__) else ()
             return [value.__name__, *(each for each in held if not each[0].startswith("__"))]
         if not isinstance(value, type | FunctionType):
             try:
-                return _state_of(value)
+                return state_of(value)
             except Exception:
                 return [uuid4().hex]  # What cannot be read is never taken to be the same.
         module = value.__module__ or "__main__"
         self._add_module(module)
-        if not _is_users(module) and "<" not in value.__qualname__:  # As in <locals> and <lambda>.
+        if not is_users(module) and "<" not in value.__qualname__:  # As in <locals> and <lambda>.
             return [module, value.__qualname__]
         if isinstance(value, type):
             members = [each for each in vars(value).items() if callable(each[1]) or not each[0].startswith("__")]
             return [value.__qualname__, value.__bases__, *(each for each in members if each[0] != "_abc_impl")]
-        used = self._globals_used(value) if _is_users(value.__globals__.get("__name__", "__main__")) else []
+        used = self._globals_used(value) if is_users(value.__globals__.get("__name__", "__main__")) else []
         return [value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, vars(value), used]
 
     def _globals_used(self, function: FunctionType) -> list[str]:
         """The hashes of the globals that a function reads. Of `config.rate`, only that counts, and not all `config`."""
-        instructions = list(_instructions(function.__code__))
+        instructions = list(instructions_of(function.__code__))
         hashes = []
         for index, each in enumerate(instructions):
             if each.opname == "IMPORT_NAME":
@@ -116,7 +116,7 @@ class _Fingerprint(dict[str, Any]):
             name = f"{function.__globals__.get('__name__')}.{each.argval}".removeprefix("__main__.")
             value = function.__globals__[each.argval]
             for following in instructions[index + 1 :]:
-                is_open = isinstance(value, ModuleType) and (_is_users(value.__name__) or _is_ours(value.__name__))
+                is_open = isinstance(value, ModuleType) and (is_users(value.__name__) or is_ours(value.__name__))
                 if not is_open or following.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
                     break
                 self._add_module(value.__name__)
@@ -131,7 +131,7 @@ class _Fingerprint(dict[str, Any]):
         top = module.partition(".")[0]
         if module in self._sources or (file := _file_of(module)) is None:
             return
-        if _is_installed(file) and not _is_ours(module):
+        if _is_installed(file) and not is_ours(module):
             self["libraries"][top] = _version_of(top)
             return
         source = file.read_bytes().replace(b"\r\n", b"\n")
@@ -146,7 +146,7 @@ class _Fingerprint(dict[str, Any]):
 
 def with_present_values(definition: object) -> Any:
     """A definition in which each fingerprint has the `values` that its subject has now."""
-    if isinstance(definition, _Fingerprint):
+    if isinstance(definition, Fingerprint):
         return definition | {"values": fingerprint(definition.subject)["values"]}
     if isinstance(definition, dict):
         return {name: with_present_values(part) for name, part in definition.items()}
@@ -161,10 +161,10 @@ def module_values(definition: object) -> dict[str, dict[str, object]]:
     """
     if not isinstance(definition, dict):
         return {}
-    if not isinstance(definition, _Fingerprint):
+    if not isinstance(definition, Fingerprint):
         return {owner: values for part in definition.values() for owner, values in module_values(part).items()}
     owners: dict[str, object] = {}
-    for module in filter(_is_users, definition._sources.keys() & sys.modules.keys()):
+    for module in filter(is_users, definition._sources.keys() & sys.modules.keys()):
         owners[f"{module}:"] = sys.modules[module]
         for name, member in vars(sys.modules[module]).items():
             if isinstance(member, type) and member.__module__ == module:
@@ -224,7 +224,7 @@ def _is_data(path: str) -> bool:
     return file.is_file() and not is_code and not path.startswith(("/proc/", "/sys/", "/etc/", "/usr/share/"))
 
 
-def _state_of(value: Any) -> list[object]:
+def state_of(value: Any) -> list[object]:
     """What an object holds: what pickle would store, less the addresses, line numbers and times."""
     library = {each.__module__.partition(".")[0] for each in type(value).__mro__}
     if isinstance(value, _HANDLES) or any(value is each for each in _GLOBAL_GENERATORS):
@@ -255,23 +255,23 @@ def _state_of(value: Any) -> list[object]:
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+def instructions_of(code: CodeType) -> Iterator[dis.Instruction]:
     yield from (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+            yield from instructions_of(constant)
 
 
-def _is_users(module: str) -> bool:
+def is_users(module: str) -> bool:
     """Whether it is a notebook, a script, or a module that is neither Python's, ours nor installed."""
     top = module.partition(".")[0]
-    if _is_ours(module) or (top != "__main__" and top in sys.stdlib_module_names):
+    if is_ours(module) or (top != "__main__" and top in sys.stdlib_module_names):
         return False
     file = _file_of(module) or _file_of(top)
     return file is None or not _is_installed(file)
 
 
-def _is_ours(module: str) -> bool:
+def is_ours(module: str) -> bool:
     return module.partition(".")[0] in ("berry_gym", "baselines", "nars_agent")
 
 

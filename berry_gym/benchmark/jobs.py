@@ -21,6 +21,7 @@ from typing import Generic, TypeVar
 import joblib
 import psutil
 
+from berry_gym.benchmark.audit import LEFT_BY_RUNS
 from berry_gym.benchmark.fingerprint import hash_of_file, module_values, with_present_values
 from berry_gym.benchmark.report import Report
 from berry_gym.benchmark.store import FIRST_SEED, Job, JobResult, Store
@@ -74,7 +75,8 @@ class JobPlan(Generic[R]):
                 if _AFTER_RUNS.get((store.path, name)) != (store.plan["fixed"].get(name), definition)
             }
             store.add_to_plan(definitions, unscored, self.jobs)
-            in_a_worker = partial(_with_module_values, module_values(dict(self.definitions)), os.getpid())
+            values = module_values(dict(self.definitions))
+            in_a_worker = partial(_with_module_values, values, dict(LEFT_BY_RUNS), os.getpid())
             jobs = [replace(job, work=partial(in_a_worker, job.work)) for job in self.jobs]
             try:
                 run_jobs(store, jobs, workers, progress, address)
@@ -114,9 +116,15 @@ def run_jobs(
             show(done, f"{failed} failed" if failed else "")
 
 
-def _with_module_values(values: Mapping[str, Mapping[str, object]], parent: int, work: Callable[[], object]) -> object:
-    """Do the work with the user's modules as the calling process has them."""
+def _with_module_values(
+    values: Mapping[str, Mapping[str, object]],
+    left_by_runs: Mapping[tuple[str, str], str | None],
+    parent: int,
+    work: Callable[[], object],
+) -> object:
+    """Do the work with the user's modules as the calling process has them, and knowing what its runs left there."""
     if os.getpid() != parent:
+        LEFT_BY_RUNS.update(left_by_runs)
         for owner, attributes in values.items():
             for name, value in attributes.items():
                 setattr(resolve_name(owner), name, value)

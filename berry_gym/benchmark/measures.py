@@ -19,6 +19,7 @@ from numba.core.event import TimingListener, install_listener
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
+from berry_gym.benchmark.audit import learns_while_frozen
 from berry_gym.benchmark.trial import AgentSpec, Trial
 from berry_gym.envs.catalogue import batch_of
 from berry_gym.language.network import NoExactAnswer
@@ -26,7 +27,7 @@ from berry_gym.randomness import global_generators_restored
 from berry_gym.run.hooks import Callback, Hooks, RunEnd, RunStart
 from berry_gym.run.recorder import StepBudget
 from berry_gym.run.replay import record_reasons, replay_steps
-from berry_gym.run.result import EpisodeEnd, Result, versions_of
+from berry_gym.run.result import EpisodeEnd, Result, episode_seed, versions_of
 from berry_gym.run.runner import EarlyEndWarning, Runner, evaluate
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
 from berry_gym.truth.graph import grade
@@ -84,7 +85,11 @@ def measure(agent_spec: AgentSpec, run: RunSpec, loggers: Sequence[Logger], is_s
         checkpoints.finish(scores, training["steps"])
         if is_shown and adapt(env).world and scores["recording"] and optional.has(trial.agent, "reasons"):
             scores["recording"], scores["reasons"] = record_reasons(trial.agent, env, scores["recording"].seed)
-    return training | scores | {"checkpoints": checkpoints.rows, "logs": log.places}
+        about = trial.description() | {"versions": versions_of(trial.agent)}
+        if learns_while_frozen(trial.agent, env, episode_seed(run.seed, 0, held_out=True)):
+            about["frozen"] = False
+            about["undeclared"]["frozen"] = "inside frozen(), one episode's rewards changed its actions in the next"
+    return training | scores | {"agent": about, "checkpoints": checkpoints.rows, "logs": log.places}
 
 
 def measure_anchor(agent_spec: AgentSpec, run: RunSpec) -> Json:
@@ -259,7 +264,6 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
             steps_taken = result.steps
         seconds = time.perf_counter() - began - probes.seconds - checkpoints.seconds
     return {
-        "agent": optional.description(agent, trial.env) | {"versions": versions_of(agent)},
         "steps": steps_taken,
         "seconds": max(0, seconds - (compiling.duration if compiling.done else 0)),
         "stats": result.stats,

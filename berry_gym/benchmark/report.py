@@ -168,6 +168,12 @@ class Report(ABC):
                 notes.append(f"{who} failed in {len(errors)} of {len(runs)} runs. The first error: {first}")
         if any("frozen" not in run.value["agent"] for run in self.finished() if run.value.get("agent")):
             notes.append(UNLABELLED_NOTE)
+        undeclared = {
+            (run.condition[self.AGENT_KEY], flag): why
+            for run in self.finished()
+            for flag, why in (run.value.get("agent") or {}).get("undeclared", {}).items()
+        }
+        notes += [f"{agent} is labelled {LABELS[flag].text}: {why}." for (agent, flag), why in undeclared.items()]
         return notes
 
     def with_notes(self, table: str) -> str:
@@ -246,15 +252,33 @@ class Leaderboard(Report):
         for agent in self.agents:
             if retried := sum(run.earlier_failures > 0 for run in self.finished(agent=agent)):
                 notes.append(RETRIED_NOTE.format(agent, retried))
-        seeds = self.runs[self.runs.role == "agent"].groupby(["agent", "task"]).seed.agg(["min", "max", "size"])
-        is_counted = (seeds["min"] == FIRST_SEED) & (seeds["max"] == FIRST_SEED + seeds["size"] - 1)
-        if picked := list(seeds.index[~is_counted].unique("agent")):
+        if picked := dict.fromkeys(agent for agent, _ in self._picked):
             notes.append(PICKED_SEEDS_NOTE.format(", ".join(picked), FIRST_SEED))
         return notes
 
+    def with_failures(self, score: Score, agent: str, tasks: Collection[str]) -> Score:
+        """The score with its failed runs, and with the ways in which its runs may be a selection."""
+        return replace(
+            super().with_failures(score, agent, tasks),
+            retried=sum(
+                run.earlier_failures > 0 for run in self.finished(agent=agent) if run.condition["task"] in tasks
+            ),
+            has_picked_seeds=any((agent, task) in self._picked for task in tasks),
+        )
+
+    @cached_property
+    def _picked(self) -> list[tuple[str, str]]:
+        """Each agent and task whose seeds are not the first few from `FIRST_SEED`."""
+        seeds = self.runs[self.runs.role == "agent"].groupby(["agent", "task"]).seed.agg(["min", "max", "size"])
+        is_counted = (seeds["min"] == FIRST_SEED) & (seeds["max"] == FIRST_SEED + seeds["size"] - 1)
+        return list(seeds.index[~is_counted])
+
     def qualifiers(self, agent: str, score: Score) -> Json:
         """The last columns of a row of `scores`, so that a row that is read alone still has all that qualifies it."""
-        return {"label": self.label(agent), "failed": score.failed, "error": score.error, **self.flags(agent)}
+        selection = {"retried": score.retried, "picked_seeds": score.has_picked_seeds}
+        return (
+            {"label": self.label(agent), "failed": score.failed, "error": score.error} | selection | self.flags(agent)
+        )
 
     def page(self) -> Mapping[str, object]:
         write_whole(self.path / "scores.tex", self.to_latex() + "\n")

@@ -254,7 +254,10 @@ class Scorecard(Leaderboard):
         """The measurements, without the oracle's where it is no ceiling."""
         table = self.measurements
         is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
-        return Samples(table[~((table.role == "ceiling") & is_unscaled)])
+        return Samples(
+            table[~((table.role == "ceiling") & is_unscaled)],
+            self.failures[self.runs.role[self.failures.index] == "agent"],
+        )
 
 
 def _curves_figure(card: Scorecard, task: str, metric: str) -> Figure:
@@ -283,7 +286,8 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
     for index, agent in enumerate(card.agents):
         if len(values := points[points.agent == agent][column]):
             line = line_style(index) | {"clip_on": False}
-            curves[card.label(agent)] = draw_curve(ax, values, band, line)
+            runs = card.with_failures(Score(runs=len(card.finished(task=task, agent=agent))), agent, [task])
+            curves[runs.named(card.label(agent))] = draw_curve(ax, values, band, line)
     if metric == "probe":
         draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
     else:

@@ -30,14 +30,32 @@ class Samples:
 
     Args:
         measurements: The columns agent, task, role, seed, metric and value, as in `Report.measurements`.
+        failures: The columns agent, task and seed of the runs that failed, as in `Report.failures`.
     """
 
-    def __init__(self, measurements: pd.DataFrame) -> None:
+    def __init__(self, measurements: pd.DataFrame, failures: pd.DataFrame | None = None) -> None:
+        self._failed = {} if failures is None else failures.groupby(["agent", "task"]).seed.agg(list).to_dict()
         self._table = measurements.dropna(subset="value").set_index("seed")
         self._rows = self._table.groupby(["role", "agent", "task", "metric"]).indices
 
     def of(self, agent: str, task: str, metric: str) -> pd.Series:
         return self._table.value.iloc[self._rows.get(("agent", agent, task, metric), [])]
+
+    def counting_failures(self, agent: str, task: str, metric: str, chance: float) -> pd.Series:
+        """The sample, in which each failed run has the lower of `chance` and the worst finished run.
+
+        So no agent gains by failing where it would do badly. With no finished run, the sample is empty.
+
+        Args:
+            agent: The agent's label.
+            task: The task's name.
+            metric: The metric's name.
+            chance: What an agent that learns nothing gets. NaN if that is not known.
+        """
+        finished = self.of(agent, task, metric)
+        if finished.empty or (agent, task) not in self._failed:
+            return finished
+        return finished.reindex(finished.index.union(self._failed[agent, task])).fillna(min(finished.min(), chance))
 
     def of_role(self, role: str, task: str, metric: str) -> pd.Series:
         """The sample of whichever agent is the task's "floor" or "ceiling"."""
@@ -62,11 +80,13 @@ class Score:
         raw: The plain mean of the unscaled metric.
         control: The score on the control, which asks only about what was trained.
         is_valid: False if the control failed, so that the score tells nothing.
-        runs: The runs that the score is taken from.
+        runs: The runs that finished with a value.
         missing: The runs that finished without a value.
         censored: The runs whose value is only a lower bound.
-        failed: The runs that raised, or whose process died. They are not in the score.
+        failed: The runs that raised, or whose process died. In a scorecard or an exam they count against it.
         error: The error of the first of those, or None.
+        retried: The runs that finished only after a failed attempt.
+        has_picked_seeds: Whether the seeds are other than the first few from 1000.
     """
 
     value: float = math.nan
@@ -81,6 +101,8 @@ class Score:
     censored: int = 0
     failed: int = 0
     error: str | None = None
+    retried: int = 0
+    has_picked_seeds: bool = False
 
     def text(self, *, if_absent: str = "-", number: Callable[[float], str] = "{:z.2f}".format) -> str:
         """The cell, for the terminal, Markdown and LaTeX. `number` writes each number in it."""
@@ -93,6 +115,8 @@ class Score:
             self.interval_text(number): not math.isnan(self.low),
             f"control {number(self.control)}": not math.isnan(self.control),
             self.runs_text(): self.failed,
+            f"{self.retried} retried": self.retried,
+            "picked seeds": self.has_picked_seeds,
             f"{self.missing} missing": self.missing,
             f"{self.censored} censored": self.censored,
         }
@@ -107,7 +131,11 @@ class Score:
         return "failed" if self.failed and not self.runs else None
 
     def runs_text(self) -> str:
-        return f"{self.runs} of {self.runs + self.missing + self.failed} runs"
+        return f"{self.failed} of {self.runs + self.missing + self.failed} runs failed"
+
+    def named(self, label: str) -> str:
+        """An agent's label in a figure, with the count of its failed runs if it has any."""
+        return f"{label}, {self.runs_text()}" if self.failed else label
 
     def interval_text(self, number: Callable[[float], str]) -> str:
         return "" if math.isnan(self.low) else f"{number(self.low)} to {number(self.high)}"

@@ -8,11 +8,14 @@ from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
+import gymnasium as gym
+
 from berry_gym.agents import optional
-from berry_gym.agents.envs import AnyEnv, wrappers_of
+from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
 from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker, build, name_of, resolve
+from berry_gym.benchmark.audit import SharedState, watched
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.store import FIRST_SEED
 from berry_gym.run.result import hidden_seed
@@ -74,19 +77,40 @@ class Trial(ExitStack):
         self.env = env
         self.seed = seed
         self.agent_seed = hidden_seed(seed) if seeds_the_rules else seed
+        self._secrets = ("spec",) if seeds_the_rules else ()  # A spec has the seed of the rules.
+        self._reads: list[str] = []
+        self._carried_over: list[str] = []
         for wrapper in wrappers_of(env):  # A wrapper that learns starts empty, as the agent does.
             optional.method(wrapper, "begin")(0)
 
     def new_agent(self, seed: int | None = None) -> Agent:
         assert self.agent_spec is not None
-        agent = build(*self.agent_spec, self.env, self.agent_seed if seed is None else seed)
+        has_a_world = isinstance(self.env, gym.Env) and adapt(self.env).world
+        env = watched(self.env, self._reads, self._secrets) if has_a_world else self.env
+        agent = build(*self.agent_spec, env, self.agent_seed if seed is None else seed)
         self.callback(optional.method(agent, "close"))
         check_agent(agent, self.env)
         return agent
 
     @cached_property
     def agent(self) -> Agent:
-        return self.new_agent()
+        maker = self.agent_spec and self.agent_spec.maker
+        before = SharedState(maker)
+        agent = self.new_agent()
+        at_start = SharedState(maker)
+        self._carried_over = before.carried_over(at_start)
+        self.callback(lambda: SharedState(maker).note_changes(at_start))
+        return agent
+
+    def description(self) -> Json:
+        """The agent's description, with each label that it has earned so far. `undeclared` says why it has those."""
+        declared = optional.description(self.agent, self.env)
+        earned = {
+            "privileged": self._reads and f"it used the env's {', '.join(self._reads)}",
+            "pretrained": self._carried_over and f"an earlier run changed {', '.join(self._carried_over)}",
+        }
+        undeclared = {flag: why for flag, why in earned.items() if why and not declared[flag]}
+        return declared | dict.fromkeys(undeclared, True) | {"undeclared": undeclared}
 
     @cached_property
     def graph(self) -> nx.DiGraph[str] | None:

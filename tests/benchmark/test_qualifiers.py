@@ -50,9 +50,9 @@ def test_an_agent_that_raises_in_7_runs_of_8_and_is_not_frozen_is_shown_so_every
     label = "Flaky (scripted navigation, not frozen)"
     files = [(tmp_path / name).read_text(encoding="utf-8") for name in ("scores.tex", "report.html")]
     for text in (repr(report), report._repr_markdown_(), report.to_markdown(), *files):
-        assert label in text and "1 of 8 runs" in text
+        assert label in text and "7 of 8 runs failed" in text
         assert "Flaky failed in 7 of 8 runs. The first error: KeyError" in text
-    assert "1 of 8 runs" in (tmp_path / "figures/scores.svg").read_text(encoding="utf-8")
+    assert "7 of 8 runs failed" in (tmp_path / "figures/scores.svg").read_text(encoding="utf-8")
     _show(report, as_json=True)
     printed = json.loads(capsys.readouterr().out)
     assert "7 of 8 runs" in printed["notes"][0]
@@ -64,7 +64,7 @@ def test_an_agent_that_raises_in_7_runs_of_8_and_is_not_frozen_is_shown_so_every
 def test_a_printed_exam_counts_the_failed_runs(tmp_path, no_report):
     Flaky.runs = 0
     with pytest.warns(UserWarning, match="A run failed"):
-        assert "1 of 8 runs" in repr(exam(tmp_path))
+        assert "7 of 8 runs failed" in repr(exam(tmp_path))
 
 
 class Squinting(Wise):
