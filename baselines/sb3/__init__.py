@@ -1,5 +1,5 @@
-"""Stable-Baselines3 as agents, in two ways.
+"""Stable-Baselines3 as agents.
 
-`learner`, `dqn` and `ppo` are agents that learn from any step that they are given. `model` is the agent around an SB3
-model that its own `learn` trains, before a comparison or in it.
+`dqn` and `ppo` are ours, on `learner`: they learn from any step that they are given. `model` is the agent around a
+trained model, and `stock` trains any SB3 class as it comes. `replay` feeds given steps to `dqn` and to a stock class.
 """

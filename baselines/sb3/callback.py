@@ -44,7 +44,7 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
             earlier, last_observation = _LAST_RELAY.get(model, (relay, None))
             relay.take_over(earlier, was_reset=model._last_obs is not last_observation)
             env = _env_inside(self.training_env)
-            relay.start(env, TrainedModel(model, False), seed=model.seed, steps=steps, done=model.num_timesteps)
+            relay.start(env, TrainedModel(model), seed=model.seed, steps=steps, done=model.num_timesteps)
             _ErrorWatch.of(model).listeners.append(self._end)
 
         def _on_step(self) -> bool:

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
 from baselines import storage
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
-from baselines.sb3.stock import with_causal_wrappers
+from baselines.sb3.preprocessing import with_causal_wrappers
+from baselines.sb3.replay import ReplayFeeder
 from berry_gym import Transition
 from berry_gym.storage import replacing
 from berry_gym.types import Env, Observation
@@ -76,6 +75,7 @@ class DqnAgent(Sb3Learner):
             "net_arch": widths(net_arch),
         }
         super().__init__(env, seed, settings)
+        self._feeder = ReplayFeeder(self.model)
 
     def act(self, observation: Observation, body: int = 0) -> int:
         """Choose an action, epsilon-greedily. Frozen, it takes the best one.
@@ -104,6 +104,9 @@ class DqnAgent(Sb3Learner):
             learning_rate=settings["learning_rate"],
             buffer_size=settings["buffer_size"],
             gamma=settings["gamma"],
+            batch_size=settings["batch_size"],
+            learning_starts=settings["learning_starts"],
+            target_update_interval=settings["target_update_interval"],
             policy_kwargs={"net_arch": settings["net_arch"], "optimizer_kwargs": {"fused": True}},
             device="cpu",
         )
@@ -112,15 +115,9 @@ class DqnAgent(Sb3Learner):
         self._layers = layers_of(*self.model.q_net.q_net)
 
     def _learn(self, transition: Transition) -> None:
-        settings = self.settings
-        seen, action, reward, following, terminated, *_ = transition
-        self.model.replay_buffer.add(seen, following, np.array(action), reward, terminated, [{}])
-        if self._steps % settings["target_update_interval"] == 0:
-            self.model.q_net_target.load_state_dict(self.model.q_net.state_dict())
-        every = settings["train_freq"] or max(1, min(8, self._horizon // 5000))
-        if self._steps > settings["learning_starts"] and self._steps % every == 0:
-            with self._alone():
-                self.model.train(gradient_steps=1, batch_size=settings["batch_size"])
+        every = self.settings["train_freq"] or max(1, min(8, self._horizon // 5000))
+        self.model.train_freq = self.model.train_freq._replace(frequency=every)
+        if self._feeder.feed(transition, self._steps, self._horizon, self._alone):
             self._read_weights()
 
 

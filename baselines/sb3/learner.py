@@ -19,10 +19,11 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines import storage
 from baselines.pickling import with_own_arrays
+from baselines.sb3.preprocessing import Preprocessor
 from berry_gym import Transition, interface
 from berry_gym.display import brief
-from berry_gym.types import Env, Json, Observation
-from berry_gym.validation import numeric_part, require, whole
+from berry_gym.types import Env, Json
+from berry_gym.validation import require, whole
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -206,59 +207,6 @@ class Sb3Learner:
             numpy_global.set_bit_generator(generator)
 
 
-class Preprocessor:
-    """Turns one body's steps into what the network sees: through the agent's Gymnasium wrappers, and then flat."""
-
-    def __init__(self, spaces_env: Env, wrap: Callable[[Env], Env]) -> None:
-        self._source = interface(spaces_env).as_env()
-        """The innermost env. It repeats what it is given, so that the wrappers can work on it."""
-        self._wrapped = wrap(self._source)
-        self._space = numeric_part(self._wrapped.observation_space)
-        self.size = gym.spaces.flatdim(self._space)
-        self.only_flattens = self._wrapped is self._source and isinstance(self._space, gym.spaces.Box)
-        """If so, many bodies' observations can be prepared at once."""
-        self._last: tuple[Observation, np.ndarray] | None = None
-        """The latest observation, and what the network sees of it."""
-
-    def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
-        """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
-        wrapper: Any = self._wrapped
-        depth = 0
-        while isinstance(wrapper, gym.Wrapper):
-            for name in ("obs_rms", "return_rms"):
-                if name in vars(wrapper):
-                    setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
-                    wrapper.update_running_mean &= not is_frozen  # type: ignore[attr-defined]
-            wrapper = wrapper.env
-            depth += 1
-
-    def observe(self, observation: Observation) -> np.ndarray:
-        """The network's input. An observation that does not follow from the last step resets the wrappers."""
-        if self._last is None or not _same(self._last[0], observation):
-            self._source.observation = observation
-            self._last = observation, self._flat(self._wrapped.reset()[0])
-        return self._last[1]
-
-    def step(self, transition: Transition) -> Transition:
-        """The transition as the network sees it."""
-        before = self.observe(transition.observation)
-        self._source.transition = transition
-        following, reward, terminated, truncated, _ = self._wrapped.step(transition.action)
-        after = self._flat(following)
-        reward = float(reward)
-        check_finite("A reward", reward)
-        self._last = None if terminated or truncated else (transition.next_observation, after)
-        return Transition(before, transition.action, reward, after, terminated, truncated, transition.body)
-
-    def end_episode(self) -> None:
-        self._last = None
-
-    def _flat(self, observation: Observation) -> np.ndarray:
-        if not isinstance(self._space, gym.spaces.Box):
-            observation = gym.spaces.flatten(self._space, observation)
-        return flat_rows([observation])[0]
-
-
 @contextmanager
 def one_thread() -> Iterator[None]:
     """A context in which torch uses one thread, so that its sums come out the same on any machine."""
@@ -293,19 +241,3 @@ def widths(net_arch: Sequence[int]) -> list[int]:
     if not isinstance(net_arch, list | tuple):
         raise ValueError(f"net_arch lists the widths of the hidden layers, such as [64,64], not {net_arch!r}.")
     return [whole("net_arch", width) for width in net_arch]
-
-
-def flat_rows(observations: Observation) -> np.ndarray:
-    """A flat row of float32 for each observation."""
-    rows = np.array(observations, np.float32).reshape(len(observations), -1)
-    check_finite("An observation", rows)
-    return rows
-
-
-def check_finite(what: str, values: np.ndarray | float) -> None:
-    if not np.isfinite(values).all():
-        raise ValueError(f"{what} holds NaN or infinity, which would ruin the network. Mend the env or its wrappers.")
-
-
-def _same(one: Observation, other: Observation) -> bool:
-    return one is other or (isinstance(one, np.ndarray) and np.array_equal(one, other))

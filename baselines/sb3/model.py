@@ -29,16 +29,19 @@ if TYPE_CHECKING:
 
 Memory = tuple[np.ndarray, ...]
 """A recurrent policy's state. Axis 1 of each array has an entry for each body."""
+NOTE = "berry_gym_note"
+"""The attribute in which `sb3_agent` notes how a model is scored. SB3 saves it with the model, as JSON."""
 
 
-def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True, env: VecEnv | None = None) -> TrainedModel:
+def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: VecEnv | None = None) -> TrainedModel:
     """Make an agent of an SB3 model that you trained. It plays as the model does, and never changes it.
 
     The agent takes the world's plain observations, and normalises, stacks and transposes them as the model's env does.
 
     Args:
         model: An SB3 or sb3-contrib model, such as `PPO.load(path)` gives.
-        deterministic: Whether it takes the model's best action. If False, it samples.
+        deterministic: Whether it takes the model's best action. If False, it samples. By default it does, unless
+            `sb3_agent` trained the model and scored it by sampling.
         env: A `VecEnv` with the `VecNormalize` or `VecFrameStack` of its training, if the model was loaded without.
 
     Returns:
@@ -60,7 +63,7 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool = True, env: VecEnv | 
     agent.made_for = _trained_for(model)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
-    agent.settings |= {"deterministic": deterministic, "weights": blake2b(weights, digest_size=8).hexdigest()}
+    agent.settings |= {"deterministic": agent.deterministic, "weights": blake2b(weights, digest_size=8).hexdigest()}
     return agent
 
 
@@ -70,13 +73,14 @@ class TrainedModel:
     pretrained = False
     made_for: Any = None
     preprocessor: VecPreprocessor
-    _seed = 0
+    needs_training = False
     _awaits_seed = False
     __repr__ = brief
 
-    def __init__(self, model: BaseAlgorithm, deterministic: bool) -> None:
+    def __init__(self, model: BaseAlgorithm, deterministic: bool | None = None) -> None:
         self._take(model)
-        self._deterministic = deterministic
+        noted = getattr(model, NOTE, {}).get("deterministic", True)
+        self.deterministic = noted if deterministic is None else deterministic
         self._memories: dict[int, Memory] = {}
         self.takes_masks = _takes_masks(model)
         self.settings: Json = {"algorithm": type(model).__name__}
@@ -106,13 +110,15 @@ class TrainedModel:
     def act_many(self, observations: Any, bodies: Sequence[int], masks: np.ndarray | None = None) -> np.ndarray:
         """An action for each of several bodies, each in an episode of its own, from one call of `predict`."""
         bodies = list(map(int, bodies))
-        if self._awaits_seed:  # It has no run's seed, and one fixed seed would give every run the same draws.
+        if self._awaits_seed:  # One fixed seed would give every run the same draws.
             self._awaits_seed = False
             self._seed_generators(zlib.crc32(pickle.dumps(observations[0])))
-        batch = as_batch(observations)
-        if isinstance(batch, np.ndarray):
-            self._check_shape(batch.shape[1:])
-        return self._predict(self.preprocessor.observe(batch, bodies), bodies, masks)
+        if self.takes_masks and masks is None:
+            raise ValueError(
+                f"This {type(self.model).__name__} chooses among the actions that its env's action_masks() allows, and "
+                "this env has none. Wrap it in the ActionMasker of its training. For a probe, pass that as through=."
+            )
+        return self._predict(self._inputs(observations, bodies), bodies, masks if self.takes_masks else None)
 
     def learn(self, transition: Transition) -> None:
         """The model is scored as it is."""
@@ -128,10 +134,10 @@ class TrainedModel:
         self._memories = {}
         self.preprocessor = VecPreprocessor(self.preprocessor.wrappers)
         self.model.action_space = deepcopy(self.model.action_space)  # A DQN explores by its `sample`.
-        self._awaits_seed = self.pretrained
+        self._awaits_seed = True
         try:
             with global_generators_restored(), one_thread():
-                self._seed_generators(self._seed)
+                self._seed_generators(0)
                 yield
         finally:
             self._memories, self.preprocessor, self.model.action_space = before
@@ -163,19 +169,20 @@ class TrainedModel:
                 "training. If that was in VecFrameStack, give it such an env, or load the model with it as env=."
             )
 
+    def _inputs(self, observations: Sequence[Observation], bodies: list[int]) -> Observation:
+        batch = as_batch(observations)
+        if isinstance(batch, np.ndarray):
+            self._check_shape(batch.shape[1:])
+        return self.preprocessor.observe(batch, bodies)
+
     def _predict(self, batch: Observation, bodies: list[int], masks: np.ndarray | None) -> np.ndarray:
         model = self.model
-        if self.takes_masks and masks is None:
-            raise ValueError(
-                f"This {type(model).__name__} chooses among the actions that its env's action_masks() allows, and "
-                "this env has none. Wrap it in the ActionMasker of its training. For a probe, pass that as through=."
-            )
-        arguments = {"action_masks": masks} if self.takes_masks else {}
+        arguments = {} if masks is None else {"action_masks": masks}
         is_q_network = hasattr(model, "exploration_rate")
         actions, memory = model.predict(
-            batch, self._memory_of(bodies), deterministic=self._deterministic or is_q_network, **arguments
+            batch, self._memory_of(bodies), deterministic=self.deterministic or is_q_network, **arguments
         )
-        if is_q_network and not self._deterministic:  # Its own `predict` would explore in all bodies or in none.
+        if is_q_network and not self.deterministic:  # Its own `predict` would explore in all bodies or in none.
             for row in np.flatnonzero(np.random.random(len(bodies)) < model.exploration_rate).tolist():
                 actions[row] = model.action_space.sample()
         for row, body in enumerate(bodies if memory else ()):
@@ -215,6 +222,8 @@ def _trained_for(model: BaseAlgorithm) -> Any:
 
 def _was_normalised(model: BaseAlgorithm) -> bool:
     """Whether it was trained under `VecNormalize`. SB3 stores the last observation both as given and as scaled."""
+    if getattr(model, NOTE, {}).get("normalised"):
+        return True
     original = getattr(model, "_last_original_obs", None)
     if original is None or not hasattr(model, "replay_buffer"):
         return original is not None

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from baselines.sb3.learner import Sb3Learner, check_finite, flat_rows, forward, layers_of, widths
+from baselines.sb3.learner import Sb3Learner, forward, layers_of, widths
+from baselines.sb3.preprocessing import check_finite, flat_rows
 from berry_gym import Transition
 from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number, require, whole

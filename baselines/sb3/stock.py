@@ -3,75 +3,108 @@
 from __future__ import annotations
 
 import inspect
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
+import numpy as np
 
-from baselines.causal.model import CausalAnswers, CausalFeatures, CausalModel, CausalShaping
+from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import one_thread
-from baselines.sb3.model import TrainedModel
-from berry_gym import interface
+from baselines.sb3.model import NOTE, TrainedModel
+from baselines.sb3.preprocessing import StackingPreprocessor, Wrap, check_wrappers, with_causal_wrappers
+from baselines.sb3.replay import ReplayFeeder
+from baselines.sb3.vec_wrappers import as_batch
+from berry_gym import Transition, interface
 from berry_gym.randomness import global_generators_restored
-from berry_gym.storage import plain
-from berry_gym.types import Env, Json
-from berry_gym.validation import require, unknown
+from berry_gym.storage import plain, replacing
+from berry_gym.types import Env, Json, Observation
+from berry_gym.validation import require, unknown, whole
 
 if TYPE_CHECKING:
-    from stable_baselines3.common.vec_env import VecEnv
+    from stable_baselines3.common.base_class import BaseAlgorithm
+    from stable_baselines3.common.callbacks import BaseCallback
+
+Callbacks = Sequence["BaseCallback"] | Callable[[int], Sequence["BaseCallback"]]
 
 
 def sb3_agent(
     algorithm: type,
     policy: str | type = "MlpPolicy",
     *,
+    wrappers: Sequence[Wrap] = (),
+    frame_stack: int = 1,
+    normalize: bool | Mapping[str, object] = False,
+    callbacks: Callbacks = (),
     causal: bool | str = False,
     deterministic: bool | None = None,
     **settings: object,
 ) -> Callable[..., StockAgent]:
-    """Enter any SB3 algorithm in `compare`, which makes `algorithm(policy, env, seed=seed, **settings)` and trains it.
+    """Make an agent of any SB3 algorithm. Each run makes `algorithm(policy, env, seed=seed, **settings)`.
+
+    In `compare` its own `learn` trains it. An off-policy class also learns from given steps: in `exam` and the Runner.
+    It is scored under the wrappers, the frame stack and the normaliser of its training, by the world's own rewards.
 
     Args:
-        algorithm: An SB3 or sb3-contrib class, such as `DQN`. Its own `learn` trains it.
+        algorithm: An SB3 or sb3-contrib class, such as `DQN`.
         policy: The policy's name or class, as the algorithm takes it.
-        causal: True for both causal wrappers, or "features" or "shaping" for one.
+        wrappers: Gymnasium wrappers that change observations or rewards, innermost first: each takes an env.
+        frame_stack: The number of observations that `VecFrameStack` stacks, after the wrappers.
+        normalize: True for `VecNormalize`, which comes last, or its keyword arguments. Its `gamma` is the model's.
+        callbacks: SB3's callbacks for `learn`, of which each run gets copies; or a function of the run's seed that
+            returns such a list.
+        causal: True for both causal wrappers, or "features" or "shaping" for one. They come first.
         deterministic: Whether it is scored by its best action. By default a Q-network is, and any other policy samples.
         **settings: Keyword arguments of the algorithm.
 
     Returns:
-        A function that makes the agent, for the `agents` of `compare`.
+        A function that makes the agent, for the `agents` of `compare` and `exam`.
 
     Raises:
-        TypeError: If `algorithm` is no SB3 class.
-        ValueError: If the algorithm has no such setting, or `causal` has another value.
+        TypeError: If `algorithm` is no SB3 class, or `wrappers` or `callbacks` is not a list of such.
+        ValueError: If the algorithm or `VecNormalize` has no such setting, or a value is out of range.
     """
     if not (isinstance(algorithm, type) and hasattr(algorithm, "learn") and hasattr(algorithm, "predict")):
         raise TypeError(f"sb3_agent takes an SB3 class, such as DQN, not {algorithm!r}. For a model, use from_sb3.")
     if causal not in (False, True, "features", "shaping"):
         raise ValueError(f'causal is True, False, "features" or "shaping", not {causal!r}.')
-    parameters = inspect.signature(algorithm).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    for name in settings:
-        if name in ("seed", "env"):
-            raise ValueError(f"Each run gives the model its {name}, so that is not a setting.")
-        if name not in parameters and not takes_any:
-            raise ValueError(unknown(f"{algorithm.__name__} setting", name, parameters))
-    agent_class = CausalStockAgent if causal else StockAgent
+    if not (isinstance(wrappers, list | tuple) and all(map(callable, wrappers))):
+        raise TypeError(f"wrappers takes a list of wrapper classes, or of functions of an env, not {wrappers!r}.")
+    if not isinstance(normalize, bool | Mapping):
+        raise ValueError(f"normalize is True, False or the keyword arguments of VecNormalize, not {normalize!r}.")
+    if isinstance(normalize, Mapping):
+        _check_settings(require("stable_baselines3.common.vec_env", "sb3").VecNormalize, normalize)
+    if not inspect.isroutine(callbacks) and not isinstance(callbacks, partial):
+        _check_callbacks(callbacks)
+    _check_settings(algorithm, settings)
     maker: Any = partial(
-        agent_class, algorithm=algorithm, policy=policy, causal=causal, deterministic=deterministic, settings=settings
+        CausalStockAgent if causal else StockAgent,
+        algorithm=algorithm,
+        policy=policy,
+        wrappers=wrappers,
+        frame_stack=whole("frame_stack", frame_stack),
+        normalize=normalize,
+        callbacks=callbacks,
+        causal=causal,
+        deterministic=deterministic,
+        settings=settings,
     )
     maker.__module__ = algorithm.__module__
     maker.__qualname__ = f"causal-{algorithm.__name__}" if causal else algorithm.__name__  # Its label in a scorecard.
+    maker.needs_own_loop = _why_own_loop(algorithm, callbacks)
     return maker
 
 
 class StockAgent(TrainedModel):
-    """The same agent around an untrained model. `compare` trains it through `train_on`, by SB3's own `learn`."""
+    """The agent around an untrained model. It trains by SB3's `learn` in `train_on`, or else from given steps."""
 
     prior_knowledge = "none"
+    needs_training = True
 
     def __init__(
         self,
@@ -80,56 +113,171 @@ class StockAgent(TrainedModel):
         seed: int,
         algorithm: type,
         policy: str | type,
+        wrappers: Sequence[Wrap],
+        frame_stack: int,
+        normalize: bool | Mapping[str, object],
+        callbacks: Callbacks,
         causal: bool | str,
         deterministic: bool | None,
         settings: Json,
     ) -> None:
         self.made_for = interface(env)
-        if isinstance(self.made_for.observation_space, gym.spaces.Text):
+        if isinstance(self.made_for.observation_space, gym.spaces.Text) and not wrappers:
             raise ValueError("This agent cannot read text. Use observation='objects', or 'pixels' with CnnPolicy.")
         self._seed = seed
-        # SB3 writes into `policy_kwargs`.
-        self._build = lambda envs: algorithm(policy, self._vectorised(envs), seed=seed, **deepcopy(settings))
+        self._algorithm = partial(algorithm, policy, seed=seed)
+        self._model_settings = settings
+        self._wrappers = wrappers
+        self._frame_stack = frame_stack
+        self._normalize = normalize
+        self._callbacks = callbacks
+        gamma = inspect.signature(algorithm).parameters.get("gamma")
+        self._gamma = settings.get("gamma", gamma.default if gamma else 0.99)
+        self._is_frozen = False
+        self._horizon = 100_000
+        self._rng = np.random.default_rng(seed)
+        self._bodies: dict[int, StackingPreprocessor] = {}
+        self.needs_own_loop = _why_own_loop(algorithm, callbacks)
         # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
         with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
+            if wrappers:
+                check_wrappers(self.made_for.as_env(), partial(self._wrap, learn=False))
             model = self._build([deepcopy(self.made_for).as_env()])
-        if deterministic is None:
-            deterministic = hasattr(model, "exploration_rate")
-        super().__init__(model, deterministic)
-        given = {"policy": policy, "causal": causal, "deterministic": deterministic, **settings}
-        self.settings |= plain(given)
+        self.deterministic = hasattr(model, "exploration_rate") if deterministic is None else deterministic
+        super().__init__(model, self.deterministic)
+        self._feeder = None if self.needs_own_loop else ReplayFeeder(model)
+        self._wrappers_mask = self.takes_masks  # Its env has no world, so any masks there are a wrapper's.
+        self.takes_masks = "action_masks" in inspect.signature(model.predict).parameters and not self._wrappers_mask
+        given = {"policy": policy, "causal": causal, "deterministic": self.deterministic}
+        routine = {"wrappers": wrappers, "frame_stack": frame_stack, "normalize": normalize}
+        self.settings |= plain(given | routine | settings)
 
     def train_on(self, envs: Sequence[Env], steps: int) -> None:
+        given = self._callbacks(self._seed) if callable(self._callbacks) else deepcopy(self._callbacks)
+        callback = require("stable_baselines3.common.callbacks", "sb3").CallbackList(_check_callbacks(given))
         with global_generators_restored(), one_thread():
             self._take(self._build(envs))  # With the same first weights, and now with a buffer for each env.
             try:
-                self.model.learn(steps)
-            finally:  # The envs stop `learn` at the budget by an exception.
-                is_at_budget = self.model.num_timesteps + len(envs) > steps
-                if is_at_budget and not self.model._n_updates:
-                    raise ValueError(
-                        f"{self.settings['algorithm']} made no update in {steps:,} steps, so its score would be an "
-                        "untrained network's. Run longer, or lower its learning_starts or its n_steps, which counts "
-                        "for each copy."
-                    ) from None
+                self.model.learn(steps, callback=callback)
+            except Exception:  # The envs stop `learn` at the budget by an exception.
+                if self.model.num_timesteps + len(envs) > steps:
+                    callback.on_training_end()
+                    self._check_has_learned()
+                raise
+            self._check_has_learned()
+
+    def begin(self, total_steps: int) -> None:
+        """Stretch the model's schedules over the coming run and the steps of earlier runs."""
+        if self.needs_own_loop:
+            raise TypeError(self.needs_own_loop)
+        self._horizon = self.model.num_timesteps + total_steps
+        if self._horizon <= self.model.learning_starts:
+            raise ValueError(_no_update(self.model, self._horizon))
 
     def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
         """Its wrappers are inside it, and `made_for` says what fits."""
         return self, env
 
-    def begin(self, total_steps: int) -> None:
-        raise TypeError(
-            "An sb3_agent trains by SB3's own learn, which only compare calls. "
-            "For the Runner and the exam there are dqn and ppo, which learn from any step that they are given. "
-            "For our callbacks in your own call of learn, there is baselines.sb3_callback."
+    def act_many(self, observations: Any, bodies: Sequence[int], masks: np.ndarray | None = None) -> np.ndarray:
+        """While it learns from given steps, it explores as in SB3's `learn`."""
+        if self._is_frozen or self._feeder is None:
+            return super().act_many(observations, bodies, masks)
+        actions = []
+        with self._alone():
+            for observation, body in zip(observations, map(int, bodies), strict=True):
+                self.model._last_obs = self._inputs([observation], [body])
+                actions.append(self.model._sample_action(self.model.learning_starts)[0][0])
+        return np.array(actions)
+
+    def learn(self, transition: Transition) -> None:
+        seen = self._preprocessor_of(transition.body).step(transition)
+        if self._feeder and not self._is_frozen:
+            self._feeder.feed(seen, self.model.num_timesteps + 1, self._horizon, self._alone)
+
+    def end_episode(self) -> None:
+        super().end_episode()
+        for preprocessor in self._bodies.values():
+            preprocessor.end_episode()
+        if self._feeder and not self._is_frozen:
+            self._feeder.end_episode()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        before = self._is_frozen, self._bodies
+        self._is_frozen = True
+        self._bodies = {}
+        try:
+            with super().frozen():
+                yield
+        finally:
+            self._is_frozen, self._bodies = before
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write SB3's own `model.zip`, and `vecnormalize.pkl` if it has a `VecNormalize`."""
+        with replacing(folder) as scratch:
+            self.model.save(scratch / "model.zip")
+            if (normalizer := self.preprocessor.normalizer) is not None:
+                normalizer.save(scratch / "vecnormalize.pkl")
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], env: Env) -> NoReturn:
+        raise ValueError(
+            f"{folder} holds SB3's own files. They are pickles, which can run code, so berry-gym does not open them. "
+            'If you trust them, load the model with its class, as in DQN.load(folder / "model.zip").'
         )
 
-    def _vectorised(self, envs: Sequence[Env]) -> VecEnv:
-        vec_env = require("stable_baselines3.common.vec_env", "sb3")
-        return vec_env.VecMonitor(vec_env.DummyVecEnv([partial(self._wrap, env) for env in envs]))
+    def _build(self, envs: Sequence[Env]) -> BaseAlgorithm:
+        sb3 = require("stable_baselines3", "sb3")
+        vec_env = sb3.common.vec_env
+        venv = vec_env.VecMonitor(vec_env.DummyVecEnv([partial(self._wrap, env, learn=True) for env in envs]))
+        if self._frame_stack > 1:
+            venv = vec_env.VecFrameStack(venv, self._frame_stack)
+        if self._normalize is not False:
+            # It is outermost, since a replay buffer stores what it is given. So images are transposed first.
+            venv = sb3.common.base_class.BaseAlgorithm._wrap_env(venv)
+            arguments = {} if self._normalize is True else self._normalize
+            venv = vec_env.VecNormalize(venv, **{"gamma": self._gamma, **arguments})
+        return self._algorithm(venv, **deepcopy(self._model_settings))  # SB3 writes into `policy_kwargs`.
 
-    def _wrap(self, env: Env) -> Env:
+    def _take(self, model: BaseAlgorithm) -> None:
+        super()._take(model)
+        self._bodies = {}
+        self._feeder = None
+        setattr(model, NOTE, {"deterministic": self.deterministic, "normalised": self.normalises})
+
+    def _wrap(self, env: Env, learn: bool) -> Env:
+        for wrapper in self._wrappers:
+            env = wrapper(env)
         return env
+
+    def _preprocessor_of(self, body: int) -> StackingPreprocessor:
+        if body not in self._bodies:
+            wrap = partial(self._wrap, learn=not self._is_frozen)
+            stacking = [each for each in self.preprocessor.wrappers if each is not self.preprocessor.normalizer]
+            self._bodies[body] = StackingPreprocessor(self.made_for.as_env(), wrap, stacking)
+        return self._bodies[body]
+
+    def _inputs(self, observations: Sequence[Observation], bodies: list[int]) -> Observation:
+        pairs = zip(observations, bodies, strict=True)
+        batch = as_batch([self._preprocessor_of(body).observe(observation) for observation, body in pairs])
+        normalizer = self.preprocessor.normalizer
+        return batch if normalizer is None else normalizer.normalize_obs(batch)
+
+    def _predict(self, batch: Observation, bodies: list[int], masks: np.ndarray | None) -> np.ndarray:
+        if self._wrappers_mask:
+            masks = np.array([self._bodies[body].action_masks() for body in bodies])
+        return super()._predict(batch, bodies, masks)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """SB3 draws from the global generators. Here they follow the agent's seed, whatever else the process does."""
+        with global_generators_restored(), one_thread():
+            self._seed_generators(int(self._rng.integers(2**32)))
+            yield
+
+    def _check_has_learned(self) -> None:
+        if not self.model._n_updates:
+            raise ValueError(_no_update(self.model, self.model.num_timesteps)) from None
 
 
 class CausalStockAgent(CausalAnswers, StockAgent):
@@ -139,31 +287,62 @@ class CausalStockAgent(CausalAnswers, StockAgent):
 
     def __init__(self, env: Env, *, seed: int, **arguments: Any) -> None:
         self.causal_model = CausalModel(env)
-        self._has_features = arguments["causal"] != "shaping"
-        self._has_shaping = arguments["causal"] != "features"
-        self._features = CausalFeatures(interface(env).as_env(), self.causal_model, learn=False)
-        gamma = inspect.signature(arguments["algorithm"]).parameters.get("gamma")
-        self._gamma = arguments["settings"].get("gamma", gamma.default if gamma else 0.99)
+        self._causal = arguments["causal"]
         super().__init__(env, seed=seed, **arguments)
 
-    def act_many(self, observations: Any, bodies: Sequence[int], masks: Any = None) -> Any:
-        if self._has_features:
-            observations = list(map(self._features.observation, observations))
-        return super().act_many(observations, bodies, masks)
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the causal model too, as `model.json`."""
+        with replacing(folder) as scratch:
+            super().save(scratch)
+            self.causal_model.save(scratch)
 
-    def _wrap(self, env: Env) -> Env:
-        return with_causal_wrappers(
-            env, self.causal_model, features=self._has_features, shaping=self._has_shaping, gamma=self._gamma
+    def _wrap(self, env: Env, learn: bool) -> Env:
+        features = self._causal != "shaping"
+        shaping = self._causal != "features" and learn
+        env = with_causal_wrappers(
+            env, self.causal_model, features=features, shaping=shaping, gamma=self._gamma, learn=learn
         )
+        return super()._wrap(env, learn)
 
 
-def with_causal_wrappers(
-    env: Env, model: CausalModel, *, features: bool, shaping: bool, gamma: float, learn: bool = True
-) -> Env:
-    """`env` inside either or both of the causal wrappers, which share `model`."""
-    model.claim()
-    if features:
-        env = CausalFeatures(env, model, learn=learn)
-    if shaping:
-        env = CausalShaping(env, model, gamma=gamma, learn=learn)
-    return env
+def _why_own_loop(algorithm: type, callbacks: Callbacks) -> str | None:
+    """Why it cannot learn from given steps, or None if it can."""
+    off_policy = require("stable_baselines3.common.off_policy_algorithm", "sb3").OffPolicyAlgorithm
+    if not issubclass(algorithm, off_policy):
+        return (
+            f"{algorithm.__name__} is on-policy: it learns only from its own actions, in SB3's learn, which only "
+            "compare calls. The exam and the Runner give an agent steps, and for them there are ppo and recurrent-ppo. "
+            "The exam for a network that you train yourself is BerryGym/MetaLamps-v0 and BerryGym/MetaBlickets-v0."
+        )
+    if callbacks:
+        return (
+            "SB3's callbacks run inside its learn, which only compare calls. For the exam and the Runner, "
+            "leave callbacks= out. The Runner has callbacks of its own."
+        )
+    return None
+
+
+def _no_update(model: BaseAlgorithm, steps: int) -> str:
+    return (
+        f"{type(model).__name__} made no update in {steps:,} steps, so its score would be an untrained network's. "
+        "Run longer, or lower its learning_starts or its n_steps, which counts for each copy."
+    )
+
+
+def _check_settings(owner: type, settings: Mapping[str, object]) -> None:
+    parameters = inspect.signature(owner).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name in settings:
+        if name in ("seed", "env", "venv"):
+            raise ValueError(f"Each run gives the model its {name}, so that is not a setting.")
+        if name not in parameters and not takes_any:
+            raise ValueError(unknown(f"{owner.__name__} setting", name, parameters))
+
+
+def _check_callbacks(callbacks: Any) -> list[BaseCallback]:
+    base = require("stable_baselines3.common.callbacks", "sb3").BaseCallback
+    if not (isinstance(callbacks, list | tuple) and all(isinstance(each, base) for each in callbacks)):
+        raise TypeError(
+            f"callbacks takes a list of SB3's callbacks, not {callbacks!r}. For ours, use baselines.sb3_callback."
+        )
+    return list(callbacks)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -92,6 +93,14 @@ def as_batch(observations: Sequence[Observation]) -> Observation:
     return np.asarray(observations)
 
 
+def first_row(batch: Observation) -> Observation:
+    return {key: rows[0] for key, rows in batch.items()} if isinstance(batch, dict) else batch[0]
+
+
 def _is(layer: object, *names: str) -> bool:
-    vec_env = require("stable_baselines3.common.vec_env", "sb3")
-    return isinstance(layer, tuple(getattr(vec_env, name) for name in names))
+    return isinstance(layer, _classes(names))
+
+
+@cache
+def _classes(names: tuple[str, ...]) -> tuple[type, ...]:
+    return tuple(getattr(require("stable_baselines3.common.vec_env", "sb3"), name) for name in names)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 
@@ -254,7 +255,9 @@ class _BudgetedEnv(gym.Env[Observation, int]):
         self.observation_space, self.action_space, self.legend = interface(budget.levels[0][0])
         self._budget = budget
         self._body = body
-        self._adapter: OneBody | None = None
+        self._adapter: Any = None
+        if budget.levels[0][0].has_wrapper_attr("action_masks"):
+            self.action_masks = lambda: self._adapter.action_masks()[0]
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Observation, Json]:
         self.close()

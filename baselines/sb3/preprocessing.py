@@ -1,0 +1,160 @@
+"""Gymnasium wrappers inside an agent: between the steps that it is given and what its network sees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.wrappers.utils import RunningMeanStd
+
+from baselines.causal.model import CausalFeatures, CausalModel, CausalShaping
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, first_row
+from berry_gym import Transition, interface
+from berry_gym.types import Env, Observation
+from berry_gym.validation import numeric_part
+
+Wrap = Callable[[Env], Env]
+
+
+class Preprocessor:
+    """Turns one body's steps into what the network sees: through the agent's Gymnasium wrappers, and then flat."""
+
+    def __init__(self, spaces_env: Env, wrap: Wrap) -> None:
+        self._source = interface(spaces_env).as_env()
+        """The innermost env. It repeats what it is given, so that the wrappers can work on it."""
+        self._wrapped = wrap(self._source)
+        self._space = numeric_part(self._wrapped.observation_space)
+        self.size = gym.spaces.flatdim(self._space)
+        self.only_flattens = self._wrapped is self._source and isinstance(self._space, gym.spaces.Box)
+        """If so, many bodies' observations can be prepared at once."""
+        self._last: tuple[Observation, np.ndarray] | None = None
+        """The latest observation, and what the network sees of it."""
+
+    def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
+        """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
+        wrapper: Any = self._wrapped
+        depth = 0
+        while isinstance(wrapper, gym.Wrapper):
+            for name in ("obs_rms", "return_rms"):
+                if name in vars(wrapper):
+                    setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
+                    wrapper.update_running_mean &= not is_frozen  # type: ignore[attr-defined]
+            wrapper = wrapper.env
+            depth += 1
+
+    def observe(self, observation: Observation) -> np.ndarray:
+        """The network's input. An observation that does not follow from the last step resets the wrappers."""
+        if self._last is None or not _same(self._last[0], observation):
+            self._source.observation = observation
+            self._last = observation, self._input(self._wrapped.reset()[0], is_first=True)
+        return self._last[1]
+
+    def step(self, transition: Transition) -> Transition:
+        """The transition as the network sees it."""
+        before = self.observe(transition.observation)
+        self._source.transition = transition
+        following, reward, terminated, truncated, _ = self._wrapped.step(transition.action)
+        after = self._input(following, is_first=False)
+        reward = float(reward)
+        check_finite("A reward", reward)
+        self._last = None if terminated or truncated else (transition.next_observation, after)
+        return Transition(before, transition.action, reward, after, terminated, truncated, transition.body)
+
+    def end_episode(self) -> None:
+        self._last = None
+
+    def _input(self, observation: Observation, is_first: bool) -> Observation:
+        if not isinstance(self._space, gym.spaces.Box):
+            observation = gym.spaces.flatten(self._space, observation)
+        return flat_rows([observation])[0]
+
+
+class StackingPreprocessor(Preprocessor):
+    """The same for a stock model. After the Gymnasium wrappers come SB3's, and nothing is flattened."""
+
+    def __init__(self, spaces_env: Env, wrap: Wrap, vec_wrappers: Sequence[Any]) -> None:
+        super().__init__(spaces_env, wrap)
+        self._vec = VecPreprocessor(vec_wrappers)
+
+    def action_masks(self) -> np.ndarray:
+        return self._wrapped.get_wrapper_attr("action_masks")()
+
+    def _input(self, observation: Observation, is_first: bool) -> Observation:
+        if is_first:
+            self._vec.end_episode()
+        batch = as_batch([observation])
+        for part in batch.values() if isinstance(batch, dict) else [batch]:
+            check_finite("An observation", part)
+        return first_row(self._vec.observe(batch, [0]))
+
+
+def with_causal_wrappers(
+    env: Env, model: CausalModel, *, features: bool, shaping: bool, gamma: float, learn: bool = True
+) -> Env:
+    """`env` inside either or both of the causal wrappers, which share `model`."""
+    model.claim()
+    if features:
+        env = CausalFeatures(env, model, learn=learn)
+    if shaping:
+        env = CausalShaping(env, model, gamma=gamma, learn=learn)
+    return env
+
+
+def check_wrappers(spaces_env: Env, wrap: Wrap) -> None:
+    """Refuse wrappers that cannot work inside an agent, where they see each step only after it is taken."""
+    inner: Any = interface(spaces_env).as_env()
+    counter = _Actions(inner)
+    wrapped = layer = wrap(counter)
+    names = []
+    while isinstance(layer, gym.Wrapper) and layer is not counter:
+        names.append(type(layer).__name__)
+        if {"obs_rms", "return_rms"} & vars(layer).keys():
+            raise ValueError(f"{names[-1]} would lose its statistics when the model is scored. Use normalize=True.")
+        layer = layer.env
+    if layer is not counter:
+        raise TypeError(f"Each of wrappers takes an env and returns it wrapped, and one returned {layer!r}.")
+    actions = list(range(inner.action_space.start, inner.action_space.start + inner.action_space.n))
+    if wrapped.action_space == inner.action_space:
+        space = deepcopy(inner.observation_space)
+        space.seed(0)
+        inner.observation = space.sample()
+        inner.transition = Transition(inner.observation, 0, 0.0, inner.observation, False, False)
+        wrapped.reset()
+        for action in actions:
+            wrapped.step(action)
+    if counter.actions != actions:
+        raise ValueError(
+            f"wrappers= may change observations and rewards, and {' or '.join(names)} changes actions or steps. "
+            "Put that around the world instead: register the wrapped env under an id, and give compare that id."
+        )
+
+
+class _Actions(gym.Wrapper[Observation, int, Observation, int]):
+    """Notes the actions that reach the env."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.actions: list[int] = []
+
+    def step(self, action: int) -> Any:
+        self.actions.append(action)
+        return self.env.step(action)
+
+
+def flat_rows(observations: Observation) -> np.ndarray:
+    """A flat row of float32 for each observation."""
+    rows = np.array(observations, np.float32).reshape(len(observations), -1)
+    check_finite("An observation", rows)
+    return rows
+
+
+def check_finite(what: str, values: np.ndarray | float) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{what} holds NaN or infinity, which would ruin the network. Mend the env or its wrappers.")
+
+
+def _same(one: Observation, other: Observation) -> bool:
+    return one is other or (isinstance(one, np.ndarray) and np.array_equal(one, other))
