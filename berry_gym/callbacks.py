@@ -1,6 +1,7 @@
-"""Callbacks for `Runner.run`: the hooks, the records that they take, and the experiment trackers."""
+"""Callbacks for `Runner.run`: the hooks, the records that they take, ready callbacks, and experiment trackers."""
 
 from berry_gym.run.hooks import STOP, Callback, EpisodeStart, LevelEnd, RunEnd, RunStart, Step
+from berry_gym.run.periodic import Checkpoints, EarlyStopping, Evaluation
 from berry_gym.run.recorder import Relay
 from berry_gym.run.result import EpisodeEnd
 from berry_gym.run.trackers import MlflowLogger, NeptuneLogger, TensorBoardLogger
@@ -8,8 +9,11 @@ from berry_gym.run.trackers import MlflowLogger, NeptuneLogger, TensorBoardLogge
 __all__ = [
     "STOP",
     "Callback",
+    "Checkpoints",
+    "EarlyStopping",
     "EpisodeEnd",
     "EpisodeStart",
+    "Evaluation",
     "LevelEnd",
     "MlflowLogger",
     "NeptuneLogger",

@@ -25,6 +25,10 @@ class DamagedError(ValueError):
     """A stored file is not as berry-gym wrote it."""
 
 
+class CannotSave(ValueError):
+    """An agent's `save` would leave out some of what it has learned. A run then goes on with no saved agent."""
+
+
 def user_path(path: str | os.PathLike[str]) -> Path:
     """A path that a user gave, with a leading `~` expanded as a shell would."""
     expanded = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for a name such as `~old`.)

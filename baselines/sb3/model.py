@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import pickle
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from baselines.sb3.learner import one_thread
-from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, split_preprocessing
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, first_row, split_preprocessing
 from berry_gym import Transition, interface
 from berry_gym.display import brief
 from berry_gym.randomness import global_generators_restored
@@ -110,15 +109,16 @@ class TrainedModel:
     def act_many(self, observations: Any, bodies: Sequence[int], masks: np.ndarray | None = None) -> np.ndarray:
         """An action for each of several bodies, each in an episode of its own, from one call of `predict`."""
         bodies = list(map(int, bodies))
-        if self._awaits_seed:  # One fixed seed would give every run the same draws.
-            self._awaits_seed = False
-            self._seed_generators(zlib.crc32(pickle.dumps(observations[0])))
         if self.takes_masks and masks is None:
             raise ValueError(
                 f"This {type(self.model).__name__} chooses among the actions that its env's action_masks() allows, and "
                 "this env has none. Wrap it in the ActionMasker of its training. For a probe, pass that as through=."
             )
-        return self._predict(self._inputs(observations, bodies), bodies, masks if self.takes_masks else None)
+        batch = self._inputs(observations, bodies)
+        if self._awaits_seed:  # One fixed seed would give every run the same draws.
+            self._awaits_seed = False
+            self._seed_generators(_hash_of(self.model.policy.obs_to_tensor(first_row(batch))[0]))
+        return self._predict(batch, bodies, masks if self.takes_masks else None)
 
     def learn(self, transition: Transition) -> None:
         """The model is scored as it is."""
@@ -200,6 +200,12 @@ class TrainedModel:
         require("torch", "sb3").random.default_generator.manual_seed(seed)
         np.random.seed(seed % 2**32)
         self.model.action_space.seed(seed)
+
+
+def _hash_of(seen: Any) -> int:
+    """Of a network's input as tensors, which is the same whether the agent's wrappers made it or the env's."""
+    parts = [seen[key] for key in sorted(seen)] if isinstance(seen, dict) else [seen]
+    return zlib.crc32(b"".join(part.float().cpu().numpy().tobytes() for part in parts))
 
 
 def _takes_masks(model: BaseAlgorithm) -> bool:

@@ -142,7 +142,10 @@ class StockAgent(TrainedModel):
         with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
             if wrappers:
                 check_wrappers(self.made_for.as_env(), partial(self._wrap, learn=False))
-            model = self._build([deepcopy(self.made_for).as_env()])
+            try:
+                model = self._build([deepcopy(self.made_for).as_env()])
+            except AssertionError as error:  # So SB3 refuses a space or a setting.
+                raise ValueError(f"{algorithm.__name__} cannot play this env. {error}") from error
         self.deterministic = hasattr(model, "exploration_rate") if deterministic is None else deterministic
         super().__init__(model, self.deterministic)
         self._feeder = None if self.needs_own_loop else ReplayFeeder(model)

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import astuple, dataclass
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 from baselines.storage import Folder
@@ -18,6 +19,7 @@ from baselines.walking.observer import Situation, Step
 from baselines.walking.perception import Transitions
 from berry_gym.display import inherits_settings
 from berry_gym.randomness import CountingRng
+from berry_gym.storage import CannotSave
 from berry_gym.types import Env, Json
 from berry_gym.validation import whole
 
@@ -148,6 +150,23 @@ class QAgent(Learner):
             )
         return "\n".join(lines)
 
+    def save(self, folder: Folder) -> None:
+        """Write the settings, and all that was learned, to `agent.json`.
+
+        Args:
+            folder: Where to write. It is made if need be, and an earlier save in it is replaced.
+
+        Raises:
+            FileExistsError: If the folder holds an `agent.json` that is not one of berry-gym's.
+            ValueError: If this subclass learns estimates of its own, and has no `state_dict` that stores them.
+        """
+        if hook := _unsaved_learning(type(self)):
+            raise CannotSave(
+                f"{type(self).__name__} has its own {hook}(), and a save would leave out what that has learned. "
+                "Extend state_dict() and load_state_dict() with its tables."
+            )
+        super().save(folder)
+
     @classmethod
     def load(cls, folder: Folder, env: Env) -> Self:
         """Read an agent that `save` wrote.
@@ -163,9 +182,9 @@ class QAgent(Learner):
             ValueError: If the save is damaged, or is of another class or for another env. Also if this subclass has an
                 `update` of its own, and no `state_dict` that stores what it learns.
         """
-        if cls.update is not QAgent.update and cls.state_dict is QAgent.state_dict:
+        if hook := _unsaved_learning(cls):
             raise ValueError(
-                f"{cls.__name__} has its own update(), and what that learned was not saved, so it would play "
+                f"{cls.__name__} has its own {hook}(), and what that learned was not saved, so it would play "
                 "untrained. Extend state_dict() and load_state_dict() with its tables, and save it again."
             )
         return super().load(folder, env)
@@ -235,3 +254,11 @@ class DynaQAgent(QAgent):
     def load_state_dict(self, stored: Json) -> None:
         super().load_state_dict(stored)
         self._rng.draws = stored["replay_draws"]
+
+
+def _unsaved_learning(cls: type) -> str | None:
+    """The method in which a subclass learns estimates of its own that no `state_dict` knows of, or None."""
+    below_state_dict = takewhile(lambda base: "state_dict" not in vars(base), cls.__mro__)
+    own = {name for base in below_state_dict for name in vars(base)}
+    hooks = ("update", "learn", "learn_many", "learn_steps") if "estimate" in own else ("update",)
+    return next((hook for hook in hooks if hook in own), None)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from berry_gym.agents import optional
+from berry_gym.agents.policies import is_model
 from berry_gym.agents.protocol import Agent, interface
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.fingerprint import fingerprint
@@ -73,11 +74,15 @@ def exam(
 
     Raises:
         ValueError: For an unknown agent, task or observation, or if `out` holds results with other settings.
-        TypeError: If a task is neither a name nor a `Task`.
+        TypeError: If a task is neither a name nor a `Task`, or an agent cannot learn from given steps, as an on-policy
+            `sb3_agent` and a trained model cannot.
     """
     out = user_path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MAX_BUDGET)
     numbers = seeds_of(seeds)
+    agents = agents if isinstance(agents, Mapping) else as_list(agents)
+    for each in agents.values() if isinstance(agents, Mapping) else agents:
+        _check_learns_from_steps(each)
     agent_specs = agent_specs_of(agents)
     chosen = _tasks_of(TASKS if tasks is None else tasks)
     if observation not in OBSERVATIONS:
@@ -152,6 +157,17 @@ def train(agent: Agent, player: ScenePlayer, instance: Instance) -> None:
         for _ in play(adapter, adapter.actor(agent), [agent]):
             pass
     optional.method(agent, "end_run")()
+
+
+def _check_learns_from_steps(agent: object) -> None:
+    if is_model(agent) or not getattr(agent, "needs_training", True):
+        raise TypeError(
+            "This model is trained already, and each task of the exam trains a fresh agent. Give its class: "
+            "baselines.sb3_agent(DQN), or any other that is off-policy. The exam for a network that you train yourself "
+            "is BerryGym/MetaLamps-v0 and BerryGym/MetaBlickets-v0."
+        )
+    if why := getattr(agent, "needs_own_loop", None):
+        raise TypeError(why)
 
 
 def _distinct_scenes(probes: Sequence[Probe]) -> list[Scene]:

@@ -28,7 +28,7 @@ from berry_gym.agents.registry import stored_class
 from berry_gym.play import Action
 from berry_gym.run.recorder import Reasons
 from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result, episode_seed, same_reward
-from berry_gym.storage import damaged, free_name, plain, read_json, replacing, user_path, write_json
+from berry_gym.storage import CannotSave, damaged, free_name, plain, read_json, replacing, user_path, write_json
 from berry_gym.types import Json
 from berry_gym.validation import whole
 
@@ -57,7 +57,7 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
 
 @dataclass(frozen=True, repr=False)
 class StoredRun:
-    """A run folder, as `berry_gym.load` gives it.
+    """A run folder, as `berry_gym.load` gives it. A checkpoint is one with a saved agent and no episodes.
 
     Attributes:
         path: The folder.
@@ -73,6 +73,11 @@ class StoredRun:
     def episodes(self) -> pd.DataFrame:
         """A table with a row for each episode, as in `episodes.csv`."""
         return self.result.episodes
+
+    @property
+    def step(self) -> int | None:
+        """For a checkpoint, the run's steps when it was saved. None for a run."""
+        return self.record.get("step")
 
     def recording(self, episode: int = -1) -> Recording:
         """All that it takes to play an episode again.
@@ -97,6 +102,8 @@ class StoredRun:
 
     def env_of(self, episode: int = -1) -> Json:
         """The description of the env as it was at the start of an episode."""
+        if self.step is not None:
+            return self.record["levels"][0]
         row = self._row(episode)
         for since, env in reversed(self._interventions):
             if env is not None and since <= row.episode and self.result.rows[since].level == row.level:
@@ -218,7 +225,8 @@ class StoredRun:
 
     def __repr__(self) -> str:
         worlds = ", ".join(dict.fromkeys(str(level["name"]) for level in self.record["levels"]))
-        return f"{self.path.name}, {self.record['agent']['name']} on {worlds}, {self.result}"
+        state = self.result if self.step is None else f"a checkpoint at step {self.step:,}"
+        return f"{self.path.name}, {self.record['agent']['name']} on {worlds}, {state}"
 
 
 class RunWriter:
@@ -338,9 +346,21 @@ class RunWriter:
                 (scratch / "agent").mkdir()
                 optional.method(self._agent, "save")(scratch / "agent")
             self.save_error = None
+        except CannotSave as refusal:
+            warnings.warn(f"The run folder holds no saved agent. {refusal}", stacklevel=2)
         except Exception as error:
             self.save_error = error
         self._saved_at = time.monotonic()
+
+
+def write_checkpoint(path: Path, settings: Json, agent: object, step: int) -> None:
+    """Write a run folder with the agent and no episodes, whole or not at all. It replaces an earlier one."""
+    result = Result([], "checkpoint", optional.stats(agent))
+    with replacing(path.parent) as scratch:
+        (scratch / path.name / "agent").mkdir(parents=True)
+        optional.method(agent, "save")(scratch / path.name / "agent")
+        (scratch / path.name / "episodes.csv").write_text(",".join(COLUMNS) + "\n")
+        write_json(scratch / path.name / "run.json", {**settings, **result.summary(), "step": step}, FORMAT)
 
 
 def refuse_if_used(path: Path) -> None:

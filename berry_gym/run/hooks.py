@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
+from numbers import Real
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.run.result import EpisodeEnd, Result
 from berry_gym.types import Json
-from berry_gym.validation import unknown
+from berry_gym.validation import unknown, whole
 
 
 class Signal(Enum):
@@ -38,6 +39,7 @@ class RunStart:
         out: The run folder, if there is one.
         logs: A tracker adds where it logs, under its name, and `run.json` then points there.
         steps_before: The number from which steps count on, as in SB3's `learn(reset_num_timesteps=False)`.
+        trackers: Each tracker adds the function by which `log` reaches it.
     """
 
     settings: Json
@@ -46,6 +48,24 @@ class RunStart:
     out: Path | None = None
     logs: dict[str, str | Path] = field(default_factory=dict)
     steps_before: int = 0
+    trackers: list[Callable[[Mapping[str, object], int], None]] = field(default_factory=list)
+
+    def log(self, values: Mapping[str, object], step: int) -> None:
+        """Log to each of the run's trackers, if it has any. Keep this record to call it from any later hook.
+
+        Args:
+            values: Numbers or matplotlib figures, by names such as "mine/loss". None and NaN are left out.
+            step: The run's steps so far. A series takes only the first value at each step.
+
+        Raises:
+            TypeError: If a value is neither a number nor a figure.
+        """
+        for name, value in values.items():
+            if not (value is None or isinstance(value, Real | np.bool_) or hasattr(value, "savefig")):
+                raise TypeError(f"log takes numbers and matplotlib figures, and {name!r} is a {type(value).__name__}.")
+        step = whole("step", step, 0)
+        for tracker in self.trackers:
+            tracker(values, step)
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +181,9 @@ class Hooks:
                 is_overridden = getattr(method, "__func__", None) is not getattr(Callback, name)
                 if is_overridden:
                     self._methods[name].append(method)
+        # Trackers open first and close last, so that the others can log from any hook.
+        self._methods["on_run_start"].sort(key=lambda method: not _is_trackers(method))
+        self._methods["on_run_end"].sort(key=_is_trackers)
         # The Runner's inner loop skips these two hooks if no callback has them.
         self.wants_steps = bool(self._methods["on_step"])
         self.wants_ticks = bool(self._methods["on_tick"])
@@ -176,6 +199,10 @@ class Hooks:
                 errors.append(error)
         if errors:
             raise errors[0]
+
+
+def _is_trackers(method: object) -> bool:
+    return getattr(getattr(method, "__self__", None), "is_tracker", False)
 
 
 def _hooks_of(callback: object) -> list[str]:

@@ -13,7 +13,6 @@ from contextlib import suppress
 from copy import copy, deepcopy
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 
@@ -231,19 +230,19 @@ class StepBudget:
         return self._relay.end()
 
     def begin_episode(self, body: int) -> OneBody:
-        return OneBody(self._env_of(body), next(self._seeds), None)
+        return OneBody(self.env_of(body), next(self._seeds), None)
 
     def step(self, adapter: OneBody, action: int, body: int) -> Transition:
         if self.steps == self._budget or self._relay.stopped:
             raise BudgetSpent
         transition = adapter.step(action)._replace(body=body)
         self.steps += 1
-        if adapter.env is not self._env_of(body):  # The next level has begun.
+        if adapter.env is not self.env_of(body):  # The next level has begun.
             transition = transition._replace(truncated=True)
         self._relay.step(transition, adapter.infos()[0])
         return transition
 
-    def _env_of(self, body: int) -> Env:
+    def env_of(self, body: int) -> Env:
         level = min(self.steps // self._steps_per_level, len(self.levels) - 1)
         return self.levels[level][body]
 
@@ -255,9 +254,9 @@ class _BudgetedEnv(gym.Env[Observation, int]):
         self.observation_space, self.action_space, self.legend = interface(budget.levels[0][0])
         self._budget = budget
         self._body = body
-        self._adapter: Any = None
+        self._adapter: OneBody | None = None
         if budget.levels[0][0].has_wrapper_attr("action_masks"):
-            self.action_masks = lambda: self._adapter.action_masks()[0]
+            self.action_masks = lambda: budget.env_of(body).get_wrapper_attr("action_masks")()
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Observation, Json]:
         self.close()

@@ -75,7 +75,7 @@ class Result:
 
     Attributes:
         rows: An `EpisodeEnd` for each episode. `episodes` has the same as a DataFrame.
-        status: `finished`, `stopped` by a callback, `interrupted`, `failed`, or `running`.
+        status: `finished`, `stopped` by a callback, `interrupted`, `failed`, `running`, or `checkpoint`.
         stats: The agent's own figures, by name.
         last: The last episode that was played to its end. None if a callback or a wrapper changed the env during it.
     """

@@ -9,11 +9,13 @@ import warnings
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import berry_gym
 from berry_gym import Runner, make_agent
-from berry_gym.callbacks import MlflowLogger, NeptuneLogger, TensorBoardLogger
+from berry_gym.callbacks import Evaluation, MlflowLogger, NeptuneLogger, TensorBoardLogger
 
 pytestmark = pytest.mark.filterwarnings("error:.*Logger failed", "ignore::DeprecationWarning")
 TOKEN = "s3cr3t-t0ken"
@@ -378,3 +380,31 @@ def test_trackers_go_on_in_their_folders_after_a_change_of_the_working_folder(tm
     client = mlflow.MlflowClient()
     assert [metric.step for metric in client.get_metric_history(trackers[0].run_id, "train/episode_reward")] == [5, 10]
     assert len(client.list_artifacts(trackers[0].run_id, "train")) == 1
+
+
+@pytest.mark.usefixtures("mlflow_store")
+def test_a_callback_logs_numbers_and_figures_of_its_own_to_each_tracker_from_any_hook(corridor, spy):
+    import mlflow
+
+    class Mine:
+        def on_run_start(self, record):
+            self.log = record.log
+            self.log({"mine/size": np.float32(0.5)}, 0)
+            with pytest.raises(TypeError, match="'mine/note' is a str"):
+                self.log({"mine/note": "text"}, 0)
+
+        def on_run_end(self, record):
+            self.log({"mine/size": 2, "mine/plot": Figure(figsize=(1, 1))}, record.result.steps)
+
+    trackers = [NeptuneLogger(), TensorBoardLogger("events"), MlflowLogger(tracking_uri="sqlite:///mlflow.db")]
+    callbacks = [Mine(), Evaluation(3, episodes=1), *trackers, Mine()]
+    Runner(corridor(), spy()).run(episodes=2, callbacks=callbacks)
+    neptune, events, client = read_neptune(), read_tensorboard("events"), mlflow.MlflowClient("sqlite:///mlflow.db")
+    for name, expected in {"mine/size": [(0, 0.5), (6, 2)], "eval/reward": [(3, 1), (6, 1)]}.items():
+        assert neptune[name] == expected
+        assert [(event.step, event.value) for event in events.Scalars(name)] == expected
+        assert [(each.step, each.value) for each in client.get_metric_history(trackers[2].run_id, name)] == expected
+    assert neptune["mine/plot"]["type"] == "LogImages"
+    assert events.Images("mine/plot")[0].encoded_image_string.startswith(b"\x89PNG")
+    assert [each.path for each in client.list_artifacts(trackers[2].run_id, "mine/plot")] == ["mine/plot/6.png"]
+    assert berry_gym.load(".neptune")["mine/size"].dropna().tolist() == [0.5, 2]

@@ -109,11 +109,12 @@ class MlflowLogger(Tracker):
         metrics = [self._mlflow.entities.Metric(name, value, now, step) for name, value in figures.items()]
         self._client.log_batch(self.run_id, metrics=metrics)
 
-    def _attach(self, gif: bytes, step: int) -> None:
+    def _attach(self, name: str, extension: str, picture: bytes, step: int) -> None:
+        *groups, stem = (name if extension == "gif" else f"{name}/{step}").split("/")
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "last_episode.gif")
-            path.write_bytes(gif)
-            self._client.log_artifact(self.run_id, str(path), "train")
+            path = Path(folder, f"{stem}.{extension}")
+            path.write_bytes(picture)
+            self._client.log_artifact(self.run_id, str(path), "/".join(filter(None, groups)))
 
     def _close(self, status: str) -> None:
         if self._is_ours:

@@ -119,8 +119,12 @@ class NeptuneLogger(Tracker):
         for name, value in figures.items():
             self.run[name].append(value, step=self._steps_before + step)
 
-    def _attach(self, gif: bytes, step: int) -> None:
-        self.run["train/last_episode"].upload(self._neptune.types.File.from_content(gif, extension="gif"))
+    def _attach(self, name: str, extension: str, picture: bytes, step: int) -> None:
+        file = self._neptune.types.File.from_content(picture, extension=extension)
+        if extension == "gif":
+            self.run[name].upload(file)
+        else:
+            self.run[name].append(file, step=self._steps_before + step)
 
     def _close(self, status: str) -> None:
         if self._is_ours and self.run is not None:

@@ -65,12 +65,12 @@ class TensorBoardLogger(Tracker):
     def _log(self, figures: Mapping[str, float], step: int) -> None:
         self._write(step, [{"tag": name, "simple_value": value} for name, value in figures.items()])
 
-    def _attach(self, gif: bytes, step: int) -> None:
+    def _attach(self, name: str, extension: str, picture: bytes, step: int) -> None:
         from PIL import Image
 
-        width, height = Image.open(io.BytesIO(gif)).size
-        image = {"width": width, "height": height, "colorspace": 3, "encoded_image_string": gif}
-        self._write(step, [{"tag": "train/last_episode", "image": image}])
+        width, height = Image.open(io.BytesIO(picture)).size
+        image = {"width": width, "height": height, "colorspace": 3, "encoded_image_string": picture}
+        self._write(step, [{"tag": name, "image": image}])
 
     def _close(self, status: str) -> None:
         if self._writer is not None:

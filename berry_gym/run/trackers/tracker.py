@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import os
@@ -10,7 +11,11 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from numbers import Real
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from berry_gym.agents import optional
 from berry_gym.run.hooks import Callback, LevelEnd, RunEnd, RunStart
@@ -29,6 +34,7 @@ class Tracker(Callback, ABC):
 
     KEY: str
     """Its name in `--log` and in `run.json`."""
+    is_tracker = True
     _token: str | None = None
     _total_reward = 0.0
 
@@ -42,6 +48,7 @@ class Tracker(Callback, ABC):
         self._agent = record.agent
         self._is_curriculum = len(record.settings["levels"]) > 1
         self._last_steps: dict[str, int] = {}
+        record.trackers.append(self._log_values)
         try:
             if place := self._open(record, dict(_flatten(record.settings))):
                 record.logs[self.KEY] = place
@@ -72,22 +79,30 @@ class Tracker(Callback, ABC):
             if not self._failed and result.last is not None:
                 reward = next(row.reward for row in result.rows if row.seed == result.last.seed)
                 if (gif := episode_gif(result.last, reward)) is not None:
-                    self._attach(gif, result.steps)
+                    self._attach("train/last_episode", "gif", gif, result.steps)
         with self._guard():
             self._close(result.status)
 
     def add(self, group: str, figures: Mapping[str, object], step: int) -> None:
         """Log each number to the series `group/name`, unless that has reached this step already."""
+        self._log_values({f"{group}/{name}": value for name, value in figures.items()}, step)
+
+    def _log_values(self, values: Mapping[str, Any], step: int) -> None:
         numbers = {
-            safe_name(f"{group}/{name}"): float(value)
-            for name, value in figures.items()
-            if isinstance(value, int | float) and math.isfinite(value)
+            safe_name(name): float(value)
+            for name, value in values.items()
+            if isinstance(value, Real | np.bool_) and math.isfinite(value)
         }
         new = {name: value for name, value in numbers.items() if step > self._last_steps.get(name, -1)}
         self._last_steps |= dict.fromkeys(new, step)
         if new and not self._failed:
             with self._guard():
                 self._log(new, step)
+        for name, value in values.items():
+            if hasattr(value, "savefig") and not self._failed:
+                value.savefig(picture := io.BytesIO(), format="png")
+                with self._guard():
+                    self._attach(safe_name(name), "png", picture.getvalue(), step)
 
     def _run_name(self, record: RunStart) -> str:
         settings = record.settings
@@ -128,8 +143,8 @@ class Tracker(Callback, ABC):
         """Add a point to each series."""
 
     @abstractmethod
-    def _attach(self, gif: bytes, step: int) -> None:
-        """Store the GIF of the last episode."""
+    def _attach(self, name: str, extension: str, picture: bytes, step: int) -> None:
+        """Store a picture: the GIF of the last episode, or one of a series of PNGs."""
 
     @abstractmethod
     def _close(self, status: str) -> None:

@@ -230,12 +230,21 @@ def test_an_estimator_that_does_not_say_what_changed_is_asked_again_about_every_
     assert agent.act(red, body=2) != legend.actions.index("use")
 
 
-def test_an_estimator_whose_tables_were_not_saved_is_not_loaded_empty(make, tmp_path):
+def test_an_estimator_whose_tables_would_not_be_saved_is_neither_saved_nor_loaded_empty(make, tmp_path):
     class Forgetful(QAgent):
         latest = 0
 
         def update(self, kind, situation, advantage):
             self.latest = advantage
+
+    class Counting(QAgent):
+        steps = 0
+
+        def learn_steps(self, steps, transitions):
+            self.steps += len(steps)
+
+        def estimate(self, kind, situation):
+            return self.steps
 
     class Careful(Forgetful):
         def state_dict(self):
@@ -246,9 +255,15 @@ def test_an_estimator_whose_tables_were_not_saved_is_not_loaded_empty(make, tmp_
             self.latest = stored["latest"]
 
     env = make("BerrySmall")
-    for cls in (Forgetful, Careful):
-        (agent := cls(env)).update("red", frozenset(), 3)
-        agent.save(tmp_path / cls.__name__)
+    (agent := Careful(env)).update("red", frozenset(), 3)
+    agent.save(tmp_path / "Careful")
     with pytest.raises(ValueError, match="was not saved"):
-        Forgetful.load(tmp_path / "Forgetful", env)
+        Forgetful.load(tmp_path / "Careful", env)
+    for cls in (Forgetful, type("More", (Careful,), {"update": Forgetful.update}), Counting):
+        with pytest.raises(ValueError, match="a save would leave out"):
+            cls(env).save(tmp_path / "unsaved")
+    assert not (tmp_path / "unsaved").exists()
+    with pytest.warns(UserWarning, match="a save would leave out"):
+        assert Runner(env, Forgetful(env)).run(steps=5, out=tmp_path / "run").status == "finished"
+    assert not (tmp_path / "run" / "agent").exists()
     assert Careful.load(tmp_path / "Careful", env).latest == 3
