@@ -6,10 +6,12 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 from baselines.oracle.rollouts import MAX_CELLS, RolloutPlanner, exceeded_limit
 from baselines.oracle.tours import TourPlanner
-from berry_gym import Transition, View
+from berry_gym import Legend, Transition, View
 from berry_gym.display import brief
 from berry_gym.types import Env, Observation
 from berry_gym.worlds import (
@@ -50,7 +52,8 @@ MAX_INGREDIENTS = 2
 class OracleAgent:
     """An agent that knows the rules and sees the whole map, but sees no hidden state and no future random draw.
 
-    Of hidden state it knows the prior, and what follows from all that it has seen and done in the episode.
+    Of hidden state it knows the prior, and what follows from all that it has seen and done in the episode. In a
+    world with choices it knows the episode's draw, which counts as rules.
 
     Args:
         env: One of berry-gym's envs. The oracle reads this env, and not the observations that it is given.
@@ -65,8 +68,8 @@ class OracleAgent:
     privileged = True
     prior_knowledge = "the whole map and the rules"
     __repr__ = brief
-    _planner: TourPlanner | RolloutPlanner
-    _exceeded_limit: str | None
+    _planner: TourPlanner | RolloutPlanner | None = None
+    _exceeded_limit: str | None = None
 
     def __init__(self, env: Env, *, seed: int | None = None, ignore: str | Sequence[str] = ()) -> None:
         view = getattr(env.unwrapped, "view", None)
@@ -82,43 +85,60 @@ class OracleAgent:
     @property
     def cannot_plan(self) -> str | None:
         """The reason why its reward is no ceiling in the env's world, or None. It still plays as well as it can."""
-        self._choose_planner()
+        if self.view.choices or not self.view.world.choices:  # Rules that are drawn are known only after a reset.
+            self._chosen_planner()
         return self._exceeded_limit
 
     def act(self, observation: Observation, body: int = 0) -> int:
         """Return the next action of this `body`. The `observation` is not read."""
-        self._choose_planner()
-        return self._planner.act(body)
+        return self._chosen_planner().act(body)
 
     def learn(self, transition: Transition) -> None:
         """Ignore the transition."""
 
     def end_episode(self) -> None:
         """Drop the plans of this episode."""
-        self._planner.plans.clear()
+        if self._planner:
+            self._planner.plans.clear()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context for evaluation, after which the oracle goes on with its earlier plans."""
-        before = self._world, self._exceeded_limit, self._planner, self._planner.plans
-        self._planner.plans = {}
+        before = self._world, self._exceeded_limit, self._planner
+        plans: dict[int, Any] = {}
+        if self._planner:
+            plans, self._planner.plans = self._planner.plans, {}
         try:
             yield
         finally:
-            self._world, self._exceeded_limit, self._planner, self._planner.plans = before
+            self._world, self._exceeded_limit, self._planner = before
+            if self._planner:
+                self._planner.plans = plans
 
-    def _choose_planner(self) -> None:
-        """Choose anew if the world has changed, as by an intervention."""
-        world = self.view.world
-        if world is self._world:
-            return
+    def _chosen_planner(self) -> TourPlanner | RolloutPlanner:
+        """It is chosen anew if the rules have changed, by an intervention or a new draw."""
+        world = self.view.plain_world
+        if self._planner and world is self._world:
+            return self._planner
         self.view.dynamics(self._ignore)  # This refuses an unknown rule.
-        is_simple = suits_tours(world)
+        is_simple = suits_tours(_in_play(world, self.view.legend) if world.chosen else world)
         is_large = world.size[0] * world.size[1] > MAX_CELLS
         self._exceeded_limit = None if is_simple else exceeded_limit(world, self._ignore)
         planner = TourPlanner if is_simple or is_large else RolloutPlanner
         self._planner = planner(self.view, self._ignore)
         self._world = world
+        return self._planner
+
+
+def _in_play(world: World, legend: Legend) -> World:
+    """The plain world of a draw, less the rules that the draw switches off and the flags that only show it."""
+    shown = {flag for choice in legend.choices for flag in choice.flags}
+    return replace(
+        world,
+        rules=[rule for rule in world.rules if rule.until != 0],
+        flags=[flag for flag in world.flags if flag.name not in shown],
+        held=[(name, value) for name, value in world.held if name not in shown],
+    )
 
 
 def suits_tours(world: World) -> bool:

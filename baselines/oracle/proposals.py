@@ -137,7 +137,7 @@ class OptionTable(OwnsArrays):
     @staticmethod
     def _features(view: View, rules: Sequence[Rule], act: Act) -> list[tuple[int, int]]:
         """The visible features that the act's rules read, and then those that may be signs of a hidden mark."""
-        world, legend = view.world, view.legend
+        world, legend = view.plain_world, view.legend
         tests: list[Hashable] = [test for rule in rules if act in acts_of(rule) for test in rule.tests]
         marks = {mark.name: mark for mark in world.marks if act[0] in mark.on}
         if any(isinstance(test, Marked) and test.mark in marks and marks[test.mark].hidden for test in tests):
@@ -155,7 +155,7 @@ class PlanSampler:
     """Samples plans for a body from the current state."""
 
     def __init__(self, view: View, body: int, chains: RuleChains, options: OptionTable, rng: Random) -> None:
-        world, legend = view.world, view.legend
+        world, legend = view.plain_world, view.legend
         self._chains = chains
         self._options = options
         self._rng = rng

@@ -73,7 +73,7 @@ class RolloutPlanner(OwnsArrays):
     """Follows each body's best plan so far, and searches for a better one whenever the body has budget left."""
 
     def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
-        world = view.world
+        world = view.plain_world
         self.plans: dict[int, BodyPlan] = {}
         self._view = view
         self._ignore = ignore

@@ -76,7 +76,7 @@ class TourPlanner:
     """Follows the first leg of the best tour. It plans again when an object appears, or the leg goes wrong."""
 
     def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
-        world = view.world
+        world = view.plain_world
         self.view = view
         self.plans: dict[int, Leg] = {}
         self._dynamics = view.dynamics(ignore, _without_delays(world, ignore) if world.delays else None)

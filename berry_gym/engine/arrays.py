@@ -17,7 +17,7 @@ NEVER = 2**31 - 1
 """A tick that never comes."""
 KEEP = -1
 """In a rule's `becomes`: the object stays as it is."""
-NEAR, MARKED, HOLDS, RUNNING, ON, CHANCE = range(6)
+NEAR, MARKED, HOLDS, RUNNING, ON, CHANCE, IS = range(7)
 """The tests that a row of `conditions` can make."""
 PASSED, FAILED = -1, -2
 """Conditions are a chain of jumps, from test to test, that ends in one of these."""
@@ -50,6 +50,8 @@ SETTINGS = _record(
     **_ints("first_ambient last_ambient first_placed last_placed agents_spawn"),
     **_ints("health_column timer_column item_column appearance_column heading_column blocked_column plane_column"),
     **_ints("flag_column holds first_delay pending"),  # the rules from `first_delay` on are the delays' arrivals
+    **_ints("first_draw last_draw"),  # in `agenda`: the draws of the split
+    **_ints("chosen_bits chosen_values"),  # the bits of a draw that are fixed, and their values
     timer_ticks=("i4", LIMITS["timers"]),
     held_timers=("i4", LIMITS["timers"]),  # -1 for one that is not held
 )
@@ -92,6 +94,7 @@ COPY = _record(
     sets="i8",  # the flags that the rules of this step turn on
     clears="i8",
     **_ints("tick living"),
+    **_ints("draw last_draw"),  # the choices of this episode and of the one before, as `compiler.packed` has them
     nearest=("i2", LIMITS["kinds"] + 1),  # scratch space for the observation
     fired=("i8", RULE_WORDS),
 )
@@ -123,7 +126,7 @@ class Program(NamedTuple):
     """Those that are drawn, then the wires, each after those that it follows."""
     rules: np.ndarray
     agenda: np.ndarray
-    """Lists of rule and kind numbers, end to end."""
+    """Lists of rule numbers, kind numbers and draws, end to end."""
     sight: np.ndarray
     """For each heading, the cells around an agent, nearest first and then most ahead."""
     drawing: np.ndarray

@@ -5,19 +5,34 @@ from __future__ import annotations
 import hashlib
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend
+from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend, VisibleChoice
 from berry_gym.engine.observations import distinct_colours
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import warms_up
+from berry_gym.language.choices import Draw, check_value
+from berry_gym.language.splits import draws_of
 from berry_gym.language.variables import changed_by, name_of, tested_by
-from berry_gym.language.world import STARTS, Delay, Drawn, Flag, Kind, Landmark, Mark, Rooms, Thing, World, WorldError
+from berry_gym.language.world import (
+    STARTS,
+    Choice,
+    Delay,
+    Drawn,
+    Flag,
+    Kind,
+    Landmark,
+    Mark,
+    Rooms,
+    Thing,
+    World,
+    WorldError,
+)
 from berry_gym.validation import unknown
 
 VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced", "flags")
@@ -40,6 +55,7 @@ def make_legend(
         group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY
     }
     legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
+    legend = replace(legend, choices=_visible_choices(in_order, legend.kinds))
     if observation == "pixels":
         legend = replace(legend, colours=distinct_colours(legend.kinds, in_order))
     _check_names_are_unique(world, legend)
@@ -55,7 +71,7 @@ def vocabulary(world: World) -> dict[str, Sequence[str]]:
         "marks": [mark.name for mark in world.marks if not mark.hidden],
         "items": [item for item in world.items if item not in world.hidden],
         "timers": [timer for timer in world.timers if timer not in world.hidden],
-        "flags": [flag.name for flag in world.flags if not flag.hidden],
+        "flags": [*(flag.name for flag in world.flags if not flag.hidden), *world.choice_flags],
         "announced": [effect.kind for effect in world.find(r.Replace)],
     }
 
@@ -73,6 +89,39 @@ def compile_world(world: World, legend: Legend) -> a.Program:
 def diamond(radius: int) -> int:
     """The number of cells within a Manhattan radius. They come first in `Program.sight`."""
     return 2 * radius * (radius + 1) + 1
+
+
+def packed(world: World, values: Draw) -> tuple[int, int]:
+    """The bits that these choices take in the kernel's number for a draw, and those of their values."""
+    for name, value in values.items():
+        check_value(world, name, value)
+    given = [(choice, shift, mask) for choice, shift, mask in _bit_fields(world) if choice.name in values]
+    bits = sum(mask << shift for _, shift, mask in given)
+    return bits, sum(choice.of.index(values[choice.name]) << shift for choice, shift, _ in given)
+
+
+def unpacked(world: World, draw: int) -> dict[str, str]:
+    """The value of each choice, from the kernel's number for a draw."""
+    return {choice.name: choice.of[draw >> shift & mask] for choice, shift, mask in _bit_fields(world)}
+
+
+def _bit_fields(world: World) -> Iterator[tuple[Choice, int, int]]:
+    """Each choice, with the shift and then the mask that give the number of its value."""
+    shift = 0
+    for choice in world.choices:
+        width = (len(choice.of) - 1).bit_length()
+        yield choice, shift, (1 << width) - 1
+        shift += width
+
+
+def _visible_choices(worlds: Sequence[World], kinds: Sequence[str]) -> tuple[VisibleChoice, ...]:
+    values: dict[str, dict[str, str]] = {}
+    for choice in (choice for world in worlds for choice in world.choices if not choice.hidden):
+        values.setdefault(choice.name, {}).update(choice.flags)
+    return tuple(
+        VisibleChoice(name, tuple(by_flag.values()), tuple(by_flag), set(by_flag.values()) <= set(kinds))
+        for name, by_flag in values.items()
+    )
 
 
 def _check_names_are_unique(world: World, legend: Legend) -> None:
@@ -166,6 +215,7 @@ class _Compiler:
             "first_delay": len(world.rules),
             "pending": self.pending,
             **self._layout(),
+            **self._draws(),
             **_append(self.agenda, ambient, "ambient"),
             **_append(self.agenda, (self.number[kind.name] for kind in self._landmarks_first()), "placed"),
             "width": width,
@@ -195,6 +245,12 @@ class _Compiler:
             return {"layout": a.ROOMS, "wall": self.number[layout.wall], "door": self.number[layout.door]}
         return {"layout": a.OPEN if layout is None else a.DRAWN}
 
+    def _draws(self) -> Row:
+        world = self.world
+        draws = draws_of(world) @ np.array([1 << shift for _, shift, _ in _bit_fields(world)], int)
+        bits, values = packed(world, dict(world.chosen) if world.choices else {})
+        return _append(self.agenda, draws.tolist(), "draw") | {"chosen_bits": bits, "chosen_values": values}
+
     def _interventions(self) -> Row:
         items = [item.name for item in self.variables.of("item") if item.name in self.held]
         timers = np.full(a.SETTINGS["held_timers"].shape, -1)
@@ -222,6 +278,10 @@ class _Compiler:
             if wire.name not in drawn:
                 condition = self._chain(wire.when, "wire", wire.name)
                 rows.append({"bit": self.variables[wire.name].slot, "is_wire": True, "condition": condition})
+        for choice in self.world.choices:
+            for flag, value in choice.flags.items():
+                condition = self._chain(r.Is(choice.name, value))
+                rows.append({"bit": self.variables[flag].slot, "is_wire": True, "condition": condition})
         return rows
 
     def _kind(self, kind: Kind) -> Row:
@@ -282,6 +342,10 @@ class _Compiler:
                     return if_false
                 case r.Not(inner):
                     return jump(inner, if_false, if_true)
+                case r.Matches(name):
+                    (choice,) = (each for each in self.world.choices if each.name == name)
+                    kinds = (kind for kind in choice.of if kind in self.number)
+                    return jump(r.Or(*([r.Is(name, kind), r.Near(kind, 0)] for kind in kinds)), if_true, if_false)
             row = self._test(condition) | {"if_true": if_true, "if_false": if_false}
             if isinstance(condition, r.Chance):
                 row["stream"] = streams.pop()
@@ -296,6 +360,9 @@ class _Compiler:
                 return {"test": a.NEAR, "subject": self.number[kind], "cells": diamond(self.world.radius(test))}
             case r.Chance(probability):
                 return {"test": a.CHANCE, "probability": probability}
+            case r.Is(choice, value):
+                bits, values = packed(self.world, {choice: value})
+                return {"test": a.IS, "subject": bits, "wanted": values}
         variable = self.variables[tested_by(self.world, test)]
         return {"test": _TESTS[variable.sort], "subject": variable.slot}
 

@@ -24,7 +24,7 @@ from berry_gym.engine.maps import (
     spawn_on_free_cells,
 )
 from berry_gym.engine.observations import observe
-from berry_gym.engine.rng import EPISODE, TIE_BREAK, draw, uniform
+from berry_gym.engine.rng import CHOICE, EPISODE, TIE_BREAK, draw, integer_below, uniform
 from berry_gym.jit import Record, compiled, entry, inlined
 
 STEP, STEP_OR_RESET, RESET, OBSERVE = range(4)
@@ -62,6 +62,9 @@ def _reset(program: Program, state: State, n: int) -> int:
     copy.seed = draw(copy.run_seed, copy.episode, EPISODE, 0)
     copy.episode += 1
     copy.tick = copy.appeared = 0
+    at = settings.first_draw + integer_below(draw(copy.seed, 0, CHOICE, 0), settings.last_draw - settings.first_draw)
+    copy.last_draw = copy.draw
+    copy.draw = program.agenda[at] & ~settings.chosen_bits | settings.chosen_values
     _draw_flags(program, state, n)
     unplaced = lay_out(program, state, n)
     if unplaced:

@@ -7,6 +7,7 @@ import string
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,6 +98,22 @@ class Scene:
         return next((seen for seen in self.objects if seen.kind == kind), None)
 
 
+class VisibleChoice(NamedTuple):
+    """A choice that observations show, by a flag for each value. Just one of those is on.
+
+    Attributes:
+        name: Its name, such as "sign".
+        values: Its values, such as "plum".
+        flags: The flag of each value, such as "sign_plum".
+        names_kinds: Whether each value is the name of a kind of object.
+    """
+
+    name: str
+    values: tuple[str, ...]
+    flags: tuple[str, ...]
+    names_kinds: bool
+
+
 @dataclass(frozen=True)
 class Legend:
     """The names of an env's observation entries, objects and actions: `env.unwrapped.legend`.
@@ -115,8 +132,10 @@ class Legend:
         items: The visible items.
         timers: The visible timers.
         announced: The kinds whose appearance, by a `Replace`, is seen from anywhere.
-        flags: The visible flags and wires. They too are seen from anywhere.
+        flags: The visible flags and wires, and those that show the `choices`. They too are seen from anywhere.
         colours: The red, green and blue of each kind in a "pixels" observation.
+        choices: The visible choices. Each has a `name`, its `values`, the `flags` that show those, and `names_kinds`,
+            which says whether its values are kinds.
     """
 
     observation: str
@@ -132,6 +151,7 @@ class Legend:
     announced: tuple[str, ...]
     flags: tuple[str, ...] = ()
     colours: tuple[tuple[int, ...], ...] = ()
+    choices: tuple[VisibleChoice, ...] = ()
 
     @property
     def is_vector(self) -> bool:
@@ -147,6 +167,27 @@ class Legend:
     def strip(self) -> tuple[str, ...]:
         """The names of the status squares under the view of a "pixels" observation."""
         return tuple(name for name in self._status if name not in [f"blocked_{side}" for side in SIDES])
+
+    @cached_property
+    def plain_flags(self) -> tuple[str, ...]:
+        """The `flags` that show no choice."""
+        return tuple(flag for flag in self.flags if all(flag not in choice.flags for choice in self.choices))
+
+    def values_shown(self, flags: Collection[str]) -> dict[str, str]:
+        """Read the visible choices from the flags that are on.
+
+        Args:
+            flags: Those flags, such as the `flags` of a `Scene`.
+
+        Returns:
+            The value of each visible choice, as in `{"sign": "plum"}`.
+        """
+        return {
+            choice.name: value
+            for choice in self.choices
+            for flag, value in zip(choice.flags, choice.values, strict=True)
+            if flag in flags
+        }
 
     @property
     def actions(self) -> tuple[str, ...]:
@@ -310,7 +351,8 @@ def narrate(legend: Legend, scene: Scene, used: str | None, by_walking: bool, re
         f"The {timer} is running, with {100 * left:.4g}% of its time left." for timer, left in scene.timers.items()
     ]
     lines += [f"Somewhere there is now a new {kind}." for kind in _among(legend.announced, scene.appeared)]
-    lines += [f"The flag {flag} is on." for flag in _among(legend.flags, scene.flags)]
+    lines += [f"The flag {flag} is on." for flag in _among(legend.plain_flags, scene.flags)]
+    lines += [f"The {name} is {value}." for name, value in legend.values_shown(scene.flags).items()]
     lines += [_sighting(legend, seen) for seen in scene.objects] or ["You see nothing."]
     return "\n".join(lines)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine.arrays import CHANCE, HOLDS, MARKED, NEAR, NEVER, ON, PASSED, Program, State
+from berry_gym.engine.arrays import CHANCE, HOLDS, IS, MARKED, NEAR, NEVER, ON, PASSED, Program, State
 from berry_gym.engine.rng import ROOM, SPOT, START, draw, integer_below, uniform
 from berry_gym.jit import Record, compiled, inlined
 
@@ -78,6 +78,8 @@ def holds(program: Program, state: State, n: int, first: int, tick: int, b: int,
             is_true = state.bodies[n, b].items >> condition.subject & 1 == 1
         elif condition.test == ON:
             is_true = state.copies[n].flags >> condition.subject & 1 == 1
+        elif condition.test == IS:
+            is_true = state.copies[n].draw & condition.subject == condition.wanted
         else:
             is_true = state.bodies[n, b].timers[condition.subject] > 0
         at = condition.if_true if is_true else condition.if_false

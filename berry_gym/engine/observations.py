@@ -18,7 +18,8 @@ from berry_gym.engine.arrays import Program, State
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.maps import cell_at, east, is_blocked, kind_in, on_map, south
 from berry_gym.jit import Record, compiled, entry, inlined
-from berry_gym.language.world import Rgb, World, colours_of, rgb
+from berry_gym.language.colours import Rgb, colours_of, rgb
+from berry_gym.language.world import World
 
 UNSEEN = -1
 """In a copy's `nearest`: no object of the kind is in view."""

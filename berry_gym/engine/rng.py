@@ -7,7 +7,7 @@ import numpy as np
 from berry_gym.jit import inlined
 
 # The kernel's own streams. Those of rules, kinds and marks are hashes of their names.
-EPISODE, TIE_BREAK, START, ROOM, SPOT = (n * 0x1F3779B97F4A7C15 % 2**63 for n in range(1, 6))
+EPISODE, TIE_BREAK, START, ROOM, SPOT, CHOICE = (n * 0x1F3779B97F4A7C15 % 2**63 for n in range(1, 7))
 
 
 @inlined

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -25,17 +26,19 @@ class Scenario:
         start: The agent's cell.
         heading: The agent's heading: 0 north, 1 east, 2 south, 3 west.
         marks: For some of the objects' cells, all the marks that the object has.
-        variables: Values of `health`, items, timers and flags. A mark here is set on each object that can have it.
+        variables: Values of `health`, items, timers, flags and choices. A mark here is set on each object that can
+            have it.
         tick: The tick of the first step.
         is_random: Whether all that is not stated here is drawn from the env's seed, as in any episode. If not, other
-            marks and flags are off, `health` must be given, objects last for ever, and the noise is always the same.
+            marks and flags are off, other choices are as in the first draw of the split, `health` must be given,
+            objects last for ever, and the noise is always the same.
     """
 
     objects: Mapping[Cell, str]
     start: Cell
     heading: int = 0
     marks: Mapping[Cell, Collection[str]] = field(default_factory=dict)
-    variables: Mapping[str, float] = field(default_factory=dict)
+    variables: Mapping[str, float | str] = field(default_factory=dict)
     tick: int = 0
     is_random: bool = False
 
@@ -48,7 +51,8 @@ def start_scenario(simulation: Simulation, scenario: Scenario) -> None:
     """
     _check_fits(simulation, scenario)
     if scenario.is_random:
-        simulation.reset(drawing=_drawing_of(simulation, scenario))
+        chosen: dict[str, Any] = {name: scenario.variables[name] for name in simulation.choices & {*scenario.variables}}
+        simulation.reset(drawing=_drawing_of(simulation, scenario), chosen=chosen)
     else:
         _clear_and_place(simulation, scenario)
     simulation.state.copies["tick"] = scenario.tick
@@ -106,3 +110,6 @@ def _clear_and_place(simulation: Simulation, scenario: Scenario) -> None:
     body["alive"] = 1
     state.copies["living"] = 1
     state.copies["episode"] = 1
+    settings = simulation.program.settings[0]
+    first_draw = simulation.program.agenda[settings["first_draw"]]
+    state.copies["draw"] = first_draw & ~settings["chosen_bits"] | settings["chosen_values"]

@@ -9,16 +9,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from types import EllipsisType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine import kernel
-from berry_gym.engine.compiler import compile_world, stream, vocabulary
+from berry_gym.engine.compiler import compile_world, packed, stream, vocabulary
 from berry_gym.engine.legend import Legend, narrate
 from berry_gym.engine.observations import canvas_of, paint
 from berry_gym.language.checks import LIMITS, check_playable
+from berry_gym.language.choices import Draw, check_shows_no_choice
 from berry_gym.language.variables import Sort, Variable
 from berry_gym.language.world import World, WorldError
 from berry_gym.validation import whole
@@ -80,6 +81,7 @@ class Simulation:
         self.program = _compiled(world, self.legend)
         self.world = world
         self.has_goal = world.has_goal
+        self.choices = {choice.name for choice in world.choices}
         self.variables = self.legend.table.with_unseen(world)
         sorts: tuple[Sort, ...] = ("mark", "item", "timer", "flag")
         self.subjects = {sort: tuple(each.subject for each in self.variables.of(sort)) for sort in sorts}
@@ -138,9 +140,16 @@ class Simulation:
         self.state.copies["run_seed"][copy] = stream("seed", operator.index(seed))
         self.state.copies["episode"][copy] = 0
 
-    def reset(self, which: np.ndarray | slice = slice(None), drawing: np.ndarray | None = None) -> None:
-        """Start the next episode in these copies: on the world's own map, or on that of a scenario's `drawing`."""
-        program = None if drawing is None else self.program._replace(drawing=drawing)
+    def reset(
+        self, which: np.ndarray | slice = slice(None), drawing: np.ndarray | None = None, chosen: Draw | None = None
+    ) -> None:
+        """Start the next episode in these copies: as the world does, or with a scenario's map and choices."""
+        program = self.program if drawing is None else self.program._replace(drawing=drawing)
+        if chosen:
+            settings = program.settings.copy()
+            fixed = {**dict(self.world.chosen), **chosen}
+            settings["chosen_bits"], settings["chosen_values"] = packed(self.world, fixed)
+            program = program._replace(settings=settings)
         self.state.copies["living"][which] = kernel.DUE
         self._run(kernel.RESET, 0, self.copies, program)
         self.reset_failed = False
@@ -218,8 +227,13 @@ def get_variable(simulation: Simulation, name: str) -> np.ndarray:
     return values >> variable.slot & 1 if is_bit else values.copy()
 
 
-def set_variable(simulation: Simulation, name: str, value: float) -> None:
+def set_variable(simulation: Simulation, name: str, value: float | str) -> None:
     """Set a variable of the world, of each living body, or of each object that can have it. Then call `observe`."""
+    if name in simulation.choices:
+        bits, number = packed(simulation.world, {name: cast("str", value)})
+        simulation.state.copies["draw"] = simulation.state.copies["draw"] & ~bits | number
+        return
+    check_shows_no_choice(simulation.world, name)
     variable = simulation.variables[name]
     values, is_bit = _store_of(simulation, variable)
     where: np.ndarray | EllipsisType = ...
@@ -263,7 +277,7 @@ def _fixed_parts(world: World, legend: Legend) -> tuple[object, ...]:
     """All that cannot change in mid-episode."""
     kinds = [(type(kind), kind.name, kind.counts) for kind in world.kinds]
     slots = legend.table.with_unseen(world).names("mark", "item", "timer", "flag")
-    return world.size, world.layout, world.vision, world.near, kinds, slots
+    return world.size, world.layout, world.vision, world.near, kinds, slots, world.choices
 
 
 def _delay_lengths(world: World) -> list[tuple[str, int]]:

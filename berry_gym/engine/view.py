@@ -9,9 +9,11 @@ import numpy as np
 
 from berry_gym.engine.arrays import NEVER
 from berry_gym.engine.belief import Belief, StateArrays
-from berry_gym.engine.compiler import diamond
+from berry_gym.engine.compiler import diamond, unpacked
 from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.simulation import Simulation
+from berry_gym.language.choices import plain_world
+from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.variables import holding
 from berry_gym.language.world import World, WorldError
@@ -84,6 +86,8 @@ class View:
         self._simulation, self._copy = simulation, copy
         self._nears = simulation.legend.table.of("nearness")
         self._transition_models: dict[tuple[str, ...], TransitionModel] = {}
+        self._plain: tuple[World, int, World] | None = None
+        """The world and the draw of the last `plain_world`, and its answer."""
 
     @property
     def world(self) -> World:
@@ -104,6 +108,35 @@ class View:
     def flags(self) -> frozenset[str]:
         """The flags and wires that are on, hidden ones included."""
         return _named(self._simulation.subjects["flag"], int(self._simulation.state.copies["flags"][self._copy]))
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """This episode's draw: the value of each choice by its name, hidden ones included. Empty before a reset."""
+        if not self.world.choices:
+            return dict(self.world.chosen)
+        return self._draw("draw", since_episode=1)
+
+    @property
+    def last_choices(self) -> dict[str, str]:
+        """The draw of the episode before this one, for a batch, which resets by itself. Empty in a seed's first."""
+        return self._draw("last_draw", since_episode=2)
+
+    def _draw(self, field: str, since_episode: int) -> dict[str, str]:
+        record = self._simulation.state.copies[self._copy]
+        return unpacked(self.world, int(record[field])) if record["episode"] >= since_episode else {}
+
+    @property
+    def plain_world(self) -> World:
+        """The rules of this episode: the world with its choices, if it has any, settled as they were drawn."""
+        world = self.world
+        if not world.choices:
+            return world
+        if not self._simulation.has_started(self._copy):
+            raise NoExactAnswer(f"The rules of {world.name} are drawn at each reset, so call reset() first.")
+        draw = int(self._simulation.state.copies["draw"][self._copy])
+        if not self._plain or self._plain[0] is not world or self._plain[1] != draw:
+            self._plain = world, draw, plain_world(world, self.choices)
+        return self._plain[2]
 
     def belief(self, body: int = 0, ignore: tuple[str, ...] = ()) -> Belief:
         """A particle filter over the hidden state, for one body that knows all rules but those in `ignore`."""
@@ -193,15 +226,16 @@ class View:
         return thing.marks.union(near)
 
     def dynamics(self, ignore: tuple[str, ...] = (), world: World | None = None) -> TransitionModel:
-        """The exact transition model of this world, or of another `world`, without the rules in `ignore`."""
+        """The exact transition model of this episode's rules, or of another `world`, without those in `ignore`."""
         if world is not None:
             return TransitionModel(world, ignore)
-        if ignore not in self._transition_models or self._transition_models[ignore].world is not self.world:
-            names = [rule.name for rule in self.world.rules]
+        world = self.plain_world
+        if ignore not in self._transition_models or self._transition_models[ignore].world is not world:
+            names = [rule.name for rule in world.rules]
             for name in ignore:
                 if name not in names:
-                    raise WorldError(unknown(f"rule of {self.world.name}", name, names))
-            self._transition_models[ignore] = TransitionModel(self.world, ignore)
+                    raise WorldError(unknown(f"rule of {world.name}", name, names))
+            self._transition_models[ignore] = TransitionModel(world, ignore)
         return self._transition_models[ignore]
 
 

@@ -66,7 +66,7 @@ def find_source(world: WorldSource) -> World | Callable[..., World]:
 
 
 def build_world(world: WorldSource, /, marks: int = 0, map: str | None = None, **arguments: Any) -> World:
-    """The checked world for these arguments of `gym.make`: those of its function, its constants, `marks` and `map`."""
+    """The checked world for the arguments of `gym.make`: its function's, its constants, `marks`, `map` and `split`."""
     source = find_source(world)
     own = dict(inspect.signature(source).parameters) if callable(source) else {}
     for name in own.keys() & arguments.keys():
@@ -77,9 +77,16 @@ def build_world(world: WorldSource, /, marks: int = 0, map: str | None = None, *
         raise WorldError(f"Expected a World or a world's name, not {built!r}.")
     if map is not None:
         built = replace(built, layout=Drawn(map))
+    if "split" in arguments and "split" not in built.constants:
+        if not built.choices:
+            raise UnknownArgumentError(
+                f"Got an unexpected keyword argument 'split'. {built.name} has no Choice, so its rules are not drawn."
+            )
+        built = replace(built, split=arguments.pop("split"))
     for name in arguments:
         if name not in built.constants:
-            advice = unknown(f"argument of {built.name}", name, [*own, *ENV_ARGUMENTS, *built.constants])
+            known = [*own, *ENV_ARGUMENTS, *built.constants, *(["split"] if built.choices else [])]
+            advice = unknown(f"argument of {built.name}", name, known)
             raise UnknownArgumentError(f"Got an unexpected keyword argument {name!r}. {advice}")
     built = built.configure(**arguments) if arguments else built
     check = check_playable if built.is_stored else check_new_world

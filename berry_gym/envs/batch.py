@@ -80,6 +80,11 @@ class BerryBatch(SimulationEnv, VectorEnv):
         whole("threads", threads, 1, 1024, error=WorldError)
         self._slices = list(pairwise(np.linspace(0, self.num_envs, int(threads) + 1).astype(int).tolist()))
 
+    @property
+    def views(self) -> list[View]:
+        """A `view` of each copy. `view` itself is of the first."""
+        return [View(self._simulation, copy) for copy in range(self.num_envs)]
+
     def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         self._check_options(options, "reset_mask")
         mask = (options or {}).get("reset_mask")
@@ -207,7 +212,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
         return self._as_gymnasium(self._seen())
 
     def render(self) -> tuple[Any, ...] | None:
-        frames = tuple(self._render(View(self._simulation, copy)) for copy in range(self.num_envs))
+        frames = tuple(map(self._render, self.views))
         return frames if self.render_mode else None
 
 

@@ -18,7 +18,8 @@ from berry_gym.envs.ids import META_TASKS, NAMESPACE, SHIPPED, find_meta_task, r
 from berry_gym.envs.meta import MetaBatch, MetaEnv, MetaEnvMixin
 from berry_gym.language.checks import check_classes
 from berry_gym.language.mistakes import check_world
-from berry_gym.language.world import World, WorldError, decoded
+from berry_gym.language.serialisation import decoded
+from berry_gym.language.world import World, WorldError
 from berry_gym.types import Env, Json
 from berry_gym.validation import unknown, whole
 

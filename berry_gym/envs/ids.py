@@ -20,6 +20,8 @@ SHIPPED = {  # each world's name, and what berry_gym.worlds calls it or its func
     "Blicket": "blicket",
     "HiddenCause": "HIDDEN_CAUSE",
     "SlowPoison": "SLOW_POISON",
+    "MetaBerry": "meta_berry",
+    "Sign": "sign",
 }
 ENTRY_POINT = "berry_gym.envs.single:BerryEnv"
 META_TASKS = ("MetaLamps", "MetaBlickets")

@@ -48,7 +48,7 @@ def parallel_env(
         info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
         marks: How many visible marks without any effect to add to every thing.
         map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
-        **constants: The world's own arguments, such as `ticks` or `harm`.
+        **constants: The world's own arguments, such as `ticks` or `harm`; and `split`, if it has choices.
 
     Returns:
         The env. Its agents are named "agent_0", "agent_1" and so on.
@@ -95,7 +95,7 @@ def aec_env(
         info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
         marks: How many visible marks without any effect to add to every thing.
         map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
-        **constants: The world's own arguments, such as `ticks` or `harm`.
+        **constants: The world's own arguments, such as `ticks` or `harm`; and `split`, if it has choices.
 
     Returns:
         The env. No agent gains by its place in the order.

@@ -156,6 +156,10 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
             if isinstance(self.batch, MetaBatch):
                 return [self.batch.view_of(copy) for copy in copies]
             return [View(self.batch._simulation, copy) for copy in copies]
+        if attr_name == "truth" and isinstance(self.batch, BerryBatch):  # Each copy has its own draw.
+            truth, views = self.batch.truth, self.batch.views
+            draws = (views[copy].choices for copy in self._get_indices(indices))
+            return [truth.given(draw) if draw else truth for draw in draws]
         if attr_name in ("observation_space", "action_space"):
             attr_name = f"single_{attr_name}"
         return [getattr(self.batch, attr_name) for _ in self._get_indices(indices)]

@@ -175,6 +175,10 @@ def _contradicts(world: World, condition: r.Condition, wanted: bool, asked: list
     if isinstance(condition, r.Near) and wanted:
         fars = [other for other, holds in asked if isinstance(other, r.Near) and not holds]
         return any(far.kind == condition.kind and world.radius(far) >= world.radius(condition) for far in fars)
+    if isinstance(condition, r.Is) and wanted:
+        others = [other for other, holds in asked if isinstance(other, r.Is) and holds]
+        if any(other.choice == condition.choice and other.value != condition.value for other in others):
+            return True
     return _is_deterministic(condition) and (condition, not wanted) in asked
 
 

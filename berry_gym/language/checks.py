@@ -9,9 +9,11 @@ from types import UnionType
 
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_lost, kinds_made
+from berry_gym.language.choices import check_choices, check_value
 from berry_gym.language.variables import MAX_TICKS, Range, holding
 from berry_gym.language.world import (
     STARTS,
+    Choice,
     Drawn,
     Flag,
     Kind,
@@ -73,6 +75,7 @@ def check_playable(world: World) -> None:
     """
     check_classes(world)
     _check_names(world)
+    check_choices(world)
     _check_numbers(world)
     _check_references(world)
     _check_scopes(world)
@@ -93,8 +96,9 @@ def check_classes(world: World) -> None:
     followed = [mark.follows for mark in world.marks]
     _expect("What a mark follows", followed, r.Near | r.Marked | r.On | None, "Near, Marked or On")
     _expect("Each flag", world.flags, Flag | Wire, "a Flag or a Wire")
+    _expect("Each choice", world.choices, Choice, "a Choice")
     for wire in world.find(Wire):
-        _expect(f"Each condition of wire {wire.name!r}", wire.tests, r.On | r.Chance, "On or Chance")
+        _expect(f"Each condition of wire {wire.name!r}", wire.tests, r.On | r.Is | r.Chance, "On or Chance, or Is")
     for rule in world.rules:
         _expect(f"The trigger of rule {rule.name!r}", [rule.on], r.Trigger, "Use, Enter, Tick or At")
         conditions = [*rule.when, *rule.tests]
@@ -106,6 +110,7 @@ def check_classes(world: World) -> None:
 
 def _check_names(world: World) -> None:
     groups = {group: [part.name for part in getattr(world, group)] for group in ("rules", "kinds", "marks", "flags")}
+    groups["flags"] += world.choice_flags
     for group, names in (groups | {"items": list(world.items), "timers": list(world.timers)}).items():
         if len(names) > LIMITS[group]:
             raise WorldError(f"{world.name} has {len(names)} {group}; the limit is {LIMITS[group]}.")
@@ -154,7 +159,12 @@ def _check_references(world: World) -> None:
                 _expect_known(owner, "item (one that some rule gives)", [name], world.items)
             case r.Running(name):
                 _expect_known(owner, "timer (one that some rule starts)", [name], world.timers)
+            case r.Is():
+                check_value(world, part.choice, part.value, owner)
+            case r.Matches(name):
+                _expect_known(owner, "choice", [name], [choice.name for choice in world.choices])
             case r.On(name) | r.Set(name):
+                _refuse_choice_as_flag(world, owner, part)
                 _expect_known(owner, "flag", [name], [flag.name for flag in world.flags])
             case Flag(shows_on=names) | Wire(shows_on=names):
                 _expect_known(owner, "kind", names, kinds)
@@ -175,6 +185,17 @@ def _check_references(world: World) -> None:
         _expect_known("Rooms", "kind", [*world.layout.before, *world.layout.behind], kinds)
 
 
+def _refuse_choice_as_flag(world: World, owner: str, part: r.On | r.Set) -> None:
+    for choice in world.choices:
+        if part.flag in (choice.name, *(f"{choice.name}_{value}" for value in choice.of)):
+            if isinstance(part, r.Set):
+                raise WorldError(
+                    f"{owner} sets the choice {choice.name!r}, which only a reset draws. "
+                    "For a variable that rules change, use a Flag."
+                )
+            raise WorldError(f"{owner}: {choice.name!r} is a choice, so test it with Is({choice.name!r}, value).")
+
+
 def _check_places(world: World, owner: str, part: r.Spawn | Kind) -> None:
     tests = [r.signed(condition)[0] for place in part.where for condition in r.conditions_of(place)]
     _expect(f"{owner}: each place", tests, r.Near, "Near, Not(Near) or a list of those")
@@ -192,7 +213,7 @@ def _check_scopes(world: World) -> None:
         raise WorldError(f"These rules cancel each other in a cycle: {' → '.join(error.args[1])}.") from None
     for rule in world.rules:
         for part in walk(rule):
-            if not rule.kinds and isinstance(part, r.Marked | r.Remove | r.Replace):
+            if not rule.kinds and isinstance(part, r.Marked | r.Matches | r.Remove | r.Replace):
                 raise WorldError(f"Rule {rule.name!r} has no object for {type(part).__name__}; put it on Use or Enter.")
         if rule.name not in ambient and (spawners := sorted(ambient.intersection(rule.cancels))):
             raise WorldError(f"Rule {rule.name!r} is about one agent, so it cannot cancel the world's {spawners[0]!r}.")

@@ -11,6 +11,9 @@ from collections.abc import Mapping, Sequence
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import can_be, dead_rules, is_winnable, reach
 from berry_gym.language.checks import check_classes, check_playable
+from berry_gym.language.colours import rgb
+from berry_gym.language.serialisation import check_types
+from berry_gym.language.splits import check_splits_differ, check_values_differ, draws_of
 from berry_gym.language.variables import holding, tested_by
 from berry_gym.language.world import (
     NUMBERS,
@@ -19,9 +22,7 @@ from berry_gym.language.world import (
     Mark,
     World,
     WorldError,
-    check_types,
     holds_constant,
-    rgb,
     walk,
 )
 from berry_gym.validation import unknown
@@ -53,6 +54,7 @@ def check_world(world: World) -> None:
     """
     check_new_world(world)
     check_looks(world)
+    check_values_differ(world)
     _check_rules_take_effect(world)
     _check_fields_take_effect(world)
     _check_everything_can_happen(world)
@@ -69,6 +71,7 @@ def check_new_world(world: World) -> None:
             raise WorldError(
                 f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick()."
             )
+    _check_choices(world)
     check_column_names(world)
     check_temptations(world)
     if isinstance(world.layout, Drawn):
@@ -86,7 +89,7 @@ def check_looks(world: World) -> None:
 
 def check_column_names(world: World) -> None:
     """Refuse a variable that has the name of another column in the table of a probe or of `collect`."""
-    flags = [flag.name for flag in world.flags]
+    flags = [*(flag.name for flag in world.flags), *world.choice_flags]
     columns = {*COLUMNS, "reward_on_ticks"}
     columns |= {tested_by(world, near) for near in world.find(r.Near) if world.radius(near) != world.near}
     columns |= {f"next_{name}" for name in (*flags, *holding(world.items))}
@@ -165,6 +168,23 @@ def _check_fields_take_effect(world: World) -> None:
                 f"The `where` of kind {kind.name!r} places only those of a new map, and its count is 0. "
                 f"Give the places to Spawn({kind.name!r}, where=...)."
             )
+
+
+def _check_choices(world: World) -> None:
+    choices = {choice.name: choice for choice in world.choices}
+    others = {*(part.name for part in (*world.marks, *world.flags)), *world.timers, *holding(world.items), "health"}
+    others |= {f"{prefix}_{kind.name}" for kind in world.kinds for prefix in ("near", "any")}
+    if taken := sorted(others.union(world.choice_flags) & choices.keys()):
+        raise WorldError(f"Choice {taken[0]!r} has the name of another variable. Rename it.")
+    if choices and "split" in world.constants:
+        raise WorldError("split= is an argument of a world with choices, so it cannot set the constant 'split'.")
+    for rule in world.rules:
+        for name in (test.choice for test in rule.tests if isinstance(test, r.Matches)):
+            if set(choices[name].of).isdisjoint(rule.kinds):
+                raise WorldError(f"Rule {rule.name!r}: no value of {name!r} is one of its kinds, so nothing Matches.")
+    draws_of(world)  # This refuses an empty split.
+    if world.split != "all":
+        check_splits_differ(world)
 
 
 def _check_constants(world: World) -> None:

@@ -45,6 +45,8 @@ class BayesianNetwork:
     """
 
     def __init__(self, world: World, at_start: bool = False) -> None:
+        if world.choices:
+            raise NoExactAnswer(f"The rules of {world.name} depend on the draw. Ask about view.plain_world.")
         self.world = world
         self.hidden = hidden_in(world)
         held = dict(world.held)

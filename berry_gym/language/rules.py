@@ -24,6 +24,10 @@ _DEEPEST = 32
 T = TypeVar("T")
 
 
+class WorldError(ValueError):
+    """The error for a world, or an argument of one, that cannot be played. Its message names the part at fault."""
+
+
 def _operator(operation: str, is_reflected: bool = False) -> Callable[..., Formula]:
     """An arithmetic method, such as `__add__`, that records the operation in a `Formula`."""
 
@@ -235,10 +239,34 @@ class On(_Test):
 
 
 @dataclass(frozen=True)
+class Is(_Test):
+    """Condition: one of the world's choices has this value in the episode.
+
+    Args:
+        choice: The name of the `Choice`.
+        value: One of its values.
+    """
+
+    choice: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Matches(_Test):
+    """Condition: the value of a choice is the name of the kind of the object that triggered the rule.
+
+    Args:
+        choice: The name of the `Choice`.
+    """
+
+    choice: str
+
+
+@dataclass(frozen=True)
 class Chance(_Test):
     """Condition: true at random, drawn anew in each tick.
 
-    For a draw that lasts, use a hidden `Mark` (one for each object) or a hidden `Flag` (one for each episode).
+    For a draw that lasts, use a hidden `Mark` (one for each object) or a `Flag` or `Choice` (one for each episode).
 
     Args:
         probability: The probability that it holds, from 0 to 1.
@@ -274,7 +302,7 @@ class Or(_Test):
 
 
 Trigger = Use | Enter | Tick | At
-Test = Near | Marked | Holds | Running | On | Chance
+Test = Near | Marked | Holds | Running | On | Is | Matches | Chance
 """A plain test: a condition with no other inside it."""
 Condition = Test | Not | Or
 Conditions = Condition | Sequence["Conditions"]

@@ -117,7 +117,7 @@ def holding(items: Iterable[str]) -> frozenset[str]:
 
 
 def tested_by(world: World, condition: r.Condition) -> str:
-    """The name of the variable that a plain test, or its `Not`, reads. It is "" for a `Chance` or an `Or`."""
+    """The name of the variable that a plain test, or its `Not`, reads. It is "" for any other condition."""
     match plain := r.signed(condition)[0]:
         case r.Near(kind) if world.radius(plain) != world.near:
             return f"within_{world.radius(plain)}_of_{kind}"

@@ -1,20 +1,17 @@
-"""A world as frozen data: its kinds of object, marks, flags, map and rules. It can be stored as JSON."""
+"""A world as frozen data: its kinds of object, marks, flags, choices, map and rules."""
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
-from itertools import cycle
-from numbers import Real
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from berry_gym.language import rules as r
 from berry_gym.language.rules import Condition, Const, Formula, Marked, Near, On, Part, Place, Rule
+from berry_gym.language.rules import WorldError as WorldError
+from berry_gym.language.serialisation import check_types, decoded, encoded
 from berry_gym.types import Json
 from berry_gym.validation import is_number, unknown
 
@@ -22,16 +19,10 @@ STARTS = "^>v<@"
 """In a drawn map, an agent's start: facing north, east, south, west, or a way drawn from the seed."""
 NUMBERS = ("width", "height", "ticks", "hunger", "vision", "near", "warmup", "reward_per_health")
 """The fields of a world that are arguments of `gym.make`."""
-SPARE_COLOURS = ("#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#f0e442")  # Okabe and Ito's
 P = TypeVar("P")
 Cell = tuple[int, int]
 """x and y."""
 Count = float | tuple[float, float]
-Rgb = tuple[int, ...]
-
-
-class WorldError(ValueError):
-    """The error for a world, or an argument of one, that cannot be played. Its message names the part at fault."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +144,7 @@ class Wire(Part):
 
     Args:
         name: Its name.
-        when: It is on while all these conditions hold. They are made of `On`, `Chance`, `Not` and `Or`.
+        when: It is on while all these conditions hold. They are made of `On`, `Is`, `Chance`, `Not` and `Or`.
         hidden: Whether observations leave it out. If not, they show it from anywhere.
         shows_on: The names of the kinds that pictures draw lit while it is on.
     """
@@ -172,6 +163,30 @@ class Wire(Part):
     def parents(self) -> list[str]:
         """The flags and wires that it reads."""
         return list(dict.fromkeys(test.flag for test in self.tests if isinstance(test, On)))
+
+
+@dataclass(frozen=True)
+class Choice(Part):
+    """A variable of the world that takes one of several values. It is drawn at each reset, and no rule changes it.
+
+    `Is` and `Matches` read it. The values of all of a world's choices in one episode are that episode's *draw*.
+
+    Args:
+        name: Its name.
+        of: The names of its values.
+        hidden: Whether observations leave it out. If not, they have a flag `<name>_<value>` for each value.
+        held_out: The values that only the splits "ood" and "all" draw.
+    """
+
+    name: str
+    of: Sequence[str]
+    hidden: bool = False
+    held_out: Sequence[str] = ()
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """The flags by which observations show it, each with its value. A hidden choice has none."""
+        return {} if self.hidden else {f"{self.name}_{value}": value for value in self.of}
 
 
 class Delay(NamedTuple):
@@ -261,6 +276,10 @@ class World(Part):
         held: The variables that an intervention holds fixed, each with its value.
         spawns_find_room: If False, a spawn after a `Use` or an `Enter` is dropped when it falls on a taken cell.
             Some stored runs were played so.
+        choices: Its choices, which are drawn anew for each episode.
+        split: The draws from which a reset picks one at random: "train"; "test", which has other draws of the same
+            values; "ood", whose draws each have a held-out value; or "all".
+        chosen: The choices that are fixed, each with its value: by an intervention, or in the plain world of a draw.
         is_stored: Whether it was read from a stored folder. Such a world opens even if a new one would be refused.
     """
 
@@ -283,6 +302,9 @@ class World(Part):
     hidden: Sequence[str] = ()
     held: Sequence[tuple[str, float]] = ()
     spawns_find_room: bool = True
+    choices: Sequence[Choice] = ()
+    split: str = "all"
+    chosen: Sequence[tuple[str, str]] = ()
     is_stored: bool = field(default=False, compare=False, repr=False)
 
     def extend(
@@ -293,6 +315,7 @@ class World(Part):
         rules: Iterable[Rule] = (),
         marks: Iterable[Mark] = (),
         flags: Iterable[Flag | Wire] = (),
+        choices: Iterable[Choice] = (),
         without: Sequence[str] = (),
         **changes: Any,
     ) -> World:
@@ -304,7 +327,8 @@ class World(Part):
             rules: Rules to add.
             marks: Marks to add.
             flags: Flags and wires to add.
-            without: The names of kinds, rules, marks and flags to leave out.
+            choices: Choices to add.
+            without: The names of kinds, rules, marks, flags and choices to leave out.
             **changes: New values of other fields, such as `hunger` or `about`.
 
         Returns:
@@ -318,7 +342,7 @@ class World(Part):
             if argument not in own_fields:
                 hint = f" To set that constant, use .configure({argument}=...)." if argument in self.constants else ""
                 raise WorldError(unknown("field of a world", argument, own_fields) + hint)
-        added = {"kinds": kinds, "rules": rules, "marks": marks, "flags": flags}
+        added = {"kinds": kinds, "rules": rules, "marks": marks, "flags": flags, "choices": choices}
         known = [part.name for group in added for part in getattr(self, group)]
         dropped = list(without) if isinstance(without, Iterable) and not isinstance(without, str) else [without]
         for each in dropped:
@@ -365,7 +389,7 @@ class World(Part):
             return Const(leaf.name, constants.get(leaf.name, leaf)) if isinstance(leaf, Const) else leaf
 
         try:
-            world = _rebuilt(self, rebind)
+            world = rebuilt(self, rebind)
         except (ArithmeticError, TypeError) as error:
             raise WorldError(f"With {constants}, a formula of {self.name} has no value: {error}.") from None
 
@@ -403,6 +427,11 @@ class World(Part):
     def timers(self) -> tuple[str, ...]:
         """The names of the spare timers, and of those that rules start."""
         return tuple(dict.fromkeys([*self.spare_timers, *(effect.timer for effect in self.find(r.Start))]))
+
+    @property
+    def choice_flags(self) -> tuple[str, ...]:
+        """The names of the flags by which observations show the visible choices."""
+        return tuple(flag for choice in self.choices for flag in choice.flags)
 
     def longest(self, timer: str) -> int:
         """The most ticks for which a rule starts this timer."""
@@ -451,7 +480,7 @@ class World(Part):
         names: set[str] = set()
         for rule in reversed(self.ordered_rules):
             only_spawns = all(isinstance(effect, r.Spawn) for effect in rule.then) and names.issuperset(rule.cancels)
-            ignores_agents = not rule.kinds and all(isinstance(test, r.Chance) for test in rule.tests)
+            ignores_agents = not rule.kinds and all(isinstance(test, r.Chance | r.Is) for test in rule.tests)
             if only_spawns and ignores_agents:
                 names.add(rule.name)
         return frozenset(names)
@@ -467,10 +496,12 @@ class World(Part):
         Returns:
             A dict that `json.dumps` takes, and from which `World.from_json` makes an equal world.
         """
-        data = _encoded(self)
+        data = encoded(self)
         del data["is_stored"]
         if not self.spawns_by_use:
             del data["spawns_find_room"]
+        if not self.choices and self.split == World.split:
+            del data["split"]
         return data
 
     @staticmethod
@@ -494,24 +525,6 @@ class World(Part):
             raise WorldError(f"from_json takes the JSON of a World, and this is of a {type(world).__name__}.")
         check_types(world, "In the JSON, world")
         return world
-
-
-def rgb(colour: str) -> Rgb | None:
-    """The red, green and blue of a CSS colour, or None if it is no colour."""
-    from PIL import ImageColor
-
-    try:
-        return ImageColor.getrgb(colour)[:3]
-    except (ValueError, TypeError):
-        return None
-
-
-def colours_of(world: World) -> dict[str, str]:
-    """Each kind's colour. A kind that names none gets a spare one."""
-    spares = cycle(SPARE_COLOURS)
-    return {
-        kind.name: kind.colour if rgb(kind.colour) else spare for kind, spare in zip(world.kinds, spares, strict=False)
-    }
 
 
 def _by_name(group: str, parts: object) -> dict[str, Part]:
@@ -546,95 +559,12 @@ def walk(part: object) -> Iterator[object]:
             yield from walk(child)
 
 
-def _rebuilt(part: Any, change: Callable[[object], object]) -> Any:
+def rebuilt(part: Any, change: Callable[[object], object]) -> Any:
     """A copy of a part, with `change(leaf)` in place of each number and text in it."""
     if isinstance(part, Part):
-        return replace(part, **{each.name: _rebuilt(getattr(part, each.name), change) for each in fields(part)})
+        return replace(part, **{each.name: rebuilt(getattr(part, each.name), change) for each in fields(part)})
     if isinstance(part, Formula):
-        return Formula(part.operation, _rebuilt(part.operands, change))
+        return Formula(part.operation, rebuilt(part.operands, change))
     if isinstance(part, tuple):
-        return tuple(_rebuilt(child, change) for child in part)
+        return tuple(rebuilt(child, change) for child in part)
     return change(part)
-
-
-def _encoded(part: object) -> Any:
-    """A part as JSON. A field that has its default is left out if that default is empty."""
-    if isinstance(part, Part):
-        data = {"type": type(part).__name__}
-        for each in fields(part):
-            value = getattr(part, each.name)
-            if each.default not in (None, (), "") or value != each.default:
-                data[each.name] = _encoded(value)
-        return data
-    if isinstance(part, Const):
-        return {"type": "Const", "name": part.name, "value": float(part)}
-    if isinstance(part, Formula):
-        return {"type": "Formula", "operation": part.operation, "operands": _encoded(part.operands)}
-    if isinstance(part, tuple):
-        return [_encoded(child) for child in part]
-    return part.item() if hasattr(part, "item") else part  # NumPy's numbers are not JSON.
-
-
-def decoded(data: object, place: str = "world") -> object:
-    """The part that some JSON stands for. `place` is the path to that JSON, for error messages."""
-    if isinstance(data, list):
-        return [decoded(child, f"{place}[{n}]") for n, child in enumerate(data)]
-    if not isinstance(data, dict):
-        return data
-    if "type" not in data:
-        raise WorldError(f"In the JSON, {place} lacks the key 'type'.")
-    if str(data["type"]) not in _CLASSES:
-        raise WorldError(f"In the JSON, {place}: {unknown('part of a stored world', data['type'], _CLASSES)}")
-    cls = _CLASSES[data["type"]]
-    parameters = inspect.signature(cls).parameters
-    keys = [each.name for each in fields(cls) if each.compare] if issubclass(cls, Part) else list(parameters)
-    for key in data:
-        if key not in ("type", *keys):
-            raise WorldError(f"In the JSON, {place}: {unknown(f'key of a {cls.__name__}', key, keys)}")
-    for key in keys:
-        if key not in data and parameters[key].default is inspect.Parameter.empty:
-            raise WorldError(f"In the JSON, {place} lacks the key {key!r}, which a {cls.__name__} needs.")
-    arguments: dict[str, Any] = {key: decoded(data[key], f"{place}.{key}") for key in keys if key in data}
-    try:
-        return cls(**arguments)
-    except (TypeError, ValueError, ArithmeticError) as error:
-        raise WorldError(f"In the JSON, {place} is not a valid {cls.__name__}: {error}") from None
-
-
-def check_types(part: object, place: str, declared: str = "") -> None:
-    """Refuse a value that is not of the type that its field declares, at any depth."""
-    if declared in _PLAIN_TYPES:
-        wanted, fits = _PLAIN_TYPES[declared]
-        if not fits(part):
-            raise WorldError(f"{place} must be {wanted}, not {list(part) if isinstance(part, tuple) else part!r}.")
-    elif isinstance(part, tuple):
-        for n, child in enumerate(part):
-            check_types(child, f"{place}[{n}]")
-    elif isinstance(part, Part):
-        for each in fields(part):
-            check_types(getattr(part, each.name), f"{place}.{each.name}", str(each.type))
-    elif part is not None or not declared.endswith("| None"):
-        raise WorldError(f"{place} must be a part of the rule language, not {part!r}.")
-
-
-def _is_pair(value: object, first: type) -> bool:
-    return isinstance(value, tuple) and len(value) == 2 and isinstance(value[0], first) and isinstance(value[1], Real)
-
-
-_PLAIN_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {  # annotation: its description, its test
-    "str": ("text", lambda value: isinstance(value, str)),
-    "bool": ("True or False", lambda value: isinstance(value, int | np.bool_) and value in (0, 1)),
-    "float": ("a number", is_number),
-    "float | None": ("a number or None", lambda value: value is None or is_number(value)),
-    "float | tuple[float, float]": (
-        "a number or (least, most)",
-        lambda value: is_number(value) or (_is_pair(value, Real) and all(map(is_number, value))),
-    ),
-    "Sequence[str]": ("a name or a list of names", lambda names: all(isinstance(name, str) for name in names)),
-    "Sequence[tuple[str, float]]": ("a list of (name, value)", lambda pairs: all(_is_pair(p, str) for p in pairs)),
-}
-_CLASSES = {
-    name: part
-    for name, part in (vars(r) | globals()).items()
-    if isinstance(part, type) and issubclass(part, Part | Const | Formula)
-}

@@ -16,7 +16,9 @@ import numpy as np
 from PIL import GifImagePlugin, Image, ImageDraw, ImageFont
 
 from berry_gym.engine.view import View
-from berry_gym.language.world import World, colours_of
+from berry_gym.language.colours import colours_of
+from berry_gym.language.world import World
+from berry_gym.render.text import choice_words
 from berry_gym.validation import require
 
 INK, LEAF, LIGHT, GOLD = "#23252b", "#2e8b46", "#ffffff", "#ffd45e"
@@ -133,8 +135,8 @@ def frame(view: View) -> Image.Image:
     size = max(2, min(48, size))
     width = max(MIN_WIDTH, columns * size)
     # There is room for the lines that all flags would take.
-    flag_lines = textwrap.wrap(f"on: {', '.join(legend.flags)}", width // 7) if legend.flags else []
-    panel_rows = 1 + len(legend.timers) + bool(legend.items) + len(flag_lines)
+    flag_lines = textwrap.wrap(f"on: {', '.join(legend.plain_flags)}", width // 7) if legend.plain_flags else []
+    panel_rows = 1 + len(legend.timers) + bool(legend.items) + len(legend.choices) + len(flag_lines)
     image = Image.new("RGB", (width, rows * size + 8 + ROW * panel_rows), PANEL)
     left = (width - columns * size) // 2
     image.paste(_floor(columns, rows, size), (left, 0))
@@ -258,8 +260,9 @@ def _draw_panel(image: Image.Image, view: View, top: int) -> None:
     if legend.items:
         held = ", ".join(item for item in legend.items if item in body.items)
         lines.append(f"holds {held or 'nothing'}")
-    if legend.flags:
-        on = ", ".join(flag for flag in legend.flags if flag in view.flags)
+    lines += choice_words(view)
+    if legend.plain_flags:
+        on = ", ".join(flag for flag in legend.plain_flags if flag in view.flags)
         lines += textwrap.wrap(f"on: {on or 'nothing'}", image.width // 7)
     for row, line in enumerate(lines, len(bars)):
         pen.text((6, top + row * ROW), line, LIGHT, _font())

@@ -28,12 +28,18 @@ def text(view: View) -> str:
 
 
 def status_words(view: View, body: Body) -> list[str]:
-    """Phrases for a body's visible timers and items, and for the visible flags that are on."""
+    """Phrases for a body's visible timers and items, the visible flags that are on, and the visible choices."""
     legend = view.legend
     items = sorted(body.items.intersection(legend.items))
-    flags = [flag for flag in legend.flags if flag in view.flags]
+    flags = [flag for flag in legend.plain_flags if flag in view.flags]
     words = [f"{timer} {left}" for timer, left in body.timers.items() if timer in legend.timers]
-    return words + [f"{label} {', '.join(names)}" for label, names in (("holds", items), ("on:", flags)) if names]
+    words += [f"{label} {', '.join(names)}" for label, names in (("holds", items), ("on:", flags)) if names]
+    return words + choice_words(view)
+
+
+def choice_words(view: View) -> list[str]:
+    """A phrase for the value of each visible choice."""
+    return [f"{name}: {value}" for name, value in view.legend.values_shown(view.flags).items()]
 
 
 def texts_side_by_side(texts: dict[str, str]) -> str:

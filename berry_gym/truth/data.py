@@ -190,7 +190,8 @@ class Data:
 
     @cached_property
     def _variables(self) -> list[str]:
-        return list(dict.fromkeys([*self._legend.variables, *self._dynamics.nears]))
+        of_draw = {flag for choice in self._legend.choices for flag in choice.flags}  # They are the same in each row.
+        return [name for name in dict.fromkeys([*self._legend.variables, *self._dynamics.nears]) if name not in of_draw]
 
     @cached_property
     def _outcome_columns(self) -> dict[str, str]:
@@ -219,13 +220,22 @@ class Log:
         self.episodes = 0
         self.steps = 0
         self._rows: list[_Row] = []
-        self._dynamics = transition_model_of(simulation.world, simulation.bodies > 1)
         self._met: set[Object] = set()
+
+    @cached_property
+    def _dynamics(self) -> TransitionModel:
+        """The rules of the first episode."""
+        return transition_model_of(self.view.plain_world, self.simulation.bodies > 1)
 
     def play(self, seed: int, actor: Agent, listeners: Sequence[Agent], limit: int) -> float:
         """Play one episode. Returns its reward, as a mean over the agents."""
         self.simulation.seed(seed)
         self.simulation.reset()
+        if self.view.choices != dict(self._dynamics.world.chosen):
+            raise NoExactAnswer(
+                f"These episodes of {self.view.world.name} have different draws of its rules, so no one graph is true "
+                "of them. Collect from the env, which plays the draw of its last reset."
+            )
         self._met.clear()
         reward = 0.0
         opportunities = self._opportunities()
@@ -240,7 +250,7 @@ class Log:
 
     def data(self, policy_inputs: Sequence[str], kind: str | None) -> Data:
         """The rows of one kind. Without a kind, of the first whose outcomes depend on a context."""
-        dynamics, last = self._dynamics, phases(self.simulation.world, None)[-1]
+        dynamics, last = self._dynamics, phases(self._dynamics.world, None)[-1]
         if not dynamics.acts:
             raise ValueError(f"{self.simulation.world.name} has no object to use, so there is nothing to collect.")
         with_a_cause = {mark for _, mark in mark_links(dynamics.world)}

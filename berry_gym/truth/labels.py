@@ -77,12 +77,12 @@ class Labeller:
         """The visible variables that the use's value depends on, with evidence of hidden ones, and proxies."""
         return [name for name in self._variables_of(act) if name not in self.dynamics.network.hidden]
 
-    def labels(self, act: Act) -> dict[Facts, Label]:
-        """The label of each assignment of `relevant_to(act)` that the world may produce."""
+    def labels(self, act: Act, anywhere: bool = False) -> dict[Facts, Label]:
+        """The label of each assignment of `relevant_to(act)` that the world may produce, or `anywhere` of all."""
         visible = self.relevant_to(act)
         latent = [name for name in self._variables_of(act) if name in self._latent]
         completions: dict[Facts, list[Facts]] = defaultdict(list)
-        for facts in self.support.contexts(act, [*visible, *latent]):
+        for facts in self.support.contexts(act, [*visible, *latent], visible if anywhere else ()):
             completions[facts.intersection(visible)].append(facts)
         return {seen: self._label(act, seen, latent, each) for seen, each in completions.items()}
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from berry_gym.agents import optional
 from berry_gym.engine.simulation import Simulation, get_variable, set_variable
 from berry_gym.engine.view import View
 from berry_gym.language import rules as r
+from berry_gym.language.choices import Draw, check_shows_no_choice, check_value
+from berry_gym.language.serialisation import check_types
 from berry_gym.language.variables import MAX_TICKS, holding, tested_by
-from berry_gym.language.world import Landmark, Mark, World, WorldError, check_types
+from berry_gym.language.world import Landmark, Mark, World, WorldError
 from berry_gym.play import STEP_ASIDE, Policy, Script, as_agent, play
 from berry_gym.validation import number, unknown, whole
 
@@ -33,7 +36,8 @@ class Change:
         rules: Maps a name to a new or replacing rule, or to None to switch the rule off.
         variables: New values, by name. `health`, `holds_<item>` and a timer's ticks are set for every living agent. A
             mark, a flag, a wire or a `near_<landmark>` is held at 0 or 1, and cut from its causes. A held nearness is
-            what the rules and new objects' hidden marks read; what agents see stays.
+            what the rules and new objects' hidden marks read; what agents see stays. A choice is held at the value
+            that is named, and the other choices are drawn as before.
         at: In a replay, the change takes effect just before the step of this tick.
         hold: Whether health, items and timers are held from then on. If not, they are set once.
 
@@ -43,7 +47,7 @@ class Change:
 
     constants: Mapping[str, float] = field(default_factory=dict)
     rules: Mapping[str, r.Rule | None] = field(default_factory=dict)
-    variables: Mapping[str, float] = field(default_factory=dict)
+    variables: Mapping[str, Any] = field(default_factory=dict)
     at: int = 0
     hold: bool = False
 
@@ -65,9 +69,11 @@ class Change:
             holdable += ["health", *holding(world.items), *world.timers]
         held = {name: value for name, value in world.held if name not in self.variables}
         held |= {name: float(self.variables[name]) for name in holdable if name in self.variables}
+        chosen = {choice.name: self.variables[choice.name] for choice in world.choices if choice.name in self.variables}
         return replace(
             world,
             held=list(held.items()),
+            chosen=list((dict(world.chosen) | chosen).items()),
             marks=[self._changed_mark(world, mark, nearness) for mark in world.marks],
             rules=[_with_nearness_held(world, rule, nearness) for rule in world.rules],
         )
@@ -151,8 +157,12 @@ def apply(change: Change, simulation: Simulation) -> None:
 
 def check_variables(change: Change, simulation: Simulation) -> None:
     for name, value in change.variables.items():
+        if name in simulation.choices:
+            check_value(simulation.world, name, value)
+            continue
+        check_shows_no_choice(simulation.world, name)
         if name not in simulation.variables:
-            raise WorldError(unknown("variable", name, simulation.variables))
+            raise WorldError(unknown("variable", name, [*simulation.variables, *sorted(simulation.choices)]))
         amount = int(value) if isinstance(value, bool) else value
         number(name, amount, *simulation.variables[name].range, error=WorldError)
 
@@ -163,20 +173,26 @@ def set_variables(change: Change, simulation: Simulation) -> None:
     simulation.observe()
 
 
-def stored_variables(change: Change, simulation: Simulation) -> dict[str, float]:
+def stored_variables(change: Change, simulation: Simulation) -> dict[str, float | str]:
     """The change's variables that are part of the state. `near_<landmark>` is fixed in the rules instead."""
     stored = simulation.variables.names("mark", "health", "item", "timer", "appearance", "flag")
-    return {name: value for name, value in change.variables.items() if name in stored}
+    return {name: value for name, value in change.variables.items() if name in stored or name in simulation.choices}
 
 
 @contextmanager
-def borrowed(simulation: Simulation) -> Iterator[Simulation]:
-    """Lend the env's own simulation, which a privileged policy reads, and restore it after. A batch gets a new one."""
+def borrowed(simulation: Simulation, draw: Draw | None = None) -> Iterator[Simulation]:
+    """Lend the env's own simulation, which a privileged policy reads, and restore it after. A batch gets a new one.
+
+    With a `draw`, each episode has that one.
+    """
+    world = replace(simulation.world, chosen=list(draw.items())) if draw else simulation.world
     if simulation.copies > 1:
-        yield Simulation(simulation.world, simulation.legend)
+        yield Simulation(world, simulation.legend)
         return
     before = simulation.snapshot()
     try:
+        if draw:
+            simulation.stage(world)
         yield simulation
     finally:
         simulation.restore(before)
@@ -221,9 +237,10 @@ def replay(
     policy: Policy | None,
     change: Change,
     watch: Callable[[View], object] | None,
+    draw: Draw | None = None,
 ) -> Episode:
     """As `Truth.replay`."""
-    with borrowed(original) as simulation:
+    with borrowed(original, draw) as simulation:
         ticks = []
 
         def record() -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import networkx as nx
 import numpy as np
@@ -11,8 +11,11 @@ from berry_gym.engine.compiler import stream
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
 from berry_gym.intervals import Interval, mean_interval
+from berry_gym.language.choices import plain_world
+from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.splits import draws_of, named
 from berry_gym.language.transition_model import TransitionModel
-from berry_gym.language.world import WorldError
+from berry_gym.language.world import World, WorldError
 from berry_gym.play import Policy, after_each, as_agent
 from berry_gym.truth.contexts import phases, transition_model_of
 from berry_gym.truth.effects import check_binary, exact_effect, exact_probability
@@ -28,14 +31,68 @@ class Truth:
     """The ground truth of an env: its causal graph, exact effects, counterfactuals and probes.
 
     No method changes the env. A policy is an agent, which is frozen meanwhile, or a function of the observation.
+
+    In a world with choices, it is the truth of one draw: that of the last reset, or the one named in `given`.
     """
 
-    def __init__(self, simulation: Simulation) -> None:
+    def __init__(self, simulation: Simulation, draw: Mapping[str, str] | None = None) -> None:
         self.simulation = simulation
+        self._draw = draw
+
+    @property
+    def world(self) -> World:
+        """The rules that the answers are about: the env's world or, if that has choices, the plain world of a draw."""
+        simulation = self.simulation
+        if self._draw is not None:
+            return plain_world(simulation.world, self._draw)
+        world = View(simulation).plain_world
+        others = (View(simulation, copy).choices for copy in range(1, simulation.copies) if simulation.choices)
+        if any(other != dict(world.chosen) for other in others):
+            raise NoExactAnswer(
+                f"The copies of this batch of {world.name} have different draws. "
+                "Ask about one, as in env.truth.given(env.views[0].choices)."
+            )
+        return world
 
     @property
     def _dynamics(self) -> TransitionModel:
-        return transition_model_of(self.simulation.world, self.simulation.bodies > 1)
+        return transition_model_of(self.world, self.simulation.bodies > 1)
+
+    @property
+    def draws(self) -> list[dict[str, str]]:
+        """Every draw of the env's split. All are equally likely, so a mean over them is exact for the whole split."""
+        world = self.simulation.world
+        return [named(world, row) | dict(world.chosen) for row in draws_of(world).tolist()]
+
+    def given(self, draw: Mapping[str, str]) -> Truth:
+        """The truth of another draw of the world's choices. Its replays have that draw too, whatever their seed.
+
+        Args:
+            draw: The value of each choice, such as a view's `choices` or `last_choices`, or one of `draws`.
+
+        Returns:
+            An object like this one.
+
+        Raises:
+            ValueError: If a choice or a value is unknown, or a choice is left out.
+        """
+        plain_world(self.simulation.world, draw)  # This refuses a bad draw.
+        return Truth(self.simulation, dict(draw))
+
+    def _check_is_within_draw(self, asked: Collection[str], given: Mapping[str, float]) -> None:
+        """A draw counts as rules, so its own choices are no cause, no outcome, and cannot be otherwise."""
+        drawn = dict(self.world.chosen)
+        for choice in self.simulation.world.choices:
+            names = [name for name in (choice.name, *choice.flags) if name in asked]
+            names += [choice.name] if choice.name in given else []
+            for flag, value in choice.flags.items():
+                if flag in given and given[flag] != (value == drawn[choice.name]):
+                    names.append(flag)
+            if names:
+                raise NoExactAnswer(
+                    f"{names[0]} belongs to the draw, which counts as rules: here {choice.name} is "
+                    f"{drawn[choice.name]!r}. Compare the answers of truth.given(draw) for some of truth.draws."
+                )
 
     def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
         """The true causal graph.
@@ -82,7 +139,8 @@ class Truth:
                 it is 0 while a path leads to the outcome in later steps, unless `after=0` asks for the one step.
         """
         check_binary(treatment, treatment_value)
-        world = self.simulation.world
+        self._check_is_within_draw([treatment, outcome], given or {})
+        world = self.world
         if after is not None:
             after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
         effect = exact_effect(self._dynamics, self.simulation.legend, treatment, outcome, given or {}, tick, after)
@@ -104,7 +162,8 @@ class Truth:
         Raises:
             ValueError: For an unknown name, or if what is `given` never occurs.
         """
-        return exact_probability(self.simulation.world, flag, given or {}, do or {})
+        self._check_is_within_draw([flag, *(do or ())], given or {})
+        return exact_probability(self.world, flag, given or {}, do or {})
 
     def replay(
         self,
@@ -115,7 +174,7 @@ class Truth:
         change: Change | None = None,
         watch: Callable[[View], object] | None = None,
     ) -> Episode:
-        """Play the episode of `reset(seed=seed)`, with given actions or with a policy.
+        """Play the episode of `reset(seed=seed)`, with given actions or with a policy. The seed gives its draw too.
 
         Args:
             seed: The episode's seed.
@@ -130,7 +189,7 @@ class Truth:
         Raises:
             ValueError: Unless just one of `actions` and `policy` is given, or if the change does not fit the world.
         """
-        return replay(self.simulation, seed, actions, policy, change or Change(), watch)
+        return replay(self.simulation, seed, actions, policy, change or Change(), watch, self._draw)
 
     def counterfactual(
         self,
@@ -171,7 +230,7 @@ class Truth:
         seed: int = 0,
         between: Callable[[], object] | None = None,
     ) -> Interval:
-        """Estimate the effect of a change on a policy's return, from paired replays.
+        """Estimate the effect of a change on a policy's return, from paired replays. All have this truth's draw.
 
         Args:
             change: The intervention.
@@ -189,7 +248,8 @@ class Truth:
         """
         whole("episodes", episodes, 2, 10**6, error=WorldError)
         seeds = (stream("effect", seed, episode) % 2**48 for episode in range(episodes))
-        pairs = (self.counterfactual(change, each, policy=policy, between=between) for each in seeds)
+        of_draw = self.given(dict(self.world.chosen)) if self.simulation.choices else self
+        pairs = (of_draw.counterfactual(change, each, policy=policy, between=between) for each in seeds)
         returns = np.array([(pair.factual.reward, pair.changed.reward) for pair in pairs])
         reach = float(np.ptp(returns))
         return mean_interval(returns[:, 1] - returns[:, 0], levels=(-reach, 0, reach))
@@ -220,9 +280,10 @@ class Truth:
         Raises:
             ValueError: For a bad `n` or `seed`, a context that cannot be laid out, or labels that a wrapper changes.
         """
-        tick = phases(self.simulation.world, tick)[-1]
+        dynamics = self._dynamics
+        tick = phases(dynamics.world, tick)[-1]
         n = whole("n", n, 1, 10**6)
         seed = None if seed is None else whole("seed", seed, 0)
-        cases = probe_cases(self._dynamics, self.simulation.legend, tick, n, seed)
+        cases = probe_cases(dynamics, self.simulation.legend, tick, n, seed)
         between = after_each(policy, between)
-        return probe(self.simulation, self._dynamics, cases, as_agent(policy), between, tick, through, seed)
+        return probe(self.simulation, dynamics, cases, as_agent(policy), between, tick, through, seed)

@@ -1,10 +1,10 @@
 """The shipped worlds, and the rule language in which to write another.
 
-A `World` has kinds of object (`Thing`, `Obstacle`, `Landmark`), variables (`Mark`, `Flag`, `Wire`), a layout (`Rooms`,
-`Drawn`) and rules. A `Rule` is made of:
+A `World` has kinds of object (`Thing`, `Obstacle`, `Landmark`), variables (`Mark`, `Flag`, `Wire`, `Choice`), a layout
+(`Rooms`, `Drawn`) and rules. A `Rule` is made of:
 
 - a trigger: `Use`, `Enter`, `Tick` or `At`;
-- conditions: `Near`, `Marked`, `Holds`, `Running`, `On`, `Chance`, `Not` and `Or`;
+- conditions: `Near`, `Marked`, `Holds`, `Running`, `On`, `Is`, `Matches`, `Chance`, `Not` and `Or`;
 - effects: `Health`, `Reward`, `Scale`, `Give`, `Take`, `Start`, `Set`, `Remove`, `Replace`, `Spawn`, `After` and
   `Succeed`.
 
@@ -21,7 +21,9 @@ from berry_gym.language.rules import (
     Give,
     Health,
     Holds,
+    Is,
     Marked,
+    Matches,
     Near,
     Not,
     On,
@@ -40,7 +42,19 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Drawn, Flag, Landmark, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError
+from berry_gym.language.world import (
+    Choice,
+    Drawn,
+    Flag,
+    Landmark,
+    Mark,
+    Obstacle,
+    Rooms,
+    Thing,
+    Wire,
+    World,
+    WorldError,
+)
 from berry_gym.worlds.berries import (
     BERRY,
     BERRY_SMALL,
@@ -52,6 +66,7 @@ from berry_gym.worlds.berries import (
     confounded,
     mystery,
 )
+from berry_gym.worlds.drawn_rules import meta_berry, sign
 from berry_gym.worlds.mechanisms import HIDDEN_CAUSE, SWITCHES, blicket, drunk_dwarf, tool_crafting
 
 __all__ = [
@@ -67,6 +82,7 @@ __all__ = [
     "After",
     "At",
     "Chance",
+    "Choice",
     "Const",
     "Drawn",
     "Enter",
@@ -74,9 +90,11 @@ __all__ = [
     "Give",
     "Health",
     "Holds",
+    "Is",
     "Landmark",
     "Mark",
     "Marked",
+    "Matches",
     "Near",
     "Not",
     "Obstacle",
@@ -104,6 +122,8 @@ __all__ = [
     "check_world",
     "confounded",
     "drunk_dwarf",
+    "meta_berry",
     "mystery",
+    "sign",
     "tool_crafting",
 ]

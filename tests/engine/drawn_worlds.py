@@ -7,14 +7,17 @@ from berry_gym.worlds import (
     After,
     At,
     Chance,
+    Choice,
     Enter,
     Flag,
     Give,
     Health,
     Holds,
+    Is,
     Landmark,
     Mark,
     Marked,
+    Matches,
     Near,
     Not,
     Obstacle,
@@ -43,9 +46,11 @@ LANDMARKS = ["pond", "oak"]
 KINDS = [*THINGS, *LANDMARKS, "crate"]
 SETTABLE = ["lever", "latch"]
 FLAGS = ["fate", *SETTABLE, "spark", "glow"]
+LAWS = ["old", "new", "odd"]
+SIGNS = [*KINDS]
 
 
-def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False):
+def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False, has_choices=False):
     """`sizes` are numbers of rules. More than 64 reach the second word of the kernel's sets of rules."""
     pick = rng.choice
 
@@ -61,6 +66,8 @@ def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False):
     def tests(on_object):
         near = Near(pick(KINDS), pick([None, 1, 3]))
         marked = [Marked(pick(["shiny", "secret", "tell"]))] * on_object
+        if has_choices:
+            marked += [Is("law", pick(LAWS)), Is("sign", pick(SIGNS)), *[Matches("sign")] * on_object]
         return [
             near,
             Holds(pick("ab")),
@@ -112,7 +119,7 @@ def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False):
         Rule("grow", Tick(), [Chance(0.7)], [spawn()]),
         Rule("drought", Tick(), [Chance(0.2)], cancels="grow"),
     ]
-    early = [On("fate"), On("lever"), On("latch"), Chance(0.75)]
+    early = [On("fate"), On("lever"), On("latch"), Chance(0.75), *[Is("law", "old")] * has_choices]
     return World(
         "Random",
         [Landmark("pond", (1, 2)), Landmark("oak", 1), Obstacle("crate", 1), Thing("fig", 3, lasts=6), Thing("nut", 3)],
@@ -130,6 +137,7 @@ def random_world(rng, sizes=(3, 6, 10, 10, 70), has_chain=False):
             Flag("latch", hidden=pick([False, True])),
         ],
         hidden=rng.sample(["a", "t", "b", "u"], pick([0, 1, 2])),
+        choices=[Choice("law", LAWS, hidden=True), Choice("sign", SIGNS)] * has_choices,
         width=pick([4, 6]),
         height=5,
         ticks=30,

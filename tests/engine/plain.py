@@ -16,7 +16,9 @@ from berry_gym.worlds import (
     Give,
     Health,
     Holds,
+    Is,
     Marked,
+    Matches,
     Near,
     Not,
     On,
@@ -74,6 +76,8 @@ class Plain:
         self.held, self.doses = {}, []
         drawn = [flag for flag in self.world.flags if isinstance(flag, Flag)]
         self.flags = {flag.name for flag in drawn if self.toss(flag.chance, seed, 0, stream("flag", flag.name), 0)}
+        self.choices = view.choices
+        self.flags |= {f"{each.name}_{self.choices[each.name]}" for each in self.world.choices if not each.hidden}
         self.settle()
 
     def toss(self, chance, *key):
@@ -113,6 +117,10 @@ class Plain:
                 return any(self.holds(each, cell, body, coin) for each in options)
             case On(flag):
                 return flag in self.flags
+            case Is(choice, value):
+                return self.choices[choice] == value
+            case Matches(choice):
+                return self.choices[choice] == self.objects[cell][0]
             case Near(kind):
                 away = [abs(x - cell[0]) + abs(y - cell[1]) for (x, y), o in self.objects.items() if o[0] == kind]
                 return min(away, default=math.inf) <= self.world.radius(condition)

@@ -36,7 +36,7 @@ def in_view(plain, body):
 @given(st.integers(0, 2**32), st.sampled_from(["turn", "compass"]), st.sampled_from([1, 2, 6]))
 def test_the_kernel_does_what_the_rules_say(seed, movement, bodies):
     rng = random.Random(seed)
-    game = begun(random_world(rng), seed, bodies, movement=movement)
+    game = begun(random_world(rng, has_choices=seed % 2), seed, bodies, movement=movement)
     view, plain, actions = View(game), plain_game(game, seed), len(game.legend.actions)
     while any(body.alive for body in plain.bodies):
         game.state.actions[0] = chosen = [rng.choice([0, actions - 1, *range(actions)]) for _ in range(bodies)]
@@ -63,10 +63,25 @@ def test_the_kernel_does_what_the_rules_say(seed, movement, bodies):
 @given(st.integers(0, 2**32))
 def test_a_world_survives_json_and_the_order_of_its_rules_decides_nothing(seed):
     rng = random.Random(seed)
-    world = random_world(rng)
+    world = random_world(rng, has_choices=seed % 2)
     assert World.from_json(world.to_json()) == world
     one, other = begun(world, seed, 3), begun(replace(world, rules=world.rules[::-1]), seed, 3)
     for _ in range(30):
         one.state.actions[0] = other.state.actions[0] = [rng.randrange(4) for _ in range(3)]
         one.step(), other.step()
         assert (View(one).objects(), View(one).bodies()) == (View(other).objects(), View(other).bodies())
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 2**32), st.sampled_from([1, 3]))
+def test_the_plain_world_of_a_draw_plays_the_same_episode(seed, bodies):
+    rng = random.Random(seed)
+    one = begun(random_world(rng, (3, 6, 10), has_choices=True), seed, bodies)
+    other = begun(View(one).plain_world, seed, bodies)
+    assert not other.world.choices and View(other).choices == View(one).choices
+    for _ in range(30):
+        one.actions[0] = other.actions[0] = [rng.choice([0, 0, 1, 2, 3, 3]) for _ in range(bodies)]
+        one.step(), other.step()
+        for name in ("observations", "rewards", "events", "used"):
+            assert getattr(one, name).tolist() == getattr(other, name).tolist(), name
+        assert View(one).objects() == View(other).objects()

@@ -29,7 +29,8 @@ def from_text(text, legend=None):
         items=frozenset(re.findall(r"You hold (\S+)\.", text)),
         timers={name: float(left) / 100 for name, left in re.findall(r"The (\S+) is running, with (\S+)%", text)},
         appeared=frozenset(re.findall(r"a new (\S+)\.", text)),
-        flags=frozenset(re.findall(r"The flag (\S+) is on", text)),
+        flags=frozenset(re.findall(r"The flag (\S+) is on", text))
+        | {f"{choice}_{value}" for choice, value in re.findall(r"The (\w+) is (\w+)\.", text)},
     )
 
 

@@ -24,6 +24,8 @@ EPISODES = {
     "BerryGym/Blicket-v0": "19806275728f4e43",
     "BerryGym/HiddenCause-v0": "757a26f6f5d7b5b8",
     "BerryGym/SlowPoison-v0": "9d1e4ceaa21097ee",
+    "BerryGym/MetaBerry-v0": "7841c9071f8deaad",
+    "BerryGym/Sign-v0": "8f7f8f54c8269388",
 }
 
 

@@ -167,7 +167,7 @@ def observed_edges(name, arguments, tick):
 
 @pytest.mark.parametrize(
     ("name", "arguments", "tick"),
-    [(name, {}, 10) for name in SHIPPED if name not in ("Switches", "Blicket", "SlowPoison")]
+    [(name, {}, 10) for name in SHIPPED if name not in ("Switches", "Blicket", "SlowPoison", "MetaBerry", "Sign")]
     + [(name, {}, 1000) for name in ("Berry", "Crystal", "OrangeBoost")]
     + [("Confounded", {"smell": True}, 10), ("BerrySmall", {"marks": 2}, 10)],
 )
