@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from baselines.sb3.model import TrainedModel
+from baselines.sb3.vec_wrappers import env_inside
 from berry_gym import Transition
 from berry_gym.callbacks import Relay
-from berry_gym.types import Env, Json, Observation
+from berry_gym.types import Json, Observation
 from berry_gym.validation import require
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.callbacks import BaseCallback
-    from stable_baselines3.common.vec_env import VecEnv
 
 _LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, tuple[Relay, Observation]] = WeakKeyDictionary()
 """For each model, with its last observation, since its next `learn` may go on in the middle of an episode."""
@@ -43,9 +43,10 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
             steps = self.locals["total_timesteps"] - model.num_timesteps
             earlier, last_observation = _LAST_RELAY.get(model, (relay, None))
             relay.take_over(earlier, was_reset=model._last_obs is not last_observation)
-            env = _env_inside(self.training_env)
+            env = env_inside(self.training_env)
             relay.start(env, TrainedModel(model), seed=model.seed, steps=steps, done=model.num_timesteps)
             _ErrorWatch.of(model).listeners.append(self._end)
+            self._is_running = True
 
         def _on_step(self) -> bool:
             for transition, info in zip(_transitions(self.model, self.locals), self.locals["infos"], strict=True):
@@ -53,9 +54,11 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
             return not relay.stopped
 
         def _on_training_end(self) -> None:
-            self._end(None)
+            if self._is_running:  # In `compare` the budget has ended it already.
+                self._end(None)
 
         def _end(self, error: BaseException | None) -> None:
+            self._is_running = False
             _ErrorWatch.remove(self.model)
             kept = Relay(())  # Ours holds the model, and would keep it alive.
             kept.take_over(relay)
@@ -128,9 +131,3 @@ def _pick(observations: Observation, body: int) -> Observation:
     if isinstance(observations, dict):
         return {key: part[body] for key, part in observations.items()}
     return observations[body]
-
-
-def _env_inside(vec_env: VecEnv | None) -> Env | None:
-    """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
-    inner: Any = getattr(vec_env, "unwrapped", None)
-    return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)

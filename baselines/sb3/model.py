@@ -15,7 +15,8 @@ import gymnasium as gym
 import numpy as np
 
 from baselines.sb3.learner import one_thread
-from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, first_row, split_preprocessing
+from baselines.sb3.preprocessing import observation_wrappers
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, env_inside, first_row, split_preprocessing
 from berry_gym import Transition, interface
 from berry_gym.display import brief
 from berry_gym.randomness import global_generators_restored
@@ -101,6 +102,10 @@ class TrainedModel:
         """The agent that does the preprocessing of `env` itself, and the env under it, whose rewards are not scaled."""
         agent, env = self._with_preprocessing_of(env)
         agent._check_shape(interface(env).observation_space.shape)
+        one_env = env if isinstance(env, gym.Env) else env_inside(env)
+        for name in getattr(self.model, NOTE, {}).get("wrappers", ()):
+            if one_env is not None and name not in observation_wrappers(one_env):
+                raise ValueError(f"This model was trained under {name}, and would misread an env without it. Add it.")
         return agent, env
 
     def act(self, observation: Observation, body: int = 0, masks: np.ndarray | None = None) -> int:

@@ -132,6 +132,14 @@ def check_wrappers(spaces_env: Env, wrap: Wrap) -> None:
         )
 
 
+def observation_wrappers(env: Any) -> list[str]:
+    """The names of the `ObservationWrapper`s around an env."""
+    if not isinstance(env, gym.Wrapper):
+        return []
+    own = [type(env).__name__] if isinstance(env, gym.ObservationWrapper) else []
+    return own + observation_wrappers(env.env)
+
+
 class _Actions(gym.Wrapper[Observation, int, Observation, int]):
     """Notes the actions that reach the env."""
 

@@ -17,9 +17,15 @@ import numpy as np
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import one_thread
 from baselines.sb3.model import NOTE, TrainedModel
-from baselines.sb3.preprocessing import StackingPreprocessor, Wrap, check_wrappers, with_causal_wrappers
+from baselines.sb3.preprocessing import (
+    StackingPreprocessor,
+    Wrap,
+    check_wrappers,
+    observation_wrappers,
+    with_causal_wrappers,
+)
 from baselines.sb3.replay import ReplayFeeder
-from baselines.sb3.vec_wrappers import as_batch
+from baselines.sb3.vec_wrappers import as_batch, env_inside
 from berry_gym import Transition, interface
 from berry_gym.randomness import global_generators_restored
 from berry_gym.storage import plain, replacing
@@ -171,8 +177,8 @@ class StockAgent(TrainedModel):
 
     def begin(self, total_steps: int) -> None:
         """Stretch the model's schedules over the coming run and the steps of earlier runs."""
-        if self.needs_own_loop:
-            raise TypeError(self.needs_own_loop)
+        if self._feeder is None:
+            raise TypeError(self.needs_own_loop or "SB3's own learn has trained this agent. Make a new one.")
         self._horizon = self.model.num_timesteps + total_steps
         if self._horizon <= self.model.learning_starts:
             raise ValueError(_no_update(self.model, self._horizon))
@@ -246,7 +252,8 @@ class StockAgent(TrainedModel):
         super()._take(model)
         self._bodies = {}
         self._feeder = None
-        setattr(model, NOTE, {"deterministic": self.deterministic, "normalised": self.normalises})
+        wrappers = observation_wrappers(env_inside(model.get_env()))
+        setattr(model, NOTE, {"deterministic": self.deterministic, "normalised": self.normalises, "wrappers": wrappers})
 
     def _wrap(self, env: Env, learn: bool) -> Env:
         for wrapper in self._wrappers:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from berry_gym.types import Observation
+from berry_gym.types import Env, Observation
 from berry_gym.validation import require
 
 if TYPE_CHECKING:
@@ -84,6 +84,12 @@ def split_preprocessing(env: Any) -> tuple[list[VecEnvWrapper], Any]:
             env = layer.venv
         layer = layer.venv
     return wrappers, env
+
+
+def env_inside(vec_env: VecEnv | None) -> Env | None:
+    """The first env of an SB3 `VecEnv`, or its batch. None if there is none in this process."""
+    inner: Any = getattr(vec_env, "unwrapped", None)
+    return inner.envs[0] if hasattr(inner, "envs") else getattr(inner, "batch", None)
 
 
 def as_batch(observations: Sequence[Observation]) -> Observation:

@@ -174,6 +174,8 @@ class Relay:
         Returns:
             The finished episodes.
         """
+        if isinstance(error, BudgetSpent):  # This relay is inside the loop that the budget has ended.
+            error = None
         stats = {} if error else optional.stats(self._agent)
         result = Result(list(self._recorder.rows), self._recorder.status(error), stats)
         try:

@@ -132,7 +132,8 @@ def test_dqn_takes_a_death_for_an_end_and_a_time_limit_not():
     agent.learn(Transition(0, 5, 1.0, 1, True, False))
     agent.learn(Transition(0, 6, 1.0, 1, False, True))
     buffer = agent.model.replay_buffer
-    assert (buffer.dones[:2, 0].tolist(), buffer.actions[:2, 0, 0].tolist()) == ([1, 0], [0, 1])
+    samples = buffer._get_samples(np.arange(2))  # What SB3 trains on.
+    assert (samples.dones[:, 0].tolist(), samples.actions[:, 0].tolist()) == ([1, 0], [0, 1])
 
 
 def test_a_wrapper_changes_what_the_network_sees_and_never_the_score():

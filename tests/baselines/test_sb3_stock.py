@@ -13,7 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
 import berry_gym
-from baselines import from_sb3, sb3_agent
+from baselines import from_sb3, sb3_agent, sb3_callback
 from berry_gym import Runner, evaluate
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.callbacks import Callback
@@ -118,6 +118,15 @@ def test_one_network_gets_one_score_whichever_way_it_enters(algorithm, settings,
         from_sb3(algorithm.load(tmp_path / "model.zip"))
 
 
+def test_a_kept_model_is_refused_without_a_wrapper_that_changed_its_observations(tmp_path):
+    halved = partial(wrappers.TransformObservation, func=lambda seen: seen / 2, observation_space=None)
+    sb3_agent(DQN, wrappers=[halved], **SMALL_Q)(world(), seed=0).save(tmp_path)
+    model = DQN.load(tmp_path / "model.zip")
+    assert evaluate(model, halved(world()), 1).steps == 20
+    with pytest.raises(ValueError, match="trained under TransformObservation"):
+        evaluate(model, world())
+
+
 def test_a_run_folder_keeps_sb3s_files_and_never_opens_them(tmp_path):
     env = world()
     agent = sb3_agent(DQN, causal=True, **SMALL_Q)(env, seed=0)
@@ -147,6 +156,16 @@ def test_sb3s_callbacks_run_in_each_run_afresh_and_hear_of_its_end():
         made = StopAt(99)
         trained(sb3_agent(PPO, callbacks=lambda seed, made=made: [made], **SMALL_PPO), budget)
         assert (made.n_calls, made.ends) == (budget, 1)
+
+
+def test_our_callbacks_among_them_end_once_where_the_budget_cuts_a_rollout():
+    class Ends(list):
+        def on_run_end(self, record):
+            self.append(record.result.status)
+
+    ends = Ends()
+    trained(sb3_agent(PPO, callbacks=[sb3_callback([ends])], **SMALL_PPO), 50)
+    assert ends == ["finished"]
 
 
 def test_each_part_of_the_routine_is_in_the_fingerprint():
