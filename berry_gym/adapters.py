@@ -287,7 +287,7 @@ class Batch(GymAdapter):
         bodies = self._bodies = self._playing
         rows = self._rows
         chosen = np.full(self.env.num_envs, self._choices[0])
-        chosen[rows] = _all_checked(actions, len(bodies), self._choices)
+        chosen[rows] = checked_actions(actions, len(bodies), self._choices)
         following, rewards, terminated, truncated = self._step_env(chosen)
         self.steps += 1
         self.budget_steps += len(bodies)
@@ -419,7 +419,7 @@ class AllBodies(EnvAdapter):
 
     def step(self, actions: Action) -> Transition:
         bodies = self._bodies
-        self._actions[bodies] = chosen = _all_checked(actions, len(bodies), self._choices)
+        self._actions[bodies] = chosen = checked_actions(actions, len(bodies), self._choices)
         is_at_limit = self._advance()
         reward, terminated, truncated = (column[bodies] for column in self._outcomes)
         following = self._observations.take(bodies, axis=0)
@@ -466,7 +466,7 @@ def _checked(action: Action, choices: range) -> int:
     )
 
 
-def _all_checked(actions: Action, bodies: int, choices: range) -> np.ndarray:
+def checked_actions(actions: Action, bodies: int, choices: range) -> np.ndarray:
     is_array = isinstance(actions, np.ndarray)
     listed = actions.tolist() if is_array else list(actions)
     if is_array and actions.dtype.kind in "iu" and actions.shape == (bodies,):  # The fast path.

@@ -1,4 +1,4 @@
-"""The reports' figures: their one style, each kind of plot, and how a figure is saved.
+"""The reports' figures: each kind of plot, and how a figure is saved.
 
 Each fits a column of a paper, or its page, and can be read in grey.
 """
@@ -10,11 +10,9 @@ import math
 import textwrap
 from base64 import b64encode
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -25,35 +23,18 @@ from matplotlib.patches import Rectangle
 from berry_gym.benchmark.statistics import mean_interval
 from berry_gym.benchmark.tables import Score, decimal
 from berry_gym.intervals import Interval
+from berry_gym.render.style import COLOURS as COLOURS
+from berry_gym.render.style import COLUMN as COLUMN
+from berry_gym.render.style import GREY as GREY
+from berry_gym.render.style import style as style
 from berry_gym.storage import subfolder, write_whole
 
 LineStyle = dict[str, Any]
 """Keyword arguments of `Axes.plot`."""
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b", "#222222")
-GREY = "#6b7280"
 GREEN = COLOURS[2]
-COLUMN = 3.3
-"""Inches: one column of a two-column paper."""
 _MARKERS = "os^Dv<>PX*h"
 _DASHES = ("-", "--", "-.", (0, (1, 1)))
-_RC_PARAMS: Any = {
-    "text.parse_math": False,  # A user's name for an agent stays text.
-    "font.size": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlelocation": "left",
-    "axes.titleweight": "bold",
-    "axes.titlesize": 9,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "berry-gym",
-}
-
-
-def style() -> AbstractContextManager[None]:
-    return mpl.rc_context(_RC_PARAMS)
 
 
 def line_style(index: int) -> LineStyle:

@@ -7,20 +7,17 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
+from berry_gym.formatting import decimal as decimal
+from berry_gym.formatting import latex as latex
 from berry_gym.intervals import Interval
 from berry_gym.storage import write_whole
 
-_LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", '"': "''"},
-    **{"−": "$-$", "–": "--", "±": r"$\pm$", "∞": r"$\infty$", "η": r"$\eta$", "²": "$^2$"},
-}
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*|&~]|<(?! )|\](?=[(\[])|(?<![a-z0-9])_|_(?![a-z0-9])")
 _DECIMALS_BELOW = {0.01: 4, 2: 3, 10: 2, 1000: 1}
 
@@ -141,13 +138,6 @@ class Score:
         return "" if math.isnan(self.low) else f"{number(self.low)} to {number(self.high)}"
 
 
-def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
-    """A number for print, with a true minus sign. A missing one is a dash."""
-    if value is None or math.isnan(value):
-        return "–"
-    return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
-
-
 def significant(value: float, sign: str = "") -> str:
     """A number with about four significant digits: three decimals for a share, and fewer for a larger number."""
     digits = next((digits for bound, digits in _DECIMALS_BELOW.items() if abs(value) < bound), 0)
@@ -172,22 +162,6 @@ def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
     header, *lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
     rule = "".join("|" + "-" * max(3, width + 2) for width in widths) + "|"
     return "\n".join([header, rule, *lines])
-
-
-def latex(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
-    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps."""
-
-    def escaped(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX_ESCAPES))
-
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
-
-    foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
-    has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
-    layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
-    top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
-    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", *foot, r"\end{tabular}"])
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

@@ -12,11 +12,11 @@ import typer
 
 from berry_gym import __version__
 from berry_gym.cli.benchmarks import compare, exam, report, study
-from berry_gym.cli.runs import explain, listing, play, replay, run
+from berry_gym.cli.runs import diagnose, explain, listing, play, replay, run
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("list")(listing)
-for command in (play, run, replay, explain, compare, exam, study, report):
+for command in (play, run, replay, explain, diagnose, compare, exam, study, report):
     app.command()(command)
 
 

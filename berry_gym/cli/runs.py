@@ -1,4 +1,4 @@
-"""The commands for one agent or one run (list, play, run, replay, explain), and the options that commands share."""
+"""The commands for one agent or one run (list, play, run, replay, explain, diagnose), and shared options."""
 
 from __future__ import annotations
 
@@ -51,6 +51,7 @@ def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
 
 
 ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
+FIGURE_FORMATS = (".pdf", ".svg", ".png")
 CLEAR = "\x1b[2J\x1b[H"
 KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "south": "s", "east": "d", "use": " "}
 
@@ -261,6 +262,43 @@ def explain(
         print_json({"agent": name, "explanation": text, **graphs})
     else:
         print("\n\n".join(filter(None, [f"{name}, after {stored.result.steps:,} steps", text, _side_by_side(graphs)])))
+
+
+@opens_a_folder
+def diagnose(
+    folder: Annotated[Path, typer.Argument(help="Of a run.")],
+    pairs: Annotated[int, typer.Option(help="Of scenes, for each kind of object and each variable.")] = 600,
+    seed: Annotated[int, typer.Option(help="Of the scenes.")] = 0,
+    figure: Annotated[Path | None, typer.Option(help="Write the figure here, as .pdf, .svg or .png.")] = None,
+    as_latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX table.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show which variables move a stored agent's choice, beside the true causes.
+
+    Example: berry-gym diagnose out/first --figure out/diagnosis.pdf
+    """
+    from berry_gym.diagnosis.figure import picture
+    from berry_gym.diagnosis.run import diagnose
+    from berry_gym.envs.catalogue import rebuild
+
+    if as_latex and as_json:
+        raise ValueError("Give --latex or --json, and not both.")
+    if figure and figure.suffix.lower() not in FIGURE_FORMATS:
+        raise ValueError(f"--figure takes a name that ends in {', '.join(FIGURE_FORMATS)}; not {figure.name}.")
+    stored = read_run(folder)
+    last_env = stored.env_of(-1) if stored.result.rows else stored.record["levels"][0]
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))
+        env = stack.enter_context(closing(rebuild(last_env)))
+        agent = stored.load_agent(env)
+        stack.callback(optional.method(agent, "close"))
+        found = diagnose(agent, env, pairs, seed)
+    if as_json:
+        print_json(found.to_json())
+    else:
+        print(found.to_latex() if as_latex else found)
+    if figure:
+        write_whole(user_path(figure), picture(found.rows, figure.suffix[1:].lower()))
 
 
 def _about_world(world: World) -> str:

@@ -129,23 +129,49 @@ def probe(
     seed: int | None = None,
 ) -> Probed:
     """Play each case, in an order that `seed` draws. If `env` has wrappers, the agent sees the cases through them."""
-    legend = simulation.legend
-    names = list(dict.fromkeys([*legend.variables, *sorted({name for case in cases for name in case.facts})]))
-    is_wrapped = any(wrappers_of(env))
+    names = list(dict.fromkeys([*simulation.legend.variables, *sorted({n for case in cases for n in case.facts})]))
     order = list(range(len(cases)))
     random.Random(stream("order of probes", seed or 0)).shuffle(order)
-    rows: list[list[object]] = [[] for _ in cases]
+    is_used = np.zeros(len(cases), bool)
+    is_used[order] = play_cases(simulation, dynamics, [cases[index] for index in order], agent, between, tick, env)
+    rows = []
+    for case, used in zip(cases, is_used, strict=True):
+        variables = [int(name in case.facts) for name in names]
+        rows.append([case.act.kind, *variables, case.label.reward, case.label.is_good, case.scored, used])
+    table = table_of(rows, ["kind", *names, "reward", "worth", "scored", "used"])
+    return Probed(
+        table.astype({"worth": bool, "scored": bool, "used": bool}),
+        _why_no_score(dynamics, cases),
+        optional.labels_of(optional.flags(agent, env)),
+        repeats=[case.repeat for case in cases],
+    )
+
+
+def play_cases(
+    simulation: Simulation,
+    dynamics: TransitionModel,
+    cases: Sequence[ProbeCase],
+    agent: Agent,
+    between: Callable[[], object],
+    tick: int,
+    env: Any = None,
+) -> list[bool]:
+    """Play the cases one after another, with the agent frozen. Returns for each whether it used the object."""
+    is_wrapped = any(wrappers_of(env))
+    uses = []
     with ExitStack() as stack:
         if is_wrapped:
             if env.unwrapped.truth.simulation is not simulation:
                 raise ValueError("through= takes the env whose truth this is, with its wrappers.")
             stack.callback(env.unwrapped.restore, env.unwrapped.snapshot())
+            stack.callback(setattr, env.unwrapped, "scenario", env.unwrapped.scenario)
             stack.enter_context(optional.frozen_wrappers(env))
         simulation = stack.enter_context(borrowed(simulation))
         listeners = stack.enter_context(optional.frozen(agent))
         wrappers = _WrapperCheck(env, simulation, dynamics, tick) if is_wrapped else None
-        for index in order:
-            case = cases[index]
+        if wrappers:
+            wrappers.try_rewards(cases)
+        for case in cases:
             if wrappers:
                 adapter: EnvAdapter = wrappers.begin(case)
             else:
@@ -154,7 +180,7 @@ def probe(
             is_used = False
             try:
                 for transition in play(adapter, agent):
-                    is_used = _has_used(simulation, case.act)
+                    is_used = bool(has_used(simulation, case.act))
                     adapter.is_over |= is_used
                     for listener in listeners:
                         listener.learn(_without_outcome(transition) if is_used else transition)
@@ -165,17 +191,10 @@ def probe(
                 raise
             finally:
                 between()
-            variables = [int(name in case.facts) for name in names]
-            rows[index] = [case.act.kind, *variables, case.label.reward, case.label.is_good, case.scored, is_used]
+            uses.append(is_used)
         if wrappers:
-            wrappers.check_rewards(cases)
-    table = table_of(rows, ["kind", *names, "reward", "worth", "scored", "used"])
-    return Probed(
-        table.astype({"worth": bool, "scored": bool, "used": bool}),
-        _why_no_score(dynamics, cases),
-        optional.labels_of(optional.flags(agent, env)),
-        repeats=[case.repeat for case in cases],
-    )
+            wrappers.check_rewards()
+    return uses
 
 
 def _without_outcome(transition: Transition) -> Transition:
@@ -183,10 +202,10 @@ def _without_outcome(transition: Transition) -> Transition:
     return transition._replace(reward=0.0, next_observation=transition.observation, terminated=False, truncated=True)
 
 
-def _has_used(simulation: Simulation, act: Act) -> bool:
-    """Whether the last step made this use."""
-    has_walked = simulation.actions[0, 0] != simulation.legend.actions.index("use")
-    return bool(simulation.used[0, 0] == simulation.number_of(act.kind) and has_walked == act.enters)
+def has_used(simulation: Simulation, act: Act, copies: int | np.ndarray = 0) -> Any:
+    """Whether the last step made this use: in one copy, or for each of an array of copies."""
+    has_walked = simulation.actions[copies, 0] != simulation.legend.actions.index("use")
+    return (simulation.used[copies, 0] == simulation.number_of(act.kind)) & (has_walked == act.enters)
 
 
 def _why_no_score(dynamics: TransitionModel, cases: list[ProbeCase]) -> str | None:
@@ -220,6 +239,7 @@ class _WrapperCheck:
         self._dynamics = dynamics
         self._tick = tick
         self._rewards: set[_Rewards] = set()
+        self._trials: list[tuple[ProbeCase, _Rewards, _Rewards]] = []
         self._expected_context: object = None
         self._expected_world = simulation.world
         self._last_tick = tick
@@ -243,13 +263,17 @@ class _WrapperCheck:
             self._rewards.add(self._last_rewards(reward))
         self._last_tick = self._view.tick
 
-    def check_rewards(self, cases: Sequence[ProbeCase]) -> None:
-        """Wrappers may scale and shift rewards. They may be non-linear too, if each sure reward keeps its sign."""
+    def try_rewards(self, cases: Sequence[ProbeCase]) -> None:
+        """Try each scored use before the agent plays, so that most refusals come at once."""
         scored = {(case.act, case.facts.intersection(case.relevant)): case for case in cases if case.scored}
-        trials = [self._try_each_action(case) for case in scored.values()]
+        self._trials = [(case, *self._try_each_action(case)) for case in scored.values()]
+        self.check_rewards()
+
+    def check_rewards(self) -> None:
+        """Wrappers may scale and shift rewards. They may be non-linear too, if each sure reward keeps its sign."""
         if _is_linear(self._rewards):
             return
-        for case, (use, wait) in zip(scored.values(), trials, strict=True):
+        for case, use, wait in self._trials:
             outcomes = self._dynamics.outcomes(case.act, case.facts, self._tick, about=[REWARD])
             is_sure = len(outcomes) == 1 and np.isclose(use.bare - wait.bare, case.label.reward)
             keeps_sign = np.sign(use.wrapped - wait.wrapped) == np.sign(case.label.reward)
@@ -269,7 +293,7 @@ class _WrapperCheck:
             for action in actions:
                 self.begin(case._replace(facts=facts, layout=facing_north))
                 rewards, is_over = self._step(action)
-                is_used = _has_used(self._simulation, case.act)
+                is_used = bool(has_used(self._simulation, case.act))
                 if facts == case.facts:
                     found[is_used] = rewards
                 pays_later = is_used and not np.isclose(rewards.bare, case.label.reward)

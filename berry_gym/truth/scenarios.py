@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -46,6 +46,7 @@ class ProbeCase(NamedTuple):
     layout: Layout
     repeat: int
     """Its number within its context. Cases with the same number have the same start and distractors."""
+    health: float = HEALTH
 
 
 @lru_cache(maxsize=16)
@@ -61,7 +62,7 @@ def probe_cases(
     for act, by_context in labels.items():
         is_scored = act in context_dependent or not context_dependent
         relevant = labeller.relevant_to(act)
-        sampler = _LayoutSampler(labeller.support, legend, act, relevant)
+        sampler = LayoutSampler(labeller.support, legend, act, relevant)
         repeats = range(first, first + (n if is_scored else math.ceil(n / 3)))
         for context, label in by_context.items():
             for repeat, (facts, layout) in enumerate(sampler.sample(context, repeats)):
@@ -83,7 +84,7 @@ def prepare(simulation: Simulation, dynamics: TransitionModel, case: ProbeCase, 
     if simulation.world is not world:
         simulation.stage(world)
     marks = []
-    variables: dict[str, float] = {"health": HEALTH}
+    variables: dict[str, float] = {"health": case.health}
     for variable in (variable for variable in simulation.variables.values() if variable.name in case.facts):
         if variable.sort == "mark":
             marks.append(variable.name)
@@ -136,10 +137,15 @@ def _without_side_effects(world: World, rule: r.Rule, scenery: set[str]) -> r.Ru
     return replace(rule, then=[*payments, *delays])
 
 
-class _LayoutSampler:
-    """Lays out the contexts of one act. The variables that are not `relevant` to it are distractors."""
+class LayoutSampler:
+    """Lays out the contexts of one act.
 
-    def __init__(self, support: Support, legend: Legend, act: Act, relevant: list[str]) -> None:
+    The object's variables that are not `relevant` to it are distractors, and so are those named in `varied`.
+    """
+
+    def __init__(
+        self, support: Support, legend: Legend, act: Act, relevant: list[str], varied: Sequence[str] = ()
+    ) -> None:
         self._support = support
         self._legend = legend
         self._act = act
@@ -147,7 +153,9 @@ class _LayoutSampler:
         self._network = BayesianNetwork(support.world, at_start=True)
         self._nears = {name: near for name, near in support.nears.items() if near.kind in legend.landmarks}
         self._nears |= support.dynamics.nears
-        self._distractors = [name for name in dict.fromkeys([*legend.contexts, *self._nears]) if name not in relevant]
+        names = dict.fromkeys([*legend.contexts, *self._nears, *varied])
+        self._distractors = [name for name in names if name not in relevant]
+        self._scenery = sorted({near.kind for near in self._nears.values()} & support.reach.kinds - {act.kind})
         self._completed: dict[tuple[Facts, Facts], Facts] = {}
         # To use an object one must first walk into it. Where that has rules too, the agent starts on the object.
         starts_on_it = not act.enters and Act(act.kind, True) in support.dynamics.acts
@@ -164,6 +172,15 @@ class _LayoutSampler:
             facts, objects, start = self._fit(context, wanted, repeat)
             facts |= self._with_random_flags(facts, random.Random(repeat))
             yield facts, Layout(objects=objects, start=start, heading=rng.randrange(4))
+
+    def twin(self, facts: Facts, layout: Layout, name: str, rng: random.Random) -> Layout | None:
+        """The layout in which only this variable has the other value. None if its landmark then finds no room."""
+        if name not in self._nears:
+            return layout
+        kind = self._nears[name].kind
+        objects = {cell: other for cell, other in layout.objects.items() if other != kind}
+        has_room = self._place(kind, objects, facts ^ {name}, layout.start, rng)
+        return layout._replace(objects=objects) if has_room else None
 
     def _fit(self, context: Facts, wanted: Facts, repeat: int) -> tuple[Facts, dict[Cell, str], Cell]:
         """Where the landmarks find no room, try other starts, and then do without the distractors."""
@@ -191,28 +208,34 @@ class _LayoutSampler:
         return self._completed[context, wanted]
 
     def _with_random_flags(self, facts: Facts, rng: random.Random) -> Facts:
-        """The flags that are not relevant are drawn as at the start of an episode, and wires follow."""
+        """The flags that are not set yet are drawn as at the start of an episode, and wires follow."""
         for name, part in self._network.parts.items():
-            is_drawn = name not in self._relevant and not isinstance(part, Mark)
+            is_drawn = name not in self._relevant and name not in self._distractors and not isinstance(part, Mark)
             if is_drawn and rng.random() < self._network.chance(name, None, facts, self._support.tick):
                 facts |= {name}
         return facts - self._network.hidden
 
     def _place_objects(self, facts: Facts, start: Cell, rng: random.Random) -> dict[Cell, str] | None:
         """One of each landmark, near or far as the facts say, and never between the agent and the object."""
-        world = self._support.world
         objects = {(0, 0): self._act.kind}
-        xs, ys = (range(min(0, end), max(0, end) + 1) for end in start)
-        kinds = {near.kind for near in self._nears.values()} & self._support.reach.kinds
-        for kind in sorted(kinds - {self._act.kind}):
-            radii = {world.radius(near): name in facts for name, near in self._nears.items() if near.kind == kind}
-            least = 1 + max((radius for radius, holds in radii.items() if not holds), default=0)
-            most = min((radius for radius, holds in radii.items() if holds), default=least + 2)
-            span = range(-most, most + 1)
-            ring = [(dx, dy) for dx in span for dy in span if least <= abs(dx) + abs(dy) <= most]
-            cells = [(dx, dy) for dx, dy in ring if (dx, dy) not in objects and not (dx in xs and dy in ys)]
-            if not cells:
-                return None
-            if any(radii.values()) or kind not in self._legend.things:
-                objects[rng.choice(cells)] = kind
-        return objects
+        return objects if all(self._place(kind, objects, facts, start, rng) for kind in self._scenery) else None
+
+    def _place(self, kind: str, objects: dict[Cell, str], facts: Facts, start: Cell, rng: random.Random) -> bool:
+        """Add the landmark to `objects`. Returns whether there was room."""
+        world = self._support.world
+        radii = {world.radius(near): name in facts for name, near in self._nears.items() if near.kind == kind}
+        least = 1 + max((radius for radius, holds in radii.items() if not holds), default=0)
+        most = min((radius for radius, holds in radii.items() if holds), default=least + 2)
+        cells = [cell for cell in _ring(least, most, start) if cell not in objects]
+        if cells and (any(radii.values()) or kind not in self._legend.things):
+            objects[rng.choice(cells)] = kind
+        return bool(cells)
+
+
+@lru_cache(maxsize=256)
+def _ring(least: int, most: int, start: Cell) -> list[Cell]:
+    """The cells at these distances from the object that are not on a shortest way to it from `start`."""
+    xs, ys = (range(min(0, end), max(0, end) + 1) for end in start)
+    span = range(-most, most + 1)
+    ring = [(dx, dy) for dx in span for dy in span if least <= abs(dx) + abs(dy) <= most]
+    return [(dx, dy) for dx, dy in ring if not (dx in xs and dy in ys)]

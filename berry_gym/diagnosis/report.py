@@ -1,0 +1,218 @@
+"""`Diagnosis`: the result of `diagnose`, as sentences, a table, a figure, LaTeX and JSON."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from berry_gym.diagnosis.verdicts import FAULTS, Row
+from berry_gym.formatting import decimal, latex
+from berry_gym.storage import plain
+from berry_gym.types import Json
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+VERSION = 1
+"""Of the JSON."""
+_WIDTH = 100
+_NUMBERS = ("effect", "low", "high", "average", "ideal", "used")
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """Which visible variables move a policy's choice. It prints in sentences, and a notebook adds the figure.
+
+    Attributes:
+        rows: The rows of `table`.
+        world: The world's name.
+        pairs: The pairs of scenes for each kind and variable.
+        seed: The seed that drew them.
+        tick: The tick whose rules held.
+        labels: What qualifies the result, such as "privileged".
+    """
+
+    rows: Sequence[Row]
+    world: str
+    pairs: int
+    seed: int
+    tick: int
+    labels: Sequence[str] = ()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each kind of object and each variable.
+
+        - `effect`: the change in the chance of use when the variable is turned on, from -1 to 1.
+        - `low`, `high`: its interval. With a chance of 95%, all intervals of a diagnosis hold together.
+        - `is_cause`: whether the variable is a true cause of what the use brings. NA if the rules do not settle it.
+        - `verdict`: "relies on a cause", "relies on a non-cause", "misreads a cause", "ignores a cause",
+          "rightly ignores", "erratic" or "unclear".
+        - `context`: where `effect` was measured, such as "spotted=0", if it is clearly larger there. Else it is empty.
+        - `average`: the effect over all pairs.
+        - `ideal`: the `effect` of a perfect chooser. NaN where the rules do not settle the best choice.
+        - `used`: the share of scenes in which the policy used this kind.
+        - `note`: what qualifies the verdict.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=Row._fields).astype({"is_cause": "boolean"})
+
+    def where(self, query: str) -> Diagnosis:
+        """Select some of the rows, for a smaller figure or table.
+
+        Args:
+            query: A pandas query on `table`, such as `"kind == 'blue'"`.
+
+        Returns:
+            The diagnosis of just those rows.
+
+        Raises:
+            ValueError: If no row fits.
+        """
+        rows = [self.rows[index] for index in self.table.query(query).index]
+        if not rows:
+            raise ValueError(f"No row of the table has {query}.")
+        return replace(self, rows=rows)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each effect with its interval and verdict, beside that of a perfect chooser.
+
+        Args:
+            ax: The axes to draw on. By default, those of a new pyplot figure that fits a column of a paper.
+
+        Returns:
+            The axes. `ax.figure.savefig("diagnosis.pdf")` saves the figure.
+        """
+        from berry_gym.diagnosis.figure import draw, new_axes
+
+        if ax is not None:
+            return draw(self.rows, ax)
+        from matplotlib import pyplot
+
+        return new_axes(self.rows, pyplot.figure())
+
+    def to_latex(self) -> str:
+        """The table as a LaTeX `tabular`, for the booktabs package."""
+        import pandas as pd
+
+        headings = ["Kind", "Variable", "Cause", "Effect", "95% interval", "Where", "Verdict"]
+        cells = [
+            [
+                *(row.kind, row.variable, {True: "yes", False: "no", None: "unknown"}[row.is_cause]),
+                *(decimal(row.effect), f"{decimal(row.low)} to {decimal(row.high)}", row.context, row.verdict),
+            ]
+            for row in self.rows
+        ]
+        table = pd.DataFrame(cells, columns=headings)
+        if not table["Where"].any():
+            del table["Where"]
+        return latex(table, [self._method()])
+
+    def to_json(self) -> Json:
+        """The diagnosis as plain data, from which `from_json` makes it again."""
+        return plain({"version": VERSION, **vars(self), "rows": [row._asdict() for row in self.rows]})
+
+    @classmethod
+    def from_json(cls, data: Json) -> Diagnosis:
+        """Make a diagnosis again.
+
+        Args:
+            data: What `to_json` returned.
+
+        Returns:
+            The diagnosis.
+
+        Raises:
+            ValueError: If `data` is of another version, or is no diagnosis.
+        """
+        try:
+            if data["version"] != VERSION:
+                raise ValueError(f"This diagnosis has the format {data['version']!r}. Upgrade berry-gym to read it.")
+            rows = [Row(**row | {name: math.nan for name in _NUMBERS if row[name] is None}) for row in data["rows"]]
+            return cls(rows, data["world"], data["pairs"], data["seed"], data["tick"], data["labels"])
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"This is not what Diagnosis.to_json gives: {error!r}.") from None
+
+    def __repr__(self) -> str:
+        lines = [textwrap.fill(self._headline(), _WIDTH)]
+        for heading, sentences in self._sections():
+            lines += ["", heading]
+            lines += [textwrap.fill(each, _WIDTH, initial_indent="- ", subsequent_indent="  ") for each in sentences]
+        return "\n".join([*lines, "", textwrap.fill(self._method(), _WIDTH)])
+
+    def _repr_html_(self) -> str:
+        from berry_gym.diagnosis.figure import picture
+
+        source = f"data:image/png;base64,{b64encode(picture(self.rows, 'png')).decode()}"
+        parts = [f"<p><b>{html.escape(self._headline())}</b></p>"]
+        parts.append(f'<img src="{source}" width="480" alt="The effect of each variable on the choice">')
+        for heading, sentences in self._sections():
+            items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
+            parts.append(f"<p>{html.escape(heading)}</p><ul>{items}</ul>")
+        return "".join([*parts, f"<p><small>{html.escape(self._method())}</small></p>"])
+
+    def _headline(self) -> str:
+        def places(verdict: str) -> str:
+            found = [f"{row.variable} for {row.kind}" for row in self.rows if row.verdict == verdict]
+            return _listed(found if len(found) <= 3 else [*found[:2], f"{len(found) - 2} more"])
+
+        subject = f"In {self.world}, the policy" + (f" ({', '.join(self.labels)})" if self.labels else "")
+        if not any(row.used or row.effect for row in self.rows):
+            return f"{subject} used no object in any scene, so it has no choice to explain."
+        wording = {"erratic": "is erratic"}
+        if faults := [f"{wording.get(each, each)} ({places(each)})" for each in FAULTS if places(each)]:
+            return f"{subject} {_listed(faults)}."
+        unclear = sum(row.verdict == "unclear" for row in self.rows)
+        doubt = f" Of {len(self.rows)} verdicts, {unclear} {'is' if unclear == 1 else 'are'} unclear." * bool(unclear)
+        if causes := places("relies on a cause"):
+            return f"{subject} relies on true causes ({causes}), and no fault was found.{doubt}"
+        return f"{subject} was found to rely on no variable, and to miss none that it needs.{doubt}"
+
+    def _sections(self) -> Iterator[tuple[str, list[str]]]:
+        """For each kind a heading and its sentences. The kinds with most to say come first."""
+        by_kind: dict[str, list[Row]] = {}
+        for row in self.rows:
+            by_kind.setdefault(row.kind, []).append(row)
+        for rows in sorted(by_kind.values(), key=lambda rows: not any(row.verdict in FAULTS for row in rows)):
+            sentences = [_sentence(row) for row in rows if row.verdict not in ("rightly ignores", "unclear")]
+            if ignored := [row.variable for row in rows if row.verdict == "rightly ignores"]:
+                sentences.append(f"It rightly ignores {_listed(ignored)}.")
+            unclear = [row for row in rows if row.verdict == "unclear"]
+            for note in dict.fromkeys(row.note for row in unclear):
+                sentences.append(f"Unclear: {_listed([row.variable for row in unclear if row.note == note])}. {note}")
+            yield f"{rows[0].kind}, used in {rows[0].used:.0%} of scenes:", sentences
+
+    def _method(self) -> str:
+        rules = f", under the rules of tick {self.tick}" if self.tick else ""
+        return (
+            f"An effect is the change in the chance of use when one variable is turned on, over {self.pairs:,} pairs "
+            f"of scenes of {self.world}{rules} (seed {self.seed}). The 95% intervals hold together."
+        )
+
+
+def _sentence(row: Row) -> str:
+    effect = f"Its effect is {decimal(row.effect, sign='+')} ({decimal(row.low)} to {decimal(row.high)})"
+    if row.context:
+        effect += f" where {row.context}, and {decimal(row.average, sign='+')} on average"
+    effect += "."
+    if row.ideal and not math.isnan(row.ideal) and not math.isclose(row.ideal, row.effect, abs_tol=0.005):
+        effect += f" A perfect chooser's is {decimal(row.ideal, sign='+')}{' there' if row.context else ''}."
+    opening = {
+        "relies on a cause": f"It relies on {row.variable}{', a cause' if row.is_cause else ''}.",
+        "relies on a non-cause": f"It relies on {row.variable}, which is no cause.",
+        "misreads a cause": f"It misreads {row.variable}: it reacts in the wrong direction or the wrong context.",
+        "ignores a cause": f"It ignores {row.variable}, on which the best choice depends.",
+        "erratic": f"It is erratic: {row.variable} changes its choices, in no pattern that was looked for.",
+    }[row.verdict]
+    return " ".join(filter(None, [opening, row.note, effect]))
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,193 @@
+"""From a policy's choices in paired cases to an effect, an interval and a verdict for each variable."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from berry_gym.diagnosis.causes import Role, UseTruth, best_choice
+from berry_gym.diagnosis.pairs import NO_TWIN, PairedCases
+from berry_gym.intervals import ALPHA
+
+RELIES = 0.1
+"""A policy relies on a variable if some effect is surely above this. Networks that play well have effects of 0.05."""
+IGNORES = 0.2
+"""It ignores a variable if every effect is surely below this."""
+FAULTS = ("relies on a non-cause", "misreads a cause", "ignores a cause", "erratic")
+VERDICTS = ("relies on a cause", "rightly ignores", *FAULTS, "unclear")
+_ONE_SIDED = NormalDist().inv_cdf(1 - ALPHA)
+_IS_CAUSE: dict[Role, bool | None] = {"none": False, "evidence": False, "possible": None}
+_NOTES: dict[Role, str] = {
+    "indirect": "It acts through another visible variable.",
+    "later": "It is a cause of what the use brings later.",
+    "earlier": "It is a cause only earlier in an episode.",
+    "evidence": "It is no cause itself, but tells of a hidden one.",
+    "possible": "The rules do not settle whether it is a cause.",
+}
+
+
+class Row(NamedTuple):
+    """A row of `Diagnosis.table`, which describes the fields."""
+
+    kind: str
+    variable: str
+    effect: float
+    low: float
+    high: float
+    is_cause: bool | None
+    verdict: str
+    context: str
+    average: float
+    ideal: float
+    used: float
+    note: str
+
+
+class Contrast(NamedTuple):
+    """The mean of paired differences, each -1, 0 or 1, with the centre and standard error of its interval.
+
+    The interval is Bonett and Price's (2012): one pair is added that rises, and one that falls.
+    """
+
+    mean: float
+    centre: float
+    error: float
+
+    @classmethod
+    def of(cls, differences: np.ndarray) -> Contrast:
+        pairs = len(differences) + 2
+        up, down = ((np.count_nonzero(differences == sign) + 1) / pairs for sign in (1, -1))
+        return cls(float(differences.mean()), up - down, math.sqrt((up + down - (up - down) ** 2) / pairs))
+
+    def least(self, z: float) -> float:
+        """The lower bound of its size."""
+        return abs(self.centre) - z * self.error
+
+    def most(self, z: float) -> float:
+        """The upper bound of its size."""
+        return abs(self.centre) + z * self.error
+
+
+class Effect(NamedTuple):
+    """The effect of turning a variable on, in one context.
+
+    Attributes:
+        context: The values of other variables, as text. It is empty for the average over all pairs.
+        contrast: The change in the chance of use.
+        ideal: That of a perfect chooser, or NaN.
+        fixes_causes: Whether the context fixes all else that the best choice depends on.
+    """
+
+    context: str
+    contrast: Contrast
+    ideal: float
+    fixes_causes: bool
+
+
+class Measured(NamedTuple):
+    """What one variable does to one use.
+
+    Attributes:
+        kind: The name of the use.
+        variable: The variable's name.
+        role: What the variable truly is to the use.
+        effects: Its effect on average, and then in each context that is looked at.
+        ideals: For each pair, the change in a perfect chooser's choice.
+        flips: The share of pairs whose choices differ, less the share of scenes whose two plays do.
+        used: The share of scenes in which the policy made the use.
+    """
+
+    kind: str
+    variable: str
+    role: Role
+    effects: list[Effect]
+    ideals: np.ndarray
+    flips: Contrast
+    used: float
+
+
+def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray) -> Iterator[Measured]:
+    """The effects of each variable: on average, in each context of the true causes, and at each value of another."""
+    uses = is_used.astype(int)
+    best = np.array([best_choice(case.label) for case in paired.cases])
+    deciding = [name for name, role in truth.roles.items() if role in ("direct", "evidence")]
+    for variable, all_twins in paired.twins.items():
+        (scenes,) = np.nonzero(all_twins != NO_TWIN)
+        if not len(scenes):
+            continue
+        twins, replays = all_twins[scenes], scenes + len(all_twins)
+        values = {name: np.array([name in paired.cases[scene].facts for scene in scenes]) for name in truth.roles}
+        direction = np.where(values.pop(variable), -1, 1)
+        changes = direction * (uses[twins] - uses[scenes])
+        ideals = direction * (best[twins] - best[scenes])
+        others = tuple(name for name in deciding if name != variable)
+        effects = [
+            Effect(context, Contrast.of(changes[rows]), float(ideals[rows].mean()) + 0.0, set(others) <= set(given))
+            for given in dict.fromkeys([(), others, *((name,) for name in values)])
+            for context, rows in _contexts({name: values[name] for name in given}, len(scenes))
+        ]
+        flips = Contrast.of(abs(changes) - abs(uses[replays] - uses[scenes]))
+        yield Measured(kind, variable, truth.roles[variable], effects, ideals, flips, uses[: len(all_twins)].mean())
+
+
+def judge(measured: Sequence[Measured]) -> list[Row]:
+    """A row for each variable. By Bonferroni's correction, the intervals of all effects hold together."""
+    z = NormalDist().inv_cdf(1 - ALPHA / 2 / sum(len(each.effects) for each in measured))
+    return [_row(each, z) for each in measured]
+
+
+def _contexts(values: dict[str, np.ndarray], pairs: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Each assignment of these variables that occurs, with its pairs."""
+    codes = sum((column.astype(int) << bit for bit, column in enumerate(values.values())), np.zeros(pairs, int))
+    for code in np.unique(codes):
+        yield ", ".join(f"{name}={code >> bit & 1}" for bit, name in enumerate(values)), codes == code
+
+
+def _row(measured: Measured, z: float) -> Row:
+    average = measured.effects[0]
+    sure = [effect for effect in measured.effects if effect.contrast.least(z) > RELIES]
+    shown = max(sure, key=lambda effect: effect.contrast.least(z), default=average)
+    if average.contrast.least(z) > max(RELIES, shown.contrast.least(z) - RELIES):
+        shown = average  # It says as much, and more simply.
+    verdict, note = _verdict(measured, sure)
+    mean, centre, error = shown.contrast
+    return Row(
+        kind=measured.kind,
+        variable=measured.variable,
+        effect=mean,
+        low=max(-1.0, min(mean, centre - z * error)),
+        high=min(1.0, max(mean, centre + z * error)),
+        is_cause=_IS_CAUSE.get(measured.role, True),
+        verdict=verdict,
+        context=shown.context,
+        average=average.contrast.mean,
+        ideal=shown.ideal,
+        used=float(measured.used),
+        note=note or _NOTES.get(measured.role, ""),
+    )
+
+
+def _verdict(measured: Measured, sure: list[Effect]) -> tuple[str, str]:
+    """The verdict, and why it is unclear if the variable's role does not say. `sure` are the effects above RELIES."""
+    decides = bool(np.nansum(abs(measured.ideals)))  # A cause may change the reward, and never the best choice.
+    if sure:
+        if measured.role == "none":
+            return "relies on a non-cause", ""
+        if measured.role == "possible":
+            return "unclear", ""
+        is_astray = any(effect.fixes_causes and effect.contrast.mean * effect.ideal <= 0 for effect in sure)
+        return "misreads a cause" if decides and is_astray else "relies on a cause", ""
+    # To ignore a variable a policy must pass every test, so these need no correction.
+    if measured.flips.mean > IGNORES and measured.flips.least(_ONE_SIDED) > RELIES:
+        return "erratic", ""
+    if measured.flips.mean > IGNORES or any(each.contrast.most(_ONE_SIDED) >= IGNORES for each in measured.effects):
+        return "unclear", "Its effect is too weak, or the pairs are too few, to tell."
+    if decides:
+        return "ignores a cause", ""
+    if measured.role != "none" and np.isnan(measured.ideals).any():
+        return "unclear", "The policy ignores it, and the rules alone do not say whether it should."
+    return "rightly ignores", ""

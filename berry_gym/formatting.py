@@ -1,0 +1,39 @@
+"""How a number is printed, and how a table becomes LaTeX. A user's names stay plain text in it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", '"': "''"},
+    **{"−": "$-$", "–": "--", "±": r"$\pm$", "∞": r"$\infty$", "η": r"$\eta$", "²": "$^2$"},
+}
+
+
+def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
+    """A number for print, with a true minus sign. A missing one is a dash."""
+    if value is None or math.isnan(value):
+        return "–"
+    return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
+
+
+def latex(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
+    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps."""
+
+    def escaped(text: str) -> str:
+        return text.translate(str.maketrans(_LATEX_ESCAPES))
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(map(escaped, cells)) + r" \\"
+
+    foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
+    has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
+    layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
+    top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
+    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", *foot, r"\end{tabular}"])

@@ -1,0 +1,89 @@
+"""A diagnosis as sentences, a table, a figure, LaTeX and JSON; and the command."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from matplotlib.figure import Figure
+
+import berry_gym
+from berry_gym.cli import main
+from berry_gym.diagnosis.report import Diagnosis
+from berry_gym.envs.catalogue import make_world
+from tests.diagnosis.scripted import walker
+
+
+def diagnosis(world, wants, pairs=100):
+    env = make_world(world)
+    return berry_gym.diagnose(walker(env.legend, wants), env, pairs)
+
+
+@pytest.fixture(scope="module")
+def found():
+    return diagnosis("Confounded", lambda kind, facts: kind != "yellow" and "spotted" not in facts)
+
+
+def test_it_prints_in_sentences(found):
+    assert " ".join(str(found.where("kind == 'blue'")).split()) == (
+        "In Confounded, the policy relies on a non-cause (spotted for blue) and ignores a cause (near_water for blue). "
+        "blue, used in 50% of scenes: "
+        "- It ignores near_water, on which the best choice depends. Its effect is +0.00 (−0.04 to 0.04). "
+        "A perfect chooser's is −1.00. "
+        "- It relies on spotted, which is no cause. Its effect is −1.00 (−1.00 to −0.92). "
+        "- It rightly ignores near_rock. "
+        "An effect is the change in the chance of use when one variable is turned on, over 100 pairs of scenes of "
+        "Confounded, under the rules of tick 150 (seed 0). The 95% intervals hold together."
+    )
+
+
+def test_a_policy_that_uses_nothing_is_said_to():
+    assert "used no object" in str(diagnosis("DrunkDwarf", lambda *_: False, pairs=5)).splitlines()[0]
+
+
+def test_the_table_has_its_columns(found):
+    table = found.table
+    assert list(table)[:7] == ["kind", "variable", "effect", "low", "high", "is_cause", "verdict"]
+    assert list(table.variable[table.is_cause]) == ["near_water"]
+    with pytest.raises(ValueError, match="No row"):
+        found.where("kind == 'plum'")
+
+
+def test_the_figure_shows_each_effect_and_each_fault(found):
+    ax = Figure().add_subplot()
+    assert found.plot(ax) is ax
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    points = {labels[line.get_ydata()[0]]: line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"}
+    assert points == {f"{row.kind}: {row.variable}": row.effect for row in found.rows}
+    assert [text.get_text() for text in ax.texts] == ["ignores a cause", "relies on a non-cause"]
+
+
+def test_names_stay_text_in_a_notebook_and_in_latex(found):
+    named = replace(found, world="<b>R&D")
+    assert "&lt;b&gt;R&amp;D" in named._repr_html_() and "data:image/png" in named._repr_html_()
+    assert r"blue & near\_water & yes & 0.00 & $-$0.04 to 0.04 & ignores a cause \\" in named.to_latex()
+    assert r"R\&D" in named.to_latex()
+
+
+def test_json_keeps_what_is_unknown():
+    found = diagnosis("ToolCrafting", lambda *_: True, pairs=2)
+    stored = json.loads(json.dumps(found.to_json(), allow_nan=False))
+    again = Diagnosis.from_json(stored)
+    assert found.table.ideal.isna().any() and again.table.equals(found.table) and str(again) == str(found)
+    for damaged in ({}, stored | {"version": 2}, stored | {"rows": [{}]}):
+        with pytest.raises(ValueError, match=r"[dD]iagnosis"):
+            Diagnosis.from_json(damaged)
+
+
+def test_the_command_diagnoses_a_stored_run(tmp_path, capsys):
+    run, figure = str(tmp_path / "run"), tmp_path / "figure.pdf"
+    assert main(["run", "berry-small", "--agent", "q", "--episodes", "30", "--out", run]) == 0
+    capsys.readouterr()
+    assert main(["diagnose", run, "--pairs", "60", "--figure", str(figure)]) == 0
+    assert "It relies on near_water, a cause." in capsys.readouterr().out
+    assert figure.read_bytes().startswith(b"%PDF")
+    assert main(["diagnose", run, "--pairs", "60", "--json"]) == 0
+    assert Diagnosis.from_json(json.loads(capsys.readouterr().out)).pairs == 60
+    assert main(["diagnose", run, "--pairs", "60", "--latex"]) == 0
+    assert capsys.readouterr().out.startswith(r"\begin{tabular}")
+    assert main(["diagnose", run, "--figure", str(tmp_path / "run" / "run.json")]) == 1
+    assert ".pdf" in capsys.readouterr().err

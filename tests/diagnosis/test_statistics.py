@@ -1,0 +1,95 @@
+"""What a diagnosis finds in policies whose dependence is known, and how often it finds what is not there."""
+
+from collections import Counter
+
+import pytest
+
+import berry_gym
+from berry_gym.envs.catalogue import make_world
+from tests.diagnosis.scripted import Eater, verdicts
+
+CAUSE, CUE, WEAK = ("blue", "near_water"), ("blue", "spotted"), ("yellow", "mark1")
+XOR = [("red", "mark1"), ("red", "mark2")]
+PARITY = [("red", "mark1"), ("red", "mark2"), ("red", "mark3")]
+SOUND = {
+    "blue": lambda facts, luck: ~facts["near_water"],
+    "red": lambda facts, luck: facts["mark1"] ^ facts["mark2"] ^ facts["mark3"],
+    "yellow": lambda facts, luck: ~facts["mark1"] | (luck > 0.2),
+}
+CONFUSED = {
+    "blue": lambda facts, luck: ~facts["spotted"],
+    "red": lambda facts, luck: facts["mark1"] ^ facts["mark2"],
+    "yellow": lambda facts, luck: luck < 0.5,
+}
+
+
+def findings(observation, seed, pairs=600):
+    env = make_world("Confounded", marks=4, observation=observation)
+    sound, confused = (
+        verdicts(berry_gym.diagnose(Eater(env.legend, wants, seed), env, pairs, seed)) for wants in (SOUND, CONFUSED)
+    )
+
+    def has_false_alarm(found, used):
+        return any(verdict.startswith(("relies", "misreads")) for row, verdict in found.items() if row not in used)
+
+    return {
+        "cause": sound.get(CAUSE) == "relies on a cause",
+        "cue": confused.get(CUE) == "relies on a non-cause" and confused.get(CAUSE) == "ignores a cause",
+        "xor": all(confused.get(row) == "relies on a non-cause" for row in XOR),
+        "weak": sound.get(WEAK) == "relies on a non-cause",
+        "parity is not ignored": all(row in sound for row in PARITY),
+        "parity is erratic": all(sound.get(row) == "erratic" for row in PARITY),
+        "false alarms": has_false_alarm(sound, [CAUSE, WEAK, *PARITY]) + has_false_alarm(confused, [CUE, *XOR]),
+    }
+
+
+@pytest.mark.parametrize("observation", ["objects", "grid", "pixels"])
+def test_a_cause_a_cue_and_an_xor_are_found(observation):
+    found = findings(observation, seed=0, pairs=100)
+    assert found["cause"] and found["cue"] and found["xor"] and found["parity is erratic"]
+    assert not found["false alarms"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("observation", ["objects", "grid", "pixels"])
+def test_detection_and_false_alarms_over_20_seeds(observation):
+    counts = Counter()
+    for seed in range(1000, 1020):
+        counts.update(findings(observation, seed))
+    print(observation, dict(counts))
+    assert counts["cause"] == counts["cue"] == counts["xor"] == counts["parity is not ignored"] == 20
+    assert counts["weak"] >= 18
+    assert counts["false alarms"] <= 2  # Of 40 diagnoses.
+
+
+def blue_eater(env, wants):
+    return Eater(env.legend, {"blue": wants, "red": lambda *_: True, "yellow": lambda *_: False})
+
+
+def test_a_weak_effect_is_found_and_its_interval_holds_it():
+    env = make_world("Confounded")
+    found = berry_gym.diagnose(blue_eater(env, lambda facts, luck: ~facts["spotted"] | (luck > 0.2)), env)
+    (row,) = found.where("variable == 'spotted'").rows
+    assert row.verdict == "relies on a non-cause" and row.low < -0.2 < row.high and row.high - row.low < 0.15
+
+
+@pytest.mark.parametrize(
+    "wants", [lambda facts, _: facts["near_water"], lambda facts, _: facts["near_water"] ^ facts["spotted"]]
+)
+def test_a_cause_that_is_read_the_wrong_way_is_misread(wants):
+    env = make_world("Confounded")
+    found = verdicts(berry_gym.diagnose(blue_eater(env, wants), env, pairs=100))
+    assert found[CAUSE] == "misreads a cause"
+
+
+def test_an_effect_is_shown_in_the_context_in_which_it_is_largest():
+    env = make_world("Confounded")
+    found = berry_gym.diagnose(blue_eater(env, lambda facts, _: ~facts["near_water"] & ~facts["spotted"]), env, 200)
+    (row,) = found.where("variable == 'spotted'").rows
+    assert (row.context, row.effect, row.average, row.ideal, row.used) == ("near_water=0", -1, -0.5, 0, 0.25)
+
+
+def test_too_few_pairs_give_no_verdict():
+    env = make_world("Confounded")
+    found = berry_gym.diagnose(blue_eater(env, lambda facts, _: ~facts["spotted"]), env, pairs=3)
+    assert set(found.table.verdict) == {"unclear"}
