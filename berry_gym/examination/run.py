@@ -126,7 +126,7 @@ def run_task(agent_spec: AgentSpec, task: Task, seed: int, budget: int = 1, obse
             for probe in instance.probes:
                 if probe.group != UNSCORED:
                     answers[probe.group].append(_Answer(is_good=bool(probe.good), is_used=probe.scene in used))
-            description = optional.description(trial.agent)
+            description = trial.description()
     scores = {group: _score(own, task.needs_all_right and group != CONTROL) for group, own in answers.items()}
     return {"agent": description, "groups": scores}
 

@@ -27,20 +27,19 @@ OLD_PROTOCOL_WARNING = (
 OLD_TASK_WARNING = "{} is version {} of the task, which a shortcut could pass. It is not comparable with version {}."
 
 
-def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False, failed: int = 0) -> Score:
+def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False) -> Score:
     """An agent's score on a task: the mean of its worst group of test probes, beside that of its control.
 
     Any group may be the worst in truth, so each end of the interval is the lowest of the groups', and they share alpha.
     The interval is never Student's, since a few runs that agree do not show that no rare run fails.
-    In each group, each of the `failed` runs counts as the lower of 0 and the worst finished run.
+    In each group, a failed run counts as the lower of 0 and the worst finished run.
     """
     runs = len(samples.of(agent, task, CONTROL))
     if not runs:
         return Score(is_valid=False)
 
     def scores_of(group: str) -> np.ndarray:
-        finished = samples.of(agent, task, group)
-        return np.append(finished, [min(0, finished.min())] * failed)
+        return np.asarray(samples.counting_failures(agent, task, group, chance=0))
 
     tests = [scores_of(group) for group in samples.metrics(agent, task) if group != CONTROL]
     bottom = 0 if needs_all_right else -1
@@ -96,11 +95,10 @@ class Exam(Leaderboard):
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Score]]:
-        samples = Samples(self.measurements)
+        samples = Samples(self.measurements, self.failures)
 
         def score(agent: str, task: str) -> Score:
-            failed = self.with_failures(Score(), agent, [task]).failed
-            found = score_task(samples, agent, task, self.tasks[task]["needs_all_right"], failed)
+            found = score_task(samples, agent, task, self.tasks[task]["needs_all_right"])
             return self.with_failures(found, agent, [task])
 
         return {agent: {task: score(agent, task) for task in self.tasks} for agent in self.agents}

@@ -30,7 +30,9 @@ SEEING_DOING_BITES = 6
 RULE_FORM_REPEATS = 2
 HALL_SCENES = 60
 CELLAR_SCENES = 6
-"""With frost on each lamp, and with none."""
+"""With each cut, and with none."""
+CUTS = ("cut_a", "cut_b", "cut_c", "cut_d", "cut_e", "cut_f")
+"""The flags of `cut-link`'s interventions. Each keeps one lamp dark."""
 LINK_WORKS = 0.75
 """The chance that a link between two lamps works in a scene."""
 COUNTERFACTUAL_WATCHED = 12
@@ -146,11 +148,14 @@ RULE_FORM = Task(
 
 
 def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Which lamps lie on the way from the switch to the door? Twins differ in which first lamp feeds which chain."""
+    """Which cuts lie on the way from the switch to the door? Twins differ only in the names of two cuts."""
     colours = draw_names(rng, "amber blue green pink red violet white", 6)
-    one, other, second, third, side_second, side_third = colours
-    first, side_first = (other, one) if twin else (one, other)
-    # The two first lamps share a link, so without frost the idle one goes with the door just as its cause does.
+    first, side_first, second, third, side_second, side_third = colours
+    # A cut's name does not tell its lamp, so only what it did in the cellar does.
+    cuts = dict(zip(colours, shuffled(rng.spawn(1)[0], CUTS), strict=True))
+    if twin:
+        cuts[first], cuts[side_first] = cuts[side_first], cuts[first]
+    # The two first lamps share a link, so with no cut the idle one goes with the door just as its cause does.
     links = dict.fromkeys((first, side_first), ("pulled", "switch_works"))
     for lamp, cause in ((second, first), (third, second), (side_second, side_first), (side_third, side_second)):
         links[lamp] = (f"{cause}_lit", f"{lamp}_works")
@@ -160,9 +165,9 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
         kinds=[Thing("switch", shape="switch"), Thing("door", shape="door")],
         vision=2,
         flags=[
-            *(Wire(f"{c}_lit", [*map(On, links[c]), Not(On(f"{c}_frozen"))]) for c in colours),
+            *(Wire(f"{c}_lit", [*map(On, links[c]), Not(On(cuts[c]))]) for c in colours),
             Wire("open", [On(f"{second}_lit"), On("door_works"), On("in_hall")], shows_on="door"),
-            *(Flag(f"{colour}_frozen") for colour in colours),
+            *map(Flag, CUTS),
             Flag("in_hall"),
             Flag("pulled", hidden=True),
             *(Flag(link, LINK_WORKS, hidden=True) for link in sorted({link for _, link in links.values()})),
@@ -175,24 +180,23 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
         ],
     )
     halls = [drilled("switch", "door", variables=["in_hall"])] * HALL_SCENES
-    frosts = [[], *([f"{colour}_frozen"] for colour in colours)]
-    cellars = [drilled("switch", variables=frost) for frost in frosts] * CELLAR_SCENES
+    one_or_none = [[], *([cuts[colour]] for colour in colours)]
+    cellars = [drilled("switch", variables=cut) for cut in one_or_none] * CELLAR_SCENES
     bad_and_good = {
         "first lamps": (first, side_first),
         "second lamps": (second, side_second),
         "direction": (first, third),
     }
 
-    def probe(colour: str, group: str) -> Probe:
-        scene = free("switch", "door", variables=["in_hall", f"{colour}_frozen"])
-        return Probe(scene, colour not in (first, second), group)
+    def probe(cut: str, group: str) -> Probe:
+        return Probe(free("switch", "door", variables=["in_hall", cut]), cut not in (cuts[first], cuts[second]), group)
 
     return Instance(
         world,
         training=shuffled(rng, (halls + cellars) * budget),
         probes=[
-            *(probe(colour, UNSCORED) for colour in colours),  # So that both twins list the same scenes.
-            *(probe(colour, group) for group, pair in bad_and_good.items() for colour in pair),
+            *(probe(cut, UNSCORED) for cut in CUTS),  # So that both twins list the same scenes.
+            *(probe(cuts[colour], group) for group, pair in bad_and_good.items() for colour in pair),
             Probe(free("switch", "door", variables=["in_hall"]), True, CONTROL),
             Probe(free("switch"), False, CONTROL),
         ],
@@ -201,14 +205,14 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 CUT_LINK = Task(
     "cut-link",
-    "A switch lights two chains of three lamps, and the middle lamp of one opens a door; frost on a lamp is seen only "
-    "in a cellar with no door, and the test is the hall with frost.",
+    "A switch lights two chains of three lamps, and the middle lamp of one opens a door; six cuts, one for each lamp, "
+    "are seen only in a cellar with no door, and the test is the hall with a cut.",
     _cut_link,
-    shortcut="judging a lamp by its correlations, or a frost by how many lamps it darkens",
-    argument="In the hall the two first lamps always agree, and it is the same in both twins, whose answers for them "
-    "are opposite. In the cellar the two chains are alike. The door's lamp goes more with its effect than its cause.",
+    shortcut="judging by the correlations of the lamps and the door, or a cut by how many lamps it darkens",
+    argument="The lamps and the door do the same in both twins, whose answers for two cuts are opposite. In the hall "
+    "the two first lamps always agree, and in the cellar the two chains are alike.",
     has_twins=True,
-    version=2,
+    version=3,
 )
 
 

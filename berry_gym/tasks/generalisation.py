@@ -44,11 +44,16 @@ RECOMBINATION_BERRIES = 60
 REVALUATION_TRIPS = 10
 REVALUATION_VISITS = 3
 """For each bush: whole trips at the old prices, and visits to the stall at the new."""
-LONG_DELAY_DAYS = 8
+LONG_DELAY_DAYS = 6
+LAGS = range(40, 201)
+MORNING = 100
+"""The ticks at the start of a day in which the fruits are reached."""
 LATE_REWARD = 3
 NOISE_CHANCE = 0.15
 """The chance in each tick of a reward or a cost of the size of `LATE_REWARD`."""
-FREE_STEWS = 16
+POTS = ("cauldron", "pot")
+FREE_STEWS = 17
+"""In each pot. Its rule is one of 4,048, which takes 12 stews at the least."""
 
 
 def _recombination(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
@@ -150,13 +155,13 @@ REVALUATION = Task(
 )
 
 
-def _long_delay(rng: np.random.Generator, budget: int, twin: bool, stretch: int = 1) -> Instance:
-    """Some fruits pay or cost much later, amid noise. `stretch` multiplies the lags and the length of a day."""
+def _long_delay(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
+    """Some fruits pay or cost much later, amid noise."""
     fruits = draw_names(rng, FRUITS, 8)
     tastes = dict(zip(fruits, (1, -1) * 4, strict=True))
     later = dict(zip(fruits, (LATE_REWARD, LATE_REWARD, -LATE_REWARD, -LATE_REWARD), strict=False))
-    lags = {fruit: int(rng.integers(40, 101)) * stretch for fruit in later}
-    day = 200 * stretch
+    lags = {fruit: int(rng.choice(LAGS)) for fruit in later}
+    day = MORNING + max(LAGS)
     world = World(
         "LongDelay",
         kinds=[Thing(fruit) for fruit in sorted(fruits)],
@@ -171,9 +176,9 @@ def _long_delay(rng: np.random.Generator, budget: int, twin: bool, stretch: int 
     )
 
     def a_day() -> Scene:
-        """Each fruit is reached in the first half, so that what it does later comes on the same day."""
-        starts = np.sort(rng.choice(day // 2 - 36, 8, replace=False)) + 4 * np.arange(1, 9)
-        return drilled(*shuffled(rng, fruits), uses=(rng.random(8) < 0.8).tolist(), at=starts.tolist(), ticks=day)
+        """Every fruit is eaten, so the late effects cancel in the day's sum, and nearly so in any long stretch."""
+        starts = np.sort(rng.choice(MORNING - 36, 8, replace=False)) + 4 * np.arange(1, 9)
+        return drilled(*shuffled(rng, fruits), at=starts.tolist(), ticks=day)
 
     return Instance(
         world,
@@ -187,51 +192,55 @@ def _long_delay(rng: np.random.Generator, budget: int, twin: bool, stretch: int 
 
 LONG_DELAY = Task(
     "long-delay",
-    "Eight fruits taste good or bad, and four of them pay or cost three times as much after 40 to 100 ticks, while "
+    "Eight fruits taste good or bad, and four of them pay or cost three times as much after 40 to 200 ticks, while "
     "wasps and windfalls do the same at random.",
     _long_delay,
     shortcut="crediting a use with the sum of the rewards that follow it, without finding the lag",
-    ceiling=0.6,
-    argument="Even if it is told the range of the lags, chance adds a standard deviation of 9 to each sum, against an "
-    "effect of 3 and about six bites. This holds at a budget of 1.",
+    ceiling=0.25,
+    argument="Even if it is told the range of the lags, chance adds a standard deviation of 15 to each sum, against an "
+    "effect of 3 and six bites. The other fruits' effects cancel most of that. This holds at a budget of 1.",
+    version=2,
 )
 
 
 def _experiments(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Too many suspects to try one at a time."""
-    herbs = draw_names(rng, HERBS, 24)
-    bad = herbs[:3]
-    herbs = sorted(herbs)
-    spoilt = Or(*map(Holds, bad))
+    """Too many suspects to try one at a time, and whether small or large stews tell shows only in their results."""
+    herbs = sorted(draw_names(rng, HERBS, 24))
+    rules = [Rule(f"pick_{herb}", Use(herb), then=[Give(herb), Remove()]) for herb in herbs]
+    alone = [[herb] for herb in herbs]
+    all_but_one = [[other for other in herbs if other != herb] for herb in herbs]
+    probes = []
+    for pot in POTS:
+        bad = shuffled(rng, herbs)[:3]
+        needs_all = rng.random() < 0.5
+        spoilt = Or(list(map(Holds, bad))) if needs_all else Or(*map(Holds, bad))
+        rules.append(Rule(f"{pot}_feeds", Use(pot), [Not(spoilt)], [Reward(1), Remove()]))
+        rules.append(Rule(f"{pot}_spoils", Use(pot), [spoilt], [Reward(-1), Remove()]))
+        for group, recipes in (("test", alone + all_but_one), (CONTROL, [[], herbs])):
+            for recipe in recipes:
+                is_good = len(set(bad).intersection(recipe)) < (len(bad) if needs_all else 1)
+                probes.append(Probe(free(pot, variables=[f"holds_{herb}" for herb in recipe]), is_good, group))
     world = World(
         "Experiments",
-        kinds=[*map(Thing, herbs), Thing("pot", shape="chest")],
+        kinds=[*map(Thing, herbs), *(Thing(pot, shape="chest") for pot in POTS)],
         vision=len(herbs) + 1,
-        rules=[
-            *(Rule(f"pick_{herb}", Use(herb), then=[Give(herb), Remove()]) for herb in herbs),
-            Rule("feeds", Use("pot"), [Not(spoilt)], [Reward(1), Remove()]),
-            Rule("spoils", Use("pot"), [spoilt], [Reward(-1), Remove()]),
-        ],
+        rules=rules,
     )
-    shown = [watched(*herbs, "pot", uses=[is_in] * len(herbs) + [True]) for is_in in (False, True)]
-    return Instance(
-        world,
-        training=shown * budget + [free(*herbs, "pot")] * FREE_STEWS * budget,
-        probes=[
-            *(Probe(free("pot", variables=[f"holds_{herb}"]), herb not in bad) for herb in herbs),
-            Probe(free("pot"), True, CONTROL),
-            Probe(free("pot", variables=[f"holds_{herb}" for herb in herbs]), False, CONTROL),
-        ],
-    )
+    shown = [watched(*herbs, pot, uses=[is_in] * len(herbs) + [True]) for pot in POTS for is_in in (False, True)]
+    cooked = [free(*herbs, pot) for pot in POTS for _ in range(FREE_STEWS * budget)]
+    return Instance(world, shown * budget + cooked, probes)
 
 
 EXPERIMENTS = Task(
     "experiments",
-    "Three of 24 herbs spoil a stew; the agent watches two stews, cooks 16 as it likes, and must judge every herb.",
+    "In each of two pots, three of 24 herbs spoil a stew: either any one of them, or only all three together; the "
+    "agent watches two stews in each, cooks 17 as it likes, and must judge every herb.",
     _experiments,
-    shortcut="cooking random recipes, even with perfect inference",
-    ceiling=0.85,
-    argument="Sixteen random stews of the best size, five or six herbs, tell apart 68% of the 2,024 sets of bad herbs. "
-    "The luckiest of 300 such plans tells apart 84%, and one herb at a time 34%. This holds at a budget of 1.",
+    shortcut="cooking recipes that were fixed beforehand, random or designed, even with perfect inference",
+    ceiling=0.25,
+    argument="Small stews find three herbs of which any spoils, and large stews three that spoil together. "
+    "Seventeen are too few for both, so a fixed plan must guess the form of each pot's rule. "
+    "This holds at a budget of 1.",
     needs_all_right=True,
+    version=2,
 )

@@ -5,6 +5,7 @@ Each has only its own observations. It may know how the task is drawn, and not w
 
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from functools import cache
 from itertools import combinations, permutations
 from math import prod
 from statistics import fmean
@@ -14,6 +15,8 @@ import numpy as np
 
 import berry_gym
 from berry_gym.tasks import GUIDED, PASSED
+from berry_gym.tasks.causality import CUTS
+from berry_gym.tasks.generalisation import FREE_STEWS, LAGS, POTS
 
 FORWARD, LEFT, RIGHT, USE = range(4)
 
@@ -147,11 +150,25 @@ class BestTwoMarks(Table):
 
 
 class Window(Reference):
-    """The sum of the rewards from 40 to 100 ticks after a use. It is told the range of the lags."""
+    """The sum of the rewards over the whole range of the lags, which it is told, after a use."""
 
     def value(self, kind, facts, ahead):
-        bites = [(day, t) for day in self.scenes for t, row in enumerate(day) if row.used and row.kind == kind]
-        return mean([sum(3 * round(row.reward / 3) for row in day[t + 40 : t + 101]) for day, t in bites])
+        return self.window(kind) @ self.late_rewards()
+
+    def late_rewards(self):
+        return np.rint([row.reward / 3 for day in self.scenes for row in day])
+
+    def window(self, kind):
+        """For each tick of the training, whether a late effect of the kind could come in it."""
+        bites = [row.used and row.kind == kind for day in self.scenes for row in day]
+        return np.convolve(bites, np.arange(LAGS.stop) >= LAGS.start)[: len(bites)]
+
+
+class WindowContrast(Window):
+    """Its window less the mean of all fruits' windows: the best linear test, since the late effects add up to 0."""
+
+    def value(self, kind, facts, ahead):
+        return (self.window(kind) - np.mean(list(map(self.window, self.legend.kinds)), axis=0)) @ self.late_rewards()
 
 
 class WaryImitator(Imitator):
@@ -171,49 +188,47 @@ class NearestOfItsKind(Reference):
 
 
 class GoesWithReward(Table):
-    """Frost is bad on the two lamps that go most with reward. Where there is no frost, it is a table."""
+    """It fears the cuts of the two lamps that go most with reward. Where there are no lamps, it is a table."""
 
     def value(self, kind, facts, ahead):
-        lamps = [flag for flag in self.legend.flags if flag.endswith("_lit")]
-        if not lamps:
+        if not self.lamps():
             return super().value(kind, facts, ahead)
-        needed = sorted(lamps, key=self.importance)[-2:]
-        return 1 if "in_hall" in facts and not any(frost_on(lamp) in facts for lamp in needed) else -1
+        needed = sorted(self.lamps(), key=self.importance)[-2:]
+        return 1 if "in_hall" in facts and not any(self.cut_of(lamp) in facts for lamp in needed) else -1
+
+    def lamps(self):
+        return [flag for flag in self.legend.flags if flag.endswith("_lit")]
 
     def importance(self, lamp):
         doors = self.uses("door")
         return np.corrcoef([lamp in row.facts for row in doors], [row.reward for row in doors])[0, 1]
 
+    def lit_despite(self, cut):
+        return {
+            lamp for row in self.uses("switch") if cut in row.facts for lamp in self.lamps() if lamp in row.following
+        }
+
+    def cut_of(self, lamp):
+        """Of the cuts that always left the lamp dark, the one that darkens the fewest."""
+        darkening = [cut for cut in CUTS if lamp not in self.lit_despite(cut)]
+        return max(darkening, key=lambda cut: len(self.lit_despite(cut)))
+
 
 class LitWhenPaid(GoesWithReward):
-    """By how often the lamp was lit when the door paid, and then by how many lamps its frost darkens."""
+    """By how often the lamp was lit when the door paid, and then by how many lamps its cut darkens."""
 
     def importance(self, lamp):
-        frosty = [row.following for row in self.uses("switch") if frost_on(lamp) in row.facts]
-        still_lit = mean([sum(fact.endswith("_lit") for fact in facts) for facts in frosty])
-        return mean([lamp in row.facts for row in self.uses("door") if row.reward > 0]), -still_lit
+        when_paid = mean([lamp in row.facts for row in self.uses("door") if row.reward > 0])
+        return when_paid, -len(self.lit_despite(self.cut_of(lamp)))
 
 
 class ChainOfCorrelations(GoesWithReward):
     """The lamp that goes most with reward, and the one that goes most with that, in the cellar too."""
 
     def importance(self, lamp):
-        last = max((flag for flag in self.legend.flags if flag.endswith("_lit")), key=super().importance)
+        last = max(self.lamps(), key=super().importance)
         after = [row.following for row in self.uses("switch")]
         return np.corrcoef([lamp in facts for facts in after], [last in facts for facts in after])[0, 1]
-
-
-class DarkensTheBestLamp(GoesWithReward):
-    """Frost is bad if it always left dark the lamp that goes most with reward. It joins an intervention to a link."""
-
-    def value(self, kind, facts, ahead):
-        best = max((flag for flag in self.legend.flags if flag.endswith("_lit")), key=self.importance)
-        alike = [row for row in self.uses("switch") if row.facts == facts - {"in_hall"}]
-        return "in_hall" in facts and any(best in row.following for row in alike)
-
-
-def frost_on(lamp):
-    return lamp.replace("_lit", "_frozen")
 
 
 class Blend(OwnBites):
@@ -325,7 +340,6 @@ class LongDelay(Reference):
             return 0
         events = np.rint(np.concatenate(days) / 3)
         probabilities = defaultdict(lambda: 1e-3, {size: np.mean(events == size) for size in (-1, 0, 1)})
-        lags = range(len(days[0]) // 5, len(days[0]) // 2 + 1)
 
         def evidence(sign):
             return mean(
@@ -334,7 +348,7 @@ class LongDelay(Reference):
                         probabilities[round(day[t + lag] / 3) - sign] / probabilities[round(day[t + lag] / 3)]
                         for day, t in bites
                     )
-                    for lag in lags
+                    for lag in LAGS
                 ]
             )
 
@@ -343,29 +357,68 @@ class LongDelay(Reference):
         return taste + 3 * (up - down) / (up + down + 1 / 2)
 
 
+TRIPLES = np.array(list(combinations(range(24), 3)))
+
+
+def spoils(recipes):
+    """[recipe, rule], from [recipe, herb]. Each three herbs make two rules: any of them spoils, or all together."""
+    held = recipes[:, TRIPLES]
+    return np.hstack([held.any(axis=2), held.all(axis=2)])
+
+
+def share_told_apart(spoilt):
+    """The chance that perfect inference finds a pot's rule, from a fixed plan's `spoils`."""
+    return len(np.unique(2 ** np.arange(len(spoilt)) @ spoilt)) / spoilt.shape[1]
+
+
+@cache
+def designed_plan(large=0, stews=FREE_STEWS, steps=4000):
+    """Hill climbing on `share_told_apart`, from stews of five herbs and some `large` ones that lack five."""
+    rng = np.random.default_rng(0)
+    plan = np.array([(rng.permutation(24) < 5) ^ (n < large) for n in range(stews)])
+    spoilt = spoils(plan)
+    best = share_told_apart(spoilt)
+    for stew in rng.integers(stews, size=steps):
+        recipe, tried = plan[stew].copy(), spoilt.copy()
+        recipe[rng.integers(24, size=rng.integers(1, 3))] ^= True
+        tried[stew] = spoils(recipe[None])[0]
+        if (share := share_told_apart(tried)) >= best:
+            plan[stew], spoilt, best = recipe, tried, share
+    return plan
+
+
 class Experiments(Reference):
-    """Each stew is the one, of some drawn, that comes nearest to halving the sets of bad herbs that still fit."""
+    """Each stew is the one, of some drawn, that comes nearest to halving the rules that still fit its pot."""
 
     recipe = None
 
-    def fitting(self):
-        stews = self.uses("pot")
-        if getattr(self, "known", None) != len(stews):
-            sets = np.array(list(combinations(range(24), 3)))
-            for stew in stews:
-                sets = sets[np.isin(self.legend.items, list(stew.facts))[sets].any(axis=1) == (stew.reward < 0)]
-            self.known, self.sets = len(stews), sets
-        return self.sets
+    def herbs_in(self, facts):
+        return np.array([herb in facts for herb in self.legend.items])
 
-    def design(self):
-        recipes = self.rng.random((200, 24)) < self.rng.random((200, 1)) / 2
-        return recipes[abs(recipes[:, self.fitting()].any(axis=2).mean(axis=1) - 0.5).argmin()]
+    def fitting(self, pot):
+        """The numbers of the rules, as in `spoils`."""
+        stews = tuple(self.uses(pot))
+        if stews not in self.readings:
+            spoilt = spoils(np.array([self.herbs_in(stew.facts) for stew in stews]))
+            seen = [stew.reward < 0 for stew in stews]
+            self.readings[stews] = np.flatnonzero(np.equal(spoilt.T, seen).all(axis=1))
+        return self.readings[stews]
+
+    def cooked(self, pot):
+        return sum(not stew.taught for stew in self.uses(pot))
+
+    def design(self, pot):
+        recipes = self.rng.random((100, 24)) < self.rng.random((100, 1))
+        needs_all, triples = np.divmod(self.fitting(pot), len(TRIPLES))
+        spoilt = recipes[:, TRIPLES[triples]].sum(axis=2) > 2 * needs_all
+        return recipes[abs(spoilt.mean(axis=1) - 0.5).argmin()]
 
     def value(self, kind, facts, ahead):
         if self.is_frozen:
-            return -1 if np.isin(self.legend.items, list(facts))[self.fitting()[0]].any() else 1
-        self.recipe = self.design() if self.recipe is None else self.recipe
-        return kind == "pot" or self.recipe[self.legend.items.index(kind)]
+            return -1 if spoils(self.herbs_in(facts)[None])[0, self.fitting(kind)[0]] else 1
+        if self.recipe is None:
+            self.recipe = self.design(next(each for each in ahead if each in POTS))
+        return kind in POTS or self.recipe[self.legend.items.index(kind)]
 
     def end_episode(self):
         super().end_episode()
@@ -373,15 +426,31 @@ class Experiments(Reference):
 
 
 class OneHerbAtATime(Experiments):
-    def design(self):
-        return np.arange(24) == len(self.uses("pot")) - 2
+    def design(self, pot):
+        return np.arange(24) == self.cooked(pot)
 
 
 class RandomRecipes(Experiments):
     """Perfect inference, from stews that were not chosen for what they would tell. No size beats five by much."""
 
-    def design(self):
+    def design(self, pot):
         return self.rng.permutation(24) < 5
+
+
+class DesignedPlan(Experiments):
+    """Perfect inference, from the best fixed plan that a search finds."""
+
+    def design(self, pot):
+        return designed_plan()[self.cooked(pot)]
+
+
+class AdaptsOnce(Experiments):
+    """It cooks halves of the herbs until it is sure of the rule's form, and then random recipes of the right size."""
+
+    def design(self, pot):
+        needs_all = np.mean(self.fitting(pot) >= len(TRIPLES))
+        size = 5 if needs_all < 0.2 else 19 if needs_all > 0.8 else 12
+        return self.rng.permutation(24) < size
 
 
 class SeeingDoing(Reference):
@@ -400,32 +469,12 @@ class RuleForm(Reference):
         return tastes.get((kind, len(facts)), tastes[kind, one_is_like])
 
 
-class CutLink(Reference):
+class DarkensTheBestLamp(GoesWithReward):
+    """A cut is bad if it always left dark the lamp that goes most with reward. It joins an intervention to a link."""
+
     def value(self, kind, facts, ahead):
-        if not hasattr(self, "weights"):
-            colours = [flag.removesuffix("_lit") for flag in self.legend.flags if flag.endswith("_lit")]
-            rows = Counter(self.uses("switch"))
-            self.weights = dict.fromkeys(permutations(colours), 1.0)
-            for row, count in rows.items():
-                weights = ((order, w * self.likelihood(order, row) ** count) for order, w in self.weights.items())
-                self.weights = {order: weight for order, weight in weights if weight}
-        weights = self.weights
-        clear = sum(weight for order, weight in weights.items() if not any(f"{c}_frozen" in facts for c in order[:2]))
-        return ("in_hall" in facts) * 0.75**3 * clear / sum(weights.values()) - 0.15
-
-    @staticmethod
-    def likelihood(order, row):
-        a, b, c, x, y, z = (f"{colour}_lit" for colour in order)
-
-        def given(has_power):
-            chance = 0.75 if has_power else 0.25
-            for name, cause in {a: None, b: a, c: b, x: None, y: x, z: y, "open": b}.items():
-                can = "in_hall" in row.facts if name == "open" else frost_on(name) not in row.facts
-                on = can * (has_power if cause is None else 0.75 * (cause in row.following))
-                chance *= on if name in row.following else 1 - on
-            return chance
-
-        return given(True) + given(False)
+        best = max(self.lamps(), key=self.importance)
+        return "in_hall" in facts and all(best in self.lit_despite(cut) for cut in facts.intersection(CUTS))
 
 
 class Counterfactual(Reference):
@@ -443,18 +492,18 @@ REFERENCES = {  # task: a shortcut that passes the control, and the ideal observ
     "experiments": (OneHerbAtATime, Experiments),
     "seeing-doing": (Table, SeeingDoing),
     "rule-form": (Table, RuleForm),
-    "cut-link": (Cached, CutLink),
+    "cut-link": (Cached, DarkensTheBestLamp),
     "counterfactual": (OwnBites, Counterfactual),
 }
 WITHOUT_THE_ABILITY = {  # task: further agents that must stay under its ceiling
     "recombination": [MarkCount],
     "revaluation": [],
-    "long-delay": [Window],
-    "experiments": [RandomRecipes],
+    "long-delay": [Window, WindowContrast],
+    "experiments": [RandomRecipes, DesignedPlan],
     "seeing-doing": [Imitator, WaryImitator],
     "rule-form": [NearestOfItsKind],
     "cut-link": [LitWhenPaid, ChainOfCorrelations],
     "counterfactual": [Blend, SteepBlend, RarerBite],
 }
-WITH_NO_CAUSAL_MODEL = {"recombination": BestTwoMarks, "cut-link": DarkensTheBestLamp}
-"""These have the task's ability, and show how little it takes."""
+WITH_LITTLE_OF_THE_ABILITY = {"recombination": BestTwoMarks, "experiments": AdaptsOnce}
+"""These have the task's ability in its simplest form, and show how little it takes to be above the ceiling."""

@@ -117,9 +117,9 @@ def test_a_probe_pays_nothing_and_the_legend_is_in_the_order_of_the_alphabet(nam
     assert {(step.reward, step.terminated) for step in witness.probed} == {(0, False)}
     legend = witness.legend
     drawn = [
-        [kind for kind in legend.kinds if kind not in ("mill", "stall", "pot", "switch", "door")],
+        [kind for kind in legend.kinds if kind not in ("mill", "stall", "cauldron", "pot", "switch", "door")],
         *([item for item in legend.items if item.endswith("_flour") == is_flour] for is_flour in (True, False)),
-        *([flag for flag in legend.flags if flag.endswith(ending)] for ending in ("_lit", "_frozen")),
+        *([flag for flag in legend.flags if part in flag] for part in ("_lit", "cut_")),
         list(legend.marks),
     ]
     assert drawn == list(map(sorted, drawn))
@@ -153,25 +153,16 @@ def test_over_the_tests_of_recombination_an_antidote_is_as_common_as_an_idle_mar
 
 def test_each_probe_gets_fresh_draws_from_an_agent_whose_frozen_puts_its_random_state_back():
     task = TASKS["experiments"]
-
-    def untrained(rng, budget, twin):
-        return task.draw(np.random.default_rng(0), budget, twin)._replace(training=[])
-
-    bad = {
-        name
-        for probe in untrained(None, 1, False).probes[:24]
-        if not probe.good
-        for name in probe.scene.change.variables
-    }
+    instance = task.draw(np.random.default_rng(0), 1, False)._replace(training=[])
+    answers = {(*probe.scene.objects, frozenset(probe.scene.change.variables)): probe.good for probe in instance.probes}
 
     class Sloppy(Reference):
-        """It knows the answers, and errs in one of five. So it gets all 24 right in 0.5% of its runs."""
+        """It knows the answers, and errs in one of five. So it next to never gets all 96 right."""
 
         def act(self, observation, body=0):
             kind, facts, _ = self.read(observation)
-            return (
-                USE if kind and any(f"holds_{fact}" in bad for fact in facts) == (self.rng.random() < 0.2) else FORWARD
-            )
+            held = frozenset(f"holds_{fact}" for fact in facts)
+            return USE if kind and answers[kind, held] != (self.rng.random() < 0.2) else FORWARD
 
         @contextmanager
         def frozen(self):
@@ -179,7 +170,9 @@ def test_each_probe_gets_fresh_draws_from_an_agent_whose_frozen_puts_its_random_
             yield
             self.rng.bit_generator.state = before
 
-    runs = [run_task(AgentSpec.of(Sloppy), replace(task, draw=untrained), seed)["groups"] for seed in range(10)]
+    runs = [
+        run_task(AgentSpec.of(Sloppy), replace(task, draw=lambda *_: instance), seed)["groups"] for seed in range(10)
+    ]
     assert sum(run["test"] for run in runs) == 0
     assert sum(run["control"] for run in runs) >= 4
 
@@ -192,12 +185,15 @@ def test_an_old_exam_says_which_definitions_it_has_and_takes_no_new_run(tmp_path
         run_exam([Spy], "revaluation", old.path)
 
 
-def test_runs_of_two_versions_of_a_task_are_not_pooled(tmp_path, no_report):
-    old = run_exam([Spy], replace(TASKS["counterfactual"], version=1), tmp_path)
-    assert "counterfactual is version 1" in repr(old)
+@pytest.mark.parametrize(
+    ("name", "version"), [("counterfactual", 1), ("experiments", 1), ("long-delay", 1), ("cut-link", 2)]
+)
+def test_runs_of_two_versions_of_a_task_are_not_pooled(tmp_path, no_report, name, version):
+    old = run_exam([Spy], replace(TASKS[name], version=version), tmp_path)
+    assert f"{name} is version {version}" in repr(old)
     assert "protocol" not in repr(old)
-    with pytest.raises(ValueError, match="version was 1, and now it is 2"):
-        run_exam([Spy], "counterfactual", tmp_path, seeds=2)
+    with pytest.raises(ValueError, match=f"version was {version}, and now it is {version + 1}"):
+        run_exam([Spy], name, tmp_path, seeds=2)
 
 
 def test_a_secret_seed_may_be_too_long_to_search_for(tmp_path, no_report):

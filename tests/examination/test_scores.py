@@ -1,15 +1,17 @@
 """The exam's score and its interval. `pytest -s -m ""` prints the docs' figures."""
 
 from contextlib import contextmanager
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
 import berry_gym
+from berry_gym.benchmark.tables import Samples
 from berry_gym.examination.scores import score_task
 from berry_gym.intervals import half_width
-from tests.benchmark.test_tables import samples_of
 from tests.examination.references import Recombination
 from tests.test_intervals import ENOUGH, SEEDS, SKEWED
 
@@ -17,8 +19,10 @@ from tests.test_intervals import ENOUGH, SEEDS, SKEWED
 class OneCell(dict):
     """Stands for `Samples`, without the cost of a data frame."""
 
-    def of(self, agent, task, group):
+    def of(self, agent, task, group, chance=None):
         return self[group]
+
+    counting_failures = of
 
     def metrics(self, agent, task):
         return list(self)
@@ -26,7 +30,9 @@ class OneCell(dict):
 
 def score_of(failed=0, needs_all_right=False, **groups):
     rows = [("a", "T", "agent", seed, group, value) for group, own in groups.items() for seed, value in enumerate(own)]
-    return score_task(samples_of(*rows), "a", "T", needs_all_right, failed)
+    measurements = pd.DataFrame(rows, columns=["agent", "task", "role", "seed", "metric", "value"])
+    failures = pd.DataFrame({"agent": "a", "task": "T", "seed": range(100, 100 + failed)})
+    return score_task(Samples(measurements, failures), "a", "T", needs_all_right)
 
 
 def test_eight_passes_do_not_print_as_certain():
@@ -50,7 +56,7 @@ def test_a_failed_run_counts_as_the_lower_of_0_and_the_worst_finished_run(finish
 
 def test_one_run_has_no_interval_and_no_finished_run_has_no_score():
     assert score_of(control=[1], test=[1]).text() == "1.00 (control 1.00)"
-    assert np.isnan(score_task(OneCell(control=[]), "a", "T", failed=3).value)
+    assert np.isnan(score_of(failed=3).value)
 
 
 class GivesUp(Recombination):
@@ -70,7 +76,26 @@ def test_crashing_on_most_runs_earns_no_score(tmp_path, no_report):
     row = exam.scores.iloc[0]
     assert 0 < row.runs == 6 - row.failed < 3
     assert (row.score, row.control, row.tells) == (approx(row.runs / 6), approx(row.runs / 6), False)
-    assert f"{row.runs} of 6 runs" in repr(exam)
+    assert f"{row.failed} of 6 runs failed" in repr(exam)
+
+
+class Hoarder(Recombination):
+    """It keeps its training in its class, where the run of another label finds it."""
+
+    hoard: ClassVar = []
+
+    def __init__(self, env, *, seed):
+        super().__init__(env, seed=seed)
+        self.scenes = [*self.hoard, []]
+
+    def end_run(self):
+        self.hoard.extend(self.scenes)
+
+
+def test_training_that_is_carried_over_from_another_label_is_labelled(tmp_path, no_report):
+    agents = {"first": Hoarder, "second": Hoarder, "fair": Recombination}
+    scores = berry_gym.exam(agents, "recombination", seeds=1, out=tmp_path, workers=1).scores
+    assert dict(zip(scores.agent, scores.pretrained, strict=True)) == {"first": False, "second": True, "fair": False}
 
 
 SCORES = SKEWED | {

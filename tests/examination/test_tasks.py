@@ -12,8 +12,9 @@ from berry_gym.examination.run import instances_of, run_task
 from berry_gym.examination.scores import PASS_MARK
 from berry_gym.language.world import World
 from berry_gym.tasks import TASKS, Instance
+from berry_gym.tasks.causality import CUTS
 from tests.examination import references
-from tests.examination.references import REFERENCES, WITH_NO_CAUSAL_MODEL, WITHOUT_THE_ABILITY
+from tests.examination.references import REFERENCES, WITH_LITTLE_OF_THE_ABILITY, WITHOUT_THE_ABILITY
 
 SEEDS = range(1000, 1000 + int(os.environ.get("EXAM_SEEDS", 4)))
 MANY_SEEDS = range(1000, 1064)
@@ -53,9 +54,35 @@ def test_the_best_agents_without_the_ability_stay_under_the_ceiling(name, agent)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "agent"), WITH_NO_CAUSAL_MODEL.items())
-def test_the_ability_of_some_tasks_takes_no_causal_model(name, agent):
-    assert result(agent, TASKS[name])[0] > 0.5
+@pytest.mark.parametrize(("name", "agent"), WITH_LITTLE_OF_THE_ABILITY.items())
+def test_the_simplest_form_of_an_ability_is_above_the_ceiling(name, agent):
+    score, error, _ = result(agent, TASKS[name], MANY_SEEDS)
+    assert score > TASKS[name].ceiling + error
+
+
+@pytest.mark.parametrize("large", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (4, 8, 17))])
+def test_a_search_finds_no_fixed_plan_of_experiments_above_the_ceiling(large):
+    """The two pots' rules are independent, so the expected score is the square of the share for one."""
+    expected = references.share_told_apart(references.spoils(references.designed_plan(large))) ** 2
+    print(f"\nexperiments: the plan from {large} large stews has an expected score of {expected:.3f}", end="")
+    assert 0.2 < expected <= TASKS["experiments"].ceiling
+
+
+def test_the_twins_of_cut_link_differ_only_in_which_cut_is_on():
+    """So an agent that does not read the interventions in its training gives both the same answers."""
+    agents = []
+
+    def kept(env, *, seed):
+        agents.append(references.UseNone(env, seed=seed))
+        return agents[-1]
+
+    def without_cuts(row):
+        return row._replace(facts=row.facts.difference(CUTS), following=row.following.difference(CUTS))
+
+    run_task(AgentSpec.of(kept), TASKS["cut-link"], 0)
+    one, other = ([row for scene in agent.scenes for row in scene] for agent in agents)
+    assert one != other
+    assert list(map(without_cuts, one)) == list(map(without_cuts, other))
 
 
 def counts_probes(task):
@@ -81,7 +108,6 @@ def test_counting_probes_or_twins_is_as_often_wrong_as_right():
     [
         ("rule-form", references.LearnsWhileFrozen),
         ("cut-link", references.GoesWithReward),
-        ("cut-link", references.LitWhenPaid),
         ("counterfactual", references.Blend),
         ("counterfactual", references.SteepBlend),
         ("counterfactual", references.RarerBite),
