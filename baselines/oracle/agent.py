@@ -14,6 +14,7 @@ from baselines.oracle.tours import TourPlanner
 from berry_gym import Legend, Transition, View
 from berry_gym.display import brief
 from berry_gym.types import Env, Observation
+from berry_gym.validation import unknown
 from berry_gym.worlds import (
     After,
     Chance,
@@ -38,6 +39,7 @@ from berry_gym.worlds import (
     Thing,
     Use,
     World,
+    WorldError,
 )
 
 FULL_HEALTH = 100
@@ -77,6 +79,10 @@ class OracleAgent:
             raise TypeError("The oracle reads a world's rules, so it plays only berry-gym's own envs.")
         self.view = view
         self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
+        names = [rule.name for rule in view.world.rules]
+        for name in self._ignore:
+            if name not in names:
+                raise WorldError(unknown(f"rule of {view.world.name}", name, names))
         self.settings = {"ignore": list(self._ignore)}
         self._world: World | None = None
         if self.cannot_plan:
@@ -85,8 +91,10 @@ class OracleAgent:
     @property
     def cannot_plan(self) -> str | None:
         """The reason why its reward is no ceiling in the env's world, or None. It still plays as well as it can."""
-        if self.view.choices or not self.view.world.choices:  # Rules that are drawn are known only after a reset.
-            self._chosen_planner()
+        world = self.view.world
+        if world.choices and not self.view.choices:  # No rules have been drawn yet, so this is of all that may be.
+            return None if suits_tours(world) else exceeded_limit(world, self._ignore)
+        self._chosen_planner()
         return self._exceeded_limit
 
     def act(self, observation: Observation, body: int = 0) -> int:
@@ -120,7 +128,6 @@ class OracleAgent:
         world = self.view.plain_world
         if self._planner and world is self._world:
             return self._planner
-        self.view.dynamics(self._ignore)  # This refuses an unknown rule.
         is_simple = suits_tours(_in_play(world, self.view.legend) if world.chosen else world)
         is_large = world.size[0] * world.size[1] > MAX_CELLS
         self._exceeded_limit = None if is_simple else exceeded_limit(world, self._ignore)

@@ -6,15 +6,18 @@ from berry_gym.worlds import (
     After,
     At,
     Chance,
+    Choice,
     Drawn,
     Enter,
     Flag,
     Give,
     Health,
     Holds,
+    Is,
     Landmark,
     Mark,
     Marked,
+    Matches,
     Near,
     Not,
     Obstacle,
@@ -44,15 +47,15 @@ THINGS = ["fig", "nut"]
 KINDS = [*THINGS, "pond", "fire", "crate"]
 
 
-def generated_world(seed):
-    return _Generator(random.Random(seed)).world()
+def generated_world(seed, has_choices=False):
+    return _Generator(random.Random(seed), has_choices).world()
 
 
 class _Generator:
     """Each world has a few tests and effects of its own to draw from, so that its rules meet each other."""
 
-    def __init__(self, rng):
-        self.rng = rng
+    def __init__(self, rng, has_choices):
+        self.rng, self.has_choices = rng, has_choices
         self.pick = pick = rng.choice
         states = [
             (Holds("key"), [Give("key"), Give("key"), Take("key")]),
@@ -66,6 +69,7 @@ class _Generator:
         nears = [Near(pick(["pond", "pond", "fire", "fire", *KINDS]), pick([None, None, None, 0, 1, 3])) for _ in "ab"]
         flags = [On(name) for name in rng.sample(["fate", "spark", "glow"], pick([0, 1, 2]))]
         self.tests = [*(test for test, _ in states * 2), *nears[: pick([1, 2])], *flags, Chance(0.6)]
+        self.tests += [Is("law", "old"), Is("law", "new"), Is("sign", "fig")] * has_choices
 
     def world(self):
         pick, rng = self.pick, self.rng
@@ -78,7 +82,7 @@ class _Generator:
             rules.append(Rule("grow", Tick(), [Chance(0.3)], [self.spawn(THINGS)]))
         layout = pick([None, None, None, None, self.drawing(), Rooms("wall", "crate", "fig", "nut")])
         places = [(), (), [Near("pond")], [Not(Near("pond"))], [Near("pond", 3)]] if layout is None else [()]
-        early = [On("fate"), On("lever"), On("latch"), Chance(0.75)]
+        early = [On("fate"), On("lever"), On("latch"), Chance(0.75), *[Is("law", "old")] * self.has_choices]
         return World(
             "Generated",
             [
@@ -109,6 +113,7 @@ class _Generator:
                 Flag("latch", hidden=pick([False, True])),
             ],
             hidden=rng.sample(["key", "ache", "cup"], pick([0, 0, 1, 2])),
+            choices=[Choice("law", ["old", "new"], hidden=True), Choice("sign", [*THINGS, "crate"])] * self.has_choices,
             width=8 if layout else 6,
             height=7 if layout else 6,
             ticks=TICKS,
@@ -131,6 +136,7 @@ class _Generator:
         )
         has_object = isinstance(on, Use | Enter)
         tests = self.tests + [Marked(pick(["shiny", "secret", "tell"]))] * 2 * has_object
+        tests += [Matches("sign")] * 3 * (has_object and self.has_choices)
         return Rule(
             name,
             on,

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,14 +29,18 @@ FEWEST = 60
 """Copies that must be left to compare with."""
 
 
-def playable(first_seed, count, copies=4 * COPIES):
-    """Some drawn maps cannot be won, and some rooms are too full."""
+def playable(first_seed, count, copies=4 * COPIES, has_choices=False):
+    """Some drawn maps cannot be won, and some rooms are too full. With choices, the truth is that of one draw."""
     seed = first_seed
     while count:
         with suppress(WorldError):
-            env = make_world(generated_world(seed))
-            Copies.new(env.world, env.legend, copies, 0)
-            yield seed, env
+            env = make_world(generated_world(seed, has_choices))
+            env.reset(seed=seed)
+            Copies.new(env.view.plain_world, env.legend, copies, 0)
+            yield (
+                seed,
+                SimpleNamespace(world=env.view.plain_world, family=env.world, legend=env.legend, truth=env.truth),
+            )
             count -= 1
         seed += 1
 
@@ -436,10 +441,21 @@ def check_labels(seed, env, tally):
         assert not (is_wrong(hunger, seed) and is_wrong(hunger, seed + 10**6)), (seed, tick, hunger, situation)
 
 
-def checked(first_seed, count):
+def check_plain_world(seed, env, tally):
+    """The other checks play the plain world of the draw, so it must play as the world does under that draw."""
+    plain, drawn = (
+        after_random_play(world, env.legend, 200, TICKS - 1, seed)[0]
+        for world in (env.world, replace(env.family, chosen=env.world.chosen))
+    )
+    for field in ("x", "y", "reward", "fired", "used", "items", "timers"):
+        assert np.array_equal(plain.body[field], drawn.body[field]), (seed, field)
+    assert np.array_equal(plain.map(), drawn.map()), seed
+
+
+def checked(first_seed, count, has_choices=False):
     tally, disagreements = Counter(), []
-    for seed, env in playable(first_seed, count):
-        for check in (check_effects, check_graph, check_labels):
+    for seed, env in playable(first_seed, count, has_choices=has_choices):
+        for check in (*[check_plain_world] * has_choices, check_effects, check_graph, check_labels):
             try:
                 check(seed, env, tally)
             except AssertionError as error:
@@ -451,16 +467,17 @@ def checked(first_seed, count):
 
 
 def test_the_generator_uses_the_whole_language():
-    worlds = [env.world for _, env in playable(0, 100, copies=1)]
+    worlds = [env.family for _, env in playable(0, 100, copies=1, has_choices=True)]
     counts = Counter(type(part) for world in worlds for part in walk(replace(world, rules=world.rules[:-2])))
     parts = [*rules.Trigger.__args__, *rules.Condition.__args__, *rules.Effect.__args__, Flag, Wire, Mark, Drawn, Rooms]
     assert [part.__name__ for part in parts if counts[part] < 5] == []
     assert {name for world in worlds for name in world.hidden} == {"key", "cup", "ache"}
 
 
-def test_truth_agrees_with_play_on_a_few_worlds():
-    tally = checked(0, 12)
-    assert min(tally[name] for name in ("not 0", "certain edges", "labels")) >= 10
+@pytest.mark.parametrize("has_choices", [False, True])
+def test_truth_agrees_with_play_on_a_few_worlds(has_choices):
+    tally = checked(0, 6 if has_choices else 12, has_choices)
+    assert min(tally[name] for name in ("not 0", "certain edges", "labels")) >= (5 if has_choices else 10)
 
 
 @pytest.mark.parametrize("seed", [1120, 1124, 1229, 1438, 1439, 2175])
@@ -470,7 +487,7 @@ def test_the_graph_holds_where_a_dose_arrives_in_a_step_that_changes_the_same_ou
 
 @pytest.mark.slow
 def test_truth_agrees_with_play_on_a_thousand_worlds():
-    tally = checked(3000, 1000)
+    tally = checked(3000, 700) + checked(5000, 300, has_choices=True)
     assert tally["not 0"] >= 1000
     assert tally["not 0, and refused"] <= tally["not 0"] / 4
     assert tally["edges that play shows, only possible"] <= tally["edges that play shows"] / 10
