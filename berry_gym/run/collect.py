@@ -10,13 +10,13 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.policies import as_agent
 from berry_gym.engine.compiler import stream
-from berry_gym.engine.simulation import Simulation
 from berry_gym.envs.catalogue import rebuild
 from berry_gym.language.world import WorldError
 from berry_gym.play import Policy
 from berry_gym.run.folder import opening, read_run
 from berry_gym.truth.data import Data, Forager, Log
 from berry_gym.truth.replay import borrowed, script_for
+from berry_gym.truth.truth import Truth
 from berry_gym.validation import unknown, whole
 
 STEPS = 20_000
@@ -32,7 +32,8 @@ def collect(
     """Collect a table of observational data for causal inference, from fresh play or from a stored run.
 
     Args:
-        source: One of berry-gym's envs, or a run folder. A folder is read as it was played.
+        source: One of berry-gym's envs, or a run folder. A folder is read as it was played. An env with choices plays
+            the draw of its last reset in every episode.
         policy: "forager", "random", an agent, or a function of the observation. An agent is frozen here. What an agent
             or a function responds to is unknown, so the graph gives it an edge from every variable that it can see.
         steps: The number of ticks to play.
@@ -44,14 +45,16 @@ def collect(
 
     Raises:
         TypeError: If `source` is another library's env.
-        ValueError: If a folder comes with `policy`, `steps` or `seed`, has several worlds, or cannot be replayed.
+        ValueError: If a folder comes with `policy`, `steps` or `seed`, has several worlds or draws, or cannot be
+            replayed.
     """
     if isinstance(source, str | os.PathLike):
         if (policy, steps, seed) != ("forager", STEPS, 0):
             raise ValueError("A run folder is read as it was played. policy, steps and seed are for an env.")
         return _from_folder(source, kind)
     whole("steps", steps, 1, 10**9, error=WorldError)
-    with borrowed(_simulation_of(source)) as simulation:
+    truth = _truth_of(source)
+    with borrowed(truth.simulation, dict(truth.world.chosen)) as simulation:
         log = Log(simulation)
         rng = random.Random(seed)
         forager = Forager(log.view, seed)
@@ -69,10 +72,10 @@ def collect(
         return log.data(policy_inputs, kind)
 
 
-def _simulation_of(env: AnyEnv) -> Simulation:
+def _truth_of(env: AnyEnv) -> Truth:
     if not hasattr(getattr(env, "unwrapped", None), "truth"):
         raise TypeError(f"collect needs one of berry-gym's envs or a run folder, not a {type(env).__name__}.")
-    return env.unwrapped.truth.simulation
+    return env.unwrapped.truth
 
 
 def _from_folder(folder: str | os.PathLike[str], kind: str | None) -> Data:
@@ -81,7 +84,7 @@ def _from_folder(folder: str | os.PathLike[str], kind: str | None) -> Data:
     if not recordings or any(recording.env != recordings[0].env for recording in recordings):
         raise ValueError(f"collect needs a run with episodes, all of one world; {folder} has none, or several levels.")
     with opening(folder):
-        log = Log(_simulation_of(rebuild(recordings[0].env)))
+        log = Log(_truth_of(rebuild(recordings[0].env)).simulation)
     for episode, (_, seed, actions) in enumerate(recordings):
         run.check_replay(episode, log.play(seed, script_for(log.simulation, actions), [], len(actions)))
     return log.data(log.simulation.legend.variables, kind)

@@ -13,7 +13,7 @@ from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_made, touched
 from berry_gym.language.network import chance_of
 from berry_gym.language.transition_model import REWARD, Act, Facts, Outcome, TransitionModel, firing
-from berry_gym.language.variables import changed_by, name_of, tested_by
+from berry_gym.language.variables import changed_by, name_of, read_by, tested_by
 from berry_gym.language.world import Delay, Drawn, Landmark, Rooms, Thing, World
 from berry_gym.truth.contexts import Support, reward_name, support_at, use_name
 
@@ -136,7 +136,9 @@ def children_through_map(dynamics: TransitionModel, rule: r.Rule, act: Act | Non
     if act and act.kind not in made:
         found.pop(use_name(dynamics, act), None)  # That a use uses its own object up is no link.
     nears = {name_of("nearness", kind.name): kind.name for kind in world.find(Landmark)}
-    nears |= {name: near.kind for name, near in dynamics.nears.items()}
+    # Within 0 cells of an object is only that object, so no other one changes such a nearness.
+    of_agent = read_by(world, [other.when for other in dynamics.rules if not other.kinds])
+    nears |= {name: near.kind for name, near in dynamics.nears.items() if world.radius(near) or name in of_agent}
     return found | {name: changed[kind] for name, kind in nears.items() if kind in changed}
 
 

@@ -165,7 +165,7 @@ def test_a_stored_run_replays_with_its_draws_and_gives_no_one_table(tmp_path):
     from berry_gym.run.replay import replay_episode
 
     env = make_world("Sign", split="ood", ticks=40)
-    result = berry_gym.Runner(env, berry_gym.make_agent("oracle", env), out=tmp_path / "run").run(episodes=4, seed=0)
+    result = berry_gym.Runner(env, berry_gym.make_agent("oracle", env)).run(4, seed=0, out=tmp_path / "run")
     for episode, reward in enumerate(result.episodes["reward"]):
         _, summary = replay_episode(read_run(tmp_path / "run"), episode, Change(constants={"gain": 3}), False, None)
         assert summary["changed"]["reward"] == 3 * summary["factual"]["reward"] == 3 * reward > 0
