@@ -4,6 +4,7 @@ from .agents.protocol import interface as interface
 from .agents.registry import make_agent as make_agent
 from .benchmark.compare import compare as compare
 from .benchmark.loading import load as load
+from .benchmark.shifts import Shift as Shift
 from .diagnosis.run import diagnose as diagnose
 from .engine.legend import Legend as Legend
 from .engine.legend import Scene as Scene

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,17 +23,22 @@ def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
     return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
 
 
-def latex(table: pd.DataFrame, notes: Sequence[str] = ()) -> str:
-    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps."""
+def latex(table: pd.DataFrame, notes: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
+    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps.
+
+    `bold` has the row and the column of each bold cell.
+    """
 
     def escaped(text: str) -> str:
         return text.translate(str.maketrans(_LATEX_ESCAPES))
 
-    def line(cells: Iterable[str]) -> str:
-        return " & ".join(map(escaped, cells)) + r" \\"
+    def line(cells: Iterable[str], y: int = -1) -> str:
+        texts = (rf"\textbf{{{escaped(cell)}}}" if (y, x) in bold else escaped(cell) for x, cell in enumerate(cells))
+        return " & ".join(texts) + r" \\"
 
     foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
     has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
     layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
     top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
-    return "\n".join([*top, *map(line, table.to_numpy()), r"\bottomrule", *foot, r"\end{tabular}"])
+    rows = [line(cells, y) for y, cells in enumerate(table.to_numpy())]
+    return "\n".join([*top, *rows, r"\bottomrule", *foot, r"\end{tabular}"])

@@ -98,6 +98,8 @@ ABILITIES = (
     Ability("unseen-rules", ("Mystery",), "probe", "Learns rules that are drawn anew for each seed."),
 )
 OVERALL = "overall"
+SHIFT_METRICS = {"choice": ("probe_train", "probe_test"), "reward": ("reward", "test_reward")}
+"""For each measure of a shift, its metric in the training world and in the test world."""
 PROBE_SCALE = (0.5, 1.0)
 """From chance to every choice right."""
 LEVELS = {"probe": ACCURACY_LEVELS, "success_rate": (0.0, 1.0), "f1": (0.0, 1.0)}
@@ -170,6 +172,38 @@ def compare_agents(
     return found, one_sample_p(leads, 0) if len(leads) > 1 else math.nan, len(leads)
 
 
+class Gap(NamedTuple):
+    """An agent's mean scores on a shift, by one measure. The `gap` is `train` less `test`, seed by seed."""
+
+    train: Score
+    test: Score
+    gap: Score
+
+
+def score_shift(samples: Samples, agent: str, shift: str) -> dict[str, Gap]:
+    """By "choice", by "reward", or by "unscaled reward" unless both worlds have a scale: those that the agent has."""
+    gaps = {}
+    for measure, metrics in SHIFT_METRICS.items():
+        sides = [Ability(shift, (shift,), metric, "") for metric in metrics]
+        raw = [_sample(samples, agent, side, shift) for side in sides]
+        if any(each.empty for each in raw):
+            continue
+        train, test = (_scaled(samples, agent, side, shift) for side in sides)
+        is_scaled = bool(train and test)
+        if not (train and test):
+            train, test = (_Scaled(each, 0 * each, ()) for each in raw)
+        levels = (-2, 0, 2) if train.levels else ()
+        gap = _Scaled((train.values - test.values).dropna(), (train.errors - test.errors).dropna(), levels)
+        runs = len(samples.of(agent, shift, metrics[1]))
+        usual_levels = ((0, 1), (0, 1), (-1, 0, 1)) if is_scaled else ((), (), ())
+        scores = (
+            Score(*clipped(each.interval(usual), each.levels), runs=runs)
+            for each, usual in zip((train, test, gap), usual_levels, strict=True)
+        )
+        gaps[measure if is_scaled else f"unscaled {measure}"] = Gap(*scores)
+    return gaps
+
+
 def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | None:
     """Why the oracle is no ceiling for a metric of a task, as a sentence. None if it is one, or was not run.
 
@@ -179,7 +213,7 @@ def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | Non
     Args:
         runs: The task's finished runs.
         task: The task's name.
-        metric: "reward" or "success_rate".
+        metric: "reward", "test_reward" or "success_rate".
     """
     not_scaled = f"so {metric.replace('_', ' ')}s there are not scaled"
     for run in runs:

@@ -94,6 +94,24 @@ def scores_figure(title: str, scores: Mapping[str, Score]) -> Figure:
     return figure
 
 
+def gaps_figure(title: str, measure: str, scores: Mapping[str, tuple[Score, Score]]) -> Figure:
+    """A row for each agent, by label: its scores in a shift's training world and test world, with their intervals."""
+    labels = [textwrap.fill(test.named(label), 22) for label, (_, test) in scores.items()]
+    figure, ax = _rows_figure(title, labels, row_height=0.2 + 0.13 * max(1 + label.count("\n") for label in labels))
+    figure.set_figheight(figure.get_figheight() + 0.2)
+    ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+    points = {}
+    for side, (name, marker, fill) in enumerate([("train", "o", "white"), ("test", "s", COLOURS[1])]):
+        for row, pair in enumerate(scores.values()):
+            y = row + 0.3 * (side - 0.5)
+            ax.plot([pair[side].low, pair[side].high], [y, y], color=COLOURS[side], linewidth=1.1)
+            (points[name],) = ax.plot(pair[side].value, y, marker, color=COLOURS[side], mfc=fill, markersize=4.5)
+    ax.set_xlabel(f"score by {measure}")
+    ax.spines.left.set_visible(False)
+    add_legend(figure, points)
+    return figure
+
+
 def runs_figure(title: str, samples: Mapping[str, pd.Series], colours: Sequence[str]) -> Figure:
     """A row for each agent, by label: a dot for each run, and the mean with its interval."""
     figure, ax = _rows_figure(title, list(samples), row_height=0.2)

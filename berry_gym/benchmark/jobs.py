@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import socket
 import sys
+import tempfile
 import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -55,17 +56,24 @@ class JobPlan(Generic[R]):
     jobs: Sequence[Job]
 
     def run(
-        self, out: str | os.PathLike[str], workers: int | None, address: str | None, progress: bool | None = None
+        self, out: str | os.PathLike[str] | None, workers: int | None, address: str | None, progress: bool | None = None
     ) -> R:
-        """Make the runs that the folder `out` lacks, and write and return its report. See `run_jobs`."""
+        """Make the runs that the folder `out` lacks, and write and return its report. See `run_jobs`.
+
+        With no `out`, the report is held in memory alone.
+        """
         workers = workers if workers is None else whole("workers", workers)
         if address is not None:
             _check_cluster(address)
         key = self.report.AGENT_KEY
-        with Store.writing(Path(out), self.report.KIND) as store:
+        with (
+            tempfile.TemporaryDirectory(prefix="berry-gym-") if out is None else nullcontext(out) as folder,
+            Store.writing(Path(folder), self.report.KIND) as store,
+        ):
             held = store.results(coming=self.jobs)
             _refuse_to_pool_tuning(store.path, {done.seed for done in held}, {job.seed for job in self.jobs})
             _refuse_changed_files(store.path, held, self.jobs)
+            _refuse_other_options(store.path, held, self.jobs)
             # An agent that has only ever failed may be mended, and tried again in the same folder.
             scored = {f"{key} {done.condition.get(key)}" for done in held if done.error is None}
             unscored = {name for name in self.definitions if name.startswith(f"{key} ")} - scored
@@ -85,7 +93,10 @@ class JobPlan(Generic[R]):
                     for name, definition in plain(with_present_values(self.definitions)).items():
                         _AFTER_RUNS[store.path, name] = (store.plan["fixed"][name], definition)
             report = self.report(store.path)
-            report.write()
+            if out is None:
+                report.forget_folder()
+            else:
+                report.write()
         return report
 
 
@@ -101,7 +112,15 @@ def run_jobs(
     if not waiting:
         return
     failed = 0
-    results = _on_ray(waiting, workers, address) if address else _on_cores(waiting, workers or _default_workers())
+
+    def run(jobs: list[Job]) -> Generator[JobResult]:
+        if others := [job for job in jobs if not job.is_local]:
+            yield from (
+                _on_ray(others, workers, address) if address else _on_cores(others, workers or _default_workers())
+            )
+        yield from (job.attempt() for job in jobs if job.is_local)
+
+    results = _in_batches(waiting, run)
     with progress_bar(len(waiting), "runs", progress) as show, closing(results), warnings.catch_warnings():
         # joblib replaces a worker that has grown by 300 MB, as one does that imports torch. No job is lost by it.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
@@ -116,11 +135,31 @@ def run_jobs(
             show(done, f"{failed} failed" if failed else "")
 
 
+def _in_batches(jobs: list[Job], run: Callable[[list[Job]], Generator[JobResult]]) -> Generator[JobResult]:
+    """Run each batch of jobs as one job, and yield a result for each of its own."""
+    batches: dict[object, list[Job]] = {}
+    for index, job in enumerate(jobs):
+        batches.setdefault(index if job.batch is None else (job.batch, job.seed), []).append(job)
+    by_first = {(frozenset(batch[0].condition.items()), batch[0].seed): batch for batch in batches.values()}
+    merged = [
+        first
+        if first.batch is None
+        else replace(first, work=partial(first.work, [each.part for each in (first, *others)]), part=None)
+        for first, *others in batches.values()
+    ]
+    with closing(run(merged)) as results:
+        for result in results:
+            for index, job in enumerate(by_first[frozenset(result.condition.items()), result.seed]):
+                is_list = job.batch is not None and result.error is None
+                yield replace(result, condition=job.condition, value=result.value[index] if is_list else result.value)
+
+
 def _with_module_values(
     values: Mapping[str, Mapping[str, object]],
     left_by_runs: Mapping[tuple[str, str], str | None],
     parent: int,
-    work: Callable[[], object],
+    work: Callable[..., object],
+    *parts: object,
 ) -> object:
     """Do the work with the user's modules as the calling process has them, and knowing what its runs left there."""
     if os.getpid() != parent:
@@ -128,7 +167,7 @@ def _with_module_values(
         for owner, attributes in values.items():
             for name, value in attributes.items():
                 setattr(resolve_name(owner), name, value)
-    return work()
+    return work(*parts)
 
 
 def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
@@ -151,6 +190,19 @@ def _refuse_changed_files(path: Path, held: Iterable[JobResult], jobs: Iterable[
                 f"{path} holds results of an agent that read {file}, which has changed or is gone. They cannot be "
                 f"mixed: restore the file, or give the agent another label or a new folder, such as {free_name(path)}."
             )
+
+
+def _refuse_other_options(path: Path, held: Iterable[JobResult], jobs: Iterable[Job]) -> None:
+    """Refuse what needs the trained agent of a run that has ended. To train it again would replace a stored score."""
+    finished = {(frozenset(done.condition.items()), done.seed): done for done in held if done.error is None}
+    for job in jobs:
+        done = finished.get((frozenset(job.condition.items()), job.seed))
+        for name, value in job.options.items():
+            if done and done.options.get(name) != value:
+                raise ValueError(
+                    f"{path} holds runs that were made without {name}={value!r}, which needs the agent as it was "
+                    f"trained. Give a new folder, such as {free_name(path)}."
+                )
 
 
 def _default_workers() -> int:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -20,9 +21,12 @@ from numba.core.event import TimingListener, install_listener
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
 from berry_gym.benchmark.audit import learns_while_frozen
+from berry_gym.benchmark.shifts import choice_accuracy
 from berry_gym.benchmark.trial import AgentSpec, Trial
+from berry_gym.diagnosis.run import diagnose
 from berry_gym.envs.catalogue import batch_of
 from berry_gym.language.network import NoExactAnswer
+from berry_gym.language.rules import Marked
 from berry_gym.randomness import global_generators_restored
 from berry_gym.run.hooks import Callback, Hooks, RunEnd, RunStart
 from berry_gym.run.recorder import StepBudget
@@ -30,6 +34,7 @@ from berry_gym.run.replay import record_reasons, replay_steps
 from berry_gym.run.result import EpisodeEnd, Result, episode_seed, versions_of
 from berry_gym.run.runner import EarlyEndWarning, Runner, evaluate
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
+from berry_gym.storage import CannotSave, replacing
 from berry_gym.truth.graph import grade
 from berry_gym.truth.probes import CHANCE
 from berry_gym.types import Env, Json
@@ -67,45 +72,88 @@ class RunSpec:
         seed: The run's seed.
         seeds_the_rules: As for `Trial`.
         schedule: The comparison's budgets.
+        test: For a shift, it makes the env that the agent is also scored on.
     """
 
     phases: Sequence[MakeEnv]
     seed: int
     seeds_the_rules: bool
     schedule: Schedule
+    test: MakeEnv | None = None
 
 
-def measure(agent_spec: AgentSpec, run: RunSpec, loggers: Sequence[Logger], is_shown: bool) -> Json:
-    """Train an agent and score it. If the page shows this run, its episode is stored with the agent's reasons."""
+def measure(
+    agent_spec: AgentSpec,
+    loggers: Sequence[Logger],
+    is_shown: bool,
+    is_diagnosed: bool,
+    model_folder: Path | None,
+    runs: Sequence[RunSpec],
+) -> list[Json]:
+    """Train an agent once, and score it for each of some runs that differ only in their `test`.
+
+    Args:
+        agent_spec: How to make the agent.
+        loggers: They make its trackers.
+        is_shown: Whether the page shows this run, so that its episode is stored with the agent's reasons.
+        is_diagnosed: Whether its diagnosis is stored.
+        model_folder: Where to save it, or None.
+        runs: The runs.
+    """
+    run = runs[0]
     with closing(run.phases[-1]()) as env, Trial(agent_spec, env, run.seed, run.seeds_the_rules) as trial:
         log = trial.enter_context(closing(_RunLog([logger() for logger in loggers])))
-        checkpoints = _Checkpoints(trial, run.schedule, log)
+        schedule = run.schedule if needs_training(trial.agent) else replace(run.schedule, checkpoints=0)
+        checkpoints = _Checkpoints(trial, schedule, log)
         training = _train(trial, run, log, checkpoints)
-        scores = _frozen_scores(trial, run.schedule.episodes)
+        scores = _choice_score(trial, "probe_train") if any(each.test for each in runs) else {}
+        scores |= _diagnosis(trial) if is_diagnosed else {}
+        scores |= _frozen_scores(trial, schedule.episodes)
         checkpoints.finish(scores, training["steps"])
         if is_shown and adapt(env).world and scores["recording"] and optional.has(trial.agent, "reasons"):
             scores["recording"], scores["reasons"] = record_reasons(trial.agent, env, scores["recording"].seed)
+        tested = [_with_test(scores, _test_scores(trial, each)) if each.test else scores for each in runs]
         about = trial.description() | {"versions": versions_of(trial.agent)}
         if learns_while_frozen(trial.agent, env, episode_seed(run.seed, 0, held_out=True)):
             about["frozen"] = False
             about["undeclared"]["frozen"] = "inside frozen(), one episode's rewards changed its actions in the next"
-    return training | scores | {"agent": about, "checkpoints": checkpoints.rows, "logs": log.places}
+        training |= {"agent": about, **_keep(trial.agent, model_folder)}
+    return [training | each | {"checkpoints": checkpoints.rows, "logs": log.places} for each in tested]
 
 
-def measure_anchor(agent_spec: AgentSpec, run: RunSpec) -> Json:
-    """Score the floor or the ceiling of a task's scale. It is not trained, and takes the world's own actions."""
-    env: AnyEnv = run.phases[-1]()
-    while any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers_of(env)):
-        env = env.env
-    with closing(env), Trial(agent_spec, env, run.seed, run.seeds_the_rules) as trial, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _EMPTY_MODEL_WARNING)
-        warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
-        if why := optional.cannot_plan(trial.agent):
-            return {"cannot_plan": why}
-        return _held_out_scores(trial, run.schedule.episodes)
+def measure_anchors(agent_spec: AgentSpec, runs: Sequence[RunSpec]) -> list[Json]:
+    """Score the floor or the ceiling of each run's scale, once in each world.
+
+    It is not trained, and takes the world's own actions.
+    """
+    known: dict[object, Json] = {}
+
+    def scores_in(make_env: MakeEnv, run: RunSpec) -> Json:
+        env: AnyEnv = make_env()
+        while any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers_of(env)):
+            env = env.env
+        with closing(env), Trial(agent_spec, env, run.seed, run.seeds_the_rules) as trial, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", _EMPTY_MODEL_WARNING)
+            warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
+            if (key := _what_pays(env)) not in known:
+                why = optional.cannot_plan(trial.agent)
+                known[key] = {"cannot_plan": why} if why else _held_out_scores(trial, run.schedule.episodes)
+            return known[key]
+
+    return [
+        _with_test(scores_in(run.phases[-1], run), scores_in(run.test, run))
+        if run.test
+        else scores_in(run.phases[-1], run)
+        for run in runs
+    ]
 
 
-def loggers_of(log: Iterable[str | Logger], out: Path) -> list[Logger]:
+def needs_training(agent: object) -> bool:
+    """False for a trained model that learns nothing more."""
+    return getattr(agent, "needs_training", True)
+
+
+def loggers_of(log: Iterable[str | Logger], out: Path | None) -> list[Logger]:
     """The trackers that `compare` was given, checked, and set up so that all workers log to one place."""
     loggers: list[Logger] = []
     for entry in dict.fromkeys(log):
@@ -119,7 +167,7 @@ def loggers_of(log: Iterable[str | Logger], out: Path) -> list[Logger]:
         Hooks([made])  # So is what is no callback.
         if logger is MlflowLogger:
             logger = partial(logger, **made.for_workers())
-        if logger is TensorBoardLogger:
+        if logger is TensorBoardLogger and out:
             logger = partial(logger, out.resolve() / "tensorboard")
         loggers.append(logger)
     return loggers
@@ -221,8 +269,11 @@ class _RecoveryProbes(Callback):
         return {"probe_after_change": after, "probe_recovery": recovery, "knew_the_change": knew}
 
     def on_episode_end(self, record: EpisodeEnd) -> None:
+        self.catch_up(record.total_steps)
+
+    def catch_up(self, total_steps: int) -> None:
         began = time.perf_counter()
-        overdue = sum(step <= record.total_steps for step in self._due) - len(self.scores)
+        overdue = sum(step <= total_steps for step in self._due) - len(self.scores)
         if overdue and "probe" in (scores := _probe_scores(self._trial)):
             self.scores += [scores["probe"]] * overdue
         self.seconds += time.perf_counter() - began
@@ -235,8 +286,10 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
     copies = run.schedule.copies
     probes = _RecoveryProbes(trial, run.schedule)
     callbacks: list[Callback] = [log, probes] if len(phases) > 1 else [log]
-    if run.schedule.checkpoints:
+    if checkpoints.rows:
         callbacks.append(checkpoints)
+    if len(phases) > 1 and not needs_training(agent):
+        probes.catch_up(run.schedule.steps + 1)
     if optional.is_privileged(agent):  # It reads the rules of its one env, so it has no past to get over.
         phases = phases[-1:]
         copies = 1
@@ -252,7 +305,7 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
     with warnings.catch_warnings(), install_listener("numba:compiler_lock", compiling):
         warnings.simplefilter("ignore", EarlyEndWarning)  # `compare` has warned already, once for all runs.
         began = time.perf_counter()
-        if optional.has(agent, "train_on"):
+        if optional.has(agent, "train_on") or not needs_training(agent):  # The second takes no step of its budget.
             levels = [[env, *(opened(make_env()) for _ in range(copies - 1))] for env, make_env in envs_and_makers]
             step_budget = StepBudget(levels, steps, trial.seed, callbacks)
             result = step_budget.train(agent)
@@ -290,6 +343,74 @@ def _frozen_scores(trial: Trial, episodes: int) -> Json:
     return _graph_scores(trial) | _probe_scores(trial) | _held_out_scores(trial, episodes)
 
 
+def _test_scores(trained: Trial, run: RunSpec) -> Json:
+    """The frozen agent's scores in a shift's test world."""
+    assert run.test is not None
+    with closing(run.test()) as env, Trial(trained.agent_spec, env, run.seed) as trial:
+        if optional.is_privileged(trained.agent) and hasattr(trained.agent, "view"):  # It can play only its own env.
+            log = _RunLog([])
+            _train(
+                trial,
+                replace(run, phases=[run.test]),
+                log,
+                _Checkpoints(trial, replace(run.schedule, checkpoints=0), log),
+            )
+        else:
+            trial.agent = trained.agent
+        return _choice_score(trial, "probe_test") | _held_out_scores(trial, run.schedule.episodes)
+
+
+def _with_test(scores: Json, tested: Json) -> Json:
+    """The scores in a shift's training world, and beside them those in its test world."""
+    both = scores | {name: tested[name] for name in ("probe_test", "choice_refusal", "cannot_plan") if name in tested}
+    if "cannot_plan" in both:
+        return both
+    samples = scores["samples"] | {"test_reward": tested["samples"]["reward"]}
+    return both | {"test_reward": tested["reward"], "samples": samples, "recording": None}
+
+
+def _what_pays(env: AnyEnv) -> object:
+    """The same for two envs that pay alike for the same moves. A mark that no rule reads changes no reward."""
+    world = adapt(env).world
+    if world is None or adapt(env).wrapper_names:
+        return object()
+    read = {condition.mark for condition in world.find(Marked)}
+    bare = replace(world, name="", about="", marks=[mark for mark in world.marks if mark.name in read])
+    return json.dumps([bare.to_json(), env.unwrapped.legend.movement, adapt(env).step_limit])
+
+
+def _choice_score(trial: Trial, metric: str) -> Json:
+    try:
+        return {metric: choice_accuracy(trial.agent, trial.env, trial.seed)}
+    except NoExactAnswer as refusal:
+        return {"choice_refusal": str(refusal)}
+
+
+def _diagnosis(trial: Trial) -> Json:
+    """Where rules are drawn for each episode, it is under those of the first held-out one."""
+    if (world := adapt(trial.env).world) and world.choices:
+        trial.env.reset(seed=episode_seed(trial.seed, 0, held_out=True))
+    try:
+        return {"diagnosis": diagnose(trial.agent, trial.env, seed=trial.seed).to_json()}
+    except NoExactAnswer as refusal:
+        return {"diagnosis_refusal": str(refusal)}
+
+
+def _keep(agent: object, folder: Path | None) -> Json:
+    """Save the agent, whole or not at all. Returns its folder as `model`, or why it has none."""
+    if folder is None or not needs_training(agent):
+        return {}
+    if not optional.has(agent, "save"):
+        return {"model_refusal": f"A {type(agent).__name__} has no save(), so it was not kept."}
+    try:
+        with replacing(folder.parent) as scratch:
+            (scratch / folder.name).mkdir()
+            optional.method(agent, "save")(scratch / folder.name)
+    except CannotSave as refusal:
+        return {"model_refusal": str(refusal)}
+    return {"model": folder}
+
+
 def _frozen_metrics(scores: Json) -> Json:
     return {name: scores.get(name) for name in FROZEN_METRICS}
 
@@ -323,7 +444,7 @@ def _can_be_replayed(result: Result, env: AnyEnv) -> bool:
 def _probe_scores(trial: Trial) -> Json:
     """The probe's score and the share used of each sort of object, or why it has none. Empty if none applies."""
     world = adapt(trial.env).world
-    if world is None or world.has_goal:
+    if world is None or world.has_goal or world.choices:  # With choices, a probe is of just one draw.
         return {}
     try:
         probe = trial.probe(trial.seed)
@@ -339,7 +460,8 @@ def _probe_scores(trial: Trial) -> Json:
 
 
 def _graph_scores(trial: Trial) -> Json:
-    if adapt(trial.env).world is None or trial.graph is None:
+    world = adapt(trial.env).world
+    if world is None or world.choices or trial.graph is None:
         return {}
     true = trial.env.unwrapped.truth.graph()
     edges = {"learned": list(trial.graph.edges(data=True)), "true": list(true.edges(data=True))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import textwrap
 import warnings
 from abc import ABC, abstractmethod
@@ -9,21 +10,23 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from berry_gym.agents.optional import LABELS, labels_of
 from berry_gym.benchmark.store import FIRST_SEED, JobResult, Store
-from berry_gym.benchmark.tables import Score, decimal, latex, markdown, markdown_text, write_csv
+from berry_gym.benchmark.tables import Score, as_text, decimal, latex, markdown, markdown_text, write_csv
 from berry_gym.run.folder import opening
-from berry_gym.storage import write_whole
+from berry_gym.storage import user_path, write_whole
 from berry_gym.types import Json
 
 LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
 RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. If it fails where it does badly, that flatters."
 PICKED_SEEDS_NOTE = "The seeds of {} are not counted from {}, so they may have been picked. results.csv lists them."
+PLUS_MINUS_NOTE = "± is the larger side of the 95% interval."
+BOLD_NOTE = "Bold is the highest score of an agent that is not privileged. Its lead may be noise."
 UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
 
@@ -33,7 +36,7 @@ class Report(ABC):
     A subclass says which metrics a run has (`metrics_of`), and what is shown (`table`, `summary` and `page`).
 
     Attributes:
-        path: The folder.
+        path: The folder, or None if it was made with no folder and has not been written.
         plan: What the results depend on, by name.
         agents: The definition of each agent, by its label.
         tasks: The definition of each task, by its name.
@@ -51,7 +54,7 @@ class Report(ABC):
     """What the plan and a job's condition call an agent and a task."""
 
     def __init__(self, path: Path) -> None:
-        store = Store(path, self.KIND)
+        self._store = store = Store(path, self.KIND)
         self.path = store.path
         self.plan = store.plan["fixed"]
         self.agents = self.definitions(self.AGENT_KEY)
@@ -66,6 +69,10 @@ class Report(ABC):
             self.folder_warnings.append(pooled)
         for warning in self.folder_warnings:
             warnings.warn(f"In {path}: {warning}", stacklevel=2)
+
+    def forget_folder(self) -> None:
+        """Go on without the folder, which is about to be removed."""
+        self.path = None  # type: ignore[assignment]
 
     def definitions(self, kind: str) -> Json:
         """The plan's definitions of one kind, such as "agent", by name."""
@@ -190,8 +197,11 @@ class Report(ABC):
 
     def to_latex(self) -> str:
         """The main table with its notes and cautions, as LaTeX for the booktabs package."""
-        table = self.table().replace(r"-(?=\d+\.\d)", "−", regex=True)
-        return latex(table, [*self.notes(), *self.folder_warnings, *self.cautions()])
+        return self._latex(self.table())
+
+    def _latex(self, table: pd.DataFrame, key: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
+        table = table.replace(r"-(?=\d+\.\d)", "−", regex=True)
+        return latex(table, [*key, *self.notes(), *self.folder_warnings, *self.cautions()], bold)
 
     def __repr__(self) -> str:
         return "\n\n".join([self.to_markdown(), *self.cautions()])
@@ -199,12 +209,24 @@ class Report(ABC):
     def _repr_markdown_(self) -> str:
         return repr(self)
 
-    def write(self) -> Path:
+    def write(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the tables, the figures and the page into the folder.
+
+        Args:
+            out: A new folder, which gets the runs too and becomes its own.
 
         Returns:
             The path of the page, which needs no other file.
+
+        Raises:
+            ValueError: If it has no folder, and none is given.
+            FileExistsError: If `out` is not empty.
         """
+        if out is not None and (folder := user_path(out).absolute()) != self.path:
+            self._store.copy_to(folder, self.job_results)
+            self.path = folder
+        if self.path is None:
+            raise ValueError(f"This {self.KIND} has no folder. Give one, as in write('results').")
         import jinja2
 
         from berry_gym.benchmark.figures import style
@@ -241,10 +263,53 @@ class Report(ABC):
 class Leaderboard(Report):
     """A report with a score for each agent and column: a scorecard or an exam."""
 
+    IF_ABSENT: ClassVar[str] = "no result"
+    """What a cell with no score says."""
+
     @property
     @abstractmethod
     def grid(self) -> Mapping[str, Mapping[str, Score]]:
         """The scores, by agent and then by ability or task."""
+
+    def cells(self) -> pd.DataFrame:
+        """The main table, with a `Score` or a text in each cell. By default it has a row for each score."""
+        rows = [(self.label(agent), *each) for agent, scores in self.grid.items() for each in scores.items()]
+        return pd.DataFrame(rows, columns=["agent", "task", "score"])
+
+    def table(self) -> pd.DataFrame:
+        return as_text(self.cells(), self.IF_ABSENT)
+
+    def to_latex(self, *, bold_best: bool = False, plus_minus: bool = False) -> str:
+        """The scores with their notes and cautions, as LaTeX for the booktabs package.
+
+        Args:
+            bold_best: Whether the highest score on each task is bold. Privileged agents do not compete.
+            plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
+
+        Returns:
+            A `tabular`.
+        """
+        return self._latex_of(self.cells(), pd.DataFrame(self.grid).to_dict("index").values(), bold_best, plus_minus)
+
+    def _latex_of(
+        self,
+        cells: pd.DataFrame,
+        contests: Iterable[Mapping[Any, Score]],
+        bold_best: bool,
+        plus_minus: bool,
+        key: Sequence[str] = (),
+    ) -> str:
+        """A table of scores as LaTeX. Each of the `contests` has, by agent, scores of which the best are bold."""
+        best = []
+        for contest in contests if bold_best else ():
+            scores = [each for agent, each in contest.items() if each.is_valid and not self.flags(agent)["privileged"]]
+            highest = pd.Series([round(each.value, 2) for each in scores], dtype=float).max()
+            best += [id(each) for each in scores if round(each.value, 2) == highest]
+        bold = [(y, x) for y, row in enumerate(cells.to_numpy()) for x, cell in enumerate(row) if id(cell) in best]
+        if plus_minus:
+            cells = cells.map(lambda cell: cell.plus_minus() if isinstance(cell, Score) else cell)
+        key = [*key, *([PLUS_MINUS_NOTE] if plus_minus else []), *([BOLD_NOTE] if bold else [])]
+        return self._latex(as_text(cells, self.IF_ABSENT), key, bold)
 
     def notes(self) -> list[str]:
         """The notes of any report, and the ways in which an agent's runs may be a selection."""

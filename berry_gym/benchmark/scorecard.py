@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 from operator import itemgetter
 from pathlib import Path
-from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from berry_gym.benchmark import statistics
 from berry_gym.benchmark.abilities import (
     LEVELS,
+    SHIFT_METRICS,
     TRAINING_TASKS,
+    Gap,
     abilities_of,
     compare_agents,
     score_agent,
+    score_shift,
     why_unscaled,
 )
+from berry_gym.benchmark.diagnoses import Summary, summarise
 from berry_gym.benchmark.measures import FROZEN_METRICS
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.store import JobResult
-from berry_gym.benchmark.tables import Samples, Score, decimal, latex
+from berry_gym.benchmark.tables import Samples, Score, as_text, decimal, file_names, latex, markdown
+from berry_gym.diagnosis.report import Diagnosis
+from berry_gym.diagnosis.verdicts import FAULTS
 from berry_gym.intervals import Interval, clipped, mean_interval
 from berry_gym.migrations import EARLIER_SCORINGS
-from berry_gym.run.replay import episode_gif, watch_recording
-from berry_gym.run.result import Recording
-from berry_gym.storage import subfolder, write_whole
+from berry_gym.storage import write_whole
 from berry_gym.types import Json
 from berry_gym.validation import unknown
 
@@ -57,6 +59,17 @@ METRIC_NAMES = {
     "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
     "probe_misleading_spots": "probe score where spots and water disagree",
 }
+SCALE_KEY = "0 is random and 1 is the oracle; for a probe, 0 is chance and 1 is all right. Intervals are at 95%."
+GAPS_KEY = (
+    "Choice is the share of good objects used less that of bad ones, in contexts as frequent as in that world. "
+    "Reward runs from random, 0, to the oracle, 1. The gap is train less test. These are means, with 95% intervals."
+)
+DIAGNOSES_KEY = (
+    "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
+    "A variable that is no cause, and that every run ignores, is left out."
+)
+_GAP_COLUMNS = ["train", "test", "gap", "low", "high"]
+_DIAGNOSIS_COLUMNS = ["kind", "variable", "effect", "low", "high", "is_cause", "verdict", "context"]
 _PAIR_COLUMNS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
 
 
@@ -64,18 +77,24 @@ class Scorecard(Leaderboard):
     """A comparison of agents, as `compare` and `load` return it. It prints as a Markdown table of the scores.
 
     Attributes:
-        path: Its folder.
+        path: Its folder, or None.
         abilities: The abilities that its tasks measure.
+        shifts: The names of the tasks that are shifts.
     """
 
     KIND = "comparison"
-    TABLES = ("results", "scores", "curves", "checkpoints", "pairs")
+    IF_ABSENT = "-"
+    TABLES = ("results", "scores", "curves", "checkpoints", "pairs", "gaps", "diagnoses")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         redefined = self.definitions("ability")
-        self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(self.tasks)]
-        self._metrics = list(dict.fromkeys([*METRICS, *(each.metric for each in self.abilities), "steps", "seconds"]))
+        self.shifts = [name for name, task in self.tasks.items() if "test" in task]
+        self._worlds = [name for name in self.tasks if name not in self.shifts]
+        self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(self._worlds)]
+        metrics = [*METRICS, *(each.metric for each in self.abilities)]
+        metrics += chain(*SHIFT_METRICS.values()) if self.shifts else ()
+        self._metrics = list(dict.fromkeys([*metrics, "steps", "seconds"]))
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -93,7 +112,80 @@ class Scorecard(Leaderboard):
             for agent, scores in self.grid.items()
             for ability, score in scores.items()
         ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows, columns=None if rows else ["agent", "ability", "score", "low", "high"])
+
+    @cached_property
+    def gaps(self) -> pd.DataFrame:
+        """A row for each agent and shift: its mean score in the `train` world and the `test` world, and their `gap`.
+
+        `low` and `high` are the gap's interval. These are `by` choice or, where there is no probe, by reward. The same
+        by reward follow as `reward_train` and so on. Then come what qualifies them, as in `scores`.
+        """
+
+        def columns(gap: Gap) -> Json:
+            values = [gap.train.value, gap.test.value, gap.gap.value, gap.gap.low, gap.gap.high]
+            ends = {
+                f"{side}_{end}": getattr(getattr(gap, side), end)
+                for side in ("train", "test")
+                for end in ("low", "high")
+            }
+            return dict(zip(_GAP_COLUMNS, values, strict=True)) | ends
+
+        rows = []
+        for (agent, shift), gaps in self._gaps.items():
+            (by, first), (reward_is, by_reward) = next(iter(gaps.items())), next(reversed(gaps.items()))
+            row = {"agent": agent, "shift": shift, **columns(first), "by": by}
+            row |= {f"reward_{name}": value for name, value in columns(by_reward).items()}
+            row |= {"reward_is_scaled": reward_is == "reward", "runs": first.gap.runs}
+            rows.append(row | self.qualifiers(agent, first.gap) | {"caution": self.tasks[shift]["caution"]})
+        return pd.DataFrame(rows, columns=None if rows else ["agent", "shift", *_GAP_COLUMNS])
+
+    @cached_property
+    def diagnoses(self) -> pd.DataFrame:
+        """A row for each agent, task, kind and variable, as in a diagnosis's `table`, over the `runs` that have one.
+
+        `effect` is their mean, with its interval over seeds. `verdict` is the most common one, `verdicts` counts each,
+        and `faults` counts those that are the agent's fault. Tasks with the same training are listed as the first.
+        """
+        rows = [
+            {"agent": agent, "task": task, **{name: getattr(each.row, name) for name in _DIAGNOSIS_COLUMNS}}
+            | {"verdicts": each.verdicts_text(), "faults": sum(each.verdicts.get(fault, 0) for fault in FAULTS)}
+            | {"runs": sum(each.verdicts.values()), **self.qualifiers(agent, self._runs_of(agent, task))}
+            for (agent, task), summaries in self._summaries.items()
+            for each in summaries
+        ]
+        return pd.DataFrame(rows, columns=None if rows else ["agent", "task", *_DIAGNOSIS_COLUMNS])
+
+    @property
+    def models(self) -> pd.DataFrame:
+        """A row for each run whose agent was kept, with its `folder`."""
+        table = self.stored_rows(lambda value: [[Path(value["model"])]] if value.get("model") else [], ["folder"])
+        # Those inside the comparison's own folder move with it.
+        inside = [run.options["keep_models"] is True for run in self.finished() if run.value.get("model")]
+        folders = zip(table.folder, inside, strict=True)
+        return table.assign(
+            folder=[self.path.joinpath(*each.parts[-4:]) if is_inside else each for each, is_inside in folders]
+        )
+
+    def diagnosis(self, agent: str, task: str | None = None, seed: int | None = None) -> Diagnosis:
+        """The diagnosis of one run, which prints in sentences and has a figure.
+
+        Args:
+            agent: The agent's label.
+            task: The name of a world or a shift. By default, the first that has one.
+            seed: The run's seed. By default, the lowest.
+
+        Returns:
+            What `berry_gym.diagnose` returned.
+
+        Raises:
+            ValueError: If there is no such diagnosis.
+        """
+        for each in [task] if task else self.tasks:
+            for run in self.finished(agent=agent, task=each):
+                if "diagnosis" in run.value and seed in (None, run.seed):
+                    return Diagnosis.from_json(run.value["diagnosis"])
+        raise ValueError(f"No such run of {agent!r} has a diagnosis. Compare with diagnose=True, and see `diagnoses`.")
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -177,11 +269,15 @@ class Scorecard(Leaderboard):
         return ax
 
     def cautions(self) -> list[str]:
-        """A sentence for each task whose rewards are not scaled, or whose probe has no score, that says why."""
-        refusals = {run.value["probe_refusal"] for run in self.finished() if "probe_refusal" in run.value}
+        """How to read a shift, and why rewards are not scaled, or a probe or a diagnosis is missing."""
+        refusals = {why for run in self.finished() for name, why in run.value.items() if name.endswith("_refusal")}
+        undiagnosed = [run for run in self.finished() if "agent" in run.condition and "diagnose" not in run.options]
+        if self._summaries and undiagnosed:
+            refusals.add(f"{len(undiagnosed)} of the runs were made without diagnose=True, and have no diagnosis.")
+        of_shifts = [f"{shift}: {caution}" for shift in self.shifts if (caution := self.tasks[shift]["caution"])]
         knew = dict.fromkeys(run.condition["agent"] for run in self.finished() if run.value.get("knew_the_change"))
         no_recovery = [f"{agent} followed the new rule before it held. Such a run has no recovery." for agent in knew]
-        return [*self._unscaled.values(), *sorted(refusals), *no_recovery]
+        return [*of_shifts, *dict.fromkeys(self._unscaled.values()), *sorted(refusals), *no_recovery]
 
     def notes(self) -> list[str]:
         earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
@@ -192,15 +288,48 @@ class Scorecard(Leaderboard):
         tasks_of = {ability.name: ability.tasks for ability in self.abilities}
         return {
             agent: {
-                name: self.with_failures(score, agent, tasks_of.get(name, self.tasks))
+                name: self.with_failures(score, agent, tasks_of.get(name, self._worlds))
                 for name, score in score_agent(self._samples, agent, self.abilities).items()
             }
             for agent in self.agents
         }
 
-    def table(self) -> pd.DataFrame:
-        rows = [[self.label(agent), *(score.text() for score in own.values())] for agent, own in self.grid.items()]
+    def cells(self) -> pd.DataFrame:
+        rows = [[self.label(agent), *own.values()] for agent, own in self.grid.items()]
         return pd.DataFrame(rows, columns=["agent", *next(iter(self.grid.values()))])
+
+    def to_markdown(self) -> str:
+        """The tables of scores, gaps and diagnoses, with their notes, as Markdown."""
+        parts = []
+        for cells, key in self._tables.values():
+            parts += [markdown(as_text(cells), aligned=True), *key]
+        return self.with_notes("\n\n".join(parts))
+
+    def to_latex(self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False) -> str:
+        """The scores with their notes and cautions, as LaTeX for the booktabs package.
+
+        Args:
+            table: "scores", "gaps" or "diagnoses". By default, each that the comparison has.
+            bold_best: Whether the highest score on each ability, and in each shift's test, is bold. Privileged agents
+                do not compete.
+            plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
+
+        Returns:
+            A `tabular` for each table.
+
+        Raises:
+            ValueError: If the comparison has no such table.
+        """
+        if table not in (None, *self._tables):
+            raise ValueError(unknown("table of this comparison", table, self._tables))
+        contests: dict[object, dict[Any, Score]] = dict(pd.DataFrame(self.grid).to_dict("index").items())
+        for (agent, shift), gaps in self._gaps.items():
+            for by, gap in gaps.items():
+                contests.setdefault((shift, by), {})[agent] = gap.test
+        chosen = [self._tables[table]] if table else self._tables.values()
+        return "\n\n".join(
+            self._latex_of(cells, contests.values(), bold_best, plus_minus, key) for cells, key in chosen
+        )
 
     def describe_run(self, result: JobResult) -> Json:
         row = super().describe_run(result)
@@ -214,38 +343,134 @@ class Scorecard(Leaderboard):
         return {metric: value.get(metric) for metric in self._metrics}
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        key = "0 is random and 1 is the oracle; for a probe, 0 is chance and 1 is all right. Intervals are at 95%."
-        return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
+        text = f"{self.to_markdown()}\n\n{SCALE_KEY}" if self.abilities else self.to_markdown()
+        return text, {name: getattr(self, name) for name in ("scores", *self._tables)}
 
     def page(self) -> Mapping[str, object]:
-        from berry_gym.benchmark.figures import save, save_all, scores_figure
+        from matplotlib.figure import Figure
 
+        from berry_gym.benchmark.figures import gaps_figure, save, scores_figure
+        from berry_gym.benchmark.sections import agent_section, stem, task_section
+        from berry_gym.diagnosis.figure import new_axes
+
+        for name in self._tables:
+            write_whole(self.path / f"{name}.tex", self.to_latex(name) + "\n")
         write_whole(self.path / "pairs.tex", latex(_pairs_table(self, self.pairs), self.notes()) + "\n")
-        by_ability = [
-            scores_figure(ability, {self.label(agent): scores[ability] for agent, scores in self.grid.items()})
-            for ability in self.scores.dropna(subset="score").ability.unique()
-        ]
-        by_task = [_curves_figure(self, task, "training") for task in self.tasks]
+        by_ability = {
+            f"scores_{name}": scores_figure(
+                ability, {self.label(agent): own[ability] for agent, own in self.grid.items()}
+            )
+            for ability, name in file_names(next(iter(self.grid.values()))).items()
+            if self.scores[self.scores.ability == ability].score.count()
+        }
+        by_shift = {}
+        for shift, rows in self.gaps.dropna(subset="gap").groupby("shift", sort=False):
+            by = rows.by.iloc[0]
+            gaps = {agent: self._gaps[agent, str(shift)].get(by) for agent in self.agents}
+            scores = {self.label(agent): (gap.train, gap.test) for agent, gap in gaps.items() if gap}
+            by_shift[f"gaps_{stem(self, str(shift))}"] = gaps_figure(str(shift), by, scores)
+        by_task = {
+            f"curves_{stem(self, task)}": _curves_figure(self, task, "training")
+            for task in self._trainings
+            if (self.curves.task == task).any()
+        }
+
+        def saved(figures: Mapping[str, Figure]) -> list[str]:
+            return [save(self.path, figure, name) for name, figure in figures.items()]
+
+        diagnosed = {}
+        for (agent, task), summaries in self._summaries.items():
+            new_axes([each.row for each in summaries], figure := Figure())
+            diagnosed[f"{self.label(agent)}, {task}"] = save(self.path, figure, f"diagnosis_{stem(self, task, agent)}")
         return {
-            **super().page(),
-            "scores_pictures": save_all(self.path, by_ability, "scores"),
-            "curves_pictures": save_all(self.path, by_task, "curves"),
+            "tables": self._tables,
+            "scores_pictures": saved(by_ability),
+            "gaps_pictures": saved(by_shift),
+            "diagnoses_pictures": diagnosed,
+            "curves_pictures": saved(by_task),
             "checkpoints_pictures": {
-                f"{task}: {Y_LABELS[metric]}": save(self.path, _curves_figure(self, task, metric), f"{metric}-task{n}")
-                for n, task in enumerate(self.tasks, 1)
+                f"{task}: {Y_LABELS[metric]}": save(
+                    self.path, _curves_figure(self, task, metric), f"{metric}_{stem(self, task)}"
+                )
+                for task in self._trainings
                 for metric in FROZEN_METRICS
                 if self.checkpoints[self.checkpoints.task == task][metric].count()
             },
             "pairs": _pairs_table(self, self.pairs[self.pairs["first"] == next(iter(self.agents))]),
-            "tasks": [_task_section(self, task, f"task{n}") for n, task in enumerate(self.tasks, 1)],
-            "agents": [_agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
+            "tasks": [task_section(self, task) for task in self._worlds],
+            "agents": [agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
             "metric_names": METRIC_NAMES,
         }
+
+    def _runs_of(self, agent: str, task: str) -> Score:
+        """No score, and all that would qualify one of this agent on this task."""
+        return self.with_failures(Score(runs=len(self.finished(task=task, agent=agent))), agent, [task])
+
+    @cached_property
+    def _gaps(self) -> dict[tuple[str, str], dict[str, Gap]]:
+        """By agent and shift, and then by measure."""
+        found = {}
+        for shift in self.shifts:
+            for agent in self.agents:
+                gaps = score_shift(self._samples, agent, shift) or {"-": Gap(Score(), Score(), Score())}
+                found[agent, shift] = {
+                    by: Gap(*(self.with_failures(score, agent, [shift]) for score in gap)) for by, gap in gaps.items()
+                }
+        return found
+
+    @cached_property
+    def _trainings(self) -> list[str]:
+        """The tasks, without those whose runs only repeat the training of an earlier one."""
+        first = {}
+        for name, task in reversed(self.tasks.items()):
+            runs = [(run.condition, run.seed, "diagnose" in run.options) for run in self.finished(task=name)]
+            made = [(condition["agent"], *rest) for condition, *rest in runs if "agent" in condition]
+            first[repr([task["phases"], task.get("wrappers"), task.get("source"), made])] = name
+        return [name for name in self.tasks if name in first.values() or name in self._worlds]
+
+    @cached_property
+    def _summaries(self) -> dict[tuple[str, str], list[Summary]]:
+        """The diagnoses by agent and task."""
+        found = {}
+        for task in self._trainings:
+            for agent in self.agents:
+                runs = [run for run in self.finished(task=task, agent=agent) if "diagnosis" in run.value]
+                if runs:
+                    found[agent, task] = summarise([Diagnosis.from_json(run.value["diagnosis"]) for run in runs])
+        return found
+
+    @cached_property
+    def _tables(self) -> dict[str, tuple[pd.DataFrame, list[str]]]:
+        """By name, the cells of each table that has rows, and the key to it."""
+        tables: dict[str, tuple[pd.DataFrame, list[str]]] = {"scores": (self.cells(), [])} if self.abilities else {}
+        if self.shifts:
+            gaps = [
+                (shift, by, self.label(agent), *gap)
+                for (agent, shift), by_measure in self._gaps.items()
+                for by, gap in by_measure.items()
+            ]
+            gaps.sort(key=lambda row: (self.shifts.index(row[0]), row[1] != "choice"))
+            tables["gaps"] = pd.DataFrame(gaps, columns=["shift", "by", "agent", "train", "test", "gap"]), [GAPS_KEY]
+        effects = [
+            (
+                *(self.label(agent), task, row.kind, row.variable + (row.context and f" where {row.context}")),
+                replace(self._runs_of(agent, task), value=row.effect, low=row.low, high=row.high),
+                Summary(row, verdicts).verdicts_text(),
+            )
+            for (agent, task), summaries in self._summaries.items()
+            for row, verdicts in summaries
+            if row.is_cause or list(verdicts) != ["rightly ignores"]
+        ]
+        if self._summaries:
+            columns = ["agent", "trained in", "kind", "variable", "effect", "verdicts"]
+            tables["diagnoses"] = pd.DataFrame(effects, columns=columns), [DIAGNOSES_KEY]
+        return tables
 
     @cached_property
     def _unscaled(self) -> dict[tuple[str, str], str]:
         """By task and metric, why the oracle is no ceiling."""
         scaled_by_oracle = [(task, each.metric) for each in self.abilities if not each.is_probed for task in each.tasks]
+        scaled_by_oracle += [(shift, metric) for shift in self.shifts for metric in SHIFT_METRICS["reward"]]
         reasons = {key: why_unscaled(self.finished(task=key[0]), *key) for key in scaled_by_oracle}
         return {key: why for key, why in reasons.items() if why}
 
@@ -286,8 +511,7 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
     for index, agent in enumerate(card.agents):
         if len(values := points[points.agent == agent][column]):
             line = line_style(index) | {"clip_on": False}
-            runs = card.with_failures(Score(runs=len(card.finished(task=task, agent=agent))), agent, [task])
-            curves[runs.named(card.label(agent))] = draw_curve(ax, values, band, line)
+            curves[card._runs_of(agent, task).named(card.label(agent))] = draw_curve(ax, values, band, line)
     if metric == "probe":
         draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
     else:
@@ -296,7 +520,7 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
             draw_level(ax, str(name), steps, runs[column].mean(), is_ceiling=role == "ceiling")
     if task in TRAINING_TASKS and TRAINING_TASKS[task].first_half:
         ax.axvline(steps / 2, color=GREY, linewidth=0.9)
-    ax.set(title=task, xlabel="training steps", ylabel=Y_LABELS[metric], xlim=(0, steps))
+    ax.set(title=task, xlabel="training steps", ylabel=Y_LABELS[metric], xlim=(0, steps or 1))
     ax.margins(y=0.1)
     if metric in ("probe", "f1"):
         ax.set_ylim(min(0.4 if metric == "probe" else -0.04, ax.get_ylim()[0]), 1.04)
@@ -319,92 +543,3 @@ def _pairs_table(card: Scorecard, pairs: pd.DataFrame) -> pd.DataFrame:
         for pair in pairs[pairs.seeds > 1].to_dict("records")
     ]
     return pd.DataFrame(rows, columns=["Agents", "Ability", "Difference", "95% interval", "p", "Seeds"])
-
-
-def _agent_section(card: Scorecard, agent: str, index: int) -> dict[str, object]:
-    """What the page says of an agent: its description, and means over its runs."""
-    from berry_gym.benchmark.figures import line_style
-
-    values = [run.value for run in card.finished(agent=agent)]
-    stats = defaultdict(list)
-    for value in values:
-        for name, stat in value["stats"].items():
-            if isinstance(stat, int | float):
-                stats[name].append(stat)
-    return {
-        "name": agent,
-        "colour": line_style(index)["color"],
-        "about": values[0]["agent"] if values else None,
-        "runs": len(values),
-        "steps": fmean(value["steps"] for value in values) if values else None,
-        "seconds": fmean(value["seconds"] for value in values) if values else None,
-        "stats": {name: fmean(column) for name, column in stats.items()},
-    }
-
-
-def _task_section(card: Scorecard, task: str, stem: str) -> dict[str, object]:
-    """What the page shows of a task. Episodes and graphs are the lowest seed's, so none is picked for how it went."""
-    runs = {agent: found for agent in card.agents if (found := card.finished(task=task, agent=agent))}
-    seed = min((found[0].seed for found in runs.values()), default=None)
-    shown = {agent: found[0].value for agent, found in runs.items() if found[0].seed == seed}
-    played = {card.label(agent): value for agent, value in shown.items()}
-    if "oracle" not in card.agents:
-        for run in card.finished(task=task, anchor="ceiling"):
-            if run.seed == seed and "recording" in run.value:
-                played["oracle (privileged)"] = run.value
-    return {
-        "name": task,
-        "about": card.tasks[task]["phases"][-1].get("world", {}).get("about", ""),
-        "arguments": card.tasks[task]["arguments"],
-        "seed": seed,
-        "episodes": _episodes(card.path, played, stem),
-        "graphs": _graphs(card, task, shown, stem),
-        "choices": _choices({card.label(agent): found for agent, found in runs.items()}),
-    }
-
-
-def _episodes(folder: Path, played: Mapping[str, Json], stem: str) -> list[tuple[str, str, float, str | None]]:
-    """For each label: its GIF, its mean reward, and the link to a page, written here, that steps through it."""
-    from berry_gym.benchmark.figures import data_uri
-
-    episodes = []
-    for n, (label, value) in enumerate(played.items(), 1):
-        recording = value["recording"] and Recording(*value["recording"])
-        if not recording or not (gif := episode_gif(recording)):
-            continue
-        link = None
-        if "world" in recording.env:
-            viewer = watch_recording(f"{label} in {recording.env['name']}", recording, value.get("reasons", ()))
-            viewer.save(subfolder(folder, "episodes") / f"{stem}-agent{n}.html")
-            link = f"episodes/{stem}-agent{n}.html"
-        episodes.append((label, data_uri("image/gif", gif), value["reward"], link))
-    return episodes
-
-
-def _graphs(card: Scorecard, task: str, shown: Mapping[str, Json], stem: str) -> list[tuple[str, str, float | None]]:
-    """The true graph and then each learned one: its label, its picture, and its mean F1 over all seeds."""
-    from berry_gym.benchmark.figures import graph_figure, save
-
-    graphs: list[tuple[str, str, float | None]] = []
-    for n, (agent, value) in enumerate(shown.items(), 1):
-        if "graphs" not in value:
-            continue
-        if not graphs:
-            truth = save(card.path, graph_figure(value["graphs"]["true"]), f"graph-{stem}-true")
-            graphs.append(("the truth", truth, None))
-        learned = save(card.path, graph_figure(value["graphs"]["learned"]), f"graph-{stem}-agent{n}")
-        f1 = card.results.f1[(card.results.task == task) & (card.results.agent == agent)].mean()
-        graphs.append((card.label(agent), learned, f1))
-    return graphs
-
-
-def _choices(runs: Mapping[str, list[JobResult]]) -> pd.DataFrame:
-    """How often each agent used an object in the probe. A column is whether the use was bad, and the object's kind."""
-    rows = [
-        (label, not is_good, kind, share)
-        for label, found in runs.items()
-        for run in found
-        for kind, is_good, share in run.value.get("choices", ())
-    ]
-    choices = pd.DataFrame(rows, columns=["label", "is_bad", "kind", "share"])
-    return choices.pivot_table("share", "label", ["is_bad", "kind"]).reindex(choices.label.unique())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 import traceback
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import blake2b
@@ -30,6 +30,7 @@ class JobResult:
 
     `files` has the hash of each file that its agent read while it was made, by its path.
     `earlier_failures` counts the attempts at this run that failed before this one.
+    `options` are those of its job.
     """
 
     condition: Mapping[str, str]
@@ -39,6 +40,7 @@ class JobResult:
     trace: str | None = None
     files: Mapping[str, str | None] = field(default_factory=dict)
     earlier_failures: int = 0
+    options: Mapping[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,18 +51,27 @@ class Job:
         condition: What tells it from the other runs with its seed, such as its task and its agent.
         seed: Its seed.
         work: Returns JSON values. It reaches a worker by value, and only the parent process touches the store.
+        batch: Jobs with the same seed and the same `batch` share their work, such as one training. The first one's
+            `work` is then given a list of all their `part`s, and returns a list of their values.
+        part: See `batch`.
+        options: What it does besides scoring, by the argument's name. A run that was made without cannot stand for it.
+        is_local: Whether it runs in the calling process, however many workers there are.
     """
 
     condition: Mapping[str, str]
     seed: int
-    work: Callable[[], object]
+    work: Callable[..., object]
+    batch: Hashable = None
+    part: object = None
+    options: Mapping[str, object] = field(default_factory=dict)
+    is_local: bool = False
 
     def attempt(self) -> JobResult:
         try:
             # What a job prints must not get among the results that the parent prints.
             with redirect_stdout(sys.stderr), files_read() as files:
                 value = plain(self.work())
-            return JobResult(self.condition, self.seed, value, files=files)
+            return JobResult(self.condition, self.seed, value, files=files, options=self.options)
         except (Exception, SystemExit) as error:
             return self.failed(" ".join(f"{type(error).__name__}: {error}".split()), traceback.format_exc())
 
@@ -136,6 +147,15 @@ class Store:
             if (earlier := self._read(path)).error is not None:
                 result = replace(result, earlier_failures=earlier.earlier_failures + 1)
         write_json(path, asdict(result), FORMAT, indent=None)
+
+    def copy_to(self, path: Path, results: Iterable[JobResult]) -> None:
+        """Write this plan and these results into a new folder."""
+        with Store.writing(path, self.plan["kind"]) as store:
+            if store.plan["fixed"]:
+                raise FileExistsError(f"{path} holds results already. Give a new folder, such as {free_name(path)}.")
+            write_json(path / "plan.json", self.plan, FORMAT)
+            for result in results:
+                store.put(result)
 
     def results(self, coming: Iterable[Job] = ()) -> list[JobResult]:
         """All results, in an order that does not depend on when each was made.

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
 import pandas as pd
@@ -101,6 +102,10 @@ class Score:
     retried: int = 0
     has_picked_seeds: bool = False
 
+    def plus_minus(self) -> Score:
+        """The score written with ±, and the larger side of its interval."""
+        return replace(self, low=math.nan, high=math.nan, std=max(self.value - self.low, self.high - self.value))
+
     def text(self, *, if_absent: str = "-", number: Callable[[float], str] = "{:z.2f}".format) -> str:
         """The cell, for the terminal, Markdown and LaTeX. `number` writes each number in it."""
         headline, *qualifiers = self.lines(if_absent=if_absent, number=number)
@@ -150,6 +155,11 @@ def with_brackets(interval: Interval, sign: str = "") -> str:
     return text if math.isnan(interval.low) else f"{text} [{significant(interval.low)}, {significant(interval.high)}]"
 
 
+def as_text(cells: pd.DataFrame, if_absent: str = "-") -> pd.DataFrame:
+    """The table with each `Score` as its text."""
+    return cells.map(lambda cell: cell.text(if_absent=if_absent) if isinstance(cell, Score) else cell)
+
+
 def markdown_text(text: str) -> str:
     """One line of Markdown that shows the text as it is."""
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
@@ -162,6 +172,16 @@ def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
     header, *lines = (f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
     rule = "".join("|" + "-" * max(3, width + 2) for width in widths) + "|"
     return "\n".join([header, rule, *lines])
+
+
+def file_names(names: Iterable[str]) -> dict[str, str]:
+    """For each name, a part of a file's name. They differ even where a file system ignores case, and hold no `_`."""
+    stems: dict[str, str] = {}
+    for name in dict.fromkeys(names):
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", name)[:60].strip("-") or "unnamed"
+        taken = {each.lower() for each in stems.values()}
+        stems[name] = next(each for n in count(1) if (each := f"{stem}-{n}" if n > 1 else stem).lower() not in taken)
+    return stems
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 import gymnasium as gym
 
 from berry_gym.agents import optional
-from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
+from berry_gym.agents.envs import AnyEnv, wrappers_of
 from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker, build, name_of, resolve
 from berry_gym.benchmark.audit import SharedState, watched
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.store import FIRST_SEED
+from berry_gym.envs.meta import MetaEnv
+from berry_gym.envs.simulation_env import SimulationEnv
 from berry_gym.run.result import hidden_seed
 from berry_gym.truth.probes import Probed
 from berry_gym.types import Json
@@ -85,8 +87,8 @@ class Trial(ExitStack):
 
     def new_agent(self, seed: int | None = None) -> Agent:
         assert self.agent_spec is not None
-        has_a_world = isinstance(self.env, gym.Env) and adapt(self.env).world
-        env = watched(self.env, self._reads, self._secrets) if has_a_world else self.env
+        is_ours = isinstance(self.env, gym.Env) and isinstance(self.env.unwrapped, SimulationEnv | MetaEnv)
+        env = watched(self.env, self._reads, self._secrets) if is_ours else self.env
         agent = build(*self.agent_spec, env, self.agent_seed if seed is None else seed)
         self.callback(optional.method(agent, "close"))
         check_agent(agent, self.env)

@@ -24,16 +24,23 @@ FirstSeed = Annotated[int, typer.Option(help="Tune below 1000, and publish from 
 Workers = Annotated[int | None, typer.Option(help="By default, one a core if memory allows.")]
 Backend = Annotated[str, typer.Option(help="joblib for this machine's cores, or ray for a cluster.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Of Ray's head node.")]
+SHIFT_HELP = (
+    "Train in one world and test in another: confounder-broken, confounder-reversed, confounder-perfect, larger-map, "
+    "or module:NAME of a Shift. Repeatable."
+)
 TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all eight."
 
 
 def compare(
     agent: Annotated[list[str], typer.Option(metavar="NAME", help=f"{AGENT_HELP} Repeatable.")],
-    out: Out,
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder, or one to resume or extend. By default, none.")
+    ] = None,
     world: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{WORLD_HELP} Repeatable.")] = None,
     ability: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeatable. By default all, if no --world.")
+        list[str] | None, typer.Option(metavar="NAME", help="Repeatable. By default all, if no --world or --shift.")
     ] = None,
+    shift: Annotated[list[str] | None, typer.Option(metavar="NAME", help=SHIFT_HELP)] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each agent on each world.")] = 5,
     first_seed: FirstSeed = 1000,
     steps: Annotated[int, typer.Option(help="Of training, in each run.")] = 20_000,
@@ -42,6 +49,10 @@ def compare(
         int, typer.Option(help="Also score each run at its start and at this many even intervals.")
     ] = 0,
     copies: Annotated[int, typer.Option(help="Of the world, among which a run's steps are shared.")] = 1,
+    diagnose: Annotated[
+        bool, typer.Option("--diagnose", help="Find which variables move each agent's choice.")
+    ] = False,
+    keep_models: Annotated[bool, typer.Option("--keep-models", help="Save each trained agent in OUT/models.")] = False,
     log: Log = None,
     settings: Settings = None,
     workers: Workers = None,
@@ -60,6 +71,7 @@ def compare(
         agent,
         world or (),
         abilities=ability or (),
+        shifts=shift or (),
         seeds=range(first_seed, first_seed + whole("seeds", seeds)),
         steps=steps,
         episodes=episodes,
@@ -70,6 +82,8 @@ def compare(
         checkpoints=checkpoints,
         copies=copies,
         log=log or (),
+        diagnose=diagnose,
+        keep_models=keep_models,
     )
     _run_and_show(work, out, backend, address, as_json)
 
@@ -153,7 +167,9 @@ def report(
     _show(stored, as_json)
 
 
-def _run_and_show(work: Callable[[], Report], out: Path, backend: str, address: str | None, as_json: bool) -> None:
+def _run_and_show(
+    work: Callable[[], Report], out: Path | None, backend: str, address: str | None, as_json: bool
+) -> None:
     if backend not in BACKENDS:
         raise ValueError(unknown("backend", backend, BACKENDS))
     if (backend == "ray") != (address is not None):
@@ -161,7 +177,8 @@ def _run_and_show(work: Callable[[], Report], out: Path, backend: str, address: 
     try:
         done = work()
     except KeyboardInterrupt:
-        print(f"Interrupted. Finished runs are kept in {out}, and the same command goes on from them.", file=sys.stderr)
+        kept = f"Finished runs are kept in {out}, and the same command goes on from them."
+        print(f"Interrupted. {kept if out else 'Without --out, no run is kept.'}", file=sys.stderr)
         raise
     _show(done, as_json)
     if len(done.failures):
@@ -169,7 +186,7 @@ def _run_and_show(work: Callable[[], Report], out: Path, backend: str, address: 
 
 
 def _show(done: Report, as_json: bool) -> None:
-    page = done.path / "report.html"
+    page = done.path and done.path / "report.html"
     text, tables = done.summary()
     if as_json:
         tables["failures"] = done.failures
@@ -177,7 +194,7 @@ def _show(done: Report, as_json: bool) -> None:
         notes = [*done.notes(), *done.folder_warnings, *done.cautions()]
         print_json({**records, "notes": notes, "page": page})
     else:
-        print(f"{text}\nOpen {page}")
+        print(f"{text}\nOpen {page}" if page else text)
     for caution in done.cautions():
         print(f"warning: {caution}", file=sys.stderr)
     for (who, error), runs in done.failures.groupby([done.AGENT_KEY, "error"]):

@@ -92,12 +92,12 @@ def test_an_agent_that_only_failed_can_be_mended_in_the_same_folder(card, tmp_pa
 def test_the_page_stands_alone_and_shows_each_part(card):
     page = (card.path / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^;"]*)', page)
-    episodes = [f"episodes/task1-agent{n}.html" for n in (1, 2, 3)]
+    episodes = [f"episodes/BerrySmall_{name}.html" for name in ("oracle", "script-alert-1-script-x", "wise")]
     assert sorted(sources) == ["#failures", *["data:image/gif"] * 3, *["data:image/svg+xml"] * 6, *episodes]
     assert all((card.path / episode).is_file() for episode in episodes)
     assert "that water spoils blue" in page
     assert "oracle (privileged)" in page
-    assert (card.path / "figures/curves.pdf").read_bytes().startswith(b"%PDF")
+    assert (card.path / "figures/curves_BerrySmall.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_name_stays_text_in_the_page_the_tables_and_the_plot(card):
