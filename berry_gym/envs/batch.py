@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -80,10 +80,10 @@ class BerryBatch(SimulationEnv, VectorEnv):
         whole("threads", threads, 1, 1024, error=WorldError)
         self._slices = list(pairwise(np.linspace(0, self.num_envs, int(threads) + 1).astype(int).tolist()))
 
-    @property
-    def views(self) -> list[View]:
+    @cached_property
+    def views(self) -> tuple[View, ...]:
         """A `view` of each copy. `view` itself is of the first."""
-        return [View(self._simulation, copy) for copy in range(self.num_envs)]
+        return tuple(View(self._simulation, copy) for copy in range(self.num_envs))
 
     def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         self._check_options(options, "reset_mask")

@@ -23,7 +23,7 @@ STEPS = 20_000
 
 
 def collect(
-    source: AnyEnv | str | os.PathLike[str],
+    source: AnyEnv | Truth | str | os.PathLike[str],
     policy: str | Policy = "forager",
     steps: int = STEPS,
     seed: int = 0,
@@ -33,7 +33,7 @@ def collect(
 
     Args:
         source: One of berry-gym's envs, or a run folder. A folder is read as it was played. An env with choices plays
-            the draw of its last reset in every episode.
+            the draw of its last reset in every episode. For another draw, give `env.unwrapped.truth.given(draw)`.
         policy: "forager", "random", an agent, or a function of the observation. An agent is frozen here. What an agent
             or a function responds to is unknown, so the graph gives it an edge from every variable that it can see.
         steps: The number of ticks to play.
@@ -73,6 +73,8 @@ def collect(
 
 
 def _truth_of(env: AnyEnv) -> Truth:
+    if isinstance(env, Truth):
+        return env
     if not hasattr(getattr(env, "unwrapped", None), "truth"):
         raise TypeError(f"collect needs one of berry-gym's envs or a run folder, not a {type(env).__name__}.")
     return env.unwrapped.truth

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import networkx as nx
@@ -158,13 +159,13 @@ class Data:
         fixed = network.parts.keys() - network.descendants(treatment)
         means = []
         for facts in (context | {treatment}, context - {treatment}):
-            chain = MarkovChain(self._dynamics, [self._act if self._use in facts else None], tick, subject)
-            if self._act.enters and (nears := chain.nearness_of_agent(0)):
+            step = MarkovChain(self._dynamics, [self._act if self._use in facts else None], tick, subject)
+            if self._act.enters and (nears := step.nearness_of_agent(0)):
                 raise NoExactAnswer(
                     f"A rule on ticks reads the agent's {min(nears)}, and the rows have that of the object that it "
                     "walks into. truth.effect takes both as given."
                 )
-            means.append(chain.mean(network.distribution(self._act.kind, facts, tick, chain.needs, fixed)))
+            means.append(step.mean(network.distribution(self._act.kind, facts, tick, step.needs, fixed)))
         return round(means[0] - means[1], 12)
 
     @cached_property
@@ -261,9 +262,8 @@ class Log:
             for parent, child in _links_of(dynamics, act, "step", [last])
             if parent not in (use_name(dynamics, act), child, *noise)
         )
-        data = Data(
-            dynamics, self.simulation.legend, self._rows, policy_inputs, next(context_dependent, dynamics.acts[0])
-        )
+        first = next(chain(context_dependent, support_at(dynamics, last).acts(), dynamics.acts))
+        data = Data(dynamics, self.simulation.legend, self._rows, policy_inputs, first)
         return data.of(kind) if kind else data
 
     def _opportunities(self) -> list[_Opportunity]:

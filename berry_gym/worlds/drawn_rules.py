@@ -89,8 +89,18 @@ def meta_berry(exceptions: bool = False) -> World:
 
 # Sign: can an agent learn "the same as the sign", and carry that over to fruits that it has never met?
 
-OLD_FRUITS = {"apple": "#d7263d", "cherry": "#8e1b4d", "date": "#8a5a2b", "grape": "#6d4ad1"}
-NEW_FRUITS = {"fig": "#444b5a", "lime": "#7ac70c", "melon": "#f2c200", "plum": "#3155d6"}
+OLD_FRUITS = {  # each one's shape and colour
+    "apple": ("round berry", "#d7263d"),
+    "cherry": ("ring", "#8e1b4d"),
+    "date": ("gem", "#8a5a2b"),
+    "grape": ("cluster", "#6d4ad1"),
+}
+NEW_FRUITS = {
+    "fig": ("triangle", "#444b5a"),
+    "lime": ("burst", "#7ac70c"),
+    "melon": ("star", "#f2c200"),
+    "plum": ("square", "#3155d6"),
+}
 DECOYS = {"next": 1, "opposite": 2, "previous": 3}
 """How far the other fruit is from the named one, round the list of old or of new fruits."""
 
@@ -108,12 +118,13 @@ def sign(oddity: bool = False) -> World:
         WorldError: If `oddity` is not True or False.
     """
     _check_is_bool("oddity", oddity)
-    fruits = [*OLD_FRUITS, *NEW_FRUITS]
+    fruits = OLD_FRUITS | NEW_FRUITS
+    on_fruit = Use(list(fruits))
     named = Matches("sign")
     rules = [
-        Rule("eaten", on=Use(fruits), then=[Remove()]),
-        Rule("sweet", on=Use(fruits), when=[Not(named) if oddity else named], then=[Reward(GAIN)]),
-        Rule("bitter", on=Use(fruits), when=[named if oddity else Not(named)], then=[Reward(HARM)]),
+        Rule("eaten", on=on_fruit, then=[Remove()]),
+        Rule("sweet", on=on_fruit, when=[Not(named) if oddity else named], then=[Reward(GAIN)]),
+        Rule("bitter", on=on_fruit, when=[named if oddity else Not(named)], then=[Reward(HARM)]),
     ]
     for group in (list(OLD_FRUITS), list(NEW_FRUITS)):
         for place, fruit in enumerate(group):
@@ -129,8 +140,8 @@ def sign(oddity: bool = False) -> World:
         height=9,
         ticks=100,
         warmup=20,
-        kinds=[Thing(fruit, lasts=LASTS, colour=colour) for fruit, colour in (OLD_FRUITS | NEW_FRUITS).items()],
-        choices=[Choice("sign", fruits, held_out=list(NEW_FRUITS)), Choice("decoy", list(DECOYS), hidden=True)],
+        kinds=[Thing(fruit, lasts=LASTS, shape=shape, colour=colour) for fruit, (shape, colour) in fruits.items()],
+        choices=[Choice("sign", list(fruits), held_out=list(NEW_FRUITS)), Choice("decoy", list(DECOYS), hidden=True)],
         split="train",
         rules=rules,
     )

@@ -104,6 +104,10 @@ def test_each_copy_of_a_batch_has_its_own_truth():
     truth = envs.truth.given(envs.views[1].last_choices)
     assert set(context_links(truth.graph())) == links_of(played) != links_of(envs.views[1].choices)
     assert truth.probe(knowing(envs.legend, played), n=3).score == 1
+    data = berry_gym.collect(truth, steps=50, kind="red")
+    assert {parent for parent in data.graph.predecessors("reward_red") if parent != "use_red"} == {
+        parent for parent, child in links_of(played) if child == "reward_red"
+    }
 
 
 def test_sb3_gives_each_copy_its_own_truth():
@@ -158,6 +162,8 @@ def test_collect_plays_the_envs_draw_in_every_episode():
         harms = [is_poisonous(draw[f"poison_of_{berry}"], each) for each in contexts]
         assert (bites[f"reward_{berry}"] < 0).tolist() == harms and bites["episode"].nunique() > 3
     assert env.world == make_world("MetaBerry", ticks=100).world
+    signs = make_world("Sign").truth.given({"sign": "lime", "decoy": "next"})
+    assert berry_gym.collect(signs, steps=200).table.query("use_lime == 1")["reward_lime"].unique().tolist() == [1]
 
 
 def test_a_stored_run_replays_with_its_draws_and_gives_no_one_table(tmp_path):
