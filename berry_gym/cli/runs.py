@@ -275,6 +275,8 @@ def diagnose(
 ) -> None:
     """Show which variables move a stored agent's choice, beside the true causes.
 
+    Where the rules are drawn for each episode, the true causes are those of the run's last.
+
     Example: berry-gym diagnose out/first --figure out/diagnosis.pdf
     """
     from berry_gym.diagnosis.figure import picture
@@ -290,6 +292,8 @@ def diagnose(
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))
         env = stack.enter_context(closing(rebuild(last_env)))
+        if last_env.get("world", {}).get("choices"):  # The rules are those of the last episode's draw.
+            env.reset(seed=stored.recording(-1).seed if stored.result.rows else seed)
         agent = stored.load_agent(env)
         stack.callback(optional.method(agent, "close"))
         found = diagnose(agent, env, pairs, seed)
@@ -357,8 +361,8 @@ def _print_reasons(reasons: Json) -> None:
 
 
 def _graphs(learned: nx.DiGraph, env: AnyEnv) -> Json:
-    """The learned edges and, in one of our worlds, the true ones and the scores of one against the other."""
-    if not hasattr(env.unwrapped, "truth"):
+    """The learned edges and, in one of our worlds with fixed rules, the true ones and the scores against those."""
+    if not hasattr(env.unwrapped, "truth") or env.unwrapped.world.choices:
         return {"learned": sorted(learned.edges)}
     from berry_gym.truth.graph import grade, possible_links
 

@@ -11,6 +11,9 @@ import pytest
 
 import berry_gym
 from berry_gym.cli import main
+from berry_gym.envs.catalogue import make_world
+from berry_gym.run.folder import read_run
+from berry_gym.truth.graph import context_links
 
 COMMAND = str(Path(sys.executable).with_name("berry-gym"))
 OWN_AGENTS = """
@@ -92,6 +95,20 @@ def test_explain_sets_the_agents_graph_beside_the_truth(cli):
     lines = [" ".join(line.split()) for line in cli("explain r")[1].splitlines()]
     assert {"I spin.", "near_rock -> reward_yellow yes no", "use_red -> reward_red no yes"} <= set(lines)
     assert json.loads(cli("explain r --json")[1])["grade"]["precision"] == 0.5
+
+
+def test_explain_gives_no_true_graph_where_each_episode_had_other_rules(cli):
+    cli("run sign --agent causal-q --episodes 2 --out drawn")
+    assert json.loads(cli("explain drawn --json")[1]).keys() == {"agent", "explanation", "learned"}
+
+
+def test_diagnose_takes_the_draw_of_a_runs_last_episode(cli):
+    cli("run meta-berry --set ticks=20 --agent q --episodes 3 --out drawn")
+    env = make_world("MetaBerry")
+    env.reset(seed=read_run("drawn").recording(-1).seed)
+    rows = json.loads(cli("diagnose drawn --pairs 30 --json")[1])["rows"]
+    causes = {(row["variable"], f"reward_{row['kind']}") for row in rows if row["is_cause"]}
+    assert causes == set(context_links(env.truth.graph())) != set()
 
 
 def test_compare_names_an_agent_that_raises_and_scores_the_others(cli, no_report):
