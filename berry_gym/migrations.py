@@ -80,7 +80,9 @@ def upgrade_nars_agent(version: int, record: Json) -> Json:
         record = record | {"settings": record["settings"] | {"thrift": False}, "setbacks": {}}
     if version <= 2:
         settings = {"cache" if name == "thrift" else name: value for name, value in dict(record["settings"]).items()}
-        record = {"trials": []} | record | {"settings": settings}
+        # Its rules name each object with all its contexts, as an agent without the veto does.
+        added = {"trials": [], "veto": {"paid": [], "failed": [], "features": {}, "untold": []}}
+        record = added | record | {"settings": settings | {"veto": False}}
     return record
 
 

@@ -19,9 +19,10 @@ from nars_agent.causes import CausalView
 from nars_agent.goals import GOT_REWARD, SHIPPED, Goal, GoalWarning
 from nars_agent.knowledge import Knowledge, sources
 from nars_agent.knowledge.sources import Source
-from nars_agent.narsese import Atom, Sentence, atoms, parse_term
+from nars_agent.narsese import Atom, Sentence, Term, atoms, parse_term
 from nars_agent.ona import CLOSED, FORKED, OnaError
 from nars_agent.perceptions import Perception
+from nars_agent.perceptions.features import is_idle
 from nars_agent.perceptions.grid import find_grid
 from nars_agent.player import Player
 from nars_agent.reasoner import Answer, OnaReasoner, Reasoner
@@ -64,6 +65,7 @@ class NarsAgent:
         operations: Sequence[str] | Mapping[str, int] | None = None,
         transcript: str | os.PathLike[str] | None = None,
         cache: bool | None = None,
+        veto: bool | None = None,
     ) -> None:
         """Start the reasoner, and tell it the knowledge.
 
@@ -85,6 +87,8 @@ class NarsAgent:
             transcript: A file for every line that ONA is sent.
             cache: Whether to reuse ONA's answers, and tell a repeated report ever more rarely. By default true, except
                 for "manual", "compact" and a perception of your own other than `Labels`.
+            veto: Whether ONA learns which features of an object make it hurt, and vetoes it by those. If false, each
+                set of contexts is a new object to it. By default true for the preset "default".
 
         Attributes:
             choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
@@ -123,6 +127,10 @@ class NarsAgent:
         defaults = setup.PRESETS[preset]
         if cache is None:
             cache = defaults.caches_answers and (uses_preset or encoder.names_states)
+        if veto is None:
+            veto = defaults.vetoes and uses_preset
+        if setup.check_switch("veto", veto):
+            setup.start_veto(encoder, self._legend)
         if think_ticks is None:
             think_ticks = setup.STATE_THINK_TICKS if encoder.names_states else defaults.think_ticks
         self._config = config = setup.Config(
@@ -158,6 +166,7 @@ class NarsAgent:
             "errands": config.sets_subgoals,
             "shuffle_operations": config.shuffle_operations,
             "cache": config.caches_answers,
+            "veto": bool(veto),
             "perception": None if perception is None else type(perception).__name__,
             "operations": {str(operation): action for action, operation in named_actions.items()},
         }
@@ -333,6 +342,7 @@ class NarsAgent:
             "actions": self._env_actions,
             "tries": self._learner.explorer.tries,
             "trials": sorted([*contact, sorted(results)] for contact, results in trials.items()),
+            "veto": self._config.veto_record.to_json(),
             "setbacks": {subject: count for subject, count in self._config.encoder.failures.items() if count},
         }
         storage.write(folder, record, rules)
@@ -420,7 +430,10 @@ class NarsAgent:
         encoder = self._config.encoder
         last = None if before is None else encoder.decode(before, None, None)
         scene = encoder.decode(observation, last, action)
-        beliefs = [belief for percept in encoder.percepts(scene) for belief in percept.beliefs]
+        veto = self._learner.veto
+        beliefs: list[Term] = []
+        for percept in encoder.percepts(scene):
+            beliefs += [*(veto.beliefs(percept) if veto else ()), *percept.beliefs]
         changes = () if last is None or action is None else encoder.changes(last, action, scene)
         return [f"{self._words.spell_out(belief)}. :|:" for belief in (*changes, *beliefs)]
 
@@ -433,7 +446,8 @@ class NarsAgent:
         """
         import pandas as pd
 
-        return pd.DataFrame(self._table(), columns=explanation.Rule._fields)
+        table = explanation.tabulate(self._rules(), self._words, self._knowledge.has_rule)
+        return pd.DataFrame(table, columns=explanation.Rule._fields)
 
     def explain(self) -> str:
         """Put the rules into English.
@@ -442,7 +456,8 @@ class NarsAgent:
             A text with each rule's truth value: first what the agent was told, then what it has learned.
         """
         facts = [str(replace(fact, term=self._words.spell_out(fact.term))) for fact in self._knowledge.facts()]
-        return explanation.explain(self._table(), self._goal_terms, facts, self._REASONER_NAME)
+        is_given = self._knowledge.has_rule
+        return explanation.explain(self._rules(), self._words, is_given, self._goal_terms, facts, self._REASONER_NAME)
 
     def causal_graph(self) -> nx.DiGraph:
         """Read the rules as a causal graph.
@@ -453,7 +468,8 @@ class NarsAgent:
         Raises:
             NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds.
         """
-        return self._causes().graph()
+        causes = self._causes()
+        return causes.graph(causes.trials(self._learner.trials, self._config.goals))
 
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
@@ -481,7 +497,8 @@ class NarsAgent:
     def _causes(self) -> CausalView:
         if self._legend is None or not self._config.encoder.supports_causes:
             raise NotImplementedError(
-                "Causes are read from the rules of the default preset, on berry-gym's own worlds."
+                "Causes are read from the rules of the default preset, on berry-gym's own worlds. "
+                "In a world with a sign, that needs veto=False."
             )
         return CausalView(self._rules(), self._words, self._legend)
 
@@ -495,6 +512,7 @@ class NarsAgent:
         for condition, operation, results in record["trials"]:
             self._learner.trials[parse_term(condition), parse_term(operation)].update(map(parse_term, results))
         self._config.encoder.failures.update(record["setbacks"])
+        self._config.veto_record.load(record["veto"])
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
         compares = for_facts or self._config.encoder.compares_statements
@@ -522,13 +540,11 @@ class NarsAgent:
         if self._final_rules is not None:
             raise OnaError(CLOSED)
 
-    def _table(self) -> list[explanation.Rule]:
-        return explanation.tabulate(self._rules(), self._words, self._knowledge.has_rule)
-
     def _rules(self) -> list[Sentence]:
         if self._final_rules is not None:
             return self._final_rules
-        return self._knowledge.with_dropped(self._learner.reasoner.rules())
+        rules = [rule for rule in self._learner.reasoner.rules() if not is_idle(rule.term, self._words)]
+        return self._knowledge.with_dropped(rules)
 
 
 class _SavedBackground(list[str]):

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from berry_gym import Legend
 from berry_gym.validation import unknown
 from nars_agent.goals import GOT_REWARD, Goal
-from nars_agent.narsese import Compound, Sentence, Term, split_rule, steps
+from nars_agent.narsese import Compound, Sentence, Term, instance, split_rule, steps
+from nars_agent.perceptions.features import HURT, FeatureValues, read_rule
 from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS, ObjectState, Words
 
 if TYPE_CHECKING:
@@ -30,6 +32,20 @@ class Finding(NamedTuple):
     frequency: float
     weight: float
     """The evidence, in steps."""
+    in_any_context: bool = False
+    """Whether the rule names the kind alone, and leaves its contexts to the veto."""
+
+
+@dataclass
+class Tally:
+    """The evidence, in steps, in the veto's rules about one or two features."""
+
+    paid: float = 0
+    failed: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.paid + self.failed
 
 
 class Trial(NamedTuple):
@@ -38,6 +54,7 @@ class Trial(NamedTuple):
     state: ObjectState
     unaffected: set[str]
     """The outcomes that the agent watches, and that never came of it."""
+    has_hurt: bool
 
 
 class CausalView:
@@ -47,26 +64,43 @@ class CausalView:
         self._words = words
         self._legend = legend
         self._variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
+        self._feature_names = {context: context for context in legend.contexts} | self._variables
         self._findings: list[Finding] = []
+        self._tallies: dict[tuple[str, Term], dict[FeatureValues, Tally]] = defaultdict(lambda: defaultdict(Tally))
+        """By kind and operation."""
         for rule in rules:
             events, operation, result = split_rule(rule.term)
-            if operation and rule.truth and (state := self._state(events)):
-                weight = rule.confidence / (1 - rule.confidence) / _ONE_STEP
+            if not (operation and rule.truth):
+                continue
+            weight = rule.confidence / (1 - rule.confidence) / _ONE_STEP
+            if about := read_rule(rule.term, words):
+                # Two rules, one in each order, hold the same evidence. Only that for a result is free of ONA's doubts.
+                evidence = rule.frequency * weight / max(1, len(about.features))
+                tally = self._tallies[about.kind, operation][about.features]
+                tally.failed += evidence if about.hurts else 0
+                tally.paid += 0 if about.hurts else evidence
+            elif state := self._state(events):
+                in_any_context = bool(words.contexts) and instance(words.word(state.kind)) in events
                 for outcome in self._outcomes(result, state):
-                    self._findings.append(Finding(state, outcome, rule.frequency, weight))
+                    self._findings.append(Finding(state, outcome, rule.frequency, weight, in_any_context))
 
-    def graph(self) -> nx.DiGraph:
+    def graph(self, trials: Iterable[Trial]) -> nx.DiGraph:
         import networkx as nx
 
-        groups = defaultdict(list)
+        groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in self._findings:
             groups[finding.state.kind, finding.outcome].append(finding)
+        for trial in trials:
+            if trial.has_hurt:  # With the veto, no rule about the goal tells of it.
+                groups.setdefault((trial.state.kind, f"reward_{trial.state.kind}"), [])
         graph = nx.DiGraph()
         for (kind, outcome), group in sorted(groups.items()):
             # Harm denies the goal, so it too is an effect. A gain that was denied was a coincidence.
             if outcome.startswith("reward_") or any(finding.frequency > 0.5 for finding in group):
-                contexts = [context for context in self._legend.contexts if _is_significant(context, group)]
-                graph.add_edges_from((cause, outcome) for cause in (f"use_{kind}", *contexts, *_prerequisites(group)))
+                in_context = [finding for finding in group if not finding.in_any_context]
+                contexts = [context for context in self._legend.contexts if _is_significant(context, in_context)]
+                causes = (f"use_{kind}", *contexts, *self._telling_features(kind), *_prerequisites(group))
+                graph.add_edges_from((cause, outcome) for cause in causes)
         return graph
 
     def trials(self, contacts: Mapping[tuple[Term, Term], Collection[Term]], goals: Collection[Goal]) -> list[Trial]:
@@ -80,7 +114,7 @@ class CausalView:
             # Walking onto a thing does not try it.
             if state and (operation == "^use" or state.kind not in self._legend.things):
                 came = {outcome for result in results for outcome in self._outcomes(result, state)}
-                trials.append(Trial(state, unaffected=watched - came))
+                trials.append(Trial(state, unaffected=watched - came, has_hurt=HURT in results and GOT_REWARD in goals))
         return trials
 
     def effect(
@@ -96,27 +130,76 @@ class CausalView:
             _check_name("context", name, [*legend.variables, *uses])
         if value not in (0, 1):
             raise ValueError(f"Each treatment here is 0 or 1, not {value!r}.")
-        findings = [finding for finding in self._findings if finding.outcome == outcome]
         if treatment in uses:
             kinds = {treatment.removeprefix("use_")}
         else:
-            kinds = {finding.state.kind for finding in findings} | {outcome.removeprefix("reward_")}
+            kinds = {finding.state.kind for finding in self._findings if finding.outcome == outcome}
+            kinds.add(outcome.removeprefix("reward_"))
 
         def expected(held: Mapping[str, bool]) -> float:
             """The mean sign of a reward, or the chance of a gain."""
-            fitting = [one for one in findings if one.state.kind in kinds and self._fits(one.state, held)]
+            tried = [trial for trial in trials if trial.state.kind in kinds and self._fits(trial.state, held)]
+            fitting = []
+            for kind in sorted(kinds):
+                fitting += self._in_context(kind, outcome, held, [one for one in tried if one.state.kind == kind])
             if used := [one for one in fitting if given.get(f"use_{one.state.kind}", 1)]:
                 frequency = _mean_frequency(used)
                 return 2 * frequency - 1 if outcome.startswith("reward_") else frequency
             if fitting:  # They are all about a use that is given as not made.
                 return 0.0
-            tried = [trial for trial in trials if trial.state.kind in kinds and self._fits(trial.state, held)]
             return 0.0 if tried and all(outcome in trial.unaffected for trial in tried) else math.nan
 
         held = {name: bool(holds) for name, holds in given.items() if name not in uses}
         if treatment in uses:
             return value * expected(held)
         return value * (expected(held | {treatment: True}) - expected(held | {treatment: False}))
+
+    def _in_context(self, kind: str, outcome: str, held: Mapping[str, bool], tried: Sequence[Trial]) -> list[Finding]:
+        """The findings on a kind where `held` holds. If it has `tried` uses there, the veto's rules come first."""
+        findings = [one for one in self._findings if (one.state.kind, one.outcome) == (kind, outcome)]
+        has_come = any(outcome not in trial.unaffected for trial in tried)
+        is_reward = outcome == f"reward_{kind}"
+        has_hurt = is_reward and any(trial.has_hurt for trial in tried)
+        if has_come and (findings or has_hurt) and (tally := self._tally(kind, held)):
+            # A failure that did not hurt was in vain, and its sign is 0.
+            failure = 0.5 if is_reward and not has_hurt else 0
+            frequency = (tally.paid + failure * tally.failed) / tally.total
+            return [Finding(ObjectState(kind), outcome, frequency, tally.total)]
+        of_status = {name: holds for name, holds in held.items() if name not in self._legend.contexts}
+        is_known = has_come or of_status == held
+        return [
+            one
+            for one in findings
+            if (is_known and self._fits(one.state, of_status) if one.in_any_context else self._fits(one.state, held))
+        ]
+
+    def _tally(self, kind: str, held: Mapping[str, bool]) -> Tally | None:
+        """The veto's evidence on uses where `held` holds. Its rules span two features: of more, the two surest."""
+        tallies = max(self._tallies_of(kind), key=lambda found: found[0] == "^use", default=(None, {}))[1]
+        said = sorted({name for features in tallies for name, _ in features})
+        values = {(name, held[self._feature_names[name]]) for name in said if self._feature_names.get(name) in held}
+        if not values:
+            return _overall(tallies)
+        size = min(len(values), 2)
+        fitting = [tally for features, tally in tallies.items() if features <= values and len(features) == size]
+        return max(fitting, key=lambda tally: abs(tally.paid - tally.failed) / (tally.total + 1), default=None)
+
+    def _tallies_of(self, kind: str) -> list[tuple[Term, dict[FeatureValues, Tally]]]:
+        return [(operation, tallies) for (other, operation), tallies in self._tallies.items() if other == kind]
+
+    def _telling_features(self, kind: str) -> Iterator[str]:
+        """The features that move the veto's evidence, whichever other feature is held still."""
+        for _, tallies in self._tallies_of(kind):
+            pairs = defaultdict(list)
+            for features, tally in tallies.items():
+                state = ObjectState(kind, frozenset(name for name, holds in features if holds))
+                finding = Finding(state, "", tally.paid / tally.total, tally.total)
+                pairs[frozenset(name for name, _ in features)].append(finding)
+            for subject, name in self._feature_names.items():
+                tests = [names for names in pairs if subject in names]
+                tests = [names for names in tests if len(names) == 2] or tests
+                if tests and all(_is_significant(subject, pairs[names]) for names in tests):
+                    yield name
 
     def _state(self, events: Sequence[Term]) -> ObjectState | None:
         """The state with the legend's variables as its status. None if the events name no kind."""
@@ -146,6 +229,17 @@ class CausalView:
 def _check_name(what: str, name: str, choices: Collection[str]) -> None:
     if name not in choices:
         raise ValueError(unknown(what, name, choices))
+
+
+def _overall(tallies: Mapping[FeatureValues, Tally]) -> Tally | None:
+    """All the evidence: that from before any feature was said, and that on both sides of the first one."""
+    sides = defaultdict(list)
+    for features, tally in tallies.items():
+        if len(features) == 1:
+            sides[min(features)[0]].append(tally)
+    parts = max(sides.values(), key=lambda both: sum(side.total for side in both), default=[])
+    parts += [tally for features, tally in tallies.items() if not features]
+    return Tally(sum(part.paid for part in parts), sum(part.failed for part in parts)) if parts else None
 
 
 def _mean_frequency(findings: Sequence[Finding]) -> float:

@@ -10,7 +10,7 @@ from typing import TextIO
 from nars_agent import narsese
 from nars_agent.agent import NarsAgent
 from nars_agent.narsese import Atom, Compound, Sentence, Term, memoized
-from nars_agent.reasoner import Answer, Decision, Question, Reasoner, Report
+from nars_agent.reasoner import FEAR, WISH, Answer, Decision, Question, Reasoner, Report, Stakes
 
 HORIZON = 3.0
 """Confidence is n / (n + HORIZON), about as in ONA."""
@@ -81,6 +81,27 @@ class CountTable:
                 return max(decisions, key=lambda decision: decision.desire)
             wanted = subgoals
         return None
+
+    def weigh(self, stakes: Stakes) -> Decision | None:
+        """As in ONA, the surest of an operation's rules decides for or against it."""
+        doubts: dict[Term, float] = defaultdict(float)
+        promises = []
+        for goal in (*stakes.wanted, *stakes.avoided):
+            is_wanted = goal in stakes.wanted
+            for (condition, operation), count in self._table.get(goal, {}).items():
+                if operation is None or condition not in stakes.beliefs:
+                    continue
+                frequency = count.frequency
+                sureness = (WISH if is_wanted else FEAR) * count.confidence * frequency * max(frequency, 1 - frequency)
+                if is_wanted and frequency > 0.5:
+                    rule = _rule(condition, operation, goal)
+                    promises.append(
+                        (sureness, Decision(operation, rule, frequency, count.confidence, 0.5 + sureness / 2))
+                    )
+                elif is_wanted or frequency > 0.5:
+                    doubts[operation] = max(doubts[operation], sureness)
+        allowed = [decision for sureness, decision in promises if sureness > doubts[decision.operation]]
+        return max(allowed, key=lambda decision: decision.desire, default=None)
 
     def tell(self, report: Report) -> None:
         for condition in report.before:

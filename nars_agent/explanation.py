@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from nars_agent.narsese import Atom, Compound, Sentence, Term, is_compound, operator, split_rule
+from nars_agent.narsese import Atom, Compound, Sentence, Term, has_variable, is_compound, operator, split_rule
+from nars_agent.perceptions.features import HURT, NO, PAID, SEEN, FeatureRule, outcome_of, read_rule
 from nars_agent.perceptions.words import ANYTHING, LIKE, NOTHING, STATUS, Words
 from nars_agent.reports import Choice
 
@@ -13,6 +14,9 @@ MAX_CHAIN = 8
 """The most rules in a reconstructed chain to the goal."""
 MAX_LISTED = 40
 """The most rules in one section of an explanation."""
+MIN_GAIN = 0.1
+"""How much a second feature must add to the frequency of a harm, for the rule to be listed in an explanation."""
+_OUTCOMES = {PAID: "it pays", HURT: "it hurts, or is in vain"}
 _PHRASES = {
     "leftward": "to the left",
     "rightward": "to the right",
@@ -49,7 +53,9 @@ def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Te
         events, operation, result = split_rule(sentence.term)
         name = operator(operation) if operation else None
         cause = '"{}"'.format(name.lstrip("^").replace("_", " ")) if name else "that"
-        condition = " and ".join(_english(event, words) for event in events) or "anything holds"
+        condition = _condition(sentence.term, words)
+        outcome = outcome_of(result, words)
+        effect = _OUTCOMES[outcome] if outcome else _english(result, words)
         rule = Rule(
             rule=str(words.spell_out(sentence.term)),
             condition=" &/ ".join(str(words.spell_out(event)) for event in events),
@@ -58,26 +64,38 @@ def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Te
             frequency=sentence.frequency,
             confidence=sentence.confidence,
             expectation=sentence.expectation,
-            english=f"When {condition}, {cause} {_leads(sentence.frequency)} to: {_english(result, words)}.",
+            english=f"When {condition}, {cause} {_leads(sentence.frequency)} to: {effect}.",
             given=is_given(sentence.term),
         )
         rules.append(rule)
     return rules
 
 
-def explain(rules: Sequence[Rule], goals: Sequence[str], facts: Sequence[str], reasoner: str) -> str:
+def explain(
+    sentences: Sequence[Sentence],
+    words: Words,
+    is_given: Callable[[Term], bool],
+    goals: Sequence[str],
+    facts: Sequence[str],
+    reasoner: str,
+) -> str:
     """What the agent was told; then what it has learned about the goals, and the strongest of the other rules."""
+    chained = [one for one in sentences if outcome_of(split_rule(one.term).result, words) is None]
+    rules = tabulate(chained, words, is_given)
+    vetoes = tabulate(_vetoes(sentences, words), words, is_given)
     given = [_line(rule) for rule in rules if rule.given] + [f"  {fact}" for fact in facts]
     # From each step ONA also induces a rule without the operation, which is shown only where it stands alone.
     acting = {(rule.condition, rule.result) for rule in rules if rule.operation}
     alone = [rule for rule in rules if rule.result in goals and (rule.condition, rule.result) not in acting]
     learned = [rule for rule in rules if not rule.given and (rule.operation or rule in alone)]
-    if not (given or learned):
+    if not (given or learned or vetoes):
         return f"{reasoner[0].upper()}{reasoner[1:]} has learned no rule about its operations yet."
     lines = [f"Each rule has {reasoner}'s truth value: {{frequency confidence}}."]
     if given:
         lines += ["", "Given, and revised by experience:", *given, "", "The rest was learned."]
     sections = {f"What leads to {goal}": [rule for rule in learned if rule.result == goal] for goal in goals}
+    if vetoes:
+        sections["What the veto goes by, which overrules those"] = vetoes
     sections["How to get there"] = [rule for rule in learned if rule.result not in goals]
     for title, some in sections.items():
         lines += ["", f"{title}:", *map(_line, some[:MAX_LISTED])]
@@ -92,14 +110,15 @@ def reasons(choice: Choice, rules: Iterable[Sentence], words: Words, reasoner: s
     """Why an action was taken, under the headings that `berry_gym.watch` shows."""
     if choice.scripted:
         return {"Chosen by": "exploration: the scripted last action of a subgoal"}
+    spell = words.spell_out
+    vetoed = {"Vetoed": [str(spell(name)) for name in choice.vetoed]} if choice.vetoed else {}
     if choice.rule is None:
-        return {"Chosen by": "exploration, at random"}
+        return {"Chosen by": "exploration, at random", **vetoed}
     who = reasoner
     if choice.source == "errand":
         who += ", for a subgoal that exploration set"
     if choice.reused:
         who += " (its earlier answer to the same question)"
-    spell = words.spell_out
     found: dict[str, str | list[str]] = {
         "Chosen by": who,
         "Beliefs": [f"{spell(belief)}. :|:" for belief in choice.beliefs],
@@ -108,7 +127,52 @@ def reasons(choice: Choice, rules: Iterable[Sentence], words: Words, reasoner: s
     }
     if chain := _chain(choice.rule, choice.beliefs, choice.goals, rules):
         found["Chain to the goal, reconstructed"] = [str(spell(rule)) for rule in chain]
-    return found
+    if choice.allowed_by:
+        found["Allowed by"] = [str(spell(choice.allowed_by))]
+    return {**found, **vetoed}
+
+
+def _vetoes(sentences: Iterable[Sentence], words: Words) -> list[Sentence]:
+    """The veto's rules with a variable, and each that foretells a harm better than one of its features does alone."""
+    general = []
+    harms: dict[tuple[Term | None, FeatureRule], Sentence] = {}
+    for sentence in sorted(sentences, key=lambda sentence: sentence.frequency):
+        _, operation, result = split_rule(sentence.term)
+        if sentence.frequency <= 0.5 or outcome_of(result, words) is None:
+            continue
+        if has_variable(sentence.term):
+            general.append(sentence)
+        elif (about := read_rule(sentence.term, words)) and about.hurts:
+            harms[operation, about] = sentence  # Two rules, one in each order, say the same.
+    listed = []
+    for (operation, about), sentence in harms.items():
+        simpler = (harms.get((operation, about._replace(features=frozenset([one])))) for one in about.features)
+        if all(other in (None, sentence) or sentence.frequency > other.frequency + MIN_GAIN for other in simpler):
+            listed.append(sentence)
+    return [*general, *listed]
+
+
+def _condition(rule: Term, words: Words) -> str:
+    if about := read_rule(rule, words):
+        return _features(about, words)
+    match events := split_rule(rule).events:
+        case (Compound("-->", (value, Atom(sign))), Compound("-->", (kind, word))) if word == SEEN:
+            verb = "does not name" if sign.startswith(f"{NO}.") else "names"
+            named = "the object" if has_variable(kind) else f"{value}, and the object is {kind}"
+            return f"the {sign.removeprefix(f'{NO}.')} {verb} {named}"
+    return " and ".join(_english(event, words) for event in events) or "anything holds"
+
+
+def _features(about: FeatureRule, words: Words) -> str:
+    contexts = []
+    statuses = []
+    for name, holds in sorted(about.features):
+        if name in words.contexts:
+            contexts.append(name if holds else f"not {name}")
+        else:
+            statuses.append(f" and the agent {'has' if holds else 'lacks'} {name}")
+    in_brackets = f" ({', '.join(contexts)})" if contexts else ""
+    return f"the object is {about.kind}{in_brackets}{''.join(statuses)}".replace("_", " ")
 
 
 def _chain(first: Term, beliefs: Collection[Term], goals: Collection[Term], rules: Iterable[Sentence]) -> list[Term]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,9 +16,12 @@ from nars_agent.goals import GoalTracker
 from nars_agent.knowledge import Knowledge
 from nars_agent.narsese import Sentence, Term
 from nars_agent.perceptions import AnyScene, Percept
+from nars_agent.perceptions.features import HURT
+from nars_agent.perceptions.objects import ObjectEncoder, Wording
 from nars_agent.reasoner import Decision, Question, Reasoner, Report
 from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
+from nars_agent.veto import Screening, Veto
 
 FIRM_DESIRE = 0.53
 """A desire that needs no comparing. ONA derives faint, aimless ones from a rule that holds about half of the time."""
@@ -74,6 +77,10 @@ class Player:
         self._knowledge = knowledge
         self._cache = AnswerCache(among_states=config.encoder.names_states) if config.caches_answers else None
         self._history = History()
+        self._objects = config.encoder if isinstance(config.encoder, ObjectEncoder) else None
+        self.veto = None
+        if self._objects and self._objects.features:
+            self.veto = Veto(self._objects, config.veto_record, reasoner, config.caches_answers)
         self._actions = {operation: action for action, operation in config.operations.items()}
         self._episodes: dict[int, _Episode] = {}
 
@@ -142,24 +149,32 @@ class Player:
         explores = self.learns and self._config.sets_subgoals
         if explores and (choice := self._pursue_subgoal(episode, percepts, is_idle=False)):
             return choice
-        if choice := self._pursue_goals(episode, percepts):
+        screening = Screening(self.veto)
+        if choice := self._pursue_goals(episode, percepts, screening):
             return choice
         if explores and (choice := self._pursue_subgoal(episode, percepts, is_idle=True)):
             return choice
         if explores and self._encoder.names_states:
             return self._random_choice(self.explorer.least_sampled_action(state))
-        return self._random_choice(self.explorer.sample_action())
+        choice = self._random_choice(self.explorer.sample_action(without=screening.vetoed_actions))
+        return replace(choice, vetoed=tuple(screening.vetoed))
 
-    def _pursue_goals(self, episode: _Episode, percepts: Sequence[Percept[Term]]) -> Choice | None:
+    def _pursue_goals(
+        self, episode: _Episode, percepts: Sequence[Percept[Term]], screening: Screening
+    ) -> Choice | None:
         """The first answer that ONA is firm about, or else the one that it desires most."""
         goals = self.goals.stated(episode.achieved)
         best = None
         highest_desire = 0.0
         for percept in percepts:
+            if not screening.passes(percept):
+                continue
             question = Question(self._knowledge.with_sequences((*episode.achieved, *percept.beliefs)), goals)
             decision, reused = self._ask(question, episode)
             if decision and decision.desire > highest_desire:
                 best = self._reasoned_choice(decision, "goal", question, reused)
+                if screening.allowed_by or screening.vetoed:
+                    best = replace(best, allowed_by=screening.allowed_by, vetoed=tuple(screening.vetoed))
                 highest_desire = decision.desire
             if highest_desire >= FIRM_DESIRE:
                 break
@@ -221,15 +236,46 @@ class Player:
         decisive = {report for report, lesson in zip(reports, lessons, strict=True) if lesson.decisive}
         failed = any(report.denied for report in decisive)
         self._encoder.count_failure(episode.scene, action, failed, bool(achieved))
-        if self._encoder.supports_causes:
-            for report in decisive:
-                for condition in report.before:
-                    self.trials[condition, result.operation].update(report.after, report.denied)
+        if self._objects and decisive and (touched := self._objects.touched(episode.scene, action)):
+            index = next(index for index, report in enumerate(reports) if report in decisive)
+            if self._encoder.supports_causes:
+                results = self.trials[self._objects.full_contact(touched), result.operation]
+                results.update(reports[index].after, reports[index].denied, [HURT] if result.failed else [])
+            if self.veto and self._teach_veto(self.veto, touched.wording, reports[index], result, step.reward):
+                reports[index] = reports[index]._replace(denied=())
+                decisive.add(reports[index])
         if step.terminated and not achieved and step.reward <= 0:
             expected = {report: self._history.past_results(report) for report in decisive}
             reports = result.as_fatal(reports, expected)
         self._history.add(decisive.intersection(reports), step.reward)
         self._tell(reports, decisive, result, step.reward)
+
+    def _teach_veto(self, veto: Veto, wording: Wording, touch: Report, result: StepResult, reward: float) -> bool:
+        """Report an object's features with what came of touching it. Returns whether a failure is the veto's alone.
+
+        A kind that was blamed for a harm of some of its objects might never be trusted again.
+        """
+        state = wording.state
+        veto.notice(state)
+        paid = result.has_paid(touch, self._history.past_results(touch))
+        if paid is None:
+            return False
+        is_known = veto.has_failed(state)
+        verdict = veto.verdict(state) if is_known else None
+        was_allowed = not is_known or (verdict is not None and verdict.operation == result.operation)
+        is_surprise = was_allowed != paid
+        times = self._history.denials(-reward if result.failed else 0)
+        for report, is_failure in veto.reports(state, result.operation, paid):
+            if not self._cache or self._cache.add_report(report, decisive=False, must_tell=is_surprise):
+                for _ in range(times if is_failure else 1):
+                    self.reasoner.tell(report)
+        if is_surprise:
+            veto.forget_verdicts(state)
+        if is_surprise and paid:  # A fear confirms itself unless it is tested.
+            self.explorer.tries[wording.subject] //= 2
+        # A rule that ONA followed where the veto had no say must be denied, or ONA would follow it for ever.
+        was_unchecked = result.rule is not None and not (veto.has_paid(state) and was_allowed)
+        return not paid and not was_unchecked and veto.applies_to(wording.subject)
 
     def _tell(self, reports: Sequence[Report], decisive: set[Report], result: StepResult, reward: float) -> None:
         denials = self._history.denials(-reward if result.failed else 0)
@@ -253,8 +299,9 @@ class Explorer:
         """The subgoals that have been set, by subject."""
         self._samples: Counter[tuple[Hashable, int]] = Counter()
 
-    def sample_action(self) -> int:
-        return self.rng.choices(list(self._weights), list(self._weights.values()))[0]
+    def sample_action(self, without: Collection[int] = ()) -> int:
+        actions = [action for action in self._weights if action not in without] or list(self._weights)
+        return self.rng.choices(actions, [self._weights[action] for action in actions])[0]
 
     def least_sampled_action(self, state: Hashable) -> int:
         """Count-based exploration. Among states, it covers the ground far sooner than a random walk."""

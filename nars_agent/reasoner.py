@@ -18,12 +18,20 @@ from nars_agent.ona import Ona, OnaError
 
 MAX_OPERATIONS = 9
 """ONA holds ten, but cannot list the rules of the tenth, so they could be neither saved nor explained."""
+TABLE_SIZE = 20
+"""The rules that ONA holds for one result and operation."""
+WISH = 0.6
+FEAR = 0.9
+"""The confidences of goals to seek and to avoid. Were they equal, the cure for one poison would tie with another."""
 MAX_ATOMS = 65_000
 """ONA dies at 65,536, its own included."""
 _JUMP = 100  # ONA links events up to 20 ticks apart.
 _STAMPS = 10**12  # Far above the numbers that ONA gives its own evidence.
 # Not 0: ONA grows surer of a rule of frequency 0 whenever its operation runs, in any situation.
 _DENIED = " {0.001 0.9}"
+# An answer counts against each rule that predicts something, by as much as its condition is believed.
+_SUPPOSED = " {1.0 0.05}"
+_USUAL_THRESHOLD = "*decisionthreshold=0.501\n"
 # ONA empties its queue of subgoals only when it acts, and left-over ones would answer the next question.
 # So it is made to babble once, in a moment in which there is nothing to learn from.
 _CLEAR_GOALS = "*motorbabbling=2\nclear.goals! :|:\n*motorbabbling=0\n"
@@ -42,6 +50,14 @@ class Question(NamedTuple):
 
     beliefs: tuple[Term, ...]
     goals: tuple[Term, ...]
+
+
+class Stakes(NamedTuple):
+    """These beliefs hold. Does an operation lead to what is wanted more surely than to what is to be avoided?"""
+
+    beliefs: tuple[Term, ...]
+    wanted: tuple[Term, ...]
+    avoided: tuple[Term, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +103,9 @@ class Reasoner(Protocol):
     def ask(self, question: Question, ticks: int) -> Decision | None:
         """Choose an operation within `ticks` cycles."""
 
+    def weigh(self, stakes: Stakes) -> Decision | None:
+        """Choose an operation that leads straight to what is wanted, unless a surer rule vetoes it."""
+
     def tell(self, report: Report) -> None: ...
 
     def believe(self, sentences: Iterable[Sentence]) -> None:
@@ -128,18 +147,29 @@ class OnaReasoner:
 
     def ask(self, question: Question, ticks: int) -> Decision | None:
         """State what holds and what is wanted, and let ONA think for `ticks` cycles with its clock stopped."""
+        self._discard_late_answer()
         events = [f"{self._checked(belief)}. :|:" for belief in question.beliefs]
         lines = self._jump() + _simultaneous(events)
         for goal in question.goals:
             lines += f"*concurrent\n{self._checked(goal)}! :|:\n"
-        if self._is_asking:  # Ctrl-C broke off the last question, and its answer is still to come.
-            self.ona.exchange(self._jump() + _CLEAR_GOALS)
-            self._is_asking = False
-            return self.ask(question, ticks)
         self._is_asking = True
         decision = self._think(lines, ticks)
         if decision is None or len(question.goals) > 1:
             self.ona.send(self._jump() + _CLEAR_GOALS)
+        self._is_asking = False
+        return decision
+
+    def weigh(self, stakes: Stakes) -> Decision | None:
+        """State goals of frequency 0, by which ONA vetoes an operation, and then the goals to seek."""
+        self._discard_late_answer()
+        lines = self._jump() + _simultaneous([f"{self._checked(belief)}. :|:{_SUPPOSED}" for belief in stakes.beliefs])
+        # ONA would act on a goal to avoid too, wherever a rule says that the harm is unlikely.
+        lines += "*decisionthreshold=2\n"
+        lines += "".join(f"*concurrent\n{self._checked(goal)}! :|: {{0.0 {FEAR}}}\n" for goal in stakes.avoided)
+        lines += "*decisionthreshold=0.500001\n"  # Beliefs that are only supposed give faint desires.
+        lines += "".join(f"*concurrent\n{self._checked(goal)}! :|: {{1.0 {WISH}}}\n" for goal in stakes.wanted)
+        self._is_asking = True
+        decision = _decision(self.ona.exchange(lines + _USUAL_THRESHOLD + self._jump() + _CLEAR_GOALS))
         self._is_asking = False
         return decision
 
@@ -193,6 +223,12 @@ class OnaReasoner:
         self.ona.exchange(f"*volume=0\n*motorbabbling=0\n*babblingops=1\n{names}")
         if not self._compares:
             self.ona.exchange(f"{_idle(2)}{_idle(1) * _IDLE_AT_START}")
+
+    def _discard_late_answer(self) -> None:
+        """If Ctrl-C broke off the last question, its answer is still to come."""
+        if self._is_asking:
+            self.ona.exchange(_USUAL_THRESHOLD + self._jump() + _CLEAR_GOALS)
+            self._is_asking = False
 
     def _jump(self) -> str:
         self._clock += _JUMP

@@ -31,6 +31,8 @@ class Choice:
         beliefs: What ONA had been told.
         reused: Whether this is ONA's cached answer to the same question.
         goals: What ONA had been asked to achieve.
+        allowed_by: The rule by which ONA would touch the object, if the veto was consulted about it.
+        vetoed: The nearer objects that were passed over, since ONA would not touch them.
     """
 
     action: int
@@ -42,6 +44,8 @@ class Choice:
     beliefs: tuple[Term, ...] = ()
     reused: bool = False
     goals: tuple[Term, ...] = ()
+    allowed_by: Term | None = None
+    vetoed: tuple[Term, ...] = ()
 
     @property
     def scripted(self) -> bool:
@@ -49,10 +53,15 @@ class Choice:
         return self.source == "errand" and self.rule is None
 
     def respelled(self, spell: Callable[[Term], Term]) -> Choice:
-        if self.rule is None:
+        if self.rule is None and not self.vetoed:
             return self
         return replace(
-            self, rule=spell(self.rule), beliefs=tuple(map(spell, self.beliefs)), goals=tuple(map(spell, self.goals))
+            self,
+            rule=self.rule and spell(self.rule),
+            beliefs=tuple(map(spell, self.beliefs)),
+            goals=tuple(map(spell, self.goals)),
+            allowed_by=self.allowed_by and spell(self.allowed_by),
+            vetoed=tuple(map(spell, self.vetoed)),
         )
 
     def __str__(self) -> str:
@@ -115,6 +124,17 @@ class StepResult(NamedTuple):
         if prediction and not any(prediction.condition in report.before for report in reports):
             fatal.append(Report((prediction.condition,), self.operation, after=(), denied=(prediction.result,)))
         return fatal
+
+    def has_paid(self, touch: Report, expected: Sequence[Term]) -> bool | None:
+        """Whether touching an object gave something. False if it hurt or was in vain; None if nothing was `expected`.
+
+        A gain at a cost has paid, unless the same touch has achieved the goal that it now failed.
+        """
+        if self.achieved:
+            return True
+        if touch.after:
+            return not any(goal in expected for goal in self.failed)
+        return False if touch.denied or expected else None
 
     def must_tell(self, report: Report) -> bool:
         """Whether the report tells what came of a fresh answer, or denies the rule that chose the step.

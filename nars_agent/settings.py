@@ -5,21 +5,25 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from gymnasium import spaces
 
+from berry_gym import Legend
 from berry_gym.types import Observation, Space
 from berry_gym.validation import unknown
 from nars_agent.goals import GOT_REWARD, NO_GOAL, SHIPPED, Goal
 from nars_agent.narsese import ATOM_LENGTH, Atom, Term, atom
 from nars_agent.perceptions import CustomEncoder, Encoder, GridEncoder, Labels, Perception
 from nars_agent.perceptions.default import DefaultEncoder
+from nars_agent.perceptions.features import Sign
 from nars_agent.perceptions.grid import FORWARD, GridSpec
 from nars_agent.perceptions.manual import ManualEncoder
 from nars_agent.perceptions.narca import NarcaEncoder
+from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.reasoner import MAX_OPERATIONS
+from nars_agent.veto import VetoRecord
 
 STATE_THINK_TICKS = 16  # The default among states. More only send ONA round the same circles.
 MAX_THINK_TICKS = 10_000
@@ -34,10 +38,11 @@ class Preset(NamedTuple):
     families: tuple[str, ...]
     think_ticks: int
     caches_answers: bool
+    vetoes: bool = False
 
 
 PRESETS = {
-    "default": Preset(DefaultEncoder, DefaultEncoder.FAMILIES[:5], think_ticks=64, caches_answers=True),
+    "default": Preset(DefaultEncoder, DefaultEncoder.FAMILIES[:5], think_ticks=64, caches_answers=True, vetoes=True),
     "narca": Preset(NarcaEncoder, NarcaEncoder.FAMILIES, think_ticks=16, caches_answers=True),
     # These say everything in view, so a question hardly ever comes twice.
     "manual": Preset(ManualEncoder, ManualEncoder.FAMILIES[:5], think_ticks=4, caches_answers=False),
@@ -62,6 +67,7 @@ class Config:
     shuffle_operations: bool
     caches_answers: bool
     """The setting `cache`."""
+    veto_record: VetoRecord = field(default_factory=VetoRecord)
 
 
 def check_switch(name: str, value: object) -> bool:
@@ -167,6 +173,13 @@ def grid_encoder(grid: GridSpec, preset: str, families: Sequence[str], view_radi
             stacklevel=3,
         )
     return encoder
+
+
+def start_veto(encoder: Encoder, legend: Legend | None) -> None:
+    if not isinstance(encoder, ObjectEncoder):
+        raise ValueError("The veto needs a preset that speaks of one object at a time. Leave out veto=True.")
+    choices = legend.choices if legend else ()
+    encoder.use_veto([Sign(choice.name, choice.values, choice.flags) for choice in choices if choice.names_kinds])
 
 
 def state_encoder(space: Space) -> Encoder:

@@ -26,12 +26,13 @@ _KEYS = {
     "tries": dict,
     "trials": list,
     "setbacks": dict,
+    "veto": dict,
     "rules": int,
 }
 # `transcript` is left out: it is a path to write to, so an untrusted save could overwrite any file with it.
 _SETTINGS = {
     *("goals", "background", "preset", "beliefs", "view_radius", "think_ticks", "exploration", "errands"),
-    *("shuffle_operations", "cache", "perception", "operations"),
+    *("shuffle_operations", "cache", "veto", "perception", "operations"),
 }
 # The first lines that every ONA is sent: a greeting, the version check of an ONA_BINARY, and its configuration.
 _TRANSCRIPT_START = re.compile(rb"//1\r?\n(\*stats\r?\n//2\r?\n)?(\*volume=0\r?\n\*motorbabbling=0\r?\n|\Z)")

@@ -22,10 +22,9 @@ from nars_agent import narsese
 from nars_agent.narsese import Compound, NarseseError, RuleParts, Sentence, Term, atoms, operator, subterms
 from nars_agent.perceptions import Encoder, manual
 from nars_agent.perceptions.objects import REACHED
+from nars_agent.reasoner import TABLE_SIZE
 
 Source = str | os.PathLike[str]
-TABLE_SIZE = 20
-"""The rules that ONA holds for one result and operation."""
 
 
 class Line(NamedTuple):

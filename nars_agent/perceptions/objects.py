@@ -12,8 +12,9 @@ from typing import ClassVar, NamedTuple
 from berry_gym import Scene
 from nars_agent.narsese import Term, instance, property_of, sequence
 from nars_agent.perceptions import GridEncoder, Percept
+from nars_agent.perceptions.features import Features, Sign
 from nars_agent.perceptions.grid import HERE, Cell, GridSpec, cell_of
-from nars_agent.perceptions.words import Background, Name, ObjectState, Words
+from nars_agent.perceptions.words import ANYTHING, NOTHING, Background, Name, ObjectState, Words
 
 REACHED = property_of("reached")
 FACING = property_of("facing")
@@ -24,8 +25,10 @@ MAX_FAILURES = 2
 class Wording(NamedTuple):
     """The words for one `ObjectState`."""
 
+    state: ObjectState
     status: tuple[Term, ...]
     name: Name
+    """With the veto it has no contexts, unless knowledge makes an exception of the object."""
     classes: tuple[Name, ...]
     """The name again, with each of the object's classes in place of its kind."""
     given: tuple[Name, ...]
@@ -70,12 +73,23 @@ class ObjectEncoder(GridEncoder):
         self._can_turn = any(motion.turn for motion in grid.motions)
         self._targets = {motion.target for motion in grid.motions if motion.target}
         self._can_use = HERE in self._targets
+        self.features: Features | None = None
+        """The words for the veto, if it is in use."""
         self.set_background(Background())
+
+    def use_veto(self, signs: Sequence[Sign]) -> None:
+        """Call objects by their kind alone, and leave contexts and signs to the veto. With neither, nothing changes."""
+        if self.words.contexts or signs:
+            self.features = Features(self.words, signs)
+        if signs:  # A rule with a variable is no edge between two of the legend's variables.
+            self.supports_causes = False
 
     def set_background(self, background: Background) -> None:
         """Describe objects by this knowledge from now on."""
         self.background = background
         self._described: dict[tuple[ObjectState, Term, Cell | None], tuple[Wording, Percept[Term]]] = {}
+        self.vetoable: dict[str | None, ObjectState] = {}
+        """By a percept's subject, the state of each object that is left to the veto."""
         self._last_view: tuple[Scene, list[VisibleObject]] | None = None
 
     def percepts(self, scene: Scene) -> Sequence[Percept[Term]]:
@@ -92,12 +106,19 @@ class ObjectEncoder(GridEncoder):
         """Count failures, so that experience of the very state comes to outweigh what is known of its like."""
         if not (self.background and (failed or achieved)):
             return
-        for visible in self._view(before):
-            if visible.cell == self.grid.motions[action].target:
-                earlier = self.failures[visible.wording.subject]
-                now = self.failures[visible.wording.subject] = earlier + 1 if failed else 0
-                if (earlier < MAX_FAILURES) != (now < MAX_FAILURES):
-                    self.set_background(self.background)
+        if visible := self.touched(before, action):
+            earlier = self.failures[visible.wording.subject]
+            now = self.failures[visible.wording.subject] = earlier + 1 if failed else 0
+            if (earlier < MAX_FAILURES) != (now < MAX_FAILURES):
+                self.set_background(self.background)
+
+    def touched(self, scene: Scene, action: int) -> VisibleObject | None:
+        """The object that the action walks into or works on."""
+        return next((seen for seen in self._view(scene) if seen.cell == self.grid.motions[action].target), None)
+
+    def full_contact(self, visible: VisibleObject) -> Term:
+        """The object's whole state as one event, with its contexts even where ONA is not told them."""
+        return sequence(*visible.wording.status, *self.events(visible.wording.state.name, visible.place))
 
     def from_manual(self, term: Term) -> list[Term]:
         """The terms that say in this preset what `term` says in the words of NARCA's manual."""
@@ -154,25 +175,37 @@ class ObjectEncoder(GridEncoder):
         return VisibleObject(cell, place, *self._described[key])
 
     def _wording(self, state: ObjectState) -> Wording:
-        status = self.words.status(state.status)
         name = state.name
-        subject = " ".join((*status, instance(self.words.of(name))))
+        subject = " ".join((*self.words.status(state.status), instance(self.words.of(name))))
         given, withheld, classes, is_avoided = self.background.describe(state)
         if self.failures[subject] >= MAX_FAILURES:
             withheld += given
             given = classes = ()
+        is_exception = withheld or is_avoided or any(other.contexts for other in given)
+        if self.features and not is_exception:
+            self.vetoable[subject] = state
+            name = Name(state.kind)
+            if self.features.family(state.kind) == ANYTHING:
+                classes += (ANYTHING,)
         own_events = set(self.events(name, None))
         if any(set(self.events(other, None)) <= own_events for other in withheld):
             name = name._replace(excepted=True)
         return Wording(
-            status=status,
+            state=state,
+            status=self._status(state.status),
             name=name,
-            classes=tuple(Name(group, state.contexts) for group in classes),
+            classes=tuple(Name(group, name.contexts) for group in classes),
             given=given,
             given_status=self._given_status(state.status),
             subject=subject,
             is_avoided=is_avoided,
         )
+
+    def _status(self, held: frozenset[str]) -> tuple[Term, ...]:
+        """The word for what the agent has. What a sign shows is left to the veto."""
+        if self.features and held:
+            return self.words.status(held - self.features.sign_flags or [NOTHING])
+        return self.words.status(held)
 
     def _given_status(self, held: frozenset[str]) -> tuple[Term, ...]:
         named = dict.fromkeys(claim.about.status for claim in self.background.claims)
@@ -198,4 +231,4 @@ class ObjectEncoder(GridEncoder):
         if had == has:
             return ()
         given = [word for word in self._given_status(has) if word not in self._given_status(had)]
-        return tuple(dict.fromkeys((*self.words.status(has), *given)))
+        return tuple(dict.fromkeys((*self._status(has), *given)))

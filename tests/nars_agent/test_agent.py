@@ -62,8 +62,8 @@ def test_it_learns_that_blue_is_poison_near_water(nars, forager, world):
 def test_its_rules_outlive_it_and_read_as_causes(forager, world):
     agent = forager[0]
     rules = agent.rules().set_index("rule")
-    assert rules.frequency["<(({blue.near_water} &/ [reached]) &/ ^use) =/> GOT_REWARD>"] < 0.1
-    assert 'blue (plain) and it is reached, "use" leads to: GOT_REWARD.' in agent.explain()
+    assert rules.frequency["<(is.blue.near_water &/ ^use) =/> HURT.blue.near_water>"] > 0.9
+    assert 'blue and it is reached, "use" leads to: GOT_REWARD.' in agent.explain()
     assert set(agent.causal_graph().edges) == set(world("BerrySmall").unwrapped.truth.graph().edges)
     assert agent.estimate_effect("use_blue", "reward_blue", 1, given={"near_water": 1}) < -0.9
     assert agent.estimate_effect("use_blue", "reward_blue", 1, given={"near_water": 0}) > 0.9
@@ -78,7 +78,7 @@ def test_the_explain_command_lists_rules_and_links(shared_ona, forager):
     from berry_gym.cli import app
 
     printed = CliRunner().invoke(app, ["explain", str(forager[1])]).output
-    assert re.search(r'\{0\.00 0\.\d\d\} When the object is blue \(near water\) .* "use" does not lead to', printed)
+    assert re.search(r'\{0\.9\d 0\.\d\d\} When the object is blue \(near water\), "use" leads to: it hurts', printed)
     assert re.search(r"near_water -> reward_blue +yes +yes", printed)
 
 

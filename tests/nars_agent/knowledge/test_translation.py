@@ -232,7 +232,7 @@ def test_a_true_given_rule_gains_from_a_bite_that_another_rule_chose(told, cryst
 
 def test_given_rules_outlast_a_full_table_and_a_save(told, nars, world, tmp_path):
     env = world("BerrySmall", marks=4, blue_rate=0)
-    agent = told(env, eat("{blue.near_water}") + NO)
+    agent = told(env, eat("{blue.near_water}") + NO, veto=False)
     (exception,) = agent.rules().rule
     Runner(env, agent).run(steps=700)
     assert exception not in [str(rule.term) for rule in agent._learner.reasoner.rules()]

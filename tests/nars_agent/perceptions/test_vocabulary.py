@@ -100,16 +100,16 @@ def test_reached_is_underfoot_or_walked_into_at_each_heading(drawn):
 def test_the_default_says_what_and_where_for_each_object_at_each_heading(drawn):
     agent = CountingAgent(drawn(*scene(NORTH))[0])
     for heading, expected in {
-        NORTH: "{red.plain} [ahead] {water.plain} [rightward] {blue.plain} [ahead]",
-        EAST: "{water.plain} [ahead] {red.plain} [leftward] {blue.plain} [leftward]",
-        SOUTH: "{water.plain} [ahead] {red.plain} [behind] {blue.plain} [rightward]",
-        WEST: "{red.plain} [rightward] {water.plain} [leftward] {blue.plain} [ahead]",
+        NORTH: "{red} [ahead] {water} [rightward] {blue} [ahead]",
+        EAST: "{water} [ahead] {red} [leftward] {blue} [leftward]",
+        SOUTH: "{water} [ahead] {red} [behind] {blue} [rightward]",
+        WEST: "{red} [rightward] {water} [leftward] {blue} [ahead]",
     }.items():
         assert beliefs(agent, drawn(*scene(heading))[1]) == expected.split()
 
 
-def test_the_default_says_contexts_contact_and_what_is_in_the_way(drawn):
-    agent = CountingAgent(drawn(*scene(NORTH))[0])
+def test_without_the_veto_the_default_says_contexts_contact_and_what_is_in_the_way(drawn):
+    agent = CountingAgent(drawn(*scene(NORTH))[0], veto=False)
     for heading, water, blue in [
         (NORTH, ["[facing]", "({water.near_rock} &/ [facing])"], "[ahead.rightward.cornered]"),
         (EAST, ["[leftward]"], "[ahead.leftward.cornered]"),
@@ -124,7 +124,7 @@ def test_the_default_says_contexts_contact_and_what_is_in_the_way(drawn):
 def test_the_default_has_a_switch_for_each_family(drawn, world):
     env, observation = drawn(".r.", "...", "...", ".^.")
     assert beliefs(CountingAgent(env, view_radius=2), observation) == []
-    assert beliefs(CountingAgent(env, beliefs="contexts"), observation) == ["{red.plain}", "[somewhere]"]
+    assert beliefs(CountingAgent(env, beliefs="contexts", veto=False), observation) == ["{red.plain}", "[somewhere]"]
     agent = CountingAgent(env, beliefs="direction+distance+orientation+change")
     assert after_a_step(agent, env, observation) == ["{red}", "[ahead.f2s0.north.closer]"]
     env = world("DrunkDwarf", map="######\n#>kDB#\n######")
@@ -148,8 +148,8 @@ def test_compass_moves_have_their_own_operations_and_places(drawn):
 def test_minigrid_and_discrete_observations_need_no_setting():
     env = gym.make("minigrid:MiniGrid-Empty-6x6-v0")
     assert beliefs(CountingAgent(env), env.reset(seed=0)[0]) == [
-        *("has.nothing", "{wall.grey}", "[leftward]"),
-        *("has.nothing", "{goal.green}", "[ahead]"),
+        *("has.nothing", "{wall}", "[leftward]"),
+        *("has.nothing", "{goal}", "[ahead]"),
     ]
     assert CountingAgent(gym.make("FrozenLake-v1")).narsese(np.int64(5)) == ["[state_5]. :|:"]
     assert CountingAgent(gym.make("Blackjack-v1")).narsese((14, 10, 0)) == ["[state_14_10_0]. :|:"]

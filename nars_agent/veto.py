@@ -1,0 +1,157 @@
+"""The veto (`veto=`): when the reasoner is told an object's features, and asked whether it would touch the object.
+
+The rules that lead to a goal know an object by its kind alone. Features are said only of a kind that has failed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from berry_gym.types import Json
+from nars_agent.narsese import Term, parse_term
+from nars_agent.perceptions import Percept
+from nars_agent.perceptions.objects import ObjectEncoder
+from nars_agent.perceptions.words import ObjectState
+from nars_agent.reasoner import Decision, Reasoner, Report, Stakes
+
+MAX_UNTOLD = 16
+"""The most successes of a kind that are kept until it first fails. With more, a new harm would be slow to tell."""
+
+
+@dataclass
+class VetoRecord:
+    """Which kinds have paid and which have failed. It says what to report and to ask about, and holds no verdict."""
+
+    paid: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    features: dict[str, list[str]] = field(default_factory=dict)
+    """By kind, the features that it has had when touched. Others are not said: the work grows with their square."""
+    untold: dict[str, list[tuple[ObjectState, Term]]] = field(default_factory=lambda: defaultdict(list))
+    """For a kind that has never failed, the last states and operations in which it paid."""
+
+    def to_json(self) -> Json:
+        untold = [
+            [family, state.kind, sorted(state.contexts), sorted(state.status), operation]
+            for family, touches in self.untold.items()
+            for state, operation in touches
+        ]
+        return {"paid": sorted(self.paid), "failed": sorted(self.failed), "features": self.features, "untold": untold}
+
+    def load(self, saved: Json) -> None:
+        self.paid.update(saved["paid"])
+        self.failed.update(saved["failed"])
+        self.features.update(saved["features"])
+        for family, kind, contexts, status, operation in saved["untold"]:
+            self.untold[family].append(
+                (ObjectState(kind, frozenset(contexts), frozenset(status)), parse_term(operation))
+            )
+
+
+class Veto:
+    """Puts objects to one reasoner. With `caches`, its verdicts are reused until one of them proves wrong."""
+
+    def __init__(self, encoder: ObjectEncoder, record: VetoRecord, reasoner: Reasoner, caches: bool) -> None:
+        assert encoder.features is not None
+        self.encoder = encoder
+        self._features = encoder.features
+        self._record = record
+        self._reasoner = reasoner
+        self._caches = caches
+        self._verdicts: dict[str, dict[ObjectState, Decision | None]] = defaultdict(dict)
+
+    def applies_to(self, subject: str) -> bool:
+        return subject in self.encoder.vetoable
+
+    def suspect(self, percept: Percept[Term]) -> ObjectState | None:
+        """The object's state, if the reasoner is to be asked about it."""
+        state = self.encoder.vetoable.get(percept.subject)
+        return state if state and self.has_failed(state) else None
+
+    def beliefs(self, percept: Percept[Term]) -> list[Term]:
+        """What the reasoner is told when it is asked about the object."""
+        state = self.suspect(percept)
+        return [belief for stakes in self._stakes(state) for belief in stakes.beliefs] if state else []
+
+    def has_failed(self, state: ObjectState) -> bool:
+        return self._features.family(state.kind) in self._record.failed
+
+    def has_paid(self, state: ObjectState) -> bool:
+        return self._features.family(state.kind) in self._record.paid
+
+    def verdict(self, state: ObjectState) -> Decision | None:
+        """The operation that the reasoner would apply to the object. None if it vetoes each, or wants none."""
+        verdicts = self._verdicts[self._features.family(state.kind)]
+        if state in verdicts:
+            return verdicts[state]
+        groups = self._stakes(state)
+        stakes = Stakes(*(tuple(term for terms in part for term in terms) for part in zip(*groups, strict=True)))
+        decision = self._reasoner.weigh(stakes)
+        if self._caches:
+            verdicts[state] = decision
+        return decision
+
+    def notice(self, state: ObjectState) -> None:
+        """From now on, say of this kind the features that this object has."""
+        known = self._record.features.setdefault(state.kind, [])
+        if new := [name for name in self._features.present(state) if name not in known]:
+            known += new
+            self.forget_verdicts(state)
+
+    def reports(self, state: ObjectState, operation: Term, paid: bool) -> list[tuple[Report, bool]]:
+        """A touch's reports, each with whether it is of a failure. A first failure follows the untold successes."""
+        record = self._record
+        family = self._features.family(state.kind)
+        if paid:
+            record.paid.add(family)
+        if paid and family not in record.failed:
+            record.untold[family] = [*record.untold[family], (state, operation)][-MAX_UNTOLD:]
+            return []
+        record.failed.add(family)
+        successes = [one for touch in record.untold.pop(family, ()) for one in self._reports(*touch, paid=True)]
+        return [*successes, *self._reports(state, operation, paid)]
+
+    def forget_verdicts(self, state: ObjectState) -> None:
+        """Drop the cached verdicts on this object's kind."""
+        self._verdicts.pop(self._features.family(state.kind), None)
+
+    def _stakes(self, state: ObjectState) -> list[Stakes]:
+        return self._features.stakes(state, self._record.features.get(state.kind, ()))
+
+    def _reports(self, state: ObjectState, operation: Term, paid: bool) -> Iterator[tuple[Report, bool]]:
+        for beliefs, wanted, avoided in self._stakes(state):
+            came, stayed_away = (wanted, avoided) if paid else (avoided, wanted)
+            yield Report(beliefs, operation, came, stayed_away), not paid
+
+
+class Screening:
+    """The veto's verdicts in one step, on the objects in the order in which they are asked about.
+
+    Attributes:
+        allowed_by: The rule by which the last object passed. None if there was no need to ask.
+        vetoed: The full name of each object that did not pass.
+        vetoed_actions: The actions that would touch one of those now.
+    """
+
+    def __init__(self, veto: Veto | None) -> None:
+        self._veto = veto
+        self.allowed_by: Term | None = None
+        self.vetoed: list[Term] = []
+        self.vetoed_actions: set[int] = set()
+
+    def passes(self, percept: Percept[Term]) -> bool:
+        """Whether the object may be pursued."""
+        self.allowed_by = None
+        veto = self._veto
+        state = veto.suspect(percept) if veto else None
+        if veto is None or state is None:
+            return True
+        if decision := veto.verdict(state):
+            self.allowed_by = decision.rule
+            return True
+        self.vetoed_actions.update(percept.touches)
+        if not veto.has_paid(state):  # Only knowledge can lead to it, and no feature tells its objects apart yet.
+            return True
+        self.vetoed.append(veto.encoder.term(state.name))
+        return False
