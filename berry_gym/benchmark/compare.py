@@ -122,6 +122,8 @@ def compare(
             longest_episode = min(math.ceil(steps / schedule.copies) or math.inf, adapt(env).step_limit)
             warn_of_late_rules(env, int(longest_episode), stacklevel=3)
             anchors = {"floor": setup.task.floor} | ({"ceiling": "oracle"} if adapt(env).world else {})
+            if "references" in setup.definition:  # Its rewards are scores already.
+                anchors = {}
             definitions[f"task {name}"] = setup.definition | {
                 role: AgentSpec.of(agent).definition() | {"name": agent} for role, agent in anchors.items()
             }

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import chain, combinations, product
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,6 +64,10 @@ GAPS_KEY = (
     "Choice is the share of good objects used less that of bad ones, in contexts as frequent as in that world. "
     "Reward runs from random, 0, to the oracle, 1. The gap is train less test. These are means, with 95% intervals."
 )
+REFERENCES_NOTE = (
+    "In {} a score is the mean return itself: 0 for a constant answer, and 1 for the truth. A reference is the exact "
+    "score of an ideal observer that knows the draws of the split that it is scored on."
+)
 DIAGNOSES_KEY = (
     "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
     "A variable that is no cause, and that every run ignores, is left out."
@@ -80,6 +84,7 @@ class Scorecard(Leaderboard):
         path: Its folder, or None.
         abilities: The abilities that its tasks measure.
         shifts: The names of the tasks that are shifts.
+        references: For each row that is no agent, the name of its exact score, such as MetaLamps' "bayes".
     """
 
     KIND = "comparison"
@@ -92,6 +97,9 @@ class Scorecard(Leaderboard):
         self.shifts = [name for name, task in self.tasks.items() if "test" in task]
         self._worlds = [name for name in self.tasks if name not in self.shifts]
         self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(self._worlds)]
+        self._exact = {name: task for name, task in self.tasks.items() if "references" in task}
+        names = [name for task in self._exact.values() for name in task["references"]]
+        self.references = {f"exact {name}" if name in self.agents else name: name for name in names}
         metrics = [*METRICS, *(each.metric for each in self.abilities)]
         metrics += chain(*SHIFT_METRICS.values()) if self.shifts else ()
         self._metrics = list(dict.fromkeys([*metrics, "steps", "seconds"]))
@@ -281,18 +289,30 @@ class Scorecard(Leaderboard):
 
     def notes(self) -> list[str]:
         earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
-        return [*super().notes(), earlier] if earlier else super().notes()
+        of_references = REFERENCES_NOTE.format(", ".join(self._exact)) if self._exact else None
+        return [*super().notes(), *filter(None, (of_references, earlier))]
+
+    def label(self, agent: str) -> str:
+        return f"{agent} (reference)" if agent in self.references else super().label(agent)
+
+    def flags(self, agent: str) -> dict[str, bool | None]:
+        return super().flags(agent) | ({"privileged": True} if agent in self.references else {})
 
     @cached_property
     def grid(self) -> dict[str, dict[str, Score]]:
         tasks_of = {ability.name: ability.tasks for ability in self.abilities}
-        return {
+        grid = {
             agent: {
                 name: self.with_failures(score, agent, tasks_of.get(name, self._worlds))
                 for name, score in score_agent(self._samples, agent, self.abilities).items()
             }
             for agent in self.agents
         }
+        exact = {name: self._exact[task]["references"] for name, (task, *_) in tasks_of.items() if task in self._exact}
+        columns = next(iter(grid.values()))
+        for row, reference in self.references.items() if exact else ():
+            grid[row] = {name: Score(exact[name][reference]) if name in exact else Score() for name in columns}
+        return grid
 
     def cells(self) -> pd.DataFrame:
         rows = [[self.label(agent), *own.values()] for agent, own in self.grid.items()]
@@ -416,6 +436,9 @@ class Scorecard(Leaderboard):
                 found[agent, shift] = {
                     by: Gap(*(self.with_failures(score, agent, [shift]) for score in gap)) for by, gap in gaps.items()
                 }
+            for row, reference in self.references.items() if shift in self._exact else ():
+                train, test = (each["references"][reference] for each in (self.tasks[shift], self.tasks[shift]["test"]))
+                found[row, shift] = {"reward": Gap(Score(train), Score(test), Score(train - test))}
         return found
 
     @cached_property
@@ -476,8 +499,13 @@ class Scorecard(Leaderboard):
 
     @cached_property
     def _samples(self) -> Samples:
-        """The measurements, without the oracle's where it is no ceiling."""
-        table = self.measurements
+        """The measurements, without the oracle's where it is no ceiling. A task with references has exact ends."""
+        ends = [
+            {"agent": role, "task": task, "role": role, "seed": seed, "metric": metric, "value": value}
+            for task, seed, metric in product(self._exact, self.seeds, SHIFT_METRICS["reward"])
+            for role, value in (("floor", 0.0), ("ceiling", 1.0))
+        ]
+        table = pd.concat([self.measurements, pd.DataFrame(ends)]) if ends else self.measurements
         is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
         return Samples(
             table[~((table.role == "ceiling") & is_unscaled)],
@@ -518,6 +546,8 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
         anchors = card.results[(card.results.task == task) & (card.results.role != "agent")].dropna(subset=column)
         for (role, name), runs in anchors.groupby(["role", "agent"]):
             draw_level(ax, str(name), steps, runs[column].mean(), is_ceiling=role == "ceiling")
+        for name, score in card.tasks[task].get("references", {}).items():
+            draw_level(ax, name, steps, score, is_ceiling=name == "bayes")
     if task in TRAINING_TASKS and TRAINING_TASKS[task].first_half:
         ax.axvline(steps / 2, color=GREY, linewidth=0.9)
     ax.set(title=task, xlabel="training steps", ylabel=Y_LABELS[metric], xlim=(0, steps or 1))

@@ -19,6 +19,7 @@ from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.measures import MakeEnv
 from berry_gym.benchmark.shifts import Shift, WorldLike
 from berry_gym.envs.catalogue import make_world, rebuild
+from berry_gym.envs.meta import MetaEnv
 from berry_gym.envs.single import BerryEnv
 from berry_gym.run.result import describe_env
 from berry_gym.storage import plain
@@ -54,8 +55,10 @@ class Setup:
                 wrappers = {name: fingerprint(wrapper) for name, wrapper in _wrapper_classes(env).items()}
                 # One of our worlds is in its description in full.
                 source = {} if type(env) is BerryEnv else {"source": fingerprint(_recipe_of(env))}
-        shift = {"test": self.test.definition, "caution": self.caution} if self.test else {}
-        return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers, **source, **shift}
+                references = _references_of(env)
+        shift: Json = {"test": self.test.definition, "caution": self.caution} if self.test else {}
+        exact = {"references": references} if references and (not self.test or "references" in shift["test"]) else {}
+        return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers, **source, **shift, **exact}
 
     @property
     def training(self) -> str:
@@ -135,6 +138,13 @@ def _env_maker(world: WorldLike, arguments: Mapping[str, Any]) -> MakeEnv:
                 "Register the wrapped env under an id and give that, or put the wrappers inside your agent."
             )
     return partial(rebuild, description)
+
+
+def _references_of(env: Env) -> dict[str, float]:
+    """The exact scores of an env such as MetaLamps. Under a wrapper that may change what pays, they may not hold."""
+    if not isinstance(env.unwrapped, MetaEnv) or adapt(env).wrapper_names:
+        return {}
+    return {name: round(score, 6) for name, score in env.unwrapped.references.items()}  # The same on any machine.
 
 
 def _recipe_of(env: Env) -> list[object]:

@@ -75,6 +75,11 @@ def _confounder(name: str, train: float, test: float, caution: str = "") -> Shif
     return Shift(name, "Confounded", "Confounded", train_arguments=here, test_arguments=there, caution=caution)
 
 
+def _held_out(name: str, world: str, split: str) -> Shift:
+    """From the draws of the split "train" to those of another."""
+    return Shift(name, world, world, train_arguments={"split": "train"}, test_arguments={"split": split})
+
+
 _ONLY_BIAS = (
     "Spots and water always agree in its training, so no agent could tell which is the cause. "
     "Its gap shows only a model's bias."
@@ -88,6 +93,10 @@ SHIFTS = {
         _confounder("confounder-reversed", train=0.9, test=0.0),
         _confounder("confounder-perfect", train=1.0, test=0.0, caution=_ONLY_BIAS),
         Shift("larger-map", "BerrySmall", "BerrySmall", test_arguments=_FOUR_TIMES_THE_AREA | _SAME_DENSITY),
+        _held_out("meta-lamps-test", "MetaLamps", "test"),
+        _held_out("meta-lamps-ood", "MetaLamps", "ood"),
+        _held_out("meta-blickets-test", "MetaBlickets", "test"),
+        _held_out("meta-blickets-ood", "MetaBlickets", "ood"),
     )
 }
 

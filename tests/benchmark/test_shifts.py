@@ -10,12 +10,12 @@ from pytest import approx
 import berry_gym
 from baselines import OracleAgent
 from berry_gym import Shift
-from berry_gym.benchmark.shifts import SHIFTS
 from berry_gym.cli import main
 from berry_gym.worlds import BERRY_SMALL
 from tests.benchmark.test_scorecard import HOSTILE, Forager, Superstitious, Wise
 
 SHORT = {"steps": 2, "episodes": 1, "arguments": {"ticks": 12}, "workers": 1}
+SHIFTS = ["confounder-broken", "confounder-reversed", "confounder-perfect", "larger-map"]
 CUE_GAPS = {"confounder-broken": 0.8, "confounder-reversed": 1.8, "confounder-perfect": 2}
 
 
