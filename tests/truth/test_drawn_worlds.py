@@ -19,6 +19,7 @@ from tests.engine.drawn_worlds import FLAGS, random_world
 from tests.truth.brute_force import mean
 
 WORLDS = [random_world(random.Random(seed), (2, 3, 5), has_chain=seed % 3) for seed in range(24)]
+WITH_CHOICES = [random_world(random.Random(seed), (5, 8), has_choices=True) for seed in range(12)]
 QUESTIONS = 20
 VARIABLES = ["holds_a", "holds_b", "t", "u", "shiny", "secret", "tell", *FLAGS]
 
@@ -29,7 +30,7 @@ def without_growth(world):
 
 
 def test_every_construct_comes_up():
-    counts = Counter(type(part) for world in WORLDS for part in walk(world))
+    counts = Counter(type(part) for world in WORLDS + WITH_CHOICES for part in walk(world))
     parts = [*rules.Trigger.__args__, *rules.Condition.__args__, *rules.Effect.__args__, Flag, Wire, Mark]
     assert {part.__name__: counts[part] for part in parts if counts[part] < 3 and part is not Succeed} == {}
     assert counts[Succeed]
@@ -48,7 +49,7 @@ def test_half_the_worlds_have_a_long_path():
 
 def questions(env, rng):
     """Each says all that has no probability of its own, and now and then a wire or a drawn flag too."""
-    dynamics = TransitionModel(env.world)
+    dynamics = TransitionModel(env.truth.world)
     uses = {use_name(dynamics, act): act for act in dynamics.acts}
     rewards = {reward_name(dynamics, act): act for act in (*dynamics.acts, None)}
     states = ["holds_a", "holds_b", "t", "u", "lever", "latch"]
@@ -77,7 +78,9 @@ def checked(worlds):
     """Holds each answer against brute force, and counts the sorts of answer."""
     tally = Counter()
     for seed, world in enumerate(worlds):
-        env, bare = make_world(world), without_growth(world)
+        env = make_world(world)
+        env.reset(seed=seed)
+        bare = without_growth(env.truth.world)
         for asked, steps, always_uses, subject in questions(env, random.Random(seed)):
             treatment, _, _, given, tick, after = asked
             tally["asked"] += 1
@@ -102,6 +105,11 @@ def test_every_answer_is_that_of_brute_force_on_a_few_worlds():
     tally = checked(WORLDS[:6])
     assert tally["not 0"] > 5
     assert tally["not 0, and later"] > 1
+
+
+@pytest.mark.slow
+def test_every_answer_about_a_draw_is_that_of_brute_force():
+    assert checked(WITH_CHOICES)["not 0"] > 5
 
 
 @pytest.mark.slow
