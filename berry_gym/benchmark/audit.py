@@ -6,10 +6,12 @@ These checks catch slips and plain shortcuts. They are no sandbox: an agent is P
 from __future__ import annotations
 
 import logging
+import marshal
 import random
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from operator import itemgetter
 from types import CodeType, FunctionType, ModuleType
@@ -35,24 +37,24 @@ _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
 _HOLDS_NO_LESSON = (logging.Logger, logging.Handler, random.Random, np.random.Generator, np.random.RandomState)
 
 
-def watched(env: Env, reads: list[str], also: tuple[str, ...] = ()) -> Env:
+def watched(env: Env, reads: list[str], hides_arguments: bool) -> Env:
     """A stand-in for one of our envs, which appends to `reads` each member that no learner may use.
 
     Args:
         env: The env, with its wrappers. The stand-in has the same classes, and passes everything on.
         reads: Gets the names.
-        also: Further names to note, on any wrapper too.
+        hides_arguments: Whether its `spec` has no arguments, since one of them is the seed of the rules.
     """
-    inner = watched(env.env, reads, also) if isinstance(env, gym.Wrapper) else None
+    inner = watched(env.env, reads, hides_arguments) if isinstance(env, gym.Wrapper) else None
     env_class: type = type(env)
     stand_in: Any = object.__new__(_stand_in_class(env_class))
-    object.__setattr__(stand_in, "_watch", (env, inner, reads, also))
+    object.__setattr__(stand_in, "_watch", (env, inner, reads, hides_arguments))
     return stand_in
 
 
 class _StandIn:
     def __getattribute__(self, name: str) -> Any:
-        env, inner, reads, also = object.__getattribute__(self, "_watch")
+        env, inner, reads, hides_arguments = object.__getattribute__(self, "_watch")
         if name == "unwrapped":
             return self if inner is None else inner.unwrapped
         if name == "env" and inner is not None:
@@ -60,8 +62,10 @@ class _StandIn:
         if name in ("__deepcopy__", "__reduce_ex__", "get_wrapper_attr"):
             return object.__getattribute__(self, name)
         value = getattr(env, name)
+        if name == "spec" and value and hides_arguments:
+            return replace(value, kwargs={})
         is_the_worlds = inner is None and name not in _OPEN_TO_AGENTS and not name.startswith("__")
-        if (is_the_worlds or name in _PLAYS_THE_ENV or name in also) and name not in reads:
+        if (is_the_worlds or name in _PLAYS_THE_ENV) and name not in reads:
             reads.append(name)
         return value
 
@@ -69,8 +73,8 @@ class _StandIn:
         setattr(object.__getattribute__(self, "_watch")[0], name, value)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Env:
-        env, _, reads, also = object.__getattribute__(self, "_watch")
-        return watched(deepcopy(env, memo), reads, also)
+        env, _, reads, hides_arguments = object.__getattribute__(self, "_watch")
+        return watched(deepcopy(env, memo), reads, hides_arguments)
 
     def __reduce_ex__(self, protocol: object) -> Any:
         """An agent that pickles itself stores the plain env."""
@@ -140,6 +144,8 @@ class SharedState(Fingerprint):
 
     def _parts(self, value: Any) -> list[object]:
         if type(value) in (list, tuple, dict, set, frozenset):
+            with suppress(ValueError):  # Far quicker, for plain data. Later versions depend on reference counts.
+                return [marshal.dumps(value, 2)]
             return super()._parts(value)
         try:
             return state_of(value)
@@ -163,19 +169,17 @@ class SharedState(Fingerprint):
         module = code.__globals__.get("__name__", "__main__")
         if not is_users(module):  # A library's decorator may hold the user's function.
             return {name: value for name, value in variables.items() if name.endswith(".__wrapped__")}
-        used = self._names_used(code.__code__) & code.__globals__.keys()
+        used = self._globals_of(code.__code__) & code.__globals__.keys()
         return variables | {f"{module}.{name}": code.__globals__[name] for name in sorted(used)}
 
-    def _names_used(self, code: CodeType) -> set[str]:
-        """The names that the code loads. It notes which are only added to, as in `log.append(x)` or `count += 1`."""
+    def _globals_of(self, code: CodeType) -> set[str]:
+        """The globals that the code loads. It notes the names that are only added to, by `append` or `+=`."""
         steps = list(instructions_of(code))
-        names = set()
         for load, following, third in zip(steps, steps[1:], [*steps[2:], steps[-1]], strict=False):
             if load.opname in _LOADS:
                 is_written = following.argval in _ONLY_WRITES or third.argrepr == "+="
                 (self._written if is_written else self._read).add(load.argval)
-                names.add(load.argval)
-        return names
+        return {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
 
 
 def learns_while_frozen(agent: Agent, env: Env, seed: int) -> bool:

@@ -6,9 +6,8 @@ import json
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from copy import deepcopy
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,21 +20,26 @@ from numba.core.event import TimingListener, install_listener
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
 from berry_gym.benchmark.audit import learns_while_frozen
-from berry_gym.benchmark.shifts import choice_accuracy
+from berry_gym.benchmark.scoring import (
+    EMPTY_MODEL_WARNING,
+    choice_score,
+    diagnosis_of,
+    frozen_metrics,
+    frozen_scores,
+    held_out_scores,
+    isolated_copy,
+    probe_scores,
+)
 from berry_gym.benchmark.trial import AgentSpec, Trial
-from berry_gym.diagnosis.run import diagnose
 from berry_gym.envs.catalogue import batch_of
-from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.rules import Marked
-from berry_gym.randomness import global_generators_restored
 from berry_gym.run.hooks import Callback, Hooks, RunEnd, RunStart
 from berry_gym.run.recorder import StepBudget
-from berry_gym.run.replay import record_reasons, replay_steps
+from berry_gym.run.replay import record_reasons
 from berry_gym.run.result import EpisodeEnd, Result, episode_seed, versions_of
-from berry_gym.run.runner import EarlyEndWarning, Runner, evaluate
+from berry_gym.run.runner import EarlyEndWarning, Runner
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
 from berry_gym.storage import CannotSave, replacing
-from berry_gym.truth.graph import grade
 from berry_gym.truth.probes import CHANCE
 from berry_gym.types import Env, Json
 
@@ -44,13 +48,10 @@ MakeEnv = Callable[[], Env]
 Logger = Callable[..., object]
 """Makes a callback, as `logger(name=...)`, in any process."""
 
-FROZEN_METRICS = ("reward", "success_rate", "probe", "f1")
-"""What a checkpoint measures."""
 PROBES_AFTER_CHANGE = 5
 KNOWS_THE_RULE = 0.75
 """The balanced accuracy from which an agent counts as following a rule: half-way from chance to every choice right."""
 CURVE_POINTS = 25
-_EMPTY_MODEL_WARNING = "This wrapper's causal model is empty"
 
 
 @dataclass(frozen=True)
@@ -106,9 +107,9 @@ def measure(
         schedule = run.schedule if needs_training(trial.agent) else replace(run.schedule, checkpoints=0)
         checkpoints = _Checkpoints(trial, schedule, log)
         training = _train(trial, run, log, checkpoints)
-        scores = _choice_score(trial, "probe_train") if any(each.test for each in runs) else {}
-        scores |= _diagnosis(trial) if is_diagnosed else {}
-        scores |= _frozen_scores(trial, schedule.episodes)
+        scores = choice_score(trial, "probe_train") if any(each.test for each in runs) else {}
+        scores |= diagnosis_of(trial) if is_diagnosed else {}
+        scores |= frozen_scores(trial, schedule.episodes)
         checkpoints.finish(scores, training["steps"])
         if is_shown and adapt(env).world and scores["recording"] and optional.has(trial.agent, "reasons"):
             scores["recording"], scores["reasons"] = record_reasons(trial.agent, env, scores["recording"].seed)
@@ -133,11 +134,11 @@ def measure_anchors(agent_spec: AgentSpec, runs: Sequence[RunSpec]) -> list[Json
         while any(isinstance(wrapper, gym.ActionWrapper) for wrapper in wrappers_of(env)):
             env = env.env
         with closing(env), Trial(agent_spec, env, run.seed, run.seeds_the_rules) as trial, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", _EMPTY_MODEL_WARNING)
+            warnings.filterwarnings("ignore", EMPTY_MODEL_WARNING)
             warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
             if (key := _what_pays(env)) not in known:
                 why = optional.cannot_plan(trial.agent)
-                known[key] = {"cannot_plan": why} if why else _held_out_scores(trial, run.schedule.episodes)
+                known[key] = {"cannot_plan": why} if why else held_out_scores(trial, run.schedule.episodes)
             return known[key]
 
     return [
@@ -195,7 +196,7 @@ class _RunLog(Callback):
 
     def add_scores(self, scores: Json, step: int) -> None:
         for tracker in self._trackers:
-            tracker.add("eval", _frozen_metrics(scores), step)
+            tracker.add("eval", frozen_metrics(scores), step)
 
     def close(self) -> None:
         if self._end is not None:
@@ -235,13 +236,13 @@ class _Checkpoints(Callback):
     def finish(self, scores: Json, steps: int) -> None:
         """Take the final scores as the last checkpoint."""
         if self._schedule.checkpoints:
-            self.rows.append({"step": self._schedule.steps, **_frozen_metrics(scores)})
+            self.rows.append({"step": self._schedule.steps, **frozen_metrics(scores)})
         self._log.add_scores(scores, steps)
 
     def _score_next(self) -> None:
-        with _isolated(self._trial) as trial:
-            scores = _frozen_scores(trial, self._schedule.episodes)
-        self.rows.append({"step": self._due.pop(0), **_frozen_metrics(scores)})
+        with isolated_copy(self._trial) as trial:
+            scores = frozen_scores(trial, self._schedule.episodes)
+        self.rows.append({"step": self._due.pop(0), **frozen_metrics(scores)})
 
 
 class _RecoveryProbes(Callback):
@@ -274,7 +275,7 @@ class _RecoveryProbes(Callback):
     def catch_up(self, total_steps: int) -> None:
         began = time.perf_counter()
         overdue = sum(step <= total_steps for step in self._due) - len(self.scores)
-        if overdue and "probe" in (scores := _probe_scores(self._trial)):
+        if overdue and "probe" in (scores := probe_scores(self._trial)):
             self.scores += [scores["probe"]] * overdue
         self.seconds += time.perf_counter() - began
 
@@ -335,14 +336,6 @@ def _training_curve(training: Result, steps: int, episode_limit: int) -> list[tu
     return [(stretch * steps // points, fmean(rewards)) for stretch, rewards in stretches.items()]
 
 
-def _frozen_scores(trial: Trial, episodes: int) -> Json:
-    """The scores of the agent as it is now: of its graph, of the probe and of held-out episodes.
-
-    The episodes come last, since their rewards would teach an agent whose `frozen()` does not stop its learning.
-    """
-    return _graph_scores(trial) | _probe_scores(trial) | _held_out_scores(trial, episodes)
-
-
 def _test_scores(trained: Trial, run: RunSpec) -> Json:
     """The frozen agent's scores in a shift's test world."""
     assert run.test is not None
@@ -357,7 +350,7 @@ def _test_scores(trained: Trial, run: RunSpec) -> Json:
             )
         else:
             trial.agent = trained.agent
-        return _choice_score(trial, "probe_test") | _held_out_scores(trial, run.schedule.episodes)
+        return choice_score(trial, "probe_test") | held_out_scores(trial, run.schedule.episodes)
 
 
 def _with_test(scores: Json, tested: Json) -> Json:
@@ -379,23 +372,6 @@ def _what_pays(env: AnyEnv) -> object:
     return json.dumps([bare.to_json(), env.unwrapped.legend.movement, adapt(env).step_limit])
 
 
-def _choice_score(trial: Trial, metric: str) -> Json:
-    try:
-        return {metric: choice_accuracy(trial.agent, trial.env, trial.seed)}
-    except NoExactAnswer as refusal:
-        return {"choice_refusal": str(refusal)}
-
-
-def _diagnosis(trial: Trial) -> Json:
-    """Where rules are drawn for each episode, it is under those of the first held-out one."""
-    if (world := adapt(trial.env).world) and world.choices:
-        trial.env.reset(seed=episode_seed(trial.seed, 0, held_out=True))
-    try:
-        return {"diagnosis": diagnose(trial.agent, trial.env, seed=trial.seed).to_json()}
-    except NoExactAnswer as refusal:
-        return {"diagnosis_refusal": str(refusal)}
-
-
 def _keep(agent: object, folder: Path | None) -> Json:
     """Save the agent, whole or not at all. Returns its folder as `model`, or why it has none."""
     if folder is None or not needs_training(agent):
@@ -409,78 +385,3 @@ def _keep(agent: object, folder: Path | None) -> Json:
     except CannotSave as refusal:
         return {"model_refusal": str(refusal)}
     return {"model": folder}
-
-
-def _frozen_metrics(scores: Json) -> Json:
-    return {name: scores.get(name) for name in FROZEN_METRICS}
-
-
-def _held_out_scores(trial: Trial, episodes: int) -> Json:
-    """The means over held-out episodes, each episode's own values as `samples`, and the last episode."""
-    result = evaluate(trial.agent, trial.env, episodes, seed=trial.seed)
-    return {
-        "reward": result.mean_reward,
-        "success_rate": result.success_rate,
-        "samples": {
-            "reward": [row.reward for row in result.rows],
-            "success_rate": [row.is_success for row in result.rows],
-        },
-        "recording": result.last if _can_be_replayed(result, trial.env) else None,
-    }
-
-
-def _can_be_replayed(result: Result, env: AnyEnv) -> bool:
-    """A world is replayed without its wrappers, and one that skips frames or sets the seed makes another episode."""
-    if adapt(env).world is None or env is env.unwrapped:
-        return True
-    assert result.last is not None
-    if not all(map(env.unwrapped.action_space.contains, result.last.actions)):
-        return False
-    *_, adapter = replay_steps(result.last, None)
-    played, replayed = env.unwrapped.view, adapter.env.unwrapped.view
-    return (played.tick, played.bodies(), played.objects()) == (replayed.tick, replayed.bodies(), replayed.objects())
-
-
-def _probe_scores(trial: Trial) -> Json:
-    """The probe's score and the share used of each sort of object, or why it has none. Empty if none applies."""
-    world = adapt(trial.env).world
-    if world is None or world.has_goal or world.choices:  # With choices, a probe is of just one draw.
-        return {}
-    try:
-        probe = trial.probe(trial.seed)
-        scores: Json = {"probe": probe.score}
-    except NoExactAnswer as refusal:
-        return {"probe_refusal": str(refusal)}
-    shares = probe.table.groupby(["kind", "worth"]).used.mean()
-    scores["choices"] = [(*key, share) for key, share in shares.items()]
-    if {"spotted", "near_water"} <= set(probe.table):
-        with suppress(NoExactAnswer):  # In a user's world one half may hold no scored situation.
-            scores["probe_confounded"] = min(probe.where(f"spotted {sign} near_water").score for sign in ("==", "!="))
-    return scores
-
-
-def _graph_scores(trial: Trial) -> Json:
-    world = adapt(trial.env).world
-    if world is None or world.choices or trial.graph is None:
-        return {}
-    true = trial.env.unwrapped.truth.graph()
-    edges = {"learned": list(trial.graph.edges(data=True)), "true": list(true.edges(data=True))}
-    return {"graphs": edges, "f1": grade(trial.graph, true).f1}
-
-
-@contextmanager
-def _isolated(trial: Trial) -> Iterator[Trial]:
-    """The trial with a copy of its env, which is in mid-episode, and of an agent that has no `frozen()`."""
-    agent = trial.agent
-    isolated = Trial(None, None, trial.seed)
-    if optional.has(agent, "frozen") and not optional.is_privileged(agent):
-        isolated.env = deepcopy(trial.env)
-        isolated.agent = agent
-    else:
-        try:
-            isolated.env, isolated.agent = deepcopy((trial.env, agent))
-        except TypeError as error:
-            raise TypeError(f"For checkpoints an agent needs a frozen(), or must allow a deepcopy: {error}") from error
-    with global_generators_restored(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", _EMPTY_MODEL_WARNING)
-        yield isolated

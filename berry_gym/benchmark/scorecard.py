@@ -25,8 +25,8 @@ from berry_gym.benchmark.abilities import (
     why_unscaled,
 )
 from berry_gym.benchmark.diagnoses import Summary, summarise
-from berry_gym.benchmark.measures import FROZEN_METRICS
 from berry_gym.benchmark.report import Leaderboard
+from berry_gym.benchmark.scoring import FROZEN_METRICS
 from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.tables import Samples, Score, as_text, decimal, file_names, latex, markdown
 from berry_gym.diagnosis.report import Diagnosis

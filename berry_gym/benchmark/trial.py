@@ -79,7 +79,7 @@ class Trial(ExitStack):
         self.env = env
         self.seed = seed
         self.agent_seed = hidden_seed(seed) if seeds_the_rules else seed
-        self._secrets = ("spec",) if seeds_the_rules else ()  # A spec has the seed of the rules.
+        self._seeds_the_rules = seeds_the_rules
         self._reads: list[str] = []
         self._carried_over: list[str] = []
         for wrapper in wrappers_of(env):  # A wrapper that learns starts empty, as the agent does.
@@ -88,7 +88,7 @@ class Trial(ExitStack):
     def new_agent(self, seed: int | None = None) -> Agent:
         assert self.agent_spec is not None
         is_ours = isinstance(self.env, gym.Env) and isinstance(self.env.unwrapped, SimulationEnv | MetaEnv)
-        env = watched(self.env, self._reads, self._secrets) if is_ours else self.env
+        env = watched(self.env, self._reads, self._seeds_the_rules) if is_ours else self.env
         agent = build(*self.agent_spec, env, self.agent_seed if seed is None else seed)
         self.callback(optional.method(agent, "close"))
         check_agent(agent, self.env)

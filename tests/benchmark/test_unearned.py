@@ -239,15 +239,37 @@ class Peeker(Eater):
         ("world", lambda env: copy.deepcopy(env).unwrapped.world),
         ("_simulation", lambda env: env.unwrapped._simulation),
         ("step", lambda env: env.step),
-        ("spec", lambda env: env.spec.kwargs["rules_seed"]),
         (None, lambda env: (env.action_space.sample(), env.unwrapped.legend, env.metadata, pickle.dumps(env))),
     ],
 )
 def test_an_agent_that_reads_the_world_is_labelled_privileged(compare, member, peek):
-    world = "Mystery" if member == "spec" else "BerrySmall"
-    card = compare({"it": lambda env, seed: Peeker(env, seed=seed, peek=peek)}, 1, world)
+    card = compare({"it": lambda env, seed: Peeker(env, seed=seed, peek=peek)}, 1)
     assert flags_of(card, "privileged") == [bool(member)]
     assert card.notes() == ([f"it is labelled privileged: it used the env's {member}."] if member else [])
+
+
+def test_the_seed_of_a_mysterys_rules_is_not_in_the_spec_that_an_agent_gets(compare):
+    specs = []
+    card = compare({"it": lambda env, seed: specs.append(env.spec) or Eater(env, seed=seed)}, 1, "Mystery")
+    assert (specs[-1].id, specs[-1].kwargs, card.notes()) == ("BerryGym/Mystery-v0", {}, [])
+
+
+@pytest.mark.slow
+def test_no_shipped_agent_subclass_or_sb3_model_gets_a_label_that_it_has_not_earned(compare):
+    from stable_baselines3 import DQN, PPO
+    from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+
+    import baselines
+    from berry_gym.agents.registry import agent_names, resolve
+
+    agents = {name: name for name in agent_names()}
+    for name in ("causal-planner", "dqn", "recurrent-ppo", "random", "nars"):
+        agents[f"my {name}"] = type("Mine", (resolve(name)[0],), {"__module__": __name__})
+    agents["on the env"] = lambda env, seed: baselines.from_sb3(PPO("MlpPolicy", env, seed=seed))
+    routine = {"normalize": True, "callbacks": [StopTrainingOnMaxEpisodes(99)], "learning_starts": 4, "buffer_size": 99}
+    agents["stock"] = baselines.sb3_agent(DQN, **routine)
+    card = compare(agents, 2, steps=60, arguments={"ticks": 30})
+    assert card.notes() == []
 
 
 class Restores(LearnsFrozen):
