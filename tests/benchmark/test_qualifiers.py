@@ -1,6 +1,7 @@
 """A score carries what qualifies it, wherever it shows."""
 
 import json
+import re
 import shutil
 import warnings
 
@@ -52,7 +53,8 @@ def test_an_agent_that_raises_in_7_runs_of_8_and_is_not_frozen_is_shown_so_every
     for text in (repr(report), report._repr_markdown_(), report.to_markdown(), *files):
         assert label in text and "7 of 8 runs failed" in text
         assert "Flaky failed in 7 of 8 runs. The first error: KeyError" in text
-    assert "7 of 8 runs failed" in min(tmp_path.glob("figures/scores*.svg")).read_text(encoding="utf-8")
+    figure = min(tmp_path.glob("figures/scores*.svg")).read_text(encoding="utf-8")
+    assert "7 of 8 runs failed" in " ".join(re.findall("<!-- (.*) -->", figure))  # A comment for each line of text.
     _show(report, as_json=True)
     printed = json.loads(capsys.readouterr().out)
     assert "7 of 8 runs" in printed["notes"][0]

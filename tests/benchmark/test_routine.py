@@ -123,3 +123,10 @@ def test_a_kept_sb3_model_enters_again_with_no_steps_and_gets_the_same_score(tmp
         berry_gym.compare([model], ["CartPole-v1", "BerrySmall"])
     with pytest.raises(ValueError, match="q is not a trained model"):
         berry_gym.compare([model, "q"], ["CartPole-v1"], steps=0)
+
+
+def test_an_exams_latex_writes_plus_minus_and_bolds_no_score_whose_control_failed(tmp_path, no_report):
+    exam = berry_gym.exam(["random"], ["experiments"], seeds=2, out=tmp_path, workers=1)
+    assert not exam.scores.tells.any()
+    table = exam.to_latex(bold_best=True, plus_minus=True)
+    assert r"$\pm$" in table.splitlines()[4] and "textbf" not in table
