@@ -31,7 +31,7 @@ class VecPreprocessor:
     def __init__(self, wrappers: Sequence[VecEnvWrapper]) -> None:
         self.wrappers = wrappers
         self.normalizer: VecNormalize | None = next((each for each in wrappers if _is(each, "VecNormalize")), None)
-        self.shapes = [wrapper.venv.observation_space.shape for wrapper in wrappers]
+        self.shapes = [(each if each is self.normalizer else each.venv).observation_space.shape for each in wrappers]
         self._stacks: dict[tuple[int, str, int], np.ndarray] = {}
         """By the wrapper's place, the key in a dict observation, and the body."""
 
@@ -72,6 +72,13 @@ class VecPreprocessor:
         stacks = np.concatenate([np.delete(earlier, slice(batch.shape[axis]), axis), batch], axis)
         self._stacks |= {(place, key, body): stack for body, stack in zip(bodies, stacks, strict=True)}
         return stacks
+
+
+def is_whole(venv: Any) -> bool:
+    """Whether an env lies under the wrappers. A `VecNormalize` that was pickled or copied has lost all under it."""
+    while _is(venv, "VecEnvWrapper"):
+        venv = venv.venv
+    return venv is not None
 
 
 def split_preprocessing(env: Any) -> tuple[list[VecEnvWrapper], Any]:

@@ -1,3 +1,4 @@
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -71,6 +72,14 @@ def test_a_bare_model_plays_the_plain_world_as_sb3_plays_its_own_env(policy, mak
         model.save(tmp_path / "model")
         loaded = evaluate(algorithm.load(tmp_path / "model"), model.get_env(), 2)
         assert (loaded.last.actions, loaded.mean_reward) == (results[0].last.actions, results[0].mean_reward)
+
+
+def test_a_model_that_was_copied_as_for_a_worker_keeps_its_normaliser():
+    venv = VecNormalize(make_vec_env(world))
+    model = lively(PPO("MlpPolicy", venv, policy_kwargs=NET, **TINY).learn(16))
+    expected = evaluate(model, world(), 2).last
+    for policy in (model, from_sb3(model)):
+        assert evaluate(cloudpickle.loads(cloudpickle.dumps(policy)), world(), 2).last == expected
 
 
 def test_many_separate_episodes_take_one_predict_and_each_keeps_its_own_memory(monkeypatch):
