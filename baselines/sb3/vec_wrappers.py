@@ -31,7 +31,7 @@ class VecPreprocessor:
     def __init__(self, wrappers: Sequence[VecEnvWrapper]) -> None:
         self.wrappers = wrappers
         self.normalizer: VecNormalize | None = next((each for each in wrappers if _is(each, "VecNormalize")), None)
-        self.shapes = [(each if each is self.normalizer else each.venv).observation_space.shape for each in wrappers]
+        self.shapes = [(each if _is(each, "VecNormalize") else each.venv).observation_space.shape for each in wrappers]
         self._stacks: dict[tuple[int, str, int], np.ndarray] = {}
         """By the wrapper's place, the key in a dict observation, and the body."""
 

@@ -261,7 +261,8 @@ def explain(
     if as_json:
         print_json({"agent": name, "explanation": text, **graphs})
     else:
-        print("\n\n".join(filter(None, [f"{name}, after {stored.result.steps:,} steps", text, _side_by_side(graphs)])))
+        heading = f"{name}, after {stored.step or stored.result.steps:,} steps"
+        print("\n\n".join(filter(None, [heading, text, _side_by_side(graphs)])))
 
 
 @opens_a_folder
