@@ -80,8 +80,12 @@ def upgrade_nars_agent(version: int, record: Json) -> Json:
         record = record | {"settings": record["settings"] | {"thrift": False}, "setbacks": {}}
     if version <= 2:
         settings = {"cache" if name == "thrift" else name: value for name, value in dict(record["settings"]).items()}
+        has_grid = isinstance(record.get("actions"), list) and not settings["perception"]
+        if has_grid and (settings["preset"], settings["beliefs"]) == ("default", None):
+            # It has no rules for the words of the families that are now on by default.
+            settings["beliefs"] = ["direction", "reached", "blocked", "contexts", "status"]
         # Its rules name each object with all its contexts, as an agent without the veto does.
-        added = {"trials": [], "veto": {"paid": [], "failed": [], "features": {}, "untold": []}}
+        added = {"trials": [], "deaths": {}, "veto": {"paid": [], "failed": [], "features": {}, "untold": []}}
         record = added | record | {"settings": settings | {"veto": False}}
     return record
 

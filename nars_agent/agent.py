@@ -77,8 +77,8 @@ class NarsAgent:
             preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
             beliefs: The families of beliefs that are said. By default, the preset's.
             view_radius: Objects further away are not spoken of. By default, all that the env shows are.
-            think_ticks: ONA's cycles for each question. By default 64; 16 for "narca", and among discrete states;
-                4 for "manual" and "compact".
+            think_ticks: ONA's cycles for each question. By default 64; 16 for the other presets, and among discrete
+                states.
             exploration: The share of steps with a random action.
             errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
             shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
@@ -86,9 +86,9 @@ class NarsAgent:
             operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
             transcript: A file for every line that ONA is sent.
             cache: Whether to reuse ONA's answers, and tell a repeated report ever more rarely. By default true, except
-                for "manual", "compact" and a perception of your own other than `Labels`.
+                for a perception of your own other than `Labels`.
             veto: Whether ONA learns which features of an object make it hurt, and vetoes it by those. If false, each
-                set of contexts is a new object to it. By default true for the preset "default".
+                set of contexts is a new object to it. By default true with a preset.
 
         Attributes:
             choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
@@ -124,15 +124,14 @@ class NarsAgent:
         else:
             encoder = setup.state_encoder(observations)
 
-        defaults = setup.PRESETS[preset]
         if cache is None:
-            cache = defaults.caches_answers and (uses_preset or encoder.names_states)
+            cache = uses_preset or encoder.names_states
         if veto is None:
-            veto = defaults.vetoes and uses_preset
+            veto = uses_preset
         if setup.check_switch("veto", veto):
             setup.start_veto(encoder, self._legend)
         if think_ticks is None:
-            think_ticks = setup.STATE_THINK_TICKS if encoder.names_states else defaults.think_ticks
+            think_ticks = setup.STATE_THINK_TICKS if encoder.names_states else setup.PRESETS[preset].think_ticks
         self._config = config = setup.Config(
             encoder=encoder,
             goals=setup.check_goals(goals, encoder),
@@ -343,6 +342,7 @@ class NarsAgent:
             "tries": self._learner.explorer.tries,
             "trials": sorted([*contact, sorted(results)] for contact, results in trials.items()),
             "veto": self._config.veto_record.to_json(),
+            "deaths": self._config.encoder.deaths,
             "setbacks": {subject: count for subject, count in self._config.encoder.failures.items() if count},
         }
         storage.write(folder, record, rules)
@@ -369,6 +369,8 @@ class NarsAgent:
         missing_test = storage.Missing("goals").refuse
         saved["goals"] = [Goal(name, missing_test) if name in record["own_goals"] else name for name in saved["goals"]]
         saved["perception"] = storage.Missing("perception") if saved["perception"] else None
+        if settings.get("preset", saved["preset"]) != saved["preset"]:
+            saved["beliefs"] = None  # They name another preset's families.
         saved["background"] = _SavedBackground(saved["background"])
         agent = cls(env, **saved | settings)
         try:
@@ -434,7 +436,7 @@ class NarsAgent:
         beliefs: list[Term] = []
         for percept in encoder.percepts(scene):
             beliefs += [*(veto.beliefs(percept) if veto else ()), *percept.beliefs]
-        changes = () if last is None or action is None else encoder.changes(last, action, scene)
+        changes = encoder.changes(last, action, scene)
         return [f"{self._words.spell_out(belief)}. :|:" for belief in (*changes, *beliefs)]
 
     def rules(self) -> pd.DataFrame:
@@ -512,6 +514,7 @@ class NarsAgent:
         for condition, operation, results in record["trials"]:
             self._learner.trials[parse_term(condition), parse_term(operation)].update(map(parse_term, results))
         self._config.encoder.failures.update(record["setbacks"])
+        self._config.encoder.deaths.update(record["deaths"])
         self._config.veto_record.load(record["veto"])
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:

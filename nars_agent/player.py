@@ -18,7 +18,7 @@ from nars_agent.narsese import Sentence, Term
 from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.perceptions.features import HURT
 from nars_agent.perceptions.objects import ObjectEncoder, Wording
-from nars_agent.reasoner import Decision, Question, Reasoner, Report
+from nars_agent.reasoner import Decision, Question, Reasoner, Report, Upkeep
 from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
 from nars_agent.veto import Screening, Veto
@@ -77,6 +77,7 @@ class Player:
         self._knowledge = knowledge
         self._cache = AnswerCache(among_states=config.encoder.names_states) if config.caches_answers else None
         self._history = History()
+        self._upkeep = Upkeep(reasoner)
         self._objects = config.encoder if isinstance(config.encoder, ObjectEncoder) else None
         self.veto = None
         if self._objects and self._objects.features:
@@ -154,6 +155,8 @@ class Player:
             return choice
         if explores and (choice := self._pursue_subgoal(episode, percepts, is_idle=True)):
             return choice
+        if choice := self._pursue_goals(episode, self._encoder.searches(episode.scene), screening):
+            return choice
         if explores and self._encoder.names_states:
             return self._random_choice(self.explorer.least_sampled_action(state))
         choice = self._random_choice(self.explorer.sample_action(without=screening.vetoed_actions))
@@ -202,6 +205,8 @@ class Player:
             return self._cache.get(question), True
         self.counts["asked"] += 1
         decision = self.reasoner.ask(question, self._config.think_ticks)
+        if decision and not self.learns:
+            self._upkeep.after_answer(decision)
         if self._cache:
             self._cache.put(question, decision)
         return decision, False
@@ -232,7 +237,7 @@ class Player:
             choice=episode.choice if episode.choice and episode.choice.action == action else None,
         )
         lessons = self._encoder.lessons(episode.scene, action, after)
-        reports = [result.report(lesson, self._knowledge) for lesson in lessons]
+        reports = [result.report(lesson, self._knowledge, self._history) for lesson in lessons]
         decisive = {report for report, lesson in zip(reports, lessons, strict=True) if lesson.decisive}
         failed = any(report.denied for report in decisive)
         self._encoder.count_failure(episode.scene, action, failed, bool(achieved))
@@ -244,7 +249,9 @@ class Player:
             if self.veto and self._teach_veto(self.veto, touched.wording, reports[index], result, step.reward):
                 reports[index] = reports[index]._replace(denied=())
                 decisive.add(reports[index])
-        if step.terminated and not achieved and step.reward <= 0:
+        is_fatal = step.terminated and not achieved and step.reward <= 0
+        self._encoder.count_death(episode.scene, action, is_fatal)
+        if is_fatal:
             expected = {report: self._history.past_results(report) for report in decisive}
             reports = result.as_fatal(reports, expected)
         self._history.add(decisive.intersection(reports), step.reward)
@@ -326,7 +333,7 @@ class Explorer:
 
     def _sample_object(self, percepts: Sequence[Percept[Term]], is_idle: bool) -> Percept[Term] | None:
         """The less often an object has been tried, the likelier it is."""
-        objects = [percept for percept in percepts if percept.subject]
+        objects = [percept for percept in percepts if percept.subject and percept.approach]
         chances = [SUBGOAL_CHANCE / (1 + self.tries[percept.subject or ""]) ** 3 for percept in objects]
         if objects and self.rng.random() < sum(chances) * (IDLE_FACTOR if is_idle else 1):
             return self.rng.choices(objects, chances)[0]

@@ -7,13 +7,14 @@ each report is a moment of its own. The clock jumps between them, so that it lin
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TextIO
 
 from berry_gym.validation import unknown
-from nars_agent.narsese import Atom, NarseseError, Sentence, Term, atoms, parse, parse_term
+from nars_agent.narsese import Atom, NarseseError, Sentence, Term, atoms, is_compound, parse, parse_term, subterms
 from nars_agent.ona import Ona, OnaError
 
 MAX_OPERATIONS = 9
@@ -42,6 +43,8 @@ _CYCLE = "*concurrent\n\n"
 _PAUSES = (2, 8, 24)  # After these cycles a question may end early, if ONA has answered or has no subgoal left.
 _NO_SUBGOALS = "//*cycling_goal_events\n//*done"
 _IDLE_AT_START = 1500  # The threshold rises with the square of their number, and these take it to 1.
+_UNDECIDED = (0.5, 0.01)  # It says nothing of a rule, but lifts a frequency of 0, of which ONA would grow ever surer.
+_RETELL_EVERY = 100  # Answers. They weigh as much as three failed steps.
 _QUERY_CYCLES = 20  # Between two looks for the answer to a query.
 
 
@@ -264,6 +267,30 @@ class OnaReasoner:
                 "Use a perception with fewer names, for example by rounding numbers into bands."
             )
         self._atoms |= new
+
+
+class Upkeep:
+    """Keeps a reasoner that gets no reports from losing the rules by which it answers.
+
+    ONA counts each answer against its rule, until a report shows that the result came. Where the rule is an instance of
+    one with a variable, it also notes that instance with frequency 0, and six answers later it stops using either.
+    """
+
+    def __init__(self, reasoner: Reasoner) -> None:
+        self._reasoner = reasoner
+        self._answers: Counter[Term] = Counter()
+        self._rules: dict[Term, Sentence] = {}  # As each was at its first answer.
+
+    def after_answer(self, decision: Decision) -> None:
+        if not is_compound(decision.rule, "=/>"):
+            return
+        truth = (decision.frequency, decision.confidence)
+        rule = self._rules.setdefault(decision.rule, Sentence(decision.rule, truth=truth, delay=1))
+        self._answers[rule.term] += 1
+        if self._answers[rule.term] == 1 and any(is_compound(part, "-->") for part in subterms(rule.term)):
+            self._reasoner.believe([replace(rule, truth=_UNDECIDED)])
+        elif self._answers[rule.term] % _RETELL_EVERY == 0:
+            self._reasoner.believe([rule])
 
 
 def _simultaneous(events: list[str], stamp: int = 0) -> str:

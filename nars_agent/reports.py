@@ -88,7 +88,7 @@ class StepResult(NamedTuple):
     def rule(self) -> Term | None:
         return self.choice.rule if self.choice else None
 
-    def report(self, lesson: Lesson[Term], knowledge: Knowledge) -> Report:
+    def report(self, lesson: Lesson[Term], knowledge: Knowledge, history: History) -> Report:
         conditions = lesson.before
         results = [term for term in lesson.after if term not in lesson.before]
         denied: list[Term] = []
@@ -96,7 +96,10 @@ class StepResult(NamedTuple):
             results += self.achieved
             denied += self.failed
         if isinstance(lesson, EventSequence):
-            return Report(conditions, None, tuple(results), tuple(denied))
+            report = Report(conditions, None, tuple(results))
+            if lesson.exact:  # ONA does not name such a rule when it acts, so a coincidence would never be denied.
+                denied += [term for term in history.past_results(report) if term not in (*results, *denied)]
+            return report._replace(denied=tuple(denied))
         if self.choice and self.choice.rule:
             beliefs = self.choice.beliefs
             if lesson.decisive and lesson.exact and any(condition in beliefs for condition in conditions):
@@ -107,7 +110,7 @@ class StepResult(NamedTuple):
             if is_tested and (prediction := _prediction(self.choice.rule)):
                 if prediction.condition in knowledge.conditions and prediction.condition not in conditions:
                     conditions += (prediction.condition,)  # So that experience revises the knowledge that was acted on.
-                if prediction.condition in conditions and prediction.result not in (*results, *denied):
+                if prediction.condition in conditions and prediction.result not in (*results, *denied, *self.achieved):
                     denied.append(prediction.result)
         return Report(conditions, self.operation, tuple(results), tuple(denied))
 

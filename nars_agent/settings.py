@@ -37,16 +37,13 @@ class Preset(NamedTuple):
     encoder: type[GridEncoder]
     families: tuple[str, ...]
     think_ticks: int
-    caches_answers: bool
-    vetoes: bool = False
 
 
 PRESETS = {
-    "default": Preset(DefaultEncoder, DefaultEncoder.FAMILIES[:5], think_ticks=64, caches_answers=True, vetoes=True),
-    "narca": Preset(NarcaEncoder, NarcaEncoder.FAMILIES, think_ticks=16, caches_answers=True),
-    # These say everything in view, so a question hardly ever comes twice.
-    "manual": Preset(ManualEncoder, ManualEncoder.FAMILIES[:5], think_ticks=4, caches_answers=False),
-    "compact": Preset(ManualEncoder, ("labels",), think_ticks=4, caches_answers=False),
+    "default": Preset(DefaultEncoder, DefaultEncoder.FAMILIES[:7], think_ticks=64),
+    "narca": Preset(NarcaEncoder, NarcaEncoder.FAMILIES, think_ticks=16),
+    "manual": Preset(ManualEncoder, ManualEncoder.FAMILIES[:-1], think_ticks=16),
+    "compact": Preset(ManualEncoder, (*ManualEncoder.FAMILIES[:-4], "labels"), think_ticks=16),
 }
 
 
@@ -164,12 +161,6 @@ def grid_encoder(grid: GridSpec, preset: str, families: Sequence[str], view_radi
         warnings.warn(
             "This observation does not say where objects lie from the agent's point of view, so ONA can learn little. "
             'Make the env with observation="objects", or give the agent a perception.',
-            stacklevel=3,
-        )
-    if encoder.needs_every_object and not grid.sees_all:
-        warnings.warn(
-            f"Preset {preset!r} speaks of every object, and this observation holds only some. "
-            'Make the env with observation="grid".',
             stacklevel=3,
         )
     return encoder

@@ -26,6 +26,7 @@ _KEYS = {
     "tries": dict,
     "trials": list,
     "setbacks": dict,
+    "deaths": dict,
     "veto": dict,
     "rules": int,
 }

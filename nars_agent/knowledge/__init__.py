@@ -159,7 +159,7 @@ class Knowledge:
 
     def _for_reasoner(self, line: Line) -> Line:
         # With no delay, ONA would keep a rule apart from its experience of the same.
-        if line.sentence.is_rule and self._encoder.revises_given_rules:
+        if line.sentence.is_rule:
             line = Line(line.where, replace(line.sentence, delay=line.sentence.delay or 1))
         return Line(line.where, self._shortened(line))
 

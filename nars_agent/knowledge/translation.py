@@ -28,6 +28,7 @@ class Translation:
         self._facts: list[Fact] = []
         self._fact_terms: list[Term] = []
         self._claims: list[Claim] = []
+        self._untranslated: list[Term] = []
         self.lines: list[Line] = []
         """What ONA is given. That leaves out facts about classes, which it would spend its cycles on combining."""
         self.faults: list[str] = []
@@ -36,7 +37,7 @@ class Translation:
         for line in lines:
             self._add(line)
         self.lines += self._implied_rules()
-        self.background = Background(encoder.grid.kinds, self._facts, self._claims)
+        self.background = Background(encoder.grid.kinds, self._facts, self._claims, self._untranslated)
 
     def question(self, line: Line) -> Term:
         """A question about a rule, in the words in which that rule would have been given."""
@@ -71,7 +72,10 @@ class Translation:
 
     def _rule(self, line: Line) -> Term:
         written = line.sentence.term
-        events, operation, result = narsese.split_rule(written)
+        events, operation, result = parts = narsese.split_rule(written)
+        if self._encoder.leaves_untranslated(parts):
+            self._untranslated += events
+            return written
         condition = self._lexicon.read(events)
         effect = self._lexicon.read([result])
         if fault := self._fault(written, condition):

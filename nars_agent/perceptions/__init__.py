@@ -15,12 +15,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, Type
 from berry_gym import Scene
 from berry_gym.types import Observation
 from nars_agent.narsese import RuleParts, Term, memoized, parse_term, property_of
-from nars_agent.perceptions.grid import GridSpec, track
+from nars_agent.perceptions.grid import SIDES, GridSpec, cell_of, track
 from nars_agent.perceptions.words import Words
 
 AnyScene: TypeAlias = Any
 """Whatever a perception's `decode` returns. For a preset that is a `berry_gym.Scene`."""
 TermT = TypeVar("TermT", bound=str, covariant=True)
+_MAX_DEATHS = 3  # The count of deaths stays this close to 0, so that it can follow a change in the world.
 
 
 class Percept(NamedTuple, Generic[TermT]):
@@ -142,13 +143,13 @@ class Encoder(ABC):
     """Whether `nars_agent.causes` can read the rules that ONA learns in its terms."""
     compares_statements = True
     """Whether ONA may draw conclusions from two statements, beyond what follows what."""
-    revises_given_rules = True
-    """Whether a given rule gets the delay of a learned one, so that ONA merges it with experience."""
 
     def __init__(self) -> None:
         self.words = Words()
         self.failures: Counter[str] = Counter()
         """Failures in a row, by a percept's subject."""
+        self.deaths: Counter[str] = Counter()
+        """By kind, the steps onto it that were fatal, less those that were not."""
 
     @abstractmethod
     def decode(self, observation: Observation, before: AnyScene, action: int | None) -> AnyScene: ...
@@ -162,12 +163,20 @@ class Encoder(ABC):
     @abstractmethod
     def vocabulary(self) -> Iterable[Term]: ...
 
-    def changes(self, before: AnyScene, action: int, after: AnyScene) -> Sequence[Term]:
-        """The beliefs about a step that only its lessons hold, and not the next question."""
+    def searches(self, scene: AnyScene) -> Sequence[Percept[Term]]:
+        """The questions about what is out of view, for when there is nothing to do about what is in view."""
+        return ()
+
+    def changes(self, before: AnyScene, action: int | None, after: AnyScene) -> Sequence[Term]:
+        """The beliefs that only lessons hold, and not the next question. With no step, there is no `action`."""
         return ()
 
     def count_failure(self, before: AnyScene, action: int, failed: bool, achieved: bool) -> None:
         """Update `failures` after a step."""
+        return
+
+    def count_death(self, before: AnyScene, action: int, is_fatal: bool) -> None:
+        """Update `deaths` after a step."""
         return
 
     def lessons_may_omit(self, condition: Sequence[Term]) -> bool:
@@ -185,22 +194,35 @@ class GridEncoder(Encoder):
     FAMILIES: ClassVar[tuple[str, ...]]
     """The families of beliefs that it can say."""
     grid: GridSpec
-    needs_every_object = False
 
     def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
         super().__init__()
         self.grid = grid
         self.families = families
         self.radius = view_radius
-        self._tracks_objects = "change" in families
+        self._can_turn = any(motion.turn for motion in grid.motions)
+        self._tracks_objects = "change" in families or not self._can_turn
 
     def decode(self, observation: Observation, before: Scene | None, action: int | None) -> Scene:
         scene = self.grid.decode(observation, before)
+        if deadly := [cell_of(seen) for seen in scene.objects if seen.distance == 1 and self.is_deadly(seen.kind)]:
+            scene = replace(scene, blocked=scene.blocked | {SIDES[cell] for cell in deadly})
         if self.radius is not None:
             scene = replace(scene, objects=tuple(seen for seen in scene.objects if seen.distance <= self.radius))
         if self._tracks_objects:
             return track(before, None if action is None else self.grid.motions[action], scene)
         return scene
+
+    def count_death(self, before: Scene, action: int, is_fatal: bool) -> None:
+        motion = self.grid.motions[action]
+        for seen in before.objects if motion.walks else ():
+            if cell_of(seen) == motion.target and seen.kind in self.grid.walkable:
+                count = self.deaths[seen.kind] + (1 if is_fatal else -1)
+                self.deaths[seen.kind] = max(-_MAX_DEATHS, min(count, _MAX_DEATHS))
+
+    def is_deadly(self, kind: str) -> bool:
+        """Whether stepping onto this kind has mostly been fatal. It is then said to block, as a wall does."""
+        return self.deaths[kind] > 0
 
 
 class CustomEncoder(Encoder):

@@ -8,7 +8,18 @@ from itertools import product
 from berry_gym import Scene
 from nars_agent.narsese import Atom, Compound, Term, atoms, has_variable, instance, property_of, sequence, steps
 from nars_agent.perceptions import Lesson
-from nars_agent.perceptions.grid import HEADINGS, HERE, SIDES, Cell, GridSpec, TrackedScene, cell_of
+from nars_agent.perceptions.grid import (
+    HEADINGS,
+    HERE,
+    SIDES,
+    Cell,
+    GridSpec,
+    TrackedScene,
+    cell_of,
+    distance,
+    opening_toward,
+    sides_toward,
+)
 from nars_agent.perceptions.objects import FACING, REACHED, ObjectEncoder, Wording
 from nars_agent.perceptions.words import ANYTHING, Name, subsets
 
@@ -17,14 +28,17 @@ _MANUAL_PLACES = ("ahead", "leftward", "rightward", "behind", "reached")
 
 
 class DefaultEncoder(ObjectEncoder):
-    FAMILIES = ("direction", "reached", "blocked", "contexts", "status", "orientation", "distance", "change")
+    FAMILIES = (
+        *("direction", "reached", "blocked", "contexts", "status", "detours", "unseen"),
+        *("orientation", "distance", "change"),
+    )
     IN_FRONT_PLACE = FACING
     PLACES_NAME_THE_OBJECT = False
     supports_causes = True
 
     def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
         super().__init__(grid, families, view_radius)
-        self._place_terms: dict[tuple[Cell, frozenset[str], str | None, str | None], Term] = {}
+        self._place_terms: dict[tuple[Cell, frozenset[str], str | None, str | None, str | None], Term] = {}
 
     def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson[Term]]:
         motion = self.grid.motions[action]
@@ -34,16 +48,23 @@ class DefaultEncoder(ObjectEncoder):
             if cell == motion.target:
                 lessons.append(Lesson(self._contacts(wording, place), self._gained(before, after), exact=True))
             now = motion.shift_or_reach(cell, before.blocked)
-            if now == HERE or now in occupied:
-                bumped = motion.walks and now == cell
-                lessons.append(Lesson((place,), (self._place(now, after),), decisive=False, exact=bumped))
-        return list(dict.fromkeys(lessons))
+            # With compass moves, half of all steps lead away. Rules about those would only slow ONA down.
+            strays = (
+                not self._can_turn and distance(now) > distance(cell) and before.blocked.isdisjoint(sides_toward(cell))
+            )
+            if now == cell:
+                # The agent stayed put. If a door opened and so changed the place, walls will not do the same.
+                lessons.append(Lesson((place,), (), decisive=False, exact=motion.walks))
+            elif (now == HERE or now in occupied) and not strays:
+                lessons.append(Lesson((place,), (self._place(now, after),), decisive=False))
+        return list(dict.fromkeys([*lessons, *self._search_lessons(before, motion, after)]))
 
     def places(self) -> set[Term]:
         cells = product(range(-_MAX_DISTANCE, _MAX_DISTANCE + 1), range(-_MAX_DISTANCE, _MAX_DISTANCE + 1))
         headings = HEADINGS if "orientation" in self.families else (None,)
         changes = (None, "new", "closer", "further") if "change" in self.families else (None,)
-        return {self._place_term(*key) for key in product(cells, subsets(list(SIDES.values())), headings, changes)}
+        keys = product(cells, subsets(list(SIDES.values())), headings, changes)
+        return {self._place_term(*key) for key in keys} | self._unseen_places()
 
     def term(self, name: Name) -> Term:
         word = self.words.of(name)
@@ -88,29 +109,32 @@ class DefaultEncoder(ObjectEncoder):
     def _place(self, cell: Cell, scene: Scene) -> Term:
         heading = scene.heading if "orientation" in self.families else None
         change = scene.changes.get(cell) if isinstance(scene, TrackedScene) else None
-        key = (cell, scene.blocked, heading, change)
+        opening = opening_toward(cell, scene) if "detours" in self.families and not self._can_turn else None
+        key = (cell, scene.blocked, heading, change, opening)
         if key not in self._place_terms:
             self._place_terms[key] = self._place_term(*key)
         return self._place_terms[key]
 
-    def _place_term(self, cell: Cell, blocked: frozenset[str], heading: str | None, change: str | None) -> Term:
+    def _place_term(
+        self, cell: Cell, blocked: frozenset[str], heading: str | None, change: str | None, opening: str | None = None
+    ) -> Term:
         if cell == HERE:
             return REACHED if "reached" in self.families else property_of("somewhere")
         if "blocked" not in self.families:
             blocked = frozenset()
         forward, sideways = cell
-        toward = [name for way, name in SIDES.items() if way[0] * forward + way[1] * sideways > 0 and way != cell]
+        toward = [] if cell in SIDES else sides_toward(cell)
         obstacles = [way for way in toward if way in blocked]
         if "direction" not in self.families:
             words = ["blocked" if obstacles else "somewhere"]
         elif cell in self._targets:
             words = ["facing"] if self._can_turn else [*_directions(cell), "adjacent"]
         elif self._can_turn:
-            words = _words_for_turning(cell, blocked, obstacles)
+            words = _words_for_turning(cell, blocked, obstacles, "detours" in self.families)
         elif obstacles:
             words = [*_directions(cell), "blocked" if obstacles == toward else f"no_{obstacles[0]}"]
         else:
-            words = _directions(cell)
+            words = [word for word in _directions(cell) if word.startswith(opening or "")]
         if cell not in self._targets:
             if "distance" in self.families:
                 words.append(f"f{min(abs(forward), _MAX_DISTANCE)}s{min(abs(sideways), _MAX_DISTANCE)}")
@@ -125,18 +149,22 @@ def _directions(cell: Cell) -> list[str]:
     return [word for word in applies if applies[word]]
 
 
-def _words_for_turning(cell: Cell, blocked: frozenset[str], obstacles: Collection[str]) -> list[str]:
+def _words_for_turning(cell: Cell, blocked: frozenset[str], obstacles: Collection[str], detours: bool) -> list[str]:
     """The rough direction. More than that matters only when there is something to walk around."""
     forward, sideways = cell
     side = SIDES[0, 1 if sideways > 0 else -1] if sideways else None
+    beside = [f"no_{way}" for way in ("left", "right") if way in blocked][:1]
     if forward > 0:
+        if "ahead" in obstacles and detours and not side:
+            return ["ahead", "blocked", *beside]
         if "ahead" in obstacles:
             return [*_directions(cell), "cornered" if side in blocked else "blocked"]
         return ["ahead"]
     if side:
         if side in obstacles:
-            return [f"{side}ward", "cornered" if "ahead" in blocked else "blocked"]
+            depth = ["behind"] if forward and detours else []
+            return [*depth, f"{side}ward", "cornered" if "ahead" in blocked else "blocked"]
         return [f"{side}ward"]
     if obstacles:
-        return ["behind", "blocked", *(f"no_{way}" for way in ("left", "right") if way in blocked)][:3]
+        return ["behind", "blocked", *beside]
     return ["behind"]

@@ -41,11 +41,15 @@ class Motion(NamedTuple):
     turn: int = 0
     """1 to the right, -1 to the left."""
 
+    def moves(self, blocked: frozenset[str]) -> bool:
+        """Whether it takes the agent to another cell."""
+        return self.walks and self.target is not None and SIDES[self.target] not in blocked
+
     def shift(self, cell: Cell, blocked: frozenset[str]) -> Cell:
         """Where an object that stays put should be seen after the action."""
         if self.turn:
             return cell[1] * self.turn, -cell[0] * self.turn
-        if self.walks and self.target and SIDES[self.target] not in blocked:
+        if self.target and self.moves(blocked):
             return cell[0] - self.target[0], cell[1] - self.target[1]
         return cell
 
@@ -97,6 +101,10 @@ class TrackedScene(Scene):
     """`new`, `closer` or `further`, by where the object is now."""
     gone: tuple[str, ...] = ()
     walked_into: str | None = None
+    course: Cell = IN_FRONT
+    """The way in which the agent last walked, or tried to. Only with compass moves is that not always ahead."""
+    opened: frozenset[str] = frozenset()
+    """The sides that were blocked before the step, and are free now."""
 
 
 def find_grid(observations: Space, action_count: int, legend: Legend | None) -> GridSpec | None:
@@ -110,6 +118,10 @@ def find_grid(observations: Space, action_count: int, legend: Legend | None) -> 
 
 def cell_of(seen: Sighting) -> Cell:
     return seen.forward, seen.sideways
+
+
+def distance(cell: Cell) -> int:
+    return abs(cell[0]) + abs(cell[1])
 
 
 def track(before: Scene | None, motion: Motion | None, scene: Scene) -> TrackedScene:
@@ -130,7 +142,24 @@ def track(before: Scene | None, motion: Motion | None, scene: Scene) -> TrackedS
         elif same.distance != old.distance:
             changes[cell_of(same)] = "closer" if same.distance < old.distance else "further"
     changes |= {cell: "new" for _, cell in now}
-    return TrackedScene(*values, changes, tuple(gone), walked_into)  # type: ignore[call-arg]
+    course = motion.target if motion.walks else course_of(before)
+    opened = before.blocked - scene.blocked
+    return TrackedScene(*values, changes, tuple(gone), walked_into, course, opened)  # type: ignore[call-arg]
+
+
+def course_of(scene: Scene) -> Cell:
+    return scene.course if isinstance(scene, TrackedScene) else IN_FRONT
+
+
+def sides_toward(cell: Cell) -> list[str]:
+    """The one or two sides on which a step would bring this cell closer."""
+    return [side for way, side in SIDES.items() if way[0] * cell[0] + way[1] * cell[1] > 0]
+
+
+def opening_toward(cell: Cell, scene: Scene) -> str | None:
+    """The side toward this cell that has just become free, if there is exactly one. It is for compass moves."""
+    opened = [side for side in sides_toward(cell) if isinstance(scene, TrackedScene) and side in scene.opened]
+    return opened[0] if len(opened) == 1 else None
 
 
 def _legend_grid(legend: Legend) -> GridSpec:

@@ -10,11 +10,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import ClassVar
 
 from berry_gym import Scene
 from nars_agent.narsese import RuleParts, Term, inheritance, instance, property_of, subterms
 from nars_agent.perceptions import EventSequence, Lesson
-from nars_agent.perceptions.grid import HERE, IN_FRONT, SIDES, Cell, Motion, cell_of
+from nars_agent.perceptions.grid import HERE, IN_FRONT, SIDES, Cell, Motion, cell_of, distance, opening_toward
 from nars_agent.perceptions.objects import REACHED, ObjectEncoder, VisibleObject, Wording
 from nars_agent.perceptions.words import Name, subsets
 
@@ -23,7 +24,7 @@ _DIRECTIONS = (property_of("ahead"), property_of("leftward"), property_of("right
 
 
 class NarcaEncoder(ObjectEncoder):
-    FAMILIES = ("closer", "blocked", "contexts", "status")
+    FAMILIES: ClassVar[tuple[str, ...]] = ("closer", "blocked", "contexts", "status", "unseen")
     IN_FRONT_PLACE = REACHED
     PLACES_NAME_THE_OBJECT = True
     compares_statements = False
@@ -38,10 +39,10 @@ class NarcaEncoder(ObjectEncoder):
             now = motion.shift_or_reach(visible.cell, before.blocked)
             if visible.place != REACHED and (now == HERE or now in occupied):
                 lessons += self._movement_lessons(visible, motion, now, after)
-        return list(dict.fromkeys(lessons))
+        return list(dict.fromkeys([*lessons, *self._search_lessons(before, motion, after)]))
 
-    def changes(self, before: Scene, action: int, after: Scene) -> Sequence[Term]:
-        lessons = self.lessons(before, action, after)
+    def changes(self, before: Scene | None, action: int | None, after: Scene) -> Sequence[Term]:
+        lessons = () if before is None or action is None else self.lessons(before, action, after)
         return [result for lesson in lessons for result in lesson.after if CLOSER in subterms(result)]
 
     def lessons_may_omit(self, condition: Sequence[Term]) -> bool:
@@ -57,7 +58,7 @@ class NarcaEncoder(ObjectEncoder):
         cells = [cell for cell in product(range(-2, 3), range(-2, 3)) if cell != HERE]
         places = {self._direction(cell, blocked) for cell in cells for blocked in subsets(list(SIDES.values()))}
         places.update([REACHED, CLOSER] if "closer" in self.families else [REACHED])
-        return places
+        return places | self._unseen_places()
 
     def term(self, name: Name) -> Term:
         """Even a class is in braces, or it would not match ONA's rules about `{$1}`."""
@@ -92,15 +93,15 @@ class NarcaEncoder(ObjectEncoder):
         if visible.place == REACHED:
             yield Lesson(contacts, gained, exact=True)
         elif motion.walks:
-            yield EventSequence(contacts, gained)
+            yield EventSequence(contacts, gained, exact=True)
 
     def _movement_lessons(
         self, visible: VisibleObject, motion: Motion, now: Cell, after: Scene
     ) -> Iterator[Lesson[Term]]:
         place = self._place(now, after)
-        is_nearer = _distance(now) < _distance(visible.cell)
+        is_nearer = distance(now) < distance(visible.cell)
         says_closer = is_nearer and "closer" in self.families
-        results = self._results(visible, motion, place, says_closer)
+        results = [] if now == visible.cell else self._results(visible, motion, place, says_closer)
         walked_in_vain = motion.walks and not is_nearer
         for subject in map(self._subject, visible.wording.names):
             if says_closer and place == REACHED:
@@ -122,7 +123,11 @@ class NarcaEncoder(ObjectEncoder):
     def _place(self, cell: Cell, scene: Scene) -> Term:
         # MiniGrid's actions work on the cell in front, so an object that cannot be walked onto is reached there.
         at_hand = not self._can_use and cell == IN_FRONT and "ahead" in scene.blocked
-        return REACHED if cell == HERE or at_hand else self._direction(cell, scene.blocked)
+        if cell == HERE or at_hand:
+            return REACHED
+        if not self._can_turn and "blocked" in self.families and opening_toward(cell, scene) in ("ahead", "behind"):
+            return property_of("ahead" if cell[0] > 0 else "behind")
+        return self._direction(cell, scene.blocked)
 
     def _direction(self, cell: Cell, blocked: frozenset[str]) -> Term:
         forward, sideways = cell
@@ -146,10 +151,6 @@ class NarcaEncoder(ObjectEncoder):
         if first in blocked:
             words.append("cornered" if second in blocked else "blocked")
         return property_of(*words)
-
-
-def _distance(cell: Cell) -> int:
-    return abs(cell[0]) + abs(cell[1])
 
 
 def _dot(one: Cell, other: Cell) -> int:

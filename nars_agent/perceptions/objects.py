@@ -9,17 +9,18 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
-from berry_gym import Scene
-from nars_agent.narsese import Term, instance, property_of, sequence
-from nars_agent.perceptions import GridEncoder, Percept
+from berry_gym import Scene, Sighting
+from nars_agent.narsese import RuleParts, Term, instance, property_of, sequence
+from nars_agent.perceptions import GridEncoder, Lesson, Percept
 from nars_agent.perceptions.features import Features, Sign
-from nars_agent.perceptions.grid import HERE, Cell, GridSpec, cell_of
-from nars_agent.perceptions.words import ANYTHING, NOTHING, Background, Name, ObjectState, Words
+from nars_agent.perceptions.grid import HERE, SIDES, Cell, GridSpec, Motion, cell_of, course_of
+from nars_agent.perceptions.words import ANYTHING, NOTHING, Background, Name, ObjectState, Words, subsets
 
 REACHED = property_of("reached")
 FACING = property_of("facing")
 MAX_FAILURES = 2
 """After this many failures in a row in one state, the object is called by its own name only."""
+_OUT_OF_VIEW: Cell = (1000, 0)
 
 
 class Wording(NamedTuple):
@@ -70,7 +71,6 @@ class ObjectEncoder(GridEncoder):
             statuses=grid.statuses if "status" in families else (),
             one_context=grid.one_context,
         )
-        self._can_turn = any(motion.turn for motion in grid.motions)
         self._targets = {motion.target for motion in grid.motions if motion.target}
         self._can_use = HERE in self._targets
         self.features: Features | None = None
@@ -93,7 +93,17 @@ class ObjectEncoder(GridEncoder):
         self._last_view: tuple[Scene, list[VisibleObject]] | None = None
 
     def percepts(self, scene: Scene) -> Sequence[Percept[Term]]:
-        return [visible.percept for visible in self._view(scene)]
+        percepts = []
+        for visible in self._view(scene):
+            is_deadly = self.is_deadly(visible.wording.state.kind)
+            percepts.append(visible.percept._replace(approach=None) if is_deadly else visible.percept)
+        return percepts
+
+    def searches(self, scene: Scene) -> Sequence[Percept[Term]]:
+        held = self.words.held(scene)
+        place = self._unseen_place(course_of(scene), scene.blocked)
+        states = [self.words.state(Sighting(kind, *_OUT_OF_VIEW), held) for kind in self._unseen_kinds(scene)]
+        return [Percept(self._describe(state, _OUT_OF_VIEW, place).percept.beliefs) for state in states]
 
     def vocabulary(self) -> Iterator[Term]:
         places = self.places()
@@ -123,6 +133,10 @@ class ObjectEncoder(GridEncoder):
     def from_manual(self, term: Term) -> list[Term]:
         """The terms that say in this preset what `term` says in the words of NARCA's manual."""
         return [term]
+
+    def leaves_untranslated(self, rule: RuleParts) -> bool:
+        """Whether a given rule goes to ONA as it was written, since it is not about one object in one place."""
+        return False
 
     @abstractmethod
     def places(self) -> set[Term]:
@@ -154,12 +168,12 @@ class ObjectEncoder(GridEncoder):
             for seen in scene.objects:
                 key = (seen.kind, seen.contexts)
                 if key not in nearest:
-                    nearest[key] = self._describe(self.words.state(seen, held), cell_of(seen), scene)
+                    cell = cell_of(seen)
+                    nearest[key] = self._describe(self.words.state(seen, held), cell, self._place(cell, scene))
             self._last_view = (scene, list(nearest.values()))
         return self._last_view[1]
 
-    def _describe(self, state: ObjectState, cell: Cell, scene: Scene) -> VisibleObject:
-        place = self._place(cell, scene)
+    def _describe(self, state: ObjectState, cell: Cell, place: Term) -> VisibleObject:
         within_reach = cell in self._targets
         key = (state, place, cell if within_reach else None)
         if key not in self._described:
@@ -228,7 +242,43 @@ class ObjectEncoder(GridEncoder):
         """The words for a change in what the agent has."""
         had = self.words.held(before)
         has = self.words.held(after)
-        if had == has:
+        # A timer runs out whatever the agent touches.
+        if had - {NOTHING} - (before.timers.keys() - has) == has - {NOTHING}:
             return ()
         given = [word for word in self._given_status(has) if word not in self._given_status(had)]
         return tuple(dict.fromkeys((*self._status(has), *given)))
+
+    def _unseen_kinds(self, scene: Scene) -> list[str]:
+        in_view = {seen.kind for seen in scene.objects}
+        return [kind for kind in self.grid.kinds if kind not in in_view] if "unseen" in self.families else []
+
+    def _unseen_place(self, course: Cell, blocked: frozenset[str]) -> Term:
+        """The place of whatever is out of view. It says only how the agent is going, and what is in its way."""
+        words = ["unseen"] if self._can_turn else ["unseen", f"going_{SIDES[course]}"]
+        if SIDES[course] in blocked:
+            words.append("blocked")
+            words += [f"no_{side}" for side in ("left", "right") if side in blocked and self._can_turn][:1]
+        return property_of(*words)
+
+    def _unseen_places(self) -> set[Term]:
+        if "unseen" not in self.families:
+            return set()
+        courses = [motion.target for motion in self.grid.motions if motion.walks and motion.target]
+        return {self._unseen_place(course, blocked) for course in courses for blocked in subsets(list(SIDES.values()))}
+
+    def _search_lessons(self, before: Scene, motion: Motion, after: Scene) -> Iterator[Lesson[Term]]:
+        """That a step brought a kind into view, or that a turn led out of a corner.
+
+        A turn from any other obstacle is left to chance. ONA would always turn the same way, and walk in a circle.
+        """
+        was = self._unseen_place(course_of(before), before.blocked)
+        in_corner = "ahead" in before.blocked and not before.blocked.isdisjoint(("left", "right"))
+        for kind in self._unseen_kinds(before):
+            if motion.moves(before.blocked) and (seen := after.nearest(kind)):
+                now = self._place(cell_of(seen), after)
+            elif motion.turn and in_corner and "ahead" not in after.blocked:
+                now = self._unseen_place(course_of(after), after.blocked)
+            else:
+                continue
+            condition, result = (self.events(Name(kind), place)[-1] for place in (was, now))
+            yield Lesson((condition,), (result,), decisive=False)

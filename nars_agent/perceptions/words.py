@@ -151,10 +151,18 @@ class Description(NamedTuple):
 class Background:
     """The facts and rules that the agent has been told about the objects of its world."""
 
-    def __init__(self, kinds: Sequence[str] = (), facts: Iterable[Fact] = (), claims: Iterable[Claim] = ()) -> None:
+    def __init__(
+        self,
+        kinds: Sequence[str] = (),
+        facts: Iterable[Fact] = (),
+        claims: Iterable[Claim] = (),
+        untranslated: Iterable[Term] = (),
+    ) -> None:
         self._kinds = kinds
         self._facts = list(facts)
         self.claims = list(claims)
+        self.untranslated = list(untranslated)
+        """The events in the conditions of rules that are left as they were written."""
 
     def __bool__(self) -> bool:
         return bool(self._facts or self.claims)

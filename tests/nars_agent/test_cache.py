@@ -196,4 +196,4 @@ def test_it_finds_the_end_of_the_cliff_and_goes_there_again(nars):
 def test_the_cache_is_the_default_where_questions_come_again(world):
     env = world("DrunkDwarf", observation="grid")
     cached = {preset: CountingAgent(env, preset=preset).settings["cache"] for preset in ("default", "narca", "manual")}
-    assert cached == {"default": True, "narca": True, "manual": False}
+    assert cached == {"default": True, "narca": True, "manual": True}

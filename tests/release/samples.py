@@ -160,6 +160,8 @@ def read_agent(release, name):
         found = {"settings": json.loads(json.dumps(agent.settings))}
         if is_nars:
             found["settings"]["thrift"] = agent.settings["cache"]  # Its name when the samples were written.
+            if agent.settings["beliefs"] == ["direction", "reached", "blocked", "contexts", "status"]:
+                found["settings"]["beliefs"] = None  # These were the default, and are now spelled out.
             rules = sorted(f"{row.rule} {row.frequency:.3f} {row.confidence:.3f}" for row in agent.rules().itertuples())
             found |= {"rules": len(rules), "digest of the rules": digest("\n".join(rules))}
         elif hasattr(agent, "explain"):

@@ -56,7 +56,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ({"background": "<<{key} --> [closer]> =/> GOT_REWARD>."}, "Use preset='narca'"),
         ({"background": "<<{key} --> [gone]> =/> GOT_REWARD>.", "preset": "narca"}, "Use preset='manual'"),
         ({"background": f"<({{{'x' * 40}}} &/ ^use) =/> GOT_REWARD>."}, "background has a name longer than the 31"),
-        ({"goals": GOT_KEY, "preset": "compact"}, "GOT_KEY's knowledge has .* Use preset='manual'"),
+        ({"background": "<<{key} --> [new]> =/> GOT_REWARD>.", "preset": "compact"}, "Use preset='manual'"),
     ],
 )
 def test_knowledge_that_cannot_work_is_refused_by_its_place(nars, world, settings, cause):

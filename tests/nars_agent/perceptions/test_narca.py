@@ -42,7 +42,7 @@ def test_it_says_where_an_object_is(drawn, rows, movement, place):
 
 def test_a_step_brings_an_object_closer_and_the_next_reaches_it(drawn):
     env, start = drawn(">.b~")
-    agent = CountingAgent(env, preset="narca", view_radius=2)
+    agent = CountingAgent(env, preset="narca", view_radius=2, veto=False)
     nearer = env.step(FORWARD)[0]
     assert statements(agent, nearer, start, FORWARD)[:3] == [
         "<{blue} --> [closer]>",

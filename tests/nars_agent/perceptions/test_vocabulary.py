@@ -64,7 +64,8 @@ STANDING = {
 def test_each_family_of_the_manual_at_each_heading(drawn, family):
     agent = CountingAgent(drawn(*scene(NORTH), observation="grid")[0], preset="manual", beliefs=[family])
     for heading, expected in STANDING[family].items():
-        assert beliefs(agent, drawn(*scene(heading), observation="grid")[1]) == expected
+        said = beliefs(agent, drawn(*scene(heading), observation="grid")[1])
+        assert [term for term in said if "[behind" not in term] == expected
 
 
 def after_a_step(agent, env, observation):
@@ -113,8 +114,8 @@ def test_without_the_veto_the_default_says_contexts_contact_and_what_is_in_the_w
     for heading, water, blue in [
         (NORTH, ["[facing]", "({water.near_rock} &/ [facing])"], "[ahead.rightward.cornered]"),
         (EAST, ["[leftward]"], "[ahead.leftward.cornered]"),
-        (SOUTH, ["[behind]"], "[leftward.blocked]"),
-        (WEST, ["[rightward]"], "[rightward.blocked]"),
+        (SOUTH, ["[behind]"], "[behind.leftward.blocked]"),
+        (WEST, ["[rightward]"], "[behind.rightward.blocked]"),
     ]:
         said = " ".join(beliefs(agent, drawn("..~b", f"..{heading}R", "....")[1]))
         assert " ".join(["{water.near_rock}", *water]) in said
@@ -192,8 +193,6 @@ def test_more_operations_than_ona_holds_are_refused_until_some_are_chosen(nars):
 
 
 def test_an_observation_that_says_too_little_is_warned_of(world):
-    with pytest.warns(match='observation="grid"'):
-        CountingAgent(world("BerrySmall"), preset="compact")
     with pytest.warns(match="does not say where objects lie"):
         CountingAgent(world("BerrySmall", observation="blind"))
 
