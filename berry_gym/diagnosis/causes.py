@@ -58,13 +58,13 @@ def best_choice(label: Label) -> float:
 
 @lru_cache(maxsize=16)
 def use_truths(dynamics: TransitionModel, legend: Legend, ticks: tuple[int, ...]) -> list[UseTruth]:
-    """The truth of each use that has a variable to vary. Labels are those of the last of the `ticks`."""
+    """The truth of each use that has a variable or a choice to vary. Labels are those of the last of the `ticks`."""
     *earlier, last = (Labeller(dynamics, tick) for tick in ticks)
     unseen = _only_after_the_end(dynamics)
     truths = []
     for act in last.support.acts():
         names = [name for name in _varying(last.support, legend, act) if name not in unseen]
-        if not names:
+        if not names and not legend.choices:
             continue
         produced = last.labels(act)
         labels = last.labels(act, anywhere=True) | produced
@@ -95,25 +95,29 @@ def _only_after_the_end(dynamics: TransitionModel) -> Facts:
     return frozenset(endings[True] - endings[False] - dynamics.held.keys())
 
 
-def _immediate_roles(labeller: Labeller, act: Act, labels: dict[Facts, Label]) -> dict[str, Role]:
-    """The variables that change what the use does or pays, and their ancestors among the wires and marks."""
+def _results(labeller: Labeller, act: Act, labels: dict[Facts, Label]) -> dict[Facts, object]:
+    """In each context, what the use pays and does: with hidden variables summed out, and for each of their values."""
     dynamics, tick = labeller.dynamics, labeller.tick
-    network = dynamics.network
     rules = dynamics.rules_of(act, tick)
     about = {REWARD, *(dynamics.subject_of(effect) for rule in rules for effect in rule.then)} - {""}
     about |= {firing(rule) for rule in rules if rule.each(r.Spawn | r.After | r.Replace)}  # Outcomes omit these.
-    hidden = [name for name in read_by(dynamics.world, [rule.when for rule in rules]) if name in network.hidden]
+    reads = read_by(dynamics.world, [rule.when for rule in rules])
+    hidden = [name for name in reads if name in dynamics.network.hidden]
     assignments = labeller.support.contexts(act, hidden)
 
-    def result(facts: Facts) -> object:
-        """What the use does: with the hidden variables summed out, and with each assignment of them."""
+    def result(facts: Facts, reward: float) -> object:
         outcomes = [dynamics.outcomes(act, facts, tick, about=about)]
         outcomes += [dynamics.outcomes(act, facts | each, tick, frozenset(hidden), about) for each in assignments]
-        reward = labels[facts].reward
         chances = [{outcome: round(chance, 9) for outcome, chance in each.items()} for each in outcomes]
         return None if math.isnan(reward) else reward, chances
 
-    results = {facts: result(facts) for facts in labels}
+    return {facts: result(facts, label.reward) for facts, label in labels.items()}
+
+
+def _immediate_roles(labeller: Labeller, act: Act, labels: dict[Facts, Label]) -> dict[str, Role]:
+    """The variables that change what the use does or pays, and their ancestors among the wires and marks."""
+    dynamics, network = labeller.dynamics, labeller.dynamics.network
+    results = _results(labeller, act, labels)
     changing = {name for name in labeller.relevant_to(act) if any(results[f] != results[f ^ {name}] for f in results)}
     triggered = [rule.when for rule in dynamics.rules if dynamics.is_triggered(rule, act)]
     upstream = network.ancestors(read_by(dynamics.world, triggered))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berry_gym.diagnosis.causes import UseTruth
+from berry_gym.diagnosis.causes import Role, UseTruth
+from berry_gym.diagnosis.choices import OtherValue
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import Legend
 from berry_gym.language import rules as r
@@ -25,13 +26,17 @@ class PairedCases(NamedTuple):
     Attributes:
         cases: The scenes; the same scenes again, which measure a policy's own noise; and then the twins.
         twins: For each variable, the index of each scene's twin. It is NO_TWIN where no map has that twin.
+        roles: What each of those variables is to the use.
     """
 
     cases: list[ProbeCase]
     twins: dict[str, np.ndarray]
+    roles: dict[str, Role]
 
 
-def paired_cases(truth: UseTruth, support: Support, legend: Legend, pairs: int, seed: int) -> PairedCases:
+def paired_cases(
+    truth: UseTruth, others: list[OtherValue], support: Support, legend: Legend, pairs: int, seed: int
+) -> PairedCases:
     """Draw `pairs` scenes, which cover the use's contexts equally, and their twins."""
     rng = random.Random(stream("diagnosis", seed, truth.act))
     sampler = LayoutSampler(support, legend, truth.act, truth.relevant, varied=list(truth.roles))
@@ -55,4 +60,7 @@ def paired_cases(truth: UseTruth, support: Support, legend: Legend, pairs: int, 
                 indices[scene.repeat] = len(cases)
                 facts = scene.facts ^ {name}
                 cases.append(scene._replace(facts=facts, layout=moved, label=truth.label(facts), scored=False))
-    return PairedCases(cases, twins)
+    for other in others:
+        twins[other.name] = np.arange(len(cases), len(cases) + pairs)
+        cases += map(other.twin, scenes)
+    return PairedCases(cases, twins, truth.roles | {other.name: other.role for other in others})

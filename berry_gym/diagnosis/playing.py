@@ -44,7 +44,7 @@ def one_env_of(env: AnyEnv) -> AnyEnv:
 
 def play_all(
     env: AnyEnv,
-    dynamics: TransitionModel,
+    rules_of: Callable[[ProbeCase], TransitionModel],
     cases: Sequence[ProbeCase],
     agent: Agent,
     between: Callable[[], object] | None,
@@ -60,15 +60,18 @@ def play_all(
         single = Simulation(simulation.world, simulation.legend)
         with optional.frozen(agent) as listeners:
             for batch in (group[first : first + BATCH] for group in groups for first in range(0, len(group), BATCH)):
-                adapter = _ManyCases(single, dynamics, [cases[index] for index in batch], tick)
+                adapter = _ManyCases(single, rules_of(cases[batch[0]]), [cases[index] for index in batch], tick)
                 for _ in play(adapter, agent, listeners):
                     pass
                 is_used[batch] = adapter.is_used
         return is_used
-    order = [index for group in groups for index in group]
+    orders: dict[TransitionModel, list[int]] = defaultdict(list)
+    for group in groups:
+        orders[rules_of(cases[group[0]])] += group
     with _wrappers_restored(env, agent) as through:
-        in_order = [cases[index] for index in order]
-        is_used[order] = play_cases(simulation, dynamics, in_order, agent, between or (lambda: None), tick, through)
+        for dynamics, order in orders.items():
+            in_order = [cases[index] for index in order]
+            is_used[order] = play_cases(simulation, dynamics, in_order, agent, between or (lambda: None), tick, through)
     return is_used
 
 

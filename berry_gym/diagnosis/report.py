@@ -6,7 +6,7 @@ import html
 import math
 import textwrap
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ class Diagnosis:
         pairs: The pairs of scenes for each kind and variable.
         seed: The seed that drew them.
         tick: The tick whose rules held.
+        draw: In a world with choices, the value of each.
         labels: What qualifies the result, such as "privileged".
     """
 
@@ -43,7 +44,8 @@ class Diagnosis:
     pairs: int
     seed: int
     tick: int
-    labels: Sequence[str] = ()
+    draw: Mapping[str, str]
+    labels: Sequence[str]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -136,7 +138,7 @@ class Diagnosis:
             if data["version"] != VERSION:
                 raise ValueError(f"This diagnosis has the format {data['version']!r}. Upgrade berry-gym to read it.")
             rows = [Row(**row | {name: math.nan for name in _NUMBERS if row[name] is None}) for row in data["rows"]]
-            return cls(rows, data["world"], data["pairs"], data["seed"], data["tick"], data["labels"])
+            return cls(rows, data["world"], data["pairs"], data["seed"], data["tick"], data["draw"], data["labels"])
         except (KeyError, TypeError) as error:
             raise ValueError(f"This is not what Diagnosis.to_json gives: {error!r}.") from None
 
@@ -191,6 +193,8 @@ class Diagnosis:
 
     def _method(self) -> str:
         rules = f", under the rules of tick {self.tick}" if self.tick else ""
+        if self.draw:
+            rules += f", with {_listed([f'{name}={value}' for name, value in self.draw.items()])}"
         return (
             f"An effect is the change in the chance of use when one variable is turned on, over {self.pairs:,} pairs "
             f"of scenes of {self.world}{rules} (seed {self.seed}). The 95% intervals hold together."

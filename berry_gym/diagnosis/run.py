@@ -5,6 +5,8 @@ from __future__ import annotations
 import random
 import sys
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +14,14 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.policies import agent_and_env
 from berry_gym.diagnosis.causes import UseTruth, use_truths
+from berry_gym.diagnosis.choices import OtherValue, draw_of, other_values, rules_of_case
 from berry_gym.diagnosis.pairs import paired_cases
 from berry_gym.diagnosis.playing import one_env_of, play_all
 from berry_gym.diagnosis.report import Diagnosis
-from berry_gym.diagnosis.verdicts import judge, measure
+from berry_gym.diagnosis.verdicts import Measured, judge, measure
 from berry_gym.engine.compiler import stream
 from berry_gym.envs.catalogue import make_world
+from berry_gym.language.choices import Draw
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.world import World
@@ -30,6 +34,11 @@ PAIRS = 600
 """Enough to find an effect of 0.2, and to clear a policy that tosses a coin."""
 
 
+class _Use(NamedTuple):
+    truth: UseTruth
+    others: list[OtherValue]
+
+
 def diagnose(
     policy: Policy,
     env: AnyEnv,
@@ -37,6 +46,7 @@ def diagnose(
     seed: int = 0,
     *,
     tick: int | None = None,
+    draw: Draw | None = None,
     between: Callable[[], object] | None = None,
 ) -> Diagnosis:
     """Find which visible variables move a frozen policy's choice, and set them beside the true causes.
@@ -51,6 +61,8 @@ def diagnose(
         pairs: The pairs of scenes for each kind of object and each variable.
         seed: Draws the scenes, and seeds a policy that samples from the global generators.
         tick: The tick whose rules hold. By default, the rules at the end of an episode.
+        draw: In a world with choices, the value of each. By default, those of the env's last reset, in its first copy.
+            An env that was never reset has those of `reset(seed=seed)`.
         between: Called after each scene, to reset a function's memory. An agent gets `end_episode` anyway.
 
     Returns:
@@ -65,57 +77,63 @@ def diagnose(
     seed = whole("seed", seed, 0)
     if isinstance(env, str | World):
         env = make_world(env)
-    dynamics, truths = check_diagnosable(env, tick)
-    tick = phases(dynamics.world, tick)[-1]
+    dynamics, tick, uses = check_diagnosable(env, tick, draw, seed)
+    support = support_at(dynamics, tick)
     with global_generators_restored():
         agent, env = agent_and_env(policy, env)
         env = one_env_of(env)
         optional.check_agent(agent, env)
-        paired = [paired_cases(each, support_at(dynamics, tick), env.unwrapped.legend, pairs, seed) for each in truths]
+        paired = [paired_cases(truth, others, support, env.unwrapped.legend, pairs, seed) for truth, others in uses]
         cases = [case for each in paired for case in each.cases]
+        rules_of = partial(rules_of_case, dynamics, uses[0].others)
         _seed_global_generators(stream("policy", seed) % 2**32)
-        is_used = play_all(env, dynamics, cases, agent, between and after_each(agent, between), tick, seed)
-    choices = np.split(is_used, np.cumsum([len(each.cases) for each in paired])[:-1])
-    measured = [
-        each
-        for truth, its_cases, its_choices in zip(truths, paired, choices, strict=True)
-        for each in measure(use_name(dynamics, truth.act).removeprefix("use_"), truth, its_cases, its_choices)
-    ]
-    flags = optional.flags(agent, env)
+        is_used = play_all(env, rules_of, cases, agent, between and after_each(agent, between), tick, seed)
+    measured: list[Measured] = []
+    for (truth, _), each in zip(uses, paired, strict=True):
+        own, is_used = np.split(is_used, [len(each.cases)])
+        measured += measure(use_name(dynamics, truth.act).removeprefix("use_"), truth, each, own)
+    labels = optional.labels_of(optional.flags(agent, env))
     return Diagnosis(
         judge(measured),
         world=dynamics.world.name,
         pairs=pairs,
         seed=seed,
         tick=tick,
-        labels=[label for label in optional.labels_of(flags) if label in ("privileged", "scripted navigation")],
+        draw=dict(dynamics.world.chosen),
+        labels=[label for label in labels if label in ("privileged", "scripted navigation")],
     )
 
 
-def check_diagnosable(env: AnyEnv, tick: int | None = None) -> tuple[TransitionModel, list[UseTruth]]:
-    """Refuse an env with nothing to diagnose. Returns its rules, and the truth of each use."""
+def check_diagnosable(
+    env: AnyEnv, tick: int | None = None, draw: Draw | None = None, seed: int = 0
+) -> tuple[TransitionModel, int, list[_Use]]:
+    """Refuse an env with nothing to diagnose. Returns the rules, their tick, and the uses to diagnose."""
     adapted = adapt(env)
     adapted.spaces  # noqa: B018  It refuses what is no env.
     core = adapt(adapted.first_copy).unwrapped
-    if adapted.world is None:
+    if adapted.world is None or not hasattr(core, "truth"):
         raise NoExactAnswer(
-            f"A diagnosis needs the true causes, which only berry-gym's worlds have, and not {type(core).__name__}."
+            f"A diagnosis needs the true causes of one of berry-gym's grid worlds, and not {type(core).__name__}."
         )
     simulation = core.truth.simulation
-    world, legend = core.truth.world, simulation.legend
+    legend = simulation.legend
+    truth = core.truth.given(draw_of(simulation, seed) if draw is None else draw)
+    world = truth.world
     if legend.observation in ("polar", "blind"):
         raise NoExactAnswer(
             f"{world.name} has nothing to diagnose with observation={legend.observation!r}, which shows no context. "
             "Use 'objects', 'grid', 'pixels' or 'text'."
         )
     dynamics = transition_model_of(world, simulation.bodies > 1)
-    truths = use_truths(dynamics, legend, tuple(phases(world, tick)))
-    if not truths:
+    ticks = tuple(phases(world, tick))
+    truths = use_truths(dynamics, legend, ticks)
+    uses = [_Use(each, list(other_values(truth, each.act, dynamics, ticks[-1]))) for each in truths]
+    if not (uses := [use for use in uses if use.truth.roles or use.others]):
         raise NoExactAnswer(
             f"{world.name} has nothing to diagnose: no object that can be used has a visible variable that varies. "
             "Add a landmark, a mark, an item or a flag, or make the env with marks=1."
         )
-    return dynamics, truths
+    return dynamics, ticks[-1], uses
 
 
 def _seed_global_generators(seed: int) -> None:

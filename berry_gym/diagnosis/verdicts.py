@@ -121,7 +121,7 @@ def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray
             continue
         twins, replays = all_twins[scenes], scenes + len(all_twins)
         values = {name: np.array([name in paired.cases[scene].facts for scene in scenes]) for name in truth.roles}
-        direction = np.where(values.pop(variable), -1, 1)
+        direction = np.where(values.pop(variable, False), -1, 1)  # A scene never has a choice's other value.
         changes = direction * (uses[twins] - uses[scenes])
         ideals = direction * (best[twins] - best[scenes])
         others = tuple(name for name in deciding if name != variable)
@@ -131,7 +131,7 @@ def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray
             for context, rows in _contexts({name: values[name] for name in given}, len(scenes))
         ]
         flips = Contrast.of(abs(changes) - abs(uses[replays] - uses[scenes]))
-        yield Measured(kind, variable, truth.roles[variable], effects, ideals, flips, uses[: len(all_twins)].mean())
+        yield Measured(kind, variable, paired.roles[variable], effects, ideals, flips, uses[: len(all_twins)].mean())
 
 
 def judge(measured: Sequence[Measured]) -> list[Row]:

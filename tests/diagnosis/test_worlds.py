@@ -7,8 +7,10 @@ import berry_gym
 from berry_gym.envs.catalogue import make_world
 from berry_gym.worlds import (
     BERRY_SMALL,
+    Choice,
     Flag,
     Health,
+    Is,
     Landmark,
     Mark,
     Marked,
@@ -101,6 +103,41 @@ def test_the_oracle_has_no_fault():
     found = berry_gym.diagnose(berry_gym.make_agent("oracle", env, seed=0), env, pairs=40)
     assert decided(found) == {("yellow", "near_crystal"): CAUSE}
     assert "(privileged)" in str(found)
+
+
+def test_a_visible_choice_is_set_to_one_value_at_a_time():
+    env = make_world("Sign")
+    draw = {"sign": "apple", "decoy": "next"}
+    reads_the_sign = walker(env.legend, lambda kind, facts: f"sign_{kind}" in facts)
+    found = berry_gym.diagnose(reads_the_sign, env, 30, draw=draw)
+    rows = [("apple", "sign=cherry"), ("apple", "sign=date"), ("apple", "sign=grape"), ("cherry", "sign=cherry")]
+    assert verdicts(found) == dict.fromkeys(rows, CAUSE)
+    assert list(found.table.effect) == list(found.table.ideal) == [-1, -1, -1, 1, 0, 0]
+    assert "sign=apple and decoy=next" in " ".join(str(found).split())
+    likes_apples = walker(env.legend, lambda kind, facts: kind == "apple")
+    assert verdicts(berry_gym.diagnose(likes_apples, env, 30, draw=draw)) == dict.fromkeys(rows, IGNORED)
+    assert berry_gym.diagnose(berry_gym.make_agent("oracle", env, seed=0), env, 30, draw=draw).rows == found.rows
+
+
+def test_a_choice_that_no_rule_of_the_use_reads_is_no_cause():
+    env = make_world(
+        plums(harm(Is("moon", "full")), choices=[Choice("moon", ["new", "full"]), Choice("tide", ["a", "b"])])
+    )
+    policy = walker(env.legend, lambda _, facts: "tide_a" in facts)
+    found = berry_gym.diagnose(policy, env, 30, draw={"moon": "new", "tide": "a"})
+    assert verdicts(found) == {("plum", "moon=full"): IGNORED, ("plum", "tide=b"): NON_CAUSE}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_truth_is_that_of_the_envs_draw(seed):
+    env, batch = make_world("MetaBerry"), gym.make_vec("BerryGym/MetaBerry-v0", 3)
+    before_reset = berry_gym.diagnose(lambda observation: 1, env, 1, seed)
+    env.reset(seed=seed)
+    batch.reset(seed=seed)
+    found = berry_gym.diagnose(lambda observation: 1, env, 1)
+    assert found.draw == before_reset.draw == berry_gym.diagnose(lambda _: 1, batch, 1).draw == env.view.choices
+    causes = {(row.variable, f"reward_{row.kind}") for row in found.rows if row.is_cause}
+    assert causes and causes == {edge for edge in env.truth.graph().edges if not edge[0].startswith("use_")}
 
 
 def plums(*rules, **parts):
