@@ -29,7 +29,10 @@ _AVERAGE: dict[str, Any] = {"marker": "|", "markersize": 6, "markeredgewidth": 1
 def new_axes(rows: Sequence[Row], figure: Figure) -> Axes:
     """Draw the rows in an empty figure, in the reports' style."""
     row_height = 0.27 if any(row.context for row in rows) else 0.18
-    figure.set_size_inches(COLUMN, 0.8 + row_height * len(rows))
+    label = max(len(_label(row)) for row in rows)
+    verdict = max(len(line) for row in rows for line in _verdict_lines(row))
+    width = 1.25 + 0.057 * label + 0.048 * verdict  # Inches: for the points, and for a letter on each side of them.
+    figure.set_size_inches(max(COLUMN, width), 0.8 + row_height * len(rows))
     figure.set_layout_engine("constrained")
     with style():
         return draw(rows, figure.add_subplot())
@@ -52,9 +55,10 @@ def draw(rows: Sequence[Row], ax: Axes) -> Axes:
             ax.axhline(y + 0.5, color="0.85", linewidth=0.5, zorder=1)
     for y, row in enumerate(rows):
         _draw_row(ax, y, row)
-    ax.set(xlim=(-1.12, 1.12), ylim=(len(rows) - 0.4, -0.6), xticks=[-1, -0.5, 0, 0.5, 1])
+    ax.set(xlim=(-1.15, 1.15), ylim=(len(rows) - 0.4, -0.6), xticks=[-1, 0, 1])
+    ax.set_xticks([-0.5, 0.5], minor=True)
     ax.set_xlabel("Effect on the chance of use")
-    ax.set_yticks(range(len(rows)), [f"{row.kind}: {row.variable}" for row in rows], parse_math=False)
+    ax.set_yticks(range(len(rows)), list(map(_label, rows)), parse_math=False)
     ax.tick_params(axis="y", length=0)
     ax.spines[["top", "right", "left"]].set_visible(False)
     _add_legend(ax, has_averages=any(row.context for row in rows))
@@ -68,14 +72,17 @@ def _draw_row(ax: Axes, y: int, row: Row) -> None:
     ax.plot(row.effect, y, color=colour, **_POLICY)
     if row.context:
         ax.plot(row.average, y, color=colour, **_AVERAGE)
-    if row.verdict == "rightly ignores":
-        return
-    # The text goes on the side of 0 where the row has no points.
-    is_left = (row.effect if abs(row.effect) > RELIES else row.ideal) > 0
-    x = min(row.low, -RELIES) - 0.04 if is_left else max(row.high, RELIES) + 0.04
-    text = f"{row.verdict}\nwhere {row.context}" if row.context else row.verdict
-    side = "right" if is_left else "left"
-    ax.text(x, y, text, color=colour, size="small", ha=side, va="center", linespacing=1.05, parse_math=False)
+    beside = offset_copy(ax.get_yaxis_transform(), ax.figure, x=4, units="points")  # type: ignore[arg-type]
+    text = "\n".join(_verdict_lines(row))
+    ax.text(1, y, text, transform=beside, color=colour, size="small", va="center", linespacing=1.05, parse_math=False)
+
+
+def _label(row: Row) -> str:
+    return f"{row.kind}: {row.variable}"
+
+
+def _verdict_lines(row: Row) -> list[str]:
+    return [row.verdict, f"where {row.context}"] if row.context else [row.verdict]
 
 
 def _add_legend(ax: Axes, has_averages: bool) -> None:
@@ -95,5 +102,5 @@ def _add_legend(ax: Axes, has_averages: bool) -> None:
         "borderpad": 0,
         "borderaxespad": 0.3,
     }
-    place: dict[str, Any] = {"loc": "upper right", "bbox_to_anchor": (1, 0), "bbox_transform": below}
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
     ax.legend(handles.values(), handles, ncols=3, frameon=False, fontsize="small", **place, **spacing)

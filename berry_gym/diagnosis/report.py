@@ -87,7 +87,7 @@ class Diagnosis:
         """Draw each effect with its interval and verdict, beside that of a perfect chooser.
 
         Args:
-            ax: The axes to draw on. By default, those of a new pyplot figure that fits a column of a paper.
+            ax: The axes to draw on. By default, those of a new pyplot figure sized for a paper.
 
         Returns:
             The axes. `ax.figure.savefig("diagnosis.pdf")` saves the figure.
@@ -154,7 +154,9 @@ class Diagnosis:
 
         source = f"data:image/png;base64,{b64encode(picture(self.rows, 'png')).decode()}"
         parts = [f"<p><b>{html.escape(self._headline())}</b></p>"]
-        parts.append(f'<img src="{source}" width="480" alt="The effect of each variable on the choice">')
+        parts.append(
+            f'<img src="{source}" style="width: 36em; max-width: 100%" alt="The effect of each variable on the choice">'
+        )
         for heading, sentences in self._sections():
             items = "".join(f"<li>{html.escape(sentence)}</li>" for sentence in sentences)
             parts.append(f"<p>{html.escape(heading)}</p><ul>{items}</ul>")
@@ -188,7 +190,7 @@ class Diagnosis:
                 sentences.append(f"It rightly ignores {_listed(ignored)}.")
             unclear = [row for row in rows if row.verdict == "unclear"]
             for note in dict.fromkeys(row.note for row in unclear):
-                sentences.append(f"Unclear: {_listed([row.variable for row in unclear if row.note == note])}. {note}")
+                sentences.append(f"Unclear for {_listed([r.variable for r in unclear if r.note == note])}: {note}.")
             yield f"{rows[0].kind}, used in {rows[0].used:.0%} of scenes:", sentences
 
     def _method(self) -> str:
@@ -202,20 +204,23 @@ class Diagnosis:
 
 
 def _sentence(row: Row) -> str:
-    effect = f"Its effect is {decimal(row.effect, sign='+')} ({decimal(row.low)} to {decimal(row.high)})"
-    if row.context:
-        effect += f" where {row.context}, and {decimal(row.average, sign='+')} on average"
-    effect += "."
-    if row.ideal and not math.isnan(row.ideal) and not math.isclose(row.ideal, row.effect, abs_tol=0.005):
-        effect += f" A perfect chooser's is {decimal(row.ideal, sign='+')}{' there' if row.context else ''}."
-    opening = {
-        "relies on a cause": f"It relies on {row.variable}{', a cause' if row.is_cause else ''}.",
+    what = f" ({row.note})" if row.note else ""
+    text = {
+        "relies on a cause": f"It relies on {row.variable}, {row.note or 'a cause'}.",
         "relies on a non-cause": f"It relies on {row.variable}, which is no cause.",
-        "misreads a cause": f"It misreads {row.variable}: it reacts in the wrong direction or the wrong context.",
-        "ignores a cause": f"It ignores {row.variable}, on which the best choice depends.",
-        "erratic": f"It is erratic: {row.variable} changes its choices, in no pattern that was looked for.",
+        "misreads a cause": f"It misreads {row.variable}{what}: it reacts the wrong way, or in the wrong context.",
+        "ignores a cause": f"It ignores {row.variable}{what}, on which the best choice depends.",
+        "erratic": f"It is erratic: {row.variable}{what} changes its choices, in no pattern that was looked for.",
     }[row.verdict]
-    return " ".join(filter(None, [opening, row.note, effect]))
+    text += f" The effect is {_signed(row.effect)} ({_signed(row.low)} to {_signed(row.high)})"
+    text += f" where {row.context}, and {_signed(row.average)} on average." if row.context else "."
+    if row.verdict != "relies on a non-cause" and abs(row.ideal - row.effect) > 0.005:
+        text += f" A perfect chooser's is {_signed(row.ideal)}{' there' if row.context else ''}."
+    return text
+
+
+def _signed(value: float) -> str:
+    return decimal(value, sign="+" if round(value, 2) else "")
 
 
 def _listed(names: Sequence[str]) -> str:

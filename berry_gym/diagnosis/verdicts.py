@@ -22,11 +22,11 @@ VERDICTS = ("relies on a cause", "rightly ignores", *FAULTS, "unclear")
 _ONE_SIDED = NormalDist().inv_cdf(1 - ALPHA)
 _IS_CAUSE: dict[Role, bool | None] = {"none": False, "evidence": False, "possible": None}
 _NOTES: dict[Role, str] = {
-    "indirect": "It acts through another visible variable.",
-    "later": "It is a cause of what the use brings later.",
-    "earlier": "It is a cause only earlier in an episode.",
-    "evidence": "It is no cause itself, but tells of a hidden one.",
-    "possible": "The rules do not settle whether it is a cause.",
+    "indirect": "a cause through another visible variable",
+    "later": "a cause of what the use brings later",
+    "earlier": "a cause only earlier in an episode",
+    "evidence": "no cause itself, but a sign of a hidden one",
+    "possible": "not shown by the rules to be a cause, or to be none",
 }
 
 
@@ -185,9 +185,9 @@ def _verdict(measured: Measured, sure: list[Effect]) -> tuple[str, str]:
     if measured.flips.mean > IGNORES and measured.flips.least(_ONE_SIDED) > RELIES:
         return "erratic", ""
     if measured.flips.mean > IGNORES or any(each.contrast.most(_ONE_SIDED) >= IGNORES for each in measured.effects):
-        return "unclear", "Its effect is too weak, or the pairs are too few, to tell."
+        return "unclear", "too weak an effect, or too few pairs, to tell"
     if decides:
         return "ignores a cause", ""
     if measured.role != "none" and np.isnan(measured.ideals).any():
-        return "unclear", "The policy ignores it, and the rules alone do not say whether it should."
+        return "unclear", "ignored, and the rules alone do not say whether that is right"
     return "rightly ignores", ""

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import berry_gym
 from berry_gym.cli import main
+from berry_gym.diagnosis.figure import new_axes
 from berry_gym.diagnosis.report import Diagnosis
 from berry_gym.envs.catalogue import make_world
 from tests.diagnosis.scripted import walker
@@ -27,9 +28,9 @@ def test_it_prints_in_sentences(found):
     assert " ".join(str(found.where("kind == 'blue'")).split()) == (
         "In Confounded, the policy relies on a non-cause (spotted for blue) and ignores a cause (near_water for blue). "
         "blue, used in 50% of scenes: "
-        "- It ignores near_water, on which the best choice depends. Its effect is +0.00 (−0.04 to 0.04). "
+        "- It ignores near_water, on which the best choice depends. The effect is 0.00 (−0.04 to +0.04). "
         "A perfect chooser's is −1.00. "
-        "- It relies on spotted, which is no cause. Its effect is −1.00 (−1.00 to −0.92). "
+        "- It relies on spotted, which is no cause. The effect is −1.00 (−1.00 to −0.92). "
         "- It rightly ignores near_rock. "
         "An effect is the change in the chance of use when one variable is turned on, over 100 pairs of scenes of "
         "Confounded, under the rules of tick 150 (seed 0). The 95% intervals hold together."
@@ -48,13 +49,21 @@ def test_the_table_has_its_columns(found):
         found.where("kind == 'plum'")
 
 
-def test_the_figure_shows_each_effect_and_each_fault(found):
+def test_the_figure_shows_each_effect_and_each_verdict(found):
     ax = Figure().add_subplot()
     assert found.plot(ax) is ax
     labels = [label.get_text() for label in ax.get_yticklabels()]
     points = {labels[line.get_ydata()[0]]: line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"}
     assert points == {f"{row.kind}: {row.variable}": row.effect for row in found.rows}
-    assert [text.get_text() for text in ax.texts] == ["ignores a cause", "relies on a non-cause"]
+    assert [text.get_text() for text in ax.texts] == list(found.table.verdict)
+
+
+def test_long_names_and_verdicts_stay_inside_the_figure(found):
+    rows = [row._replace(variable="cube_is_on_the_detector", context="near_water=0, spotted=1") for row in found.rows]
+    figure = new_axes(rows, Figure()).figure
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert box.x0 >= 0 and box.x1 <= figure.get_figwidth() and figure.axes[0].bbox.width > figure.dpi
 
 
 def test_names_stay_text_in_a_notebook_and_in_latex(found):

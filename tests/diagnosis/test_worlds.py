@@ -5,6 +5,7 @@ import pytest
 
 import berry_gym
 from berry_gym.envs.catalogue import make_world
+from berry_gym.truth.graph import possible_links
 from berry_gym.worlds import (
     BERRY_SMALL,
     Choice,
@@ -25,6 +26,7 @@ from berry_gym.worlds import (
     World,
 )
 from tests.diagnosis.scripted import verdicts, walker
+from tests.truth.generated_worlds import generated_world
 
 CAUSE, NON_CAUSE, IGNORED = "relies on a cause", "relies on a non-cause", "ignores a cause"
 
@@ -190,6 +192,18 @@ def test_a_cue_that_always_goes_with_the_cause_is_told_from_it():
     world = BERRY_SMALL.extend("Always", marks=[Mark("spotted", "blue", follows=Near("water"))])
     found = diagnosis(world, on("blue", lambda facts: "spotted" not in facts))
     assert verdicts(found) == {("blue", "spotted"): NON_CAUSE, ("blue", "near_water"): IGNORED}
+
+
+@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 90), marks=pytest.mark.slow)])
+def test_no_parent_of_a_reward_is_called_a_non_cause_in_generated_worlds(seeds):
+    parents = []
+    for seed in seeds:
+        env = make_world(generated_world(seed))
+        graph = env.truth.graph()
+        certain = set(graph.edges) - possible_links(graph)
+        rows = berry_gym.diagnose(lambda observation: 1, env, pairs=1).rows
+        parents += [row for row in rows if (row.variable, f"reward_{row.kind}") in certain]
+    assert parents and all(row.is_cause for row in parents)
 
 
 @pytest.mark.parametrize(
