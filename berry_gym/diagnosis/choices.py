@@ -82,11 +82,6 @@ def other_values(truth: Truth, act: Act, dynamics: TransitionModel, tick: int) -
             yield OtherValue(f"{choice.name}={value}", role, *flags, labeller.dynamics, relevant, labels[value])
 
 
-def rules_of_case(dynamics: TransitionModel, others: list[OtherValue], case: ProbeCase) -> TransitionModel:
-    """The rules of the draw that a case shows: `dynamics`, or those of one of the `others`."""
-    return next((other.dynamics for other in others if other.flag in case.facts), dynamics)
-
-
 def _role(family: World, choice: str, act: Act, labels: list[dict[Facts, Label]]) -> Role:
     """`labels` are the use's under each value of the choice. Where all pay alike, it may still be a cause."""
     rewards = [

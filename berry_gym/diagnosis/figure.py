@@ -31,7 +31,7 @@ def new_axes(rows: Sequence[Row], figure: Figure) -> Axes:
     row_height = 0.27 if any(row.context for row in rows) else 0.18
     label = max(len(_label(row)) for row in rows)
     verdict = max(len(line) for row in rows for line in _verdict_lines(row))
-    width = 1.25 + 0.057 * label + 0.048 * verdict  # Inches: for the points, and for a letter on each side of them.
+    width = 1.2 + 0.065 * label + 0.053 * verdict  # Inches: for the points, and for a letter on each side of them.
     figure.set_size_inches(max(COLUMN, width), 0.8 + row_height * len(rows))
     figure.set_layout_engine("constrained")
     with style():
@@ -49,6 +49,8 @@ def picture(rows: Sequence[Row], kind: str) -> bytes:
 
 def draw(rows: Sequence[Row], ax: Axes) -> Axes:
     """Draw the rows on these axes, from the top down."""
+    if isinstance(ax.figure, Figure) and ax.figure.get_layout_engine() is None:
+        ax.figure.set_layout_engine("tight")  # Or the figure's edges would cut the names and the verdicts off.
     ax.axvspan(-RELIES, RELIES, color="0.93", linewidth=0, zorder=0)
     for y, (above, below) in enumerate(pairwise(rows)):
         if above.kind != below.kind:

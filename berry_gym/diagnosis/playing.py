@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -44,14 +44,22 @@ def one_env_of(env: AnyEnv) -> AnyEnv:
 
 def play_all(
     env: AnyEnv,
-    rules_of: Callable[[ProbeCase], TransitionModel],
+    dynamics: TransitionModel,
     cases: Sequence[ProbeCase],
     agent: Agent,
     between: Callable[[], object] | None,
     tick: int,
     seed: int,
+    other_draws: Mapping[str, TransitionModel] | None = None,
 ) -> np.ndarray:
-    """For each case, whether the frozen agent used its object. `env` is what `one_env_of` gives."""
+    """For each case, whether the frozen agent used its object. `env` is what `one_env_of` gives.
+
+    A case is played under `dynamics`, unless it has one of the flags by which `other_draws` lists other rules.
+    """
+
+    def rules_of(case: ProbeCase) -> TransitionModel:
+        return next((rules for flag, rules in (other_draws or {}).items() if flag in case.facts), dynamics)
+
     simulation = env.unwrapped.truth.simulation
     groups = _shuffled_groups(cases, frozenset(simulation.legend.flags), random.Random(seed))
     is_used = np.zeros(len(cases), bool)
@@ -69,9 +77,9 @@ def play_all(
     for group in groups:
         orders[rules_of(cases[group[0]])] += group
     with _wrappers_restored(env, agent) as through:
-        for dynamics, order in orders.items():
+        for rules, order in orders.items():
             in_order = [cases[index] for index in order]
-            is_used[order] = play_cases(simulation, dynamics, in_order, agent, between or (lambda: None), tick, through)
+            is_used[order] = play_cases(simulation, rules, in_order, agent, between or (lambda: None), tick, through)
     return is_used
 
 

@@ -81,13 +81,14 @@ class Diagnosis:
         rows = [self.rows[index] for index in self.table.query(query).index]
         if not rows:
             raise ValueError(f"No row of the table has {query}.")
-        return replace(self, rows=rows)
+        return replace(self, rows=rows, labels=list(dict.fromkeys([*self.labels, "selected rows"])))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each effect with its interval and verdict, beside that of a perfect chooser.
 
         Args:
-            ax: The axes to draw on. By default, those of a new pyplot figure sized for a paper.
+            ax: The axes to draw on. By default, those of a new pyplot figure sized for a paper. A figure with
+                no layout engine gets the tight one.
 
         Returns:
             The axes. `ax.figure.savefig("diagnosis.pdf")` saves the figure.
@@ -169,7 +170,8 @@ class Diagnosis:
 
         subject = f"In {self.world}, the policy" + (f" ({', '.join(self.labels)})" if self.labels else "")
         if not any(row.used or row.effect for row in self.rows):
-            return f"{subject} used no object in any scene, so it has no choice to explain."
+            kinds = " or ".join(dict.fromkeys(row.kind for row in self.rows))
+            return f"{subject} never used {kinds}, so it has no choice to explain."
         wording = {"erratic": "is erratic"}
         if faults := [f"{wording.get(each, each)} ({places(each)})" for each in FAULTS if places(each)]:
             return f"{subject} {_listed(faults)}."
@@ -177,7 +179,7 @@ class Diagnosis:
         doubt = f" Of {len(self.rows)} verdicts, {unclear} {'is' if unclear == 1 else 'are'} unclear." * bool(unclear)
         if causes := places("relies on a cause"):
             return f"{subject} relies on true causes ({causes}), and no fault was found.{doubt}"
-        return f"{subject} was found to rely on no variable, and to miss none that it needs.{doubt}"
+        return f"{subject} was not found to rely on any variable.{doubt}"
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         """For each kind a heading and its sentences. The kinds with most to say come first."""

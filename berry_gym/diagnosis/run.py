@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.policies import agent_and_env
 from berry_gym.diagnosis.causes import UseTruth, use_truths
-from berry_gym.diagnosis.choices import OtherValue, draw_of, other_values, rules_of_case
+from berry_gym.diagnosis.choices import OtherValue, draw_of, other_values
 from berry_gym.diagnosis.pairs import paired_cases
 from berry_gym.diagnosis.playing import one_env_of, play_all
 from berry_gym.diagnosis.report import Diagnosis
@@ -85,9 +84,9 @@ def diagnose(
         optional.check_agent(agent, env)
         paired = [paired_cases(truth, others, support, env.unwrapped.legend, pairs, seed) for truth, others in uses]
         cases = [case for each in paired for case in each.cases]
-        rules_of = partial(rules_of_case, dynamics, uses[0].others)
+        other_draws = {other.flag: other.dynamics for other in uses[0].others}
         _seed_global_generators(stream("policy", seed) % 2**32)
-        is_used = play_all(env, rules_of, cases, agent, between and after_each(agent, between), tick, seed)
+        is_used = play_all(env, dynamics, cases, agent, between and after_each(agent, between), tick, seed, other_draws)
     measured: list[Measured] = []
     for (truth, _), each in zip(uses, paired, strict=True):
         own, is_used = np.split(is_used, [len(each.cases)])

@@ -22,7 +22,6 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-import baselines
 import berry_gym
 from berry_gym.envs.catalogue import make_world
 from tests.diagnosis.scripted import FORWARD, LEFT, RIGHT, USE, Eater, verdicts, walker
@@ -156,20 +155,22 @@ def test_a_model_is_given_its_normalised_frames_and_its_normaliser_stays_as_it_w
     assert state() == before and envs.training
 
 
-def restless(model):
-    """An untrained network whose actions vary with what it sees."""
-    torch.nn.init.normal_(model.policy.action_net.weight, std=3, generator=torch.Generator().manual_seed(0))
-    return model
-
-
-def test_each_scene_has_its_own_memory():
-    model = restless(RecurrentPPO("MlpLstmPolicy", gym.make(ID), policy_kwargs={"lstm_hidden_size": 8}, seed=0))
-    agent = baselines.from_sb3(model)
-    seen = []
+def test_each_scene_has_its_own_memory_and_frames():
+    envs = VecFrameStack(berry_gym.make_sb3_vec(ID, 1), 2)
+    model = RecurrentPPO("MlpLstmPolicy", envs, policy_kwargs={"lstm_hidden_size": 8}, seed=0)
+    totals = []
     predict = model.predict
-    model.predict = lambda batch, state, **_: seen.append(state is None) or predict(batch, state, deterministic=True)
-    berry_gym.diagnose(agent, ID, pairs=5)
-    assert sum(seen) == 3 and len(seen) > 20  # It starts afresh for each kind's batch, and remembers within one.
+
+    def noted(*arguments, **keywords):
+        actions, memory = predict(*arguments, **keywords)
+        totals[-1] += float(abs(memory[0]).sum())
+        return actions, memory
+
+    model.predict = noted
+    for between in (None, lambda: None):  # The second makes it play one scene at a time.
+        totals.append(0.0)
+        berry_gym.diagnose(model, ID, pairs=2, between=between)
+    assert totals[0] == pytest.approx(totals[1], rel=1e-5) and totals[0] > 0
 
 
 def test_a_masked_model_gets_its_masks():

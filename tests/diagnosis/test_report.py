@@ -26,7 +26,8 @@ def found():
 
 def test_it_prints_in_sentences(found):
     assert " ".join(str(found.where("kind == 'blue'")).split()) == (
-        "In Confounded, the policy relies on a non-cause (spotted for blue) and ignores a cause (near_water for blue). "
+        "In Confounded, the policy (selected rows) relies on a non-cause (spotted for blue) "
+        "and ignores a cause (near_water for blue). "
         "blue, used in 50% of scenes: "
         "- It ignores near_water, on which the best choice depends. The effect is 0.00 (−0.04 to +0.04). "
         "A perfect chooser's is −1.00. "
@@ -38,7 +39,7 @@ def test_it_prints_in_sentences(found):
 
 
 def test_a_policy_that_uses_nothing_is_said_to():
-    assert "used no object" in str(diagnosis("DrunkDwarf", lambda *_: False, pairs=5)).splitlines()[0]
+    assert "never used key or door" in str(diagnosis("DrunkDwarf", lambda *_: False, pairs=5)).splitlines()[0]
 
 
 def test_the_table_has_its_columns(found):
@@ -56,6 +57,13 @@ def test_the_figure_shows_each_effect_and_each_verdict(found):
     points = {labels[line.get_ydata()[0]]: line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"}
     assert points == {f"{row.kind}: {row.variable}": row.effect for row in found.rows}
     assert [text.get_text() for text in ax.texts] == list(found.table.verdict)
+
+
+def test_a_users_plain_figure_cuts_no_text_off(found):
+    figure = found.plot(Figure().add_subplot()).figure
+    figure.draw_without_rendering()
+    box = figure.get_tightbbox()
+    assert min(box.x0, box.y0) >= 0 and box.x1 <= figure.get_figwidth()
 
 
 def test_long_names_and_verdicts_stay_inside_the_figure(found):

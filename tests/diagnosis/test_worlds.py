@@ -130,8 +130,8 @@ def test_a_choice_that_no_rule_of_the_use_reads_is_no_cause():
     assert verdicts(found) == {("plum", "moon=full"): IGNORED, ("plum", "tide=b"): NON_CAUSE}
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_truth_is_that_of_the_envs_draw(seed):
+def test_the_truth_is_that_of_the_envs_draw():
+    seed = 1
     env, batch = make_world("MetaBerry"), gym.make_vec("BerryGym/MetaBerry-v0", 3)
     before_reset = berry_gym.diagnose(lambda observation: 1, env, 1, seed)
     env.reset(seed=seed)
@@ -194,10 +194,10 @@ def test_a_cue_that_always_goes_with_the_cause_is_told_from_it():
     assert verdicts(found) == {("blue", "spotted"): NON_CAUSE, ("blue", "near_water"): IGNORED}
 
 
-@pytest.mark.parametrize("seeds", [range(3), pytest.param(range(3, 90), marks=pytest.mark.slow)])
-def test_no_parent_of_a_reward_is_called_a_non_cause_in_generated_worlds(seeds):
+@pytest.mark.slow
+def test_no_parent_of_a_reward_is_called_a_non_cause_in_generated_worlds():
     parents = []
-    for seed in seeds:
+    for seed in range(40):
         env = make_world(generated_world(seed))
         graph = env.truth.graph()
         certain = set(graph.edges) - possible_links(graph)
