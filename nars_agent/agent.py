@@ -72,7 +72,7 @@ class NarsAgent:
         Args:
             env: A Gymnasium env with `Discrete` actions, a batch of them, or a PettingZoo env.
             seed: The seed of exploration.
-            goals: `Goal`s, or the names of shipped ones, in the order in which to pursue them.
+            goals: `Goal`s, in the order in which to pursue them. Each may be a shipped one's name, or `module:NAME`.
             background: Knowledge: Narsese in a string, the path of a `.nal` file, or a list of those.
             preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
             beliefs: The families of beliefs that are said. By default, the preset's.
@@ -367,7 +367,8 @@ class NarsAgent:
         record, rules = storage.read(folder)
         saved = {"seed": record["seed"], **record["settings"]}
         missing_test = storage.Missing("goals").refuse
-        saved["goals"] = [Goal(name, missing_test) if name in record["own_goals"] else name for name in saved["goals"]]
+        shipped = SHIPPED.keys() - set(record["own_goals"])  # No other name is looked up: it might name a module.
+        saved["goals"] = [name if name in shipped else Goal(name, missing_test) for name in saved["goals"]]
         saved["perception"] = storage.Missing("perception") if saved["perception"] else None
         if settings.get("preset", saved["preset"]) != saved["preset"]:
             saved["beliefs"] = None  # They name another preset's families.

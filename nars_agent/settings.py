@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 from gymnasium import spaces
@@ -87,11 +88,9 @@ def check_families(preset: str, beliefs: Iterable[str] | None) -> list[str]:
 def check_goals(given: Goal | Iterable[Goal | str], encoder: Encoder) -> list[Goal]:
     goals = []
     for goal in _listed([given] if isinstance(given, Goal) else given):
-        if isinstance(goal, str) and goal not in SHIPPED:
-            raise ValueError(unknown("goal", goal, SHIPPED) + " Write your own with nars_agent.Goal.")
         if not isinstance(goal, str | Goal):
             raise TypeError(f"A goal is a nars_agent.Goal or the name of a shipped one, not {goal!r}.")
-        goals.append(SHIPPED[goal] if isinstance(goal, str) else goal)
+        goals.append(_named_goal(goal) if isinstance(goal, str) else goal)
     names = [goal.name for goal in goals]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"An agent needs one goal or more, each with a name of its own, not {names}.")
@@ -103,6 +102,25 @@ def check_goals(given: Goal | Iterable[Goal | str], encoder: Encoder) -> list[Go
                 "Use GOT_REWARD, or a Goal that tests the observations."
             )
     return goals
+
+
+def _named_goal(text: str) -> Goal:
+    """A shipped goal by its name, or a user's as `module:NAME`."""
+    module, colon, name = text.rpartition(":")
+    if colon and (module.endswith(".py") or not all(part.isidentifier() for part in module.split("."))):
+        raise ValueError(f"{module!r} is not a module's name. For the goal RICH in ./mine.py, write mine:RICH.")
+    try:
+        members = vars(import_module(module)) if colon else SHIPPED
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise
+        raise ValueError(f"There is no module {module!r}. Work in its folder, or put that on PYTHONPATH.") from None
+    goals = {key: member for key, member in members.items() if isinstance(member, Goal)}
+    if name not in goals:
+        raise ValueError(
+            unknown("goal", name, goals) + " Write your own with nars_agent.Goal, and name it module:NAME."
+        )
+    return goals[name]
 
 
 def check_operations(

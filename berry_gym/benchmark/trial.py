@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pkgutil
+import re
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
@@ -43,7 +45,9 @@ class AgentSpec(NamedTuple):
 
     def definition(self) -> Json:
         """What its results depend on."""
-        return {"name": name_of(self.maker), "settings": self.settings, "source": fingerprint(self.maker)}
+        named = _named_objects(self.settings)
+        source = fingerprint([self.maker, *named] if named else self.maker)
+        return {"name": name_of(self.maker), "settings": self.settings, "source": source}
 
     def check(self, envs: Iterable[AnyEnv]) -> None:
         """Refuse settings that suit none of the envs. Any other error is for its trials to report."""
@@ -121,6 +125,15 @@ class Trial(ExitStack):
 
     def probe(self, seed: int | None = None) -> Probed:
         return self.env.unwrapped.truth.probe(self.agent, through=self.env, seed=seed)
+
+
+def _named_objects(settings: Mapping[str, object]) -> list[object]:
+    """What the settings name as `module:NAME`, such as a goal of NARS. The name stays the same when that is edited."""
+    named = []
+    for name in re.findall(r"(?<=[\s'+,])[\w.]+:\w+(?=[\s'+,])", repr(list(settings.values()))):
+        with suppress(ImportError, AttributeError, ValueError):
+            named.append(pkgutil.resolve_name(name))
+    return named
 
 
 def agent_specs_of(agents: Iterable[str | Maker] | Mapping[str, str | Maker]) -> dict[str, AgentSpec]:

@@ -25,6 +25,7 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.protocol import check_legend
 from berry_gym.agents.registry import stored_class
+from berry_gym.engine.legend import ACTIONS
 from berry_gym.play import Action
 from berry_gym.run.recorder import Reasons
 from berry_gym.run.result import COLUMNS, EpisodeEnd, Recording, Result, episode_seed, same_reward
@@ -121,7 +122,8 @@ class StoredRun:
             step: The step's number in the whole run, from 1, as `on_step` counts it.
 
         Returns:
-            The episode, the step in it, the action and the agent's reasons, each under a heading.
+            The episode, the step in it, the action and the agent's reasons, each under a heading. The action has its
+            name from the legend, such as "forward". In an env with no legend it is a number.
 
         Raises:
             ValueError: If the run has no such step, or was made without `decisions=True`.
@@ -131,7 +133,10 @@ class StoredRun:
         decisions = self.decisions(row.episode)
         if not decisions:
             raise ValueError(f"{self.path} kept no decisions. Run with decisions=True, or with --decisions.")
-        place = {"Episode": row.episode, "Step in the episode": tick + 1, "Action": self._actions(row)[tick]}
+        names = dict(enumerate(ACTIONS.get(self.record["levels"][row.level].get("movement"), ())))
+        action = self._actions(row)[tick]
+        named = [names.get(one, one) for one in action] if isinstance(action, list) else names.get(action, action)
+        place = {"Episode": row.episode, "Step in the episode": tick + 1, "Action": named}
         return place | (decisions[tick] if tick < len(decisions) else {})
 
     @property

@@ -1,10 +1,18 @@
+import importlib
+import sys
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import pytest
 
+import berry_gym
 from berry_gym import Runner, evaluate, make_agent
+from berry_gym.benchmark.trial import AgentSpec
+from berry_gym.cli import main
+from berry_gym.storage import read_json, write_json
 from nars_agent import DOOR_OPENED, GOT_KEY, NO_GOAL, CountingAgent, Goal, GoalWarning
+from nars_agent.storage import FORMAT
 
 
 @pytest.mark.parametrize("test", ["achieved", "failed"])
@@ -69,3 +77,61 @@ def test_the_counting_control_learns_with_no_ona_and_is_saved(world, monkeypatch
     assert "ONA" not in agent.explain()
     agent.save(tmp_path)
     assert evaluate(CountingAgent.load(tmp_path, env), env, 3).mean_reward == result.mean_reward
+
+
+@pytest.fixture
+def own_goal(tmp_path, monkeypatch):
+    """Writes the module `my_goals`, whose goal `RICH` is a reward of at least so much."""
+
+    def write(least):
+        test = f"lambda before, action, reward, after: reward >= {least}"
+        (tmp_path / "my_goals.py").write_text(f"from nars_agent import Goal\n\nRICH = Goal('RICH', {test})\n")
+        sys.modules.pop("my_goals", None)
+        importlib.invalidate_caches()
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    write(1)
+    yield write
+    sys.modules.pop("my_goals", None)
+
+
+def test_the_shell_takes_a_goal_from_a_module(own_goal, capsys):
+    agent = "counting:goals=my_goals:RICH+GOT_REWARD"
+    assert main(["run", "berry-small", "--agent", agent, "--steps", "200", "--out", "run"]) == 0
+    stats = berry_gym.load("run").result.stats
+    assert stats["achieved_RICH"] == stats["achieved_GOT_REWARD"] > 0
+    assert main(["explain", "run"]) == 0
+    assert "What leads to RICH" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("goal", "cause"),
+    [
+        ("my_goals:RCH", "Did you mean 'RICH'"),
+        ("my_goals:Goal", "RICH"),
+        ("my_goals.py:RICH", "not a module's name"),
+        ("my_gaols:RICH", "no module 'my_gaols'"),
+    ],
+)
+def test_a_goal_that_a_module_lacks_is_refused(own_goal, world, goal, cause):
+    with pytest.raises(ValueError, match=cause):
+        CountingAgent(world("BerrySmall"), goals=goal)
+
+
+def test_a_comparison_sees_that_a_named_goal_was_edited(own_goal):
+    spec = AgentSpec.of("counting:goals=GOT_REWARD+my_goals:RICH")
+    first = spec.definition()
+    assert spec.definition() == first
+    own_goal(100)
+    assert spec.definition() != first
+
+
+def test_loading_imports_no_module_that_a_save_names(own_goal, world):
+    env = world("BerrySmall")
+    CountingAgent(env).save("saved")
+    record = read_json(Path("saved/agent.json"), FORMAT)
+    record["settings"]["goals"] = ["my_goals:RICH"]
+    write_json(Path("saved/agent.json"), record, FORMAT)
+    CountingAgent.load("saved", env)
+    assert "my_goals" not in sys.modules

@@ -64,7 +64,7 @@ def test_a_stored_episode_plays_pauses_and_shows_why_nars_acted(page, nars_run, 
     expect(page.locator("#count")).to_have_text(f"step {tick + 1} of 200")
     why = nars_run.why(600 + tick + 1)
     shown = facts(page)
-    assert shown["Action"] == gym.make("BerryGym/BerrySmall-v0").legend.actions[why["Action"]]
+    assert shown["Action"] == why["Action"]
     assert shown["Chosen by"] == why["Chosen by"]
     for heading in ("Beliefs", "Goal", "Rule", chain):
         assert shown[heading].splitlines() == why[heading]
