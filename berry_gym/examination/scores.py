@@ -106,14 +106,6 @@ class Exam(Leaderboard):
     def metrics_of(self, value: Json) -> dict[str, float]:
         return value["groups"]
 
-    def table(self) -> pd.DataFrame:
-        rows = [
-            (self.label(agent), task, score.text(if_absent="no result"))
-            for agent, scores in self.grid.items()
-            for task, score in scores.items()
-        ]
-        return pd.DataFrame(rows, columns=["agent", "task", "score"])
-
     def cautions(self) -> list[str]:
         return self._old_definitions() + ([FEW_SEEDS_WARNING] if 0 < len(self.seeds) < MIN_SEEDS else [])
 
