@@ -45,6 +45,7 @@ class NarsAgent:
     """
 
     _REASONER_NAME = "ONA"
+    _HAS_SMALL_TABLES = True
     __repr__ = brief
 
     def __init__(
@@ -214,7 +215,9 @@ class NarsAgent:
         self._player.end_episode()
 
     def end_run(self) -> None:
-        """Give a `GoalWarning` if the steps so far suggest that a goal is mistaken."""
+        """Give a `GoalWarning` if a goal seems mistaken, or has come in more ways than ONA can hold."""
+        if self._HAS_SMALL_TABLES and (crowding := self._learner.crowding()):
+            warnings.warn(crowding, GoalWarning, stacklevel=3)
         if message := self._learner.goals.warning():
             warnings.warn(message, GoalWarning, stacklevel=3)
 

@@ -24,6 +24,7 @@ class CountingAgent(NarsAgent):
     """
 
     _REASONER_NAME = "the table"
+    _HAS_SMALL_TABLES = False
 
     def stats(self) -> dict[str, float]:
         """Statistics of the actions so far.

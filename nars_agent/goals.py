@@ -20,7 +20,7 @@ _LONG_RUN = 500  # Steps. In fewer, it is no surprise that nothing was achieved.
 
 
 class GoalWarning(UserWarning):
-    """A goal was never achieved in a run, so its test may be mistaken."""
+    """A goal was never achieved in a run, so its test may be mistaken; or it came in more ways than ONA holds."""
 
 
 @dataclass(frozen=True)

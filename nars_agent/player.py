@@ -18,7 +18,7 @@ from nars_agent.narsese import Sentence, Term
 from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.perceptions.features import HURT
 from nars_agent.perceptions.objects import ObjectEncoder, Wording
-from nars_agent.reasoner import Decision, Question, Reasoner, Report, Upkeep
+from nars_agent.reasoner import TABLE_SIZE, Decision, Question, Reasoner, Report, Upkeep
 from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
 from nars_agent.veto import Screening, Veto
@@ -81,7 +81,8 @@ class Player:
         self._objects = config.encoder if isinstance(config.encoder, ObjectEncoder) else None
         self.veto = None
         if self._objects and self._objects.features:
-            self.veto = Veto(self._objects, config.veto_record, reasoner, config.caches_answers)
+            upkeep = None if learns else self._upkeep
+            self.veto = Veto(self._objects, config.veto_record, reasoner, config.caches_answers, upkeep)
         self._actions = {operation: action for action, operation in config.operations.items()}
         self._episodes: dict[int, _Episode] = {}
 
@@ -121,6 +122,17 @@ class Player:
         self.reasoner.believe(sentences)
         if self._cache:
             self._cache.clear()
+
+    def crowding(self) -> str | None:
+        """What a user should know if more situations have led to one result than ONA's table holds."""
+        result, situations = self._history.most_ways()
+        if situations <= TABLE_SIZE or self._objects is None:
+            return None
+        way_out = "Use veto=True, or leave" if self._objects.words.contexts and not self.veto else "Leave"
+        return (
+            f"{situations} situations have led to {result} by one operation, and ONA holds {TABLE_SIZE} such rules, so "
+            f"it has dropped the weakest. {way_out} out beliefs that do not matter, with beliefs=."
+        )
 
     def stats(self) -> dict[str, float]:
         counts = self.counts
@@ -240,7 +252,6 @@ class Player:
         reports = [result.report(lesson, self._knowledge, self._history) for lesson in lessons]
         decisive = {report for report, lesson in zip(reports, lessons, strict=True) if lesson.decisive}
         failed = any(report.denied for report in decisive)
-        self._encoder.count_failure(episode.scene, action, failed, bool(achieved))
         if self._objects and decisive and (touched := self._objects.touched(episode.scene, action)):
             index = next(index for index, report in enumerate(reports) if report in decisive)
             if self._encoder.supports_causes:
@@ -249,6 +260,7 @@ class Player:
             if self.veto and self._teach_veto(self.veto, touched.wording, reports[index], result, step.reward):
                 reports[index] = reports[index]._replace(denied=())
                 decisive.add(reports[index])
+        self._encoder.count_failure(episode.scene, action, failed, bool(achieved))
         is_fatal = step.terminated and not achieved and step.reward <= 0
         self._encoder.count_death(episode.scene, action, is_fatal)
         if is_fatal:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TextIO
 
 from berry_gym.validation import unknown
+from nars_agent import narsese
 from nars_agent.narsese import Atom, NarseseError, Sentence, Term, atoms, is_compound, parse, parse_term, subterms
 from nars_agent.ona import Ona, OnaError
 
@@ -291,6 +292,17 @@ class Upkeep:
             self._reasoner.believe([replace(rule, truth=_UNDECIDED)])
         elif self._answers[rule.term] % _RETELL_EVERY == 0:
             self._reasoner.believe([rule])
+
+    def after_verdict(self, stakes: Stakes, decision: Decision) -> None:
+        """ONA names the rule with its variable here, so the instance is found among the beliefs."""
+        if not narsese.has_variable(decision.rule):
+            return
+        events, operation, result = narsese.split_rule(decision.rule)
+        for belief in stakes.beliefs:
+            instance = narsese.join_rule([belief], operation, result)
+            if narsese.matches(narsese.sequence(*events), belief) and instance not in self._rules:
+                self._rules[instance] = Sentence(instance, truth=_UNDECIDED, delay=1)
+                self._reasoner.believe([self._rules[instance]])
 
 
 def _simultaneous(events: list[str], stamp: int = 0) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -172,6 +172,11 @@ class History:
     def past_results(self, report: Report) -> list[Term]:
         """All that has followed this report's conditions and operation so far."""
         return list(self._results.get((report.before, report.operation), ()))
+
+    def most_ways(self) -> tuple[Term | None, int]:
+        """The result that has followed one operation from the most conditions, and the number of those."""
+        ways = Counter((result, operation) for (_, operation), results in self._results.items() for result in results)
+        return next(((result, count) for (result, _), count in ways.most_common(1)), (None, 0))
 
     def denials(self, loss: float) -> int:
         """ONA knows no sizes of rewards, so a loss is told once for each mean gain that it cost."""

@@ -14,7 +14,7 @@ from nars_agent.narsese import Term, parse_term
 from nars_agent.perceptions import Percept
 from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.perceptions.words import ObjectState
-from nars_agent.reasoner import Decision, Reasoner, Report, Stakes
+from nars_agent.reasoner import Decision, Reasoner, Report, Stakes, Upkeep
 
 MAX_UNTOLD = 16
 """The most successes of a kind that are kept until it first fails. With more, a new harm would be slow to tell."""
@@ -50,15 +50,21 @@ class VetoRecord:
 
 
 class Veto:
-    """Puts objects to one reasoner. With `caches`, its verdicts are reused until one of them proves wrong."""
+    """Puts objects to one reasoner. With `caches`, its verdicts are reused until one of them proves wrong.
 
-    def __init__(self, encoder: ObjectEncoder, record: VetoRecord, reasoner: Reasoner, caches: bool) -> None:
+    A reasoner that gets no reports needs an `upkeep`.
+    """
+
+    def __init__(
+        self, encoder: ObjectEncoder, record: VetoRecord, reasoner: Reasoner, caches: bool, upkeep: Upkeep | None
+    ) -> None:
         assert encoder.features is not None
         self.encoder = encoder
         self._features = encoder.features
         self._record = record
         self._reasoner = reasoner
         self._caches = caches
+        self._upkeep = upkeep
         self._verdicts: dict[str, dict[ObjectState, Decision | None]] = defaultdict(dict)
 
     def applies_to(self, subject: str) -> bool:
@@ -88,6 +94,8 @@ class Veto:
         groups = self._stakes(state)
         stakes = Stakes(*(tuple(term for terms in part for term in terms) for part in zip(*groups, strict=True)))
         decision = self._reasoner.weigh(stakes)
+        if decision and self._upkeep:
+            self._upkeep.after_verdict(stakes, decision)
         if self._caches:
             verdicts[state] = decision
         return decision

@@ -1,5 +1,6 @@
 """The veto, with ONA and with the table that is its control."""
 
+import warnings
 from itertools import combinations, product
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from berry_gym.worlds import (
     Give,
     Mark,
     Marked,
+    Matches,
     Not,
     On,
     Or,
@@ -29,7 +31,7 @@ from berry_gym.worlds import (
     Use,
     World,
 )
-from nars_agent import CountingAgent
+from nars_agent import CountingAgent, GoalWarning
 
 FORWARD, USE = 0, 3
 MARKS = ["bent", "dull", "pale", "soft"]
@@ -143,6 +145,21 @@ def test_more_features_than_one_table_holds_are_all_kept(nars):
     assert eats(agent, player, cases[20:]) == [marks[-1] not in case for case in cases[20:]]
 
 
+def test_more_situations_than_a_table_holds_are_named(nars):
+    marks = [*MARKS, "waxy"]
+    player = plums(*tastes(On("frost")), marks=marks, flags=[Flag("frost")])
+    with warnings.catch_warnings(action="error"):
+        taught(nars, player, mixes(marks)[:21])
+    with pytest.warns(GoalWarning, match="21 situations have led to GOT_REWARD .* holds 20 .* Use veto=True"):
+        taught(nars, player, mixes(marks)[:21], veto=False)
+
+
+def test_with_knowledge_too_a_repeated_harm_is_not_blamed_on_the_kind():
+    player = plums(*tastes(PALE, Reward(-1)))
+    agent = taught(CountingAgent, player, [[], ["pale"], ["pale"]], background="<{plum} --> fruit>.")
+    assert agent.rules().query("result == 'GOT_REWARD'").frequency.tolist() == [1, 1]
+
+
 def test_a_vetoed_object_is_named_and_is_not_used_at_random(maker, drawn):
     agent = maker(drawn(">b")[0], exploration=0, errands=False)
     on_the_berry = {}
@@ -197,6 +214,19 @@ def test_ona_puts_in_a_variable_for_the_sign_and_the_table_cannot(nars, world, o
     assert 'When the sign names the object, "use" leads to' in agent.explain()
     with pytest.raises(NotImplementedError, match="needs veto=False"):
         agent.causal_graph()
+
+
+def test_a_frozen_agent_goes_on_trusting_the_sign_for_a_new_fruit(nars):
+    kinds = ["fig", "lime", "plum"]
+    rules = [Rule("sweet", Use(kinds), [Matches("sign")], [Reward(1)])]
+    rules.append(Rule("bitter", Use(kinds), [Not(Matches("sign"))], [Reward(-1)]))
+    player = ScenePlayer(World("Market", kinds=[*map(Thing, kinds)], choices=[Choice("sign", kinds)], rules=rules), 0)
+    agent = nars(interface(player.env_of(free("fig"))).as_env(), cache=False)
+    drills = [drilled(kind, variables={"sign": shown}) for kind, shown in product(kinds[:2], kinds[:2])]
+    train(agent, player, Instance(player.world, thrice(drills), []))
+    on_the_plum = player.begin(free("plum", variables={"sign": "plum"})).step(FORWARD).next_observation
+    with agent.frozen():
+        assert {(agent.act(on_the_plum), agent.choice.source) for _ in range(120)} == {(USE, "goal")}
 
 
 def test_a_sign_with_more_values_than_a_table_holds_is_refused():

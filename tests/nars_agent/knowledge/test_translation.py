@@ -10,7 +10,7 @@ import gymnasium as gym
 import pytest
 
 from berry_gym import Runner, evaluate
-from nars_agent import CountingAgent, KnowledgeWarning, NarseseError
+from nars_agent import CountingAgent, GoalWarning, KnowledgeWarning, NarseseError
 
 WALKING = "<(<$obj --> [ahead]> &/ ^move_forwards) =/> <$obj --> [reached]>>."
 NO = " {0.0 0.99}"
@@ -234,7 +234,8 @@ def test_given_rules_outlast_a_full_table_and_a_save(told, nars, world, tmp_path
     env = world("BerrySmall", marks=4, blue_rate=0)
     agent = told(env, eat("{blue.near_water}") + NO, veto=False)
     (exception,) = agent.rules().rule
-    Runner(env, agent).run(steps=700)
+    with pytest.warns(GoalWarning, match="dropped the weakest"):
+        Runner(env, agent).run(steps=700)
     assert exception not in [str(rule.term) for rule in agent._learner.reasoner.rules()]
     agent.save(tmp_path)
     for one in (agent, nars.load(tmp_path, env)):
