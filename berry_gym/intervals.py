@@ -19,7 +19,7 @@ class Interval(NamedTuple):
 
 
 def mean_interval(sample: ArrayLike, levels: Sequence[float] = (), alpha: float = ALPHA) -> Interval:
-    """The mean, with Student's interval or, where the values pile up, that of `bounded_interval`.
+    """The mean, with Student's interval or, where the values pile up, that of `_bounded_interval`.
 
     There is no interval for one value, nor for equal values without `levels`: nothing says how far another may lie.
 
@@ -36,7 +36,7 @@ def mean_interval(sample: ArrayLike, levels: Sequence[float] = (), alpha: float 
         margin = half_width(values, alpha)
         return Interval(mean, mean - margin, mean + margin)
     if len(levels) and np.ptp([*levels, *values]):
-        return bounded_interval(values, min(*levels, *values), max(*levels, *values), alpha)
+        return _bounded_interval(values, min(*levels, *values), max(*levels, *values), alpha)
     return Interval(mean)
 
 
@@ -64,7 +64,7 @@ def clipped(interval: Interval, levels: Sequence[float]) -> Interval:
     return Interval(interval.mean, low, high)
 
 
-def bounded_interval(values: np.ndarray, bottom: float, top: float, alpha: float = ALPHA) -> Interval:
+def _bounded_interval(values: np.ndarray, bottom: float, top: float, alpha: float) -> Interval:
     """Clopper and Pearson's interval, extended to values between the two ends of the scale.
 
     Each bound allows for one more value, at its end of the scale. It is a quantile of the mean of all under uniformly

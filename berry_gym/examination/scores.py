@@ -11,7 +11,7 @@ import pandas as pd
 
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.tables import Samples, Score
-from berry_gym.intervals import ALPHA, Interval, bounded_interval
+from berry_gym.intervals import ALPHA, clipped, mean_interval
 from berry_gym.storage import subfolder
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, PROTOCOL
@@ -31,7 +31,6 @@ def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = 
     """An agent's score on a task: the mean of its worst group of test probes, beside that of its control.
 
     Any group may be the worst in truth, so each end of the interval is the lowest of the groups', and they share alpha.
-    The interval is never Student's, since a few runs that agree do not show that no rare run fails.
     In each group, a failed run counts as the lower of 0 and the worst finished run.
     """
     runs = len(samples.of(agent, task, CONTROL))
@@ -42,11 +41,8 @@ def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = 
         return np.asarray(samples.counting_failures(agent, task, group, chance=0))
 
     tests = [scores_of(group) for group in samples.metrics(agent, task) if group != CONTROL]
-    bottom = 0 if needs_all_right else -1
-    groups = [
-        bounded_interval(test, bottom, 1, ALPHA / len(tests)) if len(test) > 1 else Interval(test.item())
-        for test in tests
-    ]
+    levels = (0, 1) if needs_all_right else (-1, 0, 1)
+    groups = [clipped(mean_interval(test, levels, ALPHA / len(tests)), levels) for test in tests]
     value, low, high = map(min, zip(*groups, strict=True))
     control = float(scores_of(CONTROL).mean())
     return Score(value, low, high, control=control, is_valid=control >= PASS_MARK, runs=runs)

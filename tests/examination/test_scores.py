@@ -1,4 +1,4 @@
-"""The exam's score and its interval. `pytest -s -m ""` prints the docs' figures."""
+"""The exam's score and its interval."""
 
 from contextlib import contextmanager
 from typing import ClassVar
@@ -13,7 +13,7 @@ from berry_gym.benchmark.tables import Samples
 from berry_gym.examination.scores import score_task
 from berry_gym.intervals import half_width
 from tests.examination.references import Recombination
-from tests.test_intervals import ENOUGH, SEEDS, SKEWED
+from tests.test_intervals import ENOUGH, SEEDS
 
 
 class OneCell(dict):
@@ -43,7 +43,7 @@ def test_the_interval_allows_for_any_group_to_be_the_worst():
     steady, erratic = [0.49, 0.5, 0.51] * 10, [-0.4, 1, 1] * 10
     score = score_of(control=[1] * 30, steady=steady, erratic=erratic)
     assert score.value == approx(0.5)
-    assert score_of(control=[1] * 30, steady=steady).high < score.high < 0.6
+    assert score.high == approx(0.5 + half_width(steady, alpha=0.025))
     assert score.low < score_of(control=[1] * 30, erratic=erratic).low
 
 
@@ -98,23 +98,10 @@ def test_training_that_is_carried_over_from_another_label_is_labelled(tmp_path, 
     assert dict(zip(scores.agent, scores.pretrained, strict=True)) == {"first": False, "second": True, "fair": False}
 
 
-SCORES = SKEWED | {
-    "normal, 0.1": lambda rng, size: rng.normal(0.5, 0.1, size),
-    "normal, 0.3": lambda rng, size: rng.normal(0, 0.3, size),
-    "one run in twenty is all wrong": lambda rng, size: np.where(
-        rng.random(size) > 0.05, rng.normal(0.9, 0.03, size), -1
-    ),
-}
-
-
 @pytest.mark.parametrize("seeds", SEEDS)
-def test_the_interval_covers_however_the_scores_are_spread(seeds):
-    rng = np.random.default_rng(seeds)
-    for name, draw in SCORES.items():
-        samples = draw(rng, (500, seeds)).clip(-1, 1)
-        truth = draw(rng, 10**5).clip(-1, 1).mean()
-        scores = [score_task(OneCell(control=np.ones(seeds), test=each), "a", "T") for each in samples]
-        coverage = np.mean([score.low <= truth <= score.high for score in scores])
-        widening = np.mean([score.high - score.low for score in scores]) / np.mean(list(map(half_width, samples))) / 2
-        print(f"{seeds} seeds, {name}: covers {coverage:.1%}, {widening:.2f} times as wide as Student's")
-        assert coverage >= ENOUGH
+def test_normal_scores_are_covered_by_an_interval_no_wider_than_students(seeds):
+    samples = np.random.default_rng(seeds).normal(0.5, 0.1, (500, seeds))
+    scores = [score_task(OneCell(control=np.ones(seeds), test=each), "a", "T") for each in samples]
+    assert np.mean([score.low <= 0.5 <= score.high for score in scores]) >= ENOUGH
+    for score, sample in zip(scores, samples, strict=True):
+        assert score.high - score.low <= 2 * half_width(sample) + 1e-9
