@@ -289,6 +289,11 @@ def diagnose(
     if figure and figure.suffix.lower() not in FIGURE_FORMATS:
         raise ValueError(f"--figure takes a name that ends in {', '.join(FIGURE_FORMATS)}; not {figure.name}.")
     stored = read_run(folder)
+    if wrappers := stored.record.get("wrappers"):
+        raise ValueError(
+            f"The agent of {folder} played under {', '.join(wrappers)}, and a run stores only the bare env. In Python, "
+            "wrap the env again and call berry_gym.diagnose(berry_gym.load(folder).load_agent(env), env)."
+        )
     last_env = stored.env_of(-1) if stored.result.rows else stored.record["levels"][0]
     with ExitStack() as stack:
         stack.enter_context(redirect_stdout(sys.stderr))

@@ -151,8 +151,10 @@ def describe_run(
     levels: Sequence[AnyEnv], agent: object, seed: int | None, budget: Json, teacher: object = None
 ) -> Json:
     """A run's settings, as `run.json` holds them."""
+    wrappers = dict.fromkeys(name for env in levels for name in adapt(env).wrapper_names)
     return {
         "levels": [describe_env(env) for env in levels],
+        **({"wrappers": list(wrappers)} if wrappers else {}),
         "agent": optional.description(agent),
         "teacher": None if teacher is None else optional.description(teacher),
         "seed": seed,

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from gymnasium.wrappers import NormalizeObservation
 from matplotlib.figure import Figure
 
 import berry_gym
@@ -104,3 +105,10 @@ def test_the_command_diagnoses_a_stored_run(tmp_path, capsys):
     assert capsys.readouterr().out.startswith(r"\begin{tabular}")
     assert main(["diagnose", run, "--figure", str(tmp_path / "run" / "run.json")]) == 1
     assert ".pdf" in capsys.readouterr().err
+
+
+def test_the_command_refuses_a_run_whose_wrappers_it_cannot_make_again(tmp_path, capsys):
+    env = NormalizeObservation(make_world("BerrySmall"))
+    berry_gym.Runner(env, berry_gym.make_agent("q:over=moves", env)).run(steps=20, out=tmp_path / "run")
+    assert main(["diagnose", str(tmp_path / "run")]) == 1
+    assert "played under NormalizeObservation" in capsys.readouterr().err
