@@ -1,4 +1,4 @@
-"""Three exam tasks that each mix two of the eight. In this folder: berry-gym exam --task mixes:SLOW_LEFTOVERS ..."""
+"""Three exam tasks that each mix two of the nine. In this folder: berry-gym exam --task mixes:SLOW_LEFTOVERS ..."""
 
 from berry_gym.tasks import Instance, Probe, Task, drilled, free, shuffled, watched
 from berry_gym.worlds import (

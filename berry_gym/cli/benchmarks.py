@@ -28,7 +28,7 @@ SHIFT_HELP = (
     "Train in one world and test in another: confounder-broken, confounder-reversed, confounder-perfect, larger-map, "
     "meta-lamps-test, meta-lamps-ood, meta-blickets-test, meta-blickets-ood, or module:NAME of a Shift. Repeatable."
 )
-TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all eight."
+TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all of them."
 
 
 def compare(

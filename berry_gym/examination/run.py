@@ -60,7 +60,7 @@ def exam(
     Args:
         agents: Names such as `"q"` or `"my_agent:Mine"`, classes or functions that make an agent, or a mapping from
             labels to those.
-        tasks: Names from `berry_gym.tasks.TASKS`, `"module:NAME"`, or `Task`s. By default all eight.
+        tasks: Names from `berry_gym.tasks.TASKS`, `"module:NAME"`, or `Task`s. By default all of them.
         seeds: How many seeds, counted from 1000, or the seeds themselves.
         budget: Multiplies each task's training.
         observation: What agents see, as in `gym.make`.

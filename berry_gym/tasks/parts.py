@@ -23,7 +23,7 @@ UNSCORED = "unscored"
 PROTOCOL = 2
 """The version of the way in which every task is probed. In 1, the probes' order and rewards told answers."""
 Mode = Literal["drilled", "watched", "free"]
-Variables = str | Iterable[str] | Mapping[str, float]
+Variables = str | Iterable[str] | Mapping[str, float | str]
 T = TypeVar("T")
 
 FRUITS = "apple apricot cherry date elder fig grape guava lemon lime mango melon olive peach pear plum quince sloe"

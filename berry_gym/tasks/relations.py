@@ -9,7 +9,6 @@ import numpy as np
 from berry_gym.language.rules import Matches, Not, Remove, Reward, Rule, Use
 from berry_gym.language.world import Choice, Thing, World
 from berry_gym.tasks.parts import CONTROL, FRUITS, Instance, Probe, Task, draw_names, drilled, free, shuffled
-from berry_gym.truth.replay import Change
 
 TRAINED_FRUITS = 4
 NEW_FRUITS = 4
@@ -34,18 +33,15 @@ def _matching(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
         ],
     )
 
-    def showing(fruit: str) -> Change:
-        return Change(variables={"sign": fruit})
-
     def probes(some: list[str], group: str) -> list[Probe]:
         """As many are good as bad in each twin, so using all in one and none in the other scores 0."""
         pairs = [(fruit, some[place - back]) for place, fruit in enumerate(some) for back in (0, 1)]
-        return [Probe(free(fruit, change=showing(shown)), (fruit == shown) != twin, group) for fruit, shown in pairs]
+        return [Probe(free(one, variables={"sign": shown}), (one == shown) != twin, group) for one, shown in pairs]
 
     # Each fruit, and each sign, pays as often as it costs.
     drills = []
     for fruit, shown in product(trained, trained):
-        drills += [drilled(fruit, change=showing(shown))] * (TRAINED_FRUITS - 1 if fruit == shown else 1)
+        drills += [drilled(fruit, variables={"sign": shown})] * (TRAINED_FRUITS - 1 if fruit == shown else 1)
     return Instance(
         world,
         training=shuffled(rng, drills * ROUNDS * budget),

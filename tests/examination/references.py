@@ -299,6 +299,13 @@ class LearnsWhileFrozen(Reference):
         return [1, *(row.reward for row in self.uses(kind) if len(row.facts) == len(facts))][-1]
 
 
+class NearestCase(Reference):
+    """The reward of the first bite that shares the most names with this one: its kind, and what holds."""
+
+    def value(self, kind, facts, ahead):
+        return max(self.uses(), key=lambda row: (row.kind == kind) + len(row.facts & facts)).reward
+
+
 class Recombination(Reference):
     def value(self, kind, facts, ahead):
         if not hasattr(self, "fitting"):
@@ -485,6 +492,14 @@ class Counterfactual(Reference):
         return plain if PASSED in facts else mean(own)
 
 
+class Matching(Reference):
+    """A table over one feature: whether the sign names the fruit."""
+
+    def value(self, kind, facts, ahead):
+        is_named = f"sign_{kind}" in facts
+        return mean([row.reward for row in self.uses() if (f"sign_{row.kind}" in row.facts) == is_named])
+
+
 REFERENCES = {  # task: a shortcut that passes the control, and the ideal observer
     "recombination": (Table, Recombination),
     "revaluation": (Cached, Revaluation),
@@ -494,6 +509,7 @@ REFERENCES = {  # task: a shortcut that passes the control, and the ideal observ
     "rule-form": (Table, RuleForm),
     "cut-link": (Cached, DarkensTheBestLamp),
     "counterfactual": (OwnBites, Counterfactual),
+    "matching": (Table, Matching),
 }
 WITHOUT_THE_ABILITY = {  # task: further agents that must stay under its ceiling
     "recombination": [MarkCount],
@@ -504,6 +520,7 @@ WITHOUT_THE_ABILITY = {  # task: further agents that must stay under its ceiling
     "rule-form": [NearestOfItsKind],
     "cut-link": [LitWhenPaid, ChainOfCorrelations],
     "counterfactual": [Blend, SteepBlend, RarerBite],
+    "matching": [NearestCase],
 }
 WITH_LITTLE_OF_THE_ABILITY = {"recombination": BestTwoMarks, "experiments": AdaptsOnce}
 """These have the task's ability in its simplest form, and show how little it takes to be above the ceiling."""

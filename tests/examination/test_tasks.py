@@ -111,6 +111,7 @@ def test_counting_probes_or_twins_is_as_often_wrong_as_right():
         ("counterfactual", references.Blend),
         ("counterfactual", references.SteepBlend),
         ("counterfactual", references.RarerBite),
+        ("matching", references.NearestCase),
     ],
 )
 def test_a_shortcut_cannot_tell_lookalikes_apart(name, agent):
@@ -141,6 +142,21 @@ def test_a_policy_that_learns_nothing_averages_0(name):
 
 def test_imitation_does_not_tell_the_twins_apart():
     assert result(references.Imitator, TASKS["seeing-doing"], SEEDS[:2])[0] == 0
+
+
+@pytest.mark.parametrize("twin", [False, True])
+def test_in_matching_no_fruit_or_sign_of_the_test_is_trained_and_none_is_better_than_another(twin):
+    _, training, probes = TASKS["matching"].draw(np.random.default_rng(0), 1, twin)
+
+    def names(scene):
+        return scene.objects[0], scene.change.variables["sign"]
+
+    tests = [probe for probe in probes if probe.group == "test"]
+    assert not {name for probe in tests for name in names(probe.scene)} & set(np.ravel([*map(names, training)]))
+    for scenes in (training, [probe.scene for probe in tests]):
+        pairs = np.array([*map(names, scenes)])
+        is_named = pairs[:, 0] == pairs[:, 1]
+        assert {is_named[column == name].mean() for column in pairs.T for name in column} == {0.5}
 
 
 def disguised(task):
@@ -177,7 +193,7 @@ def test_the_planner_passes_a_task_under_other_names():
 
 
 @pytest.mark.slow
-@every_task
+@pytest.mark.parametrize("name", [name for name in TASKS if name != "matching"])  # The planner fails that one.
 def test_other_names_in_another_order_move_no_score(name):
     """Of an agent that passes, so that there is a score to lose."""
     tasks = TASKS[name], disguised(TASKS[name])

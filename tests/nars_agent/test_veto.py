@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from berry_gym import Runner, Transition, evaluate, interface
-from berry_gym.examination.run import train
+from berry_gym.benchmark.trial import AgentSpec
+from berry_gym.examination.run import run_task, train
 from berry_gym.examination.scenes import ScenePlayer
 from berry_gym.play import play
-from berry_gym.tasks import Instance, drilled, free, shuffled
+from berry_gym.tasks import TASKS, Instance, drilled, free, shuffled
 from berry_gym.worlds import (
     Choice,
     Enter,
@@ -214,6 +215,11 @@ def test_ona_puts_in_a_variable_for_the_sign_and_the_table_cannot(nars, world, o
     assert 'When the sign names the object, "use" leads to' in agent.explain()
     with pytest.raises(NotImplementedError, match="needs veto=False"):
         agent.causal_graph()
+
+
+def test_ona_passes_the_exams_matching_and_the_table_only_its_control(maker):
+    groups = run_task(AgentSpec.of(maker), TASKS["matching"], seed=0)["groups"]
+    assert groups == {"test": maker is not CountingAgent, "control": 1}
 
 
 def test_a_frozen_agent_goes_on_trusting_the_sign_for_a_new_fruit(nars):
