@@ -63,10 +63,12 @@ def listing(as_json: AsJson = False) -> None:
     """
     from berry_gym.benchmark.abilities import ABILITIES
     from berry_gym.envs.arguments import build_world, short_name, world_ids
+    from berry_gym.envs.ids import META_TASKS
     from berry_gym.tasks import TASKS
 
+    worlds = {short_name(env_id): _about_world(build_world(env_id)) for env_id in world_ids()}
     groups = {
-        "worlds": {short_name(env_id): _about_world(build_world(env_id)) for env_id in world_ids()},
+        "worlds": worlds | {name: f"No map. {question}" for name, question in META_TASKS.items()},
         "agents": {name: _about_agent(name) for name in agent_names()},
         "abilities": {ability.name: ability.about.split(". ")[0].rstrip(".") + "." for ability in ABILITIES},
         "tasks": {name: f"Defeats {task.shortcut}." for name, task in TASKS.items()},

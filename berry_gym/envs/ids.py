@@ -24,8 +24,11 @@ SHIPPED = {  # each world's name, and what berry_gym.worlds calls it or its func
     "Sign": "sign",
 }
 ENTRY_POINT = "berry_gym.envs.single:BerryEnv"
-META_TASKS = ("MetaLamps", "MetaBlickets")
-"""The envs of `envs/meta.py`, which have no map."""
+META_TASKS = {
+    "MetaLamps": "Can an agent tell from a few interventions which lamp lights which?",
+    "MetaBlickets": "Can an agent choose each experiment by what the earlier ones showed?",
+}
+"""The envs of `envs/meta.py`, which have no map, with the question that each asks."""
 
 
 def register(env_id: str, world: object) -> None:

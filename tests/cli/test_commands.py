@@ -63,6 +63,7 @@ def test_each_command_has_help_with_an_example(cli, command):
 def test_list_names_worlds_and_agents_and_marks_the_privileged(cli):
     listed = json.loads(cli("list --json")[1])
     assert listed["worlds"]["BerrySmall"].startswith("12×12")
+    assert listed["worlds"]["MetaLamps"].startswith("No map")
     assert listed["agents"]["oracle"].startswith("(privileged)")
     assert "DrunkDwarf" in cli("list")[1]
 
