@@ -18,4 +18,6 @@ from .tabular.q import DynaQAgent as DynaQAgent
 from .tabular.q import QAgent as QAgent
 from .tabular.regression import ForestAgent as ForestAgent
 from .tabular.regression import RegressionAgent as RegressionAgent
-from .walking.walker import ChooseObject as ChooseObject
+from .wrappers.choose_object import ChooseObject as ChooseObject
+from .wrappers.memory import BiteTally as BiteTally
+from .wrappers.memory import LastActionAndReward as LastActionAndReward

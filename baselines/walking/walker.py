@@ -1,26 +1,23 @@
-"""The Python side of the compiled walker: `Walker` for agents, and `ChooseObject` as a Gymnasium wrapper."""
+"""The Python side of the compiled walker, and a body's memory of the objects that it has seen."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from types import EllipsisType
-from typing import Any, NamedTuple, SupportsFloat
+from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines.pickling import OwnsArrays
 from baselines.walking import subgoals
-from baselines.walking.observer import Observer, Situation, Step, sees_objects
+from baselines.walking.observer import Observer, Situation, Step
 from baselines.walking.perception import BODY, COUNTERS, NONE, PLACE, Transitions, WalkerState
 from baselines.walking.routes import SIDE, cell
 from baselines.walking.subgoals import KINDS, LONGEST_WALK, MEMORY, NEVER, RANGE
-from berry_gym import Transition, interface
 from berry_gym.randomness import first_draw
-from berry_gym.types import Env, Json, Observation
-from berry_gym.validation import whole
+from berry_gym.types import Json, Observation
 
 MAX_BODIES = 1 << 16
 EPISODE_OFFSET = 1 << 12
@@ -314,71 +311,6 @@ class ObjectMemory:
             self._turns_at = self._patrol_ticks + PATROL_LEG
         self._patrol_ticks += 1
         return corners[self._corner]
-
-
-class ChooseObject(gym.ActionWrapper[Observation, Any, int], gym.utils.RecordConstructorArgs):
-    """A wrapper that gives any agent the baselines' scripted navigation, so that they can be compared like for like.
-
-    Action k is "go and use the nearest object of `legend.kinds[k]`", and the last action is "wander". A step is still
-    one tick: a walk goes on while its kind is chosen. With no object of that kind known, the body wanders.
-
-    Args:
-        env: A berry-gym world with `observation="objects"` or `"grid"`, or `"polar"` with compass moves.
-
-    Attributes:
-        choices: The name of each action.
-
-    Raises:
-        ValueError: If the observation shows no objects, or a wrapper has changed it.
-    """
-
-    scripted_navigation = True
-
-    def __init__(self, env: Env) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self)
-        super().__init__(env)
-        observations, _, legend = interface(env, decodes=True)
-        if legend is None or not sees_objects(legend) or observations.shape != (len(legend.features),):
-            raise ValueError(
-                "ChooseObject needs a berry-gym world with observation='objects' or 'grid', or 'polar' with "
-                "movement='compass'. Put it inside any wrapper that changes observations."
-            )
-        self.choices = (*legend.kinds, "wander")
-        self.action_space = gym.spaces.Discrete(len(self.choices))
-        self._walker = Walker(Observer(legend), seed=0, discount=0.95)
-        self._observation: Observation = None
-
-    def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Observation, Json]:
-        """Reset the env and the walker. A `seed` also seeds the wandering."""
-        self._observation, info = self.env.reset(seed=seed, options=options)
-        self._walker.end_episode()
-        if seed is not None:
-            self._walker.counters["draws"] = first_draw(seed)
-        return self._observation, info
-
-    def action(self, action: int) -> int:
-        """The world's action for this choice. Each call is one tick of the walker."""
-        if self._observation is None:
-            raise gym.error.ResetNeeded("Call reset() before step().")
-        kind = whole("An action", np.asarray(action).item(), 0, len(self.choices) - 1)
-
-        def evaluate(options: np.ndarray, observations: np.ndarray) -> np.ndarray:
-            return ((options != NONE) & (options % KINDS == kind)).astype(float)
-
-        return self._walker.act(self._observation, 0, evaluate)
-
-    def step(self, action: int) -> tuple[Observation, SupportsFloat, bool, bool, Json]:
-        """Play one tick toward the chosen kind, and return what the env's `step` does."""
-        before = self._observation
-        move = self.action(action)
-        self._observation, reward, terminated, truncated, info = self.env.step(move)
-        transition = Transition(before, move, float(reward), self._observation, terminated, truncated)
-        self._walker.follow(self._walker.observer.one(transition))
-        return self._observation, reward, terminated, truncated, info
-
-    def frozen(self) -> AbstractContextManager[None]:
-        """A context that leaves the walker as it was. `evaluate` and probes enter it."""
-        return self._walker.frozen()
 
 
 def check_bodies(bodies: np.ndarray, limit: int) -> None:
