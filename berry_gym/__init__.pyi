@@ -1,3 +1,4 @@
+from .agents.fresh import fresh as fresh
 from .agents.protocol import Agent as Agent
 from .agents.protocol import Transition as Transition
 from .agents.protocol import interface as interface
@@ -16,6 +17,7 @@ from .envs.population import parallel_env as parallel_env
 from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .examination.run import exam as exam
 from .render.graph import draw_graph as draw_graph
+from .run.adaptation import after_episode as after_episode
 from .run.collect import collect as collect
 from .run.replay import watch as watch
 from .run.runner import Runner as Runner

@@ -178,4 +178,4 @@ class _Sb3(_Batch):
 def _batch_class(single: type[AnyApiWrapper], is_sb3: bool) -> type:
     bases = (_Sb3, require("stable_baselines3.common.vec_env", "sb3").VecEnvWrapper) if is_sb3 else (_Vector,)
     members = {name: getattr(single, name) for name in ("LOGIC", "SHARED", "__doc__")}
-    return type(single.__name__, bases, members | {"for_one_env": single})
+    return type(single.__name__, bases, members)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -96,9 +97,9 @@ class Logic(OwnsArrays):
 def readable_legend(env: Env, wrapper: str) -> Legend:
     """The legend of an env whose observations show objects, and whose actions are the world's own."""
     observations, _, legend = interface(env)
-    layers = list(_layers_of(env))
+    layers = list(layers_in(env))
     added = sum(vars(layer)["_logic"].added_features for layer in layers if "_logic" in vars(layer))
-    is_changed = any(vars(layer).get("norm_obs") or vars(layer).get("scripted_navigation") for layer in layers)
+    is_changed = any(vars(layer).get("norm_obs") for layer in layers)
     if legend and sees_objects(legend) and observations.shape == (len(legend.features) + added,) and not is_changed:
         with suppress(ValueError):
             interface(env, decodes=True)
@@ -109,8 +110,8 @@ def readable_legend(env: Env, wrapper: str) -> Legend:
     )
 
 
-def _layers_of(env: Env) -> Iterator[Env]:
+def layers_in(env: Any) -> Iterator[Any]:
     """The wrappers of Gymnasium or SB3 from the outside in, and then the env."""
     yield env
     if (inner := vars(env).get("venv", vars(env).get("env"))) is not None:
-        yield from _layers_of(inner)
+        yield from layers_in(inner)

@@ -22,6 +22,7 @@ import numpy as np
 
 from berry_gym.adapters import begin_episode
 from berry_gym.agents import optional
+from berry_gym.agents.fresh import FreshAgent
 from berry_gym.agents.protocol import Agent
 from berry_gym.benchmark.fingerprint import Fingerprint, instructions_of, is_ours, is_users, state_of
 from berry_gym.play import play
@@ -188,7 +189,8 @@ def learns_while_frozen(agent: Agent, env: Env, seed: int) -> bool:
     Two copies of it play the same two episodes, and one is given false rewards in the first. An agent that cannot be
     copied plays both times itself, so ask this last.
     """
-    if is_ours(type(agent).__module__) or not optional.has(agent, "frozen"):  # Ours have tests of their own.
+    learner = agent.inner_class if isinstance(agent, FreshAgent) else type(agent)
+    if is_ours(learner.__module__) or not optional.has(agent, "frozen"):  # Ours have tests of their own.
         return False
 
     first_actions: list[int] = []

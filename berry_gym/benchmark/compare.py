@@ -18,6 +18,7 @@ from berry_gym.agents.protocol import interface
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.measures import Logger, RunSpec, Schedule, loggers_of, measure, measure_anchors, needs_training
+from berry_gym.benchmark.references import reference_agents
 from berry_gym.benchmark.scorecard import Scorecard
 from berry_gym.benchmark.setups import setups_of
 from berry_gym.benchmark.shifts import Shift, WorldLike, shift_of
@@ -68,7 +69,8 @@ def compare(
         worlds: Names, Gymnasium ids, `World`s, or envs without wrappers.
         abilities: Names of abilities, which add the worlds that measure them. With no world, ability or shift, all.
         shifts: Pairs of a world to train in and one to test in: `Shift`s, or any of "confounder-broken",
-            "confounder-reversed", "confounder-perfect" and "larger-map". The result's `gaps` has their scores.
+            "confounder-reversed", "confounder-perfect", "larger-map", and held-out draws such as "meta-berry-ood".
+            The result's `gaps` has their scores.
         seeds: The seeds, or a count of them from 1000 up.
         steps: The steps of training in each run. A trained model takes none.
         episodes: The held-out episodes that score each run.
@@ -124,6 +126,7 @@ def compare(
             anchors = {"floor": setup.task.floor} | ({"ceiling": "oracle"} if adapt(env).world else {})
             if "references" in setup.definition:  # Its rewards are scores already.
                 anchors = {}
+            anchors |= reference_agents(env)
             definitions[f"task {name}"] = setup.definition | {
                 role: AgentSpec.of(agent).definition() | {"name": agent} for role, agent in anchors.items()
             }

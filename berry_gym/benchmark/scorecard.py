@@ -25,6 +25,7 @@ from berry_gym.benchmark.abilities import (
     why_unscaled,
 )
 from berry_gym.benchmark.diagnoses import Summary, summarise
+from berry_gym.benchmark.references import ROLES
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.scoring import FROZEN_METRICS
 from berry_gym.benchmark.store import JobResult
@@ -68,6 +69,10 @@ REFERENCES_NOTE = (
     "In {} a score is the mean return itself: 0 for a constant answer, and 1 for the truth. A reference is the exact "
     "score of an ideal observer that knows the draws of the split that it is scored on."
 )
+PLAYED_REFERENCES_NOTE = (
+    "In {} the references play the agents' episodes: eat_all eats the nearest berry, eat_none eats nothing, and the "
+    "oracle knows the draw."
+)
 DIAGNOSES_KEY = (
     "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
     "A variable that is no cause, and that every run ignores, is left out."
@@ -84,7 +89,7 @@ class Scorecard(Leaderboard):
         path: Its folder, or None.
         abilities: The abilities that its tasks measure.
         shifts: The names of the tasks that are shifts.
-        references: For each row that is no agent, the name of its exact score, such as MetaLamps' "bayes".
+        references: For each row that is no agent, the reference's name, such as MetaLamps' "bayes".
     """
 
     KIND = "comparison"
@@ -100,15 +105,19 @@ class Scorecard(Leaderboard):
         self._exact = {name: task for name, task in self.tasks.items() if "references" in task}
         names = [name for task in self._exact.values() for name in task["references"]]
         self.references = {f"exact {name}" if name in self.agents else name: name for name in names}
+        self._played = [name for name, task in self.tasks.items() if "eat_all" in task]
+        """The tasks whose references are played, and not exact."""
+        for name in ROLES if self._played else ():
+            self.references[f"played {name}" if name in self.agents else name] = name
         metrics = [*METRICS, *(each.metric for each in self.abilities)]
         metrics += chain(*SHIFT_METRICS.values()) if self.shifts else ()
         self._metrics = list(dict.fromkeys([*metrics, "steps", "seconds"]))
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """A row for each run, with its unscaled metrics. Its `role` is "agent", or the task's "floor" or "ceiling"."""
+        """A row for each run, with its unscaled metrics. Its `role` is "agent", "floor", "ceiling" or a reference."""
         metrics = self.metric_columns(self._metrics).astype({"steps": "Int64"})
-        last = ["error", "scripted_navigation", "frozen"]
+        last = ["error", "scripted_navigation", "frozen", "scripted_inference"]
         return pd.concat([self.runs.drop(columns=last), metrics, self.runs[last]], axis=1)
 
     @cached_property
@@ -290,7 +299,8 @@ class Scorecard(Leaderboard):
     def notes(self) -> list[str]:
         earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
         of_references = REFERENCES_NOTE.format(", ".join(self._exact)) if self._exact else None
-        return [*super().notes(), *filter(None, (of_references, earlier))]
+        of_played = PLAYED_REFERENCES_NOTE.format(", ".join(self._played)) if self._played else None
+        return [*super().notes(), *filter(None, (of_references, of_played, earlier))]
 
     def label(self, agent: str) -> str:
         return f"{agent} (reference)" if agent in self.references else super().label(agent)
@@ -309,9 +319,10 @@ class Scorecard(Leaderboard):
             for agent in self.agents
         }
         exact = {name: self._exact[task]["references"] for name, (task, *_) in tasks_of.items() if task in self._exact}
-        columns = next(iter(grid.values()))
-        for row, reference in self.references.items() if exact else ():
-            grid[row] = {name: Score(exact[name][reference]) if name in exact else Score() for name in columns}
+        for row, reference in self.references.items():
+            own = {name: Score(scores[reference]) for name, scores in exact.items() if reference in scores}
+            if own or (reference in ROLES and set(self._played) & set(self._worlds)):
+                grid[row] = score_agent(self._samples, row, self.abilities) | own
         return grid
 
     def cells(self) -> pd.DataFrame:
@@ -354,9 +365,9 @@ class Scorecard(Leaderboard):
     def describe_run(self, result: JobResult) -> Json:
         row = super().describe_run(result)
         if role := result.condition.get("anchor"):
-            row |= {"role": role, "agent": self.tasks[row["task"]][role]["name"]}
+            row |= {"role": role, "agent": role if role in ROLES else self.tasks[row["task"]][role]["name"]}
         if row["privileged"] is None:  # A run that failed, and an end of the scale, store no description.
-            row["privileged"] = row["agent"].partition(":")[0] == "oracle"
+            row["privileged"] = row["agent"].partition(":")[0] in ROLES
         return row | {"pretrained": bool(row["pretrained"])}
 
     def metrics_of(self, value: Json) -> dict[str, float | None]:
@@ -436,9 +447,13 @@ class Scorecard(Leaderboard):
                 found[agent, shift] = {
                     by: Gap(*(self.with_failures(score, agent, [shift]) for score in gap)) for by, gap in gaps.items()
                 }
-            for row, reference in self.references.items() if shift in self._exact else ():
-                train, test = (each["references"][reference] for each in (self.tasks[shift], self.tasks[shift]["test"]))
-                found[row, shift] = {"reward": Gap(Score(train), Score(test), Score(train - test))}
+            task = self.tasks[shift]
+            for row, reference in self.references.items():
+                if reference in task.get("references", ()):
+                    train, test = (each["references"][reference] for each in (task, task["test"]))
+                    found[row, shift] = {"reward": Gap(Score(train), Score(test), Score(train - test))}
+                elif gaps := score_shift(self._samples, row, shift):
+                    found[row, shift] = gaps
         return found
 
     @cached_property
@@ -506,6 +521,13 @@ class Scorecard(Leaderboard):
             for role, value in (("floor", 0.0), ("ceiling", 1.0))
         ]
         table = pd.concat([self.measurements, pd.DataFrame(ends)]) if ends else self.measurements
+        of_played = table[table.task.isin(self._played)]
+        as_agents = [
+            of_played[of_played.role == ROLES[reference]].assign(agent=row, role="agent")
+            for row, reference in self.references.items()
+            if reference in ROLES
+        ]
+        table = pd.concat([table, *as_agents])
         is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
         return Samples(
             table[~((table.role == "ceiling") & is_unscaled)],
@@ -543,8 +565,8 @@ def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str,
     if metric == "probe":
         draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
     else:
-        anchors = card.results[(card.results.task == task) & (card.results.role != "agent")].dropna(subset=column)
-        for (role, name), runs in anchors.groupby(["role", "agent"]):
+        anchors = card.results[(card.results.task == task) & card.results.role.isin(["floor", "ceiling"])]
+        for (role, name), runs in anchors.dropna(subset=column).groupby(["role", "agent"]):
             draw_level(ax, str(name), steps, runs[column].mean(), is_ceiling=role == "ceiling")
         for name, score in card.tasks[task].get("references", {}).items():
             draw_level(ax, name, steps, score, is_ceiling=name == "bayes")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from copy import deepcopy
 
 from berry_gym.agents import optional
@@ -14,6 +14,7 @@ from berry_gym.benchmark.trial import Trial
 from berry_gym.diagnosis.run import diagnose
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.randomness import global_generators_restored
+from berry_gym.run.adaptation import after_episode, memory_holders
 from berry_gym.run.replay import replay_steps
 from berry_gym.run.result import Result, episode_seed
 from berry_gym.run.runner import evaluate
@@ -41,11 +42,14 @@ def choice_score(trial: Trial, metric: str) -> Json:
 
 
 def diagnosis_of(trial: Trial) -> Json:
-    """Where rules are drawn for each episode, it is under those of the first held-out one."""
-    if (world := adapt(trial.env).world) and world.choices:
-        trial.env.reset(seed=episode_seed(trial.seed, 0, held_out=True))
+    """Where rules are drawn for each episode, it is under those of the first held-out one, with any memory of it."""
     try:
-        return {"diagnosis": diagnose(trial.agent, trial.env, seed=trial.seed).to_json()}
+        with ExitStack() as stack:
+            if (world := adapt(trial.env).world) and world.choices:
+                trial.env.reset(seed=episode_seed(trial.seed, 0, held_out=True))
+                if memory_holders(trial.agent, trial.env):
+                    stack.enter_context(after_episode(trial.agent, trial.env, seed=trial.seed))
+            return {"diagnosis": diagnose(trial.agent, trial.env, seed=trial.seed).to_json()}
     except NoExactAnswer as refusal:
         return {"diagnosis_refusal": str(refusal)}
 

@@ -112,7 +112,8 @@ def _shift_setup(shift: Shift, arguments: Mapping[str, object]) -> Setup:
                     f"test has {found}. Give both the same observation=, movement=, marks= and pad_to=."
                 )
         for wrapper in wrappers_of(there):
-            if has_own(wrapper, "frozen") or has_own(wrapper, "update_running_mean"):
+            may_learn = has_own(wrapper, "frozen") and not getattr(wrapper, "is_fixed", False)
+            if may_learn or has_own(wrapper, "update_running_mean"):
                 raise ValueError(
                     f"In the shift {shift.name}, {type(wrapper).__name__} would come to the test untrained. "
                     "Put wrappers that learn inside the agent."

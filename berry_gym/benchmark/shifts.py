@@ -93,6 +93,8 @@ SHIFTS = {
         _confounder("confounder-reversed", train=0.9, test=0.0),
         _confounder("confounder-perfect", train=1.0, test=0.0, caution=_ONLY_BIAS),
         Shift("larger-map", "BerrySmall", "BerrySmall", test_arguments=_FOUR_TIMES_THE_AREA | _SAME_DENSITY),
+        _held_out("meta-berry-test", "MetaBerry", "test"),
+        _held_out("meta-berry-ood", "MetaBerry", "ood"),
         _held_out("meta-lamps-test", "MetaLamps", "test"),
         _held_out("meta-lamps-ood", "MetaLamps", "ood"),
         _held_out("meta-blickets-test", "MetaBlickets", "test"),
