@@ -19,7 +19,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines import storage
 from baselines.pickling import with_own_arrays
-from baselines.sb3.preprocessing import Preprocessor
+from baselines.sb3.preprocessing import Preprocessor, Wrap
 from berry_gym import Transition, interface
 from berry_gym.display import brief
 from berry_gym.types import Env, Json
@@ -53,6 +53,7 @@ class Sb3Learner:
         self._actions = int(self.made_for.action_space.n)
         self._rng, self._sb3_rng = np.random.default_rng(seed).spawn(2)
         self._preprocessors: dict[int, Preprocessor] = {}
+        self._kept_wrap: Wrap | None = None
         self._statistics: dict[str, RunningMeanStd] = {}
         """The running means of any normalisers in `wrap`."""
         flat = self.made_for._replace(
@@ -112,17 +113,21 @@ class Sb3Learner:
         for preprocessor in self._preprocessors.values():
             preprocessor.end_episode()
 
+    def keep_memory(self) -> None:
+        """Begin each later episode with what the wrappers of `wrap` remember now, until the present `frozen()` ends."""
+        self._kept_wrap = self._preprocessor_of(0).keep_memory()
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context in which the agent does not learn, and which leaves it as it was."""
-        before = self.is_frozen, self._preprocessors, self._rng
+        before = self.is_frozen, self._preprocessors, self._kept_wrap, self._rng
         self.is_frozen = True
         self._preprocessors = {}
         self._rng = deepcopy(self._rng)
         try:
             yield
         finally:
-            self.is_frozen, self._preprocessors, self._rng = before
+            self.is_frozen, self._preprocessors, self._kept_wrap, self._rng = before
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Save the networks and the settings. Stored experience and the optimiser's state are left out.
@@ -187,7 +192,7 @@ class Sb3Learner:
 
     def _preprocessor_of(self, body: int) -> Preprocessor:
         if body not in self._preprocessors:
-            self._preprocessors[body] = Preprocessor(self.made_for.as_env(), self.wrap)
+            self._preprocessors[body] = Preprocessor(self.made_for.as_env(), self._kept_wrap or self.wrap)
             self._preprocessors[body].share_statistics(self._statistics, self.is_frozen)
         return self._preprocessors[body]
 

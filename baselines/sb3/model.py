@@ -75,6 +75,8 @@ class TrainedModel:
     preprocessor: VecPreprocessor
     needs_training = False
     _awaits_seed = False
+    _first_memory: Memory | None = None
+    """The state with which a recurrent policy begins an episode, if it is not zeros."""
     __repr__ = brief
 
     def __init__(self, model: BaseAlgorithm, deterministic: bool | None = None) -> None:
@@ -132,10 +134,14 @@ class TrainedModel:
         self._memories.clear()
         self.preprocessor.end_episode()
 
+    def keep_memory(self) -> None:
+        """Begin each later episode with the LSTM's present state, until the present `frozen()` ends."""
+        self._first_memory = self._memories.get(0)
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context in which a model that samples draws the same numbers each time, and moves no generator."""
-        before = self._memories, self.preprocessor, self.model.action_space
+        before = self._memories, self._first_memory, self.preprocessor, self.model.action_space
         self._memories = {}
         self.preprocessor = VecPreprocessor(self.preprocessor.wrappers)
         self.model.action_space = deepcopy(self.model.action_space)  # A DQN explores by its `sample`.
@@ -145,7 +151,7 @@ class TrainedModel:
                 self._seed_generators(0)
                 yield
         finally:
-            self._memories, self.preprocessor, self.model.action_space = before
+            self._memories, self._first_memory, self.preprocessor, self.model.action_space = before
             self._awaits_seed = False
 
     def _take(self, model: BaseAlgorithm) -> None:
@@ -195,10 +201,10 @@ class TrainedModel:
         return actions
 
     def _memory_of(self, bodies: list[int]) -> Memory | None:
-        if not self._memories:
+        if not (self._memories or self._first_memory):
             return None
-        empty = tuple(map(np.zeros_like, next(iter(self._memories.values()))))
-        memories = [self._memories.get(body, empty) for body in bodies]
+        first = self._first_memory or tuple(map(np.zeros_like, next(iter(self._memories.values()))))
+        memories = [self._memories.get(body, first) for body in bodies]
         return tuple(np.stack(parts, axis=1) for parts in zip(*memories, strict=True))
 
     def _seed_generators(self, seed: int) -> None:

@@ -277,16 +277,21 @@ class RecurrentPpoAgent(PpoAgent):
         self._memories = {}
         self._earlier = {}
 
+    def keep_memory(self) -> None:
+        """Begin each later episode with the present state of the LSTM too."""
+        super().keep_memory()
+        self._initial_memory = self._memories.get(0, self._initial_memory)
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._memories, self._earlier
+        before = self._memories, self._earlier, self._initial_memory
         self._memories = {}
         self._earlier = {}
         try:
             with super().frozen():
                 yield
         finally:
-            self._memories, self._earlier = before
+            self._memories, self._earlier, self._initial_memory = before
 
     def _build(self, env: Env) -> BaseAlgorithm:
         arguments = self._arguments(lstm_hidden_size=self._width)

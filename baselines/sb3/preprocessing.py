@@ -12,6 +12,7 @@ from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines.causal.model import CausalFeatures, CausalModel, CausalShaping
 from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, first_row
+from baselines.wrappers.logic import layers_in
 from berry_gym import Transition, interface
 from berry_gym.types import Env, Observation
 from berry_gym.validation import numeric_part
@@ -32,6 +33,7 @@ class Preprocessor:
         """If so, many bodies' observations can be prepared at once."""
         self._last: tuple[Observation, np.ndarray] | None = None
         """The latest observation, and what the network sees of it."""
+        self._choice: int | None = None
 
     def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
         """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
@@ -56,15 +58,31 @@ class Preprocessor:
         """The transition as the network sees it."""
         before = self.observe(transition.observation)
         self._source.transition = transition
-        following, reward, terminated, truncated, _ = self._wrapped.step(transition.action)
+        action = transition.action if self._choice is None else self._choice
+        following, reward, terminated, truncated, _ = self._wrapped.step(action)
         after = self._input(following, is_first=False)
         reward = float(reward)
         check_finite("A reward", reward)
         self._last = None if terminated or truncated else (transition.next_observation, after)
-        return Transition(before, transition.action, reward, after, terminated, truncated, transition.body)
+        return Transition(before, action, reward, after, terminated, truncated, transition.body)
+
+    def world_action(self, choice: int) -> int:
+        """The world's action for the network's. They differ under `ChooseObject`."""
+        self._choice = choice
+        return _world_action(self._wrapped, choice)
 
     def end_episode(self) -> None:
         self._last = None
+
+    def keep_memory(self) -> Wrap | None:
+        """A function that makes these wrappers again, with their present memory. None if they keep none."""
+        holders = [layer for layer in layers_in(self._wrapped) if hasattr(layer, "keep_memory")]
+        for holder in holders:
+            holder.keep_memory()
+        return self._wrap_again if holders else None
+
+    def _wrap_again(self, source: Env) -> Env:
+        return deepcopy(self._wrapped, {id(self._source): source})
 
     def _input(self, observation: Observation, is_first: bool) -> Observation:
         if not isinstance(self._space, gym.spaces.Box):
@@ -116,16 +134,20 @@ def check_wrappers(spaces_env: Env, wrap: Wrap) -> None:
         layer = layer.env
     if layer is not counter:
         raise TypeError(f"Each of wrappers takes an env and returns it wrapped, and one returned {layer!r}.")
-    actions = list(range(inner.action_space.start, inner.action_space.start + inner.action_space.n))
-    if wrapped.action_space == inner.action_space:
+    chooser = next((each for each in layers_in(wrapped) if hasattr(each, "scripted_navigation")), inner)
+    first = int(chooser.action_space.start)
+    expected = None
+    if wrapped.action_space == chooser.action_space:
         space = deepcopy(inner.observation_space)
         space.seed(0)
         inner.observation = space.sample()
         inner.transition = Transition(inner.observation, 0, 0.0, inner.observation, False, False)
         wrapped.reset()
-        for action in actions:
+        expected = []
+        for action in range(first, first + int(chooser.action_space.n)):
+            expected.append(_world_action(wrapped, action))
             wrapped.step(action)
-    if counter.actions != actions:
+    if counter.actions != expected:
         raise ValueError(
             f"wrappers= may change observations and rewards, and {' or '.join(names)} changes actions or steps. "
             "Put that around the world instead: register the wrapped env under an id, and give compare that id."
@@ -138,6 +160,13 @@ def observation_wrappers(env: Any) -> list[str]:
         return []
     own = [type(env).__name__] if isinstance(env, gym.ObservationWrapper) else []
     return own + observation_wrappers(env.env)
+
+
+def _world_action(wrapped: Env, action: int) -> int:
+    for layer in layers_in(wrapped):
+        if hasattr(layer, "scripted_navigation"):
+            action = layer.action(action)
+    return action
 
 
 class _Actions(gym.Wrapper[Observation, int, Observation, int]):

@@ -26,6 +26,7 @@ from baselines.sb3.preprocessing import (
 )
 from baselines.sb3.replay import ReplayFeeder
 from baselines.sb3.vec_wrappers import as_batch, env_inside
+from baselines.wrappers.logic import layers_in
 from berry_gym import Transition, interface
 from berry_gym.randomness import global_generators_restored
 from berry_gym.storage import plain, replacing
@@ -60,6 +61,7 @@ def sb3_agent(
         algorithm: An SB3 or sb3-contrib class, such as `DQN`.
         policy: The policy's name or class, as the algorithm takes it.
         wrappers: Gymnasium wrappers that change observations or rewards, innermost first: each takes an env.
+            `ChooseObject` may be one of them, though it changes actions.
         frame_stack: The number of observations that `VecFrameStack` stacks, after the wrappers.
         normalize: True for `VecNormalize`, which comes last, or its keyword arguments. Its `gamma` is the model's.
         callbacks: SB3's callbacks for `learn`, of which each run gets copies; or a function of the run's seed that
@@ -102,7 +104,7 @@ def sb3_agent(
     )
     maker.__module__ = algorithm.__module__
     maker.__qualname__ = f"causal-{algorithm.__name__}" if causal else algorithm.__name__  # Its label in a scorecard.
-    maker.needs_own_loop = _why_own_loop(algorithm, callbacks)
+    maker.needs_own_loop = _why_own_loop(algorithm, callbacks, wrappers)
     return maker
 
 
@@ -143,7 +145,7 @@ class StockAgent(TrainedModel):
         self._horizon = 100_000
         self._rng = np.random.default_rng(seed)
         self._bodies: dict[int, StackingPreprocessor] = {}
-        self.needs_own_loop = _why_own_loop(algorithm, callbacks)
+        self._kept_wrap: Wrap | None = None
         # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
         with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
             if wrappers:
@@ -152,6 +154,10 @@ class StockAgent(TrainedModel):
                 model = self._build([deepcopy(self.made_for).as_env()])
             except AssertionError as error:  # So SB3 refuses a space or a setting.
                 raise ValueError(f"{algorithm.__name__} cannot play this env. {error}") from error
+        layers = list(layers_in(env_inside(model.get_env())))
+        self.scripted_navigation = any(hasattr(layer, "scripted_navigation") for layer in layers)
+        self.scripted_inference = any(hasattr(layer, "scripted_inference") for layer in layers)
+        self.needs_own_loop = _why_own_loop(algorithm, callbacks, layers)
         self.deterministic = hasattr(model, "exploration_rate") if deterministic is None else deterministic
         super().__init__(model, self.deterministic)
         self._feeder = None if self.needs_own_loop else ReplayFeeder(model)
@@ -210,16 +216,21 @@ class StockAgent(TrainedModel):
         if self._feeder and not self._is_frozen:
             self._feeder.end_episode()
 
+    def keep_memory(self) -> None:
+        """Begin each later episode with what its wrappers remember now, too."""
+        super().keep_memory()
+        self._kept_wrap = self._preprocessor_of(0).keep_memory()
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._is_frozen, self._bodies
+        before = self._is_frozen, self._bodies, self._kept_wrap
         self._is_frozen = True
         self._bodies = {}
         try:
             with super().frozen():
                 yield
         finally:
-            self._is_frozen, self._bodies = before
+            self._is_frozen, self._bodies, self._kept_wrap = before
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write SB3's own `model.zip`, and `vecnormalize.pkl` if it has a `VecNormalize`."""
@@ -262,7 +273,7 @@ class StockAgent(TrainedModel):
 
     def _preprocessor_of(self, body: int) -> StackingPreprocessor:
         if body not in self._bodies:
-            wrap = partial(self._wrap, learn=not self._is_frozen)
+            wrap = self._kept_wrap or partial(self._wrap, learn=not self._is_frozen)
             stacking = [each for each in self.preprocessor.wrappers if each is not self.preprocessor.normalizer]
             self._bodies[body] = StackingPreprocessor(self.made_for.as_env(), wrap, stacking)
         return self._bodies[body]
@@ -276,7 +287,11 @@ class StockAgent(TrainedModel):
     def _predict(self, batch: Observation, bodies: list[int], masks: np.ndarray | None) -> np.ndarray:
         if self._wrappers_mask:
             masks = np.array([self._bodies[body].action_masks() for body in bodies])
-        return super()._predict(batch, bodies, masks)
+        actions = super()._predict(batch, bodies, masks)
+        if not self.scripted_navigation:
+            return actions
+        pairs = zip(bodies, actions.tolist(), strict=True)
+        return np.array([self._bodies[body].world_action(choice) for body, choice in pairs])
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -315,7 +330,7 @@ class CausalStockAgent(CausalAnswers, StockAgent):
         return super()._wrap(env, learn)
 
 
-def _why_own_loop(algorithm: type, callbacks: Callbacks) -> str | None:
+def _why_own_loop(algorithm: type, callbacks: Callbacks, wrappers: Sequence[object]) -> str | None:
     """Why it cannot learn from given steps, or None if it can."""
     off_policy = require("stable_baselines3.common.off_policy_algorithm", "sb3").OffPolicyAlgorithm
     if not issubclass(algorithm, off_policy):
@@ -328,6 +343,11 @@ def _why_own_loop(algorithm: type, callbacks: Callbacks) -> str | None:
         return (
             "SB3's callbacks run inside its learn, which only compare calls. For the exam and the Runner, "
             "leave callbacks= out. The Runner has callbacks of its own."
+        )
+    if any(hasattr(wrapper, "scripted_navigation") for wrapper in wrappers):
+        return (
+            "Under ChooseObject the model learns from its own choices, in SB3's learn, which only compare calls. "
+            "For the Runner, put ChooseObject around the env."
         )
     return None
 

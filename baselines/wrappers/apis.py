@@ -42,7 +42,7 @@ class AnyApiWrapper(_HasLogic, gym.Wrapper[Observation, Any, Observation, int], 
     def __new__(cls, env: Env | None = None) -> Any:
         if not hasattr(env, "num_envs"):
             return super().__new__(cls)
-        return _batch_class(cls, is_sb3=hasattr(env, "env_method"))(env)
+        return _batch_class(cls, is_sb3=hasattr(env, "env_method"))(env)  # type: ignore[arg-type]
 
     def __init__(self, env: Env) -> None:
         if not isinstance(env, gym.Env):

@@ -43,6 +43,7 @@ Method = Literal[
     "reasons",
     "train_on",
     "for_env",
+    "keep_memory",
 ]
 
 
@@ -57,6 +58,7 @@ LABELS = {
     "privileged": Label(True, "privileged"),
     "pretrained": Label(True, "pretrained"),
     "scripted_navigation": Label(True, "scripted navigation"),
+    "scripted_inference": Label(True, "scripted inference"),
     "frozen": Label(False, "not frozen"),
 }
 
@@ -194,7 +196,7 @@ def cannot_plan(agent: object) -> str | None:
 
 
 def description(agent: object, env: AnyEnv = None) -> Json:
-    """The agent's name, settings and flags, for a run's record. A wrapper of its `env` may navigate for it."""
+    """The agent's name, settings and flags, for a run's record. A wrapper of its `env` may navigate or tally."""
     return {
         "name": name_of(type(agent)),
         "settings": plain(getattr(agent, "settings", {})),
@@ -205,10 +207,12 @@ def description(agent: object, env: AnyEnv = None) -> Json:
 
 def flags(agent: object, env: AnyEnv = None) -> Json:
     """The value of each entry of `LABELS`. An agent with no `frozen()` may explore while it is scored."""
+    parts = (agent, *wrappers_of(env))
     return {
         "privileged": is_privileged(agent),
         "pretrained": bool(getattr(agent, "pretrained", False)),
-        "scripted_navigation": any(getattr(each, "scripted_navigation", False) for each in (agent, *wrappers_of(env))),
+        "scripted_navigation": any(getattr(each, "scripted_navigation", False) for each in parts),
+        "scripted_inference": any(getattr(each, "scripted_inference", False) for each in parts),
         "frozen": has(agent, "frozen"),
     }
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
+from berry_gym.agents.fresh import is_fresh_maker
 from berry_gym.agents.protocol import Agent, Transition
-from berry_gym.agents.registry import package_of
+from berry_gym.agents.registry import make_agent, package_of
 from berry_gym.types import Observation
 
 
@@ -27,6 +28,8 @@ def as_agent(policy: Any, env: AnyEnv = None) -> Agent:
     """`policy` as an agent. An agent's own `act` stands for the agent. A model may find its preprocessing on `env`."""
     if isinstance(policy, str | type):
         raise TypeError(f"{policy!r} is not an agent yet. Make one with make_agent({policy!r}, env).")
+    if is_fresh_maker(policy) and env is not None:
+        return make_agent(policy, env)
     owner = getattr(policy, "__self__", policy)
     if hasattr(owner, "learn") and hasattr(owner, "act") and (policy is owner or policy == owner.act):
         return owner

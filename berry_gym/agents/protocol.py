@@ -200,6 +200,9 @@ def is_unchanged(given: Observation, own: Observation) -> bool:
 
 def refuse_changed_actions(layers: Iterable[AnyEnv]) -> None:
     """Refuse action wrappers under which, taken together, some action never reaches the env as itself."""
+    layers = list(layers)
+    if walkers := [type(layer).__name__ for layer in layers if has_own(layer, "scripted_navigation")]:
+        raise changed_by(walkers)
     wrappers = [layer for layer in layers if isinstance(layer, gym.ActionWrapper | gym.vector.VectorActionWrapper)]
     if not wrappers:
         return

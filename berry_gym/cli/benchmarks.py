@@ -26,7 +26,7 @@ Backend = Annotated[str, typer.Option(help="joblib for this machine's cores, or 
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Of Ray's head node.")]
 SHIFT_HELP = (
     "Train in one world and test in another: confounder-broken, confounder-reversed, confounder-perfect, larger-map, "
-    "meta-lamps-test, meta-lamps-ood, meta-blickets-test, meta-blickets-ood, or module:NAME of a Shift. Repeatable."
+    "meta-berry-test, meta-berry-ood, the same of meta-lamps and meta-blickets, or module:NAME of a Shift. Repeatable."
 )
 TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatable. By default, all of them."
 

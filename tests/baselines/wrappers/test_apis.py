@@ -12,6 +12,7 @@ from baselines import BiteTally, ChooseObject, LastActionAndReward
 from berry_gym.worlds import Thing, World
 
 META = "BerryGym/MetaBerry-v0"
+SMALL = "BerryGym/BerrySmall-v0"
 TICKS = 30
 
 
@@ -25,7 +26,7 @@ def with_all(env):
 
 def mortal():
     """Hunger kills, and the copies' episodes end in different steps."""
-    return {"id": "BerryGym/BerrySmall-v0", "ticks": TICKS, "hunger": 4}
+    return {"id": SMALL, "ticks": TICKS, "hunger": 4}
 
 
 def batch(mode):
@@ -85,16 +86,16 @@ def test_a_vec_env_gives_what_its_copies_would():
 
 
 @pytest.mark.parametrize(
-    "make", [lambda n: gym.make_vec(META, n, ticks=60), lambda n: berry_gym.make_sb3_vec(META, n, ticks=60)]
+    "make", [lambda n: gym.make_vec(SMALL, n, ticks=60), lambda n: berry_gym.make_sb3_vec(SMALL, n, ticks=60)]
 )
 def test_choose_object_walks_each_copy_of_a_batch_to_its_own_choice(make):
     def returns(env, policy):
         return berry_gym.evaluate(policy, with_all(env), 4).episodes.reward.tolist()
 
-    alone = returns(gym.make(META, ticks=60), lambda _: 0)
+    alone = returns(gym.make(SMALL, ticks=60), lambda _: 0)
     assert any(alone)
     assert returns(make(1), lambda _: 0) == alone
-    wander = 6
+    wander = 5
     first_and_third = returns(make(4), lambda _, body: wander if body % 2 else 0)
     assert all(first_and_third[::2])
     assert not any(first_and_third[1::2])
