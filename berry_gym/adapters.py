@@ -267,6 +267,7 @@ class Batch(GymAdapter):
             )
         self._choices = _actions_in(self._adapted.spaces[1])  # type: ignore[arg-type]
         self._resets_itself = env.metadata.get("autoreset_mode") is not AutoresetMode.DISABLED
+        self._is_wrapped_world = bool(self._adapted.wrapper_names) and self._adapted.world is not None
         self._playing = np.arange(len(seeds))
         self._actions: list[np.ndarray] = []
         self._rewards = np.zeros(len(seeds))
@@ -291,7 +292,8 @@ class Batch(GymAdapter):
         following, rewards, terminated, truncated = self._step_env(chosen)
         self.steps += 1
         self.budget_steps += len(bodies)
-        self._actions.append(chosen)
+        # A replay is of the bare world, and a wrapper may have changed the actions.
+        self._actions.append(np.hstack(self._adapted.read_copies("last_action")) if self._is_wrapped_world else chosen)
         self._rewards[rows] += rewards[rows]
         self._lengths[rows] += 1
 

@@ -85,6 +85,11 @@ class BerryBatch(SimulationEnv, VectorEnv):
         """A `view` of each copy. `view` itself is of the first."""
         return tuple(View(self._simulation, copy) for copy in range(self.num_envs))
 
+    @property
+    def last_action(self) -> np.ndarray:
+        """Each copy's last action as it reached the world, through any wrappers."""
+        return self._simulation.actions[:, 0].copy()
+
     def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         self._check_options(options, "reset_mask")
         mask = (options or {}).get("reset_mask")

@@ -101,6 +101,14 @@ def test_choose_object_walks_each_copy_of_a_batch_to_its_own_choice(make):
     assert not any(first_and_third[1::2])
 
 
+def test_choose_object_goes_on_after_all_copies_reset_in_one_step():
+    envs = with_all(gym.make_vec(SMALL, 3, ticks=TICKS))
+    envs.reset(seed=0)
+    rewards = np.array([envs.step(np.zeros(3, int))[1] for _ in range(2 * TICKS + 1)])
+    assert not rewards[TICKS].any()
+    assert rewards[TICKS:].sum(axis=0).all()
+
+
 @pytest.mark.filterwarnings("error", "ignore:.*is different from the unwrapped version")
 @pytest.mark.parametrize("wrap", [BiteTally, ChooseObject, LastActionAndReward, with_all])
 def test_both_checkers_pass(wrap):

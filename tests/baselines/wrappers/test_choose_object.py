@@ -7,6 +7,7 @@ from baselines import ChooseObject
 from berry_gym import Runner, evaluate, make_agent
 from berry_gym.cli import main
 
+SMALL = "BerryGym/BerrySmall-v0"
 STILL = {"red_rate": 0, "blue_rate": 0, "yellow_rate": 0}
 
 
@@ -58,8 +59,17 @@ def test_it_enters_a_comparison_on_the_worlds_own_scale(make, tmp_path, monkeypa
     assert 0.6 < scores["foraging"] < 1.1
 
 
-def test_its_run_replays(make, tmp_path, capsys):
-    env = ChooseObject(make("BerrySmall"))
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        lambda: ChooseObject(gym.make(SMALL)),
+        lambda: ChooseObject(gym.make_vec(SMALL, 2)),
+        lambda: ChooseObject(berry_gym.make_sb3_vec(SMALL, 2)),
+        lambda: gym.make_vec(SMALL, 2, vectorization_mode="sync", wrappers=[ChooseObject]),
+    ],
+)
+def test_its_run_replays(chosen, tmp_path, capsys):
+    env = chosen()
     reward = Runner(env, Picky(env)).run(1, out=tmp_path).mean_reward
     assert main(["replay", str(tmp_path)]) == 0
     assert f"reward {reward:g} in 200 steps" in capsys.readouterr().out
