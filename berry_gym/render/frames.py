@@ -189,26 +189,36 @@ def gif_bytes(frames: Iterable[np.ndarray | Image.Image], fps: float = 8) -> byt
 def gif_parts(frames: Iterable[np.ndarray | Image.Image], fps: float = 8) -> Iterator[bytes]:
     """The bytes of that GIF, frame by frame: Pillow's own `save` would hold all frames in memory.
 
-    Each frame holds only the pixels that changed.
+    Each frame holds only the pixels that changed, in the smallest box around them.
     """
     shown = None
     for frame, following in pairwise(chain(map(np.asarray, frames), [None])):
         assert frame is not None
-        changed = np.ones(frame.shape[:2], bool) if shown is None else (frame != shown).any(axis=2)
-        changed[0, 0] = True  # A palette needs a colour.
-        colours = Image.fromarray(frame[changed][None]).quantize(UNCHANGED)
-        indices = np.full(changed.shape, UNCHANGED, np.uint8)
-        indices[changed] = np.asarray(colours)[0]
+        rows, columns = _changed_pixels(frame, shown)
+        colours = Image.fromarray(frame[rows, columns][None]).quantize(UNCHANGED)
+        left, top = int(columns.min()), int(rows.min())
+        indices = np.full((rows.max() - top + 1, columns.max() - left + 1), UNCHANGED, np.uint8)
+        indices[rows - top, columns - left] = np.asarray(colours)[0]
         image = Image.fromarray(indices)
         image.putpalette(bytes(colours.getpalette() or ()).ljust(3 * (UNCHANGED + 1)))
         if shown is None:
             yield from GifImagePlugin.getheader(image, info={"loop": 0})[0]
         duration = LAST_FRAME_MS if following is None else round(1000 / fps)
-        yield from GifImagePlugin.getdata(image, duration=duration, transparency=UNCHANGED, include_color_table=True)
+        yield from GifImagePlugin.getdata(
+            image, (left, top), duration=duration, transparency=UNCHANGED, include_color_table=True
+        )
         shown = frame
     if shown is None:
         raise ValueError("A GIF needs at least one frame.")
     yield b";"
+
+
+def _changed_pixels(frame: np.ndarray, shown: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and columns. If none has changed, the first one, since a palette needs a colour."""
+    _, width, channels = frame.shape
+    changed = np.arange(frame.size) if shown is None else np.flatnonzero(frame != shown)
+    pixels = changed // channels if len(changed) else np.zeros(1, int)
+    return np.divmod(pixels[np.diff(pixels, prepend=-1) > 0], width)
 
 
 def _draw_map(image: Image.Image, view: View, left: int, size: int) -> None:

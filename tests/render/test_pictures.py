@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import berry_gym
 from berry_gym import Change
@@ -92,3 +92,14 @@ def test_a_gif_is_written_without_keeping_its_frames():
             yield frame
 
     assert max(sum(ref() is not None for ref in drawn) for _ in gif_parts(frames())) <= 4
+
+
+def test_each_frame_of_a_gif_is_exact_wherever_it_changes_and_if_it_does_not():
+    frames = [np.zeros((9, 14, 3), np.uint8)]
+    for box, channel in [(np.s_[2:5, 3:9], 0), (np.s_[8:, 13:], 2), (np.s_[:0], 0), (np.s_[:1, :1], 1), (np.s_[:], 2)]:
+        frames.append(frames[-1].copy())
+        frames[-1][box][..., channel] += 100
+    shown = [
+        np.array(each.convert("RGB")) for each in ImageSequence.Iterator(Image.open(io.BytesIO(gif_bytes(frames))))
+    ]
+    assert np.array_equal(shown, frames)
