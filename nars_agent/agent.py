@@ -523,7 +523,8 @@ class NarsAgent:
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
         compares = for_facts or self._config.encoder.compares_statements
-        return OnaReasoner(self._operations, transcript, compares=compares)
+        has_facts = for_facts or bool(self._knowledge.facts())
+        return OnaReasoner(self._operations, transcript, compares=compares, has_facts=has_facts)
 
     def _empty_reasoner(self, old: Reasoner | None, for_facts: bool = False) -> Reasoner:
         """The old one cleared, which is quicker than starting a process. A new one if there is none, or it has died."""

@@ -1,15 +1,27 @@
-"""One ONA shell, as a child process that ends with its owner."""
+"""One ONA shell, as a child process that ends with its owner, or that serves a worker's next run.
+
+A new process spends its start on page faults, and `*reset` takes a fifteenth of that time. It clears all but these:
+
+- The count of matched concepts. It acts only where it exceeds 80 times the time: see `LATE_START`.
+- The decision threshold and an imported stamp, which `_RESET` puts back.
+- The volume and the chance and the range of babbling, which a reasoner sets first.
+- The random generator. A reasoner babbles never or always, and with one operation, so no draw matters.
+- The priming of questions, which is never changed, and the largest count of matches, which is only printed.
+- Buffers that are written before they are read: the parser's, the selected events, and the marks of seen atoms.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import time
 import warnings
 import weakref
 from contextlib import suppress
+from copy import copy
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,11 +30,20 @@ from typing import NoReturn, TextIO
 import pexpect
 from pexpect.fdpexpect import fdspawn
 
+from berry_gym import spares
+
 TIMEOUT = 8.0
 """Seconds of silence after which ONA counts as hung."""
 _SLOWER = 30  # As its memory fills ONA slows down, so it may also take this many times its slowest answer.
 START_TIMEOUT = 30.0
 """ONA clears 1 GB of memory before its first word."""
+LATE_START = 10**8
+"""The earliest time of a reusable ONA, new or not. ONA holds some times in 32 bits, so it cannot be much later.
+
+A process is reused with up to as many matches. Its count then acts only if one run adds 79 times as many.
+"""
+_RESET = "*reset\n*decisionthreshold=0.501\n*stampimport=[0]\n*stats\n"
+_MATCHES = re.compile(r"countConceptsMatchedTotal:\s*(\d+)")
 # ONA's echo is longer than what it was sent. While this little is unanswered, neither pipe can fill and block a write.
 _UNANSWERED_BYTES = 8192
 # The package's version 0.9.2 is not ONA's tag v0.9.2, which builds another program.
@@ -58,6 +79,7 @@ class Ona:
     """An ONA process. Lines are sent as they are: checking them is the caller's job."""
 
     def __init__(self, transcript: TextIO | None = None) -> None:
+        spares.close_all()  # So a worker needs no more memory than its largest run.
         self.binary = find_binary()
         self._is_custom = bool(os.environ.get("ONA_BINARY"))
         try:
@@ -83,12 +105,26 @@ class Ona:
         self._exchanges = 0
         self._slowest = 0.0
         self._failure = CLOSED
+        self._is_reusable = False
         try:
             self.exchange("", START_TIMEOUT)
         except OnaError as error:
             raise OnaError(f"{self.binary} does not answer as an ONA shell. {_INSTALL_HINT}\n{error}") from None
         if self._is_custom:
             self._check_version()
+
+    @classmethod
+    def reusable(cls) -> Ona:
+        """An empty ONA, which may have served an earlier run. The caller must keep its time from `LATE_START` up."""
+        if os.environ.get("ONA_BINARY"):  # Another build's `*reset` may keep more.
+            return cls()
+        ona = spares.take(cls)
+        if ona and not ona._reset():
+            ona.close()
+            ona = None
+        ona = ona or cls()
+        ona._is_reusable = True
+        return ona
 
     @property
     def version(self) -> str:
@@ -138,7 +174,22 @@ class Ona:
         return printed + output[: -len(end)].decode(errors="replace")
 
     def close(self) -> None:
+        """End the process, or pass a reusable one on. Either way, this object can no longer reach it."""
+        if self._is_reusable and self._stop.detach():
+            spare = copy(self)
+            spare._is_reusable = False
+            spare._stop = weakref.finalize(spare, _stop, self._process, self._owner)
+            spares.put(spare)
         self._stop()
+
+    def _reset(self) -> bool:
+        """Clear a spare process. False if it has died, or its count of matches is too high."""
+        try:
+            statistics = self.exchange(_RESET, START_TIMEOUT)
+        except OnaError:
+            return False
+        self._slowest = 0.0
+        return int(_MATCHES.findall(statistics)[-1]) <= LATE_START
 
     def _check_version(self) -> None:
         """ONA does not state its version, but the lines of its statistics differ from each release to the next."""
@@ -174,7 +225,7 @@ class Ona:
         return self._process.returncode
 
     def _fail(self, what: str, output: bytearray) -> NoReturn:
-        self.close()
+        self._stop()
         printed = output.decode(errors="replace").splitlines()
         sentences = [line for line in self._unanswered.splitlines() if line and not line.startswith(("*", "//"))]
         # An operation that ONA executes is echoed like a sentence, so it is not counted as one read.

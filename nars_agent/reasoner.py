@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol, TextIO
 from berry_gym.validation import unknown
 from nars_agent import narsese
 from nars_agent.narsese import Atom, NarseseError, Sentence, Term, atoms, is_compound, parse, parse_term, subterms
-from nars_agent.ona import Ona, OnaError
+from nars_agent.ona import LATE_START, Ona, OnaError
 
 MAX_OPERATIONS = 9
 """ONA holds ten, but cannot list the rules of the tenth, so they could be neither saved nor explained."""
@@ -136,13 +136,22 @@ class OnaReasoner:
         operations: The operations' names, each with its caret.
         transcript: A file for every line that ONA is sent.
         compares: If false, ONA learns what follows what, and draws no other conclusion from two statements.
+        has_facts: Whether it will be given facts, which combine for ever.
     """
 
-    def __init__(self, operations: Sequence[Term], transcript: TextIO | None = None, compares: bool = True) -> None:
+    def __init__(
+        self,
+        operations: Sequence[Term],
+        transcript: TextIO | None = None,
+        compares: bool = True,
+        has_facts: bool = False,
+    ) -> None:
         self._operations = operations
         self._compares = compares
         self._is_asking = False
-        self.ona = Ona(transcript)
+        # The others rely on ONA's count of matches (see `_idle`), which no reset clears.
+        self._starts_late = compares and not has_facts
+        self.ona = Ona.reusable() if self._starts_late and not transcript else Ona(transcript)
         self._start()
 
     @property
@@ -222,7 +231,7 @@ class OnaReasoner:
         """Configure an ONA whose memory is empty."""
         self._texts: dict[Term, str] = {}  # Of the terms that have been checked.
         self._atoms: set[Atom] = set()
-        self._clock = 0
+        self._clock = LATE_START if self._starts_late else 0
         names = "".join(f"*setopname {slot} {name}\n" for slot, name in enumerate(self._operations, 1))
         self.ona.exchange(f"*volume=0\n*motorbabbling=0\n*babblingops=1\n{names}")
         if not self._compares:

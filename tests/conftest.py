@@ -60,6 +60,7 @@ def shared_ona(_idle_shells, monkeypatch):
         lent.append(shell)
         return shell
 
+    lend.reusable = lend
     monkeypatch.setattr(reasoner, "Ona", lend)
     yield lend
     _idle_shells.extend(lent)

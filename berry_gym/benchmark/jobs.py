@@ -21,7 +21,9 @@ from typing import Generic, TypeVar
 
 import joblib
 import psutil
+from joblib.externals.loky import get_reusable_executor
 
+from berry_gym import spares
 from berry_gym.benchmark.audit import LEFT_BY_RUNS
 from berry_gym.benchmark.fingerprint import hash_of_file, module_values, with_present_values
 from berry_gym.benchmark.report import Report
@@ -121,7 +123,12 @@ def run_jobs(
         yield from (job.attempt() for job in jobs if job.is_local)
 
     results = _in_batches(waiting, run)
-    with progress_bar(len(waiting), "runs", progress) as show, closing(results), warnings.catch_warnings():
+    with (
+        spares.keeping(),
+        progress_bar(len(waiting), "runs", progress) as show,
+        closing(results),
+        warnings.catch_warnings(),
+    ):
         # joblib replaces a worker that has grown by 300 MB, as one does that imports torch. No job is lost by it.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
         for done, result in enumerate(results, 1):
@@ -212,7 +219,7 @@ def _default_workers() -> int:
 def _on_cores(jobs: list[Job], workers: int) -> Generator[JobResult]:
     waiting = dict(enumerate(jobs))
     # joblib keeps its workers while their arguments stay the same, and old workers would run an agent's old code.
-    unique = {"initializer": _die_with, "initargs": (os.getpid(), time.time_ns())}
+    unique = {"initializer": _start_worker, "initargs": (os.getpid(), time.time_ns())}
 
     def run_in_pool(indices: list[int]) -> Iterator[JobResult]:
         with joblib.parallel_config("loky", prefer=None, require=None):  # Whatever the caller has set.
@@ -221,24 +228,29 @@ def _on_cores(jobs: list[Job], workers: int) -> Generator[JobResult]:
             del waiting[index]
             yield result
 
-    while waiting:
-        try:
-            yield from run_in_pool(list(waiting))
-        except BrokenExecutor:
-            # One death takes the whole pool with it. Each job that may have been running runs alone, to find whose.
-            for index in list(waiting)[:workers]:
-                try:
-                    yield from run_in_pool([index])
-                except BrokenExecutor:
-                    yield waiting.pop(index).failed("Its process died: it crashed, or ran out of memory.")
+    try:
+        while waiting:
+            try:
+                yield from run_in_pool(list(waiting))
+            except BrokenExecutor:
+                # One death takes the whole pool with it. Each job that may have been running runs alone, to find whose.
+                for index in list(waiting)[:workers]:
+                    try:
+                        yield from run_in_pool([index])
+                    except BrokenExecutor:
+                        yield waiting.pop(index).failed("Its process died: it crashed, or ran out of memory.")
+    finally:
+        if workers > 1:  # Idle workers would hold their memory and their spares for minutes.
+            get_reusable_executor(reuse=True).shutdown(kill_workers=bool(waiting))
 
 
 def _attempt(index: int, job: Job) -> tuple[int, JobResult]:
     return index, job.attempt()
 
 
-def _die_with(parent: int, _: int) -> None:
-    """End this worker when its parent is killed, or it would go on computing for nobody."""
+def _start_worker(parent: int, _: int) -> None:
+    """Let it keep spares, and end it when its parent is killed, or it would go on computing for nobody."""
+    spares.keep_until_exit()
 
     def watch() -> None:
         while os.getppid() == parent:
