@@ -120,6 +120,11 @@ def abilities_of(tasks: Collection[str]) -> list[Ability]:
     return abilities
 
 
+def only_probed_tasks(tasks: Collection[str]) -> set[str]:
+    """Those of the tasks from which no score reads more than a probe."""
+    return set(tasks).difference(*(ability.tasks for ability in abilities_of(tasks) if not ability.is_probed))
+
+
 def score_agent(samples: Samples, agent: str, abilities: Sequence[Ability]) -> dict[str, Score]:
     """An agent's score on each ability and, if there are several, their mean as "overall".
 

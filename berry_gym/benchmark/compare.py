@@ -16,6 +16,7 @@ from berry_gym.agents.envs import adapt
 from berry_gym.agents.policies import agent_and_env, as_agent, is_model
 from berry_gym.agents.protocol import interface
 from berry_gym.agents.registry import Maker
+from berry_gym.benchmark.abilities import only_probed_tasks
 from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.measures import Logger, RunSpec, Schedule, loggers_of, measure, measure_anchors, needs_training
 from berry_gym.benchmark.references import reference_agents
@@ -113,6 +114,8 @@ def compare(
     definitions: Json = asdict(schedule) | {"scoring": SCORING}
     # Before any agent is made, since that may change what a fingerprint reads.
     definitions |= {f"agent {label}": agent_spec.definition() for label, agent_spec in agent_specs.items()}
+    only_probed = only_probed_tasks(setups)
+    has_shifts = any(setup.test for setup in setups.values())
     jobs = []
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setup.phases(seeds[0])[-1]()) for name, setup in setups.items()}
@@ -133,13 +136,15 @@ def compare(
             if "ceiling" in anchors:
                 # It is the 1 of every task's scale, so a folder has one oracle, whichever tasks a call names.
                 definitions["oracle"] = definitions[f"task {name}"]["ceiling"]
+            if name in only_probed:  # The oracle is slow, and a probe's scale does without it.
+                anchors.pop("ceiling", None)
             test = setup.test.phases(0)[0] if setup.test else None
             for seed in seeds:
                 run = RunSpec(setup.phases(seed), seed, bool(setup.task.seeded), schedule, test)
                 for role, agent in anchors.items():
                     work = partial(measure_anchors, AgentSpec.of(agent))
-                    # Shifts have worlds in common, and the oracle is slow.
-                    batch = agent if setup.test else (agent, name)
+                    # Shifts have worlds in common, with each other and with other tasks, and the oracle is slow.
+                    batch = agent if setup.test or (has_shifts and role == "ceiling") else (agent, name)
                     jobs.append(Job({"task": name, "anchor": role}, seed, work, batch=batch, part=run))
                 for label, agent_spec in agent_specs.items():
                     own_loggers = [partial(logger, name=f"{label}-{name}-seed{seed}") for logger in loggers]

@@ -22,6 +22,8 @@ from matplotlib.patches import Rectangle
 
 from berry_gym.benchmark.statistics import mean_interval
 from berry_gym.benchmark.tables import Score, decimal
+from berry_gym.diagnosis.figure import new_axes
+from berry_gym.diagnosis.verdicts import Row
 from berry_gym.intervals import Interval
 from berry_gym.render.style import COLOURS as COLOURS
 from berry_gym.render.style import COLUMN as COLUMN
@@ -32,6 +34,8 @@ from berry_gym.storage import subfolder, write_whole
 LineStyle = dict[str, Any]
 """Keyword arguments of `Axes.plot`."""
 
+FORMATS = {"pdf": "CreationDate", "svg": "Date"}
+"""Each format of a figure, with the name of its date. With no date, the same results give the same files."""
 GREEN = COLOURS[2]
 _MARKERS = "os^Dv<>PX*h"
 _DASHES = ("-", "--", "-.", (0, (1, 1)))
@@ -158,18 +162,30 @@ def graph_figure(edges: Sequence[tuple[str, str, dict[str, object]]]) -> Figure:
     return figure
 
 
-def save(folder: Path, figure: Figure, name: str) -> str:
-    """Write a figure as PDF and SVG under `figures/` in `folder`, and return the SVG as a data URI."""
-    # With no date, the same results give the same files.
-    for kind, date in {"pdf": "CreationDate", "svg": "Date"}.items():
+def diagnosis_figure(rows: Sequence[Row]) -> Figure:
+    new_axes(rows, figure := Figure())
+    return figure
+
+
+def figure_files(figure: Figure) -> list[bytes]:
+    """The figure as the content of a file in each of `FORMATS`."""
+    contents = []
+    for kind, date in FORMATS.items():
         figure.savefig(file := io.BytesIO(), format=kind, metadata={date: None})
-        write_whole(subfolder(folder, "figures") / f"{name}.{kind}", file.getvalue())
-    return data_uri("image/svg+xml", file.getvalue())
+        contents.append(file.getvalue())
+        figure.set_layout_engine("none")  # It is laid out now, which takes as long as to draw it.
+    return contents
 
 
 def save_all(folder: Path, figures: Sequence[Figure], name: str) -> list[str]:
-    """`save` each figure, as `name`, `name-2` and so on."""
-    return [save(folder, figure, f"{name}-{n}" if n > 1 else name) for n, figure in enumerate(figures, 1)]
+    """Write figures under `figures/` in `folder`, as `name`, `name-2` and so on. Returns each SVG as a data URI."""
+    pictures = []
+    for n, figure in enumerate(figures, 1):
+        stem = f"{name}-{n}" if n > 1 else name
+        for kind, content in zip(FORMATS, figure_files(figure), strict=True):
+            write_whole(subfolder(folder, "figures") / f"{stem}.{kind}", content)
+        pictures.append(data_uri("image/svg+xml", content))
+    return pictures
 
 
 def data_uri(media_type: str, content: bytes) -> str:

@@ -136,7 +136,8 @@ def measure_anchors(agent_spec: AgentSpec, runs: Sequence[RunSpec]) -> list[Json
         with closing(env), Trial(agent_spec, env, run.seed, run.seeds_the_rules) as trial, warnings.catch_warnings():
             warnings.filterwarnings("ignore", EMPTY_MODEL_WARNING)
             warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
-            if (key := _what_pays(env)) not in known:
+            # The page shows a world's episode, which must be its own. Worlds come first, so shifts can use them.
+            if (key := _what_pays(env)) not in known or not run.test:
                 why = optional.cannot_plan(trial.agent)
                 known[key] = {"cannot_plan": why} if why else held_out_scores(trial, run.schedule.episodes)
             return known[key]

@@ -1,56 +1,27 @@
-"""`Scorecard`: a stored comparison, with its tables, its learning curves and its page."""
+"""`Scorecard`: how a stored comparison is shown, as Markdown, as LaTeX and as a page."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, combinations, product
-from operator import itemgetter
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from berry_gym.benchmark import statistics
-from berry_gym.benchmark.abilities import (
-    LEVELS,
-    SHIFT_METRICS,
-    TRAINING_TASKS,
-    Gap,
-    abilities_of,
-    compare_agents,
-    score_agent,
-    score_shift,
-    why_unscaled,
-)
-from berry_gym.benchmark.diagnoses import Summary, summarise
-from berry_gym.benchmark.references import ROLES
-from berry_gym.benchmark.report import Leaderboard
+from berry_gym.benchmark.diagnoses import Summary
+from berry_gym.benchmark.scores import ScoreTables
 from berry_gym.benchmark.scoring import FROZEN_METRICS
-from berry_gym.benchmark.store import JobResult
-from berry_gym.benchmark.tables import Samples, Score, as_text, decimal, file_names, latex, markdown
-from berry_gym.diagnosis.report import Diagnosis
-from berry_gym.diagnosis.verdicts import FAULTS
-from berry_gym.intervals import Interval, clipped, mean_interval
-from berry_gym.migrations import EARLIER_SCORINGS
+from berry_gym.benchmark.tables import Score, as_text, decimal, file_names, latex, markdown
 from berry_gym.storage import write_whole
 from berry_gym.types import Json
 from berry_gym.validation import unknown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.lines import Line2D
 
-METRICS = ("reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1")
-Y_LABELS = {
-    "training": "reward an episode, in training",
-    "reward": "reward an episode, frozen",
-    "success_rate": "success rate, frozen",
-    "probe": "balanced accuracy in the probe",
-    "f1": "F1 of the learned graph",
-}
+    from berry_gym.benchmark.pictures import Pictures
+
 METRIC_NAMES = {
     "reward": "reward",
     "success_rate": "success rate",
@@ -65,24 +36,13 @@ GAPS_KEY = (
     "Choice is the share of good objects used less that of bad ones, in contexts as frequent as in that world. "
     "Reward runs from random, 0, to the oracle, 1. The gap is train less test. These are means, with 95% intervals."
 )
-REFERENCES_NOTE = (
-    "In {} a score is the mean return itself: 0 for a constant answer, and 1 for the truth. A reference is the exact "
-    "score of an ideal observer that knows the draws of the split that it is scored on."
-)
-PLAYED_REFERENCES_NOTE = (
-    "In {} the references play the agents' episodes: eat_all eats the nearest berry, eat_none eats nothing, and the "
-    "oracle knows the draw."
-)
 DIAGNOSES_KEY = (
     "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
     "A variable that is no cause, and that every run ignores, is left out."
 )
-_GAP_COLUMNS = ["train", "test", "gap", "low", "high"]
-_DIAGNOSIS_COLUMNS = ["kind", "variable", "effect", "low", "high", "is_cause", "verdict", "context"]
-_PAIR_COLUMNS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
 
 
-class Scorecard(Leaderboard):
+class Scorecard(ScoreTables):
     """A comparison of agents, as `compare` and `load` return it. It prints as a Markdown table of the scores.
 
     Attributes:
@@ -91,243 +51,6 @@ class Scorecard(Leaderboard):
         shifts: The names of the tasks that are shifts.
         references: For each row that is no agent, the reference's name, such as MetaLamps' "bayes".
     """
-
-    KIND = "comparison"
-    IF_ABSENT = "-"
-    TABLES = ("results", "scores", "curves", "checkpoints", "pairs", "gaps", "diagnoses")
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        redefined = self.definitions("ability")
-        self.shifts = [name for name, task in self.tasks.items() if "test" in task]
-        self._worlds = [name for name in self.tasks if name not in self.shifts]
-        self.abilities = [replace(each, **redefined.get(each.name, {})) for each in abilities_of(self._worlds)]
-        self._exact = {name: task for name, task in self.tasks.items() if "references" in task}
-        names = [name for task in self._exact.values() for name in task["references"]]
-        self.references = {f"exact {name}" if name in self.agents else name: name for name in names}
-        self._played = [name for name, task in self.tasks.items() if "eat_all" in task]
-        """The tasks whose references are played, and not exact."""
-        for name in ROLES if self._played else ():
-            self.references[f"played {name}" if name in self.agents else name] = name
-        metrics = [*METRICS, *(each.metric for each in self.abilities)]
-        metrics += chain(*SHIFT_METRICS.values()) if self.shifts else ()
-        self._metrics = list(dict.fromkeys([*metrics, "steps", "seconds"]))
-
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """A row for each run, with its unscaled metrics. Its `role` is "agent", "floor", "ceiling" or a reference."""
-        metrics = self.metric_columns(self._metrics).astype({"steps": "Int64"})
-        last = ["error", "scripted_navigation", "frozen", "scripted_inference"]
-        return pd.concat([self.runs.drop(columns=last), metrics, self.runs[last]], axis=1)
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """A row for each agent and ability: the scaled `score`, its interval, the `raw` mean, and what qualifies it."""
-        rows = [
-            {"agent": agent, "ability": ability, "score": score.value, "low": score.low, "high": score.high}
-            | {"raw": score.raw, "runs": score.runs, **self.qualifiers(agent, score), "scoring": self.plan["scoring"]}
-            for agent, scores in self.grid.items()
-            for ability, score in scores.items()
-        ]
-        return pd.DataFrame(rows, columns=None if rows else ["agent", "ability", "score", "low", "high"])
-
-    @cached_property
-    def gaps(self) -> pd.DataFrame:
-        """A row for each agent and shift: its mean score in the `train` world and the `test` world, and their `gap`.
-
-        `low` and `high` are the gap's interval. These are `by` choice or, where there is no probe, by reward. The same
-        by reward follow as `reward_train` and so on. Then come what qualifies them, as in `scores`.
-        """
-
-        def columns(gap: Gap) -> Json:
-            values = [gap.train.value, gap.test.value, gap.gap.value, gap.gap.low, gap.gap.high]
-            ends = {
-                f"{side}_{end}": getattr(getattr(gap, side), end)
-                for side in ("train", "test")
-                for end in ("low", "high")
-            }
-            return dict(zip(_GAP_COLUMNS, values, strict=True)) | ends
-
-        rows = []
-        for (agent, shift), gaps in self._gaps.items():
-            (by, first), (reward_is, by_reward) = next(iter(gaps.items())), next(reversed(gaps.items()))
-            row = {"agent": agent, "shift": shift, **columns(first), "by": by}
-            row |= {f"reward_{name}": value for name, value in columns(by_reward).items()}
-            row |= {"reward_is_scaled": reward_is == "reward", "runs": first.gap.runs}
-            rows.append(row | self.qualifiers(agent, first.gap) | {"caution": self.tasks[shift]["caution"]})
-        return pd.DataFrame(rows, columns=None if rows else ["agent", "shift", *_GAP_COLUMNS])
-
-    @cached_property
-    def diagnoses(self) -> pd.DataFrame:
-        """A row for each agent, task, kind and variable, as in a diagnosis's `table`, over the `runs` that have one.
-
-        `effect` is their mean, with its interval over seeds. `verdict` is the most common one, `verdicts` counts each,
-        and `faults` counts those that are the agent's fault. Tasks with the same training are listed as the first.
-        """
-        rows = [
-            {"agent": agent, "task": task, **{name: getattr(each.row, name) for name in _DIAGNOSIS_COLUMNS}}
-            | {"verdicts": each.verdicts_text(), "faults": sum(each.verdicts.get(fault, 0) for fault in FAULTS)}
-            | {"runs": sum(each.verdicts.values()), **self.qualifiers(agent, self._runs_of(agent, task))}
-            for (agent, task), summaries in self._summaries.items()
-            for each in summaries
-        ]
-        return pd.DataFrame(rows, columns=None if rows else ["agent", "task", *_DIAGNOSIS_COLUMNS])
-
-    @property
-    def models(self) -> pd.DataFrame:
-        """A row for each run whose agent was kept, with its `folder`."""
-        table = self.stored_rows(lambda value: [[Path(value["model"])]] if value.get("model") else [], ["folder"])
-        # Those inside the comparison's own folder move with it.
-        inside = [run.options["keep_models"] is True for run in self.finished() if run.value.get("model")]
-        folders = zip(table.folder, inside, strict=True)
-        return table.assign(
-            folder=[self.path.joinpath(*each.parts[-4:]) if is_inside else each for each, is_inside in folders]
-        )
-
-    def diagnosis(self, agent: str, task: str | None = None, seed: int | None = None) -> Diagnosis:
-        """The diagnosis of one run, which prints in sentences and has a figure.
-
-        Args:
-            agent: The agent's label.
-            task: The name of a world or a shift. By default, the first that has one.
-            seed: The run's seed. By default, the lowest.
-
-        Returns:
-            What `berry_gym.diagnose` returned.
-
-        Raises:
-            ValueError: If there is no such diagnosis.
-        """
-        for each in [task] if task else self.tasks:
-            for run in self.finished(agent=agent, task=each):
-                if "diagnosis" in run.value and seed in (None, run.seed):
-                    return Diagnosis.from_json(run.value["diagnosis"])
-        raise ValueError(f"No such run of {agent!r} has a diagnosis. Compare with diagnose=True, and see `diagnoses`.")
-
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        """A row for each run and stretch of training: the mean `reward` of the episodes that ended up to `step`."""
-        return self.stored_rows(lambda value: value.get("curve", ()), ["step", "reward"])
-
-    @cached_property
-    def checkpoints(self) -> pd.DataFrame:
-        """A row for each run and checkpoint, with the frozen agent's unscaled scores at that `step`."""
-        columns = ["step", *FROZEN_METRICS]
-        table = self.stored_rows(lambda value: map(itemgetter(*columns), value.get("checkpoints", ())), columns)
-        return table.astype(dict.fromkeys(FROZEN_METRICS, float))
-
-    @cached_property
-    def logs(self) -> pd.DataFrame:
-        """A row for each run and `tracker`. The `place` where it logged is a folder, or an id on its server."""
-        return self.stored_rows(lambda value: value.get("logs", {}).items(), ["tracker", "place"])
-
-    @cached_property
-    def pairs(self) -> pd.DataFrame:
-        """The rows of `paired` for every two agents."""
-        tables = [self.paired(*pair) for pair in combinations(self.agents, 2)]
-        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=_PAIR_COLUMNS)
-
-    def paired(self, first: str, second: str) -> pd.DataFrame:
-        """Compare two agents on each ability, by a t test that pairs their seeds. No p is corrected for the others.
-
-        Args:
-            first: An agent's label.
-            second: The label of the agent whose mean score is subtracted.
-
-        Returns:
-            A row for each ability: the `difference`, its 95% interval as `low` and `high`, `p`, and how many `seeds`.
-
-        Raises:
-            ValueError: If the comparison has no such agent.
-        """
-        for agent in (first, second):
-            if agent not in self.agents:
-                raise ValueError(unknown("agent of this comparison", agent, self.agents))
-        rows = []
-        for ability in self.abilities:
-            difference, p, seeds = compare_agents(self._samples, (first, second), ability, self.seeds)
-            rows.append((first, second, ability.name, *difference, p, seeds))
-        return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
-
-    def plot_curves(self, ax: Axes | None = None, task: str | None = None, metric: str | None = None) -> Axes:
-        """Draw each agent's learning curve on one task.
-
-        Args:
-            ax: The matplotlib axes to draw on. By default, new ones.
-            task: The task's name. By default, the first.
-            metric: A column of `checkpoints`, or "training" for the reward in training. By default it is the frozen
-                agent's reward if there are checkpoints, and "training" if not.
-
-        Returns:
-            The axes.
-
-        Raises:
-            ValueError: If there is no such task or metric, or the metric needs checkpoints and there are none.
-        """
-        from berry_gym.benchmark.figures import style
-
-        task = task or next(iter(self.tasks))
-        metric = metric or ("training" if self.checkpoints.empty else "reward")
-        if task not in self.tasks:
-            raise ValueError(unknown("task", task, self.tasks))
-        if metric not in Y_LABELS:
-            raise ValueError(unknown("metric", metric, Y_LABELS))
-        if metric != "training" and self.checkpoints.empty:
-            raise ValueError(
-                f"This comparison has no checkpoints, so no curve of {metric}. Compare with checkpoints=5."
-            )
-        with style():
-            if ax is None:
-                import matplotlib.pyplot as plt
-
-                ax = plt.subplots(layout="constrained")[1]
-            curves = _draw_curves(self, ax, task, metric)
-            ax.legend(curves.values(), curves.keys())
-        return ax
-
-    def cautions(self) -> list[str]:
-        """How to read a shift, and why rewards are not scaled, or a probe or a diagnosis is missing."""
-        refusals = {why for run in self.finished() for name, why in run.value.items() if name.endswith("_refusal")}
-        undiagnosed = [run for run in self.finished() if "agent" in run.condition and "diagnose" not in run.options]
-        if self._summaries and undiagnosed:
-            refusals.add(f"{len(undiagnosed)} of the runs were made without diagnose=True, and have no diagnosis.")
-        of_shifts = [f"{shift}: {caution}" for shift in self.shifts if (caution := self.tasks[shift]["caution"])]
-        knew = dict.fromkeys(run.condition["agent"] for run in self.finished() if run.value.get("knew_the_change"))
-        no_recovery = [f"{agent} followed the new rule before it held. Such a run has no recovery." for agent in knew]
-        return [*of_shifts, *dict.fromkeys(self._unscaled.values()), *sorted(refusals), *no_recovery]
-
-    def notes(self) -> list[str]:
-        earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
-        of_references = REFERENCES_NOTE.format(", ".join(self._exact)) if self._exact else None
-        of_played = PLAYED_REFERENCES_NOTE.format(", ".join(self._played)) if self._played else None
-        return [*super().notes(), *filter(None, (of_references, of_played, earlier))]
-
-    def label(self, agent: str) -> str:
-        return f"{agent} (reference)" if agent in self.references else super().label(agent)
-
-    def flags(self, agent: str) -> dict[str, bool | None]:
-        return super().flags(agent) | ({"privileged": True} if agent in self.references else {})
-
-    @cached_property
-    def grid(self) -> dict[str, dict[str, Score]]:
-        tasks_of = {ability.name: ability.tasks for ability in self.abilities}
-        grid = {
-            agent: {
-                name: self.with_failures(score, agent, tasks_of.get(name, self._worlds))
-                for name, score in score_agent(self._samples, agent, self.abilities).items()
-            }
-            for agent in self.agents
-        }
-        exact = {name: self._exact[task]["references"] for name, (task, *_) in tasks_of.items() if task in self._exact}
-        for row, reference in self.references.items():
-            own = {name: Score(scores[reference]) for name, scores in exact.items() if reference in scores}
-            if own or (reference in ROLES and set(self._played) & set(self._worlds)):
-                grid[row] = score_agent(self._samples, row, self.abilities) | own
-        return grid
-
-    def cells(self) -> pd.DataFrame:
-        rows = [[self.label(agent), *own.values()] for agent, own in self.grid.items()]
-        return pd.DataFrame(rows, columns=["agent", *next(iter(self.grid.values()))])
 
     def to_markdown(self) -> str:
         """The tables of scores, gaps and diagnoses, with their notes, as Markdown."""
@@ -362,120 +85,106 @@ class Scorecard(Leaderboard):
             self._latex_of(cells, contests.values(), bold_best, plus_minus, key) for cells, key in chosen
         )
 
-    def describe_run(self, result: JobResult) -> Json:
-        row = super().describe_run(result)
-        if role := result.condition.get("anchor"):
-            row |= {"role": role, "agent": role if role in ROLES else self.tasks[row["task"]][role]["name"]}
-        if row["privileged"] is None:  # A run that failed, and an end of the scale, store no description.
-            row["privileged"] = row["agent"].partition(":")[0] in ROLES
-        return row | {"pretrained": bool(row["pretrained"])}
+    def plot_curves(self, ax: Axes | None = None, task: str | None = None, metric: str | None = None) -> Axes:
+        """Draw each agent's learning curve on one task.
 
-    def metrics_of(self, value: Json) -> dict[str, float | None]:
-        return {metric: value.get(metric) for metric in self._metrics}
+        Args:
+            ax: The matplotlib axes to draw on. By default, new ones.
+            task: The task's name. By default, the first.
+            metric: A column of `checkpoints`, or "training" for the reward in training. By default it is the frozen
+                agent's reward if there are checkpoints, and "training" if not.
+
+        Returns:
+            The axes.
+
+        Raises:
+            ValueError: If there is no such task or metric, or the metric needs checkpoints and there are none.
+        """
+        from berry_gym.benchmark.curves import Y_LABELS, curves_of, draw_curves
+        from berry_gym.benchmark.figures import style
+
+        task = task or next(iter(self.tasks))
+        metric = metric or ("training" if self.checkpoints.empty else "reward")
+        if task not in self.tasks:
+            raise ValueError(unknown("task", task, self.tasks))
+        if metric not in Y_LABELS:
+            raise ValueError(unknown("metric", metric, Y_LABELS))
+        if metric != "training" and self.checkpoints.empty:
+            raise ValueError(
+                f"This comparison has no checkpoints, so no curve of {metric}. Compare with checkpoints=5."
+            )
+        with style():
+            if ax is None:
+                import matplotlib.pyplot as plt
+
+                ax = plt.subplots(layout="constrained")[1]
+            curves = draw_curves(curves_of(self, task, metric), ax)
+            ax.legend(curves.values(), curves.keys())
+        return ax
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
         text = f"{self.to_markdown()}\n\n{SCALE_KEY}" if self.abilities else self.to_markdown()
         return text, {name: getattr(self, name) for name in ("scores", *self._tables)}
 
     def page(self) -> Mapping[str, object]:
-        from matplotlib.figure import Figure
-
-        from berry_gym.benchmark.figures import gaps_figure, save, scores_figure
-        from berry_gym.benchmark.sections import agent_section, stem, task_section
-        from berry_gym.diagnosis.figure import new_axes
+        from berry_gym.benchmark.pictures import Pictures
+        from berry_gym.benchmark.sections import agent_section, task_section
 
         for name in self._tables:
             write_whole(self.path / f"{name}.tex", self.to_latex(name) + "\n")
         write_whole(self.path / "pairs.tex", latex(_pairs_table(self, self.pairs), self.notes()) + "\n")
-        by_ability = {
-            f"scores_{name}": scores_figure(
-                ability, {self.label(agent): own[ability] for agent, own in self.grid.items()}
+        with Pictures(self.path) as pictures:
+            return {
+                "tables": self._tables,
+                **self._score_pictures(pictures),
+                **self._curve_pictures(pictures),
+                "pairs": _pairs_table(self, self.pairs[self.pairs["first"] == next(iter(self.agents))]),
+                "tasks": [task_section(self, pictures, task) for task in self._worlds],
+                "agents": [agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
+                "metric_names": METRIC_NAMES,
+            }
+
+    def _score_pictures(self, pictures: Pictures) -> Json:
+        """The page's figures of each ability, shift and diagnosis."""
+        from berry_gym.benchmark.figures import diagnosis_figure, gaps_figure, scores_figure
+        from berry_gym.benchmark.sections import stem
+
+        by_ability = []
+        for ability, name in file_names(next(iter(self.grid.values()))).items():
+            if self.scores[self.scores.ability == ability].score.count():
+                scores = {self.label(agent): own[ability] for agent, own in self.grid.items()}
+                by_ability.append(pictures.figure(f"scores_{name}", scores_figure, ability, scores))
+        by_shift = []
+        for row in self.gaps.dropna(subset="gap").drop_duplicates("shift").to_dict("records"):
+            shift, by = row["shift"], row["by"]
+            gaps = {agent: self._gaps[agent, shift].get(by) for agent in self.agents}
+            sides = {self.label(agent): (gap.train, gap.test) for agent, gap in gaps.items() if gap}
+            by_shift.append(pictures.figure(f"gaps_{stem(self, shift)}", gaps_figure, shift, by, sides))
+        diagnosed = {
+            f"{self.label(agent)}, {task}": pictures.figure(
+                f"diagnosis_{stem(self, task, agent)}", diagnosis_figure, [each.row for each in summaries]
             )
-            for ability, name in file_names(next(iter(self.grid.values()))).items()
-            if self.scores[self.scores.ability == ability].score.count()
+            for (agent, task), summaries in self._summaries.items()
         }
-        by_shift = {}
-        for shift, rows in self.gaps.dropna(subset="gap").groupby("shift", sort=False):
-            by = rows.by.iloc[0]
-            gaps = {agent: self._gaps[agent, str(shift)].get(by) for agent in self.agents}
-            scores = {self.label(agent): (gap.train, gap.test) for agent, gap in gaps.items() if gap}
-            by_shift[f"gaps_{stem(self, str(shift))}"] = gaps_figure(str(shift), by, scores)
-        by_task = {
-            f"curves_{stem(self, task)}": _curves_figure(self, task, "training")
+        return {"scores_pictures": by_ability, "gaps_pictures": by_shift, "diagnoses_pictures": diagnosed}
+
+    def _curve_pictures(self, pictures: Pictures) -> Json:
+        """The page's learning curves, in training and at the checkpoints."""
+        from berry_gym.benchmark.curves import Y_LABELS, curves_figure, curves_of
+        from berry_gym.benchmark.sections import stem
+
+        def picture(prefix: str, task: str, metric: str) -> str:
+            return pictures.figure(f"{prefix}_{stem(self, task)}", curves_figure, curves_of(self, task, metric))
+
+        trained = [task for task in self._trainings if (self.curves.task == task).any()]
+        at_checkpoints = {
+            f"{task}: {Y_LABELS[metric]}": picture(metric, task, metric)
             for task in self._trainings
-            if (self.curves.task == task).any()
+            for metric in FROZEN_METRICS
+            if self.checkpoints[self.checkpoints.task == task][metric].count()
         }
-
-        def saved(figures: Mapping[str, Figure]) -> list[str]:
-            return [save(self.path, figure, name) for name, figure in figures.items()]
-
-        diagnosed = {}
-        for (agent, task), summaries in self._summaries.items():
-            new_axes([each.row for each in summaries], figure := Figure())
-            diagnosed[f"{self.label(agent)}, {task}"] = save(self.path, figure, f"diagnosis_{stem(self, task, agent)}")
-        return {
-            "tables": self._tables,
-            "scores_pictures": saved(by_ability),
-            "gaps_pictures": saved(by_shift),
-            "diagnoses_pictures": diagnosed,
-            "curves_pictures": saved(by_task),
-            "checkpoints_pictures": {
-                f"{task}: {Y_LABELS[metric]}": save(
-                    self.path, _curves_figure(self, task, metric), f"{metric}_{stem(self, task)}"
-                )
-                for task in self._trainings
-                for metric in FROZEN_METRICS
-                if self.checkpoints[self.checkpoints.task == task][metric].count()
-            },
-            "pairs": _pairs_table(self, self.pairs[self.pairs["first"] == next(iter(self.agents))]),
-            "tasks": [task_section(self, task) for task in self._worlds],
-            "agents": [agent_section(self, agent, n) for n, agent in enumerate(self.agents)],
-            "metric_names": METRIC_NAMES,
-        }
-
-    def _runs_of(self, agent: str, task: str) -> Score:
-        """No score, and all that would qualify one of this agent on this task."""
-        return self.with_failures(Score(runs=len(self.finished(task=task, agent=agent))), agent, [task])
-
-    @cached_property
-    def _gaps(self) -> dict[tuple[str, str], dict[str, Gap]]:
-        """By agent and shift, and then by measure."""
-        found = {}
-        for shift in self.shifts:
-            for agent in self.agents:
-                gaps = score_shift(self._samples, agent, shift) or {"-": Gap(Score(), Score(), Score())}
-                found[agent, shift] = {
-                    by: Gap(*(self.with_failures(score, agent, [shift]) for score in gap)) for by, gap in gaps.items()
-                }
-            task = self.tasks[shift]
-            for row, reference in self.references.items():
-                if reference in task.get("references", ()):
-                    train, test = (each["references"][reference] for each in (task, task["test"]))
-                    found[row, shift] = {"reward": Gap(Score(train), Score(test), Score(train - test))}
-                elif gaps := score_shift(self._samples, row, shift):
-                    found[row, shift] = gaps
-        return found
-
-    @cached_property
-    def _trainings(self) -> list[str]:
-        """The tasks, without those whose runs only repeat the training of an earlier one."""
-        first = {}
-        for name, task in reversed(self.tasks.items()):
-            runs = [(run.condition, run.seed, "diagnose" in run.options) for run in self.finished(task=name)]
-            made = [(condition["agent"], *rest) for condition, *rest in runs if "agent" in condition]
-            first[repr([task["phases"], task.get("wrappers"), task.get("source"), made])] = name
-        return [name for name in self.tasks if name in first.values() or name in self._worlds]
-
-    @cached_property
-    def _summaries(self) -> dict[tuple[str, str], list[Summary]]:
-        """The diagnoses by agent and task."""
-        found = {}
-        for task in self._trainings:
-            for agent in self.agents:
-                runs = [run for run in self.finished(task=task, agent=agent) if "diagnosis" in run.value]
-                if runs:
-                    found[agent, task] = summarise([Diagnosis.from_json(run.value["diagnosis"]) for run in runs])
-        return found
+        in_training = [picture("curves", task, "training") for task in trained]
+        return {"curves_pictures": in_training, "checkpoints_pictures": at_checkpoints}
 
     @cached_property
     def _tables(self) -> dict[str, tuple[pd.DataFrame, list[str]]]:
@@ -492,7 +201,7 @@ class Scorecard(Leaderboard):
         effects = [
             (
                 *(self.label(agent), task, row.kind, row.variable + (row.context and f" where {row.context}")),
-                replace(self._runs_of(agent, task), value=row.effect, low=row.low, high=row.high),
+                replace(self.runs_of(agent, task), value=row.effect, low=row.low, high=row.high),
                 Summary(row, verdicts).verdicts_text(),
             )
             for (agent, task), summaries in self._summaries.items()
@@ -503,82 +212,6 @@ class Scorecard(Leaderboard):
             columns = ["agent", "trained in", "kind", "variable", "effect", "verdicts"]
             tables["diagnoses"] = pd.DataFrame(effects, columns=columns), [DIAGNOSES_KEY]
         return tables
-
-    @cached_property
-    def _unscaled(self) -> dict[tuple[str, str], str]:
-        """By task and metric, why the oracle is no ceiling."""
-        scaled_by_oracle = [(task, each.metric) for each in self.abilities if not each.is_probed for task in each.tasks]
-        scaled_by_oracle += [(shift, metric) for shift in self.shifts for metric in SHIFT_METRICS["reward"]]
-        reasons = {key: why_unscaled(self.finished(task=key[0]), *key) for key in scaled_by_oracle}
-        return {key: why for key, why in reasons.items() if why}
-
-    @cached_property
-    def _samples(self) -> Samples:
-        """The measurements, without the oracle's where it is no ceiling. A task with references has exact ends."""
-        ends = [
-            {"agent": role, "task": task, "role": role, "seed": seed, "metric": metric, "value": value}
-            for task, seed, metric in product(self._exact, self.seeds, SHIFT_METRICS["reward"])
-            for role, value in (("floor", 0.0), ("ceiling", 1.0))
-        ]
-        table = pd.concat([self.measurements, pd.DataFrame(ends)]) if ends else self.measurements
-        of_played = table[table.task.isin(self._played)]
-        as_agents = [
-            of_played[of_played.role == ROLES[reference]].assign(agent=row, role="agent")
-            for row, reference in self.references.items()
-            if reference in ROLES
-        ]
-        table = pd.concat([table, *as_agents])
-        is_unscaled = table.set_index(["task", "metric"]).index.isin(list(self._unscaled))
-        return Samples(
-            table[~((table.role == "ceiling") & is_unscaled)],
-            self.failures[self.runs.role[self.failures.index] == "agent"],
-        )
-
-
-def _curves_figure(card: Scorecard, task: str, metric: str) -> Figure:
-    from berry_gym.benchmark.figures import add_legend, column_figure
-
-    figure, ax = column_figure()
-    add_legend(figure, _draw_curves(card, ax, task, metric))
-    return figure
-
-
-def _draw_curves(card: Scorecard, ax: Axes, task: str, metric: str) -> dict[str, Line2D]:
-    """Draw each agent's curve and the ends of the scale, and return the curves by label."""
-    from matplotlib.ticker import EngFormatter, MaxNLocator
-
-    from berry_gym.benchmark.figures import GREY, draw_curve, draw_level, line_style
-
-    steps = card.plan["steps"]
-    table, column = (card.curves, "reward") if metric == "training" else (card.checkpoints, metric)
-    points = table[table.task == task].dropna(subset=column).set_index("step")
-    levels = LEVELS.get(metric, ())
-
-    def band(runs: pd.Series) -> Interval:
-        return clipped(statistics.iqm_interval(runs, mean_interval(runs, levels)), levels)
-
-    curves = {}
-    for index, agent in enumerate(card.agents):
-        if len(values := points[points.agent == agent][column]):
-            line = line_style(index) | {"clip_on": False}
-            curves[card._runs_of(agent, task).named(card.label(agent))] = draw_curve(ax, values, band, line)
-    if metric == "probe":
-        draw_level(ax, "chance", steps, 0.5, is_ceiling=False)
-    else:
-        anchors = card.results[(card.results.task == task) & card.results.role.isin(["floor", "ceiling"])]
-        for (role, name), runs in anchors.dropna(subset=column).groupby(["role", "agent"]):
-            draw_level(ax, str(name), steps, runs[column].mean(), is_ceiling=role == "ceiling")
-        for name, score in card.tasks[task].get("references", {}).items():
-            draw_level(ax, name, steps, score, is_ceiling=name == "bayes")
-    if task in TRAINING_TASKS and TRAINING_TASKS[task].first_half:
-        ax.axvline(steps / 2, color=GREY, linewidth=0.9)
-    ax.set(title=task, xlabel="training steps", ylabel=Y_LABELS[metric], xlim=(0, steps or 1))
-    ax.margins(y=0.1)
-    if metric in ("probe", "f1"):
-        ax.set_ylim(min(0.4 if metric == "probe" else -0.04, ax.get_ylim()[0]), 1.04)
-    ax.xaxis.set_major_locator(MaxNLocator(5))
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return curves
 
 
 def _pairs_table(card: Scorecard, pairs: pd.DataFrame) -> pd.DataFrame:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from statistics import fmean
 
 import pandas as pd
 
-from berry_gym.benchmark.figures import data_uri, graph_figure, line_style, save
+from berry_gym.benchmark.figures import data_uri, graph_figure, line_style
+from berry_gym.benchmark.pictures import Pictures
 from berry_gym.benchmark.report import Report
 from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.tables import file_names
+from berry_gym.run.recorder import Reasons
 from berry_gym.run.replay import episode_gif, watch_recording
 from berry_gym.run.result import Recording
-from berry_gym.storage import subfolder
 from berry_gym.types import Json
 
 
@@ -43,7 +45,7 @@ def agent_section(card: Report, agent: str, index: int) -> dict[str, object]:
     }
 
 
-def task_section(card: Report, task: str) -> dict[str, object]:
+def task_section(card: Report, pictures: Pictures, task: str) -> dict[str, object]:
     """What the page shows of a task. Episodes and graphs are the lowest seed's, so none is picked for how it went."""
     runs = {agent: found for agent in card.agents if (found := card.finished(task=task, agent=agent))}
     seed = min((found[0].seed for found in runs.values()), default=None)
@@ -58,39 +60,55 @@ def task_section(card: Report, task: str) -> dict[str, object]:
         "about": card.tasks[task]["phases"][-1].get("world", {}).get("about", ""),
         "arguments": card.tasks[task]["arguments"],
         "seed": seed,
-        "episodes": _episodes(card, task, played),
-        "graphs": _graphs(card, task, shown),
+        "episodes": _episodes(card, pictures, task, played),
+        "graphs": _graphs(card, pictures, task, shown),
         "choices": _choices({card.label(agent): found for agent, found in runs.items()}),
     }
 
 
-def _episodes(card: Report, task: str, played: Mapping[str, Json]) -> list[tuple[str, str, float, str | None]]:
+def _episodes(
+    card: Report, pictures: Pictures, task: str, played: Mapping[str, Json]
+) -> list[tuple[str, str, float, str | None]]:
     """For each agent: its label, its GIF, its mean reward, and the link to a page, written here, to step through."""
     episodes = []
     for agent, value in played.items():
         label = card.label(agent) if agent in card.agents else f"{agent} (privileged)"
         recording = value["recording"] and Recording(*value["recording"])
-        if not recording or not (gif := episode_gif(recording)):
+        name = stem(card, task, agent)
+        gif = recording and pictures.files("episodes", [f"{name}.gif"], partial(_gif_file, recording))
+        if not gif:
             continue
         link = None
         if "world" in recording.env:
-            viewer = watch_recording(f"{label} in {recording.env['name']}", recording, value.get("reasons", ()))
-            viewer.save(subfolder(card.path, "episodes") / f"{stem(card, task, agent)}.html")
-            link = f"episodes/{stem(card, task, agent)}.html"
-        episodes.append((label, data_uri("image/gif", gif), value["reward"], link))
+            title = f"{label} in {recording.env['name']}"
+            pictures.files(
+                "episodes", [f"{name}.html"], partial(_page_file, title, recording, value.get("reasons", ()))
+            )
+            link = f"episodes/{name}.html"
+        episodes.append((label, data_uri("image/gif", *gif), value["reward"], link))
     return episodes
 
 
-def _graphs(card: Report, task: str, shown: Mapping[str, Json]) -> list[tuple[str, str, float | None]]:
+def _gif_file(recording: Recording) -> list[bytes]:
+    return [gif] if (gif := episode_gif(recording)) else []
+
+
+def _page_file(title: str, recording: Recording, reasons: Sequence[Reasons]) -> list[bytes]:
+    return [watch_recording(title, recording, reasons).html().encode()]
+
+
+def _graphs(
+    card: Report, pictures: Pictures, task: str, shown: Mapping[str, Json]
+) -> list[tuple[str, str, float | None]]:
     """The true graph and then each learned one: its label, its picture, and its mean F1 over all seeds."""
     graphs: list[tuple[str, str, float | None]] = []
     for agent, value in shown.items():
         if "graphs" not in value:
             continue
         if not graphs:
-            truth = save(card.path, graph_figure(value["graphs"]["true"]), f"true-graph_{stem(card, task)}")
+            truth = pictures.figure(f"true-graph_{stem(card, task)}", graph_figure, value["graphs"]["true"])
             graphs.append(("the truth", truth, None))
-        learned = save(card.path, graph_figure(value["graphs"]["learned"]), f"graph_{stem(card, task, agent)}")
+        learned = pictures.figure(f"graph_{stem(card, task, agent)}", graph_figure, value["graphs"]["learned"])
         f1 = pd.Series([run.value.get("f1") for run in card.finished(task=task, agent=agent)], dtype=float).mean()
         graphs.append((card.label(agent), learned, f1))
     return graphs

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ import pandas as pd
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.tables import Samples, Score
 from berry_gym.intervals import ALPHA, clipped, mean_interval
-from berry_gym.storage import subfolder
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, PROTOCOL
 from berry_gym.types import Json
@@ -123,14 +122,21 @@ class Exam(Leaderboard):
         return "\n".join([text, *self.cautions()])
 
     def page(self) -> Mapping[str, object]:
-        from berry_gym.benchmark.figures import heatmap_figure, save
-        from berry_gym.examination.scenes import viewer_of
+        from berry_gym.benchmark.figures import heatmap_figure
+        from berry_gym.benchmark.pictures import Pictures
 
         scenes = {}
-        for number, (name, about) in enumerate(self.tasks.items(), 1):
-            if about.get("example", {}).get("scenes"):
-                viewer_of(name, about["example"]).save(subfolder(self.path, "scenes") / f"task{number}.html")
-                scenes[name] = f"scenes/task{number}.html"
-        heatmap = heatmap_figure({self.label(agent): scores for agent, scores in self.grid.items()}, self.ceilings)
-        picture = save(self.path, heatmap, "scores")
+        with Pictures(self.path) as pictures:
+            for number, (name, about) in enumerate(self.tasks.items(), 1):
+                if about.get("example", {}).get("scenes"):
+                    pictures.files("scenes", [f"task{number}.html"], partial(_scenes_file, name, about["example"]))
+                    scenes[name] = f"scenes/task{number}.html"
+            by_label = {self.label(agent): scores for agent, scores in self.grid.items()}
+            picture = pictures.figure("scores", heatmap_figure, by_label, self.ceilings)
         return {**super().page(), "picture": picture, "scenes": scenes, "pass_mark": PASS_MARK}
+
+
+def _scenes_file(task: str, example: Json) -> list[bytes]:
+    from berry_gym.examination.scenes import viewer_of
+
+    return [viewer_of(task, example).html().encode()]

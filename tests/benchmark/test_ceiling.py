@@ -28,7 +28,7 @@ def runs_of(**rewards):
 
 
 def test_an_agent_that_beats_a_weak_oracle_leaves_rewards_unscaled_and_every_view_says_why(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
+    monkeypatch.setattr("berry_gym.benchmark.pictures.Pictures.figure", lambda *_: "")
     monkeypatch.setattr("berry_gym.benchmark.sections.episode_gif", lambda _: None)
     of = AgentSpec.of
     monkeypatch.setattr(AgentSpec, "of", lambda agent: of("oracle:ignore=toxic" if agent == "oracle" else agent))

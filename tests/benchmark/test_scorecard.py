@@ -250,7 +250,7 @@ class Twice(gym.Wrapper):
 
 
 def test_an_episode_that_its_wrapper_made_is_not_shown_as_the_bare_world_would_play_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
+    monkeypatch.setattr("berry_gym.benchmark.pictures.Pictures.figure", lambda *_: "")
     wrappers = {"Skipping-v0": Twice, "Counted-v0": gym.wrappers.RecordEpisodeStatistics}
     is_shown = []
     for name, wrapper in wrappers.items():

@@ -78,7 +78,7 @@ def done(tmp_path_factory):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("berry_gym.benchmark.figures.save", lambda *_: "")
+    monkeypatch.setattr("berry_gym.benchmark.figures.save_all", lambda *_: [])
 
 
 @pytest.fixture
