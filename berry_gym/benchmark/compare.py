@@ -107,14 +107,16 @@ def compare(
         raise ValueError(f"diagnose must be True or False, not {diagnose!r}.")
     seeds = seeds_of(seeds)
     agent_specs = agent_specs_of(_with_models_as_makers(agents))
-    setups = setups_of(as_list(worlds), as_list(abilities), list(map(shift_of, as_list(shifts))), arguments or {})
+    worlds = as_list(worlds)
+    setups = setups_of(worlds, as_list(abilities), list(map(shift_of, as_list(shifts))), arguments or {})
     loggers = loggers_of(as_list(log or ()), out)
     models = _ModelFolders(keep_models, out, agent_specs, setups)
     options = {name: value for name, value in {"diagnose": diagnose, "keep_models": models.option}.items() if value}
     definitions: Json = asdict(schedule) | {"scoring": SCORING}
     # Before any agent is made, since that may change what a fingerprint reads.
     definitions |= {f"agent {label}": agent_spec.definition() for label, agent_spec in agent_specs.items()}
-    only_probed = only_probed_tasks(setups)
+    # A world that the user names is also looked at for its rewards, so it keeps the oracle.
+    only_probed = only_probed_tasks(list(setups)[len(worlds) :])
     has_shifts = any(setup.test for setup in setups.values())
     jobs = []
     with ExitStack() as stack:

@@ -10,7 +10,7 @@ from tests.benchmark.test_scorecard import SMALL, Forager, Wise
 
 
 def compare(out, agents=(Forager,), seeds=1):
-    return berry_gym.compare(agents, ["CrystalSmall"], seeds=seeds, out=out, **SMALL)
+    return berry_gym.compare(agents, abilities=["exception"], seeds=seeds, out=out, **SMALL)
 
 
 def contents(folder):
@@ -108,3 +108,5 @@ def test_the_oracle_plays_only_where_a_score_needs_it_and_each_world_once(monkey
     card = berry_gym.compare([Wise], abilities=abilities, shifts=["larger-map"], seeds=1, **SMALL)
     assert len(played) == len(set(played)) == 2
     assert set(card.results[card.results.role == "ceiling"].task) == {"BerrySmall", "larger-map"}
+    card = berry_gym.compare([Wise], ["Confounded"], abilities=["exception"], seeds=1, **SMALL)
+    assert list(card.results[card.results.role == "ceiling"].task) == ["Confounded"]
