@@ -46,7 +46,8 @@ class Target(NamedTuple):
     """The body's pose after those actions."""
 
 
-class Tour(NamedTuple):
+@dataclass(slots=True)
+class Tour:
     """A sequence of targets: its discounted reward, its length, the state after it, and its first target."""
 
     value: float
@@ -55,7 +56,8 @@ class Tour(NamedTuple):
     items: frozenset[str]
     timers: dict[str, int]
     """The tick of the tour in which each stops running."""
-    used_up: frozenset[Object] = frozenset()
+    used_up: int = 0
+    """A bit for each object that it consumes."""
     first: Target | None = None
 
 
@@ -123,9 +125,15 @@ class TourPlanner:
         best = start
         best_value = self._evaluate(start, timer_values) + 1e-9
         tours = [start]
+        bit_of = {target.object: 1 << n for n, target in enumerate(targets)}
+        choices = [(target, bit_of[target.object]) for target in targets]
         for _ in range(MAX_TARGETS):
-            steps = ((tour, target) for tour in tours for target in targets if target.object not in tour.used_up)
-            tours = [longer for tour, target in steps if (longer := self._extended(tour, target))]
+            tours = [
+                longer
+                for tour in tours
+                for target, bit in choices
+                if not tour.used_up & bit and (longer := self._extended(tour, target, bit))
+            ]
             for tour in tours:
                 if (value := self._evaluate(tour, timer_values)) > best_value:
                     best, best_value = tour, value
@@ -271,8 +279,8 @@ class TourPlanner:
         )
         return tour.value + sum(left) / (1 - DISCOUNT)
 
-    def _extended(self, tour: Tour, target: Target) -> Tour | None:
-        """The tour with one more target. None if that comes too late, or gains nothing."""
+    def _extended(self, tour: Tour, target: Target, bit: int) -> Tour | None:
+        """The tour with one more target, whose object has this `bit`. None if that comes too late, or gains nothing."""
         thing = target.object
         walk, pose = len(target.actions), target.pose
         if tour.first:
@@ -292,15 +300,10 @@ class TourPlanner:
             timers = timers | {timer: ticks + length for timer, length in outcome.starts}
         if reward <= 0 and items == tour.items and not (outcome.starts or outcome.succeeds):
             return None
-        return Tour(
-            value=tour.value + (reward + outcome.succeeds) * DISCOUNT**ticks,
-            ticks=self._last_tick if outcome.succeeds else ticks,
-            pose=pose,
-            items=items,
-            timers=timers,
-            used_up=tour.used_up | {thing} if outcome.consumes else tour.used_up,
-            first=tour.first or target,
-        )
+        value = tour.value + (reward + outcome.succeeds) * DISCOUNT**ticks
+        end = self._last_tick if outcome.succeeds else ticks
+        used_up = tour.used_up | bit if outcome.consumes else tour.used_up
+        return Tour(value, end, pose, items, timers, used_up, tour.first or target)
 
 
 def _without_delays(world: World, ignore: tuple[str, ...]) -> World:
