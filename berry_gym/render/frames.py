@@ -261,11 +261,11 @@ def _draw_panel(image: Image.Image, view: View, top: int) -> None:
     length = image.width - 170
     for row, (name, value, full, colour) in enumerate(bars):
         y = top + row * ROW
-        pen.text((6, y), f"{name} {value:.0f}", LIGHT, _font())
+        _write(pen, 6, y, f"{name} {value:.0f}")
         pen.rectangle(_box(84, y + 3, length, 9), EMPTY)
         if value:
             pen.rectangle(_box(84, y + 3, round(length * min(1, value / full)), 9), colour)
-    pen.text((image.width - 6, top), f"tick {view.tick}", LIGHT, _font(), anchor="ra")
+    _write(pen, image.width - 6, top, f"tick {view.tick}", anchor="ra")
     lines = []
     if legend.items:
         held = ", ".join(item for item in legend.items if item in body.items)
@@ -275,7 +275,21 @@ def _draw_panel(image: Image.Image, view: View, top: int) -> None:
         on = ", ".join(flag for flag in legend.plain_flags if flag in view.flags)
         lines += textwrap.wrap(f"on: {on or 'nothing'}", image.width // 7)
     for row, line in enumerate(lines, len(bars)):
-        pen.text((6, top + row * ROW), line, LIGHT, _font())
+        _write(pen, 6, top + row * ROW, line)
+
+
+def _write(pen: ImageDraw.ImageDraw, x: int, y: int, text: str, anchor: str = "la") -> None:
+    mask, left, top = _lettering(text, anchor)
+    pen.bitmap((x + left, y + top), mask, LIGHT)
+
+
+@lru_cache(maxsize=1024)
+def _lettering(text: str, anchor: str) -> tuple[Image.Image, int, int]:
+    """A text's mask, and where its corner lies from the anchor. To set a panel's texts takes longer than the map."""
+    left, top, right, bottom = map(int, _font().getbbox(text, anchor=anchor))
+    mask = Image.new("L", (right - left, bottom - top))
+    ImageDraw.Draw(mask).text((-left, -top), text, 255, _font(), anchor)
+    return mask, left, top
 
 
 def _box(x: int, y: int, width: int, height: int) -> tuple[int, int, int, int]:
