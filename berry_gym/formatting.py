@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,9 @@ _LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     **{"<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " ", '"': "''"},
     **{"−": "$-$", "–": "--", "±": r"$\pm$", "∞": r"$\infty$", "η": r"$\eta$", "²": "$^2$"},
 }
+_NUMBER = re.compile(r"(\(|< )?[−+-]?\d[\d,.]*%?\)?( |$)")
+_TWO_SIDES = re.compile(r" \+([\d.]+)/\$-\$([\d.]+)")
+"""The two sides of an interval, " +0.10/−0.50", once they are escaped."""
 
 
 def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
@@ -24,21 +28,28 @@ def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
 
 
 def latex(table: pd.DataFrame, notes: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
-    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. A column of sentences wraps.
+    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. 
 
+    A column of sentences wraps, and one of numbers is aligned on the right.
     `bold` has the row and the column of each bold cell.
     """
 
     def escaped(text: str) -> str:
-        return text.translate(str.maketrans(_LATEX_ESCAPES))
+        return _TWO_SIDES.sub(r"$^{+\1}_{-\2}$", text.translate(str.maketrans(_LATEX_ESCAPES)))
 
     def line(cells: Iterable[str], y: int = -1) -> str:
         texts = (rf"\textbf{{{escaped(cell)}}}" if (y, x) in bold else escaped(cell) for x, cell in enumerate(cells))
         return " & ".join(texts) + r" \\"
 
     foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
-    has_sentences = [any(len(cell) > 40 for cell in column) for column in table.T.to_numpy()]
-    layout = "".join(r"p{0.25\linewidth}" if wraps else "l" for wraps in has_sentences)
+    layout = "".join(_alignment(list(column)) for column in table.T.to_numpy())
     top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
     rows = [line(cells, y) for y, cells in enumerate(table.to_numpy())]
     return "\n".join([*top, *rows, r"\bottomrule", *foot, r"\end{tabular}"])
+
+
+def _alignment(column: Sequence[str]) -> str:
+    if any(len(cell) > 40 for cell in column):
+        return r"p{0.25\linewidth}"
+    numbers = sum(bool(_NUMBER.match(cell)) for cell in column)
+    return "r" if 2 * numbers > sum(cell not in ("", "-", "–") for cell in column) else "l"

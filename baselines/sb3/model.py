@@ -31,6 +31,8 @@ Memory = tuple[np.ndarray, ...]
 """A recurrent policy's state. Axis 1 of each array has an entry for each body."""
 NOTE = "berry_gym_note"
 """The attribute in which `sb3_agent` notes how a model is scored. SB3 saves it with the model, as JSON."""
+_FEWEST_OBSERVATIONS = 1000
+"""A `VecNormalize` that has seen so many may be a model's own, frozen early in its training."""
 
 
 def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: VecEnv | None = None) -> TrainedModel:
@@ -49,7 +51,8 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: Ve
 
     Raises:
         TypeError: If `model` is no SB3 model.
-        ValueError: If the model shows that it was trained under `VecNormalize`, and has lost the statistics.
+        ValueError: If the model shows that it was trained under `VecNormalize`, and has lost the statistics or has
+            empty ones.
     """
     if isinstance(model, type) or not (hasattr(model, "predict") and hasattr(model, "get_env")):
         raise TypeError(f"from_sb3 takes an SB3 model, such as PPO.load(path), and not a {type(model).__name__}.")
@@ -60,6 +63,7 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: Ve
             "Load it with env=VecNormalize.load(path, venv), or with env=VecNormalize(venv, norm_obs=False) if only "
             "rewards were scaled."
         )
+    _refuse_empty_statistics(agent)
     agent.made_for = _trained_for(model)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
@@ -103,6 +107,7 @@ class TrainedModel:
     def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
         """The agent that does the preprocessing of `env` itself, and the env under it, whose rewards are not scaled."""
         agent, env = self._with_preprocessing_of(env)
+        _refuse_empty_statistics(agent)
         agent._check_shape(interface(env).observation_space.shape)
         one_env = env if isinstance(env, gym.Env) else env_inside(env)
         for name in getattr(self.model, NOTE, {}).get("wrappers", ()):
@@ -176,8 +181,9 @@ class TrainedModel:
         if math.prod(shape) != math.prod(expected):
             raise ValueError(
                 f"This {type(self.model).__name__} was made for other observations: it takes the shape "
-                f"{[*self.preprocessor.shapes, expected][0]}, and this env gives {shape}. Wrap the env as it was in "
-                "training. If that was in VecFrameStack, give it such an env, or load the model with it as env=."
+                f"{[*self.preprocessor.shapes, expected][0]}, and this env gives {shape}. Is this the world that it was "
+                "trained on, with the same arguments? If so, wrap the env as it was in training. If that was in "
+                "VecFrameStack, give it such an env, or load the model with it as env=."
             )
 
     def _inputs(self, observations: Sequence[Observation], bodies: list[int]) -> Observation:
@@ -235,6 +241,21 @@ def _trained_for(model: BaseAlgorithm) -> Any:
     is_as_given = made_for.legend and made_for.observation_space == venv.unwrapped.observation_space
     # SB3 turns images and stacks frames, so there only the agent can tell what fits.
     return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]
+
+
+def _refuse_empty_statistics(agent: TrainedModel) -> None:
+    """Refuse a new `VecNormalize` in place of a trained model's. A reset or a few steps do not fill it."""
+    if not agent.normalises:
+        return
+    statistics = agent.preprocessor.normalizer.obs_rms  # type: ignore[union-attr]
+    seen = int(min(each.count for each in (statistics.values() if isinstance(statistics, dict) else [statistics])))
+    steps = agent.model.num_timesteps
+    if seen < min(steps / 2, _FEWEST_OBSERVATIONS):
+        raise ValueError(
+            f"This model was trained for {steps:,} steps, and its VecNormalize has seen {seen:,} observations. Those "
+            "are not the statistics of its training, so it would misread the world. Save them with "
+            "model.get_vec_normalize_env().save(path), and load the model with env=VecNormalize.load(path, venv)."
+        )
 
 
 def _was_normalised(model: BaseAlgorithm) -> bool:

@@ -241,9 +241,14 @@ class StockAgent(TrainedModel):
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Env) -> NoReturn:
+        model, statistics = (repr(os.path.join(folder, name)) for name in ("model.zip", "vecnormalize.pkl"))
+        if os.path.exists(os.path.join(folder, "vecnormalize.pkl")):
+            model += f", env=VecNormalize.load({statistics}, DummyVecEnv([lambda: env]))"
         raise ValueError(
             f"{folder} holds SB3's own files. They are pickles, which can run code, so berry-gym does not open them. "
-            'If you trust them, load the model with its class, as in DQN.load(folder / "model.zip").'
+            "If you trust them, make the run's env in Python, and load the model with its class in place of DQN:\n"
+            f"    model = DQN.load({model})\n"
+            "    print(berry_gym.diagnose(model, env))"
         )
 
     def _build(self, envs: Sequence[Env]) -> BaseAlgorithm:
@@ -336,8 +341,8 @@ def _why_own_loop(algorithm: type, callbacks: Callbacks, wrappers: Sequence[obje
     if not issubclass(algorithm, off_policy):
         return (
             f"{algorithm.__name__} is on-policy: it learns only from its own actions, in SB3's learn, which only "
-            "compare calls. The exam and the Runner give an agent steps, and for them there are ppo and recurrent-ppo. "
-            "The exam for a network that you train yourself is BerryGym/MetaLamps-v0 and BerryGym/MetaBlickets-v0."
+            "compare calls. In the exam or the Runner, use our agent 'ppo' or 'recurrent-ppo' instead. To test a "
+            "network of your own on new rules, train and score it on BerryGym/MetaLamps-v0 or BerryGym/MetaBlickets-v0."
         )
     if callbacks:
         return (

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import html
 import math
+import os
 import textwrap
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from berry_gym.diagnosis.verdicts import FAULTS, Row
+from berry_gym.diagnosis.verdicts import FAULTS, TOO_FEW_PAIRS, WEAK, Row
 from berry_gym.formatting import decimal, latex
-from berry_gym.storage import plain
+from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Json
 
 if TYPE_CHECKING:
@@ -21,8 +22,9 @@ if TYPE_CHECKING:
 
 VERSION = 1
 """Of the JSON."""
+FIGURE_FORMATS = (".pdf", ".svg", ".png")
 _WIDTH = 100
-_NUMBERS = ("effect", "low", "high", "average", "ideal", "used")
+_NUMBERS = ("effect", "low", "high", "average", "ideal", "used", "good_used")
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,6 +62,7 @@ class Diagnosis:
         - `average`: the effect over all pairs.
         - `ideal`: the `effect` of a perfect chooser. NaN where the rules do not settle the best choice.
         - `used`: the share of scenes in which the policy used this kind.
+        - `good_used`: that share among the scenes in which a perfect chooser uses it. NaN if there are none.
         - `note`: what qualifies the verdict.
         """
         import pandas as pd
@@ -91,21 +94,37 @@ class Diagnosis:
                 no layout engine gets the tight one.
 
         Returns:
-            The axes. `ax.figure.savefig("diagnosis.pdf")` saves the figure.
+            The axes.
         """
-        from berry_gym.diagnosis.figure import draw, new_axes
+        from berry_gym.diagnosis.figure import PaperFigure, draw, new_axes
 
         if ax is not None:
             return draw(self.rows, ax)
         from matplotlib import pyplot
 
-        return new_axes(self.rows, pyplot.figure())
+        return new_axes(self.rows, pyplot.figure(FigureClass=PaperFigure))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the figure for a paper: a PDF with TrueType fonts, an SVG, or a PNG at 300 dpi.
+
+        Args:
+            path: The file, whose name ends in .pdf, .svg or .png.
+
+        Raises:
+            ValueError: If the name has another ending.
+        """
+        from berry_gym.diagnosis.figure import picture
+
+        file = user_path(path)
+        if file.suffix.lower() not in FIGURE_FORMATS:
+            raise ValueError(f"A figure's name ends in {', '.join(FIGURE_FORMATS)}; not {file.name}.")
+        write_whole(file, picture(self.rows, file.suffix[1:].lower()))
 
     def to_latex(self) -> str:
         """The table as a LaTeX `tabular`, for the booktabs package."""
         import pandas as pd
 
-        headings = ["Kind", "Variable", "Cause", "Effect", "95% interval", "Where", "Verdict"]
+        headings = ["kind", "variable", "cause", "effect", "95% interval", "where", "verdict"]
         cells = [
             [
                 *(row.kind, row.variable, {True: "yes", False: "no", None: "unknown"}[row.is_cause]),
@@ -114,9 +133,10 @@ class Diagnosis:
             for row in self.rows
         ]
         table = pd.DataFrame(cells, columns=headings)
-        if not table["Where"].any():
-            del table["Where"]
-        return latex(table, [self._method()])
+        if not table["where"].any():
+            del table["where"]
+        weakness = weakness_of(self.rows)
+        return latex(table, [f"The policy {weakness}.", self._method()] if weakness else [self._method()])
 
     def to_json(self) -> Json:
         """The diagnosis as plain data, from which `from_json` makes it again."""
@@ -164,22 +184,27 @@ class Diagnosis:
         return "".join([*parts, f"<p><small>{html.escape(self._method())}</small></p>"])
 
     def _headline(self) -> str:
+        """The policy is cleared only if it has learned, and no verdict is a fault or unclear."""
+
         def places(verdict: str) -> str:
-            found = [f"{row.variable} for {row.kind}" for row in self.rows if row.verdict == verdict]
-            return _listed(found if len(found) <= 3 else [*found[:2], f"{len(found) - 2} more"])
+            return _places([row for row in self.rows if row.verdict == verdict])
 
         subject = f"In {self.world}, the policy" + (f" ({', '.join(self.labels)})" if self.labels else "")
         if not any(row.used or row.effect for row in self.rows):
             kinds = " or ".join(dict.fromkeys(row.kind for row in self.rows))
             return f"{subject} never used {kinds}, so it has no choice to explain."
         wording = {"erratic": "is erratic"}
-        if faults := [f"{wording.get(each, each)} ({places(each)})" for each in FAULTS if places(each)]:
-            return f"{subject} {_listed(faults)}."
-        unclear = sum(row.verdict == "unclear" for row in self.rows)
-        doubt = f" Of {len(self.rows)} verdicts, {unclear} {'is' if unclear == 1 else 'are'} unclear." * bool(unclear)
-        if causes := places("relies on a cause"):
-            return f"{subject} relies on true causes ({causes}), and no fault was found.{doubt}"
-        return f"{subject} was not found to rely on any variable.{doubt}"
+        faults = _listed([f"{wording.get(each, each)} ({places(each)})" for each in FAULTS if places(each)])
+        findings = [each for each in (faults, weakness_of(self.rows)) if each]
+        doubts = _doubts(self.rows)
+        if findings:
+            finding = ". It ".join(findings)
+        elif causes := places("relies on a cause"):
+            ending = "but it cannot be cleared" if doubts else "and no fault was found"
+            finding = f"relies on true causes ({causes}), {ending}"
+        else:
+            finding = "was not found to rely on any variable"
+        return " ".join([f"{subject} {finding}.", *doubts])
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         """For each kind a heading and its sentences. The kinds with most to say come first."""
@@ -196,23 +221,54 @@ class Diagnosis:
             yield f"{rows[0].kind}, used in {rows[0].used:.0%} of scenes:", sentences
 
     def _method(self) -> str:
-        rules = f", under the rules of tick {self.tick}" if self.tick else ""
-        if self.draw:
-            rules += f", with {_listed([f'{name}={value}' for name, value in self.draw.items()])}"
+        draw = f", with {_listed([f'{name}={value}' for name, value in self.draw.items()])}" if self.draw else ""
+        rules = f" This world's rules change within an episode, and the scenes have those of step {self.tick:,}."
         return (
             f"An effect is the change in the chance of use when one variable is turned on, over {self.pairs:,} pairs "
-            f"of scenes of {self.world}{rules} (seed {self.seed}). The 95% intervals hold together."
+            f"of scenes of {self.world}{draw}. The scenes were drawn with seed {self.seed}.{rules if self.tick else ''} "
+            "The 95% intervals hold together."
         )
+
+
+def weakness_of(rows: Sequence[Row]) -> str:
+    """What shows that a policy has learned too little, as the rest of a sentence about it. Empty if nothing does."""
+    signs = [
+        f"the effect of {row.variable} for {row.kind} is {_signed(row.effect)} against a perfect {_signed(row.ideal)}"
+        for row in rows
+        if row.is_weak
+    ]
+    shares = {row.kind: f"{row.good_used:.0%} for {row.kind}" for row in rows if row.good_used < WEAK}
+    if shares:
+        signs.append(f"it uses few of the good objects ({_listed(list(shares.values()))})")
+    return f"has learned too little to be cleared: {', and '.join(signs)}" if signs else ""
+
+
+def _places(rows: Sequence[Row]) -> str:
+    found = [f"{row.variable} for {row.kind}" for row in rows]
+    return _listed(found if len(found) <= 3 else [*found[:2], f"{len(found) - 2} more"])
+
+
+def _doubts(rows: Sequence[Row]) -> list[str]:
+    """Sentences on the verdicts that are unclear."""
+    unclear = [row for row in rows if row.verdict == "unclear"]
+    sentences = []
+    if non_causes := [row for row in unclear if row.is_cause is False]:
+        sentences.append(f"It may rely on a non-cause ({_places(non_causes)}).")
+    if others := [row for row in unclear if row.is_cause is not False]:
+        sentences.append(f"It is unclear whether it rightly weighs {_places(others)}.")
+    if any(row.note == TOO_FEW_PAIRS for row in unclear):
+        sentences.append("A larger pairs= settles what too few pairs leave open.")
+    return sentences
 
 
 def _sentence(row: Row) -> str:
     what = f" ({row.note})" if row.note else ""
     text = {
-        "relies on a cause": f"It relies on {row.variable}, {row.note or 'a cause'}.",
+        "relies on a cause": f"It relies {'weakly ' if row.is_weak else ''}on {row.variable}, {row.note or 'a cause'}.",
         "relies on a non-cause": f"It relies on {row.variable}, which is no cause.",
         "misreads a cause": f"It misreads {row.variable}{what}: it reacts the wrong way, or in the wrong context.",
         "ignores a cause": f"It ignores {row.variable}{what}, on which the best choice depends.",
-        "erratic": f"It is erratic: {row.variable}{what} changes its choices, in no pattern that was looked for.",
+        "erratic": f"It is erratic: {row.variable}{what} often flips its choice, though not steadily in one direction.",
     }[row.verdict]
     text += f" The effect is {_signed(row.effect)} ({_signed(row.low)} to {_signed(row.high)})"
     text += f" where {row.context}, and {_signed(row.average)} on average." if row.context else "."

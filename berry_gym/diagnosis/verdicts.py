@@ -17,6 +17,12 @@ RELIES = 0.1
 """A policy relies on a variable if some effect is surely above this. Networks that play well have effects of 0.05."""
 IGNORES = 0.2
 """It ignores a variable if every effect is surely below this."""
+WEAK = 0.5
+"""A policy has learned too little if it has less than this share of a perfect chooser's effect, or of its uses.
+
+To be ignored, a non-cause must also have less than this share of the policy's effect on the cause.
+"""
+TOO_FEW_PAIRS = "too weak an effect, or too few pairs, to tell"
 FAULTS = ("relies on a non-cause", "misreads a cause", "ignores a cause", "erratic")
 VERDICTS = ("relies on a cause", "rightly ignores", *FAULTS, "unclear")
 _ONE_SIDED = NormalDist().inv_cdf(1 - ALPHA)
@@ -44,7 +50,13 @@ class Row(NamedTuple):
     average: float
     ideal: float
     used: float
+    good_used: float
     note: str
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether it relies on a cause, but far less than a perfect chooser."""
+        return self.verdict == "relies on a cause" and abs(self.effect) < WEAK * abs(self.ideal)
 
 
 class Contrast(NamedTuple):
@@ -99,6 +111,7 @@ class Measured(NamedTuple):
         ideals: For each pair, the change in a perfect chooser's choice.
         flips: The share of pairs whose choices differ, less the share of scenes whose two plays do.
         used: The share of scenes in which the policy made the use.
+        good_used: That share among the scenes in which a perfect chooser does. NaN if there are none.
     """
 
     kind: str
@@ -108,12 +121,21 @@ class Measured(NamedTuple):
     ideals: np.ndarray
     flips: Contrast
     used: float
+    good_used: float
+
+    @property
+    def decides(self) -> bool:
+        """Whether the best choice depends on the variable. A cause may change the reward, and never that."""
+        return bool(np.nansum(abs(self.ideals)))
 
 
 def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray) -> Iterator[Measured]:
     """The effects of each variable: on average, in each context of the true causes, and at each value of another."""
     uses = is_used.astype(int)
     best = np.array([best_choice(case.label) for case in paired.cases])
+    is_good = best == 1
+    is_good[len(next(iter(paired.twins.values()))) :] = False  # Only the scenes count, which come first.
+    good_used = float(uses[is_good].mean()) if is_good.any() else math.nan
     deciding = [name for name, role in truth.roles.items() if role in ("direct", "evidence")]
     for variable, all_twins in paired.twins.items():
         (scenes,) = np.nonzero(all_twins != NO_TWIN)
@@ -131,13 +153,21 @@ def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray
             for context, rows in _contexts({name: values[name] for name in given}, len(scenes))
         ]
         flips = Contrast.of(abs(changes) - abs(uses[replays] - uses[scenes]))
-        yield Measured(kind, variable, paired.roles[variable], effects, ideals, flips, uses[: len(all_twins)].mean())
+        used = float(uses[: len(all_twins)].mean())
+        yield Measured(kind, variable, paired.roles[variable], effects, ideals, flips, used, good_used)
 
 
 def judge(measured: Sequence[Measured]) -> list[Row]:
     """A row for each variable. By Bonferroni's correction, the intervals of all effects hold together."""
     z = NormalDist().inv_cdf(1 - ALPHA / 2 / sum(len(each.effects) for each in measured))
-    return [_row(each, z) for each in measured]
+    return [_row(each, z, _effect_of_causes(measured, each.kind, z)) for each in measured]
+
+
+def _effect_of_causes(measured: Sequence[Measured], kind: str, z: float) -> float:
+    """The size of the largest effect that a deciding cause surely has on the use of this kind. Infinite if none has."""
+    contrasts = [effect.contrast for each in measured if each.kind == kind and each.decides for effect in each.effects]
+    surest = max(contrasts, key=lambda contrast: contrast.least(z), default=None)
+    return abs(surest.mean) if surest and surest.least(z) > 0 else math.inf
 
 
 def _contexts(values: dict[str, np.ndarray], pairs: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -147,13 +177,13 @@ def _contexts(values: dict[str, np.ndarray], pairs: int) -> Iterator[tuple[str, 
         yield ", ".join(f"{name}={code >> bit & 1}" for bit, name in enumerate(values)), codes == code
 
 
-def _row(measured: Measured, z: float) -> Row:
+def _row(measured: Measured, z: float, effect_of_causes: float) -> Row:
     average = measured.effects[0]
     sure = [effect for effect in measured.effects if effect.contrast.least(z) > RELIES]
     shown = max(sure, key=lambda effect: effect.contrast.least(z), default=average)
     if average.contrast.least(z) > max(RELIES, shown.contrast.least(z) - RELIES):
         shown = average  # It says as much, and more simply.
-    verdict, note = _verdict(measured, sure)
+    verdict, note = _verdict(measured, sure, effect_of_causes)
     mean, centre, error = shown.contrast
     return Row(
         kind=measured.kind,
@@ -166,28 +196,31 @@ def _row(measured: Measured, z: float) -> Row:
         context=shown.context,
         average=average.contrast.mean,
         ideal=shown.ideal,
-        used=float(measured.used),
+        used=measured.used,
+        good_used=measured.good_used,
         note=note or _NOTES.get(measured.role, ""),
     )
 
 
-def _verdict(measured: Measured, sure: list[Effect]) -> tuple[str, str]:
+def _verdict(measured: Measured, sure: list[Effect], effect_of_causes: float) -> tuple[str, str]:
     """The verdict, and why it is unclear if the variable's role does not say. `sure` are the effects above RELIES."""
-    decides = bool(np.nansum(abs(measured.ideals)))  # A cause may change the reward, and never the best choice.
     if sure:
         if measured.role == "none":
             return "relies on a non-cause", ""
         if measured.role == "possible":
             return "unclear", ""
         is_astray = any(effect.fixes_causes and effect.contrast.mean * effect.ideal <= 0 for effect in sure)
-        return "misreads a cause" if decides and is_astray else "relies on a cause", ""
+        return "misreads a cause" if measured.decides and is_astray else "relies on a cause", ""
     # To ignore a variable a policy must pass every test, so these need no correction.
     if measured.flips.mean > IGNORES and measured.flips.least(_ONE_SIDED) > RELIES:
         return "erratic", ""
-    if measured.flips.mean > IGNORES or any(each.contrast.most(_ONE_SIDED) >= IGNORES for each in measured.effects):
-        return "unclear", "too weak an effect, or too few pairs, to tell"
-    if decides:
+    largest = max(effect.contrast.most(_ONE_SIDED) for effect in measured.effects)
+    if measured.flips.mean > IGNORES or largest >= IGNORES:
+        return "unclear", TOO_FEW_PAIRS
+    if measured.decides:
         return "ignores a cause", ""
+    if largest >= WEAK * effect_of_causes:
+        return "unclear", "a small effect, but perhaps not small beside that of the cause"
     if measured.role != "none" and np.isnan(measured.ideals).any():
         return "unclear", "ignored, and the rules alone do not say whether that is right"
     return "rightly ignores", ""
