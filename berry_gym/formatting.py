@@ -28,7 +28,7 @@ def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
 
 
 def latex(table: pd.DataFrame, notes: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
-    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot. 
+    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot.
 
     A column of sentences wraps, and one of numbers is aligned on the right.
     `bold` has the row and the column of each bold cell.

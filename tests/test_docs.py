@@ -53,7 +53,9 @@ def as_a_program(tmp_path, monkeypatch):
 
 
 def write_script(page, folder):
-    (folder / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    """The page's Python, in which an SB3 model's long training is cut short."""
+    script = re.sub(r"\.learn\(\d+_000\)", ".learn(500)", "\n".join(blocks(page, "python")))
+    (folder / "page.py").write_text(script, encoding="utf-8")
     return folder / "page.py"
 
 

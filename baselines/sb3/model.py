@@ -181,8 +181,8 @@ class TrainedModel:
         if math.prod(shape) != math.prod(expected):
             raise ValueError(
                 f"This {type(self.model).__name__} was made for other observations: it takes the shape "
-                f"{[*self.preprocessor.shapes, expected][0]}, and this env gives {shape}. Is this the world that it was "
-                "trained on, with the same arguments? If so, wrap the env as it was in training. If that was in "
+                f"{[*self.preprocessor.shapes, expected][0]}, and this env gives {shape}. Is this the world that it "
+                "was trained on, with the same arguments? If so, wrap the env as it was in training. If that was in "
                 "VecFrameStack, give it such an env, or load the model with it as env=."
             )
 

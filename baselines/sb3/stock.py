@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
@@ -241,13 +242,13 @@ class StockAgent(TrainedModel):
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Env) -> NoReturn:
-        model, statistics = (repr(os.path.join(folder, name)) for name in ("model.zip", "vecnormalize.pkl"))
-        if os.path.exists(os.path.join(folder, "vecnormalize.pkl")):
-            model += f", env=VecNormalize.load({statistics}, DummyVecEnv([lambda: env]))"
+        arguments = repr(str(Path(folder, "model.zip")))
+        if (statistics := Path(folder, "vecnormalize.pkl")).exists():
+            arguments += f", env=VecNormalize.load({str(statistics)!r}, DummyVecEnv([lambda: env]))"
         raise ValueError(
             f"{folder} holds SB3's own files. They are pickles, which can run code, so berry-gym does not open them. "
             "If you trust them, make the run's env in Python, and load the model with its class in place of DQN:\n"
-            f"    model = DQN.load({model})\n"
+            f"    model = DQN.load({arguments})\n"
             "    print(berry_gym.diagnose(model, env))"
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, SupportsIndex
@@ -63,12 +64,19 @@ LABELS = {
 }
 
 
+def refuse_unmade(agent: object) -> None:
+    """Refuse a name, a class or a file in place of an agent."""
+    if isinstance(agent, os.PathLike) or (isinstance(agent, str) and agent.endswith(".zip")):
+        raise TypeError(f"{agent} names a file. Load the model with its class first, as in PPO.load({str(agent)!r}).")
+    if isinstance(agent, str | type):
+        raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
+
+
 def check_agent(agent: object, env: AnyEnv) -> None:
     """Refuse what is no agent, and an agent that does not fit `env`."""
     offered = interface(env)
     adapted = adapt(env)
-    if isinstance(agent, str | type):
-        raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
+    refuse_unmade(agent)
     if not (hasattr(agent, "act") and hasattr(agent, "learn")):
         hint = " Wrap an SB3 model with baselines.from_sb3." if hasattr(agent, "predict") else ""
         raise TypeError(f"An agent has act() and learn(), and this {type(agent).__name__} does not.{hint}")
@@ -93,7 +101,7 @@ def check_agent(agent: object, env: AnyEnv) -> None:
             f"This {type(agent).__name__} was made for other observations or actions: it expects "
             f"{expected.observation_space} and {expected.action_space}, and this env has "
             f"{offered.observation_space} and {offered.action_space}{adapted.wrapped_by}. "
-            "Give both envs the same wrappers."
+            "Give both envs the same wrappers, and check that they are the same world."
         )
 
 

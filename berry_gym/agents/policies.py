@@ -26,8 +26,7 @@ def agent_and_env(policy: Any, env: AnyEnv) -> tuple[Agent, AnyEnv]:
 
 def as_agent(policy: Any, env: AnyEnv = None) -> Agent:
     """`policy` as an agent. An agent's own `act` stands for the agent. A model may find its preprocessing on `env`."""
-    if isinstance(policy, str | type):
-        raise TypeError(f"{policy!r} is not an agent yet. Make one with make_agent({policy!r}, env).")
+    optional.refuse_unmade(policy)
     if is_fresh_maker(policy) and env is not None:
         return make_agent(policy, env)
     owner = getattr(policy, "__self__", policy)

@@ -246,8 +246,8 @@ def check_legend(agent_name: str, expected: Legend | None, offered: Legend | Non
         name = next(f.name for f in fields(Legend) if getattr(expected, f.name) != getattr(offered, f.name))
         difference = f"it expects {name}={getattr(expected, name)!r}, and this env has {getattr(offered, name)!r}"
     raise ValueError(
-        f"This {agent_name} was made for other observations or actions: {difference}. Make an agent for this env, "
-        "or give both envs the same observation=, movement=, marks= and pad_to=."
+        f"This {agent_name} was made for other observations or actions: {difference}. Is this the wrong world? "
+        "Make an agent for this env, or give both envs the same observation=, movement=, marks= and pad_to=."
     )
 
 

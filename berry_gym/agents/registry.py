@@ -63,6 +63,10 @@ def resolve(name: str | Maker, settings: Json | None = None) -> tuple[Maker, Jso
             f"Each run makes its own agent, so give a name, a class, or a function such as "
             f"`lambda env, seed: from_sb3(model)`, and not a {type(maker).__name__}."
         )
+    if isinstance(maker, type) and hasattr(maker, "predict") and hasattr(maker, "get_env"):
+        raise TypeError(
+            f"{maker.__name__} is an SB3 class, and no agent. Give baselines.sb3_agent({maker.__name__}, **settings)."
+        )
     given |= settings or {}
     parameters = list(inspect.signature(maker).parameters.values())[1:]
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)

@@ -51,7 +51,6 @@ def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
 
 
 ARROWS = {"\x1b[A": "w", "\x1b[D": "a", "\x1b[B": "s", "\x1b[C": "d", "àH": "w", "àK": "a", "àP": "s", "àM": "d"}
-FIGURE_FORMATS = (".pdf", ".svg", ".png")
 CLEAR = "\x1b[2J\x1b[H"
 KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "south": "s", "east": "d", "use": " "}
 
@@ -282,7 +281,7 @@ def diagnose(
 
     Example: berry-gym diagnose out/first --figure out/diagnosis.pdf
     """
-    from berry_gym.diagnosis.figure import picture
+    from berry_gym.diagnosis.report import FIGURE_FORMATS
     from berry_gym.diagnosis.run import diagnose
     from berry_gym.envs.catalogue import rebuild
 
@@ -310,7 +309,7 @@ def diagnose(
     else:
         print(found.to_latex() if as_latex else found)
     if figure:
-        write_whole(user_path(figure), picture(found.rows, figure.suffix[1:].lower()))
+        found.save(figure)
 
 
 def _about_world(world: World) -> str:

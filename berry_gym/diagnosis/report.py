@@ -222,12 +222,13 @@ class Diagnosis:
 
     def _method(self) -> str:
         draw = f", with {_listed([f'{name}={value}' for name, value in self.draw.items()])}" if self.draw else ""
-        rules = f" This world's rules change within an episode, and the scenes have those of step {self.tick:,}."
-        return (
+        text = (
             f"An effect is the change in the chance of use when one variable is turned on, over {self.pairs:,} pairs "
-            f"of scenes of {self.world}{draw}. The scenes were drawn with seed {self.seed}.{rules if self.tick else ''} "
-            "The 95% intervals hold together."
+            f"of scenes of {self.world}{draw}. The 95% intervals hold together. The scenes' seed is {self.seed}."
         )
+        if self.tick:
+            text += f" They follow the rules that hold {self.tick:,} steps into an episode."
+        return text
 
 
 def weakness_of(rows: Sequence[Row]) -> str:

@@ -163,8 +163,8 @@ def _check_learns_from_steps(agent: object) -> None:
     if is_model(agent) or not getattr(agent, "needs_training", True):
         raise TypeError(
             "This model is trained already, and each task of the exam trains a fresh agent. Give its class: "
-            "baselines.sb3_agent(DQN), or any other that is off-policy. The exam for a network that you train yourself "
-            "is BerryGym/MetaLamps-v0 and BerryGym/MetaBlickets-v0."
+            "baselines.sb3_agent(DQN), or any other that is off-policy. To test a network of your own on new rules, "
+            "train and score it on BerryGym/MetaLamps-v0 or BerryGym/MetaBlickets-v0."
         )
     if why := getattr(agent, "needs_own_loop", None):
         raise TypeError(why)

@@ -9,6 +9,7 @@ from gymnasium import wrappers
 from sb3_contrib import QRDQN, MaskablePPO
 from sb3_contrib.common.wrappers import ActionMasker, TimeFeatureWrapper
 from stable_baselines3 import DQN, PPO, SAC
+from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
@@ -134,6 +135,24 @@ def test_a_run_folder_keeps_sb3s_files_and_never_opens_them(tmp_path):
     assert agent.causal_model.log.steps == DQN.load(tmp_path / "agent" / "model.zip").num_timesteps == 30
     with pytest.raises(ValueError, match="pickles"):
         berry_gym.load(tmp_path).load_agent(env)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_the_lines_in_that_refusal_diagnose_the_model(normalize, tmp_path, capsys):
+    env = world()
+    Runner(env, sb3_agent(DQN, normalize=normalize, **SMALL_Q)(env, seed=0)).run(steps=30, out=tmp_path)
+    with pytest.raises(ValueError, match="pickles") as refusal:
+        berry_gym.load(tmp_path).load_agent(env)
+    lines = "\n".join(line.strip() for line in str(refusal.value).splitlines()[1:])
+    exec(lines, vars(vec_env) | {"DQN": DQN, "berry_gym": berry_gym, "env": env})
+    assert capsys.readouterr().out.startswith("In BerrySmall, the policy")
+
+
+def test_a_bare_class_is_refused_at_once(tmp_path):
+    with pytest.raises(TypeError, match=r"sb3_agent\(DQN"):
+        berry_gym.compare({"mine": DQN}, ["BerrySmall"], seeds=1, workers=1)
+    with pytest.raises(TypeError, match=r"sb3_agent\(DQN"):
+        berry_gym.exam({"mine": DQN}, ["recombination"], seeds=1, out=tmp_path, workers=1)
 
 
 class StopAt(BaseCallback):

@@ -138,3 +138,19 @@ def test_a_probe_takes_a_bare_model():
     model = lively(PPO("MlpPolicy", VecNormalize(make_vec_env(world)), policy_kwargs=NET, **TINY))
     probe = world().unwrapped.truth.probe
     assert probe(model, n=2).table.equals(probe(from_sb3(model), n=2).table)
+
+
+def test_a_new_normaliser_in_place_of_the_statistics_is_refused(tmp_path):
+    def new():
+        return VecNormalize(DummyVecEnv([world]))
+
+    PPO("MlpPolicy", new(), policy_kwargs=NET, **TINY).learn(16).save(tmp_path / "model")
+    for own, scored_on in ((new(), world()), (None, new())):
+        with pytest.raises(ValueError, match=r"16 steps, and its VecNormalize has seen 0 .*VecNormalize\.load"):
+            evaluate(PPO.load(tmp_path / "model", env=own), scored_on)
+
+
+def test_a_model_on_another_world_is_asked_whether_it_is_the_right_one(tmp_path):
+    PPO("MlpPolicy", world(), policy_kwargs=NET, **TINY).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="Is this the world that it was trained on"):
+        evaluate(PPO.load(tmp_path / "model"), gym.make("BerryGym/Confounded-v0"))

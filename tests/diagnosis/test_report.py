@@ -3,8 +3,10 @@
 import json
 from dataclasses import replace
 
+import matplotlib as mpl
 import pytest
 from gymnasium.wrappers import NormalizeObservation
+from matplotlib import image, pyplot
 from matplotlib.figure import Figure
 
 import berry_gym
@@ -35,8 +37,14 @@ def test_it_prints_in_sentences(found):
         "- It relies on spotted, which is no cause. The effect is −1.00 (−1.00 to −0.92). "
         "- It rightly ignores near_rock. "
         "An effect is the change in the chance of use when one variable is turned on, over 100 pairs of scenes of "
-        "Confounded, under the rules of tick 150 (seed 0). The 95% intervals hold together."
+        "Confounded. The 95% intervals hold together. The scenes' seed is 0. "
+        "They follow the rules that hold 150 steps into an episode."
     )
+
+
+def test_a_models_file_is_told_to_be_loaded():
+    with pytest.raises(TypeError, match=r"PPO\.load\('ppo\.zip'\)"):
+        berry_gym.diagnose("ppo.zip", "Confounded")
 
 
 def test_a_policy_that_uses_nothing_is_said_to():
@@ -75,11 +83,32 @@ def test_long_names_and_verdicts_stay_inside_the_figure(found):
     assert box.x0 >= 0 and box.x1 <= figure.get_figwidth() and figure.axes[0].bbox.width > figure.dpi
 
 
+def test_the_data_take_most_of_the_figure_and_of_their_axis(found):
+    ax = new_axes(found.rows, Figure())
+    ax.figure.draw_without_rendering()
+    assert ax.get_position().width > 0.55 and ax.get_xlim()[0] < -1 and ax.get_xlim()[1] < 0.3
+    assert "within ±0.1" in [text.get_text() for text in ax.get_legend().texts]
+
+
+def test_a_saved_figure_is_fit_for_a_publisher(found, tmp_path):
+    found.save(tmp_path / "saved.pdf")
+    found.save(tmp_path / "saved.png")
+    found.plot().figure.savefig(tmp_path / "plotted.pdf")
+    pyplot.close()
+    for name in ("saved.pdf", "plotted.pdf"):
+        content = (tmp_path / name).read_bytes()
+        assert b"/Type3" not in content and b"/CIDFontType2" in content
+    assert image.imread(tmp_path / "saved.png").shape[1] >= 990
+    assert mpl.rcParams["pdf.fonttype"] == 3
+    with pytest.raises(ValueError, match=r"\.pdf"):
+        found.save(tmp_path / "saved.txt")
+
+
 def test_names_stay_text_in_a_notebook_and_in_latex(found):
     named = replace(found, world="<b>R&D")
     assert "&lt;b&gt;R&amp;D" in named._repr_html_() and "data:image/png" in named._repr_html_()
     assert r"blue & near\_water & yes & 0.00 & $-$0.04 to 0.04 & ignores a cause \\" in named.to_latex()
-    assert r"R\&D" in named.to_latex()
+    assert r"R\&D" in named.to_latex() and named.to_latex().startswith(r"\begin{tabular}{lllrrl}")
 
 
 def test_json_keeps_what_is_unknown():

@@ -93,3 +93,42 @@ def test_too_few_pairs_give_no_verdict():
     env = make_world("Confounded")
     found = berry_gym.diagnose(blue_eater(env, lambda facts, _: ~facts["spotted"]), env, pairs=3)
     assert set(found.table.verdict) == {"unclear"}
+
+
+def headline(found):
+    return " ".join(str(found).partition("\n\n")[0].split())
+
+
+def test_a_policy_that_has_learned_the_cause_is_cleared():
+    env = make_world("Confounded")
+    found = berry_gym.diagnose(blue_eater(env, lambda facts, _: ~facts["near_water"]), env, 100)
+    assert headline(found).endswith("relies on true causes (near_water for blue), and no fault was found.")
+
+
+def test_a_policy_that_has_barely_learned_is_not_cleared():
+    env = make_world("Confounded")
+
+    def wants(facts, luck):
+        return ~facts["near_water"] & (luck < 0.3 - 0.1 * facts["spotted"])
+
+    found = berry_gym.diagnose(blue_eater(env, wants), env)
+    (water,) = found.where("kind == 'blue' and variable == 'near_water'").rows
+    assert water.verdict == "relies on a cause" and 0.2 < water.good_used < 0.3
+    assert "too little to be cleared: the effect of near_water for blue is −0.2" in headline(found)
+    assert f"few of the good objects ({water.good_used:.0%} for blue)" in headline(found)
+    assert verdicts(found)[CUE] == "unclear" and "may rely on a non-cause (spotted for blue)" in headline(found)
+    assert "too little" in found.to_latex() and "no fault" not in str(found)
+
+
+def test_a_policy_that_leaves_a_good_kind_is_not_cleared():
+    env = make_world("Confounded")
+    wants = {"blue": lambda facts, _: ~facts["near_water"], "red": lambda *_: False, "yellow": lambda *_: False}
+    assert headline(berry_gym.diagnose(Eater(env.legend, wants), env, 100)).endswith("good objects (0% for red).")
+
+
+def test_an_unclear_non_cause_keeps_a_policy_from_being_cleared_until_more_pairs_settle_it():
+    env = make_world("Confounded")
+    eater = blue_eater(env, lambda facts, luck: ~facts["near_water"] & (~facts["spotted"] | (luck > 0.22)))
+    few, many = (headline(berry_gym.diagnose(eater, env, pairs)) for pairs in (100, 1000))
+    assert "cannot be cleared. It may rely on a non-cause (spotted for blue). A larger pairs=" in few
+    assert many.endswith("relies on a non-cause (spotted for blue).")
