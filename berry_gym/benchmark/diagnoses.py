@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from berry_gym.diagnosis.report import Diagnosis
+from berry_gym.diagnosis.report import Diagnosis, weakness_of
 from berry_gym.diagnosis.verdicts import FAULTS, Row
 from berry_gym.intervals import clipped, mean_interval
 
@@ -20,10 +20,12 @@ class Summary(NamedTuple):
     Attributes:
         row: The mean effect with its interval, and the most common verdict.
         verdicts: How many runs have each verdict, from the most common down. Of two as common, a fault comes first.
+        effects: The effect in each run, if there are several.
     """
 
     row: Row
     verdicts: dict[str, int]
+    effects: Sequence[float] = ()
 
     def verdicts_text(self) -> str:
         runs = sum(self.verdicts.values())
@@ -37,6 +39,15 @@ def summarise(diagnoses: Sequence[Diagnosis]) -> list[Summary]:
         for row in diagnosis.rows:
             by_variable[row.kind, row.variable, row.is_cause].append(row)
     return [_summary(by_variable[key]) for key in sorted(by_variable, key=lambda key: key[0])]
+
+
+def weakness_note(who: str, diagnoses: Sequence[Diagnosis]) -> list[str]:
+    """A note, if the agent has learned too little in any of these runs."""
+    weak = [weakness for each in diagnoses if (weakness := weakness_of(each.rows))]
+    if not weak:
+        return []
+    finding, _, figures = weak[0].partition(": ")
+    return [f"{who} {finding} in {len(weak)} of {len(diagnoses)} runs. In the first of those, {figures}."]
 
 
 def _summary(rows: list[Row]) -> Summary:
@@ -58,5 +69,6 @@ def _summary(rows: list[Row]) -> Summary:
         average=fmean(row.average for row in rows),
         ideal=fmean(ideals or [float("nan")]),
         used=fmean(row.used for row in rows),
+        good_used=fmean(row.good_used for row in rows),
     )
-    return Summary(row, verdicts)
+    return Summary(row, verdicts, effects)

@@ -164,8 +164,8 @@ def graph_figure(edges: Sequence[tuple[str, str, dict[str, object]]]) -> Figure:
     return figure
 
 
-def diagnosis_figure(rows: Sequence[Row]) -> Figure:
-    new_axes(rows, figure := Figure())
+def diagnosis_figure(rows: Sequence[Row], runs: Sequence[Sequence[float]]) -> Figure:
+    new_axes(rows, figure := Figure(), runs)
     return figure
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from berry_gym.agents.optional import LABELS, labels_of
 from berry_gym.benchmark.store import FIRST_SEED, JobResult, Store
-from berry_gym.benchmark.tables import Score, as_text, decimal, latex, markdown, markdown_text, write_csv
+from berry_gym.benchmark.tables import Score, as_text, decimal, for_terminal, latex, markdown, markdown_text, write_csv
 from berry_gym.run.folder import opening
 from berry_gym.storage import user_path, write_whole
 from berry_gym.types import Json
@@ -25,7 +25,7 @@ LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
 RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. If it fails where it does badly, that flatters."
 PICKED_SEEDS_NOTE = "The seeds of {} are not counted from {}, so they may have been picked. results.csv lists them."
-PLUS_MINUS_NOTE = "± is the larger side of the 95% interval."
+PLUS_MINUS_NOTE = "± is the larger side of the 95% interval. A lopsided one has both sides written."
 BOLD_NOTE = "Bold is the highest score of an agent that is not privileged. Its lead may be noise."
 UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
@@ -204,10 +204,10 @@ class Report(ABC):
         return latex(table, [*key, *self.notes(), *self.folder_warnings, *self.cautions()], bold)
 
     def __repr__(self) -> str:
-        return "\n\n".join([self.to_markdown(), *self.cautions()])
+        return for_terminal(self._repr_markdown_())
 
     def _repr_markdown_(self) -> str:
-        return repr(self)
+        return "\n\n".join([self.to_markdown(), *map(markdown_text, self.cautions())])
 
     def write(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the tables, the figures and the page into the folder.
@@ -285,6 +285,7 @@ class Leaderboard(Report):
         Args:
             bold_best: Whether the highest score on each task is bold. Privileged agents do not compete.
             plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
+                A lopsided interval has both sides, as a superscript and a subscript.
 
         Returns:
             A `tabular`.

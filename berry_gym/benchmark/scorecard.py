@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from berry_gym.benchmark.diagnoses import Summary
+from berry_gym.benchmark.diagnoses import weakness_note
 from berry_gym.benchmark.scores import ScoreTables
 from berry_gym.benchmark.scoring import FROZEN_METRICS
-from berry_gym.benchmark.tables import Score, as_text, decimal, file_names, latex, markdown
+from berry_gym.benchmark.tables import Score, as_text, decimal, file_names, latex, markdown, markdown_text
 from berry_gym.storage import write_whole
 from berry_gym.types import Json
 from berry_gym.validation import unknown
@@ -38,6 +38,8 @@ GAPS_KEY = (
 )
 DIAGNOSES_KEY = (
     "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
+    "That of several runs allows for a next run that differs, so it is wide for a few runs, even if they agree. "
+    "Each verdict comes from one run's own interval, which is far narrower. "
     "A variable that is no cause, and that every run ignores, is left out."
 )
 
@@ -56,7 +58,7 @@ class Scorecard(ScoreTables):
         """The tables of scores, gaps and diagnoses, with their notes, as Markdown."""
         parts = []
         for cells, key in self._tables.values():
-            parts += [markdown(as_text(cells), aligned=True), *key]
+            parts += [markdown(as_text(cells), aligned=True), *map(markdown_text, key)]
         return self.with_notes("\n\n".join(parts))
 
     def to_latex(self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False) -> str:
@@ -67,6 +69,7 @@ class Scorecard(ScoreTables):
             bold_best: Whether the highest score on each ability, and in each shift's test, is bold. Privileged agents
                 do not compete.
             plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
+                A lopsided interval has both sides, as a superscript and a subscript.
 
         Returns:
             A `tabular` for each table.
@@ -161,8 +164,11 @@ class Scorecard(ScoreTables):
             sides = {self.label(agent): (gap.train, gap.test) for agent, gap in gaps.items() if gap}
             by_shift.append(pictures.figure(f"gaps_{stem(self, shift)}", gaps_figure, shift, by, sides))
         diagnosed = {
-            f"{self.label(agent)}, {task}": pictures.figure(
-                f"diagnosis_{stem(self, task, agent)}", diagnosis_figure, [each.row for each in summaries]
+            f"{self.label(agent)}, {self._world_of(task)}": pictures.figure(
+                f"diagnosis_{stem(self, task, agent)}",
+                diagnosis_figure,
+                [each.row for each in summaries],
+                [each.effects for each in summaries],
             )
             for (agent, task), summaries in self._summaries.items()
         }
@@ -200,18 +206,26 @@ class Scorecard(ScoreTables):
             tables["gaps"] = pd.DataFrame(gaps, columns=["shift", "by", "agent", "train", "test", "gap"]), [GAPS_KEY]
         effects = [
             (
-                *(self.label(agent), task, row.kind, row.variable + (row.context and f" where {row.context}")),
+                *(self.label(agent), self._world_of(task), row.kind),
+                row.variable + (row.context and f" where {row.context}"),
                 replace(self.runs_of(agent, task), value=row.effect, low=row.low, high=row.high),
-                Summary(row, verdicts).verdicts_text(),
+                summary.verdicts_text(),
             )
             for (agent, task), summaries in self._summaries.items()
-            for row, verdicts in summaries
-            if row.is_cause or list(verdicts) != ["rightly ignores"]
+            for summary in summaries
+            if (row := summary.row).is_cause or list(summary.verdicts) != ["rightly ignores"]
         ]
         if self._summaries:
-            columns = ["agent", "trained in", "kind", "variable", "effect", "verdicts"]
-            tables["diagnoses"] = pd.DataFrame(effects, columns=columns), [DIAGNOSES_KEY]
+            columns = ["agent", "diagnosed in", "kind", "variable", "effect", "verdicts"]
+            key = [DIAGNOSES_KEY]
+            for (agent, task), diagnoses in self._diagnosed.items():
+                key += weakness_note(f"In {self._world_of(task)}, {agent}", diagnoses)
+            tables["diagnoses"] = pd.DataFrame(effects, columns=columns), key
         return tables
+
+    def _world_of(self, task: str) -> str:
+        """Where an agent is diagnosed. A shift's name alone would read as its test world."""
+        return f"the train world of {task}" if task in self.shifts else task
 
 
 def _pairs_table(card: Scorecard, pairs: pd.DataFrame) -> pd.DataFrame:
@@ -227,4 +241,4 @@ def _pairs_table(card: Scorecard, pairs: pd.DataFrame) -> pd.DataFrame:
         )
         for pair in pairs[pairs.seeds > 1].to_dict("records")
     ]
-    return pd.DataFrame(rows, columns=["Agents", "Ability", "Difference", "95% interval", "p", "Seeds"])
+    return pd.DataFrame(rows, columns=["agents", "ability", "difference", "95% interval", "p", "seeds"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, combinations, product
@@ -39,6 +40,10 @@ REFERENCES_NOTE = (
 PLAYED_REFERENCES_NOTE = (
     "In {} the references play the agents' episodes: eat_all eats the nearest berry, eat_none eats nothing, and the "
     "oracle knows the draw."
+)
+ONE_MODEL_NOTE = (
+    "{} is one trained model. Its intervals are over {} scoring seeds, and not over trainings: "
+    "another training may score differently."
 )
 _GAP_COLUMNS = ["train", "test", "gap", "low", "high"]
 _DIAGNOSIS_COLUMNS = ["kind", "variable", "effect", "low", "high", "is_cause", "verdict", "context"]
@@ -220,7 +225,16 @@ class ScoreTables(Leaderboard):
         earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
         of_references = REFERENCES_NOTE.format(", ".join(self._exact)) if self._exact else None
         of_played = PLAYED_REFERENCES_NOTE.format(", ".join(self._played)) if self._played else None
-        return [*super().notes(), *filter(None, (of_references, of_played, earlier))]
+        return [*super().notes(), *self._one_model_notes(), *filter(None, (of_references, of_played, earlier))]
+
+    def _one_model_notes(self) -> Iterator[str]:
+        """A function may load another model for each seed. Then the runs' settings, which name the weights, differ."""
+        for agent in (agent for agent in self.agents if self.flags(agent)["pretrained"]):
+            runs = self.finished(agent=agent)
+            seeds = {run.seed for run in runs}
+            is_one_model = len({repr(run.value["agent"].get("settings")) for run in runs}) == 1
+            if is_one_model and len(seeds) > 1 and not any(run.value["steps"] for run in runs):
+                yield ONE_MODEL_NOTE.format(agent, len(seeds))
 
     def label(self, agent: str) -> str:
         return f"{agent} (reference)" if agent in self.references else super().label(agent)
@@ -295,13 +309,17 @@ class ScoreTables(Leaderboard):
 
     @cached_property
     def _summaries(self) -> dict[tuple[str, str], list[Summary]]:
-        """The diagnoses by agent and task."""
+        return {key: summarise(diagnoses) for key, diagnoses in self._diagnosed.items()}
+
+    @cached_property
+    def _diagnosed(self) -> dict[tuple[str, str], list[Diagnosis]]:
+        """Each run's diagnosis, by agent and task."""
         found = {}
         for task in self._trainings:
             for agent in self.agents:
                 runs = [run for run in self.finished(task=task, agent=agent) if "diagnosis" in run.value]
                 if runs:
-                    found[agent, task] = summarise([Diagnosis.from_json(run.value["diagnosis"]) for run in runs])
+                    found[agent, task] = [Diagnosis.from_json(run.value["diagnosis"]) for run in runs]
         return found
 
     @cached_property

@@ -22,7 +22,7 @@ from berry_gym.types import Json
 
 def stem(card: Report, task: str, agent: str | None = None) -> str:
     """The part of a file's name that names a task, or a task and an agent."""
-    of_task = file_names(card.tasks)[task]
+    of_task = file_names(card.tasks, underscores=False)[task]  # So the first `_` ends the task's name.
     return of_task if agent is None else f"{of_task}_{file_names([*card.agents, agent])[agent]}"
 
 

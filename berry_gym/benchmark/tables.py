@@ -21,6 +21,8 @@ from berry_gym.storage import write_whole
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*|&~]|<(?! )|\](?=[(\[])|(?<![a-z0-9])_|_(?![a-z0-9])")
 _DECIMALS_BELOW = {0.01: 4, 2: 3, 10: 2, 1000: 1}
+_LOPSIDED = 1.5
+"""An interval is lopsided if one side is so many times the other, and the two differ by more than rounding."""
 
 
 class Samples:
@@ -85,6 +87,7 @@ class Score:
         error: The error of the first of those, or None.
         retried: The runs that finished only after a failed attempt.
         has_picked_seeds: Whether the seeds are other than the first few from 1000.
+        sides: How far the interval reaches above and below the score, if it is to be written so.
     """
 
     value: float = math.nan
@@ -101,10 +104,13 @@ class Score:
     error: str | None = None
     retried: int = 0
     has_picked_seeds: bool = False
+    sides: tuple[float, float] | None = None
 
     def plus_minus(self) -> Score:
-        """The score written with ±, and the larger side of its interval."""
-        return replace(self, low=math.nan, high=math.nan, std=max(self.value - self.low, self.high - self.value))
+        """The score written with ±, and the larger side of its interval; or with both sides, if it is lopsided."""
+        sides = self.high - self.value, self.value - self.low
+        is_lopsided = max(sides) > max(_LOPSIDED * min(sides), min(sides) + 0.015)
+        return replace(self, low=math.nan, high=math.nan, std=max(sides), sides=sides if is_lopsided else None)
 
     def text(self, *, if_absent: str = "-", number: Callable[[float], str] = "{:z.2f}".format) -> str:
         """The cell, for the terminal, Markdown and LaTeX. `number` writes each number in it."""
@@ -127,6 +133,8 @@ class Score:
     def _headline(self, number: Callable[[float], str]) -> str | None:
         if not math.isnan(self.value):
             text = number(self.value) if math.isnan(self.std) else f"{number(self.value)} ± {number(self.std)}"
+            if self.sides:
+                text = f"{number(self.value)} +{number(self.sides[0])}/−{number(self.sides[1])}"
             return text if self.is_valid else f"({text})"
         if not math.isnan(self.raw):
             return f"{number(self.raw)} unscaled"
@@ -165,6 +173,15 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
 
 
+def for_terminal(text: str) -> str:
+    """Markdown without the backslashes that keep a user's text from being markup. A table's columns stay aligned."""
+
+    def unescaped(cell: re.Match[str]) -> str:
+        return re.sub(r"\\([\\`*|&~<\]_])", r"\1", cell[0]).ljust(len(cell[0]))
+
+    return "\n".join(re.sub(r"(?:\\.|[^|])+", unescaped, line).rstrip() for line in text.split("\n"))
+
+
 def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
     """A table of text as Markdown. An `aligned` one reads well in a terminal too."""
     rows = [list(map(markdown_text, row)) for row in (table.columns, *table.to_numpy())]
@@ -174,11 +191,11 @@ def markdown(table: pd.DataFrame, aligned: bool = False) -> str:
     return "\n".join([header, rule, *lines])
 
 
-def file_names(names: Iterable[str]) -> dict[str, str]:
-    """For each name, a part of a file's name. They differ even where a file system ignores case, and hold no `_`."""
+def file_names(names: Iterable[str], underscores: bool = True) -> dict[str, str]:
+    """For each name, a part of a file's name. They differ even where a file system ignores case."""
     stems: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        stem = re.sub(r"[^A-Za-z0-9]+", "-", name)[:60].strip("-") or "unnamed"
+        stem = re.sub(r"[^A-Za-z0-9_]+" if underscores else r"[^A-Za-z0-9]+", "-", name)[:60].strip("-") or "unnamed"
         taken = {each.lower() for each in stems.values()}
         stems[name] = next(each for n in count(1) if (each := f"{stem}-{n}" if n > 1 else stem).lower() not in taken)
     return stems

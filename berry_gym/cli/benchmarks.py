@@ -186,6 +186,8 @@ def _run_and_show(
 
 
 def _show(done: Report, as_json: bool) -> None:
+    from berry_gym.benchmark.tables import for_terminal
+
     page = done.path and done.path / "report.html"
     text, tables = done.summary()
     if as_json:
@@ -194,7 +196,7 @@ def _show(done: Report, as_json: bool) -> None:
         notes = [*done.notes(), *done.folder_warnings, *done.cautions()]
         print_json({**records, "notes": notes, "page": page})
     else:
-        print(f"{text}\nOpen {page}" if page else text)
+        print(for_terminal(text) + (f"\nOpen {page}" if page else ""))
     for caution in done.cautions():
         print(f"warning: {caution}", file=sys.stderr)
     for (who, error), runs in done.failures.groupby([done.AGENT_KEY, "error"]):

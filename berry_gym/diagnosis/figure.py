@@ -41,7 +41,7 @@ def new_axes(rows: Sequence[Row], figure: Figure, runs: Runs = ()) -> Axes:
     """Draw the rows in an empty figure, in the reports' style."""
     names = max(max(0.066 * len(_label(row)), _SMALL_LETTER * len(_verdict(row))) for row in rows)
     points = max(1.9, *(_SMALL_LETTER * len(_context(row)) for row in rows))
-    figure.set_size_inches(max(COLUMN, names + points + 0.1), 0.8 + 0.29 * len(rows))
+    figure.set_size_inches(max(COLUMN, names + points + 0.1), 0.8 + 0.3 * len(rows))
     figure.set_layout_engine("constrained")
     with style():
         return draw(rows, figure.add_subplot(), runs)
@@ -61,7 +61,7 @@ def draw(rows: Sequence[Row], ax: Axes, runs: Runs = ()) -> Axes:
     ax.axvspan(-RELIES, RELIES, zorder=0, **_BAND)
     for y, (above, below) in enumerate(pairwise(rows)):
         if above.kind != below.kind:
-            ax.axhline(y + 0.68, color="0.8", linewidth=0.5, zorder=1)
+            ax.axhline(y + 0.71, color="0.8", linewidth=0.5, zorder=1)
     for y, row in enumerate(rows):
         _draw_row(ax, y, row)
     for y, effects in enumerate(runs):
@@ -84,10 +84,10 @@ def _draw_row(ax: Axes, y: int, row: Row) -> None:
     ax.plot(row.effect, y, color=colour, **_POLICY)
     text: dict[str, Any] = {"color": colour, "size": "small", "va": "top", "parse_math": False}
     text |= {"xy": (0, y), "xycoords": ax.get_yaxis_transform(), "textcoords": "offset fontsize"}
-    ax.annotate(_verdict(row), xytext=(-0.6, -0.75), ha="right", **text)
+    ax.annotate(_verdict(row), xytext=(-0.6, -0.92), ha="right", **text)
     if row.context:
         ax.plot(row.average, y, color=colour, **_AVERAGE)
-        ax.annotate(_context(row), xytext=(-0.2, -0.75), **text)
+        ax.annotate(_context(row), xytext=(-0.2, -0.92), **text)
 
 
 def _label(row: Row) -> str:

@@ -117,7 +117,7 @@ class Exam(Leaderboard):
             key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
-    def __repr__(self) -> str:
+    def _repr_markdown_(self) -> str:
         text, _ = self.summary()
         return "\n".join([text, *self.cautions()])
 

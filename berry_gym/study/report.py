@@ -51,7 +51,7 @@ class Study(Findings):
     def to_markdown(self) -> str:
         return self.with_notes(markdown(self.table()))
 
-    __repr__ = to_markdown
+    _repr_markdown_ = to_markdown
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
         text = f"{self.to_markdown()}\n\n{_conclusion(self)}\n{_power(self)}"

@@ -5,12 +5,13 @@ import tempfile
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import baselines
 import berry_gym
-from berry_gym.benchmark.tables import file_names
+from berry_gym.benchmark.tables import Score, file_names, for_terminal, markdown
 from tests.benchmark.test_scorecard import Forager, Superstitious, Wise
 
 SHORT = {"seeds": 2, "steps": 24, "episodes": 1, "arguments": {"ticks": 12}, "workers": 1}
@@ -45,14 +46,42 @@ def test_a_scorecard_that_is_written_later_opens_and_resumes(tmp_path):
 def test_latex_bolds_the_best_agent_that_is_not_privileged_and_writes_plus_minus(card):
     rows = {line.split()[0]: line.split(" & ") for line in card.to_latex(bold_best=True, plus_minus=True).splitlines()}
     margin = 1 - card.grid["Wise"]["context"].low
-    assert rows["Wise"][2] == rf"\textbf{{1.00 $\pm$ {margin:.2f}}}"
+    assert rows["Wise"][2] == rf"\textbf{{1.00$^{{+0.00}}_{{-{margin:.2f}}}$}}"
     assert "textbf" not in rows["Forager"][2] + "".join(rows["oracle"])
     assert "textbf" not in card.to_latex() and r"\pm" not in card.to_latex()
 
 
+def test_only_a_lopsided_interval_is_written_with_both_sides():
+    assert Score(0.5, 0.4, 0.62).plus_minus().text() == "0.50 ± 0.12"
+    assert Score(0.5, 0.1, 0.62).plus_minus().text() == "0.50 +0.12/−0.40"
+
+
+def test_a_terminal_shows_no_escapes_and_its_columns_stay_aligned():
+    table = markdown(pd.DataFrame({"agent": ["__init__", "a|b"], "x": ["1", "2"]}), aligned=True)
+    assert for_terminal(table).splitlines()[2:] == ["| __init__     | 1 |", "| a|b          | 2 |"]
+    card = berry_gym.compare({"_mine_": "random"}, ["CartPole-v1"], seeds=1, steps=10, episodes=1, workers=1)
+    assert " _mine_ " in str(card) and r"\_mine\_" in card._repr_markdown_()
+
+
+def test_a_trained_models_report_says_what_its_figures_are_of(tmp_path):
+    from stable_baselines3 import DQN
+
+    small = {"ticks": 12}
+    model = DQN("MlpPolicy", gym.make("BerryGym/BerrySmall-v0", **small), buffer_size=9, seed=0)
+    shift = berry_gym.Shift("bitter", "BerrySmall", "BerrySmall", train_arguments=small, test_arguments=small)
+    card = berry_gym.compare({"mine": model}, shifts=[shift], seeds=2, episodes=1, diagnose=True, workers=1)
+    page = card.write(tmp_path).read_text(encoding="utf-8")
+    for text in (str(card), card.to_latex("diagnoses"), page):
+        assert "mine is one trained model. Its intervals are over 2 scoring seeds, and not over trainings" in text
+        assert "In the train world of bitter, mine has learned too little to be cleared in 2 of 2 runs" in text
+        assert "wide for a few runs, even if they agree" in text
+    assert "No agent trained here" in page and "to learn each task" not in page and "Its own figures" not in page
+    assert "<!-- one run -->" in (tmp_path / "figures/diagnosis_bitter_mine.svg").read_text(encoding="utf-8")
+
+
 def test_file_names_are_safe_and_differ_whatever_the_case():
-    names = file_names(["dqn", "DQN", "../q:epsilon=0.1", "?"])
-    assert list(names.values()) == ["dqn", "DQN-2", "q-epsilon-0-1", "unnamed"]
+    names = file_names(["dqn", "DQN", "../q:epsilon=0.1", "?", "ppo_n"])
+    assert list(names.values()) == ["dqn", "DQN-2", "q-epsilon-0-1", "unnamed", "ppo_n"]
 
 
 def test_models_are_kept_in_the_folder_and_move_with_it(tmp_path, no_report):
@@ -129,4 +158,4 @@ def test_an_exams_latex_writes_plus_minus_and_bolds_no_score_whose_control_faile
     exam = berry_gym.exam(["random"], ["experiments"], seeds=2, out=tmp_path, workers=1)
     assert not exam.scores.tells.any()
     table = exam.to_latex(bold_best=True, plus_minus=True)
-    assert r"$\pm$" in table.splitlines()[4] and "textbf" not in table
+    assert "(0.00$^{+" in table.splitlines()[4] and "textbf" not in table
