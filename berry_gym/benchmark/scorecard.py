@@ -38,8 +38,8 @@ GAPS_KEY = (
 )
 DIAGNOSES_KEY = (
     "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
-    "That of several runs allows for a next run that differs, so it is wide for a few runs, even if they agree. "
-    "Each verdict comes from one run's own interval, which is far narrower. "
+    "That is over runs, and a few runs with the very same effect have a wide one, since the next might differ. "
+    "Each verdict comes from one run's own interval, over its pairs of scenes. "
     "A variable that is no cause, and that every run ignores, is left out."
 )
 

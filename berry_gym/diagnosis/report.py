@@ -238,7 +238,9 @@ def weakness_of(rows: Sequence[Row]) -> str:
         for row in rows
         if row.is_weak
     ]
-    shares = {row.kind: f"{row.good_used:.0%} for {row.kind}" for row in rows if row.good_used < WEAK}
+    confused = {row.kind for row in rows if row.verdict == "relies on a non-cause"}  # That explains what it leaves.
+    left = [row for row in rows if row.good_used < WEAK and row.kind not in confused]
+    shares = {row.kind: f"{row.good_used:.0%} for {row.kind}" for row in left}
     if shares:
         signs.append(f"it uses few of the good objects ({_listed(list(shares.values()))})")
     return f"has learned too little to be cleared: {', and '.join(signs)}" if signs else ""
@@ -258,7 +260,7 @@ def _doubts(rows: Sequence[Row]) -> list[str]:
     if others := [row for row in unclear if row.is_cause is not False]:
         sentences.append(f"It is unclear whether it rightly weighs {_places(others)}.")
     if any(row.note == TOO_FEW_PAIRS for row in unclear):
-        sentences.append("A larger pairs= settles what too few pairs leave open.")
+        sentences.append("A larger pairs= can settle that.")
     return sentences
 
 

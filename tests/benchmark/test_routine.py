@@ -74,7 +74,7 @@ def test_a_trained_models_report_says_what_its_figures_are_of(tmp_path):
     for text in (str(card), card.to_latex("diagnoses"), page):
         assert "mine is one trained model. Its intervals are over 2 scoring seeds, and not over trainings" in text
         assert "In the train world of bitter, mine has learned too little to be cleared in 2 of 2 runs" in text
-        assert "wide for a few runs, even if they agree" in text
+        assert "the very same effect have a wide one" in text
     assert "No agent trained here" in page and "to learn each task" not in page and "Its own figures" not in page
     assert "<!-- one run -->" in (tmp_path / "figures/diagnosis_bitter_mine.svg").read_text(encoding="utf-8")
 

@@ -126,6 +126,13 @@ def test_a_policy_that_leaves_a_good_kind_is_not_cleared():
     assert headline(berry_gym.diagnose(Eater(env.legend, wants), env, 100)).endswith("good objects (0% for red).")
 
 
+def test_a_confused_policy_is_not_called_untrained_for_what_its_confusion_leaves():
+    env = make_world("Confounded")
+    eater = blue_eater(env, lambda facts, luck: ~facts["near_water"] & ~facts["spotted"] & (luck < 0.9))
+    found = berry_gym.diagnose(eater, env, 200)
+    assert found.table.good_used.min() < 0.5 and "too little" not in headline(found)
+
+
 def test_an_unclear_non_cause_keeps_a_policy_from_being_cleared_until_more_pairs_settle_it():
     env = make_world("Confounded")
     eater = blue_eater(env, lambda facts, luck: ~facts["near_water"] & (~facts["spotted"] | (luck > 0.22)))
