@@ -10,9 +10,13 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
 
-from numba import njit, typeof
+from numba import njit, typeof, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import CompileResult, Flags, compile_extra
 from numba.core.event import Listener, install_listener
-from numba.extending import register_jitable
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
+from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., object])
 Record = Any
@@ -23,12 +27,56 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 def compiled(function: F) -> F:
     """Decorator for a function that only compiled code calls."""
-    return register_jitable(**_OPTIONS)(function)
+    return _helper(function, forceinline=False)
 
 
 def inlined(function: F) -> F:
-    """As `compiled`, for a small or hot function, to which passing a tuple of arrays would cost more than its work."""
-    return register_jitable(forceinline=True, **_OPTIONS)(function)
+    """As `compiled`, for a small or hot function, whose call would cost more than its work."""
+    return _helper(function, forceinline=True)
+
+
+def _helper(function: F, forceinline: bool) -> F:
+    """Let compiled code call a plain function, with positional arguments.
+
+    numba's `register_jitable` would make machine code of it for each sort of caller and each constant argument, and
+    then again within each caller. Here it is translated once, and only an entry is optimised and made machine code.
+    """
+
+    @cache
+    def translated(arguments: tuple[types.Type, ...]) -> CompileResult:
+        flags = Flags()
+        cpu_target.options.parse_as_flags(flags, {"nopython": True, "forceinline": forceinline, **_OPTIONS})
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _LinkOnlyLibrary(target.codegen(), function.__qualname__)
+        return compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    class Typing(AbstractTemplate):
+        key = function
+
+        def generic(self, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> Signature | None:
+            plain = map(types.unliteral, arguments)
+            widened = tuple(types.int64 if each in types.signed_domain else each for each in plain)
+            return None if keywords else translated(widened).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Signature, arguments: tuple[object, ...]) -> object:
+        callee = translated(signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, arguments)
+
+    infer_global(function, types.Function(Typing))
+    return function
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """LLVM code that is only ever linked into its callers."""
+
+    def _optimize_final_module(self) -> None:
+        """The entry optimises it."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 class Entry:
@@ -44,9 +92,9 @@ class Entry:
         # numba notices changes to the entry's own file only, but names its cache after the function.
         function.__qualname__ += f"_{_digest(self._folder)}"
         try:
-            self._dispatcher = njit(cache=True, nogil=True, **_OPTIONS)(function)
+            self._dispatcher = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
         except RuntimeError:  # no folder can be written: compile in each process
-            self._dispatcher = njit(nogil=True, **_OPTIONS)(function)
+            self._dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
     def __call__(self, *arguments: object) -> Any:
         return (self._machine_code or self.compiled_for(*arguments))(*arguments)
@@ -55,13 +103,13 @@ class Entry:
         """The machine code for arguments of these types, from the cache or newly compiled."""
         if not hasattr(self._dispatcher, "compile"):
             raise RuntimeError("berry-gym runs only compiled, and NUMBA_DISABLE_JIT is set. Unset it.")
-        types = tuple(map(typeof, arguments))
+        signature = tuple(map(typeof, arguments))
         with install_listener("numba:compile", _Notice(self._folder)):
             try:
-                machine_code = self._dispatcher.compile(types)
+                machine_code = self._dispatcher.compile(signature)
             except (UnpicklingError, EOFError):  # A file of the cache was cut off.
                 self._dispatcher.recompile()  # That empties the cache.
-                machine_code = self._dispatcher.compile(types)
+                machine_code = self._dispatcher.compile(signature)
         self._machine_code = machine_code
         return machine_code
 

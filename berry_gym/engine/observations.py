@@ -17,6 +17,7 @@ from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import Program, State
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.maps import cell_at, east, is_blocked, kind_in, on_map, south
+from berry_gym.engine.references import Reference
 from berry_gym.jit import Record, compiled, entry, inlined
 from berry_gym.language.colours import Rgb, colours_of, rgb
 from berry_gym.language.world import World
@@ -89,7 +90,7 @@ def canvas_of(legend: Legend) -> Canvas:
     return Canvas(blank, tiles.view(np.uint32), status, np.array(RIM), np.array(MARKS, np.uint8), middle)
 
 
-def paint(program: Program, state: State, canvas: Canvas, first: int, images: np.ndarray) -> None:
+def paint(program: Reference, state: Reference, canvas: Canvas, first: int, images: np.ndarray) -> None:
     """Fill `images[copy, body]`, for the copies from `first` on."""
     words = images.reshape(*images.shape[:3], -1).view(np.uint32)
     _paint(program, state, canvas, canvas.blank.reshape(len(canvas.blank), -1).view(np.uint32), first, images, words)

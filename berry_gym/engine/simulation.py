@@ -18,6 +18,7 @@ from berry_gym.engine import kernel
 from berry_gym.engine.compiler import compile_world, packed, stream, vocabulary
 from berry_gym.engine.legend import Legend, narrate
 from berry_gym.engine.observations import canvas_of, paint
+from berry_gym.engine.references import Reference
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.choices import Draw, check_shows_no_choice
 from berry_gym.language.variables import Sort, Variable
@@ -74,11 +75,13 @@ class Simulation:
     def take(self, state: a.State) -> None:
         """Play on from these arrays, without copying them."""
         self.state = state
-        self.step = partial(_kernel(), self.program, state, 0, self.copies, kernel.STEP)
+        self._state_reference = Reference(state)
+        self.step = partial(_kernel(), self._program_reference, self._state_reference, 0, self.copies, kernel.STEP)
         """One tick of every copy whose episode is not over."""
 
     def _load(self, world: World) -> None:
         self.program = _compiled(world, self.legend)
+        self._program_reference = Reference(self.program)
         self.world = world
         self.has_goal = world.has_goal
         self.choices = {choice.name for choice in world.choices}
@@ -98,7 +101,7 @@ class Simulation:
         if self.legend.is_vector:
             out[:] = self.observations[first:last]
         elif self.legend.observation == "pixels":
-            paint(self.program, self.state, canvas_of(self.legend), first, out)
+            paint(self._program_reference, self._state_reference, canvas_of(self.legend), first, out)
         else:
             out[:] = [
                 [self.text(copy, body, self.rewards[copy, body]) for body in range(self.bodies)]
@@ -125,8 +128,8 @@ class Simulation:
         """Compute the wires and the observations again, after a change to the state."""
         self._run(kernel.OBSERVE, 0, self.copies)
 
-    def _run(self, mode: int, first: int, last: int, program: a.Program | None = None) -> None:
-        if unplaced := _kernel()(program or self.program, self.state, first, last, mode):
+    def _run(self, mode: int, first: int, last: int, program: Reference | None = None) -> None:
+        if unplaced := _kernel()(program or self._program_reference, self._state_reference, first, last, mode):
             self.reset_failed = True
             what = dict(enumerate(self.legend.kinds, 1)).get(unplaced, "the agent")
             width, height = self.world.size
@@ -151,7 +154,7 @@ class Simulation:
             settings["chosen_bits"], settings["chosen_values"] = packed(self.world, fixed)
             program = program._replace(settings=settings)
         self.state.copies["living"][which] = kernel.DUE
-        self._run(kernel.RESET, 0, self.copies, program)
+        self._run(kernel.RESET, 0, self.copies, None if program is self.program else Reference(program))
         self.reset_failed = False
 
     @property
@@ -335,4 +338,4 @@ def _kernel() -> Callable[..., int]:
     """The compiled kernel itself. Every world has the same types, so numba's dispatch would only cost time."""
     world = World("Types", kinds=(), rules=())
     program = compile_world(world, Legend("blind", "turn", 1, 0, *[()] * 7))
-    return kernel.run.compiled_for(program, _allocate(program, 1, 1, 3), 0, 0, 0)
+    return kernel.run.compiled_for(Reference(program), Reference(_allocate(program, 1, 1, 3)), 0, 0, 0)
