@@ -27,6 +27,8 @@ EITHER, BEFORE, BEHIND = range(3)
 """The sides of the door in a layout of rooms."""
 OBJECTS, GRID, POLAR, BLIND = range(4)
 """The vector observations, in the order of `legend.OBSERVATIONS`."""
+POSITION_ENTRIES = 6
+"""The entries for an object's place in an `objects` observation."""
 RULE_WORDS = LIMITS["rules"] // 64
 """The 64-bit words in a set of rules."""
 
@@ -39,6 +41,11 @@ def _ints(names: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), "i4")
 
 
+def _indices(names: str) -> dict[str, str]:
+    """Indices into other arrays. They are unsigned, which spares numba's test for a negative one."""
+    return dict.fromkeys(names.split(), "u4")
+
+
 SETTINGS = _record(
     hunger="f8",
     reward_per_health="f8",
@@ -47,9 +54,10 @@ SETTINGS = _record(
     held_item_values="i8",
     **_ints("width height pad stride ticks warmup vision near compass observation layout wall door"),
     **_ints("timers visible_items visible_timers visible_flags visible_marks landmarks announced anchors"),
-    **_ints("first_ambient last_ambient first_placed last_placed agents_spawn"),
-    **_ints("health_column timer_column item_column appearance_column heading_column blocked_column plane_column"),
-    **_ints("flag_column holds first_delay pending"),  # the rules from `first_delay` on are the delays' arrivals
+    **_indices("first_ambient last_ambient first_placed last_placed"),
+    **_indices("health_column timer_column item_column appearance_column heading_column blocked_column"),
+    **_indices("plane_column flag_column"),
+    **_ints("agents_spawn holds first_delay pending"),  # the rules from `first_delay` on are the delays' arrivals
     **_ints("first_draw last_draw"),  # in `agenda`: the draws of the split
     **_ints("chosen_bits chosen_values"),  # the bits of a draw that are fixed, and their values
     timer_ticks=("i4", LIMITS["timers"]),
@@ -58,14 +66,15 @@ SETTINGS = _record(
 KIND = _record(
     landmark_bit="i8",
     stream="i8",
-    **_ints("blocks lasts least most side first_place last_place first_anchor"),
+    **_ints("blocks lasts least most side first_place last_place"),
+    **_indices("first_anchor"),
     **_ints("landmark announced"),  # its number among those, or -1
-    **_ints("column nearness_column mark_column"),  # in an observation; -1 if it has none
-    **_ints("first_use last_use first_enter last_enter"),  # in `agenda`: the rules to try, those on ticks included
+    **_indices("column nearness_column mark_column"),
+    **_indices("first_use last_use first_enter last_enter"),  # in `agenda`: the rules to try, those on ticks included
 )
 CONDITION = _record(stream="i8", probability="f8", **_ints("test wanted subject cells if_true if_false"))
 FLAG = _record(stream="i8", chance="f8", **_ints("bit is_wire condition"))
-PLACE = _record(**_ints("first_condition last_condition anchor cells"))  # anchor: a landmark that it lies near
+PLACE = _record(**_indices("first_condition last_condition anchor"), cells="i4")  # anchor: a landmark that it lies near
 SPAWN = _record(stream="i8", **_ints("kind count first_place last_place finds_room"))
 MARK = _record(stream="i8", chance="f8", agreement="f8", **_ints("bit follows until"), on=("u1", LIMITS["kinds"] + 1))
 RULE = _record(
@@ -78,7 +87,8 @@ RULE = _record(
     sets="i8",
     clears="i8",
     cancellers=("i8", RULE_WORDS),
-    **_ints("since until condition first_spawn last_spawn becomes succeeds on_object"),
+    **_ints("since until condition becomes succeeds on_object"),
+    **_indices("first_spawn last_spawn"),
     **_ints("cause delay first_pending"),  # of an arrival
     starts=("i4", LIMITS["timers"]),
 )
@@ -129,6 +139,8 @@ class Program(NamedTuple):
     """Lists of rule numbers, kind numbers and draws, end to end."""
     sight: np.ndarray
     """For each heading, the cells around an agent, nearest first and then most ahead."""
+    positions: np.ndarray
+    """For each of those cells, the entries by which an `objects` observation says that an object is there."""
     drawing: np.ndarray
     """A drawn map's objects, then its starts (kind 0)."""
 

@@ -267,9 +267,8 @@ class Belief:
 
     def _target_cell(self, seen: Rollouts) -> RowColumn:
         """Where the last step tried to walk, or else where the body stood."""
-        settings = self._simulation.program.settings[0]
-        y, x = divmod(int(seen.simulation.state.bodies["target"][0, 0]), int(settings["stride"]))
-        return y - int(settings["pad"]), x - int(settings["pad"])
+        x, y = self._simulation.place_of(int(seen.simulation.state.bodies["target"][0, 0]))
+        return y, x
 
     def _last_action(self, before: Rollouts, seen: Rollouts) -> int:
         """An action that fires the same rules as the last one. `simulation.actions` may have been overwritten."""

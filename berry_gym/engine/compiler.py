@@ -185,6 +185,7 @@ class _Compiler:
         rules += [self._arrival(delay) for delay in world.delays]
         flags = self._flags()
         marks = [self._mark(mark) for mark in world.marks]
+        sight = self._sight()
         return a.Program(
             settings=_table(a.SETTINGS, [self._settings()]),
             kinds=_table(a.KIND, kinds),
@@ -194,8 +195,9 @@ class _Compiler:
             marks=_table(a.MARK, marks),
             flags=_table(a.FLAG, flags),
             rules=_table(a.RULE, rules),
-            agenda=np.array(self.agenda, np.int32),
-            sight=self._sight(),
+            agenda=np.array(self.agenda, np.uint32),
+            sight=sight,
+            positions=self._positions(sight[0]),
             drawing=_table(a.DRAWING, self._drawing()),
         )
 
@@ -313,8 +315,8 @@ class _Compiler:
         }
 
     def _column(self, features: Iterable[str]) -> int:
-        """The column of the first of these features that observations have, or -1. The others follow it."""
-        return next((self.legend.columns[name] for name in features if name in self.legend.columns), -1)
+        """The column of the first of these features that observations have, or 0. The others follow it."""
+        return next((self.legend.columns[name] for name in features if name in self.legend.columns), 0)
 
     def _triggered(self, trigger: type, kind: str) -> Iterable[int]:
         """The indices of the rules to try in a step with this trigger on this kind, those on ticks included."""
@@ -448,6 +450,12 @@ class _Compiler:
         steps = (-stride, 1, stride, -1)
         sight["offset"] = [-back * steps[heading] + sideways * steps[(heading + 1) % 4] for heading in range(4)]
         return sight
+
+    def _positions(self, sight: np.ndarray) -> np.ndarray:
+        forward, sideways, scale = sight["forward"], sight["sideways"], 1 / self.legend.vision
+        is_seen, is_here = np.ones(len(sight)), (forward == 0) & (sideways == 0)
+        entries = is_seen, is_here, forward * scale, sideways * scale, np.sign(forward), np.sign(sideways)
+        return np.stack(entries, axis=1, dtype=np.float32)
 
     def _landmarks_first(self) -> list[Kind]:
         """The order in which kinds are put on a map, since places and marks may depend on landmarks."""

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import string
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +22,6 @@ STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 """The change of x and y in a step toward each heading."""
 SIDES = ("ahead", "right", "behind", "left")
 _POSITION = ("seen", "here", "forward", "sideways", "forward_sign", "sideways_sign")
-_SIDE_WORDS = dict(zip(SIDES, ("ahead", "to your right", "behind you", "to your left"), strict=True))
-_LONGEST_SENTENCE = 100
-"""In characters, without its names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,12 +265,18 @@ class Legend:
             raise ValueError(f"This legend reads observations of shape ({len(self.features)},), not {array.shape}.")
         if self.observation in ("polar", "blind"):
             x, y, health, *polar = array.tolist()
-            return Scene(round(health * 100, 4), _nearest_first(self._decode_polar(polar)), position=(x, y))
-        values = iter(array[: len(self._status)].tolist())
-        rest = array[len(self._status) :]
-        objects = self._decode_grid(rest) if self.observation == "grid" else self._decode_objects(rest)
+            return Scene(health_of(health), _nearest_first(self._decode_polar(polar)), position=(x, y))
+        if self.observation == "grid":
+            status = len(self._status)
+            return self._decode_status(array[:status].tolist(), self._decode_grid(array[status:]))
+        values = array.tolist()
+        objects = [self._decode_object(kind, values[part]) for kind, part in self._object_entries.items()]
+        return self._decode_status(values, [seen for seen in objects if seen])
+
+    def _decode_status(self, entries: list[float], objects: list[Sighting]) -> Scene:
+        values = iter(entries)
         return Scene(
-            health=round(next(values) * 100, 4),
+            health=health_of(next(values)),
             timers={timer: left for timer in self.timers if (left := next(values))},
             items=frozenset([item for item in self.items if next(values)]),
             heading="".join([heading for heading in HEADINGS if next(values)]),
@@ -303,15 +306,17 @@ class Legend:
             for kind in self.kinds
         }
 
-    def _decode_objects(self, array: np.ndarray) -> list[Sighting]:
-        values, at, found = array.tolist(), 0, []
-        for kind, contexts in self._contexts_of.items():
-            if values[at]:
-                holding = frozenset([name for i, name in enumerate(contexts, at + len(_POSITION)) if values[i]])
-                forward, sideways = round(values[at + 2] * self.vision), round(values[at + 3] * self.vision)
-                found.append(Sighting(kind, forward, sideways, holding))
-            at += len(_POSITION) + len(contexts)
-        return found
+    @cached_property
+    def _object_entries(self) -> dict[str, slice]:
+        """Where an "objects" observation tells of each kind."""
+        starts = {kind: self.columns[f"{kind}_seen"] for kind in self.kinds}
+        return {kind: slice(at, at + len(_POSITION) + len(self._contexts_of[kind])) for kind, at in starts.items()}
+
+    def _decode_object(self, kind: str, entries: list[float]) -> Sighting | None:
+        if not entries[0]:
+            return None
+        holding = frozenset(compress(self._contexts_of[kind], entries[len(_POSITION) :]))
+        return Sighting(kind, round(entries[2] * self.vision), round(entries[3] * self.vision), holding)
 
     def _decode_grid(self, array: np.ndarray) -> list[Sighting]:
         side = 2 * self.vision + 1
@@ -337,56 +342,15 @@ class Legend:
         return found
 
 
-def narrate(legend: Legend, scene: Scene, used: str | None, by_walking: bool, reward: float) -> str:
-    """The "text" observation: the last step's outcome and a decoded "objects" observation, in sentences."""
-    lines = []
-    if used and reward:  # Otherwise it would tell which kinds have rules.
-        lines.append(f"You {'walked into' if by_walking else 'used'} the {used}.")
-    lines.append(f"Your last reward was {reward + 0:g}.")  # Adding 0 turns -0.0 into 0.0.
-    lines.append(f"Your health is {scene.health:g} of 100.")
-    lines.append(f"You face {scene.heading}.")
-    lines += [f"The way {_SIDE_WORDS[side]} is blocked." for side in SIDES if side in scene.blocked]
-    lines += [f"You hold {item}." for item in _among(legend.items, scene.items)]
-    lines += [
-        f"The {timer} is running, with {100 * left:.4g}% of its time left." for timer, left in scene.timers.items()
-    ]
-    lines += [f"Somewhere there is now a new {kind}." for kind in _among(legend.announced, scene.appeared)]
-    lines += [f"The flag {flag} is on." for flag in _among(legend.plain_flags, scene.flags)]
-    lines += [f"The {name} is {value}." for name, value in legend.values_shown(scene.flags).items()]
-    lines += [_sighting(legend, seen) for seen in scene.objects] or ["You see nothing."]
-    return "\n".join(lines)
+def health_of(entry: float) -> float:
+    """The health that an observation's entry stands for."""
+    return round(entry * 100, 4)
 
 
-def text_bounds(legend: Legend) -> tuple[int, str]:
-    """The greatest length of a "text" observation, and all the characters that it can have."""
-    status = (*legend.items, *legend.timers, *legend.announced, *legend.flags)
-    contexts = sum(len(f" It is {name}.") for name in legend.contexts)
-    length = (4 + len(SIDES)) * _LONGEST_SENTENCE + sum(_LONGEST_SENTENCE + len(name) for name in status)
-    length += sum(_LONGEST_SENTENCE + 2 * len(kind) + contexts for kind in legend.kinds)
-    letters = string.ascii_letters + string.digits + " \n.,%+-" + "".join((*status, *legend.kinds, *legend.contexts))
-    return length, "".join(sorted(set(letters)))
+def nearness_rank(seen: Sighting) -> tuple[int, int, int]:
+    """The key that sorts sightings nearest first, and then most ahead."""
+    return seen.distance, -seen.forward, seen.sideways
 
 
 def _nearest_first(objects: list[Sighting]) -> tuple[Sighting, ...]:
-    return tuple(sorted(objects, key=lambda seen: (seen.distance, -seen.forward, seen.sideways)))
-
-
-def _sighting(legend: Legend, seen: Sighting) -> str:
-    ways = []
-    if seen.forward:
-        ways.append(f"{_cells(seen.forward)} {_SIDE_WORDS['ahead' if seen.forward > 0 else 'behind']}")
-    if seen.sideways:
-        ways.append(f"{_cells(seen.sideways)} {_SIDE_WORDS['right' if seen.sideways > 0 else 'left']}")
-    facts = ""
-    for name in _among(legend.contexts, seen.contexts):
-        variable = legend.table[name]
-        facts += f" It is near {variable.subject}." if variable.sort == "nearness" else f" It is {variable.subject}."
-    return f"The nearest {seen.kind} is {' and '.join(ways) or 'under you'}.{facts}"
-
-
-def _cells(count: int) -> str:
-    return "1 cell" if abs(count) == 1 else f"{abs(count)} cells"
-
-
-def _among(names: Sequence[str], holding: Collection[str]) -> list[str]:
-    return [name for name in names if name in holding]
+    return tuple(sorted(objects, key=nearness_rank))

@@ -34,6 +34,12 @@ def cell_at(settings: Record, x: int, y: int) -> int:
 
 
 @inlined
+def cell_around(cell: int, sight: np.ndarray, i: int) -> int:
+    """The i-th cell around a cell, by one heading's row of `Program.sight`. Unsigned indices spare numba a test."""
+    return np.uint64(np.int64(cell) + sight[np.uint64(i)].offset)  # type: ignore[return-value]
+
+
+@inlined
 def on_map(settings: Record, x: int, y: int) -> bool:
     return (x >= 0) & (x < settings.width) & (y >= 0) & (y < settings.height)
 
@@ -43,6 +49,12 @@ def kind_in(state: State, n: int, cell: int) -> int:
     """The kind in a cell now, or 0. Expired objects are skipped here, so that no step has to sweep the map."""
     kind = state.grid[n, np.uint64(cell)]
     return kind if kind and state.objects[n, np.uint64(cell)].expires > state.copies[n].tick else 0
+
+
+@inlined
+def has_expired(program: Program, state: State, n: int, cell: int, kind: int) -> bool:
+    """Whether the object in a cell, of this kind, is gone. What blocks never expires, which spares a read."""
+    return not program.kinds[kind].blocks and state.objects[n, cell].expires <= state.copies[n].tick
 
 
 @inlined
@@ -56,8 +68,8 @@ def is_blocked(program: Program, state: State, n: int, x: int, y: int) -> bool:
 def is_near(program: Program, state: State, n: int, cell: int, condition: Record) -> bool:
     grid, around, kind = state.grid[n], program.sight[0], condition.subject
     for i in range(np.uint64(condition.cells)):
-        other = cell + around[i].offset
-        if grid[np.uint64(other)] == kind and kind_in(state, n, other):
+        other = cell_around(cell, around, i)
+        if grid[other] == kind and not has_expired(program, state, n, other, kind):
             return True
     return False
 

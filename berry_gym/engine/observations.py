@@ -16,7 +16,7 @@ import numpy as np
 from berry_gym.engine import arrays as a
 from berry_gym.engine.arrays import Program, State
 from berry_gym.engine.legend import Legend
-from berry_gym.engine.maps import cell_at, east, is_blocked, kind_in, on_map, south
+from berry_gym.engine.maps import cell_around, cell_at, east, has_expired, is_blocked, kind_in, on_map, south
 from berry_gym.engine.references import Reference
 from berry_gym.jit import Record, compiled, entry, inlined
 from berry_gym.language.colours import Rgb, colours_of, rgb
@@ -115,11 +115,11 @@ def _status(program: Program, state: State, n: int, body: Record, out: np.ndarra
         out[settings.timer_column + i] = min(1.0, body.timers[i] / settings.timer_ticks[i])
     for i in range(settings.visible_items):
         out[settings.item_column + i] = body.items >> i & 1
-    out[settings.heading_column + body.heading] = 1
-    for side in range(4):
-        heading = (body.heading + side) & 3
-        blocked = is_blocked(program, state, n, body.x + east(heading), body.y + south(heading))
-        out[settings.blocked_column + side] = blocked
+    x, y, facing = body.x, body.y, body.heading & 3
+    out[settings.heading_column + facing] = 1
+    for heading in range(4):
+        side = (heading - facing) & 3
+        out[settings.blocked_column + side] = is_blocked(program, state, n, x + east(heading), y + south(heading))
     for i in range(settings.announced):
         out[settings.appearance_column + i] = state.copies[n].appeared >> i & 1
     for i in range(settings.visible_flags):
@@ -139,24 +139,26 @@ def _find_nearest(program: Program, state: State, n: int, here: int, heading: in
     for kind in range(len(program.kinds)):
         nearest[kind] = UNSEEN
     # From far to near, so that the loop has no branch to mispredict.
-    for back in range(np.uint64(cells)):
-        i = np.uint64(cells - 1) - back
-        nearest[grid[np.uint64(here + sight[i].offset)]] = i
+    for last in range(cells - 1, 0, -4):  # The cells around a cell come in fours.
+        for back in range(4):
+            nearest[grid[cell_around(here, sight, last - back)]] = last - back
+    nearest[grid[here]] = 0
     for kind in range(1, len(program.kinds)):
-        while nearest[kind] != UNSEEN and not kind_in(state, n, here + sight[nearest[kind]].offset):
-            grid[here + sight[nearest[kind]].offset] = 0  # it has expired: look on from there
-            further = nearest[kind] + 1
-            while further < cells and grid[np.uint64(here + sight[np.uint64(further)].offset)] != kind:
-                further += 1
-            nearest[kind] = further if further < cells else UNSEEN
+        i = nearest[kind]
+        while i != UNSEEN and has_expired(program, state, n, cell_around(here, sight, i), kind):
+            grid[cell_around(here, sight, i)] = 0  # Look on from there.
+            while i < cells and grid[cell_around(here, sight, i)] != kind:
+                i += 1
+            nearest[kind] = i = i if i < cells else UNSEEN
 
 
 @inlined
 def _landmarks_near(program: Program, grid: np.ndarray, cell: int) -> int:
-    """A bit for each kind of landmark that is near a cell."""
+    """A bit for each kind of landmark that is near a cell, and not in it."""
     around, kinds, near = program.sight[0], program.kinds, 0
-    for j in range(np.uint64(program.settings[0].near)):
-        near |= kinds[grid[np.uint64(cell + around[j].offset)]].landmark_bit
+    for first in range(1, program.settings[0].near, 4):
+        for i in range(4):
+            near |= kinds[grid[cell_around(cell, around, first + i)]].landmark_bit
         if near == -1:  # having a way out keeps LLVM from gather instructions, which are slower here
             break
     return near
@@ -165,23 +167,22 @@ def _landmarks_near(program: Program, grid: np.ndarray, cell: int) -> int:
 @inlined
 def _objects(program: Program, state: State, n: int, body: Record, out: np.ndarray) -> None:
     settings, grid = program.settings[0], state.grid[n]
-    here, scale = cell_at(settings, body.x, body.y), 1 / settings.vision
+    here, sight = cell_at(settings, body.x, body.y), program.sight[body.heading]
     _find_nearest(program, state, n, here, body.heading)
     for number in range(1, len(program.kinds)):
         kind, i = program.kinds[number], state.copies[n].nearest[number]
         contexts = settings.landmarks - (kind.landmark >= 0)
         marks = 0 if kind.blocks else settings.visible_marks
         if i != UNSEEN:
-            step, entries = program.sight[body.heading, i], out[kind.column :]
-            cell = here + step.offset
-            entries[0], entries[1] = 1, i == 0
-            entries[2], entries[3] = step.forward * scale, step.sideways * scale
-            entries[4], entries[5] = max(-1, min(1, step.forward)), max(-1, min(1, step.sideways))
+            cell, column, position = cell_around(here, sight, i), kind.column, program.positions[np.uint64(i)]
+            for j in range(a.POSITION_ENTRIES):
+                out[column + j] = position[j]
             if contexts:
-                near = _landmarks_near(program, grid, cell)
-                for j in range(contexts):  # its own kind has no entry
-                    skips_own = (kind.landmark >= 0) & (kind.landmark <= j)
-                    out[kind.nearness_column + j] = near >> (j + skips_own) & 1
+                near, column = _landmarks_near(program, grid, cell), kind.nearness_column
+                below_own = kind.landmark_bit - 1
+                near = near & below_own | near >> 1 & ~below_own  # Its own kind has no entry.
+                for j in range(contexts):
+                    out[column + j] = near >> j & 1
             for j in range(marks):
                 out[kind.mark_column + j] = state.objects[n, cell].marks >> j & 1
 

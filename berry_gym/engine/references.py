@@ -78,10 +78,8 @@ def _read_field(context: Any, builder: Any, reference_type: _ReferenceType, refe
     fields = reference_type.fields
     start = sum(1 + fields[other].ndim for other in list(fields)[: list(fields).index(name)])
     table = builder.bitcast(reference, cgutils.intp_t.as_pointer())
-    numbers = [builder.load(cgutils.gep_inbounds(builder, table, start + i)) for i in range(1 + fields[name].ndim)]
-    for number in numbers:
-        number.set_metadata("invariant.load", builder.module.add_metadata([]))  # No write can change the table.
-    address, *shape = numbers
+    entries = range(start, start + 1 + fields[name].ndim)
+    address, *shape = (builder.load(cgutils.gep_inbounds(builder, table, entry)) for entry in entries)
     array = context.make_array(fields[name])(context, builder)
     itemsize = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(fields[name].dtype)))
     strides = [itemsize]

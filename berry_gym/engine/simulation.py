@@ -7,27 +7,28 @@ import struct
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from types import EllipsisType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine import kernel
 from berry_gym.engine.compiler import compile_world, packed, stream, vocabulary
-from berry_gym.engine.legend import Legend, narrate
+from berry_gym.engine.legend import Legend
+from berry_gym.engine.narration import Narrator, narrator_of
 from berry_gym.engine.observations import canvas_of, paint
 from berry_gym.engine.references import Reference
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.choices import Draw, check_shows_no_choice
 from berry_gym.language.variables import Sort, Variable
-from berry_gym.language.world import World, WorldError
+from berry_gym.language.world import Cell, World, WorldError
 from berry_gym.validation import whole
 
 MAX_BODIES = 1024
 MAX_BYTES = 8 * 2**30
-_OUTCOME = struct.Struct("=d36si")  # the start of arrays.BODY
+_OUTCOME = struct.Struct(f"=d36si{a.BODY.itemsize - 48}x")  # an arrays.BODY, of which it reads the start
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ class Snapshot:
     legend: Legend
     state: a.State
     reset_failed: bool = False
+
+
+class Outcomes(NamedTuple):
+    """What the last step brought the first body of some copies. The first axis is the copy."""
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    succeeded: np.ndarray
+    events: np.ndarray
+    """Whether each of the world's `ordered_rules` fired."""
 
 
 class Simulation:
@@ -69,8 +81,11 @@ class Simulation:
         """The `number_of` the kind that the last step used, or 0."""
         self.events = self.state.bodies["fired"].view(np.uint8)
         """A bit for each of the world's `ordered_rules`, eight to a byte: whether it fired in the last step."""
-        self.first_outcome = partial(_OUTCOME.unpack_from, self.state.bodies.reshape(-1).view(np.uint8).data)
+        bodies_bytes = self.state.bodies[0].view(np.uint8).data
+        self.first_outcome = partial(_OUTCOME.unpack_from, bodies_bytes)
         """Returns the first body's reward; its events, endings and `used` as one key; and whether it lives."""
+        self.each_outcome = partial(_OUTCOME.iter_unpack, bodies_bytes)
+        """Yields the same for each body of the first copy."""
 
     def take(self, state: a.State) -> None:
         """Play on from these arrays, without copying them."""
@@ -83,6 +98,8 @@ class Simulation:
         self.program = _compiled(world, self.legend)
         self._program_reference = Reference(self.program)
         self.world = world
+        self.by_outcome: dict[bytes, Any] = {}
+        """For the env to cache what follows from an outcome's key under these rules."""
         self.has_goal = world.has_goal
         self.choices = {choice.name for choice in world.choices}
         self.variables = self.legend.table.with_unseen(world)
@@ -95,6 +112,20 @@ class Simulation:
         """Step the copies from `first` up to `last`, without the GIL. With `resets`, a finished one resets instead."""
         self._run(kernel.STEP_OR_RESET if resets else kernel.STEP, first, last)
 
+    def outcomes(self, first: int, last: int) -> Outcomes:
+        """The outcomes of the copies from `first` up to `last`, in new arrays."""
+        rules = len(self.world.rules)
+        # NumPy is slow over short rows, so a copy's bytes are one item, and all are unpacked as one row.
+        fired = self.events[first:last, 0, : rules // 8 + 1]
+        bits = np.unpackbits(fired.view(f"V{fired.shape[1]}").copy().view(np.uint8), bitorder="little")
+        return Outcomes(
+            self.rewards[first:last, 0].copy(),
+            self.terminated[first:last, 0].copy(),
+            self.truncated[first:last, 0].copy(),
+            self.succeeded[first:last, 0].copy(),
+            bits.view(bool).reshape(last - first, 8 * fired.shape[1])[:, :rules],
+        )
+
     def seen(self, first: int = 0, last: int = 1, out: np.ndarray | None = None) -> np.ndarray:
         """[copy, body, ...]: the observations of these copies, in `out` or a new array. A text is one object."""
         out = self.empty_observations(last - first) if out is None else out
@@ -104,7 +135,7 @@ class Simulation:
             paint(self._program_reference, self._state_reference, canvas_of(self.legend), first, out)
         else:
             out[:] = [
-                [self.text(copy, body, self.rewards[copy, body]) for body in range(self.bodies)]
+                [self.text(copy, body, self.rewards.item(copy, body)) for body in range(self.bodies)]
                 for copy in range(first, last)
             ]
         return out
@@ -119,10 +150,15 @@ class Simulation:
 
     def text(self, copy: int, body: int, reward: float) -> str:
         """A body's `text` observation, which tells of this reward."""
-        legend = self.legend.vector_legend
-        used = legend.kinds[self.used[copy, body] - 1] if self.used[copy, body] else None
-        by_walking = self.actions[copy, body] != legend.actions.index("use")
-        return narrate(legend, legend.decode(self.observations[copy, body]), used, by_walking, reward)
+        legend, used = self.legend, self.used.item(copy, body)
+        by_walking = self.actions.item(copy, body) != legend.actions.index("use")
+        return self._narrator(
+            self.observations[copy, body], legend.kinds[used - 1] if used else None, by_walking, reward
+        )
+
+    @cached_property
+    def _narrator(self) -> Narrator:
+        return narrator_of(self.legend)
 
     def observe(self) -> None:
         """Compute the wires and the observations again, after a change to the state."""
@@ -159,7 +195,7 @@ class Simulation:
 
     @property
     def started(self) -> bool:
-        return bool(self.state.copies["episode"].all())
+        return np.count_nonzero(self.state.copies["episode"]) == self.copies
 
     @property
     def needs_reset(self) -> bool:
@@ -185,6 +221,12 @@ class Simulation:
         """The map within `state.grid` or `state.objects`, as a view by copy, y and x."""
         width, height, pad, stride = self._geometry
         return cells.reshape(len(cells), -1, stride)[:, pad : pad + height, pad : pad + width]
+
+    def place_of(self, cell: int) -> Cell:
+        """The x and y of an index into a copy's `state.grid`."""
+        _, _, pad, stride = self._geometry
+        y, x = divmod(cell, stride)
+        return x - pad, y - pad
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.world, self.legend, a.State(*(array.copy() for array in self.state)), self.reset_failed)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from berry_gym.engine.arrays import NEVER
+from berry_gym.engine.arrays import BODY, NEVER
 from berry_gym.engine.belief import Belief, StateArrays
 from berry_gym.engine.compiler import diamond, unpacked
 from berry_gym.engine.legend import STEPS, Legend
@@ -16,10 +17,11 @@ from berry_gym.language.choices import plain_world
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.variables import holding
-from berry_gym.language.world import World, WorldError
+from berry_gym.language.world import Cell, World, WorldError
 from berry_gym.validation import unknown
 
 _HISTORY_FIELDS = ("x", "y", "heading", "health", "reward")
+_BODY_FIELDS = BODY[["x", "y", "heading", "health", "items", "timers", "alive"]]
 
 
 class Body(NamedTuple):
@@ -102,7 +104,7 @@ class View:
     @property
     def tick(self) -> int:
         """The number of steps that this episode has had."""
-        return int(self._simulation.state.copies["tick"][self._copy])
+        return self._simulation.state.copies["tick"].item(self._copy)
 
     @property
     def flags(self) -> frozenset[str]:
@@ -155,18 +157,11 @@ class View:
         Returns:
             A record with `x`, `y`, `heading`, `health`, `items`, `timers` and `alive`.
         """
-        record = self._simulation.state.bodies[self._copy, body]
+        bodies: Any = self._simulation.state.bodies.view(_BODY_FIELDS)
         subjects = self._simulation.subjects
-        timers = zip(subjects["timer"], record["timers"].tolist(), strict=False)
-        return Body(
-            x=record["x"].item(),
-            y=record["y"].item(),
-            heading=record["heading"].item(),
-            health=record["health"].item(),
-            items=_named(subjects["item"], record["items"].item()),
-            timers={timer: left for timer, left in timers if left},
-            alive=bool(record["alive"]),
-        )
+        x, y, heading, health, items, timers, alive = bodies.item(self._copy, body)
+        running = {timer: left for timer, left in zip(subjects["timer"], timers.tolist(), strict=False) if left}
+        return Body(x, y, heading, health, _named(subjects["item"], items), running, bool(alive))
 
     def bodies(self) -> list[Body]:
         """Read the state of all agents.
@@ -237,6 +232,33 @@ class View:
                     raise WorldError(unknown(f"rule of {world.name}", name, names))
             self._transition_models[ignore] = TransitionModel(world, ignore)
         return self._transition_models[ignore]
+
+
+class ObjectIndex:
+    """The objects of a simulation's first copy, by cell. `update` builds only those that are new."""
+
+    def __init__(self, simulation: Simulation) -> None:
+        self.by_cell: dict[Cell, Object] = {}
+        self._simulation = simulation
+        self._kinds = np.zeros_like(simulation.state.grid[0])
+        self._details = np.zeros(len(self._kinds), np.int64)
+
+    def update(self) -> None:
+        """Follow the map. The simulation's world must not have changed."""
+        simulation, objects = self._simulation, self._simulation.state.objects[0]
+        kinds = simulation.state.grid[0] * (objects["expires"] > simulation.state.copies["tick"].item(0))
+        details = objects.view(np.int64).copy()  # Numbers are compared many times faster than records.
+        for cell in ((kinds != self._kinds) | (details != self._details)).nonzero()[0].tolist():
+            x, y = simulation.place_of(cell)
+            self.by_cell.pop((x, y), None)
+            if number := kinds.item(cell):
+                expires, bits, _ = objects.item(cell)
+                marks = _named(simulation.subjects["mark"], bits)
+                self.by_cell[x, y] = Object(simulation.legend.kinds[number - 1], x, y, marks, expires)
+        self._kinds, self._details = kinds, details
+
+    def still_there(self, things: Iterable[Object]) -> set[Object]:
+        return {thing for thing in things if self.by_cell.get((thing.x, thing.y)) == thing}
 
 
 class History:

@@ -17,7 +17,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
-from berry_gym.engine.simulation import MAX_BYTES
+from berry_gym.engine.simulation import MAX_BYTES, Outcomes
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit
@@ -66,6 +66,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
             raise WorldError(unknown("autoreset_mode", autoreset_mode, modes))
         self._set_up(world, num_envs, 1, **arguments)
         self.num_envs = int(num_envs)
+        self._everyone = np.ones(self.num_envs, bool)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
@@ -105,8 +106,8 @@ class BerryBatch(SimulationEnv, VectorEnv):
             super().reset(seed=int(first))
         self._simulation.reset(chosen)
         nothing = np.zeros(self.num_envs, np.uint8)
-        fired = np.zeros((self.num_envs, (len(self.world.rules) + 7) // 8), np.uint8)
-        return self._as_gymnasium(self._seen()), self._infos(fired, nothing, nothing.astype(bool), chosen.copy())
+        events = np.zeros((self.num_envs, len(self.world.rules)), bool)
+        return self._as_gymnasium(self._seen()), self._infos(events, nothing, nothing.astype(bool), chosen.copy())
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         simulation, actions = self._simulation, np.asarray(actions)
@@ -114,7 +115,8 @@ class BerryBatch(SimulationEnv, VectorEnv):
             raise ValueError(
                 f"Give one action for each of the {self.num_envs} copies, not an array of {actions.shape}."
             )
-        if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= len(self.legend.actions):
+        # Unsigned, a negative action is a large one.
+        if actions.dtype.kind not in "iu" or actions.astype(np.uint64).max() >= len(self.legend.actions):
             for action in actions.tolist():
                 self._action_number(action)
         if simulation.reset_failed or not simulation.has_started(-1):
@@ -122,9 +124,9 @@ class BerryBatch(SimulationEnv, VectorEnv):
         if self.autoreset_mode is AutoresetMode.DISABLED and not simulation.alive.all():
             raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
         simulation.actions[:, 0] = actions
-        observations, rewards, terminated, truncated, succeeded, fired = self._advance()
-        info = self._infos(fired, simulation.used[:, 0], succeeded, np.ones(self.num_envs, bool))
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and (over := terminated | truncated).any():
+        observations, (rewards, terminated, truncated, succeeded, events) = self._advance()
+        info = self._infos(events, simulation.used[:, 0], succeeded, self._everyone.copy())
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and np.count_nonzero(over := terminated | truncated):
             self._reset_in_same_step(over, observations, info)
         return self._as_gymnasium(observations), rewards, terminated, truncated, info
 
@@ -159,9 +161,8 @@ class BerryBatch(SimulationEnv, VectorEnv):
         for copy in copies:
             self._simulation.seen(copy, copy + 1, observations[copy : copy + 1, None])
 
-    def _infos(self, fired: np.ndarray, used: np.ndarray, succeeded: np.ndarray, mask: np.ndarray) -> Info:
-        events = np.unpackbits(fired.reshape(-1), bitorder="little").reshape(self.num_envs, -1).view(bool)
-        info: Info = {"events": events[:, : len(self.world.rules)], "_events": mask}
+    def _infos(self, events: np.ndarray, used: np.ndarray, succeeded: np.ndarray, mask: np.ndarray) -> Info:
+        info: Info = {"events": events, "_events": mask}
         if self._info_is_arrays:
             info |= {"used": used.astype(np.int64) - 1, "_used": mask.copy()}
         if self._simulation.has_goal:
@@ -175,30 +176,22 @@ class BerryBatch(SimulationEnv, VectorEnv):
         """The observations as Gymnasium batches them: texts are a tuple."""
         return tuple(observations) if observations.dtype == object else observations
 
-    def _advance(self) -> list[np.ndarray]:
+    def _advance(self) -> tuple[np.ndarray, Outcomes]:
         """Step all copies. Each thread copies out the results of its slice while they are in its cache."""
         simulation = self._simulation
-        events = simulation.events[..., : (len(self.world.rules) + 7) // 8]
-        sources = [
-            array[:, 0]
-            for array in (simulation.rewards, simulation.terminated, simulation.truncated, simulation.succeeded, events)
-        ]
         observations = simulation.empty_observations(self.num_envs)
-        results = [np.empty(source.shape, source.dtype) for source in sources]
 
-        def work(first: int, last: int) -> None:
+        def work(first: int, last: int) -> Outcomes:
             simulation.step_some(first, last, resets=self.autoreset_mode is AutoresetMode.NEXT_STEP)
             simulation.seen(first, last, observations[first:last])
-            for result, source in zip(results, sources, strict=True):
-                result[first:last] = source[first:last]
+            return simulation.outcomes(first, last)
 
         others = [_pool(os.getpid()).submit(work, *bounds) for bounds in self._slices[1:]]
         try:
-            work(*self._slices[0])
+            own = work(*self._slices[0])
         finally:
-            for other in others:
-                other.result()
-        return [observations[:, 0], *results]
+            rest = [other.result() for other in others]
+        return observations[:, 0], Outcomes(*map(np.concatenate, zip(own, *rest, strict=True))) if rest else own
 
     def intervene(self, change: Change) -> np.ndarray:
         """Change rules, constants or variables now, in every copy. Changed rules and constants outlast `reset`.

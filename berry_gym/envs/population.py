@@ -15,7 +15,7 @@ from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from berry_gym.engine.simulation import Snapshot
 from berry_gym.envs.arguments import WorldSource
-from berry_gym.envs.simulation_env import METADATA, SimulationEnv
+from berry_gym.envs.simulation_env import METADATA, SimulationEnv, unshared
 from berry_gym.types import Json, Space
 from berry_gym.validation import whole
 
@@ -176,23 +176,21 @@ class Population(SimulationEnv, ParallelEnv):
             self._known(stranger)
         if idle := [agent for agent in self.agents if agent not in actions]:
             raise ValueError(f"{idle[0]} has no action; give one for each of env.agents.")
-        simulation, acting = self._simulation, self.agents
-        bodies = [self._bodies[agent] for agent in acting]
-        simulation.actions[0, bodies] = [self._action_number(actions[agent]) for agent in acting]
+        simulation = self._simulation
+        chosen = simulation.actions[0].tolist()
+        for agent in self.agents:
+            chosen[self._bodies[agent]] = self._action_number(actions[agent])
+        simulation.actions[0] = chosen
         simulation.step()
-        rewards, terminated, truncated = (
-            dict(zip(acting, array[0, bodies].tolist(), strict=True))
-            for array in (simulation.rewards, simulation.terminated, simulation.truncated)
-        )
-        has_events = simulation.events[0].any(axis=1).tolist()
-        used = simulation.used[0].tolist()
-        succeeded = simulation.succeeded[0].tolist()
-        infos = {
-            agent: self._info(simulation.fired(body) if has_events[body] else (), used[body], succeeded[body])
-            for agent, body in zip(acting, bodies, strict=True)
-        }
+        outcomes = list(simulation.each_outcome())
+        rewards, terminated, truncated, infos = {}, {}, {}, {}
+        for agent in self.agents:
+            body = self._bodies[agent]
+            rewards[agent], key, _ = outcomes[body]
+            terminated[agent], truncated[agent], info = simulation.by_outcome.get(key) or self._outcome(key, body)
+            infos[agent] = unshared(info) if self._info_is_arrays else info.copy()
         observations = self._observations()
-        self.agents = [agent for agent in acting if not (terminated[agent] or truncated[agent])]
+        self.agents = [agent for agent in self.agents if not (terminated[agent] or truncated[agent])]
         if self.render_mode == "human":
             self.render()
         return observations, rewards, terminated, truncated, infos
@@ -233,7 +231,8 @@ class _InTurn(parallel_to_aec_wrapper):
     """Refuses a bad action in its own turn. PettingZoo would keep it, and fail in the last agent's turn ever after."""
 
     def step(self, action: int | None) -> None:
-        self.env._require_reset("step")
+        if not self.env.agents:
+            self.env._require_reset("step")
         if not (self.terminations[self.agent_selection] or self.truncations[self.agent_selection]):
             self.env._action_number(action)
         super().step(action)

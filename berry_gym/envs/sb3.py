@@ -117,29 +117,34 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Info]]:
         observations, rewards, terminated, truncated, info = self.batch.step(self._actions)
         over = terminated | truncated
-        infos = self._infos(info, over)
-        for copy in np.flatnonzero(over).tolist():
+        ended = over.nonzero()[0].tolist()
+        infos = self._infos(info, ended)
+        for copy in ended:
             infos[copy]["terminal_observation"] = info["final_obs"][copy]
             infos[copy]["TimeLimit.truncated"] = bool(truncated[copy])
         return observations, rewards.astype(np.float32), over, infos
 
-    def _infos(self, info: Info, over: np.ndarray) -> list[Info]:
+    def _infos(self, info: Info, ended: list[int]) -> list[Info]:
         """What each copy's own env would say of the step."""
         if isinstance(self.batch, MetaBatch):
             return [{} for _ in range(self.num_envs)]
         columns = {name: info[name] for name in ("events", "used", "is_success") if name in info}
-        if over.any():  # For a copy that has been reset, the step is in `final_info`.
+        if ended:  # For a copy that has been reset, the step is in `final_info`.
             for name, column in columns.items():
-                column[over] = info["final_info"][name][over]
-        infos: list[Info] = [{"events": ()} for _ in range(self.num_envs)]
-        names = self.batch.rule_names
-        for copy, rule in np.argwhere(columns["events"]).tolist():
-            infos[copy]["events"] += (names[rule],)
-        for copy, used in enumerate(columns.get("used", ())):  # With info="arrays".
-            infos[copy] = {name: column[copy] for name, column in columns.items()} | {"used": int(used)}
+                column[ended] = info["final_info"][name][ended]
+        infos: list[Info]
+        if "used" in columns:  # With info="arrays".
+            rows = zip(columns["events"], columns["used"].tolist(), strict=True)
+            infos = [{"events": events, "used": used} for events, used in rows]
+        else:
+            infos = [{"events": ()} for _ in range(self.num_envs)]
+            rules, (copies, fired) = self.batch.world.ordered_rules, columns["events"].nonzero()
+            for copy, rule in zip(copies.tolist(), fired.tolist(), strict=True):
+                infos[copy]["events"] += (rules[rule].name,)
         if "is_success" in columns:
-            for copy in np.flatnonzero(over).tolist():
-                infos[copy]["is_success"] = bool(columns["is_success"][copy])
+            succeeded = columns["is_success"].tolist()
+            for copy in range(self.num_envs) if "used" in columns else ended:
+                infos[copy]["is_success"] = succeeded[copy]
         return infos
 
     def get_images(self) -> Sequence[np.ndarray] | None:

@@ -12,7 +12,8 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from berry_gym.engine.compiler import make_legend
-from berry_gym.engine.legend import Legend, text_bounds
+from berry_gym.engine.legend import Legend
+from berry_gym.engine.narration import text_bounds
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource, build_world
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 METADATA: Json = {"render_modes": ["rgb_array", "ansi", "human"], "render_fps": 8}
 Info = dict[str, Any]
 INFOS = ("names", "arrays")
+_MAX_OUTCOMES = 4096
+"""The size of the cache of endings and infos, by the events of a step."""
 _CLIENT_OPTIONS = ("options", "minari_autoseed")
 """PettingZoo's API tests pass the first to `reset`, and Minari's DataCollector passes its own on."""
 
@@ -186,6 +189,15 @@ class SimulationEnv:
             info = {"events": np.array([name in events for name in self.rule_names], bool), "used": used - 1}
         return info | {"is_success": succeeded} if self._simulation.has_goal else info
 
+    def _outcome(self, key: bytes, body: int) -> tuple[bool, bool, Info]:
+        """Whether the last step terminated or truncated a body's episode, and its info. They are cached by `key`."""
+        simulation = self._simulation
+        if len(simulation.by_outcome) >= _MAX_OUTCOMES:
+            simulation.by_outcome.clear()
+        info = self._info(simulation.fired(body), simulation.used.item(body), simulation.succeeded.item(body))
+        outcome = simulation.by_outcome[key] = simulation.terminated.item(body), simulation.truncated.item(body), info
+        return outcome
+
     def _render(self, view: View) -> np.ndarray | str | None:
         if self.render_mode is None:
             return None
@@ -221,6 +233,11 @@ class SimulationEnv:
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_window": None}
+
+
+def unshared(info: Info) -> Info:
+    """A copy of a cached `info="arrays"`, which the caller may change."""
+    return {**info, "events": info["events"].copy()}
 
 
 def time_limit(max_episode_steps: int | None, ticks: float | None) -> float | None:

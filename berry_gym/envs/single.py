@@ -17,15 +17,12 @@ from gymnasium.error import ResetNeeded
 from berry_gym.engine.scenario import Scenario, start_scenario
 from berry_gym.engine.simulation import Snapshot
 from berry_gym.envs.arguments import WorldSource
-from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit
+from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit, unshared
 from berry_gym.types import Json, Observation
 from berry_gym.validation import whole
 
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
-
-_MAX_OUTCOMES = 4096
-"""The size of the cache of endings and infos, by the events of a step."""
 
 
 class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
@@ -63,7 +60,10 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
         self._spec = spec and _storable(spec, self.recipe)
 
     def _seen(self) -> Observation:
-        return self._simulation.seen()[0, 0]
+        simulation = self._simulation
+        if self.legend.observation == "text":
+            return simulation.text(0, 0, simulation.rewards.item())
+        return simulation.seen()[0, 0]
 
     def _bind(self) -> None:
         """Keep the cheapest references into the state: here the Python around the kernel costs more than the kernel."""
@@ -71,7 +71,6 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
         self._action = simulation.actions.reshape(-1).data
         self._observe = simulation.observations[0, 0].copy if self.legend.is_vector else self._seen
         self._actions = len(self.legend.actions)
-        self._outcomes: dict[bytes, tuple[bool, bool, Info]] = {}
         self._alive = bool(simulation.alive[0, 0]) and not simulation.reset_failed
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
@@ -108,18 +107,11 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
         simulation = self._simulation
         simulation.step()
         reward, key, self._alive = simulation.first_outcome()
-        terminated, truncated, info = self._outcomes.get(key) or self._outcome(key)
+        terminated, truncated, info = simulation.by_outcome.get(key) or self._outcome(key, 0)
+        info = unshared(info) if self._info_is_arrays else info.copy()
         if self.render_mode == "human":
             self.render()
-        return self._observe(), reward, terminated, truncated, info.copy()
-
-    def _outcome(self, key: bytes) -> tuple[bool, bool, Info]:
-        if len(self._outcomes) >= _MAX_OUTCOMES:
-            self._outcomes.clear()
-        simulation = self._simulation
-        info = self._info(simulation.fired(0), simulation.used.item(), simulation.succeeded.item())
-        outcome = simulation.terminated.item(), simulation.truncated.item(), info
-        return outcome if self._info_is_arrays else self._outcomes.setdefault(key, outcome)  # An array is not shared.
+        return self._observe(), reward, terminated, truncated, info
 
     @property
     def last_action(self) -> int:

@@ -57,7 +57,7 @@ def collect(
     with borrowed(truth.simulation, dict(truth.world.chosen)) as simulation:
         log = Log(simulation)
         rng = random.Random(seed)
-        forager = Forager(log.view, seed)
+        forager = Forager(log, seed)
         built_in: dict[str, Any] = {
             "forager": (forager, forager.inputs),
             "random": (lambda *_: rng.randrange(len(simulation.legend.actions)), []),

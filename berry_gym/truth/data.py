@@ -17,7 +17,7 @@ from berry_gym.adapters import simulated
 from berry_gym.agents.protocol import Agent
 from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.simulation import Simulation
-from berry_gym.engine.view import Body, Object, View
+from berry_gym.engine.view import Body, Object, ObjectIndex, View
 from berry_gym.language.mistakes import FORAGER_BASE_CHANCE, check_temptations
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.rules import Scale
@@ -218,6 +218,9 @@ class Log:
     def __init__(self, simulation: Simulation) -> None:
         self.simulation = simulation
         self.view = View(simulation)
+        self.objects = ObjectIndex(simulation)
+        self.bodies: list[Body] = []
+        """With `objects`, the state on which the next actions are chosen."""
         self.episodes = 0
         self.steps = 0
         self._rows: list[_Row] = []
@@ -239,12 +242,14 @@ class Log:
             )
         self._met.clear()
         reward = 0.0
+        self.bodies = self.view.bodies()
         opportunities = self._opportunities()
         for _ in play(simulated(self.simulation, limit), actor, listeners):
+            self.bodies = self.view.bodies()
             for opportunity in opportunities:
                 self._record(opportunity)
             opportunities = self._opportunities()
-            reward += float(self.simulation.rewards[0].mean())
+            reward += sum(self.simulation.rewards[0].tolist()) / len(self.bodies)
             self.steps += 1
         self.episodes += 1
         return reward
@@ -267,11 +272,12 @@ class Log:
         return data.of(kind) if kind else data
 
     def _opportunities(self) -> list[_Opportunity]:
-        objects = {(thing.x, thing.y): thing for thing in self.view.objects()}
-        self._met.intersection_update(objects.values())
+        self.objects.update()
+        self._met = self.objects.still_there(self._met)
+        objects = self.objects.by_cell
         return [
             _Opportunity(number, body, thing, act, action, self.view.contexts(thing) | body.facts | self.view.flags)
-            for number, body in enumerate(self.view.bodies())
+            for number, body in enumerate(self.bodies)
             if body.alive
             for cell, enters, action in _within_reach(self.view.legend, body)
             if (thing := objects.get(cell)) and (act := Act(thing.kind, enters)) in self._dynamics.acts
@@ -282,7 +288,7 @@ class Log:
         used = bool(self.simulation.actions[0, number] == action)
         if bool(self.simulation.used[0, number]) != used:
             return  # The step was spent on another object, or another agent took this one.
-        body = self.view.body(number)
+        body = self.bodies[number]
         started = [timer for timer, left in body.timers.items() if left != before.timers.get(timer, 0) - 1]
         after = holding(body.items).union(started, self.view.flags)
         reward = float(self.simulation.rewards[0, number])
@@ -303,8 +309,10 @@ class Forager:
 
     AVOIDS = "smell"
 
-    def __init__(self, view: View, seed: int) -> None:
+    def __init__(self, log: Log, seed: int) -> None:
+        view = log.view
         check_temptations(view.world)  # A stored world has skipped this check.
+        self._log = log
         self._view = view
         self._rng = random.Random(seed)
         self._visited: dict[int, set[Object]] = {}
@@ -312,13 +320,12 @@ class Forager:
         self.inputs = [self.AVOIDS, *(mark.name for mark in self._tempting)]
 
     def __call__(self, observation: Observation, body: int = 0) -> int:
-        view, me = self._view, self._view.body(body)
+        view, me, objects = self._view, self._log.bodies[body], self._log.objects.by_cell
         acts = view.dynamics().acts
-        objects = {(thing.x, thing.y): thing for thing in view.objects()}
-        usable = [thing for thing in objects.values() if any(act.kind == thing.kind for act in acts)]
-        visited = self._visited.setdefault(body, set())
-        visited.intersection_update(usable if view.tick else ())
-        if visited.issuperset(usable):  # It comes back to what lasts, such as a bench.
+        usable_kinds = {act.kind for act in acts}
+        usable = [thing for thing in objects.values() if thing.kind in usable_kinds]
+        visited = self._visited[body] = self._log.objects.still_there(self._visited.get(body, ()) if view.tick else ())
+        if len(visited) == len(usable):  # It comes back to what lasts, such as a bench.
             visited -= {thing for thing in usable if thing.lasts_for_ever}
         allowed = list(range(len(view.legend.actions) - 1))
         for cell, enters, action in _within_reach(view.legend, me):
@@ -327,12 +334,16 @@ class Forager:
                 if self._rng.random() < self._propensity(objects[cell]):
                     return action
                 allowed = [move for move in allowed if move != action]
-        unvisited = [thing for thing in usable if thing not in visited]
-        target = min(unvisited, key=lambda thing: abs(thing.x - me.x) + abs(thing.y - me.y), default=None)
-        blocked = {cell for cell, thing in objects.items() if thing.kind not in view.legend.things and thing != target}
+        x, y = me.x, me.y
+        unvisited = [
+            (abs(each.x - x) + abs(each.y - y), each.y, each.x, each) for each in usable if each not in visited
+        ]
+        target = min(unvisited)[-1] if unvisited else None
+        beside = [thing for dx, dy in STEPS if (thing := objects.get((x + dx, y + dy)))]
+        blocked = {(thing.x, thing.y) for thing in beside if thing.kind not in view.legend.things and thing != target}
         if self._tempting:  # A second row of an object that it has left would make the marks dependent.
             blocked |= {(thing.x, thing.y) for thing in visited}
-        moves = self._moves(me, target, blocked, is_on_an_object=(me.x, me.y) in objects)
+        moves = self._moves(me, target, blocked, is_on_an_object=(x, y) in objects)
         return self._rng.choice([move for move in moves if move in allowed] or allowed or [0])
 
     def _propensity(self, thing: Object) -> float:
