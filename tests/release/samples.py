@@ -25,12 +25,14 @@ from tests.baselines.test_sb3 import Cue
 TESTS = Path(__file__).parents[1]
 FORMAT_1 = TESTS / "release/0.1.0"
 FORMAT_2 = TESTS / "release/format-2"
+FORMAT_3 = TESTS / "release/format-3"
 ENVS = {
     "BerrySmall": lambda: gym.make("BerryGym/BerrySmall-v0"),
     "Starving": lambda: gym.make("BerryGym/BerrySmall-v0", hunger=5),
     "OrangeBoostSmall": lambda: gym.make("BerryGym/OrangeBoostSmall-v0"),
     "ToolCrafting": lambda: gym.make("BerryGym/ToolCrafting-v0"),
     "DrunkDwarf": lambda: gym.make("BerryGym/DrunkDwarf-v0"),
+    "Sign": lambda: gym.make("BerryGym/Sign-v0", split="ood"),
     "FrozenLake": lambda: gym.make("FrozenLake-v1", is_slippery=False),
     "SmallLake": lambda: gym.make("FrozenLake-v1", is_slippery=False, desc=["SFF", "FHF", "FFG"]),
     "CliffWalking": lambda: gym.make("CliffWalking-v1", max_episode_steps=200),
@@ -85,6 +87,7 @@ SAVED_IN_FORMAT_2 = {
     "ppo": Saved("ppo", "BerrySmall"),
     "recurrent-ppo": Saved("recurrent-ppo", "BerrySmall"),
 }
+SAVED_IN_FORMAT_3 = {"nars": Saved("nars", "BerrySmall"), "nars-sign": Saved("nars", "Sign")}
 RUNS = {
     "run": FORMAT_1 / "folders/run",
     "population": FORMAT_1 / "folders/population",
@@ -150,7 +153,7 @@ def columns(table):
 
 
 def read_agent(release, name):
-    kind, world, elsewhere = (SAVED if release == FORMAT_1 else SAVED_IN_FORMAT_2)[name]
+    kind, world, elsewhere = {FORMAT_1: SAVED, FORMAT_2: SAVED_IN_FORMAT_2, FORMAT_3: SAVED_IN_FORMAT_3}[release][name]
     is_nars = kind in ("nars", "counting")
     env = Watched(ENVS[world]())
     with ExitStack() as stack:
@@ -159,14 +162,19 @@ def read_agent(release, name):
             stack.enter_context(agent)
         found = {"settings": json.loads(json.dumps(agent.settings))}
         if is_nars:
-            found["settings"]["thrift"] = agent.settings["cache"]  # Its name when the samples were written.
+            if release != FORMAT_3:
+                found["settings"]["thrift"] = agent.settings["cache"]  # Its name when the samples were written.
             if agent.settings["beliefs"] == ["direction", "reached", "blocked", "contexts", "status"]:
                 found["settings"]["beliefs"] = None  # These were the default, and are now spelled out.
             rules = sorted(f"{row.rule} {row.frequency:.3f} {row.confidence:.3f}" for row in agent.rules().itertuples())
             found |= {"rules": len(rules), "digest of the rules": digest("\n".join(rules))}
         elif hasattr(agent, "explain"):
             found["explanation"] = agent.explain().splitlines()
-        if hasattr(agent, "causal_graph") and berry_gym.interface(env).legend and name != "nars-narca":
+        if (
+            hasattr(agent, "causal_graph")
+            and berry_gym.interface(env).legend
+            and name not in ("nars-narca", "nars-sign")
+        ):
             found["graph"] = sorted(map(" -> ".join, agent.causal_graph().edges))
         found["frozen reward"] = berry_gym.evaluate(agent, env, 1, seed=0, max_steps=60).mean_reward
         found["frozen actions"] = digits(env.actions)

@@ -39,9 +39,8 @@ def test_each_episode_of_a_run_replays_as_it_was_played(name):
 
 
 def test_a_run_gives_its_decisions():
-    assert berry_gym.load(FORMAT_2 / "decisions").why(3) == EXPECTED["why"] | {
-        "Action": "forward"
-    }  # It gave the number.
+    named = EXPECTED["why"] | {"Action": "forward"}  # It gave the number.
+    assert berry_gym.load(FORMAT_2 / "decisions").why(3) == named
 
 
 def test_a_comparison_gives_its_tables_and_its_page(tmp_path):
