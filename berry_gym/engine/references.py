@@ -80,6 +80,8 @@ def _read_field(context: Any, builder: Any, reference_type: _ReferenceType, refe
     table = builder.bitcast(reference, cgutils.intp_t.as_pointer())
     entries = range(start, start + 1 + fields[name].ndim)
     address, *shape = (builder.load(cgutils.gep_inbounds(builder, table, entry)) for entry in entries)
+    for number in (address, *shape):  # No write can change the table, so LLVM need not read it again after each.
+        number.set_metadata("invariant.load", builder.module.add_metadata([]))
     array = context.make_array(fields[name])(context, builder)
     itemsize = cgutils.intp_t(context.get_abi_sizeof(context.get_data_type(fields[name].dtype)))
     strides = [itemsize]

@@ -100,10 +100,12 @@ def _drawing_of(simulation: Simulation, scenario: Scenario) -> np.ndarray:
 def _clear_and_place(simulation: Simulation, scenario: Scenario) -> None:
     """Empty the map, and put the objects and the first body on it."""
     state = simulation.state
-    state.grid[:] = state.bodies[:] = state.copies[:] = state.pending[:] = 0
+    for array in (state.grid, state.bodies, state.copies, state.pending):
+        array.view(np.uint8).fill(0)
+    grid, objects = simulation.area(state.grid)[0], simulation.area(state.objects)[0]
     for (x, y), kind in scenario.objects.items():
-        simulation.area(state.grid)[0, y, x] = simulation.number_of(kind)
-        simulation.area(state.objects)[0, y, x] = NEVER, 0, 0
+        grid[y, x] = simulation.number_of(kind)
+        objects[y, x] = NEVER, 0, 0
     body = state.bodies[0, 0]
     body["x"], body["y"] = scenario.start
     body["heading"] = scenario.heading if simulation.legend.movement == "turn" else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import struct
 import sys
@@ -22,7 +23,7 @@ from berry_gym.engine.observations import canvas_of, paint
 from berry_gym.engine.references import Reference
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.choices import Draw, check_shows_no_choice
-from berry_gym.language.variables import Sort, Variable
+from berry_gym.language.variables import Sort, Table, Variable
 from berry_gym.language.world import Cell, World, WorldError
 from berry_gym.validation import whole
 
@@ -95,18 +96,13 @@ class Simulation:
         """One tick of every copy whose episode is not over."""
 
     def _load(self, world: World) -> None:
-        self.program = _compiled(world, self.legend)
-        self._program_reference = Reference(self.program)
+        compiled = _compiled(world, self.legend)
+        self._program_reference, self.variables, self.subjects, self._geometry, self.has_goal = compiled
+        self.program = cast("a.Program", compiled.program.arrays)
         self.world = world
         self.by_outcome: dict[bytes, Any] = {}
         """For the env to cache what follows from an outcome's key under these rules."""
-        self.has_goal = world.has_goal
         self.choices = {choice.name for choice in world.choices}
-        self.variables = self.legend.table.with_unseen(world)
-        sorts: tuple[Sort, ...] = ("mark", "item", "timer", "flag")
-        self.subjects = {sort: tuple(each.subject for each in self.variables.of(sort)) for sort in sorts}
-        """For each of these sorts, what its slots stand for."""
-        self._geometry = self.program.settings[["width", "height", "pad", "stride"]][0].item()
 
     def step_some(self, first: int, last: int, resets: bool) -> None:
         """Step the copies from `first` up to `last`, without the GIL. With `resets`, a finished one resets instead."""
@@ -210,7 +206,9 @@ class Simulation:
 
     def stage(self, world: World) -> None:
         """Start again with another world of the same legend, on an empty map."""
-        self.restore(Simulation(world, self.legend, self.copies, self.bodies).snapshot())
+        self._load(world)
+        self.reset_failed = False
+        self._fill(_allocate(self.program, *self.state.observations.shape))
 
     def fired(self, body: int, copy: int = 0) -> tuple[str, ...]:
         """The names of the rules that fired for a body in the last step."""
@@ -238,9 +236,13 @@ class Simulation:
             raise ValueError("This snapshot is of an env with another observation, movement or number of agents.")
         self._load(snapshot.world)
         self.reset_failed = snapshot.reset_failed
-        for mine, saved in zip(self.state[:4], snapshot.state, strict=False):
-            mine[:] = saved  # In place, as the envs keep views of copies, bodies, actions and observations.
-        self.take(a.State(*self.state[:4], *(array.copy() for array in snapshot.state[4:])))
+        self._fill(a.State(*snapshot.state[:4], *(array.copy() for array in snapshot.state[4:])))
+
+    def _fill(self, state: a.State) -> None:
+        """As `take`, but the envs keep views of copies, bodies, actions and observations, so those are filled."""
+        for mine, given in zip(self.state[:4], state, strict=False):
+            mine.view(np.uint8)[:] = given.view(np.uint8)  # Bytes are copied many times faster than records.
+        self.take(a.State(*self.state[:4], *state[4:]))
 
     def change_world(self, world: World) -> None:
         """Go on under other rules or constants, with everything where it stands."""
@@ -329,31 +331,45 @@ def _delay_lengths(world: World) -> list[tuple[str, int]]:
     return [(delay.arrival.name, delay.ticks) for delay in world.delays]
 
 
-def _compiled(world: World, legend: Legend) -> a.Program:
+class _Compiled(NamedTuple):
+    program: Reference
+    variables: Table
+    subjects: dict[Sort, tuple[str, ...]]
+    """For marks, items, timers and flags, what their slots stand for."""
+    geometry: tuple[int, int, int, int]
+    """The width, height, pad and stride."""
+    has_goal: bool
+
+
+def _compiled(world: World, legend: Legend) -> _Compiled:
     """The world's program, after all checks that the kernel needs."""
     try:
-        hash(world)
-    except TypeError:  # it holds something that is no part of the language, which the checks will name
+        return _compiled_once(world, legend)
+    except TypeError:  # It has no hash, as it holds something that is no part of the language. The checks name that.
         check_playable(world)
-    return _compiled_once(world, legend)
+        raise
 
 
 @lru_cache(maxsize=256)
-def _compiled_once(world: World, legend: Legend) -> a.Program:
+def _compiled_once(world: World, legend: Legend) -> _Compiled:
     check_playable(world)
-    own = vocabulary(world)
+    own, variables = vocabulary(world), legend.table.with_unseen(world)
     for group, names in own.items():
         known = getattr(legend, group)
         if missing := [name for name in names if name not in known]:
             raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
         sort: Any = group.removesuffix("s")
-        count = max(len(known), len(legend.table.with_unseen(world).of(sort)))
+        count = max(len(known), len(variables.of(sort)))
         if count > (most := LIMITS.get(group, LIMITS["kinds"])):
             raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
     for kind in world.kinds:
         if any((kind.name in getattr(legend, group)) != (kind.name in own[group]) for group in ("things", "landmarks")):
             raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
-    return compile_world(world, legend.vector_legend)
+    program = compile_world(world, legend.vector_legend)
+    sorts: tuple[Sort, ...] = ("mark", "item", "timer", "flag")
+    subjects = {sort: tuple(each.subject for each in variables.of(sort)) for sort in sorts}
+    geometry = program.settings[["width", "height", "pad", "stride"]][0].item()
+    return _Compiled(Reference(program), variables, subjects, geometry, world.has_goal)
 
 
 def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.State:
@@ -369,7 +385,7 @@ def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.
         ((int(settings["anchors"]),), np.int32),
         ((bodies, int(settings["pending"])), np.uint8),
     ]
-    size = copies * sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in shapes)
+    size = copies * sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in shapes)
     if size > MAX_BYTES:
         raise WorldError(f"{copies:,} copies would take {size / 2**30:,.1f} GiB; the limit is 8 GiB. Ask for fewer.")
     return a.State(*(np.zeros((copies, *shape), dtype) for shape, dtype in shapes))
