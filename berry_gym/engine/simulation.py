@@ -110,16 +110,17 @@ class Simulation:
 
     def outcomes(self, first: int, last: int) -> Outcomes:
         """The outcomes of the copies from `first` up to `last`, in new arrays."""
-        rules = len(self.world.rules)
+        rules, some = len(self.world.rules), (slice(first, last), 0)
         # NumPy is slow over short rows, so a copy's bytes are one item, and all are unpacked as one row.
         fired = self.events[first:last, 0, : rules // 8 + 1]
-        bits = np.unpackbits(fired.view(f"V{fired.shape[1]}").copy().view(np.uint8), bitorder="little")
+        size = fired.shape[1]
+        bits = np.unpackbits(fired.view(_item_of(size)).copy().view(np.uint8), bitorder="little")
         return Outcomes(
-            self.rewards[first:last, 0].copy(),
-            self.terminated[first:last, 0].copy(),
-            self.truncated[first:last, 0].copy(),
-            self.succeeded[first:last, 0].copy(),
-            bits.view(bool).reshape(last - first, 8 * fired.shape[1])[:, :rules],
+            self.rewards[some].copy(),
+            self.terminated[some].copy(),
+            self.truncated[some].copy(),
+            self.succeeded[some].copy() if self.has_goal else np.zeros(last - first, bool),
+            np.ndarray((last - first, 8 * size), bool, bits)[:, :rules],
         )
 
     def seen(self, first: int = 0, last: int = 1, out: np.ndarray | None = None) -> np.ndarray:
@@ -312,6 +313,11 @@ def _store_of(simulation: Simulation, variable: Variable) -> tuple[np.ndarray, b
         case "flag":
             return simulation.state.copies["flags"], True
     raise ValueError(f"{variable.name} follows from the map, so it is not stored.")
+
+
+@cache
+def _item_of(size: int) -> np.dtype:
+    return np.dtype((np.void, size))
 
 
 def _resumed(snapshot: Snapshot) -> Simulation:

@@ -115,8 +115,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
             raise ValueError(
                 f"Give one action for each of the {self.num_envs} copies, not an array of {actions.shape}."
             )
-        # Unsigned, a negative action is a large one.
-        if actions.dtype.kind not in "iu" or actions.astype(np.uint64).max() >= len(self.legend.actions):
+        if actions.dtype.kind not in "iu" or _largest_unsigned(actions) >= len(simulation.legend.actions):
             for action in actions.tolist():
                 self._action_number(action)
         if simulation.reset_failed or not simulation.has_started(-1):
@@ -212,6 +211,12 @@ class BerryBatch(SimulationEnv, VectorEnv):
     def render(self) -> tuple[Any, ...] | None:
         frames = tuple(map(self._render, self.views))
         return frames if self.render_mode else None
+
+
+def _largest_unsigned(numbers: np.ndarray) -> int:
+    """Unsigned, a negative number is a large one. `argmax` starts several times faster than `max`."""
+    unsigned = numbers.astype(np.uint64)
+    return unsigned.item(unsigned.argmax())
 
 
 @cache
