@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
@@ -19,6 +17,8 @@ from numba.core.event import Listener, install_listener
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
 from numba.extending import lower_builtin
+
+from berry_gym.garbage import no_garbage_collection
 
 F = TypeVar("F", bound=Callable[..., object])
 Record = Any
@@ -106,7 +106,7 @@ class Entry:
         if not hasattr(self._dispatcher, "compile"):
             raise RuntimeError("berry-gym runs only compiled, and NUMBA_DISABLE_JIT is set. Unset it.")
         signature = tuple(map(typeof, arguments))
-        with install_listener("numba:compile", _Notice(self._folder)), _no_garbage_collection():
+        with install_listener("numba:compile", _Notice(self._folder)), no_garbage_collection():
             try:
                 machine_code = self._dispatcher.compile(signature)
             except (UnpicklingError, EOFError):  # A file of the cache was cut off.
@@ -130,18 +130,6 @@ class _Notice(Listener):
 
     def on_end(self, event: object) -> None:
         """Nothing more is printed."""
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Compiling makes millions of objects, and searching them for cycles would take a fifth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @cache

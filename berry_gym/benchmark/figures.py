@@ -5,13 +5,11 @@ Each fits a column of a paper, or its page, and can be read in grey.
 
 from __future__ import annotations
 
-import gc
 import io
 import math
 import textwrap
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from berry_gym.benchmark.statistics import mean_interval
 from berry_gym.benchmark.tables import Score, decimal
 from berry_gym.diagnosis.figure import new_axes
 from berry_gym.diagnosis.verdicts import Row
+from berry_gym.garbage import no_garbage_collection
 from berry_gym.intervals import Interval
 from berry_gym.render.style import COLOURS as COLOURS
 from berry_gym.render.style import COLUMN as COLUMN
@@ -173,7 +172,7 @@ def figure_files(figure: Figure) -> list[bytes]:
     """The figure as the content of a file in each of `FORMATS`."""
     contents = []
     for kind, date in FORMATS.items():
-        with _no_garbage_collection():
+        with no_garbage_collection():
             figure.savefig(file := io.BytesIO(), format=kind, metadata={date: None})
         contents.append(file.getvalue())
         figure.set_layout_engine("none")  # It is laid out now, which takes as long as to draw it.
@@ -193,18 +192,6 @@ def save_all(folder: Path, figures: Sequence[Figure], name: str) -> list[str]:
 
 def data_uri(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """To embed a font makes so many objects that Python would search its whole heap for nearly every figure."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _rows_figure(title: str, labels: Sequence[str], row_height: float) -> tuple[Figure, Axes]:
