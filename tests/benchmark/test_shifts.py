@@ -135,4 +135,4 @@ def test_the_command_shows_gaps_and_diagnoses_in_every_format(tmp_path, capsys):
     assert "choice" in (tmp_path / "gaps.tex").read_text() and "spotted" in (tmp_path / "diagnoses.tex").read_text()
     names = {path.stem for path in tmp_path.glob("figures/*.pdf")}
     task = "script-alert-1-script-x"
-    assert {f"gaps_{task}", f"diagnosis_{task}_tests-benchmark-test-scorecard-Forager"} < names
+    assert {f"gaps_{task}", f"diagnosis_{task}_tests-benchmark-test_scorecard-Forager"} < names
