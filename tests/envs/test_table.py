@@ -1,6 +1,6 @@
 """Every env is read rightly or refused: the table of `wrappers.py` through the Runner, `evaluate` and `compare`.
 
-The quick tests play each row once, and take the holders and the observations in turn. The slow ones play the rest.
+The quick tests play every pair of a row, a holder and an observation, and `compare` a few rows. The slow ones do all.
 """
 
 import copy
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from functools import cache, partial
-from itertools import chain, product
+from itertools import chain, combinations, product
 from types import SimpleNamespace
 
 import gymnasium as gym
@@ -232,14 +232,29 @@ def can_hold(name, holder, sort):
     return holder in ("one", "sync") or not has_a_mission  # Only these can hold MiniGrid's `MissionSpace`.
 
 
-def cases(holders_of, is_quick):
-    for number, (name, row) in enumerate(TABLE.items()):
-        holders = holders_of(name.partition(".")[0])
-        possible = [case for case in product(holders, row.sorts) if can_hold(name, *case)]
-        cheap = [case for case in possible if is_quick(number, *case)]
+def cases(holders_of, choose_quick):
+    possible = [
+        (name, holder, sort)
+        for name, row in TABLE.items()
+        for holder, sort in product(holders_of(name.partition(".")[0]), row.sorts)
+        if can_hold(name, holder, sort)
+    ]
+    quick = set(choose_quick(possible))
+    return [pytest.param(*case, marks=() if case in quick else pytest.mark.slow) for case in possible]
+
+
+def pairwise(possible):
+    """Few cases, among which each two parts of any case come together. Those with two new pairs go first."""
+    seen = set()
+    for least in (2, 1):
         for case in possible:
-            is_chosen = bool(cheap) and case == cheap[7 * number % len(cheap)]
-            yield pytest.param(name, *case, marks=() if is_chosen else pytest.mark.slow)
+            if len(new := set(combinations(case, 2)) - seen) >= least:
+                seen |= new
+                yield case
+
+
+def some_rows(possible):
+    return [case for case in possible if case[0] in list(TABLE)[4::25] and case[2] == "objects"]
 
 
 def test_the_table_has_every_public_class_of_the_libraries():
@@ -253,11 +268,7 @@ def test_the_script_earns_rewards_and_meets_both_endings():
     assert len({mean_reward([steps]) for steps in episodes}) > 2
 
 
-def is_quick_to_play(number, holder, sort):
-    return (holder in ("async", "subproc")) == (number % 12 == 6) or holder == "zoo"
-
-
-@pytest.mark.parametrize(("name", "holder", "sort"), [*cases(HOLDERS_OF.get, is_quick_to_play)])
+@pytest.mark.parametrize(("name", "holder", "sort"), cases(HOLDERS_OF.get, pairwise))
 def test_the_runner_and_evaluate_give_what_the_wrapper_implies(name, holder, sort):
     row = TABLE[name]
     with closing(build(name, holder, sort)) as env:
@@ -294,7 +305,7 @@ def test_the_runner_and_evaluate_give_what_the_wrapper_implies(name, holder, sor
 
 @pytest.mark.parametrize(
     ("name", "holder", "sort"),
-    [*cases(lambda family: HOLDERS_OF[family][:1], lambda number, _, sort: number % 25 == 4 and sort == "objects")],
+    cases(lambda family: HOLDERS_OF[family][:1], some_rows),
 )
 def test_compare_gives_what_the_wrapper_implies(name, holder, sort, tmp_path, monkeypatch, no_report):
     row = TABLE[name]
