@@ -17,9 +17,6 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.registry import agent_names, make_agent, parse_settings, resolve
 from berry_gym.language.world import World
-from berry_gym.run.folder import opening, read_run, refuse_if_used
-from berry_gym.run.runner import Runner
-from berry_gym.run.trackers import TRACKERS, tracker_called
 from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Json
 
@@ -30,7 +27,7 @@ if TYPE_CHECKING:
 WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
 Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A world argument; repeatable.")]
-Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{', '.join(TRACKERS)}; repeatable.")]
+Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help="neptune, mlflow or tensorboard; repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -44,6 +41,8 @@ def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(folder: Path, **options: object) -> None:
         folder = user_path(folder)
+        from berry_gym.run.folder import opening
+
         with opening(folder):
             command(folder, **options)
 
@@ -138,6 +137,9 @@ def run(
     Example: berry-gym run berry-small --agent nars:view_radius=5 --episodes 20 --out out/first
     """
     from berry_gym.envs.catalogue import make_world
+    from berry_gym.run.folder import refuse_if_used
+    from berry_gym.run.runner import Runner
+    from berry_gym.run.trackers import tracker_called
 
     loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
     if out is not None:
@@ -194,6 +196,7 @@ def replay(
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
     from berry_gym.render.frames import gif_bytes
+    from berry_gym.run.folder import read_run
     from berry_gym.run.replay import replay_episode, watch
     from berry_gym.truth.replay import Change
 
@@ -239,6 +242,7 @@ def explain(
     Example: berry-gym explain out/first
     """
     from berry_gym.envs.catalogue import rebuild
+    from berry_gym.run.folder import read_run
 
     stored = read_run(folder)
     if step is not None:
@@ -284,6 +288,7 @@ def diagnose(
     from berry_gym.diagnosis.report import FIGURE_FORMATS
     from berry_gym.diagnosis.run import diagnose
     from berry_gym.envs.catalogue import rebuild
+    from berry_gym.run.folder import read_run
 
     if as_latex and as_json:
         raise ValueError("Give --latex or --json, and not both.")

@@ -192,3 +192,9 @@ def test_ctrl_c_keeps_the_finished_episodes_and_the_agent_and_leaves_no_ona(tmp_
     assert f"interrupted: {len(stored.episodes)} episodes" in out
     assert len(stored.episodes) >= 2 and any((tmp_path / "agent").iterdir())
     assert children and not [child for child in children if child.is_running()]
+
+
+def test_the_help_loads_no_heavy_library():
+    code = "import sys, berry_gym.cli as c; c.main(['--help']); print(sorted({'numba', 'pandas'} & set(sys.modules)))"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert printed.endswith("[]\n")
