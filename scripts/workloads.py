@@ -321,7 +321,7 @@ def first_step(is_cached):
 
 
 def counts(noun, small, large):
-    return {f"{small:,} {noun}": small, f"{large:,}": large}
+    return {f"{small:,} {noun.removesuffix('s') if small == 1 else noun}": small, f"{large:,}": large}
 
 
 COPIES = counts("copies", 8, 1024)
