@@ -125,7 +125,7 @@ def test_the_paired_test_is_scipys_and_the_tables_come_as_latex(card):
 
 
 def test_the_linked_episode_has_the_agents_reasons(card):
-    assert "Value" in (card.path / "episodes/BerrySmall_causal-q-co.html").read_text()
+    assert "Value" in (card.path / "episodes/BerrySmall_causal_q-co.html").read_text()
 
 
 @pytest.mark.parametrize("bad", [{"checkpoints": -1}, {"checkpoints": 131}, {"copies": 0}, {"copies": 1.5}])

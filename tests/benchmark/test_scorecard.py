@@ -92,7 +92,7 @@ def test_an_agent_that_only_failed_can_be_mended_in_the_same_folder(card, tmp_pa
 def test_the_page_stands_alone_and_shows_each_part(card):
     page = (card.path / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="([^;"]*)', page)
-    episodes = [f"episodes/BerrySmall_{name}.html" for name in ("oracle", "script-alert-1-script-x", "wise")]
+    episodes = [f"episodes/BerrySmall_{name}.html" for name in ("_-script-alert-1-script-x", "oracle", "wise")]
     assert sorted(sources) == ["#failures", *["data:image/gif"] * 3, *["data:image/svg+xml"] * 6, *episodes]
     assert all((card.path / episode).is_file() for episode in episodes)
     assert "that water spoils blue" in page
