@@ -61,13 +61,10 @@ class BerryBatch(SimulationEnv, VectorEnv):
             raise WorldError('A batch has no window; use render_mode="rgb_array" or "ansi".')
         if (ticks := time_limit(max_episode_steps, arguments.get("ticks"))) is not None:
             arguments["ticks"] = ticks
-        modes = [mode.value for mode in AutoresetMode]
-        if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
-            raise WorldError(unknown("autoreset_mode", autoreset_mode, modes))
+        self.autoreset_mode = checked_autoreset_mode(autoreset_mode)
         self._set_up(world, num_envs, 1, **arguments)
         self.num_envs = int(num_envs)
         self._everyone = np.ones(self.num_envs, bool)
-        self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"render_modes": ["rgb_array", "ansi"], "autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
         size = self.num_envs * self._simulation.empty_observations(1).nbytes
@@ -96,9 +93,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
         mask = (options or {}).get("reset_mask")
         if mask is not None:
             self._require_reset("a masked reset")
-            if np.shape(mask) != (self.num_envs,) or np.asarray(mask).dtype != bool:
-                raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
-        chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
+        chosen = copies_to_reset(mask, self.num_envs)
         self._seed(seed, chosen)
         if isinstance(seed, Integral):
             super().reset(seed=int(seed))  # It seeds `np_random`, from which wrappers draw.
@@ -107,7 +102,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
         self._simulation.reset(chosen)
         nothing = np.zeros(self.num_envs, np.uint8)
         events = np.zeros((self.num_envs, len(self.world.rules)), bool)
-        return self._as_gymnasium(self._seen()), self._infos(events, nothing, nothing.astype(bool), chosen.copy())
+        return self._as_gymnasium(self._seen()), self._infos(events, nothing, nothing.astype(bool), chosen)
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         simulation, actions = self._simulation, np.asarray(actions)
@@ -223,3 +218,19 @@ def _largest_unsigned(numbers: np.ndarray) -> int:
 def _pool(process: int) -> ThreadPoolExecutor:
     """The thread pool of a process. Each has its own, as threads do not survive a fork."""
     return ThreadPoolExecutor(os.cpu_count(), "berry-gym")
+
+
+def checked_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
+    """The mode, which may be given by its name, such as "SameStep"."""
+    names = [each.value for each in AutoresetMode]
+    if getattr(mode, "value", mode) not in names:
+        raise WorldError(unknown("autoreset_mode", mode, names))
+    return AutoresetMode(mode)
+
+
+def copies_to_reset(mask: ArrayLike | None, copies: int) -> np.ndarray:
+    """A new array with a Boolean for each copy, from the option `reset_mask`. With no mask, all are reset."""
+    chosen = np.ones(copies, bool) if mask is None else np.array(mask)
+    if chosen.shape != (copies,) or chosen.dtype != bool:
+        raise ValueError(f"reset_mask must be {copies} booleans, not {mask!r}.")
+    return chosen

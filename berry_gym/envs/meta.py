@@ -15,7 +15,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
 from berry_gym.envs.arguments import UnknownArgumentError
-from berry_gym.envs.batch import Seeds
+from berry_gym.envs.batch import Seeds, checked_autoreset_mode, copies_to_reset
 from berry_gym.envs.simulation_env import Info
 from berry_gym.language.world import WorldError
 from berry_gym.meta import families
@@ -173,12 +173,9 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
-        modes = [mode.value for mode in AutoresetMode]
-        if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
-            raise WorldError(unknown("autoreset_mode", autoreset_mode, modes))
+        self.autoreset_mode = checked_autoreset_mode(autoreset_mode)
         self.num_envs = whole("num_envs", num_envs, 1, MAX_COPIES, error=WorldError)
         self._set_up(task, self.num_envs, render_mode, arguments)
-        self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
         self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -187,13 +184,10 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
     def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         _check_options(options, "reset_mask")
         episodes = self._episodes
-        chosen = np.ones(self.num_envs, bool)
-        if (mask := (options or {}).get("reset_mask")) is not None:
-            if not episodes.has_started:
-                raise ResetNeeded("Call reset() before a masked reset.")
-            chosen = np.array(mask)
-            if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
-                raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {mask!r}.")
+        mask = (options or {}).get("reset_mask")
+        if mask is not None and not episodes.has_started:
+            raise ResetNeeded("Call reset() before a masked reset.")
+        chosen = copies_to_reset(mask, self.num_envs)
         seeds = self._seed_of_each(seed)
         super().reset(seed=seeds[0])  # It seeds `np_random`, from which wrappers draw.
         for copy in np.flatnonzero(chosen).tolist():
