@@ -85,7 +85,7 @@ class CountTable:
 
     def weigh(self, stakes: Stakes) -> Decision | None:
         """As in ONA, the surest of an operation's rules decides for or against it."""
-        doubts: dict[Term, float] = defaultdict(float)
+        against: dict[Term, float] = defaultdict(float)
         promises = []
         for goal in (*stakes.wanted, *stakes.avoided):
             is_wanted = goal in stakes.wanted
@@ -100,8 +100,8 @@ class CountTable:
                         (sureness, Decision(operation, rule, frequency, count.confidence, 0.5 + sureness / 2))
                     )
                 elif is_wanted or frequency > 0.5:
-                    doubts[operation] = max(doubts[operation], sureness)
-        allowed = [decision for sureness, decision in promises if sureness > doubts[decision.operation]]
+                    against[operation] = max(against[operation], sureness)
+        allowed = [decision for sureness, decision in promises if sureness > against[decision.operation]]
         return max(allowed, key=lambda decision: decision.desire, default=None)
 
     def tell(self, report: Report) -> None:

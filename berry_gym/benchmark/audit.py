@@ -39,21 +39,21 @@ _HOLDS_NO_LESSON = (logging.Logger, logging.Handler, random.Random, np.random.Ge
 
 
 def watched(env: Env, reads: list[str], hides_arguments: bool) -> Env:
-    """A stand-in for one of our envs, which appends to `reads` each member that no learner may use.
+    """A proxy for one of our envs, which appends to `reads` each member that no learner may use.
 
     Args:
-        env: The env, with its wrappers. The stand-in has the same classes, and passes everything on.
+        env: The env, with its wrappers. The proxy has the same classes, and passes everything on.
         reads: Gets the names.
         hides_arguments: Whether its `spec` has no arguments, since one of them is the seed of the rules.
     """
     inner = watched(env.env, reads, hides_arguments) if isinstance(env, gym.Wrapper) else None
     env_class: type = type(env)
-    stand_in: Any = object.__new__(_stand_in_class(env_class))
-    object.__setattr__(stand_in, "_watch", (env, inner, reads, hides_arguments))
-    return stand_in
+    proxy: Any = object.__new__(_proxy_class(env_class))
+    object.__setattr__(proxy, "_watch", (env, inner, reads, hides_arguments))
+    return proxy
 
 
-class _StandIn:
+class _Proxy:
     def __getattribute__(self, name: str) -> Any:
         env, inner, reads, hides_arguments = object.__getattribute__(self, "_watch")
         if name == "unwrapped":
@@ -83,8 +83,8 @@ class _StandIn:
 
 
 @cache
-def _stand_in_class(env_class: type) -> type:
-    return type(env_class.__name__, (_StandIn, env_class), {"__module__": env_class.__module__})
+def _proxy_class(env_class: type) -> type:
+    return type(env_class.__name__, (_Proxy, env_class), {"__module__": env_class.__module__})
 
 
 class SharedState(Fingerprint):

@@ -196,15 +196,15 @@ class Diagnosis:
         wording = {"erratic": "is erratic"}
         faults = _listed([f"{wording.get(each, each)} ({places(each)})" for each in FAULTS if places(each)])
         findings = [each for each in (faults, weakness_of(self.rows)) if each]
-        doubts = _doubts(self.rows)
+        open_questions = _open_questions(self.rows)
         if findings:
             finding = ". It ".join(findings)
         elif causes := places("relies on a cause"):
-            ending = "but it cannot be cleared" if doubts else "and no fault was found"
+            ending = "but it cannot be cleared" if open_questions else "and no fault was found"
             finding = f"relies on true causes ({causes}), {ending}"
         else:
             finding = "was not found to rely on any variable"
-        return " ".join([f"{subject} {finding}.", *doubts])
+        return " ".join([f"{subject} {finding}.", *open_questions])
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
         """For each kind a heading and its sentences. The kinds with most to say come first."""
@@ -251,7 +251,7 @@ def _places(rows: Sequence[Row]) -> str:
     return _listed(found if len(found) <= 3 else [*found[:2], f"{len(found) - 2} more"])
 
 
-def _doubts(rows: Sequence[Row]) -> list[str]:
+def _open_questions(rows: Sequence[Row]) -> list[str]:
     """Sentences on the verdicts that are unclear."""
     unclear = [row for row in rows if row.verdict == "unclear"]
     sentences = []

@@ -24,7 +24,6 @@ To be ignored, a non-cause must also have less than this share of the policy's e
 """
 TOO_FEW_PAIRS = "too weak an effect, or too few pairs, to tell"
 FAULTS = ("relies on a non-cause", "misreads a cause", "ignores a cause", "erratic")
-VERDICTS = ("relies on a cause", "rightly ignores", *FAULTS, "unclear")
 _ONE_SIDED = NormalDist().inv_cdf(1 - ALPHA)
 _IS_CAUSE: dict[Role, bool | None] = {"none": False, "evidence": False, "possible": None}
 _NOTES: dict[Role, str] = {
