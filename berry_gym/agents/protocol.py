@@ -63,7 +63,50 @@ class Learner(Protocol):
 class Agent(Protocol):
     """An agent: any object with `act` and `learn`, made as `Class(env, *, seed, **settings)`.
 
-    docs/reference/running.md lists its optional members, such as `frozen`, `save` and `stats`.
+    Each step calls `act` and then `learn`. With several bodies, all of them act before any learns. When a teacher or
+    the exam chooses the action, only `learn` is called.
+
+    `evaluate`, `collect`, `truth.probe` and the exam's probes play all their episodes inside one `frozen()`, and so
+    does a teacher. Each scenario of a probe is one episode. `truth.replay`, `counterfactual`, `episode_effect` and
+    `berry-gym replay --policy` enter `frozen()` once for each episode. Where a policy is expected, `agent.act` stands
+    for the whole agent. To play an agent unfrozen there, pass a function of your own that calls it.
+
+    Optional methods:
+        frozen(): A context manager in which the agent neither learns nor explores. It restores the agent's state on
+            exit, including its random generator, and it may be nested. `learn` is still called inside it. An agent
+            without `frozen` gets no `learn` while it is scored, and keeps exploring.
+        begin(total_steps): Called before a training run, with the most transitions that the run can give.
+        end_episode(): Called after each episode.
+        end_run(): Called after a training run that raised no error.
+        close(): Called by the code that made the agent, when it is done with the agent.
+        save(folder), load(folder, env): Store and restore the agent. `load` is a class method.
+        stats(): Returns numbers by name, for the result, the run folder, the trackers and the scorecard.
+        explain(), causal_graph(): Return what the agent has learned, as text and as a NetworkX graph.
+        reasons(body): Returns why the agent chose its last action, for `watch`: a dict with a line or a list of lines
+            under each heading. It is called after `act` and before `learn`.
+        act_many(observations, bodies), learn_many(transition): Faster forms for several bodies. They take arrays with
+            an entry for each living body. A subclass that overrides only `act` or `learn` gets those calls instead.
+        train_on(envs, steps): The agent's own training loop, which `compare` calls in place of the Runner. It gets one
+            Gymnasium env for each copy, with the Runner's episode seeds. A step past the budget raises an error, which
+            `compare` catches.
+        keep_memory(): For an agent that adapts within an episode. `after_episode` calls it inside `frozen()`, before
+            `end_episode`. Until that `frozen()` ends, each episode must begin with the present memory.
+
+    Optional attributes:
+        settings, versions, prior_knowledge: Stored in the run's record.
+        privileged, pretrained, scripted_navigation, scripted_inference: If true, a label beside the agent's scores. A
+            privileged agent that holds the `view` of one env is refused on any other env.
+        takes_masks: If true, `act` and `act_many` get `masks=`: a row of the env's `action_masks()` for each body, or
+            None if the env has no masks.
+        made_for: The result of `interface(env)`. The agent is refused on an env with other observations or actions.
+            An agent that reads observations by the legend stores `interface(env, decodes=True)`, and is then also
+            refused under wrappers that change them. Without `made_for`, an agent whose class takes `env` first is tied
+            to the legend of its first env. `made_for = None` lets it play any env.
+
+    A package gives its agent a short name with an entry point in `pyproject.toml`:
+
+        [project.entry-points."berry_gym.agents"]
+        bandit = "my_package:Bandit"
     """
 
     def act(self, observation: Observation, body: int = 0) -> SupportsIndex:
@@ -144,7 +187,12 @@ def interface(
     extra_features: bool = True,
     decodes_minigrid: bool = False,
 ) -> Interface:
-    """The spaces and legend of a Gymnasium env, of one copy in a batch, or of one body in a PettingZoo env.
+    """The spaces and legend of a Gymnasium env, of one copy in a vector env, or of one body in a PettingZoo env.
+
+    An agent that `decodes` is refused under a wrapper that changes observations or remaps actions: here if possible,
+    or else at the first observation that differs from the env's own. Wrappers that keep each value, such as
+    `FlattenObservation` of a vector, are accepted. A wrapper with a `legend` of its own is trusted to describe its
+    output. The wrappers in a `SubprocVecEnv` cannot be tested, so there every `ActionWrapper` is refused.
 
     Args:
         env: The env, with its wrappers.

@@ -26,7 +26,8 @@ def make_agent(name: str | Maker, env: AnyEnv, *, seed: int = 0, **settings: obj
 
     Args:
         name: A name from `berry-gym list`, `module:Class`, or the class itself. A name may carry settings:
-            `dqn:gamma=0.95,batch_size=64`.
+            `dqn:gamma=0.95,net_arch=[64,64]`. A value is a Python literal, `true`, `false` or `null`. Any other value
+            is text.
         env: The env that the agent is to play, with its wrappers.
         seed: The agent's own seed.
         **settings: Keyword arguments of the agent's class. They override those in `name`.

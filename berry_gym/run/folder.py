@@ -58,7 +58,11 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
 
 @dataclass(frozen=True, repr=False)
 class StoredRun:
-    """A run folder, as `berry_gym.load` gives it. A checkpoint is one with a saved agent and no episodes.
+    """A run folder, as `berry_gym.load` gives it. A checkpoint is a run folder with a saved agent and no episodes.
+
+    A spreadsheet may have saved `episodes.csv`: sorted, with another separator, decimal commas, a byte-order mark or
+    rounded seeds. The table is checked against `run.json`, except for `seconds` and the rewards of an unfinished run.
+    To edit a JSON file on purpose, remove its `checksum`.
 
     Attributes:
         path: The folder.
@@ -200,6 +204,8 @@ class StoredRun:
 
     def load_agent(self, env: AnyEnv, **settings: object) -> Any:
         """Load the agent as it was last saved. This imports the class that `run.json` names.
+
+        A `baselines.sb3_agent` is refused, because its files are pickles. Open `agent/model.zip` with SB3.
 
         Args:
             env: The env that the agent is to play.

@@ -35,8 +35,10 @@ class EpisodeEnd:
         seed: What `reset` was given. None in a training loop that is not the Runner's.
         reward: Its total reward. For a population, the mean over its bodies.
         steps: Its length.
-        is_success: 1 or 0, and None where the env has no goal. For a population, the mean over its bodies.
-        ending: `terminated`, `truncated`, or `cut` by the end of the run.
+        is_success: 1 or 0, from the last step's `info`. None if the env has no goal. For a population, the mean over
+            its bodies.
+        ending: `terminated`, `truncated`, or `cut` by the end of the run. A result's means leave out cut episodes,
+            unless all of its episodes were cut.
         total_steps: The steps since the run began.
         seconds: The time since the run began.
     """

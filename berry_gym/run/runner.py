@@ -46,10 +46,16 @@ class EarlyEndWarning(UserWarning):
 
 
 class Runner:
-    """Trains one agent on one env, or on a curriculum. It closes neither the env nor the agent.
+    """Trains one agent on one env, or on a curriculum. The Runner closes neither the env nor the agent.
+
+    On a vector env, copy i is body i. The copies play in rounds: each gets the seed of the run's next episode, and one
+    that finishes early waits for the others. Each episode has the seed that it would have on one env, and its own row,
+    callbacks and replay. On a PettingZoo env, the bodies are numbered in the order of `possible_agents`.
 
     Args:
-        env: A Gymnasium env or vector env, an SB3 `VecEnv`, a PettingZoo env, or a list of those as a curriculum.
+        env: A Gymnasium env or vector env, an SB3 `VecEnv`, or a PettingZoo env whose agents act at once. A list of
+            envs with the same observations and actions is a curriculum. Actions must be discrete: wrap continuous ones
+            in Gymnasium's `DiscretizeAction`.
         agent: Any object with `act` and `learn`, such as `make_agent` gives.
 
     Attributes:
@@ -92,7 +98,13 @@ class Runner:
         progress: bool | None = None,
         decisions: bool = False,
     ) -> Result:
-        """Let the agent learn, on each level in turn.
+        """Train the agent, on each level in turn.
+
+        The first Ctrl-C lets the step end and saves the agent. A second Ctrl-C does not wait. The run warns if no
+        episode lasts until one of the world's rules starts.
+
+        A failed save keeps the earlier save. In mid-run the Runner then warns, and tries again a minute later. A run
+        that fails at its start, as on a full disk, leaves `out` empty, so the same call can be made again.
 
         Args:
             episodes: The budget of each level, in episodes. It is 50 if `steps` is not given either.
@@ -100,19 +112,24 @@ class Runner:
             max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
             seed: Fixes the episodes' seeds. By default it is the lowest that this Runner has not used: 0 at first,
                 so that each call meets new maps. The agent has a seed of its own.
-            out: A new or empty folder for the run's record and the saved agent.
+            out: A new or empty folder for the run's record and the saved agent. `~` is your home folder. A relative
+                path is resolved when the run starts.
             callbacks: A list of callbacks, such as trackers.
-            teacher: An agent, or a list of actions, that acts in the agent's place while the agent learns.
+            teacher: Chooses the actions while the agent learns from them. It is an agent, or a list of actions to play
+                from the start of each episode.
             promote_at: Ends a level early once its last 20 episodes reach this rate of success.
-            progress: Whether to draw a progress bar. By default it is drawn in a terminal or a notebook.
+            progress: Whether to draw a progress bar. By default it is drawn in a terminal, or in a notebook that has
+                ipywidgets.
             decisions: Whether the folder keeps the agent's reasons for each action.
 
         Returns:
-            The episodes, their means, and the agent's own figures.
+            A `Result`, with the table `episodes`, and `steps`, `mean_reward`, `success_rate`, `status` and `stats`.
 
         Raises:
             ValueError: If an argument is out of range, or both `episodes` and `steps` are given.
             FileExistsError: If `out` is not empty.
+            FileNotFoundError: If `out` is moved or deleted during the run. The moved folder holds the episodes so far,
+                and the agent is saved under the old name.
             OSError: If the agent cannot be saved in `out` at the end. `result` still holds the episodes.
             KeyboardInterrupt: On Ctrl-C or SIGTERM, once the step has ended and the agent is saved.
         """
@@ -168,15 +185,18 @@ class Runner:
 
 
 def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
-    """Score an agent, frozen, on held-out episodes. Its learning is left as it was, and so is that of wrappers.
+    """Score an agent on held-out episodes, with learning and exploration turned off.
+
+    Wrappers that learn are paused too: Gymnasium's and SB3's normalisers, and any wrapper with a `frozen()`. The copies
+    of a vector env play the same episodes as one env would.
 
     Args:
         agent: An agent, an SB3 model, or a function of the observation. An agent without `frozen()` gets no `learn`,
-            and explores as it does.
+            and keeps exploring.
         env: Any env that the Runner takes. Its rewards are summed as its wrappers give them, but for an SB3 model
             they are taken from under `VecNormalize`.
         episodes: The number of episodes.
-        seed: Fixes the episodes' seeds, on none of which any run trains.
+        seed: Fixes the episodes' seeds. No run trains on these seeds.
         max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
 
     Returns:
@@ -184,7 +204,7 @@ def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, m
 
     Raises:
         ValueError: If the agent was made for other observations or actions.
-        RuntimeError: If `env` is in the middle of a run's episode.
+        RuntimeError: If `env` is in the middle of a run's episode, as it is in a callback's `on_step`.
     """
     agent, env = agent_and_env(agent, adapt(env).playable().env)
     adapted = adapt(env)

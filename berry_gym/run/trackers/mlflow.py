@@ -23,12 +23,18 @@ if TYPE_CHECKING:
 class MlflowLogger(Tracker):
     """A callback that logs a run to MLflow. It needs the `mlflow` extra.
 
+    The run's settings become MLflow parameters. If an existing run has another value for one, the settings also go
+    under `parameters-2/`. A logged figure is the artifact `<name>/<step>.png`. In `compare`, each run is a child of
+    your active run. The logger sets `MLFLOW_DISABLE_TELEMETRY`, unless you have set it.
+
     Args:
         run_id: A run of yours to log to, which is left open. By default it is the active run or `MLFLOW_RUN_ID`; if
-            there is neither, the logger opens a run and ends it.
-        experiment: The experiment of a run that it opens. By default, the one set in MLflow, or else `berry-gym`.
+            there is neither, the logger opens a run, and ends it as finished, failed or killed.
+        experiment: The experiment of a run that it opens. By default, the one set by `mlflow.set_experiment` or in the
+            environment, or else `berry-gym`. If `berry-gym` was deleted, `berry-gym-2` is used.
         tracking_uri: The store. By default, `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the working folder.
-        name: The run's name. With a name it always opens a run, as a child of yours if there is one.
+        name: The run's name. By default it is made of the agent, the world and the seed. With a name, the logger always
+            opens a run, as a child of yours if there is one.
 
     Attributes:
         run_id: The id of the run that it logs to.

@@ -34,11 +34,19 @@ _WORLD_DETAIL = re.compile(r"parameters[-\d]*/levels/\d+/(world|pad_to)/")
 class NeptuneLogger(Tracker):
     """A callback that logs a run to Neptune. It needs the `neptune` extra.
 
-    Neptune's hosted service has closed. So a run that this logger opens is offline, under `.neptune/`, unless there is
-    both a project and a token for another server. It is offline too if that server cannot be reached.
+    Neptune's hosted service has closed. A run that this logger opens is therefore offline, under `.neptune/`, unless
+    there is both a project and a token for another server. Only then can `NEPTUNE_MODE` choose an online mode. If that
+    server cannot be used when the run starts, the logger warns and logs offline.
+
+    The run's settings go to `parameters/`. The logger captures no output, hardware figures, source files or git state.
+
+    `berry_gym.load` reads one offline run's folder, or `.neptune` for all runs. Its table has a column for each series
+    and each setting, such as `parameters/agent/settings/gamma`. A world's own settings get a column only if they differ
+    between the runs. Runs with the same name are listed as `name`, `name (2)` and so on, oldest first.
 
     Args:
-        run: A Neptune run of yours, or a namespace in one, which is left open. By default the logger opens a run.
+        run: A Neptune run of yours, or a namespace in one, which is left open. By default the logger opens a run. A
+            second training in the same run continues its steps, and other settings go to `parameters-2/`.
         project: The project on your server. By default, `NEPTUNE_PROJECT`.
         api_token: The token for your server. By default, `NEPTUNE_API_TOKEN`.
         name: The name of a run that it opens. By default it is made of the agent, the world and the seed.

@@ -22,6 +22,8 @@ from berry_gym.validation import require
 class TensorBoardLogger(Tracker):
     """A callback that writes a run to TensorBoard's event files. It needs the `tensorboard` extra.
 
+    The run's settings are in the text tab. In `compare`, the runs go to `tensorboard/` in the comparison's folder.
+
     Args:
         log_dir: The folder to write to. By default, `tensorboard/` in the run folder, or a new folder under `runs/`.
         name: With a name, it writes to a new folder of that name in `log_dir` or `runs/`.

@@ -29,7 +29,11 @@ _CREDENTIAL_VARIABLES = ("NEPTUNE_API_TOKEN", "MLFLOW_TRACKING_TOKEN", "MLFLOW_T
 class Tracker(Callback, ABC):
     """A callback that logs a run to an experiment tracker.
 
-    A wrong argument is refused at the run's start. After any other failure it warns once, and the run goes on.
+    A wrong argument is refused at the run's start. After any other failure the tracker warns once, and the run goes on.
+    Tokens and passwords are blanked out of these messages.
+
+    The series under `train/` have NARCA's names. NARCA's `avg_completion_rate` is not logged, because it needs the
+    highest possible reward of an episode, which most worlds do not have.
     """
 
     KEY: str
