@@ -53,7 +53,7 @@ class _Row(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Data:
-    """Logged play: the chances to use one kind of object, as a `table` with its true `graph` and exact `effect`s."""
+    """Observational data from `collect`: a `table`, its true causal `graph`, and the exact `effect`s in it."""
 
     _dynamics: TransitionModel
     _legend: Legend
@@ -78,7 +78,11 @@ class Data:
         return replace(self, _act=self._dynamics.acts[self.kinds.index(kind)])
 
     def first_chances(self) -> Data:
-        """The data with only each object's first row. Objects that are met again make their marks dependent."""
+        """The data with only each object's first row.
+
+        An object that is left can be met again. Its further rows make independent marks look dependent, can bias an
+        instrument, and weight the average treatment effect toward the objects that are left.
+        """
         return replace(self, _all_rows=[row for row in self._all_rows if row.is_first])
 
     def __repr__(self) -> str:
@@ -86,7 +90,11 @@ class Data:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """A row for each chance, taken or not, with the contexts from before the action. Every column is numbers."""
+        """A row for each chance to use an object, taken or not. Every column is numeric.
+
+        The variables have their values from before the action. An item or a flag that is also an outcome has a second
+        column, `next_<name>`, and such a timer has `started_<name>`. That keeps `graph` acyclic.
+        """
         rows = []
         for row in self._rows:
             before = [int(name in row.facts) for name in self._variables]
@@ -97,9 +105,13 @@ class Data:
 
     @cached_property
     def graph(self) -> nx.DiGraph:
-        """The true graph over the table's columns, with the edges of the logging policy, of wires and of marks.
+        """The true DAG over the table's columns.
 
-        A hidden common cause of two columns is a node too, and no column: that is how DoWhy takes a confounder.
+        It includes the logging policy's edges into the use. The forager's come from a mark named `smell` and from marks
+        with `tempts`. The random policy has none, so the plain difference of means is right, and DoWhy's propensity
+        methods refuse. Any other policy gets an edge from every variable that it can see.
+
+        A hidden common cause of two columns is a node with no column, which is how DoWhy takes a hidden confounder.
         """
         world = self._dynamics.world
         marks = [mark.name for mark in world.marks if self._act.kind in mark.on]
@@ -114,7 +126,10 @@ class Data:
         return latent_projection(graph, hidden - confounders)
 
     def effect(self, treatment: str, outcome: str, treatment_value: float = 1) -> float:
-        """The exact average treatment effect over the table's rows.
+        """The exact average treatment effect (ATE) over the table's rows.
+
+        `Truth.effect` is the effect on a new object that is used. Here all else stays as it was in each row, the use
+        included. The effect of a context is therefore `Truth.effect`'s times the share of rows with a use.
 
         Args:
             treatment: The column of the use, or of a variable.

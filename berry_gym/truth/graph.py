@@ -45,8 +45,8 @@ class Grade(NamedTuple):
 def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link]) -> Grade:
     """Score a learned causal graph against the true one.
 
-    Only context links count: the edges that neither start nor end at a use. Edges that are only `possible`, and links
-    to marks, count neither for nor against a claim.
+    Only *context links* count: the edges that neither start nor end at a use. Edges at a use are easy to guess. Edges
+    that are only `possible` count neither for nor against a claim. Nor do true edges into marks, which are no outcomes.
 
     Args:
         learned: A networkx DiGraph, or a list of (cause, effect) pairs of names.

@@ -42,10 +42,14 @@ LONGEST_TRIAL = 200
 class Probed:
     """What an agent did in a probe. It prints as its score on both scales, with their 95% intervals.
 
+    A use is good if it raises the expected return of an agent that then only waits, until the episode's end. A
+    situation is not scored if the use adds nothing, if it costs but may make a later use pay (as a switch does), or if
+    its sign depends on a hidden flag, on changes to the map or on how long a timer still runs. Only the kinds that pay
+    in one context and cost in another are scored. If there is no such kind, all are.
+
     Attributes:
-        table: A row for each situation: `kind`, a 0/1 column for each variable, the mean `reward` that a use adds, then
-            and later; whether that is `worth` it; whether the row is `scored`; and whether the object was `used`.
-            Scored are the kinds that pay in one context and cost in another; if there are none, all that pay or cost.
+        table: A row for each situation. The columns are `kind`, a 0 or 1 for each variable, `reward` (what a use adds
+            to the expected return), `worth` (whether the use is good), `scored` and `used`.
         refusal: Why the situations give no score, or None.
         labels: What qualifies the agent's score, such as "privileged" or "not frozen".
         repeats: Each row's number within its context. Rows with the same number share their start and distractors.
@@ -63,7 +67,8 @@ class Probed:
         Using all and using none both give 0.5. In a world where no use ever costs, it is the share of good ones used.
 
         Raises:
-            ValueError: If the situations cannot tell an agent that knows the rules from one that never chooses.
+            ValueError: If no use is certainly good, as where a hidden flag picks the poison. Also if none is certainly
+                bad, while some may be. `table` still shows what the agent did.
         """
         rows = self._scored_rows()
         return float(rows["is_right"].groupby(rows["worth"]).mean().mean())

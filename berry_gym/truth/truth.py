@@ -30,9 +30,14 @@ from berry_gym.validation import whole
 class Truth:
     """The ground truth of an env: its causal graph, exact effects, counterfactuals and probes.
 
-    No method changes the env. A policy is an agent, which is frozen meanwhile, or a function of the observation.
+    No method changes the env. Where a method takes a policy, that is an agent, an SB3 model, or a function of the
+    observation (in a population, also of the agent's number). An agent is frozen while it plays.
 
-    In a world with choices, it is the truth of one draw: that of the last reset, or the one named in `given`.
+    A world with choices draws its rules at each reset, and a draw counts as part of the rules, hidden values included.
+    Answers are about the draw of the last reset, even after that episode has ended, or about the draw passed to
+    `given`. The flags that show a visible choice are nodes with no edge, and cannot be a treatment. A query is refused
+    before the first reset, and on a vector env whose copies have different draws. There, ask
+    `envs.truth.given(envs.views[i].choices)`, or with SB3 `get_attr("truth", i)`.
     """
 
     def __init__(self, simulation: Simulation, draw: Mapping[str, str] | None = None) -> None:
@@ -97,12 +102,28 @@ class Truth:
     def graph(self, tick: int | None = None, hidden: bool = False) -> nx.DiGraph:
         """The true causal graph.
 
-        An edge means that the world produces two contexts which differ in the parent alone, and differ to the child.
-        An edge with `possible=True` may never occur, and counts in no score. No real edge is left out.
+        The nodes are `use_<kind>`, `reward_<kind>` (the reward of a step at such an object), `near_<landmark>`, marks,
+        `holds_<item>`, timers, flags and wires. Walking into a kind counts as its use, or is `enter_<kind>` if the kind
+        can also be used. `reward_on_ticks` is the reward of a step at no object, and the edges of delayed rewards end
+        there. Health is not a node, because its cap and hunger blur every effect on it.
+
+        An edge means that the world produces two contexts that differ only in the parent, and that give the child
+        different distributions. No real edge is left out. An edge may have these attributes:
+
+        - `possible`: seeded play has not confirmed the edge, so it may never occur. It counts in no score.
+        - `duration`: the ticks for which the child, a timer, is started.
+        - `delay`: the ticks of the `After` by which the parent acts.
+        - `through`: the object that a rule makes or removes, or the way that it opens or shuts. Such an edge ends at a
+          use or a `near_` variable, and is always `possible`.
+
+        Three dependencies get no edge, because they would connect every node: the end of an episode, that a use may
+        consume its own object, and that objects take up cells. Items are both causes and outcomes, so the graph of a
+        crafting world has cycles.
 
         Args:
             tick: Only the edges of the rules that hold in this tick. By default, those of any tick.
-            hidden: Also the variables that agents cannot see. Without them, a path through them is an edge.
+            hidden: Whether to include the latent variables, which agents cannot see. If not, a path through them is an
+                edge, and `graph.graph["confounded"]` lists the pairs that may have a hidden common cause.
 
         Returns:
             A networkx graph over the uses, rewards and variables.
@@ -121,15 +142,23 @@ class Truth:
         tick: int | None = None,
         after: int | None = None,
     ) -> float:
-        """The exact causal effect of a treatment on an outcome.
+        """The exact causal effect of a treatment on an outcome, in one step or after a wait.
+
+        An effect on `reward_blue` assumes that the agent eats a freshly spawned blue berry. Hidden marks, wires, and
+        flags that no rule sets are averaged over, by their own probabilities. The effect on a timer is that on the
+        probability that the timer starts.
 
         Args:
             treatment: A use, such as `use_blue`, or a variable, such as `near_water`.
             outcome: A reward, such as `reward_blue`, or an item, a timer, a flag or a wire.
             treatment_value: 0 or 1.
-            given: The values of other variables.
-            tick: The tick of the treatment. By default the effect must be the same in all.
-            after: The number of ticks that the agent waits before the outcome is read. It starts in full health.
+            given: The values of other variables. They are observed before the treatment, but a descendant of the
+                treatment is held at its value. Without `tick`, an item, timer or flag that is given as 0 is taken to be
+                unchanged since the reset, so it is no evidence of a hidden flag.
+            tick: The tick of the treatment. By default the effect must be the same in all ticks.
+            after: The number of ticks that the agent waits before the outcome is read. The agent is alone, starts in
+                full health, and gets nothing once its episode is over. Objects' contexts stay as given, a timer that is
+                given as running has just begun, and no earlier delayed effect is pending.
 
         Returns:
             The outcome's mean with the treatment at `treatment_value`, less its mean with the treatment at 0.
@@ -240,8 +269,9 @@ class Truth:
             between: As in `counterfactual`.
 
         Returns:
-            The mean difference of the returns, with its 95% interval. Where most pairs do not differ, or all differ
-            alike, that allows for a difference as large as the range of the returns. If that is 0, there is none.
+            The mean difference of the returns, with Student's 95% confidence interval. If most pairs do not differ,
+            or all differ by the same amount, the interval allows for one more difference as large as the range of the
+            returns. If that range is 0, there is no interval.
 
         Raises:
             ValueError: For too few episodes, or if the change does not fit the world.
@@ -264,21 +294,26 @@ class Truth:
         n: int = REPEATS,
         seed: int | None = None,
     ) -> Probed:
-        """Put each object in each context before a policy, and see whether it uses it within 10 ticks.
+        """Show a policy each kind of object in each context, and record whether it uses the object within 10 ticks.
+
+        The agent is not shown the outcome of a use: that step pays 0, is truncated, and repeats the last observation.
+        For a function that wraps a learner, call this inside `with agent.frozen():`.
 
         Args:
             policy: The policy to test.
             between: Called after each situation, to reset a function's memory. An agent gets `end_episode` anyway.
             tick: The tick whose rules hold. By default, the rules at the end of an episode.
-            through: This env with its wrappers, through which the policy then sees and acts.
+            through: This env with its wrappers, through which the policy then sees and acts. The probe is refused if a
+                wrapper changes the rules, the situation or the sign of a use's value, or drops the options of `reset`.
             n: The situations for each context of a scored kind. Other kinds get a third as many.
-            seed: Draws the situations' order, starts, headings and distractors. By default they are always the same.
+            seed: Draws the situations' order, starts, headings and irrelevant variables. By default they are the same
+                in every call.
 
         Returns:
             A `table` of what the policy did, and its `score`. It prints as the score with its interval.
 
         Raises:
-            ValueError: For a bad `n` or `seed`, a context that cannot be laid out, or labels that a wrapper changes.
+            ValueError: For a bad `n` or `seed`, a context that does not fit on a map, or a wrapper that is refused.
         """
         dynamics = self._dynamics
         tick = phases(dynamics.world, tick)[-1]
