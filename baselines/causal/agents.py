@@ -37,7 +37,17 @@ PARTS = ("two-terms", "changes", "lags", "intent", "same-step", "forms", "slips"
 class CausalQAgent(CausalAnswers, QAgent):
     """`causal-q`: Q-learning over objects, with a learned causal model to say what a use will do.
 
-    It explores by the value of information, so it goes for the trial that would tell two explanations apart.
+    The advantage of a use is its predicted reward, plus the value of the items that it gives and of the timers that it
+    starts. The Q-learner's V is the fallback for items to which the plan gives no value.
+
+    Planning. The value of holding the items I comes from value iteration, with a discount for each walk to an object:
+    V(I) = max(0, 0.75 max_kind [r + V(I')]). A use that changes no item counts by how much more it pays with I than
+    with no items. A timer's gain g is the reward per tick that it would have added to the last 64 uses. Restarting a
+    timer that lasts T ticks and has t left is worth g (0.95^t - 0.95^T) / 0.05.
+
+    Exploration. Let m be a use's true mean reward. The value of perfect information is E[max(m, 0)] - max(E[m], 0).
+    The value v of one trial is that, divided by sqrt(1 + n), where n is the expected number of similar trials with
+    noisy rewards. With curiosity c, the use is valued at E[m] + 200 c v, capped at 4c, and never below E[m].
 
     Attributes:
         causal_model: The `CausalModel` from which it answers `causal_graph`, `estimate_effect` and the rest.
@@ -69,7 +79,17 @@ class CausalQAgent(CausalAnswers, QAgent):
             A record with `factual`, `changed` and their difference, `effect`.
 
         Raises:
-            ValueError: If the answer depends on something that the model leaves out. The message says what.
+            ValueError: If the answer depends on something that the model leaves out. `truth.episode_effect` can
+                measure any of these cases by replay:
+
+                - Unexplained rewards have recently come in steps that used nothing, as in SlowPoison.
+                  `causal-planner` can answer there.
+                - A reward depends on an item or a flag that other uses produce, as in ToolCrafting.
+                - The changed context decides whether a timer starts.
+                - The change alters how many objects pay, and several bodies compete for them. Copies in a vector env
+                  do not compete.
+                - The agent has not tried the changed situation, has not seen the timer run, or has not recently been
+                  rewarded by that kind.
         """
         space = self.causal_model.space.current()
         return queries.what_if(space, contexts or {}, durations or {}, self.walker.subgoal_share)
@@ -132,7 +152,18 @@ class CausalQAgent(CausalAnswers, QAgent):
 class CausalPlannerAgent(CausalQAgent):
     """`causal-planner`: `causal-q` with rules as its hypotheses. It plans several uses ahead, and designs experiments.
 
-    Its model also learns late rewards, wires, what a teacher goes by, and which objects run out.
+    The planner was written knowing the exam, and fails most causal tasks that it was not written for.
+
+    Its model also learns delayed rewards, wires, and a teacher's hidden preference. An edge enters the graph if it is
+    more probable than not, once "no parent" has a probability under 0.01. `analyse_effect` gives DoWhy only the agent's
+    own uses, because a teacher's choices may be confounded. The `causal_model` can be saved only with the agent.
+
+    In a world with items or flags, the planner also learns when a use removes an object, and how many objects of each
+    kind an episode has. A plan uses no more objects than are left. For example, it pays for a lever that raises each
+    coin's price only if enough coins remain. A kind that grows back, or has more than 8 objects, counts as unlimited.
+
+    `explain` gives these counts. `berry_gym.watch` shows the objects left, the rule behind each prediction, and the
+    current experiment.
     """
 
     _space: RuleSpace

@@ -1,4 +1,9 @@
-"""The data that a causal model is fitted to: each use of an object, and the ticks with no use."""
+"""The data that a causal model is fitted to: each use of an object, and the ticks with no use.
+
+The log keeps 384 trials of each kind. When it is full, it drops the oldest trials of the commonest situations, whatever
+their outcomes. Every 13th step that uses nothing is kept as a *control*, up to 512 for each kind in view. Controls give
+the distribution of situations over which effects are averaged, and DoWhy's untreated rows.
+"""
 
 from __future__ import annotations
 

@@ -47,16 +47,19 @@ class CausalAnswers:
         Args:
             treatment: `use_<kind>`, or a variable such as `near_water`.
             outcome: `reward_<kind>`, an item, a flag, or a timer, whose outcome is the probability that it starts.
-                `causal-planner` also takes `reward_on_ticks`.
+                `causal-planner` also takes `reward_on_ticks`, and wires.
             treatment_value: 0 or 1.
             given: Uses and variables to hold at 0 or 1. The others are averaged over, as the agent lately saw them.
 
         Returns:
-            The outcome's mean with the treatment at `treatment_value`, less its mean with the treatment at 0. NaN if
-            the agent has made no trial in situations like these.
+            The outcome's mean with the treatment at `treatment_value`, minus its mean with the treatment at 0. NaN if
+            over a tenth of the averaged situations are unlike any trial. A trial is like a situation if the two agree
+            in the outcome's likely parents (probability over 0.5), and in the items and flags that are not ruled out
+            as parents (over 0.05).
 
         Raises:
             ValueError: If a name or a value is unknown, or the effect runs through links that the model lacks.
+                For example, only `causal-planner` can tell whether one flag follows another within a step.
         """
         if treatment_value not in (0, 1):
             raise ValueError(f"{treatment} is 0 or 1, not {treatment_value!r}.")
@@ -296,6 +299,12 @@ class CausalFeatures(_CausalWrapper):
 
     For the nearest object of each kind it adds the value of using it, and how untested that is. For the best of them
     it adds its discounted value, and whether it is here, ahead, behind, to the right and to the left.
+
+    Stacked causal wrappers share one model. Inside `frozen()`, which `berry_gym.evaluate` enters, the model does not
+    learn. The wrapper refuses to be scored with an empty model, unless that model was passed as `model`.
+
+    Under `SubprocVecEnv`, each process would train its own copy of a shared model, so the wrapper refuses that. To
+    train a copy on purpose, call `model.claim()` in its process.
 
     Args:
         env: A berry-gym world whose observations show objects, or another causal wrapper.

@@ -1,7 +1,28 @@
 """The parent-set model: Bayesian inference over which set of variables decides each outcome.
 
-In a cell the outcome is either constant, or categorical with a flat Dirichlet prior. An array of `counts` has the
-outcome's levels on its first axis, and `n_levels` is the number of levels that the outcome could take.
+A hypothesis is a set of parents, drawn from the variables that have ever been true. Its *cells* are the combinations of
+their values. In a cell the outcome is either constant, or categorical with a flat Dirichlet prior. An item or a timer
+has two *levels* (possible values). A reward has the levels seen so far, and one more. docs/reference/causal-model.md
+has the likelihood.
+
+Change points. The model picks the partition of the trials into segments D_1 ... D_m that maximises
+0.001^(m - 1) P(D_1) ... P(D_m), where P(D) is the evidence summed over all hypotheses. It tries cuts at the last
+change, at the last three surprising trials, and half-way since the last change. A reward is surprising if it is new, or
+had a predicted probability under 0.15. An item or a timer is surprising if it did the less likely thing.
+
+Value of information. E[max(m, 0)], for the true mean reward m, is averaged over the hypotheses' cells:
+
+- A constant cell gives its reward, if that is positive.
+- A noisy cell gives s φ(μ / s) + μ Φ(μ / s), where μ and s are the posterior mean and standard deviation of m.
+- An untried cell gives the mean positive part of the levels. The unseen level is plus or minus the maximum reward.
+
+A hypothesis that adds one variable to the best one keeps a weight of 0.05 in untried cells, so that the agent tests
+each possible exception to a rule.
+
+Refitting. A kind is fitted again after a surprise, after a trial in an untried cell, and when its trials have grown by
+a quarter. `baselines.causal.log` says which data are kept.
+
+In this module, an array of `counts` has the outcome's levels on its first axis.
 """
 
 from __future__ import annotations

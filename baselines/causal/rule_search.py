@@ -8,8 +8,22 @@ is constant or noisy, but here the likelihoods lie on a grid. So a trial may be 
 amid noise, or whose object a teacher might or might not have wanted. A *prior family* says which likelihoods a
 mechanism's cells may have.
 
-A hypothesis is a rule, a prior family, and the value of one *nuisance* parameter: the lag of a late reward, or the slip
-rate of an immediate one.
+A hypothesis is a rule r, a prior family f, and the value η of one *nuisance* parameter: the lag of a late reward, or
+the slip rate of an immediate one. Let θ be a likelihood, v a level, and w_i the probability that a teacher wants the
+object of trial i. That is known in the teacher's trials, and summed out in the agent's own. Then
+
+    P(D | r, f, η) = Π_cells Σ_θ P(θ | f) Π_i Σ_v [w_i θ_wanted(v) + (1 - w_i) θ_unwanted(v)] P(y_i | v, η)
+
+An immediate reward y has P(y | v, η) = (1 - η) b(y - v) + η / K, where K is the number of the kind's levels, and b the
+distribution of rewards in ticks with no use. The slip rate is 0.002 or 0.1, and kinds tend to share it.
+
+The prior favours short rules. It takes three causes for alternatives more often than for all needed, and penalises a
+rule by which something happens with no cause present. A mechanism changes with a hazard rate of 0.001, 0.01 or 0.1,
+which it learns.
+
+The search is not exhaustive. Two terms are tried only with one of the best few as the first. Where there are many
+variables, only the best few lags are tried. `rule_mechanisms` and `rule_fitting` put each outcome to this search: the
+reward, a late reward, and each variable's next value.
 """
 
 from __future__ import annotations

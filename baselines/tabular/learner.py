@@ -64,15 +64,19 @@ class Learner(SavedAsJson, ABC):
         Args:
             env: The env to play. Only its spaces and its legend are read.
             seed: Seeds exploration and tie-breaks.
-            preset: "source", the settings of ARLA's validation plan, or "tuned", which changes those in `TUNED`.
+            preset: "source" or "tuned". "source" takes the epsilons, `learning_rate` and `discount` from ARLA's
+                validation plan. "tuned" was chosen for the frozen probe score. It sets `curiosity` to 8 for `q`, 2 for
+                `dyna-q` and `forest`, and 4 for `regression`, whose `learning_rate` it sets to 0.3.
             over: What it chooses among: "objects", or single "moves" (`q` and `dyna-q` only). By default objects,
                 where the observation shows them.
             epsilon: The probability that a choice is random, at the start (0.1).
             epsilon_decay: The factor by which `epsilon` falls in each tick (0.995).
             epsilon_min: The floor of `epsilon` (0.01).
-            learning_rate: The step size of an update (0.1).
+            learning_rate: The step size of an update (0.1). An advantage is a plain mean until that would take
+                smaller steps. For `regression`, this is how fast the weights drift.
             discount: The discount factor for each tick (0.95).
-            curiosity: The exploration bonus for an untried use, in units of reward (0.5).
+            curiosity: The exploration bonus for an untried use, in units of reward (0.5). It also scales the
+                optimism of `regression` and `causal-q`.
             bins: Over moves, the number of values to which each real number of an observation is rounded.
 
         Raises:

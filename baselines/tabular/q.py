@@ -47,6 +47,10 @@ class QAgent(Learner):
     A *situation* is the frozenset of the variables that hold: an object's contexts, and the body's *status* (its items,
     its timers and the world's flags). For an estimator of your own, override `estimate` and `update`.
 
+    Navigation is scripted. A body tracks its position by counting its steps, and remembers the cells that blocked it
+    and where it last saw each kind. It gives up a walk after twice the straight distance plus 12 ticks. The agent
+    learns for itself whether a kind is used by standing on it or by walking into it.
+
     Attributes:
         settings: Each setting, with the preset's values filled in.
         epsilon: The present probability of a random choice.
