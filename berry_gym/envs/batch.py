@@ -37,7 +37,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
     """Many copies of a world, stepped together: the env that `gym.make_vec` returns.
 
     After `reset(seed=s)`, copy i plays the episodes that a single env plays after `reset(seed=s + i)`.
-    `info["events"]` has a row for each copy and a column for each of `rule_names`.
+    `info["events"]` has a row for each copy and a column for each of `rule_names`. `intervene` changes every copy.
 
     Args:
         num_envs: The number of copies.

@@ -26,7 +26,15 @@ if TYPE_CHECKING:
 
 
 class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
-    """One agent in one world: the env that `gym.make` returns.
+    """One agent in one world: the env that `gym.make` returns. A notebook shows the env as its picture.
+
+    `gym.make("berry_gym:BerryGym/Berry-v0")` works without importing berry_gym first.
+
+    The time limit is `ticks` or Gymnasium's `max_episode_steps`, whichever is lower, and `env.spec` states it. The
+    graph, probes and replays of `truth` use the same limit. A step after the end of an episode is refused.
+
+    `reset` refuses unknown options. If a new map has no room for its objects, `reset` raises a `WorldError`, and
+    `step`, `intervene` and `render` raise `ResetNeeded` until a reset succeeds.
 
     Args:
         world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".

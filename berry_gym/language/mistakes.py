@@ -45,12 +45,35 @@ SHAPE_NAMES = (
 def check_world(world: World) -> None:
     """Check a world as `register_world` does, without registering it.
 
+    Making any env refuses these mistakes:
+
+    - an unknown name, colour or shape, a number out of range, or a value of the wrong type, as in `Reward(True)`;
+    - more than 256 rules, 64 kinds, 16 marks, 32 items, 8 timers or 48 flags;
+    - rules that cancel each other in a cycle, or wires that follow each other in a cycle;
+    - a constant with the name of another argument, as in `Const("marks", 2)`;
+    - a mark, flag or timer with the name of a column in the ground truth's tables, such as `reward` or `tick`;
+    - marks whose `tempts`, with the forager's base probability of 0.05, can add up to 1 on one object;
+    - a drawn map with uneven spaces, or one that cannot be won;
+    - a rule that sets a choice, or a split that is unknown or empty;
+    - two draws with the same rules in different splits, unless the split is "all".
+
+    This function also refuses the parts that would do nothing:
+
+    - a rule that can never fire, or that cancels a rule with another object or trigger;
+    - a flag that can never be on, or a delayed effect that would arrive after the time limit;
+    - a second `Replace` in one rule;
+    - a mark's `agreement` or `until` without `follows`, or its `chance` if it always follows;
+    - the `where` of a kind that only a `Spawn` without places makes;
+    - two values of a hidden choice that give the same rules.
+
+    Two rules count as the same if they have the same trigger, effects, ticks and cancellations, and their conditions
+    have the same truth table. A world in a stored folder is only checked to be playable, so that it still opens.
+
     Args:
         world: The world.
 
     Raises:
-        WorldError: If the world cannot be played, or has a part that would do nothing, such as a rule that can never
-            fire. The message names the part.
+        WorldError: If the world is refused. The message names the part at fault.
     """
     check_new_world(world)
     check_looks(world)

@@ -145,6 +145,8 @@ class Use(Part):
 class Enter(Part):
     """Trigger: an agent walks into an object, whether or not the object blocks.
 
+    An agent that walks into a blocking object stays where it is, even if a rule removes the object in that step.
+
     Args:
         kinds: The name of a kind, or a list of names.
     """
@@ -156,7 +158,7 @@ class Enter(Part):
 class Tick(Part):
     """Trigger: every tick, once for each agent.
 
-    A rule that only spawns, with no condition but `Chance`, runs once for the whole world instead.
+    A rule that only spawns, with no condition but `Chance` and `Is`, runs once for the whole world instead.
     """
 
 
@@ -187,7 +189,8 @@ class Near(_Test):
     Args:
         kind: The name of the kind.
         radius: The greatest Manhattan distance, in cells. The default is the world's `near`, which is also the radius
-            that observations report.
+            that observations report for landmarks. With another radius, no observation has an entry for the
+            condition, and the causal graph calls it `within_3_of_water`, for example.
     """
 
     kind: str
@@ -381,7 +384,11 @@ class Scale(Part):
 
 @dataclass(frozen=True)
 class Remove(Part):
-    """Effect: the object that triggered the rule leaves the map."""
+    """Effect: the object that triggered the rule leaves the map.
+
+    If several agents would remove or replace one object, one of them is chosen at random. For the other agents, no rule
+    on that object fires.
+    """
 
 
 @dataclass(frozen=True)
@@ -399,8 +406,11 @@ class Replace(Part):
 class Spawn(Part):
     """Effect: new objects appear on the map.
 
-    After a `Use` or an `Enter`, each finds a free cell if there is one. After a `Tick` or an `At`, one that falls on a
-    taken cell is dropped, so growth slows as the map fills.
+    In a rule on `Use` or `Enter`, also inside an `After`, each object takes a free cell of its place, or of another of
+    its places if that one is full. A blocking object avoids agents. The object is dropped only if no cell is free.
+
+    In a rule on `Tick` or `At`, an object is dropped if its random cell is taken, or if 32 tries find no cell of its
+    place. Growth therefore slows as the map fills.
 
     Args:
         kind: The name of their kind.
@@ -462,7 +472,8 @@ class Rule(Part):
         on: The trigger: `Use`, `Enter`, `Tick` or `At`.
         when: Conditions that must all hold. They read the state from before the step.
         then: The effects.
-        cancels: The names of rules that do not fire in a step in which this one does.
+        cancels: The names of rules that do not fire in a step in which this one does. A cancelled rule cancels
+            nothing, so cancelling an exception brings the original rule back.
         since: The first tick in which it can fire.
         until: The first tick in which it no longer can. The default is no end.
     """

@@ -56,7 +56,10 @@ class Thing(Kind):
         count: How many a new map has, or `(least, most)`.
         where: Places that those objects take in turn, as in `Spawn`. The default is anywhere.
         char: Its letter in drawn maps and text pictures. The default is the first of its name.
-        shape: Its shape in pictures, such as "star" or "key". The default is one that no other kind has.
+        shape: Its shape in pictures: "round berry", "cluster", "star", "ring", "waves", "boulder", "gem", "log",
+            "ingot", "feather", "anvil", "key", "door", "doorway", "bed", "bricks", "table", "triangle", "square",
+            "burst", "switch", "lamp", "bell", "candle", "chest" or "mushroom". The default is one that no other kind
+            has.
         colour: Its colour in pictures, as a CSS name or "#rrggbb".
         lasts: The ticks after which an object vanishes. The default is never.
     """
@@ -104,7 +107,7 @@ class Mark(Part):
         chance: The probability that an object has it.
         hidden: Whether observations leave it out.
         follows: A `Near`, an `On` or an earlier `Marked` that the mark copies, in place of being drawn by `chance`.
-            This is how to make a confounder. A hidden mark can follow only what never changes.
+            This is how to make a spurious cue. A hidden mark can follow only what never changes, and has no `until`.
         agreement: The probability that the mark equals the condition that it follows.
         until: The tick from which new objects draw the mark by `chance` again. The default is never.
         tempts: What the mark adds to the probability that the scripted forager of `collect` uses the object.
@@ -169,12 +172,21 @@ class Wire(Part):
 class Choice(Part):
     """A variable of the world that takes one of several values. It is drawn at each reset, and no rule changes it.
 
-    `Is` and `Matches` read it. The values of all of a world's choices in one episode are that episode's *draw*.
+    `Is` and `Matches` read it. The values of all of a world's choices in one episode are that episode's *draw*. Each
+    copy of a vector env has its own draw, which follows from its seed.
+
+    `env.unwrapped.view.choices` is the episode's draw. `view.plain_world` is the world without choices that plays
+    exactly as this draw does, and the ground truth and the oracle read that world.
+    `Change(variables={"sign": "plum"})` sets a choice by intervention.
+
+    A choice has 2 to 256 values, and a world has at most 262,144 draws. Each value of a visible choice counts toward
+    the world's 48 flags.
 
     Args:
         name: Its name.
         of: The names of its values.
-        hidden: Whether observations leave it out. If not, they have a flag `<name>_<value>` for each value.
+        hidden: Whether observations, pictures and the legend leave it out. If not, observations have a flag
+            `<name>_<value>` for each value, and a "text" observation says, for example, "The sign is plum."
         held_out: The values that only the splits "ood" and "all" draw.
     """
 
@@ -275,7 +287,7 @@ class World(Part):
         hidden: The names of the items and timers that observations leave out.
         held: The variables that an intervention holds fixed, each with its value.
         spawns_find_room: If False, a spawn after a `Use` or an `Enter` is dropped when it falls on a taken cell.
-            Some stored runs were played so.
+            A stored run that was played this way keeps the setting, so that it replays exactly.
         choices: Its choices, which are drawn anew for each episode.
         split: The draws from which a reset picks one at random: "train"; "test", which has other draws of the same
             values; "ood", whose draws each have a held-out value; or "all".

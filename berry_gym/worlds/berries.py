@@ -166,7 +166,7 @@ def confounded(smell: bool = False) -> World:
 
     Args:
         smell: If True, most blue berries have a smell, which causes the harm in place of water. The scripted forager
-            mostly leaves those, so its logs make blue berries look better than they are.
+            of `collect` mostly avoids them, so blue berries look too good in its log.
 
     Returns:
         The world.
@@ -215,11 +215,10 @@ def mystery(rules_seed: int = 0) -> World:
     """Make a Mystery world, whose rules are drawn from a seed and stay the same over episodes.
 
     Args:
-        rules_seed: The seed of the rules. In 4 worlds of 5 one colour is harmful near one landmark, and in half of
-            those another landmark makes it safe. In 1 world of 3, another colour gives nothing but starts a boost.
-            Seeds 0 to 999 give 141 different worlds, so seeds from 1000 up mostly repeat those: they are new to an
-            agent that starts afresh, and not to one that was trained on many. The default, 0, has no harm to find.
-            `rules_seed=2` has.
+        rules_seed: The seed of the rules. With probability 4/5, one colour is poisonous near one landmark. In half of
+            those worlds, a second landmark makes it safe. With probability 1/3, another colour gives no health but
+            starts a boost. Seed 0 has no poison, and seed 2 has one. Seeds 0 to 999 give only 141 different worlds, so
+            higher seeds mostly repeat them and are not a held-out set.
 
     Returns:
         The world.

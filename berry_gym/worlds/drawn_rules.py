@@ -40,8 +40,8 @@ def meta_berry(exceptions: bool = False) -> World:
     """Make the MetaBerry world, in which a hidden choice for each berry says when it is poisonous.
 
     Args:
-        exceptions: If True, each berry has 16 values in place of 8. The other 8 have a cause and a cure, such as
-            "spotted, unless near water", or are the opposite of one that has.
+        exceptions: If True, each colour has 16 possible rules. The 8 extra ones are rules with an exception, such as
+            "poisonous if spotted, unless near water", and their opposites.
 
     Returns:
         The world, with the split "train".

@@ -97,7 +97,7 @@ def drunk_dwarf(level: int = 0) -> World:
     """Make the DrunkDwarf world, in which the agent takes a key, opens a door and goes to bed.
 
     Args:
-        level: From 0 to 4. It sets the size of the map, and how much furniture stands in the way.
+        level: The difficulty, from 0 to 4. Higher levels have a larger map and more furniture in the way.
 
     Returns:
         The world.
