@@ -25,7 +25,11 @@ _LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, tuple[Relay, Observation]] = WeakK
 
 
 def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
-    """Run our callbacks, such as the trackers, inside SB3's `learn`. Each copy of the env counts as a body.
+    """Run our callbacks, such as the trackers, inside SB3's `learn`.
+
+    Each copy of a vector env counts as a body with its own episodes. Their seeds are unknown, so no GIF is logged.
+    After `reset_num_timesteps=False`, steps and episodes keep counting. `on_run_end` is also called on Ctrl-C and on
+    an error.
 
     Args:
         callbacks: A list of callbacks, as for `Runner.run`.

@@ -86,8 +86,8 @@ class Sb3Learner:
 
         `env` has the spaces and the `legend`, and repeats one body's steps with an empty `info`. This is called once
         for each body, the first time from `__init__`, and again inside each `frozen()`, where `is_frozen` is true.
-        Wrappers may change observations and rewards, but not actions. Gymnasium's normalisers keep one running mean for
-        all bodies, which stands still in `frozen()` and is saved.
+        Wrappers may change observations and rewards, but not actions. Changed rewards reach the network, and never a
+        score. Gymnasium's normalisers keep one running mean for all bodies, which is fixed in `frozen()` and is saved.
 
         Args:
             env: The env to wrap.
@@ -102,6 +102,9 @@ class Sb3Learner:
 
         Args:
             transition: The step. Its action may be a teacher's.
+
+        Raises:
+            ValueError: If an observation or the reward is NaN or infinite.
         """
         seen = self._preprocessor_of(transition.body).step(transition)
         if not self.is_frozen:

@@ -36,14 +36,19 @@ _FEWEST_OBSERVATIONS = 1000
 
 
 def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: VecEnv | None = None) -> TrainedModel:
-    """Make an agent of an SB3 model that you trained. It plays as the model does, and never changes it.
+    """Wrap a trained SB3 model as an agent. The agent plays as the model does, and never changes it.
 
-    The agent takes the world's plain observations, and normalises, stacks and transposes them as the model's env does.
+    The agent takes the world's plain observations. It normalises, stacks and transposes them as the model's env did.
+    Gymnasium wrappers are not applied: put them around the env, and give that env to a probe as `through=`.
+    A recurrent policy has a separate state in each episode. `MaskablePPO` gets the env's `action_masks()`.
+
+    A model that still has its env is refused on a world with other objects, features or actions, even if the spaces
+    have the same shape.
 
     Args:
         model: An SB3 or sb3-contrib model, such as `PPO.load(path)` gives.
-        deterministic: Whether it takes the model's best action. If False, it samples. By default it does, unless
-            `sb3_agent` trained the model and scored it by sampling.
+        deterministic: Whether it takes the model's best action. If False, it samples, and one scoring seed always gives
+            the same score. The default is True, unless `sb3_agent` trained the model and scored it by sampling.
         env: A `VecEnv` with the `VecNormalize` or `VecFrameStack` of its training, if the model was loaded without.
 
     Returns:
@@ -51,8 +56,8 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: Ve
 
     Raises:
         TypeError: If `model` is no SB3 model.
-        ValueError: If the model shows that it was trained under `VecNormalize`, and has lost the statistics or has
-            empty ones.
+        ValueError: If the model was trained under `VecNormalize`, and the statistics are missing or empty. A DQN's
+            file does not always show that it was.
     """
     if isinstance(model, type) or not (hasattr(model, "predict") and hasattr(model, "get_env")):
         raise TypeError(f"from_sb3 takes an SB3 model, such as PPO.load(path), and not a {type(model).__name__}.")

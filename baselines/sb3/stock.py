@@ -55,18 +55,21 @@ def sb3_agent(
 ) -> Callable[..., StockAgent]:
     """Make an agent of any SB3 algorithm. Each run makes `algorithm(policy, env, seed=seed, **settings)`.
 
-    In `compare` its own `learn` trains it. An off-policy class also learns from given steps: in `exam` and the Runner.
-    It is scored under the wrappers, the frame stack and the normaliser of its training, by the world's own rewards.
+    In `compare`, the model's own `learn` trains it, on one torch thread. An off-policy class also learns from steps
+    that it is given, in `exam` and the Runner. The model is scored by the world's own rewards, under the wrappers, the
+    frame stack and the normaliser of its training. Its `model.zip` records whether it was scored by sampling, so it
+    gets the same score when it is loaded again.
 
     Args:
         algorithm: An SB3 or sb3-contrib class, such as `DQN`.
         policy: The policy's name or class, as the algorithm takes it.
-        wrappers: Gymnasium wrappers that change observations or rewards, innermost first: each takes an env.
-            `ChooseObject` may be one of them, though it changes actions.
+        wrappers: Gymnasium wrappers that change observations or rewards, innermost first. Each takes an env, and is
+            made anew for scoring. `ChooseObject` is allowed too, in `compare`. Any other wrapper that changes actions
+            or skips steps belongs around the world.
         frame_stack: The number of observations that `VecFrameStack` stacks, after the wrappers.
         normalize: True for `VecNormalize`, which comes last, or its keyword arguments. Its `gamma` is the model's.
         callbacks: SB3's callbacks for `learn`, of which each run gets copies; or a function of the run's seed that
-            returns such a list.
+            returns such a list. Use a function for callbacks that write files or hold an env. Only `compare` runs them.
         causal: True for both causal wrappers, or "features" or "shaping" for one. They come first.
         deterministic: Whether it is scored by its best action. By default a Q-network is, and any other policy samples.
         **settings: Keyword arguments of the algorithm.

@@ -112,8 +112,9 @@ class BiteTally(AnyApiWrapper):
     """A wrapper that adds a tally of the episode's bites, by context, to the end of each observation.
 
     A bite is the action "use" on a thing, with that step's reward. For each kind of thing and each visible variable,
-    the tally has the mean reward of those bites of the kind that agree in the variable with the nearest such thing.
-    Then it has the mean of all bites of each kind. Each mean counts one more bite of reward 0, so it grows with the
+    the tally has a mean reward. For example, if the nearest blue berry is near water, "blue_by_near_water" is the mean
+    reward of the blue berries that were eaten near water; if it is not, of those that were eaten elsewhere. The tally
+    also has the mean of all bites of each kind. Each mean counts one extra bite of reward 0, so it grows with the
     evidence. The tally reads no rule, but it does part of the inference, so scores are labelled "scripted inference".
 
     Args:

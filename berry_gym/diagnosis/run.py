@@ -50,18 +50,23 @@ def diagnose(
 ) -> Diagnosis:
     """Find which visible variables move a frozen policy's choice, and set them beside the true causes.
 
-    The policy is put before one object at a time, and has 10 ticks to use it. Each such scene has a twin for each
-    variable, in which that variable alone is changed. The policy, the env and the global random generators are left as
-    they were.
+    A scene puts the policy near one object, and gives it 10 ticks to use that object. Each scene has a twin for each
+    variable, in which that variable alone is changed. The policy, its normaliser, the env and the global random
+    generators are left as they were.
+
+    A variable counts as a cause if it changes what a use pays or does: directly, through another visible variable,
+    through a later reward, or only earlier in an episode. If a policy ignores a cause of a later reward, the verdict is
+    "unclear", since the best choice then depends on a plan.
 
     Args:
         policy: An SB3 model, with its `VecNormalize`, frame stack or LSTM; an agent; or a function of the observation.
-        env: One of our envs, with its wrappers; a vector env of them; or a world, its id or its short name.
+        env: One of our envs, with its wrappers; a vector env or a PettingZoo env; or a world, its id or its short name.
         pairs: The pairs of scenes for each kind of object and each variable.
         seed: Draws the scenes, and seeds a policy that samples from the global generators.
-        tick: The tick whose rules hold. By default, the rules at the end of an episode.
+        tick: For rules that start or stop in mid-episode, the tick whose rules hold. By default, the episode's end.
         draw: In a world with choices, the value of each. By default, those of the env's last reset, in its first copy.
-            An env that was never reset has those of `reset(seed=seed)`.
+            An env that was never reset has those of `reset(seed=seed)`. A visible choice gets a row for each other
+            value that it has in the env's split, such as "sign=date".
         between: Called after each scene, to reset a function's memory. An agent gets `end_episode` anyway.
 
     Returns:

@@ -101,7 +101,19 @@ class MetaEnvMixin:
 class MetaEnv(MetaEnvMixin, gym.Env[np.ndarray, int]):
     """An episode draws a world, allows a few trials on it, and asks questions: the env that `gym.make` returns.
 
-    In a question, an odd action says yes. The mean return is the score: 0 for a constant answer, and 1 for the truth.
+    In a trial of MetaLamps, action 0 only watches, and action 1 + i forces lamp i on. A lamp's coin and the hidden
+    cause are each on in a quarter of the trials. In a trial of MetaBlickets, bit i of the action places block i.
+    In a question, an odd action says yes. Draws and questions are sampled uniformly, and a question may come again.
+    The mean return is the score: 0 for a constant answer, and 1 for the truth.
+
+    An observation is a vector of three parts. Whatever has not happened yet is 0.
+
+    1. A one-hot of the next trial's number.
+    2. A one-hot for each lamp or block in the question.
+    3. Each trial's action and outcome. A forced lamp is 1, and the others are 0. Placed blocks and lit outputs are 1,
+       and the others are -1.
+
+    `view.choices` names the episode's draw, and `view.world` is that draw as a world in the rule language.
 
     Args:
         task: "MetaLamps" or "MetaBlickets". The id gives it.
@@ -109,10 +121,12 @@ class MetaEnv(MetaEnvMixin, gym.Env[np.ndarray, int]):
         split: "train" (the default), "test", "ood" or "all".
         lamps, blocks: The size of MetaLamps, 2 to 4, or of MetaBlickets, 2 to 5. The default is the largest.
         trials: From 1 to the default, which is 4 in MetaLamps and 5 in MetaBlickets.
-        watched: How many of the first trials are only watched. The default is 1 in MetaLamps, and 0 in MetaBlickets.
-        questions: From 1 to 100. The default is 8.
+        watched: How many of the first trials are only watched, whatever the action. The default is 1 in MetaLamps,
+            and 0 in MetaBlickets.
+        questions: From 1 to 100. The default is 8. More give a learner more signal, and leave the mean score as it is.
         history: Whether an observation has all trials so far (the default), or only the last.
-        pay_at_end: Whether all answers are paid in the last step. By default each is paid at once.
+        pay_at_end: Whether all answers are paid in the last step. By default each is paid at once, which tells the
+            agent whether it was right. No observation, `info` or picture tells that.
 
     Raises:
         WorldError: If an argument is unknown or out of range, or the split is empty at this size.

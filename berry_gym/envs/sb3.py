@@ -44,6 +44,9 @@ def make_sb3_vec(
 ) -> VecEnv:
     """Make a Stable-Baselines3 `VecEnv` with many copies of a world, stepped together in compiled code.
 
+    Each copy's info has `events`, and `get_attr("view")` gives each copy's view. `env_method("intervene", change)`
+    changes every copy. With `render_mode="ansi"`, `render()` returns the copies' texts as one string.
+
     Args:
         world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
         num_envs: The number of copies.
