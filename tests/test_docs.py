@@ -17,7 +17,8 @@ import berry_gym
 from berry_gym.envs.ids import SHIPPED
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "DOCS.md", *sorted(ROOT.glob("docs/re*/*.md"))]  # reference and results
+README = ROOT / "README.md"
+PAGES = [README, ROOT / "DOCS.md", *sorted(ROOT.glob("docs/re*/*.md"))]  # reference and results
 # The README's and the manual's shell blocks are run, but for the lines that install or that would run these tests.
 NOT_RUN = ("scripts/demo", "scripts/test", "pip install")
 
@@ -59,12 +60,26 @@ def write_script(page, folder):
     return folder / "page.py"
 
 
-QUICK_PAGES = [page for page in WITH_PYTHON if page.name != "truth.md"]  # DoWhy's bootstrap takes seconds.
+# The README has a test of its own, and DoWhy's bootstrap takes seconds.
+QUICK_PAGES = [page for page in WITH_PYTHON if page.name not in ("README.md", "truth.md")]
 
 
 @pytest.mark.parametrize("page", QUICK_PAGES, ids=lambda page: page.name)
 def test_a_pages_python_runs(page, tmp_path, as_a_program, no_report, shared_ona):
     as_a_program(write_script(page, tmp_path))
+
+
+def test_the_readme_prints_what_it_shows(tmp_path, as_a_program, shared_ona, capsys):
+    as_a_program(write_script(README, tmp_path))
+    printed = capsys.readouterr().out
+    shown = [line.strip(". ") for block in blocks(README, "text") for line in block.splitlines()]
+    assert shown
+    assert [line for line in shown if line not in printed] == []
+
+
+def test_the_citation_and_the_changelog_have_the_packages_version():
+    assert f"version: {berry_gym.__version__}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
+    assert f"## {berry_gym.__version__}\n" in (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
