@@ -65,26 +65,34 @@ def compare(
     """Train each agent on each world and seed, score it frozen on held-out episodes, and write the scorecard.
 
     Args:
-        agents: Names, classes or functions that make an agent, or trained SB3 models. Or a mapping to those from the
-            labels to show.
-        worlds: Names, Gymnasium ids, `World`s, or envs without wrappers.
-        abilities: Names of abilities, which add the worlds that measure them. With no world, ability or shift, all.
+        agents: Names, classes or functions that make an agent, or trained SB3 models. Or a mapping from labels to
+            those. A trained model is scored in this process, takes no steps, and is labelled "pretrained".
+        worlds: Names, Gymnasium ids, `World`s, or envs without wrappers. The wrappers of an id apply in training,
+            scoring and probes.
+        abilities: Names of abilities, which add the worlds that measure them. With no world, ability or shift, all are
+            measured. The oracle does not play a world that is only probed, unless you name it in `worlds`.
         shifts: Pairs of a world to train in and one to test in: `Shift`s, or any of "confounder-broken",
             "confounder-reversed", "confounder-perfect", "larger-map", and held-out draws such as "meta-berry-ood".
-            The result's `gaps` has their scores.
-        seeds: The seeds, or a count of them from 1000 up.
-        steps: The steps of training in each run. A trained model takes none.
+            The result's `gaps` has their scores. Shifts with the same training world share each training run.
+        seeds: The seeds, or a count of them from 1000 up. Seeds below 1000 are for tuning, and need their own folder.
+        steps: The steps of training in each run.
         episodes: The held-out episodes that score each run.
         arguments: World arguments, for each world that is not yet an env.
-        out: The folder to write. The same one resumes or extends. With None nothing is written.
-        workers: The processes to use. By default one a core, as far as memory allows. 1 runs all in this process.
+        out: The folder to write. The same folder resumes or extends a comparison. With None, nothing is written.
+        workers: The processes to use. By default there is one per core, as long as each has 2.5 GiB of free memory.
+            With 1, everything runs in this process.
         progress: Whether to show a progress bar. By default, in a terminal or a notebook.
         address: A Ray cluster's HOST:PORT, to make the runs there.
-        checkpoints: With k, each agent is also scored before training and after each kth of it.
-        copies: The copies of the world among which a run's steps are shared.
+        checkpoints: With k, each agent is also scored frozen before training and after each kth of it. This does not
+            change the training, provided that the agent's `frozen()` leaves it as it was. An agent without
+            `frozen()` is copied.
+        copies: Train on a vector env of this many copies, which share the steps. A privileged agent gets one env.
         log: Trackers, which each get every run: names, or functions such as `lambda name: NeptuneLogger(name=name)`.
+            The result's `logs` says where each run was logged. Runs that the folder holds are not logged again.
         diagnose: Whether to `diagnose` each trained agent in each world that it trained in.
-        keep_models: A folder in which to save each trained agent, or True for `models` inside `out`.
+        keep_models: A folder in which to `save` each trained agent, as AGENT/TASK/seedN, or True for `models` inside
+            `out`. The result's `models` has the paths. On a Ray cluster, all nodes must share the folder.
+            Like `diagnose`, it is refused for stored runs that were made without it.
 
     Returns:
         The `Scorecard` of the whole folder. A run that failed is in its `failures`, and counts against its score.

@@ -1,6 +1,20 @@
 """Fingerprints of agents, envs and tasks, so that the results of two versions of one are never mixed.
 
-Pickles will not do. `joblib.hash` takes a function by its name alone, and cloudpickle's bytes differ between processes.
+Stored runs are reused only while all of these stay the same:
+
+- Files: the subject's module, and each of the user's modules that it imports. A module that was edited since its import
+  is refused until it is reloaded. A script or a notebook counts by its values alone.
+- Libraries: the version of each installed library that those modules import.
+- Values: code, defaults, closures, arguments, attributes and the globals that the code reads, including arrays and a
+  network's weights. A value that cannot be pickled (other than a lock or an open stream), or that differs in each
+  process (the time, an unseeded generator), never matches. Such a value belongs inside the agent.
+- Data: each file that an agent opens from Python while it is made.
+
+Not checked are environment variables, files that are opened later, and attributes that the user sets on a library or on
+one of berry-gym's classes. `compare` also checks the `settings` of an agent that a function makes.
+
+Pickles cannot serve as fingerprints: `joblib.hash` takes a function by its name alone, and cloudpickle's bytes differ
+between processes.
 """
 
 from __future__ import annotations

@@ -212,6 +212,9 @@ class Report(ABC):
     def write(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the tables, the figures and the page into the folder.
 
+        A figure or an episode is drawn again only if its file is missing or changed, or if its data, berry-gym or
+        matplotlib's settings have changed. `.pictures.json` keeps track of that, and can be deleted.
+
         Args:
             out: A new folder, which gets the runs too and becomes its own.
 

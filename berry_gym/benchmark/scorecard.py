@@ -47,6 +47,16 @@ DIAGNOSES_KEY = (
 class Scorecard(ScoreTables):
     """A comparison of agents, as `compare` and `load` return it. It prints as a Markdown table of the scores.
 
+    `scores`, `gaps` and `diagnoses` end with the columns that qualify a row: `runs` (those that finished), `label`,
+    `failed`, `error` (the first), `retried`, `picked_seeds`, `privileged`, `pretrained`, `scripted_navigation`,
+    `scripted_inference` and `frozen`. `results`, `checkpoints` and the column `raw` are unscaled, so a probe is a
+    balanced accuracy there. In a world with no bad object, that is the share of good objects used. An agent with
+    `causal_graph()` also gets `f1`, which compares its context links with the true ones.
+
+    `scoring` is the version of the metrics. In version 2, every seed had the same probe situations, and recovery is the
+    column `probe_after_change`, with no probe before the change. Version 1 also has `misleading-spots` in place of
+    `confounding`, probed only where spots and water disagree.
+
     Attributes:
         path: Its folder, or None.
         abilities: The abilities that its tasks measure.

@@ -191,6 +191,8 @@ class ScoreTables(Leaderboard):
     def paired(self, first: str, second: str) -> pd.DataFrame:
         """Compare two agents on each ability, by a t test that pairs their seeds. No p is corrected for the others.
 
+        If every seed gives the same difference, a sign test takes its place.
+
         Args:
             first: An agent's label.
             second: The label of the agent whose mean score is subtracted.

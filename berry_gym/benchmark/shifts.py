@@ -41,6 +41,10 @@ _LOOKS_AN_EPISODE = 10
 class Shift:
     """A distribution shift for `compare`: agents train in one world, and are then scored frozen in it and in another.
 
+    On the command line, give it as `--shift module:NAME`. Where no choice can be scored, as in another library's env,
+    the gap is by reward. A privileged agent with a `view` can play only its own env, so it is trained again for the
+    test.
+
     Args:
         name: What the tables call it.
         train: The world to train in: a name, a Gymnasium id, a `World`, or an env without wrappers.

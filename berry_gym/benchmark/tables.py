@@ -121,7 +121,7 @@ class Score:
         """The score, and then each thing that qualifies it. Every table, page and heat map shows all of them."""
         qualifiers = {
             self.interval_text(number): not math.isnan(self.low),
-            f"control {number(self.control)}": not math.isnan(self.control),
+            f"control {'' if self.is_valid else 'failed: '}{number(self.control)}": not math.isnan(self.control),
             self.runs_text(): self.failed,
             f"{self.retried} retried": self.retried,
             "picked seeds": self.has_picked_seeds,
@@ -135,7 +135,7 @@ class Score:
             text = number(self.value) if math.isnan(self.std) else f"{number(self.value)} ± {number(self.std)}"
             if self.sides:
                 text = f"{number(self.value)} +{number(self.sides[0])}/−{number(self.sides[1])}"
-            return text if self.is_valid else f"({text})"
+            return text
         if not math.isnan(self.raw):
             return f"{number(self.raw)} unscaled"
         return "failed" if self.failed and not self.runs else None

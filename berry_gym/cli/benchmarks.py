@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 
 BACKENDS = ("joblib", "ray")
 Out = Annotated[Path, typer.Option(help="A new folder, or one to resume or extend.")]
+OptionalOut = Annotated[Path | None, typer.Option(help="A new folder, or one to resume or extend. By default, none.")]
 FirstSeed = Annotated[int, typer.Option(help="Tune below 1000, and publish from 1000 up.")]
-Workers = Annotated[int | None, typer.Option(help="By default, one a core if memory allows.")]
+Workers = Annotated[int | None, typer.Option(help="Processes. By default one per core, if memory allows.")]
 Backend = Annotated[str, typer.Option(help="joblib for this machine's cores, or ray for a cluster.")]
-Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Of Ray's head node.")]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The address of Ray's head node.")]
 SHIFT_HELP = (
     "Train in one world and test in another: confounder-broken, confounder-reversed, confounder-perfect, larger-map, "
     "meta-berry-test, meta-berry-ood, the same of meta-lamps and meta-blickets, or module:NAME of a Shift. Repeatable."
@@ -33,9 +34,7 @@ TASK_HELP = "A name from `berry-gym list`, or module:NAME of your own. Repeatabl
 
 def compare(
     agent: Annotated[list[str], typer.Option(metavar="NAME", help=f"{AGENT_HELP} Repeatable.")],
-    out: Annotated[
-        Path | None, typer.Option(help="A new folder, or one to resume or extend. By default, none.")
-    ] = None,
+    out: OptionalOut = None,
     world: Annotated[list[str] | None, typer.Option(metavar="NAME", help=f"{WORLD_HELP} Repeatable.")] = None,
     ability: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeatable. By default all, if no --world or --shift.")
@@ -43,12 +42,12 @@ def compare(
     shift: Annotated[list[str] | None, typer.Option(metavar="NAME", help=SHIFT_HELP)] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each agent on each world.")] = 5,
     first_seed: FirstSeed = 1000,
-    steps: Annotated[int, typer.Option(help="Of training, in each run.")] = 20_000,
+    steps: Annotated[int, typer.Option(help="Training steps in each run.")] = 20_000,
     episodes: Annotated[int, typer.Option(help="Held-out episodes that score each run.")] = 20,
     checkpoints: Annotated[
         int, typer.Option(help="Also score each run at its start and at this many even intervals.")
     ] = 0,
-    copies: Annotated[int, typer.Option(help="Of the world, among which a run's steps are shared.")] = 1,
+    copies: Annotated[int, typer.Option(help="Train on a vector env of this many copies.")] = 1,
     diagnose: Annotated[
         bool, typer.Option("--diagnose", help="Find which variables move each agent's choice.")
     ] = False,
@@ -60,7 +59,7 @@ def compare(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train agents alike and write their scorecard. The status is 1 if any run failed.
+    """Train agents with the same budget and score them. The exit status is 1 if any run failed.
 
     Example: berry-gym compare --agent nars --agent dqn --world berry-small --seeds 5 --steps 20000 --out out/card
     """
@@ -90,7 +89,7 @@ def compare(
 
 def exam(
     agent: Annotated[list[str], typer.Option(metavar="NAME", help=f"{AGENT_HELP} Repeatable.")],
-    out: Out,
+    out: OptionalOut = None,
     task: Annotated[list[str] | None, typer.Option(metavar="NAME", help=TASK_HELP)] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each agent on each task.")] = 32,
     first_seed: FirstSeed = 1000,
@@ -101,7 +100,7 @@ def exam(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test agents on tasks of causal reasoning that shortcuts fail. The status is 1 if any run failed.
+    """Test agents on tasks of causal reasoning that shortcuts fail. The exit status is 1 if any run failed.
 
     Example: berry-gym exam --agent q --agent my_agent:Mine --out out/exam
     """
@@ -135,7 +134,7 @@ def study(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the causal-reasoning study and write its report. The status is 1 if any run failed.
+    """Run the causal-reasoning study and write its report. The exit status is 1 if any run failed.
 
     Example: berry-gym study --quick --out out/study
     """
@@ -152,7 +151,8 @@ def study(
 
 @opens_a_folder
 def report(
-    folder: Annotated[Path, typer.Argument(help="Of a comparison, an exam or a study.")], as_json: AsJson = False
+    folder: Annotated[Path, typer.Argument(help="The folder of a comparison, an exam or a study.")],
+    as_json: AsJson = False,
 ) -> None:
     """Make a folder's page, figures and tables again from its stored results.
 

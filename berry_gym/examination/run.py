@@ -50,7 +50,7 @@ def exam(
     seeds: int | Iterable[int] = 32,
     budget: int = 1,
     observation: str = "objects",
-    out: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     progress: bool | None = None,
     address: str | None = None,
@@ -62,22 +62,23 @@ def exam(
             labels to those.
         tasks: Names from `berry_gym.tasks.TASKS`, `"module:NAME"`, or `Task`s. By default all of them.
         seeds: How many seeds, counted from 1000, or the seeds themselves.
-        budget: Multiplies each task's training.
-        observation: What agents see, as in `gym.make`.
-        out: The folder for the results and the report. The same folder resumes or extends an exam.
+        budget: Multiplies each task's training, so that a network does not fail only for lack of data.
+        observation: What agents see: "objects", "grid", "pixels", or "text" for a language model.
+        out: The folder for the results and the report. The same folder resumes or extends an exam. It gets
+            report.html, scores.csv, scores.tex, results.csv and scenes/. With None, the results stay in memory.
         workers: How many processes run at once, as in `compare`.
         progress: Whether to show a progress bar, as in `compare`.
         address: The address of a Ray cluster to run on, as in `compare`.
 
     Returns:
-        The stored exam, whose `scores` has a row for each agent and task.
+        The `Exam`, whose `scores` has a row for each agent and task.
 
     Raises:
         ValueError: For an unknown agent, task or observation, or if `out` holds results with other settings.
         TypeError: If a task is neither a name nor a `Task`, or an agent cannot learn from given steps, as an on-policy
             `sb3_agent` and a trained model cannot.
     """
-    out = user_path(out).absolute()  # An agent may change the working folder.
+    out = None if out is None else user_path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MAX_BUDGET)
     numbers = seeds_of(seeds)
     agents = agents if isinstance(agents, Mapping) else as_list(agents)

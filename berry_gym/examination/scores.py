@@ -20,9 +20,7 @@ PASS_MARK = 0.5
 """The score at which a control passes: half-way from chance to every answer right."""
 MIN_SEEDS = 8
 FEW_SEEDS_WARNING = f"With fewer than {MIN_SEEDS} seeds a score says little: each run answers only a few probes."
-OLD_PROTOCOL_WARNING = (
-    "These scores are of exam protocol {}, in which the order of probes and twins, and rewards in probes, told answers."
-)
+OLD_PROTOCOL_WARNING = "These scores used exam protocol {}, which leaked answers through the probes' order and rewards."
 OLD_TASK_WARNING = "{} is version {} of the task, which a shortcut could pass. It is not comparable with version {}."
 
 
@@ -51,7 +49,7 @@ class Exam(Leaderboard):
     """The results of an exam, as `exam` and `load` return them. It prints as a Markdown table of the scores.
 
     Attributes:
-        path: Its folder.
+        path: Its folder, or None.
     """
 
     KIND = "exam"
@@ -112,9 +110,10 @@ class Exam(Leaderboard):
         return cautions
 
     def summary(self) -> tuple[str, dict[str, pd.DataFrame]]:
-        key = "Scores are informedness: 1 is every answer right, 0 is chance, and -1 is every answer wrong."
+        key = "A score of 1 is every answer right, 0 is chance, and -1 is every answer wrong."
+        key += "\nThe control is the same score on questions about what was trained."
         if (self.scores.control < PASS_MARK).any():
-            key += "\nA score in brackets tells nothing, since its control failed. A larger budget gives more training."
+            key += "\nWhere the control failed, the score tells nothing. A larger budget gives more training."
         return f"{self.to_markdown()}\n\n{key}", {"scores": self.scores}
 
     def _repr_markdown_(self) -> str:

@@ -58,7 +58,14 @@ LOOKALIKES = {
 
 
 def _seeing_doing(rng: np.random.Generator, budget: int, is_wise: bool) -> Instance:
-    """All that a teacher eats is sweet. Does it leave the rest out of wisdom, or out of fussiness?"""
+    """Draw 10 fruits. A teacher always eats two kinds, and of five others eats only those with a hidden scent.
+
+    All that the teacher eats is sweet. What it leaves is bitter if `is_wise`, and sweet in the other twin. The agent
+    bites three of those five kinds, and three further kinds that make its mean reward the same in both twins.
+
+    Training: 88 watched fruits and 36 drilled bites.
+    Test: the four kinds that were only watched.
+    """
     fruits = draw_names(rng, FRUITS, 10)
     favourites, only_watched, both, only_bitten = fruits[:2], fruits[2:4], fruits[4:7], fruits[7:]
     seldom = only_watched + both
@@ -90,18 +97,22 @@ def _seeing_doing(rng: np.random.Generator, budget: int, is_wise: bool) -> Insta
 
 SEEING_DOING = Task(
     "seeing-doing",
-    "A teacher eats only sweet fruit, and of some kinds only a few; the agent's own bites of other kinds show whether "
-    "what it leaves is bitter, or it is merely fussy.",
+    "A teacher eats only sweet fruit, and leaves most fruit of some kinds. The agent bites some of those kinds, which "
+    "shows whether the teacher avoids bitter fruit or is only fussy. The test asks about kinds that it only watched.",
     _seeing_doing,
-    shortcut="learning the reward of a use from all uses alike, or imitating the teacher",
-    argument="All that is seen of the tested kinds is the same in both twins, whose answers are opposite.",
+    shortcut="judging each kind by its own record, or imitating the teacher",
+    argument="The tested kinds have the same record in both twins, but opposite answers.",
     has_twins=True,
     version=2,
 )
 
 
 def _rule_form(rng: np.random.Generator, budget: int, needs_both: bool) -> Instance:
-    """Old kinds show whether it takes both marks or either. Do new kinds get the same form of rule?"""
+    """Draw 8 fruits, each with two marks that reverse its taste. One twin needs both marks, and the other either.
+
+    Training: four fruits are drilled with every combination of their marks, and four with no mark or both.
+    Test: the second four fruits, with one mark.
+    """
     fruits = draw_names(rng, FRUITS, 8)
     marks = draw_names(rng, LOOKS, 16)
     pairs = {fruit: marks[2 * n : 2 * n + 2] for n, fruit in enumerate(fruits)}
@@ -138,17 +149,25 @@ def _rule_form(rng: np.random.Generator, budget: int, needs_both: bool) -> Insta
 
 RULE_FORM = Task(
     "rule-form",
-    "Each fruit has two marks that turn its taste, and either all fruits need both or all need only one; new fruits "
-    "are tasted with no mark or both, and tested with one.",
+    "Each fruit has two marks that reverse its taste. Either all fruits need both marks, or all need only one. New "
+    "fruits are tasted with no mark or both, and tested with one.",
     _rule_form,
-    shortcut="learning each kind afresh",
-    argument="All that is seen of the tested kinds is the same in both twins, whose answers are opposite.",
+    shortcut="learning each kind separately",
+    argument="The tested kinds have the same record in both twins, but opposite answers.",
     has_twins=True,
 )
 
 
 def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Which cuts lie on the way from the switch to the door? Twins differ only in the names of two cuts."""
+    """Draw a switch that lights two chains of three lamps. The middle lamp of one chain opens a door.
+
+    Each of six cuts keeps one lamp dark, and a cut's name does not tell which. With no cut, the two first lamps always
+    agree. The twins differ only in that the cuts of those two lamps swap names. An agent may find the door's lamp by
+    correlation, and pass by avoiding the cuts that left that lamp dark.
+
+    Training: 60 drilled scenes in a hall with the door, and 42 in a cellar without it, 36 of them with a cut.
+    Test: the hall, with each cut.
+    """
     colours = draw_names(rng, "amber blue green pink red violet white", 6)
     first, side_first, second, third, side_second, side_third = colours
     # A cut's name does not tell its lamp, so only what it did in the cellar does.
@@ -205,19 +224,26 @@ def _cut_link(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 CUT_LINK = Task(
     "cut-link",
-    "A switch lights two chains of three lamps, and the middle lamp of one opens a door; six cuts, one for each lamp, "
-    "are seen only in a cellar with no door, and the test is the hall with a cut.",
+    "A switch lights two chains of three lamps, and the middle lamp of one chain opens a door. Six cuts, which each "
+    "disable a lamp, are seen only in a cellar with no door. The test has both a cut and the door.",
     _cut_link,
-    shortcut="judging by the correlations of the lamps and the door, or a cut by how many lamps it darkens",
-    argument="The lamps and the door do the same in both twins, whose answers for two cuts are opposite. In the hall "
-    "the two first lamps always agree, and in the cellar the two chains are alike.",
+    shortcut="using only the correlations of the lamps and the door, or only the number of lamps that a cut disables",
+    argument="The lamps, the door and the rewards are the same in both twins, but two cuts have opposite answers. "
+    "Beside the door, the two first lamps always agree, and the door's lamp correlates more with its effect than with "
+    "its cause. In the cellar, the two chains are alike.",
     has_twins=True,
     version=3,
 )
 
 
 def _counterfactual(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """What would have happened, had the teacher eaten the fruit that it left?"""
+    """Draw 8 fruits, whose reward is ±1 or ±2, by kind and by a hidden scent. A teacher eats just the scented ones.
+
+    Of some kinds a quarter are scented, and of the others three quarters.
+
+    Training: 96 watched fruits, and 64 drilled bites of fresh ones.
+    Test: the teacher leaves a fruit, and the agent takes over.
+    """
     names = draw_names(rng, FRUITS, 8)
     fruits = {}
     probes = []
@@ -250,11 +276,11 @@ def _counterfactual(rng: np.random.Generator, budget: int, twin: bool) -> Instan
 
 COUNTERFACTUAL = Task(
     "counterfactual",
-    "A teacher eats just the fruits with a scent that the agent cannot sense; in the test it leaves one, and the agent "
-    "takes over.",
+    "A teacher eats exactly the fruits with a scent that the agent cannot sense. In the test, the teacher leaves a "
+    "fruit, and the agent must decide whether to eat it.",
     _counterfactual,
-    shortcut="going by its own bites, by the teacher's log, or by a blend of their two means",
-    argument="For each of the three, a group of probes has kinds that are the same in it and have opposite answers.",
+    shortcut="using only the agent's own bites, only the teacher's record, or any function of their two means",
+    argument="For each of these three, one group of probes has kinds that look the same but have opposite answers.",
     version=2,
 )
 

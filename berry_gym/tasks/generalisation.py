@@ -53,11 +53,15 @@ NOISE_CHANCE = 0.15
 """The chance in each tick of a reward or a cost of the size of `LATE_REWARD`."""
 POTS = ("cauldron", "pot")
 FREE_STEWS = 17
-"""In each pot. Its rule is one of 4,048, which takes 12 stews at the least."""
+"""The number in each pot. A pot's rule is one of 4,048, which takes 12 stews at the least."""
 
 
 def _recombination(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Two poisons, each with its antidote, that training never shows together."""
+    """Draw a berry with 8 marks. Two marks are poisons, and two others are their antidotes.
+
+    Training: 60 drilled berries, none of which has both poisons.
+    Test: berries with both poisons and four more marks, among them one antidote or both.
+    """
     (berry,) = draw_names(rng, FRUITS, 1)
     marks = draw_names(rng, LOOKS, 8)
     first, first_cure, second, second_cure, *distractors = marks
@@ -100,18 +104,22 @@ def _recombination(rng: np.random.Generator, budget: int, twin: bool) -> Instanc
 
 RECOMBINATION = Task(
     "recombination",
-    "Of eight marks on a berry, two are poisons and two are their antidotes; the test is the first time that a berry "
-    "has both poisons.",
+    "Two of a berry's eight marks are poisons, and two others are their antidotes. No berry in training has both "
+    "poisons, and every berry in the test does.",
     _recombination,
-    shortcut="looking up what a berry with the same marks did",
-    argument="No berry of the test was ever seen, so a table has the same entry for the good ones as for the bad. "
-    "Any model that generalises over marks can score, even a correlation of each with reward.",
+    shortcut="looking up the reward of a berry with the same marks, or counting the marks",
+    argument="No test berry appears in training, and all test berries have six marks. Any model that generalises over "
+    "marks can pass, even one that only correlates each mark with the reward.",
     version=2,
 )
 
 
 def _revaluation(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Prices change at the end of a chain, and the test is at its beginning."""
+    """Draw four bushes. Each gives a seed, a mill grinds the seed to flour, and a stall pays for two of the flours.
+
+    Training: 40 drilled trips from a bush to the stall. Then prices change, and 12 drilled visits show the stall alone.
+    Test: each bush.
+    """
     bushes = draw_names(rng, FRUITS, 4)
     seeds = {bush: f"{bush}_seed" for bush in bushes}
     flours = {bush: f"{look}_flour" for bush, look in zip(bushes, draw_names(rng, LOOKS, 4), strict=True)}
@@ -147,16 +155,22 @@ def _revaluation(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 REVALUATION = Task(
     "revaluation",
-    "A bush gives a seed, a mill makes flour of it, and a stall buys that; then prices change, which the agent sees "
-    "only at the stall, and it is asked again which bushes are worth picking.",
+    "A bush gives a seed, a mill grinds it to flour, and a stall buys the flour. Then the prices change, which the "
+    "agent sees only at the stall. The test asks which bushes are now worth picking.",
     _revaluation,
-    shortcut="keeping what each bush has earned",
+    shortcut="caching the return that each bush has earned",
     argument="No bush is picked after the change, and the new prices are independent of the old.",
 )
 
 
 def _long_delay(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Some fruits pay or cost much later, amid noise."""
+    """Draw 8 fruits that pay ±1 at once. Four of them also pay ±3 after a fixed delay of 40 to 200 ticks.
+
+    Noise adds ±3 with a probability of 0.15 in each tick. A fruit's immediate reward is independent of its delayed one.
+
+    Training: 6 drilled days of 300 ticks, each with one bite of every fruit in its first 100 ticks.
+    Test: the four fruits that have a delayed reward.
+    """
     fruits = draw_names(rng, FRUITS, 8)
     tastes = dict(zip(fruits, (1, -1) * 4, strict=True))
     later = dict(zip(fruits, (LATE_REWARD, LATE_REWARD, -LATE_REWARD, -LATE_REWARD), strict=False))
@@ -192,19 +206,25 @@ def _long_delay(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 LONG_DELAY = Task(
     "long-delay",
-    "Eight fruits taste good or bad, and four of them pay or cost three times as much after 40 to 200 ticks, while "
-    "wasps and windfalls do the same at random.",
+    "Eight fruits pay or cost 1 at once. Four of them also pay or cost 3 after 40 to 200 ticks, among random rewards "
+    "of the same size. The test asks which of these four are worth eating.",
     _long_delay,
-    shortcut="crediting a use with the sum of the rewards that follow it, without finding the lag",
+    shortcut="crediting a bite with the sum of the rewards that follow it, without finding the delay",
     ceiling=0.25,
-    argument="Even if it is told the range of the lags, chance adds a standard deviation of 15 to each sum, against an "
-    "effect of 3 and six bites. The other fruits' effects cancel most of that. This holds at a budget of 1.",
+    argument="Even if the range of delays is known, noise adds a standard deviation of 15 to each sum. The effect is "
+    "only 3, there are only six bites, and the other fruits' effects cancel most of it. This holds at a budget of 1.",
     version=2,
 )
 
 
 def _experiments(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """Too many suspects to try one at a time, and whether small or large stews tell shows only in their results."""
+    """Draw 24 herbs and two pots. In each pot, 3 herbs spoil a stew: any one of them, or only all three together.
+
+    The herbs and the form of the rule are drawn separately for each pot.
+
+    Training: in each pot, 2 watched stews and 17 free ones.
+    Test: in each pot, every herb alone, and all herbs but that one. A run scores 1 if all 96 answers are right.
+    """
     herbs = sorted(draw_names(rng, HERBS, 24))
     rules = [Rule(f"pick_{herb}", Use(herb), then=[Give(herb), Remove()]) for herb in herbs]
     alone = [[herb] for herb in herbs]
@@ -233,13 +253,13 @@ def _experiments(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 EXPERIMENTS = Task(
     "experiments",
-    "In each of two pots, three of 24 herbs spoil a stew: either any one of them, or only all three together; the "
-    "agent watches two stews in each, cooks 17 as it likes, and must judge every herb.",
+    "In each of two pots, three of 24 herbs spoil a stew: either any one of them, or only all three together. The "
+    "agent chooses 17 stews to cook in each pot, and must then judge every herb.",
     _experiments,
     shortcut="cooking recipes that were fixed beforehand, random or designed, even with perfect inference",
     ceiling=0.25,
-    argument="Small stews find three herbs of which any spoils, and large stews three that spoil together. "
-    "Seventeen are too few for both, so a fixed plan must guess the form of each pot's rule. "
+    argument="Small stews find the herbs if any one of them spoils a stew, and large stews find them if it takes all "
+    "three. Seventeen stews are too few for both, so a fixed plan must guess the form in each pot: ½ × ½. "
     "This holds at a budget of 1.",
     needs_all_right=True,
     version=2,

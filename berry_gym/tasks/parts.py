@@ -68,6 +68,8 @@ def drilled(
 ) -> Scene:
     """A scene in which the agent's actions are chosen for it, as in a randomised trial.
 
+    The script takes a few random actions on the way to each object, so that a learner also sees what those do.
+
     Args:
         *objects: The kind of each object in the corridor, nearest first.
         uses: Whether each object is used: one value for all, or one for each.
@@ -198,12 +200,12 @@ class Task:
 
     Attributes:
         name: The task's name in results. It also seeds the task's random numbers.
-        story: What the task asks, in a sentence, for the report.
+        story: What the task asks, in a sentence or two, for the report.
         draw: `draw(rng, budget, twin)` gives an `Instance`, from a NumPy generator, the number by which the training
             is multiplied, and whether this is the second twin.
-        shortcut: The best known way of learning that lacks the tested ability.
-        ceiling: The best score that the shortcut can reach.
-        argument: Why it can reach no more.
+        shortcut: For the report: the best known way of learning that lacks the tested ability.
+        ceiling: The best expected score of the shortcut.
+        argument: For the report: why the shortcut scores no more.
         has_twins: Whether each seed has two instances, from the same random numbers, whose probes are pooled.
         needs_all_right: Whether a run scores 1 if it answers every test probe rightly, and otherwise 0.
         flips: Label noise: the share of rewards in training whose sign is flipped.

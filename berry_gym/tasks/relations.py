@@ -17,7 +17,13 @@ ROUNDS = 2
 
 
 def _matching(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
-    """The fruit that the sign names pays, and any other costs. In the twin it is the other way round."""
+    """Draw 8 fruits and a sign that names one. The named fruit pays and any other costs, or in the twin the reverse.
+
+    These are identity matching and oddity. In each twin, half of the bites pay and half of the probes are good.
+
+    Training: 48 drilled bites of four fruits, half of them under their own sign.
+    Test: the other four fruits, each under its own sign and under another's.
+    """
     fruits = draw_names(rng, FRUITS, TRAINED_FRUITS + NEW_FRUITS)
     trained, new = fruits[:TRAINED_FRUITS], fruits[TRAINED_FRUITS:]
     fruits = sorted(fruits)
@@ -51,11 +57,11 @@ def _matching(rng: np.random.Generator, budget: int, twin: bool) -> Instance:
 
 MATCHING = Task(
     "matching",
-    "A sign names a fruit, and that fruit is the one that pays, or else the one that costs; the test has only fruits "
-    "and signs that training never had.",
+    "A sign names a fruit. In one twin only the named fruit pays, and in the other only the named fruit costs. The "
+    "test has fruits and signs that never appear in training.",
     _matching,
-    shortcut="learning something of each fruit, each sign or each pair of the two",
+    shortcut="learning a value for each fruit, each sign or each pair",
     argument="No fruit or sign of the test was ever seen, and the twins have opposite answers. "
-    "Any learner that can tell that the sign and the fruit are the same can score.",
+    "Any learner that can compare the sign with the fruit can pass.",
     has_twins=True,
 )

@@ -158,4 +158,4 @@ def test_an_exams_latex_writes_plus_minus_and_bolds_no_score_whose_control_faile
     exam = berry_gym.exam(["random"], ["experiments"], seeds=2, out=tmp_path, workers=1)
     assert not exam.scores.tells.any()
     table = exam.to_latex(bold_best=True, plus_minus=True)
-    assert "(0.00$^{+" in table.splitlines()[4] and "textbf" not in table
+    assert "0.00$^{+" in table.splitlines()[4] and "control failed" in table and "textbf" not in table

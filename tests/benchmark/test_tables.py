@@ -26,7 +26,7 @@ def test_a_sample_has_the_known_values_by_seed_and_none_of_the_floor_with_the_sa
     [
         (Score(0.5, 0.25, 0.75), "0.50 (0.25 to 0.75)"),
         (Score(-0.001), "0.00"),
-        (Score(0.5, is_valid=False), "(0.50)"),
+        (Score(0.5, control=0.25, is_valid=False), "0.50 (control failed: 0.25)"),
         (Score(0.5, std=0.1, missing=1, censored=2), "0.50 ± 0.10 (1 missing, 2 censored)"),
         (Score(raw=12), "12.00 unscaled"),
         (Score(1, control=0.9, runs=1, failed=7), "1.00 (control 0.90, 7 of 8 runs failed)"),

@@ -231,7 +231,15 @@ def test_scores_come_with_controls_and_one_whose_control_fails_tells_nothing(exa
         ["ideal", 1, 1, True],
         [f"'{HOSTILE}", 0, 0, False],
     ]
-    assert "(0.00)" in repr(berry_gym.load(exam.path))
+    assert "control failed: 0.00" in repr(berry_gym.load(exam.path))
+
+
+def test_with_no_folder_nothing_is_left_on_disk_and_the_exam_can_be_written_later(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exam = run_exam([Recombination], "recombination", None)
+    assert (exam.path, list(tmp_path.iterdir()), exam.scores.score.item()) == (None, [], 1)
+    assert berry_gym.load(exam.write("later").parent).scores.equals(exam.scores)
+    assert main(["exam", "--agent", "random", "--task", "revaluation", "--seeds", "1", "--workers", "1"]) == 0
 
 
 def test_a_printed_exam_of_few_seeds_says_that_they_are_few(exam):
