@@ -41,7 +41,12 @@ RULES_EVERY = 50
 class NarsAgent:
     """An agent whose decisions are made by OpenNARS for Applications (ONA).
 
-    ONA runs in a child process. Use the agent in a `with` block, or `close` it. docs/reference/nars.md has the details.
+    ONA learns the rules and chooses the operations. The adapter, which is the Python around ONA, describes one object
+    at a time, reports each step, and explores. docs/reference/nars.md lists all that the adapter does.
+
+    ONA runs in a child process of 1 GB. Use the agent in a `with` block, or `close` it. The process also ends with
+    garbage collection, and with Python, however Python ends. An agent cannot be used in a forked child. One agent can
+    drive many bodies.
     """
 
     _REASONER_NAME = "ONA"
@@ -76,23 +81,29 @@ class NarsAgent:
             goals: `Goal`s, in the order in which to pursue them. Each may be a shipped one's name, or `module:NAME`.
             background: Knowledge: Narsese in a string, the path of a `.nal` file, or a list of those.
             preset: The vocabulary for our worlds and MiniGrid: "default", "narca", "manual" or "compact".
-            beliefs: The families of beliefs that are said. By default, the preset's.
-            view_radius: Objects further away are not spoken of. By default, all that the env shows are.
+            beliefs: The families of beliefs that ONA is told. The default preset has "direction", "reached", "blocked",
+                "contexts", "status", "detours" and "unseen", and can add "orientation", "distance" and "change". The
+                help of `nars_agent.perceptions.default`, `.narca` and `.manual` describes each preset's families.
+            view_radius: ONA is not told of objects further away. By default it is told of all that the env shows.
             think_ticks: ONA's cycles for each question. By default 64; 16 for the other presets, and among discrete
-                states.
+                states. ONA follows one chain of subgoals in a cycle, so with few cycles it overlooks most rules.
             exploration: The share of steps with a random action.
             errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
             shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
             perception: A `Perception` of your own, in place of a preset.
-            operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9.
-            transcript: A file for every line that ONA is sent.
+            operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9. The
+                default names are `^move_forwards`, `^rotate_left`, `^rotate_right` and `^use`, or `^move_north` and so
+                on. MiniGrid has `^pickup`, `^drop`, `^toggle` and `^done`. Other envs have `^action0` and so on.
+            transcript: A file for every line that ONA is sent, with each action and its rule as a comment.
+                `NAR shell < file` replays it. The `ona` package installs `NAR` beside your Python.
             cache: Whether to reuse ONA's answers, and tell a repeated report ever more rarely. By default true, except
                 for a perception of your own other than `Labels`.
             veto: Whether ONA learns which features of an object make it hurt, and vetoes it by those. If false, each
                 set of contexts is a new object to it. By default true with a preset.
 
         Attributes:
-            choice: The last action, with its `source`, its `rule`, and whether it was `reused` or `scripted`.
+            choice: The last action, with its `source` ("goal", "errand" or "random"), its `rule`, whether it was
+                `reused` or `scripted`, the objects that were `vetoed`, and the rule that it was `allowed_by`.
             settings: The settings with their defaults filled in, as they are saved.
 
         Raises:
@@ -263,6 +274,10 @@ class NarsAgent:
     def ask(self, question: str) -> Answer | None:
         """Ask ONA a question. That changes no later action.
 
+        A question about a rule is answered from the given and the learned rules. Any other question goes to a further
+        ONA process, which holds only the given facts and thinks for up to 200 cycles. That process knows nothing of
+        contexts, and does not take back a conclusion when a premise is denied later.
+
         Args:
             question: A question in Narsese, such as `<{plum} --> fruit>?` or `<?what =/> GOT_REWARD>?`.
 
@@ -352,13 +367,13 @@ class NarsAgent:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
-        """Load a saved agent.
+        """Load a saved agent. One that was saved before format 3 loads with `veto=False`.
 
         Args:
             folder: The folder that `save` wrote.
             env: An env with the same actions as the one in which the agent learned.
             **settings: Any of the class's settings, in place of the saved ones. Code is not saved: to play on, pass
-                again any `goals=` or `perception=` of your own.
+                again any `goals=` or `perception=` of your own. Without them the agent can still `explain` itself.
 
         Returns:
             The agent, with a process of its own.
@@ -393,8 +408,12 @@ class NarsAgent:
         """Statistics of the actions so far.
 
         Returns:
-            The shares of the actions by source (`ona_share`, `errand_share`, `random_share`), `scripted_share` and
-            `reused_share`; `asked_share`, of the questions; and how often each goal was achieved (`achieved_NAME`).
+            `ona_share`, `errand_share` and `random_share`: the shares of actions that ONA chose for the agent's goals,
+            that served an exploration subgoal, and that were random. They add up to 1.
+            `scripted_share`: the scripted last actions of exploration subgoals, which are part of `errand_share`.
+            `reused_share`: the actions that were a cached answer, which are part of the first two shares.
+            `asked_share`: the share of questions that reached ONA.
+            `achieved_NAME`: how often each goal was achieved.
         """
         return self._player.stats()
 
@@ -418,7 +437,7 @@ class NarsAgent:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The goals, the operations, and the beliefs that the perception can list, in sorted order."""
+        """The goals, the operations, and the perception's beliefs, in sorted order. The veto's terms are left out."""
         beliefs = map(self._words.spell_out, set(self._config.encoder.vocabulary()))
         return sorted(map(str, {*beliefs, *self._goal_terms, *self._operations}))
 
@@ -444,7 +463,7 @@ class NarsAgent:
         return [f"{self._words.spell_out(belief)}. :|:" for belief in (*changes, *beliefs)]
 
     def rules(self) -> pd.DataFrame:
-        """List ONA's temporal implications.
+        """List ONA's rules, which are its temporal implications. This also works after `close`.
 
         Returns:
             One row for each, most expected first: `rule`, `condition`, `operation`, `result`, `frequency`,
@@ -459,7 +478,8 @@ class NarsAgent:
         """Put the rules into English.
 
         Returns:
-            A text with each rule's truth value: first what the agent was told, then what it has learned.
+            A text with each rule's truth value: first what the agent was told, then what it has learned. Of the
+            veto's rules, it lists the simplest ones that predict a harm.
         """
         facts = [str(replace(fact, term=self._words.spell_out(fact.term))) for fact in self._knowledge.facts()]
         is_given = self._knowledge.has_rule
@@ -468,11 +488,16 @@ class NarsAgent:
     def causal_graph(self) -> nx.DiGraph:
         """Read the rules as a causal graph.
 
+        A feature is a cause if it moves the frequency of harm by three standard errors, whichever other feature is held
+        fixed. An item is also a cause if it is in a smallest set of items with which the outcome came. Edges to rewards
+        need the goal `GOT_REWARD`. The graph shows the rules that ONA holds now, and lacks any that ONA has dropped.
+
         Returns:
             A graph with the node names of `env.unwrapped.truth.graph()`.
 
         Raises:
-            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds.
+            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds. A world with a
+                sign also needs `veto=False`.
         """
         causes = self._causes()
         return causes.graph(causes.trials(self._learner.trials, self._config.goals))
@@ -482,6 +507,10 @@ class NarsAgent:
     ) -> float:
         """Estimate a causal effect from the rules' frequencies.
 
+        ONA counts each prediction slightly against its rule, so a certain result has a frequency of about 0.96. A large
+        loss is reported more than once, which lowers the effect of a use that sometimes pays and sometimes costs.
+        Effects on rewards need the goal `GOT_REWARD`.
+
         Args:
             treatment: A use, such as "use_blue", or one of the legend's variables.
             outcome: A reward, such as "reward_blue", or an item, a timer or a flag.
@@ -489,12 +518,14 @@ class NarsAgent:
             given: Variables to hold at 1 or 0.
 
         Returns:
-            The effect on the sign of a reward, as ONA knows no sizes, or on the chance of any other outcome. NaN if
-            the agent has no evidence for one side of the comparison.
+            The effect on the sign of a reward, as ONA knows no sizes, or on the chance of any other outcome. It is 0
+            if the agent has tried the use and the outcome never came. It is NaN if the agent has no evidence for one
+            side of the comparison.
 
         Raises:
             ValueError: If a name is not the world's, or the value is neither 0 nor 1.
-            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds.
+            NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds. A world with a
+                sign also needs `veto=False`.
         """
         causes = self._causes()
         trials = causes.trials(self._learner.trials, self._config.goals)

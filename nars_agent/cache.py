@@ -1,4 +1,15 @@
-"""The answer cache (`cache=`): which of the reasoner's answers can be reused, and which reports to tell again."""
+"""The answer cache (`cache=`): which of the reasoner's answers are reused, and which reports are sent again.
+
+- A cached answer is dropped when ONA gets new evidence about its object, when ONA learns a new way to some result, or
+  when the number of reports has grown by half. Until then ONA would seldom answer differently.
+- A body that is in a loop gets fresh answers. Each answer weakens its rule a little, and that is how ONA leaves a loop.
+- After 16 times, a report is sent less and less often, until it is contradicted. So no rule becomes too confident to
+  follow a change in the world.
+- The result of a fresh answer is always reported. Otherwise the answers of a long run would erode the rules.
+- A verdict of the veto is reused until a verdict on that kind proves wrong.
+
+`cache=False` changes nothing else, so it is a control for the cache.
+"""
 
 from __future__ import annotations
 

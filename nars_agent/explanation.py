@@ -16,7 +16,7 @@ MAX_LISTED = 40
 """The most rules in one section of an explanation."""
 MIN_GAIN = 0.1
 """How much a second feature must add to the frequency of a harm, for the rule to be listed in an explanation."""
-_OUTCOMES = {PAID: "it pays", HURT: "it hurts, or is in vain"}
+_OUTCOMES = {PAID: "it pays", HURT: "it hurts or has no effect"}
 _PHRASES = {
     "leftward": "to the left",
     "rightward": "to the right",
@@ -100,8 +100,8 @@ def explain(
         lines += ["", "Given, and revised by experience:", *given, "", "The rest was learned."]
     sections = {f"What leads to {goal}": [rule for rule in learned if rule.result == goal] for goal in goals}
     if vetoes:
-        sections["What the veto goes by, which overrules those"] = vetoes
-    sections["How to get there"] = [rule for rule in learned if rule.result not in goals]
+        sections["When an object pays or hurts (these rules can veto the rules above)"] = vetoes
+    sections["Intermediate steps, such as walking"] = [rule for rule in learned if rule.result not in goals]
     for title, some in sections.items():
         lines += ["", f"{title}:", *map(_line, some[:MAX_LISTED])]
         if len(some) > MAX_LISTED:

@@ -20,12 +20,27 @@ _LONG_RUN = 500  # Steps. In fewer, it is no surprise that nothing was achieved.
 
 
 class GoalWarning(UserWarning):
-    """A goal was never achieved in a run, so its test may be mistaken; or it came in more ways than ONA holds."""
+    """A warning at the end of a run.
+
+    It is given if a goal was never achieved and so held up the next goal, if no goal was achieved in 500 steps or more,
+    or if more situations have led to one result than ONA holds rules for.
+    """
 
 
 @dataclass(frozen=True)
 class Goal:
     """Something for a `NarsAgent` to bring about. Its goals are pursued in order, each once an episode.
+
+    Once all goals are achieved and none repeats, the agent pursues the last goal again. A test that asks a scene's
+    `holds` or `nearest` for something that the world lacks raises `ValueError`.
+
+    These goals are shipped:
+
+    - `GOT_REWARD`: the reward is positive. It repeats, and a negative reward counts against it.
+    - `GOT_KEY`, `DOOR_OPENED`, `COMPLETE`: the three stages of Drunk Dwarf, with the knowledge of NARCA's manual.
+    - `ATE_RED`, `ATE_BLUE`, `ATE_YELLOW`: a berry of that colour pays. They repeat.
+    - `GOT_HAMMER`, `GOT_SWORD`: the item is crafted.
+    - `NO_GOAL`: a control that is never achieved, so that the agent only explores.
 
     Attributes:
         name: The goal's name in Narsese, and in `agent.stats()`.

@@ -131,6 +131,10 @@ class Sentence:
 def parse(text: str, where: str = "The sentence") -> Sentence:
     """Read one sentence of Narsese, and check it against ONA's limits.
 
+    A line has at most 1,022 characters, and a name at most 31. A term is nested at most 6 levels deep, and a compound
+    has at most two parts. A sequence has at most three events and one operation. `&|` is read as `&&`, since ONA would
+    take it for `&`. In knowledge, a preset's dotted words may be longer than 31 characters.
+
     Args:
         text: A belief, a goal or a question, such as `<{plum} --> fruit>. {1.0 0.9}`.
         where: What an error message calls the sentence.

@@ -1,5 +1,8 @@
 """One ONA shell, as a child process that ends with its owner, or that serves a worker's next run.
 
+In `compare`, `exam` and the study, a worker passes its ONA processes on from run to run. That changes no result. A run
+starts its own process on a Ray cluster, and with background facts, a transcript, `ONA_BINARY` or NARCA's presets.
+
 A new process spends its start on page faults, and `*reset` takes a fifteenth of that time. It clears all but these:
 
 - The count of matched concepts. It acts only where it exceeds 80 times the time: see `LATE_START`.
@@ -59,7 +62,12 @@ FORKED = (
 
 
 class OnaError(RuntimeError):
-    """The ONA program is missing, has died, hangs or is full, or its agent is closed or in another process."""
+    """The ONA program is missing, has died, hangs or is full, or its agent is closed or in another process.
+
+    ONA counts as hung after 8 seconds of silence, or 30 times its slowest answer if that is longer. It is full at
+    65,000 names, and the agent can then still be saved. If the process behind `frozen` or `ask` dies, the next call
+    starts a new one.
+    """
 
 
 def find_binary() -> str:

@@ -1,4 +1,9 @@
-"""The loop between an env and one reasoner: the order of asking, when to explore, and what to report."""
+"""The loop between an env and one reasoner: the order of asking, when to explore, and what to report.
+
+The player asks about the nearest object of each kind and context, nearest first. It takes the first operation that ONA
+desires with an expectation of 0.53 or more, or else the operation that ONA desires most. If ONA has no answer for
+anything in view, the player asks about each kind that is out of view.
+"""
 
 from __future__ import annotations
 

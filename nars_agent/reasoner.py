@@ -1,7 +1,11 @@
 """The dialogue with a reasoner: questions, reports, and reading its rules back.
 
 `Reasoner` is the interface, which ONA and the table of counts that is its control both have. To ONA, each question and
-each report is a moment of its own. The clock jumps between them, so that it links no event of one to one of another.
+each report is a moment of its own. The clock jumps between them, so that ONA links no events across them. The clock
+stands still while ONA thinks. Events of one instant share an evidential stamp, so ONA draws no analogies between them.
+
+After a question that ONA does not answer, the adapter empties ONA's queue of subgoals by making it babble once in an
+empty moment. A transcript shows this as `clear.goals!`. The babbled operation never reaches the env.
 """
 
 from __future__ import annotations

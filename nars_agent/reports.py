@@ -1,4 +1,9 @@
-"""What the reasoner is told of a step: the encoder's lessons, with the goals met and the predictions that failed."""
+"""What the reasoner is told of a step: the encoder's lessons, with the goals met and the predictions that failed.
+
+A result is denied if a goal's `failed` test holds. It is also denied if ONA predicted it and it did not come, after ONA
+touched an object, walked into an obstacle or acted on a given rule. If an episode terminates with no goal and no
+reward, the rule that chose the last step is denied.
+"""
 
 from __future__ import annotations
 
@@ -66,10 +71,10 @@ class Choice:
 
     def __str__(self) -> str:
         if self.scripted:
-            return f"{self.operation}: exploration, the scripted end of an errand"
+            return f"{self.operation}: exploration, the scripted last action of a subgoal"
         if self.rule is None:
             return f"{self.operation}: exploration, at random"
-        purpose = "exploration, on an errand" if self.source == "errand" else "for a goal"
+        purpose = "exploration, for a subgoal" if self.source == "errand" else "for a goal"
         if self.reused:
             purpose += ", as answered earlier"
         return f"{self.operation}: {purpose}, by {self.rule} {{{self.frequency:.2f} {self.confidence:.2f}}}"

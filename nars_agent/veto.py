@@ -1,6 +1,12 @@
 """The veto (`veto=`): when the reasoner is told an object's features, and asked whether it would touch the object.
 
-The rules that lead to a goal know an object by its kind alone. Features are said only of a kind that has failed.
+The rules that lead to a goal name an object by its kind alone. Features are reported only once the kind has failed,
+which means that it has hurt or has been used in vain. The kind's last 16 successes are then reported too.
+
+An object for which the reasoner chooses no operation is skipped. The random action that stands in for no choice does
+not use the object either. Exploration still tries the object, and does so sooner after a vetoed object has paid.
+
+The veto changes nothing in a world with no contexts and no sign. `nars_agent.perceptions.features` has its terms.
 """
 
 from __future__ import annotations

@@ -1,4 +1,34 @@
-"""Background knowledge: all that an agent has been told, as its reasoner holds it."""
+"""Background knowledge: all that an agent has been told, in the form in which its reasoner holds it.
+
+docs/reference/nars-knowledge.md shows the usual forms. These spellings are accepted too:
+
+- An object and its place as two events: `({red} &/ [reached])`. The default preset translates NARCA's
+  `<{red} --> [reached]>` into this form. A rule about moving then holds for every object.
+- Contexts in any order, or as events of their own: `[near_water]`, `<{blue} --> [near_water]>`, `{it.near_water}`.
+- Items and running timers: `(has.wood &/ has.stone)`, `holds_wood`, `has.nothing`.
+- Classes: `<{apple pear} --> fruit>.`, `<{blue.near_water} --> poison>.`, or a denial: `<{sloe} --> food>. {0.0 0.9}`.
+- A rule for a class: `<<$x --> fruit> ==> <(<$x --> [reached]> &/ ^use) =/> GOT_REWARD>>.`
+- In MiniGrid, `[reached]` and `[facing]` before an operation both mean the cell in front.
+
+A file may have a byte-order mark and any line ends.
+
+One rule is more specific than another if everything that fits the first also fits the second. Failing that, it is more
+specific if it asks for the other's contexts and items, and more. Of two rules that differ only in their truth values,
+the more confident one holds. The veto cannot resolve given exceptions, since it follows the surest rule.
+
+The adapter does the following with knowledge:
+
+- It adds linking rules, which `explain` lists as given. Rules that give `has.wood` and `has.stone` lead on to a rule
+  that needs both, for up to three items. A rule that gives `has.sword` serves a goal named `GOT_SWORD`.
+- It puts kinds that are alike into a class, such as `like.apple`. When a class is told in mid-run, what ONA has learned
+  about the members is told again about the class.
+- It calls an object by its full name, such as `{blue.near_water}`, if a given rule warns of the object or promises
+  something of it in a context. Such an object is not put to the veto. If an overruled rule has the object's own name as
+  its condition, the name gets the ending `.excepted`.
+- It keeps a copy of each given rule, since ONA holds only 20 rules for a result and an operation. The copy is listed
+  and saved, and is given back to ONA when experience bears on it. An exception holds even while ONA has dropped it.
+  A rule that promises a result has no effect while 20 stronger rules fill the table.
+"""
 
 from __future__ import annotations
 

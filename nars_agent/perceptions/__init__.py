@@ -48,6 +48,7 @@ class Lesson(NamedTuple, Generic[TermT]):
         after: The terms that hold now.
         decisive: Whether the goals that the step achieved or failed belong to this lesson.
         exact: Whether the result depends on `before` alone. A promised result that does not come is then denied.
+            Leave it false where chance plays a part, since ONA abandons a rule that fails half of the time.
     """
 
     before: tuple[TermT, ...]
@@ -64,7 +65,7 @@ class Perception(Protocol):
     """The way in which an env's observations become Narsese, for `NarsAgent(env, perception=...)`.
 
     A perception may also have a method `vocabulary()`, which lists the terms that it can say. Knowledge is checked
-    against those.
+    against those. `nars_agent.atom` turns a name of any spelling into a word that is safe in Narsese.
     """
 
     def decode(self, observation: Observation, before: AnyScene, action: int | None) -> AnyScene:

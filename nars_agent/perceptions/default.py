@@ -1,4 +1,26 @@
-"""The `default` preset: what an object is and where it is are separate events, `{key}` and `[ahead]`."""
+"""The `default` preset: what an object is and where it is are separate events, `{key}` and `[ahead]`.
+
+So ONA learns to walk once for all objects. When an action could touch the object, the whole situation is also one
+event, such as `((has.key &/ {door}) &/ [facing])`. The families for `beliefs=` are:
+
+- `direction`: `[ahead]` is anywhere in front, `[leftward]` and `[rightward]` are any other cell to that side,
+  `[behind]` is straight behind, and `[facing]` is the cell in front. With compass moves north is ahead, and the terms
+  are such as `[ahead.leftward]` and `[rightward.adjacent]`.
+- `reached`: `[reached]` is underfoot, or just walked into.
+- `blocked`: `[ahead.leftward.blocked]` has an obstacle in the way. `[leftward.cornered]` has one ahead and one on
+  that side.
+- `contexts`: `is.blue.near_water` is a feature for the veto. Without the veto, and in knowledge, the kind is named with
+  every context that holds: `{blue.near_water}`, or `{blue.plain}` for none.
+- `status`: `has.stone.wood` or `has.nothing` lists items, running timers, visible flags and opened doors.
+- `detours`: finer terms for walking around an obstacle, such as `[ahead.blocked.no_left]`. With compass moves,
+  `[ahead.leftward]` does not tell a doorway from open ground, and ONA would get stuck at the wall. So in the step after
+  the way north has become free, the object is just `[ahead]`. The other sides are treated alike.
+- `unseen`: `[unseen]` or `[unseen.blocked]` is a kind that is out of view. With compass moves the term has the
+  direction of the last move, as in `[unseen.going_left]`.
+- `change` (off by default): `[ahead.closer]`, `further` or `new`, since the last step.
+- `distance` (off by default): `[ahead.f2s1]` counts cells forward and sideways, up to 3.
+- `orientation` (off by default): `[ahead.north]` has the agent's heading.
+"""
 
 from __future__ import annotations
 

@@ -9,6 +9,10 @@ What a sign shows of each of its values is said beside the kind of the object. N
 they are the same, ONA puts in a variable:
 
     <((<#1 --> sign> &/ <#1 --> seen>) &/ ^use) =/> PAID.sign>
+
+Each kind that a sign can name is also called `{it}`, so that ONA can want a kind that it has never met. A sign can name
+at most 19 kinds. ONA's table holds 20 rules, so more than 10 features are reported in groups of 10. No feature is
+dropped, but the time grows with the square of their number.
 """
 
 from __future__ import annotations

@@ -1,6 +1,9 @@
 """What the adapter knows of a grid env, ours or MiniGrid's: its names, and how each action moves the agent's view.
 
 By that motion an object is recognised from one step to the next.
+
+MiniGrid's kinds are `wall`, `door`, `open_door`, `key`, `ball`, `box`, `goal` and `lava`, and an object's colour is its
+context. MiniGrid's operations act on the cell in front. It reports no `is_success`, so judge a run by its reward.
 """
 
 from __future__ import annotations

@@ -1,9 +1,22 @@
-"""The `manual` and `compact` presets: `narca`, and the further sentences of NARCA's manual in reports of their own.
+"""The `manual` and `compact` presets: `narca`, plus the remaining sentences of NARCA's manual.
 
-Among the conditions of every report, they would be linked with each result, and ONA would learn next to nothing.
-Apart, they give it true rules, though none that leads to a goal:
+`beliefs=` takes `narca`'s families, `direction`, `reached` and these four. `manual` has the first three, and `compact`
+has the last:
+
+- `orientation`: `<{SELF} --> [orient-north]>`.
+- `distance`: `<({key} * 2) --> delta_forward>` and `<({key} * L1) --> delta_sideways>`, for an object that is in front
+  or level. Sideways is `0`, or `L` or `R` with the number of cells.
+- `change`: `[new]` and `[gone]` when an object enters or leaves the view, and `[closer]` and `[further]` when its
+  Manhattan distance changes.
+- `labels`: side, kind and distance, as in `(Lwall1 && Awall3)`, for the nearest eight objects that are not behind.
+
+Each of these sentences gets a report of its own. In a shared report ONA would link it with every result, and learn next
+to nothing. Distances and labels are reported for the nearest object within 3 cells. ONA induces true rules from them,
+though none that leads to a goal:
 
     <(<({$1} * 3) --> delta_forward> &/ ^move_forwards) =/> <({$1} * 2) --> delta_forward>>.
+
+If a given rule uses these sentences or speaks of two objects, each step starts with a question about the whole view.
 """
 
 from __future__ import annotations

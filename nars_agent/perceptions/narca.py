@@ -4,6 +4,19 @@ From these ONA induces rules about any object, and chains them to what it has le
 
     <(<{$1} --> [leftward]> &/ ^move_forwards) =/> <{$1} --> [closer]>>.
     <<{$1} --> [closer]> =/> <{$1} --> [reached]>>.
+
+The second rule has no operation, like the manual's `<<{key} --> [reached]> =/> GOT_KEY>`. So walking into an object is
+reported with no operation. A result that once followed and now does not is denied, or a coincidence would stand for
+ever. With compass moves, north is ahead and anything to the west is `[leftward]`, except at a gap in a wall.
+
+`[behind]` and `[behind.leftward]` are always said, or ONA could not turn to an object that is level with it or behind
+it. The families for `beliefs=` are:
+
+- `closer`: `[closer]`, as the result of a move.
+- `blocked`: `[leftward.blocked]` and `[leftward.cornered]`. Without them ONA walks into obstacles.
+- `contexts`: the veto's features, or `{blue.near_water}`. Without them ONA cannot tell safe berries from toxic ones.
+- `status`: `has.key`. Without it ONA cannot learn a sequence of steps by itself.
+- `unseen`: `[unseen]`. Without it ONA does not search.
 """
 
 from __future__ import annotations

@@ -195,7 +195,7 @@ def test_a_transcript_replays_in_a_bare_shell_and_traces_each_action(world, tmp_
     notes = re.findall(r"(?s)(.*?)Comment:  action \d+, body 0, ([^\n]*)", printed)
     for said, note in notes:
         asked.update(re.findall(r"implication: (.*?)\. Stamp.*\n(\S+) executed", said))
-        scripted += note.endswith("the scripted end of an errand")
+        scripted += note.endswith("the scripted last action of a subgoal")
         if by_ona := re.fullmatch(r"(\S+): .*, by (.*) \{[\d. ]+\}", note):
             operation, rule = by_ona.groups()
             if "as answered earlier" in note:
