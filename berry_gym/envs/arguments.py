@@ -11,10 +11,10 @@ from typing import Any
 import gymnasium as gym
 
 from berry_gym import worlds
-from berry_gym.envs.ids import ENTRY_POINT, SHIPPED
+from berry_gym.envs.ids import ENTRY_POINT, SHIPPED, plain_name
 from berry_gym.language.checks import LIMITS, check_playable
 from berry_gym.language.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
-from berry_gym.language.world import Drawn, Mark, Thing, World, WorldError
+from berry_gym.language.world import Drawn, Mark, World, WorldError
 from berry_gym.types import Json
 from berry_gym.validation import unknown, whole
 
@@ -38,13 +38,9 @@ def short_name(env_id: str) -> str:
 
 def find_id(name: str) -> str | None:
     """The id of the world that has this id or short name, in any letter case."""
-
-    def plain(text: str) -> str:
-        return text.casefold().replace("-", "").replace("_", "")
-
     name = name.removeprefix("berry_gym:")
     ids = sorted(world_ids(), key=lambda env_id: name not in (env_id, short_name(env_id)))
-    return next((env_id for env_id in ids if plain(name) in (plain(env_id), plain(short_name(env_id)))), None)
+    return next((each for each in ids if plain_name(name) in (plain_name(each), plain_name(short_name(each)))), None)
 
 
 def find_source(world: WorldSource) -> World | Callable[..., World]:
@@ -93,8 +89,7 @@ def build_world(world: WorldSource, /, marks: int = 0, map: str | None = None, *
     check(built)
     whole("marks", marks, 0, LIMITS["marks"] - len(built.marks), error=WorldError)
     if marks:
-        things = [kind.name for kind in built.find(Thing)]
-        built = built.extend(built.name, marks=[Mark(f"mark{n}", on=things) for n in range(1, int(marks) + 1)])
+        built = built.extend(built.name, marks=[Mark(f"mark{n}", on=built.things) for n in range(1, int(marks) + 1)])
         check(built)
     is_shipped = isinstance(world, str) and any(source is getattr(worlds, name) for name in SHIPPED.values())
     if not built.is_stored and not is_shipped:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import secrets
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, cached_property
 from itertools import pairwise
-from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -19,18 +16,14 @@ from numpy.typing import ArrayLike
 
 from berry_gym.engine.simulation import MAX_BYTES, Outcomes
 from berry_gym.engine.view import View
+from berry_gym.envs import vector_api
 from berry_gym.envs.arguments import WorldSource
-from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit
+from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, check_options, time_limit
 from berry_gym.language.world import WorldError
 from berry_gym.types import Json, Observation
-from berry_gym.validation import unknown, whole
-
-if TYPE_CHECKING:
-    from berry_gym.truth.replay import Change
-
+from berry_gym.validation import whole
 
 COPIES_A_THREAD = 512  # with fewer, waking a thread costs more than it saves
-Seeds = int | Sequence[int | None] | np.ndarray | None
 
 
 class BerryBatch(SimulationEnv, VectorEnv):
@@ -61,7 +54,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
             raise WorldError('A batch has no window; use render_mode="rgb_array" or "ansi".')
         if (ticks := time_limit(max_episode_steps, arguments.get("ticks"))) is not None:
             arguments["ticks"] = ticks
-        self.autoreset_mode = checked_autoreset_mode(autoreset_mode)
+        self.autoreset_mode = vector_api.checked_autoreset_mode(autoreset_mode)
         self._set_up(world, num_envs, 1, **arguments)
         self.num_envs = int(num_envs)
         self._everyone = np.ones(self.num_envs, bool)
@@ -88,35 +81,29 @@ class BerryBatch(SimulationEnv, VectorEnv):
         """Each copy's last action as it reached the world, through any wrappers."""
         return self._simulation.actions[:, 0].copy()
 
-    def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
-        self._check_options(options, "reset_mask")
-        mask = (options or {}).get("reset_mask")
+    def reset(self, *, seed: vector_api.Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
+        check_options(options, "reset_mask")
+        simulation, mask = self._simulation, (options or {}).get("reset_mask")
         if mask is not None:
             self._require_reset("a masked reset")
-        chosen = copies_to_reset(mask, self.num_envs)
-        self._seed(seed, chosen)
-        if isinstance(seed, Integral):
-            super().reset(seed=int(seed))  # It seeds `np_random`, from which wrappers draw.
-        elif seed is not None and (first := seed[0]) is not None:  # type: ignore[index]
-            super().reset(seed=int(first))
-        self._simulation.reset(chosen)
+        chosen = vector_api.copies_to_reset(mask, self.num_envs)
+        seeds = vector_api.seed_of_each(seed, self.num_envs)
+        super().reset(seed=seeds[0])  # It seeds `np_random`, from which wrappers draw.
+        vector_api.seed_copies(simulation.seed, seeds, chosen, simulation.started)
+        simulation.reset(chosen)
         nothing = np.zeros(self.num_envs, np.uint8)
         events = np.zeros((self.num_envs, len(self.world.rules)), bool)
-        return self._as_gymnasium(self._seen()), self._infos(events, nothing, nothing.astype(bool), chosen)
+        return self._observe(), self._infos(events, nothing, nothing.astype(bool), chosen)
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
-        simulation, actions = self._simulation, np.asarray(actions)
-        if actions.shape != (self.num_envs,):
-            raise ValueError(
-                f"Give one action for each of the {self.num_envs} copies, not an array of {actions.shape}."
-            )
-        if actions.dtype.kind not in "iu" or _largest_unsigned(actions) >= len(simulation.legend.actions):
-            for action in actions.tolist():
-                self._action_number(action)
+        simulation = self._simulation
+        actions = vector_api.checked_actions(
+            actions, self.num_envs, len(simulation.legend.actions), self._action_number
+        )
         if simulation.reset_failed or not simulation.has_started(-1):
             self._require_reset("step")
         if self.autoreset_mode is AutoresetMode.DISABLED and not simulation.alive.all():
-            raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
+            raise ResetNeeded(vector_api.NEEDS_MASKED_RESET)
         simulation.actions[:, 0] = actions
         observations, (rewards, terminated, truncated, succeeded, events) = self._advance()
         info = self._infos(events, simulation.used[:, 0], succeeded, self._everyone.copy())
@@ -124,35 +111,14 @@ class BerryBatch(SimulationEnv, VectorEnv):
             self._reset_in_same_step(over, observations, info)
         return self._as_gymnasium(observations), rewards, terminated, truncated, info
 
-    def _seed(self, seed: Seeds, chosen: np.ndarray) -> None:
-        """Seed the `chosen` copies. A copy that is given no seed keeps the one that it has, or gets a random one."""
-        seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
-        if seed is None:
-            if self._simulation.started:
-                return
-            seed = secrets.randbits(63)
-        if isinstance(seed, list | tuple) and len(seed) != self.num_envs:
-            raise ValueError(f"Give one seed, or one for each of the {self.num_envs} copies; not {len(seed)}.")
-        for copy in np.flatnonzero(chosen).tolist():
-            own = seed[copy] if isinstance(seed, list | tuple) else whole("A seed", seed, 0) + copy
-            if own is not None:
-                self._simulation.seed(whole("A seed", own, 0), copy)
-            elif not self._simulation.has_started(copy):
-                self._simulation.seed(secrets.randbits(63), copy)
-
     def _reset_in_same_step(self, over: np.ndarray, observations: np.ndarray, info: Info) -> None:
         """Reset the copies that are `over`. Their last observation and info move to `final_obs` and `final_info`."""
-        copies = np.flatnonzero(over).tolist()
-        final = np.full(self.num_envs, None, object)
-        for copy in copies:
-            final[copy] = observations[copy : copy + 1].copy()[0]
-        last = {name: over.copy() if name.startswith("_") else value.copy() for name, value in info.items()}
-        info |= {"final_obs": final, "_final_obs": over, "final_info": last, "_final_info": over.copy()}
+        info |= vector_api.final_infos(observations, over, info)
         for name, at_reset in (("events", False), ("is_success", False), ("used", -1)):
             if name in info:
                 info[name][over] = at_reset
         self._simulation.reset(over)
-        for copy in copies:
+        for copy in np.flatnonzero(over).tolist():
             self._simulation.seen(copy, copy + 1, observations[copy : copy + 1, None])
 
     def _infos(self, events: np.ndarray, used: np.ndarray, succeeded: np.ndarray, mask: np.ndarray) -> Info:
@@ -163,8 +129,8 @@ class BerryBatch(SimulationEnv, VectorEnv):
             info |= {"is_success": succeeded, "_is_success": mask.copy()}
         return info
 
-    def _seen(self) -> np.ndarray:
-        return self._simulation.seen(0, self.num_envs)[:, 0]
+    def _observe(self) -> Observation:
+        return self._as_gymnasium(self._simulation.seen(0, self.num_envs)[:, 0])
 
     def _as_gymnasium(self, observations: np.ndarray) -> Observation:
         """The observations as Gymnasium batches them: texts are a tuple."""
@@ -187,50 +153,12 @@ class BerryBatch(SimulationEnv, VectorEnv):
             rest = [other.result() for other in others]
         return observations[:, 0], Outcomes(*map(np.concatenate, zip(own, *rest, strict=True))) if rest else own
 
-    def intervene(self, change: Change) -> np.ndarray:
-        """Change rules, constants or variables now, in every copy. Changed rules and constants outlast `reset`.
-
-        Args:
-            change: The intervention.
-
-        Returns:
-            The observations after it.
-
-        Raises:
-            ResetNeeded: If no episode has begun.
-            ValueError: If the change is for a later tick, or does not fit the world.
-        """
-        self._intervene(change)
-        return self._as_gymnasium(self._seen())
-
     def render(self) -> tuple[Any, ...] | None:
         frames = tuple(map(self._render, self.views))
         return frames if self.render_mode else None
-
-
-def _largest_unsigned(numbers: np.ndarray) -> int:
-    """Unsigned, a negative number is a large one. `argmax` starts several times faster than `max`."""
-    unsigned = numbers.astype(np.uint64)
-    return unsigned.item(unsigned.argmax())
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """The thread pool of a process. Each has its own, as threads do not survive a fork."""
     return ThreadPoolExecutor(os.cpu_count(), "berry-gym")
-
-
-def checked_autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    """The mode, which may be given by its name, such as "SameStep"."""
-    names = [each.value for each in AutoresetMode]
-    if getattr(mode, "value", mode) not in names:
-        raise WorldError(unknown("autoreset_mode", mode, names))
-    return AutoresetMode(mode)
-
-
-def copies_to_reset(mask: ArrayLike | None, copies: int) -> np.ndarray:
-    """A new array with a Boolean for each copy, from the option `reset_mask`. With no mask, all are reset."""
-    chosen = np.ones(copies, bool) if mask is None else np.array(mask)
-    if chosen.shape != (copies,) or chosen.dtype != bool:
-        raise ValueError(f"reset_mask must be {copies} booleans, not {mask!r}.")
-    return chosen

@@ -33,14 +33,22 @@ META_TASKS = {
 
 def register(env_id: str, world: object) -> None:
     """Register an id for a world in any form that `arguments.build_world` takes."""
+    _register(env_id, ENTRY_POINT, "berry_gym.envs.batch:BerryBatch", world=world)
+
+
+def register_shipped() -> None:
+    for name in SHIPPED:
+        if (env_id := f"{NAMESPACE}/{name}-v0") not in gym.registry:
+            register(env_id, name)
+    for name in META_TASKS:
+        if (env_id := f"{NAMESPACE}/{name}-v0") not in gym.registry:
+            _register(env_id, "berry_gym.envs.meta:MetaEnv", "berry_gym.envs.meta:MetaBatch", task=name)
+
+
+def _register(env_id: str, single: str, vector: str, **kwargs: object) -> None:
     # The env keeps its own time limit and order of calls, so gym.make adds no wrapper to slow it.
     gym.register(
-        env_id,
-        entry_point=ENTRY_POINT,
-        vector_entry_point="berry_gym.envs.batch:BerryBatch",
-        order_enforce=False,
-        disable_env_checker=True,
-        kwargs={"world": world},
+        env_id, single, vector_entry_point=vector, order_enforce=False, disable_env_checker=True, kwargs=kwargs
     )
 
 
@@ -49,21 +57,9 @@ def find_meta_task(name: object) -> str | None:
     if not isinstance(name, str):
         return None
     short = name.removeprefix("berry_gym:").removeprefix(f"{NAMESPACE}/").removesuffix("-v0")
-    plain = short.casefold().replace("-", "").replace("_", "")
-    return next((task for task in META_TASKS if task.casefold() == plain), None)
+    return next((task for task in META_TASKS if plain_name(task) == plain_name(short)), None)
 
 
-def register_shipped() -> None:
-    for name in SHIPPED:
-        if f"{NAMESPACE}/{name}-v0" not in gym.registry:
-            register(f"{NAMESPACE}/{name}-v0", name)
-    for name in META_TASKS:
-        if f"{NAMESPACE}/{name}-v0" not in gym.registry:
-            gym.register(
-                f"{NAMESPACE}/{name}-v0",
-                entry_point="berry_gym.envs.meta:MetaEnv",
-                vector_entry_point="berry_gym.envs.meta:MetaBatch",
-                order_enforce=False,
-                disable_env_checker=True,
-                kwargs={"task": name},
-            )
+def plain_name(name: str) -> str:
+    """A name without its letter case, hyphens and underscores, so that "berry-small" matches "BerrySmall"."""
+    return name.casefold().replace("-", "").replace("_", "")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import secrets
 from collections.abc import Callable
 from typing import Any, NamedTuple, SupportsIndex
 
@@ -14,9 +13,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
+from berry_gym.envs import vector_api
 from berry_gym.envs.arguments import UnknownArgumentError
-from berry_gym.envs.batch import Seeds, checked_autoreset_mode, copies_to_reset
-from berry_gym.envs.simulation_env import Info
+from berry_gym.envs.simulation_env import Info, check_options
 from berry_gym.language.world import WorldError
 from berry_gym.meta import families
 from berry_gym.meta.episodes import MAX_TRIALS, DrawView, Episodes, Protocol
@@ -27,7 +26,6 @@ from berry_gym.validation import unknown, whole
 METADATA: Json = {"render_modes": ["rgb_array", "ansi"], "render_fps": 2}
 MAX_QUESTIONS = 100
 MAX_COPIES = 2**20
-_CLIENT_OPTIONS = ("options", "minari_autoseed")
 
 
 class _Task(NamedTuple):
@@ -140,7 +138,7 @@ class MetaEnv(MetaEnvMixin, gym.Env[np.ndarray, int]):
         self._is_playing = False
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
-        _check_options(options)
+        check_options(options)
         episodes = self._episodes
         if seed is not None:
             seed = whole("A seed", seed, 0)
@@ -187,7 +185,7 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
         render_mode: str | None = None,
         **arguments: Any,
     ) -> None:
-        self.autoreset_mode = checked_autoreset_mode(autoreset_mode)
+        self.autoreset_mode = vector_api.checked_autoreset_mode(autoreset_mode)
         self.num_envs = whole("num_envs", num_envs, 1, MAX_COPIES, error=WorldError)
         self._set_up(task, self.num_envs, render_mode, arguments)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
@@ -195,67 +193,38 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
-    def reset(self, *, seed: Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
-        _check_options(options, "reset_mask")
+    def reset(self, *, seed: vector_api.Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
+        check_options(options, "reset_mask")
         episodes = self._episodes
         mask = (options or {}).get("reset_mask")
         if mask is not None and not episodes.has_started:
             raise ResetNeeded("Call reset() before a masked reset.")
-        chosen = copies_to_reset(mask, self.num_envs)
-        seeds = self._seed_of_each(seed)
+        chosen = vector_api.copies_to_reset(mask, self.num_envs)
+        seeds = vector_api.seed_of_each(seed, self.num_envs)
         super().reset(seed=seeds[0])  # It seeds `np_random`, from which wrappers draw.
-        for copy in np.flatnonzero(chosen).tolist():
-            if (own := seeds[copy]) is not None:
-                episodes.seed(own, copy)
-            elif not episodes.has_started:
-                episodes.seed(secrets.randbits(63), copy)
+        vector_api.seed_copies(episodes.seed, seeds, chosen, episodes.has_started)
         episodes.reset(chosen)
         return episodes.observations.copy(), {}
 
     def step(self, actions: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         episodes = self._episodes
-        actions = np.asarray(actions)
-        if actions.shape != (self.num_envs,):
-            raise ValueError(
-                f"Give one action for each of the {self.num_envs} copies, not an array of {actions.shape}."
-            )
-        if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= self._actions:
-            for action in actions.tolist():
-                self._action_number(action)
+        actions = vector_api.checked_actions(actions, self.num_envs, self._actions, self._action_number)
         if not episodes.has_started:
             raise ResetNeeded("Call reset() before step().")
         if self.autoreset_mode is AutoresetMode.DISABLED and not episodes.copies["is_playing"].all():
-            raise ResetNeeded('An episode is over. Call reset(options={"reset_mask": terminated | truncated}).')
+            raise ResetNeeded(vector_api.NEEDS_MASKED_RESET)
         episodes.actions[:] = actions
         episodes.step(self.pay_at_end)
         rewards = episodes.copies["reward"].copy()
         has_ended = episodes.copies["has_ended"].copy()
         info: Info = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and has_ended.any():
-            final = np.fromiter(episodes.observations.copy(), object, self.num_envs)
-            final[~has_ended] = None
-            info = {
-                "final_obs": final,
-                "_final_obs": has_ended.copy(),
-                "final_info": {},
-                "_final_info": has_ended.copy(),
-            }
+            info = vector_api.final_infos(episodes.observations, has_ended, {})
             episodes.reset(has_ended)
         return episodes.observations.copy(), rewards, has_ended, np.zeros(self.num_envs, bool), info
 
     def render(self) -> tuple[Any, ...] | None:
         return tuple(self._render(self.view_of(copy)) for copy in range(self.num_envs)) if self.render_mode else None
-
-    def _seed_of_each(self, seed: Seeds) -> list[int | None]:
-        seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
-        if seed is None:
-            return [None] * self.num_envs
-        if not isinstance(seed, list | tuple):
-            first = whole("A seed", seed, 0)
-            return list(range(first, first + self.num_envs))
-        if len(seed) != self.num_envs:
-            raise ValueError(f"Give one seed, or one for each of the {self.num_envs} copies; not {len(seed)}.")
-        return [None if own is None else whole("A seed", own, 0) for own in seed]
 
 
 def _checked_arguments(name: str, given: Json) -> Json:
@@ -278,9 +247,3 @@ def _checked_arguments(name: str, given: Json) -> Json:
         if not isinstance(arguments[argument], bool):
             raise WorldError(f"{argument} must be True or False, not {arguments[argument]!r}.")
     return arguments
-
-
-def _check_options(options: Json | None, *known: str) -> None:
-    for name in options or ():
-        if name not in (*known, *_CLIENT_OPTIONS):
-            raise ValueError(f"reset has no option {name!r}. The env's arguments, such as split, go to gym.make.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -15,12 +15,9 @@ from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 
 from berry_gym.engine.simulation import Snapshot
 from berry_gym.envs.arguments import WorldSource
-from berry_gym.envs.simulation_env import METADATA, SimulationEnv, unshared
+from berry_gym.envs.simulation_env import METADATA, SimulationEnv, check_options, unshared
 from berry_gym.types import Json, Space
 from berry_gym.validation import whole
-
-if TYPE_CHECKING:
-    from berry_gym.truth.replay import Change
 
 
 def parallel_env(
@@ -153,7 +150,7 @@ class Population(SimulationEnv, ParallelEnv):
         return agent
 
     def reset(self, seed: int | None = None, options: Json | None = None) -> tuple[dict, dict]:
-        self._check_options(options)
+        check_options(options)
         if seed is not None or not self._simulation.started:
             self._simulation.seed(secrets.randbits(63) if seed is None else whole("A seed", seed, 0))
         self.agents = []
@@ -161,7 +158,7 @@ class Population(SimulationEnv, ParallelEnv):
         self.agents = list(self.possible_agents)
         if self.render_mode == "human":
             self.render()
-        return self._observations(), {agent: self._info() for agent in self.agents}
+        return self._observe(), {agent: self._info() for agent in self.agents}
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict, dict, dict, dict, dict]:
         """Step with an action for each of `agents`. The actions of agents that have finished are ignored."""
@@ -189,31 +186,15 @@ class Population(SimulationEnv, ParallelEnv):
             rewards[agent], key, _ = outcomes[body]
             terminated[agent], truncated[agent], info = simulation.by_outcome.get(key) or self._outcome(key, body)
             infos[agent] = unshared(info) if self._info_is_arrays else info.copy()
-        observations = self._observations()
+        observations = self._observe()
         self.agents = [agent for agent in self.agents if not (terminated[agent] or truncated[agent])]
         if self.render_mode == "human":
             self.render()
         return observations, rewards, terminated, truncated, infos
 
-    def _observations(self) -> dict[str, np.ndarray]:
+    def _observe(self) -> dict[str, np.ndarray]:
         observations = self._simulation.seen()[0]
         return {agent: observations[self._bodies[agent]] for agent in self.agents}
-
-    def intervene(self, change: Change) -> dict[str, np.ndarray]:
-        """Change rules, constants or variables now. Changed rules and constants outlast `reset`.
-
-        Args:
-            change: The intervention.
-
-        Returns:
-            The observations after it.
-
-        Raises:
-            ResetNeeded: If no episode has begun.
-            ValueError: If the change is for a later tick, or does not fit the world.
-        """
-        self._intervene(change)
-        return self._observations()
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
@@ -19,7 +19,7 @@ from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource, build_world
 from berry_gym.language.variables import MAX_TICKS
 from berry_gym.language.world import World, WorldError
-from berry_gym.types import Json, Space
+from berry_gym.types import Json, Observation, Space
 from berry_gym.validation import unknown, whole
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ _CLIENT_OPTIONS = ("options", "minari_autoseed")
 class SimulationEnv:
     """The mixin of every env. Its public members are what users find on `env.unwrapped`."""
 
+    _observe: Callable[[], Observation]
+    """Gives the present observation, in the form of the env's own API."""
     _info_is_arrays = False
     _window: Window | None = None
     interventions = 0
@@ -130,7 +132,19 @@ class SimulationEnv:
             raise ValueError(f"This snapshot is of {snapshot.world.name}, and this env is {self.world.name}.")
         self._simulation.restore(snapshot)
 
-    def _intervene(self, change: Change) -> None:
+    def intervene(self, change: Change) -> Observation:
+        """Change rules, constants or variables now. Changed rules and constants outlast `reset`.
+
+        Args:
+            change: The intervention. In a vector env it applies to every copy.
+
+        Returns:
+            The observation after it, in the form in which `step` returns one.
+
+        Raises:
+            ResetNeeded: If no episode has begun.
+            ValueError: If the change is for a later tick, or does not fit the world.
+        """
         from berry_gym.truth.replay import Change, apply
 
         if not isinstance(change, Change):
@@ -143,6 +157,7 @@ class SimulationEnv:
             )
         apply(change, self._simulation)
         self.interventions += 1
+        return self._observe()
 
     def _spaces(self) -> tuple[Space, Space]:
         legend = self.legend
@@ -158,17 +173,6 @@ class SimulationEnv:
         if self._simulation.needs_reset:
             why = "The last reset failed, and left no whole map. " if self._simulation.reset_failed else ""
             raise ResetNeeded(f"{why}Call reset() before {call}().")
-
-    def _check_options(self, options: object, *known: str) -> None:
-        """Refuse the options of `reset` that would do nothing."""
-        if not isinstance(options, Mapping | None):
-            raise TypeError(f"The options of reset are a dict, not {options!r}.")
-        for name in options or ():
-            if name not in (*known, *_CLIENT_OPTIONS):
-                raise ValueError(
-                    f"reset has no option {name!r}. A world's arguments go to gym.make, or to intervene. "
-                    "If the option is for a wrapper, let that wrapper take it out before it calls reset."
-                )
 
     def _bad_action(self, action: object) -> ValueError:
         choices = ", ".join(f"{n} ({name})" for n, name in enumerate(self.legend.actions))
@@ -233,6 +237,18 @@ class SimulationEnv:
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_window": None}
+
+
+def check_options(options: object, *known: str) -> None:
+    """Refuse the options of `reset` that would do nothing."""
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"The options of reset are a dict, not {options!r}.")
+    for name in options or ():
+        if name not in (*known, *_CLIENT_OPTIONS):
+            raise ValueError(
+                f"reset has no option {name!r}. The env's arguments go to gym.make. "
+                "If the option is for a wrapper, let that wrapper take it out before it calls reset."
+            )
 
 
 def unshared(info: Info) -> Info:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from operator import index
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 import gymnasium as gym
 import numpy as np
@@ -17,12 +17,9 @@ from gymnasium.error import ResetNeeded
 from berry_gym.engine.scenario import Scenario, start_scenario
 from berry_gym.engine.simulation import Snapshot
 from berry_gym.envs.arguments import WorldSource
-from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, time_limit, unshared
+from berry_gym.envs.simulation_env import METADATA, Info, SimulationEnv, check_options, time_limit, unshared
 from berry_gym.types import Json, Observation
 from berry_gym.validation import whole
-
-if TYPE_CHECKING:
-    from berry_gym.truth.replay import Change
 
 
 class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
@@ -83,7 +80,7 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         if options is not None:
-            self._check_options(options, "scenario")
+            check_options(options, "scenario")
         if seed is not None:
             seed = whole("A seed", seed, 0)
             super().reset(seed=seed)
@@ -125,23 +122,6 @@ class BerryEnv(SimulationEnv, gym.Env[np.ndarray, int]):
     def last_action(self) -> int:
         """The last action as it reached the world, through any wrappers."""
         return self._action[0]
-
-    def intervene(self, change: Change) -> np.ndarray:
-        """Change rules, constants or variables now. Changed rules and constants outlast `reset`.
-
-        Args:
-            change: The intervention.
-
-        Returns:
-            The observation after it.
-
-        Raises:
-            ResetNeeded: If no episode has begun.
-            ValueError: If the change is for a later tick, or does not fit the world.
-        """
-        self._intervene(change)
-        self._bind()
-        return self._observe()
 
     def restore(self, snapshot: Snapshot) -> None:
         super().restore(snapshot)

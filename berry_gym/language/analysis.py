@@ -125,7 +125,7 @@ def is_winnable(world: World, drawn: Drawn) -> bool:
     winning = {rule.name for rule in world.rules if r.Succeed() in rule.effects}
     landmarks = {near.kind for near in world.find(r.Near)} & set(objects.values())
     for start in drawn.starts:
-        passable = {kind.name for kind in world.find(Thing)}
+        passable = set(world.things)
         while True:
             at_hand = {objects[cell] for cell in touched(world, objects, start, passable)}
             found = reach(world, world.ticks, at_hand | landmarks)

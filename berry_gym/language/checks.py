@@ -108,6 +108,12 @@ def check_classes(world: World) -> None:
         _expect(f"The value that rule {rule.name!r} sets", values, bool, "True or False")
 
 
+def check_is_bool(name: str, value: object) -> None:
+    """Refuse an argument of a world's function that is neither True nor False."""
+    if not isinstance(value, bool):
+        raise WorldError(f"{name} must be True or False, not {value!r}.")
+
+
 def _check_names(world: World) -> None:
     groups = {group: [part.name for part in getattr(world, group)] for group in ("rules", "kinds", "marks", "flags")}
     groups["flags"] += world.choice_flags
@@ -143,12 +149,11 @@ def _check_numbers(world: World) -> None:
 
 def _check_references(world: World) -> None:
     kinds = [kind.name for kind in world.kinds]
-    things = [kind.name for kind in world.find(Thing)]
     for owner, part in _owned(world):
         match part:
             case r.Use(names) | Mark(on=names):
                 _expect_known(owner, "kind", names, kinds)
-                _expect_known(owner, "Thing (other kinds block, so they are not used or marked)", names, things)
+                _expect_known(owner, "Thing (other kinds block, so they are not used or marked)", names, world.things)
             case r.Enter(names):
                 _expect_known(owner, "kind", names, kinds)
             case r.Near(name) | r.Replace(name) | r.Spawn(name):
@@ -199,7 +204,7 @@ def _refuse_choice_as_flag(world: World, owner: str, part: r.On | r.Set) -> None
 def _check_places(world: World, owner: str, part: r.Spawn | Kind) -> None:
     tests = [r.signed(condition)[0] for place in part.where for condition in r.conditions_of(place)]
     _expect(f"{owner}: each place", tests, r.Near, "Near, Not(Near) or a list of those")
-    earlier = [kind.name for kind in world.find(Landmark)]
+    earlier = world.landmarks
     if isinstance(part, Landmark):
         earlier = earlier[: earlier.index(part.name)]
     named = [test.kind for test in tests if isinstance(test, r.Near)]
@@ -244,7 +249,7 @@ def _check_delays(world: World) -> None:
 
 def _check_marks(world: World) -> None:
     """A hidden mark's probability must follow from the present state, or no effect could be computed exactly."""
-    fixed = {kind.name for kind in world.find(Landmark)} - kinds_made(world.rules) - kinds_lost(world, world.rules)
+    fixed = set(world.landmarks) - kinds_made(world.rules) - kinds_lost(world, world.rules)
     lasting = {flag.name for flag in world.find(Flag)} - world.settable
     earlier: dict[str, Mark] = {}
     for mark in world.marks:

@@ -431,6 +431,16 @@ class World(Part):
         return int(self.width), int(self.height)
 
     @property
+    def things(self) -> tuple[str, ...]:
+        """The names of the kinds that an agent can stand on and use."""
+        return tuple(kind.name for kind in self.find(Thing))
+
+    @property
+    def landmarks(self) -> tuple[str, ...]:
+        """The names of the kinds whose nearness observations show."""
+        return tuple(kind.name for kind in self.find(Landmark))
+
+    @property
     def items(self) -> tuple[str, ...]:
         """The names of the items that rules give."""
         return tuple(dict.fromkeys(effect.item for effect in self.find(r.Give)))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import product
 
 from berry_gym.engine.compiler import stream
+from berry_gym.language.checks import check_is_bool
 from berry_gym.language.rules import (
     After,
     At,
@@ -174,8 +175,7 @@ def confounded(smell: bool = False) -> World:
     Raises:
         WorldError: If `smell` is not True or False.
     """
-    if not isinstance(smell, bool):
-        raise WorldError(f"smell must be True or False, not {smell!r}.")
+    check_is_bool("smell", smell)
     if not smell:
         return CONFOUNDED
     return CONFOUNDED.extend(

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from berry_gym.language.checks import check_is_bool
 from berry_gym.language.rules import (
     Chance,
     Condition,
@@ -20,7 +21,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Choice, Mark, Thing, World, WorldError
+from berry_gym.language.world import Choice, Mark, Thing, World
 from berry_gym.worlds.berries import BERRIES, KINDS
 
 GAIN, HARM, LASTS = Const("gain", 1), Const("harm", -1), Const("lasts", 30)
@@ -49,7 +50,7 @@ def meta_berry(exceptions: bool = False) -> World:
     Raises:
         WorldError: If `exceptions` is not True or False.
     """
-    _check_is_bool("exceptions", exceptions)
+    check_is_bool("exceptions", exceptions)
     causes = dict(CONTEXTS)
     for cause, cure in EXCEPTIONS if exceptions else ():
         causes[f"{cause}_unless_{cure}"] = Or([CONTEXTS[cause], Not(CONTEXTS[cure])])
@@ -117,7 +118,7 @@ def sign(oddity: bool = False) -> World:
     Raises:
         WorldError: If `oddity` is not True or False.
     """
-    _check_is_bool("oddity", oddity)
+    check_is_bool("oddity", oddity)
     fruits = OLD_FRUITS | NEW_FRUITS
     on_fruit = Use(list(fruits))
     named = Matches("sign")
@@ -145,8 +146,3 @@ def sign(oddity: bool = False) -> World:
         split="train",
         rules=rules,
     )
-
-
-def _check_is_bool(name: str, value: object) -> None:
-    if not isinstance(value, bool):
-        raise WorldError(f"{name} must be True or False, not {value!r}.")

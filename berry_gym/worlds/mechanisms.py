@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from berry_gym.language.checks import check_is_bool
 from berry_gym.language.rules import (
     Chance,
     Condition,
@@ -50,8 +51,7 @@ def tool_crafting(endless: bool = False) -> World:
     Raises:
         WorldError: If `endless` is not True or False.
     """
-    if not isinstance(endless, bool):
-        raise WorldError(f"endless must be True or False, not {endless!r}.")
+    check_is_bool("endless", endless)
     lasts = Const("resource_lasts", 100) if endless else None
     ending = [] if endless else [Succeed()]
     regrowth = [
