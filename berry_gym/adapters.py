@@ -149,7 +149,7 @@ class OneBody(GymAdapter):
         super().__init__(env, seed, max_steps, **options)
         self._choices = _actions_in(env.action_space)
         self._totals = EpisodeTotals()
-        self._is_wrapped_world = env is not getattr(env, "unwrapped", env) and adapt(env).world is not None
+        self._is_wrapped_world = env is not self._adapted.unwrapped and self._adapted.world is not None
 
     def observe(self) -> tuple[Observation, ...]:
         return (self.observation,)
@@ -252,6 +252,8 @@ class Population(GymAdapter):
 class Batch(GymAdapter):
     """A round of episodes on a vector env. Copy i is body i: it plays `seeds[i]`, and then waits for the others."""
 
+    _FINAL_OBSERVATION = "final_obs"
+
     def __init__(self, env: AnyEnv, seeds: list[int], max_steps: int | None) -> None:
         try:
             super().__init__(env, seeds + [0] * (env.num_envs - len(seeds)), max_steps)
@@ -290,6 +292,7 @@ class Batch(GymAdapter):
         chosen = np.full(self.env.num_envs, self._choices[0])
         chosen[rows] = checked_actions(actions, len(bodies), self._choices)
         following, rewards, terminated, truncated = self._step_env(chosen)
+        self.observation = following  # A copy that has ended is not observed again.
         self.steps += 1
         self.budget_steps += len(bodies)
         # A replay is of the bare world, and a wrapper may have changed the actions.
@@ -299,9 +302,11 @@ class Batch(GymAdapter):
 
         truncated = truncated | (self.steps >= self.limit)
         has_ended = (terminated | truncated)[rows]
-        has_goal = self._has_a_list_of_infos or "is_success" in self._info.keys() | self._info.get("final_info", ())
         for body in bodies[has_ended].tolist():
-            success = self._info_of(body).get("is_success") if has_goal else None
+            info = _info_of_copy(self._info, body)
+            if self._FINAL_OBSERVATION in info:  # The env has reset this copy already.
+                following[body] = info[self._FINAL_OBSERVATION]
+            success = info.get("final_info", info).get("is_success")
             self._successes[body] = None if success is None else float(success)
             self._endings[body] = _ending(terminated[body], truncated=True)
         self._playing = bodies[~has_ended]
@@ -314,8 +319,13 @@ class Batch(GymAdapter):
             return None
         return np.array(self._adapted.call_copies("action_masks"))[self._rows]
 
-    def infos(self) -> list[Info]:
-        return [self._info_of(body) for body in self._bodies.tolist()]
+    def infos(self) -> list[Json]:
+        infos = [_info_of_copy(self._info, body) for body in self._bodies.tolist()]
+        infos = [dict(info.get("final_info", info)) for info in infos]  # The rest is from a same-step autoreset.
+        for info in infos:
+            if "events" in info and hasattr(self.env.unwrapped, "rule_names"):  # One env gives names, and not a mask.
+                info["events"] = tuple(self.env.unwrapped.rule_names[rule] for rule in np.flatnonzero(info["events"]))
+        return infos
 
     def played(self) -> list[PlayedEpisode]:
         actions = np.transpose(self._actions)
@@ -338,46 +348,19 @@ class Batch(GymAdapter):
         return super()._reset(seed, options)
 
     def _step_env(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Step all copies. Under any autoreset mode, a copy that ends gives its episode's last observation."""
+        """Step all copies. Returns the observations as a new array, the rewards, `terminated` and `truncated`."""
         observations, rewards, terminated, truncated, self._info = self.env.step(actions)
-        self.observation = _as_array(observations).copy()
+        following = _as_array(observations).copy()
         has_ended = terminated | truncated
-        finals = self._final_observations(has_ended)
-        self._was_reset = has_ended & (finals is not None)  # With same-step autoreset.
-        following = self.observation.copy() if self._was_reset.any() else self.observation
-        for body in np.flatnonzero(self._was_reset):
-            following[body] = finals[body]
         if not self._resets_itself and has_ended.any():
             self.env.reset(options={"reset_mask": has_ended})
         return following, rewards, terminated, truncated
 
-    @property
-    def _has_a_list_of_infos(self) -> bool:
-        """As SB3 and Gymnasium's `DictInfoToList` give them."""
-        return isinstance(self._info, list | tuple)
-
-    def _final_observations(self, has_ended: np.ndarray) -> Any:
-        """By copy, the last observation of an episode whose next has begun. None if there are none."""
-        if not self._has_a_list_of_infos:
-            return self._info.get("final_obs")
-        ended = {body: self._info[body] for body in np.flatnonzero(has_ended)}
-        return {body: info["final_obs"] for body, info in ended.items() if "final_obs" in info} or None
-
-    def _info_of(self, body: int) -> Info:
-        """A copy's `info`, as one env would give it. A vector env has a mask `_name` beside each entry."""
-        if self._has_a_list_of_infos:
-            own = dict(self._info[body].get("final_info", self._info[body]))
-        else:
-            info = self._info["final_info"] if self._was_reset[body] else self._info
-            names = [name for name in info if f"_{name}" in info and info[f"_{name}"][body]]
-            own = {name: info[name][body] for name in names if not isinstance(info[name], dict)}
-        if "events" in own and hasattr(self.env.unwrapped, "rule_names"):
-            own["events"] = tuple(self.env.unwrapped.rule_names[rule] for rule in np.flatnonzero(own["events"]))
-        return own
-
 
 class VecEnvBatch(Batch):
-    """The same on an SB3 `VecEnv`."""
+    """A round of episodes on an SB3 `VecEnv`."""
+
+    _FINAL_OBSERVATION = "terminal_observation"
 
     def action_masks(self) -> np.ndarray | None:
         return np.array(self.env.env_method("action_masks"))[self._rows] if self.env.has_attr("action_masks") else None
@@ -388,13 +371,10 @@ class VecEnvBatch(Batch):
 
     def _step_env(self, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         observations, rewards, has_ended, self._info = self.env.step(actions)
-        self.observation = observations.copy()
-        following = observations.copy()
         truncated = np.zeros_like(has_ended)
         for body in np.flatnonzero(has_ended):
-            following[body] = self._info[body]["terminal_observation"]
             truncated[body] = self._info[body].get("TimeLimit.truncated", False)
-        return following, rewards, has_ended & ~truncated, truncated
+        return observations.copy(), rewards, has_ended & ~truncated, truncated
 
 
 class AllBodies(EnvAdapter):
@@ -509,6 +489,20 @@ def _use_up_autoresets(envs: AsyncVectorEnv, seeds: list[int]) -> None:
 def _copied(observation: Observation) -> Observation:
     """An env may write its next observation into the same buffer."""
     return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
+
+
+def _info_of_copy(info: Any, body: int) -> Json:
+    """One copy's part of a vector env's `info`.
+
+    Gymnasium has an array for each entry, with a mask `_name` beside it. SB3 and `DictInfoToList` have a list of dicts.
+    """
+    if isinstance(info, list | tuple):
+        return info[body]
+    names = [name for name in info if f"_{name}" in info and info[f"_{name}"][body]]
+    own = {name: info[name][body] for name in names if not isinstance(info[name], dict)}
+    if "final_info" in names:
+        own["final_info"] = _info_of_copy(info["final_info"], body)
+    return own
 
 
 def _as_array(observations: Observation) -> Observation:

@@ -51,6 +51,11 @@ def whole(
     return int(number(name, value, least, most, is_whole=True, error=error))
 
 
+def whole_or_none(name: str, value: object) -> int | None:
+    """`whole` for an argument that may be left out."""
+    return None if value is None else whole(name, value)
+
+
 def require(module: str, extra: str) -> Any:
     """Import `module`, which the given extra of berry-gym installs."""
     try:

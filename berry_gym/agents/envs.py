@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -47,48 +46,38 @@ def adapt(env: AnyEnv) -> AdaptedEnv:
     return AdaptedEnv(env, "gymnasium")
 
 
-@dataclass(slots=True)
 class AdaptedEnv:
-    """An env of any API. Each fact is read when it is asked for, since a reset or an intervention may change it."""
+    """An env of any API. Facts that a reset or an intervention may change are properties, and are read each time.
 
-    env: AnyEnv
-    api: Api
+    Attributes:
+        is_batch: Whether it is a vector env.
+        is_population: Whether it is a PettingZoo env.
+        is_remote: Whether its copies are in other processes.
+        is_subproc: Whether it is SB3's `SubprocVecEnv`, whose copies can be reached only by messages.
+        copies: The number of episodes that it plays at once.
+    """
 
-    @property
-    def is_batch(self) -> bool:
-        """Whether it is a vector env."""
-        return self.api in ("vector", "sb3")
-
-    @property
-    def is_remote(self) -> bool:
-        """Whether its copies are in other processes."""
-        return isinstance(self.unwrapped, AsyncVectorEnv) or (self.api == "sb3" and hasattr(self.unwrapped, "remotes"))
-
-    @property
-    def is_population(self) -> bool:
-        """Whether it is a PettingZoo env."""
-        return self.api in ("parallel", "aec")
+    def __init__(self, env: AnyEnv, api: Api) -> None:
+        self.env = env
+        self.api = api
+        self.unwrapped: AnyEnv = getattr(env, "unwrapped", env)
+        self.is_batch = api in ("vector", "sb3")
+        self.is_population = api in ("parallel", "aec")
+        self.is_subproc = api == "sb3" and hasattr(self.unwrapped, "remotes")
+        self.is_remote = self.is_subproc or isinstance(self.unwrapped, AsyncVectorEnv)
+        self.copies: int = env.num_envs if self.is_batch else 1
 
     @property
     def is_minigrid(self) -> bool:
         """Whether it is one of MiniGrid's envs, or copies of one."""
-        if self.api == "sb3" and self.is_remote:
+        if self.is_subproc:
             return self.env.has_attr("gen_obs_grid")
         return hasattr(adapt(self.first_copy).unwrapped, "gen_obs_grid")
-
-    @property
-    def copies(self) -> int:
-        """The number of episodes that it plays at once."""
-        return self.env.num_envs if self.is_batch else 1
 
     @property
     def bodies(self) -> int:
         """The number of bodies in one episode."""
         return len(self.env.possible_agents) if self.is_population else 1
-
-    @property
-    def unwrapped(self) -> AnyEnv:
-        return getattr(self.env, "unwrapped", self.env)
 
     @property
     def spaces(self) -> tuple[Space, Space]:
@@ -124,7 +113,7 @@ class AdaptedEnv:
         """The lowest limit on an episode's steps that the env or a wrapper states."""
         layers = list(self.layers())
         limits = [getattr(layer, name) for layer in layers for name in _LIMIT_ATTRIBUTES if has_own(layer, name)]
-        if self.api == "sb3" and self.is_remote:
+        if self.is_subproc:
             limits += [self.read_copies(name)[0] for name in _LIMIT_ATTRIBUTES if self.env.has_attr(name)]
         limits.append(getattr(self.world, "ticks", None))
         limits.append(getattr(getattr(self.first_copy, "spec", None), "max_episode_steps", None))
@@ -156,7 +145,7 @@ class AdaptedEnv:
     def wrapper_names(self) -> list[str]:
         """From the outside in, the wrappers that may change what an agent meets."""
         names = [type(layer).__name__ for layer in self.layers() if inner_of(layer) is not None]
-        if self.api == "sb3" and self.is_remote:  # As in <Monitor<TimeLimit<CartPoleEnv<CartPole-v1>>>>.
+        if self.is_subproc:  # As in <Monitor<TimeLimit<CartPoleEnv<CartPole-v1>>>>.
             names += re.findall(r"<(\w+)(?=<\w+[< ])", self.call_copies("__str__")[0])
         return [name for name in names if name not in _PASSIVE_WRAPPERS]
 

@@ -315,7 +315,7 @@ def _refuse_changing_wrappers(adapted: AdaptedEnv, extra_features: bool) -> None
         has_keys = isinstance(observations, gym.spaces.Dict) and {"image", "direction"} <= set(observations)
         fits = has_keys and actions.n == _MINIGRID_ACTIONS
     # The wrappers in SB3's worker processes cannot be tried out.
-    is_in_doubt = adapted.api == "sb3" and adapted.is_remote and any(adapted.env.env_is_wrapped(gym.ActionWrapper))
+    is_in_doubt = adapted.is_subproc and any(adapted.env.env_is_wrapped(gym.ActionWrapper))
     if (is_in_doubt or not fits) and adapted.wrapper_names:
         raise changed_by(adapted.wrapper_names)
 

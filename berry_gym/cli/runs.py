@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import berry_gym
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.registry import agent_names, make_agent, parse_settings, resolve
@@ -138,7 +139,6 @@ def run(
     """
     from berry_gym.envs.catalogue import make_world
     from berry_gym.run.folder import refuse_if_used
-    from berry_gym.run.runner import Runner
     from berry_gym.run.trackers import tracker_called
 
     loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
@@ -150,7 +150,7 @@ def run(
         stack.enter_context(redirect_stdout(sys.stderr))
         env = stack.enter_context(closing(make_world(world, **parse_settings(settings or ()))))
         trackers = [logger() for logger in loggers]
-        runner = Runner(env, make_agent(agent, env, seed=seed))
+        runner = berry_gym.Runner(env, make_agent(agent, env, seed=seed))
         stack.callback(optional.method(runner.agent, "close"))
         try:
             runner.run(
@@ -197,10 +197,9 @@ def replay(
     """
     from berry_gym.render.frames import gif_bytes
     from berry_gym.run.folder import read_run
-    from berry_gym.run.replay import replay_episode, watch
-    from berry_gym.truth.replay import Change
+    from berry_gym.run.replay import replay_episode
 
-    change = Change(
+    change = berry_gym.Change(
         constants=parse_settings(constants or ()),
         rules=dict.fromkeys(without or ()),
         variables=parse_settings(do or ()),
@@ -213,7 +212,7 @@ def replay(
         gif = user_path(gif)
         _refuse_unless_gif(gif)
     if html:
-        watch(folder, episode=episode).save(user_path(html))
+        berry_gym.watch(folder, episode=episode).save(user_path(html))
     mode = None if as_json or html else "ansi"
     if gif:
         mode = "rgb_array"
@@ -286,7 +285,6 @@ def diagnose(
     Example: berry-gym diagnose out/first --figure out/diagnosis.pdf
     """
     from berry_gym.diagnosis.report import FIGURE_FORMATS
-    from berry_gym.diagnosis.run import diagnose
     from berry_gym.envs.catalogue import rebuild
     from berry_gym.run.folder import read_run
 
@@ -308,7 +306,7 @@ def diagnose(
             env.reset(seed=stored.recording(-1).seed if stored.result.rows else seed)
         agent = stored.load_agent(env)
         stack.callback(optional.method(agent, "close"))
-        found = diagnose(agent, env, pairs, seed)
+        found = berry_gym.diagnose(agent, env, pairs, seed)
     if as_json:
         print_json(found.to_json())
     else:

@@ -14,7 +14,7 @@ from berry_gym.agents.policies import agent_and_env
 from berry_gym.agents.protocol import Agent
 from berry_gym.play import Policy, play
 from berry_gym.run.result import episode_seed
-from berry_gym.validation import whole
+from berry_gym.validation import whole, whole_or_none
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def after_episode(policy: Policy, env: AnyEnv, *, seed: int = 0, max_steps: int 
             "agent that learns, give fresh(name). One without a memory can be probed right after env.reset(seed=...)."
         )
     first_seed = episode_seed(whole("seed", seed, 0), 0, held_out=True)
-    max_steps = None if max_steps is None else whole("max_steps", max_steps)
+    max_steps = whole_or_none("max_steps", max_steps)
     with optional.frozen(agent) as learners, optional.frozen_wrappers(env, max_steps):
         adapter = begin_episode(env, [first_seed], max_steps)
         for _ in play(adapter, agent, learners):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from itertools import count
@@ -18,7 +18,7 @@ import gymnasium as gym
 
 from berry_gym.adapters import EpisodeTotals, Info, OneBody, PlayedEpisode
 from berry_gym.agents import optional
-from berry_gym.agents.envs import AnyEnv, adapt
+from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.protocol import Agent, Transition, interface
 from berry_gym.run.hooks import EpisodeStart, Hooks, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.result import EpisodeEnd, Result, describe_env, describe_run, episode_seed
@@ -47,19 +47,10 @@ class Recorder:
         self.hooks.fire("on_episode_start", EpisodeStart(episode=episode, level=level, seed=seed))
         return episode
 
-    def end_episode(
-        self,
-        played: PlayedEpisode,
-        episode: int,
-        level: int = 0,
-        *,
-        total_steps: int | None = None,
-        store: Callable[[EpisodeEnd], None] | None = None,
-    ) -> None:
-        """Add an episode's row. `store` gets it before the callbacks do.
-
-        Without `total_steps`, episodes count as if they were played one after another.
-        """
+    def add_episode(
+        self, played: PlayedEpisode, episode: int, level: int = 0, total_steps: int | None = None
+    ) -> EpisodeEnd:
+        """Add an episode's row. Without `total_steps`, episodes count as if they were played one after another."""
         if total_steps is None:
             total_steps = len(played.actions) + (self.rows[-1].total_steps if self.rows else 0)
         row = EpisodeEnd(
@@ -74,9 +65,7 @@ class Recorder:
             seconds=round(time.perf_counter() - self._began, 3),
         )
         self.rows.append(row)
-        if store is not None:
-            store(row)
-        self.hooks.fire("on_episode_end", row)
+        return row
 
     def end_level(self, level: int) -> None:
         result = Result([row for row in self.rows if row.level == level])
@@ -155,15 +144,14 @@ class Relay:
         totals.add(transition, info)
         recorder.steps += 1
         self._hooks.fire("on_step", Step(episode, recorder.steps, transition, info))
-        if self._hooks.wants_ticks:
-            self._hooks.fire("on_tick", recorder.steps)
+        self._hooks.fire("on_tick", recorder.steps)
         if transition.terminated or transition.truncated:
             del self._under_way[transition.body]
             played = totals.played(seed=None)
             monitored = info.get("episode") or {}  # A monitor around the env also knows the steps before `start`.
             if monitored.get("l", 0) > len(played.actions):
                 played = played._replace(reward=float(monitored["r"]), actions=[None] * int(monitored["l"]))
-            recorder.end_episode(played, episode, total_steps=recorder.steps)
+            self._hooks.fire("on_episode_end", recorder.add_episode(played, episode, total_steps=recorder.steps))
 
     def end(self, error: BaseException | None = None) -> Result:
         """End the run. Call it however the loop ends, so that trackers close.
@@ -211,38 +199,25 @@ class StepBudget:
     def __init__(self, levels: Sequence[Sequence[Env]], steps: int, seed: int, callbacks: Iterable[object]) -> None:
         self.levels = levels
         self.steps = 0
-        self._relay = Relay(callbacks)
+        self.limit = steps * len(levels)
+        self.relay = Relay(callbacks)
+        self.episode_seeds = (episode_seed(seed, episode) for episode in count())
         self._seed = seed
-        self._seeds = (episode_seed(seed, episode) for episode in count())
         self._steps_per_level = steps
-        self._budget = steps * len(levels)
 
     def train(self, agent: Agent) -> Result:
-        self._relay.start(self.levels[0][0], agent, seed=self._seed, steps=self._budget)
+        self.relay.start(self.levels[0][0], agent, seed=self._seed, steps=self.limit)
         envs = [_BudgetedEnv(self, body) for body in range(len(self.levels[0]))]
         try:
             with suppress(BudgetSpent):
-                optional.method(agent, "train_on")(envs, self._budget)
+                optional.method(agent, "train_on")(envs, self.limit)
         except BaseException as error:
-            self._relay.end(error)
+            self.relay.end(error)
             raise
         finally:
             for env in envs:
                 env.close()
-        return self._relay.end()
-
-    def begin_episode(self, body: int) -> OneBody:
-        return OneBody(self.env_of(body), next(self._seeds), None)
-
-    def step(self, adapter: OneBody, action: int, body: int) -> Transition:
-        if self.steps == self._budget or self._relay.stopped:
-            raise BudgetSpent
-        transition = adapter.step(action)._replace(body=body)
-        self.steps += 1
-        if adapter.env is not self.env_of(body):  # The next level has begun.
-            transition = transition._replace(truncated=True)
-        self._relay.step(transition, adapter.infos()[0])
-        return transition
+        return self.relay.end()
 
     def env_of(self, body: int) -> Env:
         level = min(self.steps // self._steps_per_level, len(self.levels) - 1)
@@ -262,13 +237,20 @@ class _BudgetedEnv(gym.Env[Observation, int]):
 
     def reset(self, *, seed: int | None = None, options: Json | None = None) -> tuple[Observation, Json]:
         self.close()
-        self._adapter = self._budget.begin_episode(self._body)
+        self._adapter = OneBody(self._budget.env_of(self._body), next(self._budget.episode_seeds), None)
         return self._adapter.observation, {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, Json]:
         if self._adapter is None:
             raise gym.error.ResetNeeded("Call reset before the first step.")
-        transition = self._budget.step(self._adapter, action, self._body)
+        budget = self._budget
+        if budget.steps == budget.limit or budget.relay.stopped:
+            raise BudgetSpent
+        transition = self._adapter.step(action)._replace(body=self._body)
+        budget.steps += 1
+        if self._adapter.env is not budget.env_of(self._body):  # The next level has begun.
+            transition = transition._replace(truncated=True)
+        budget.relay.step(transition, self._adapter.infos()[0])
         return transition.next_observation, transition.reward, transition.terminated, transition.truncated, {}
 
     def close(self) -> None:
@@ -295,10 +277,10 @@ class Decisions:
 class InterventionMonitor:
     """Notices what callbacks and wrappers do to a run's env, which a seed and a list of actions cannot replay."""
 
-    def __init__(self, env: AnyEnv, description: Json) -> None:
+    def __init__(self, adapted: AdaptedEnv, description: Json) -> None:
         self.description = description
         """The env as it was when the latest episode began."""
-        self._adapted = adapted = adapt(env)
+        self._adapted = adapted
         self._copies = adapted.unwrapped_copies
         self._world = adapted.world
         self._view = None if self._world is None or adapted.is_batch else adapted.unwrapped.view

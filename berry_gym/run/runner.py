@@ -10,13 +10,12 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from statistics import fmean
 from typing import Any
 
-from berry_gym.adapters import GymAdapter, PlayedEpisode, begin_episode
+from berry_gym.adapters import GymAdapter, begin_episode
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.optional import check_agent
@@ -29,7 +28,7 @@ from berry_gym.run.recorder import Decisions, InterventionMonitor, Recorder
 from berry_gym.run.result import EpisodeEnd, Recording, Result, describe_env, describe_run, episode_seed
 from berry_gym.storage import user_path
 from berry_gym.types import Json
-from berry_gym.validation import number, whole
+from berry_gym.validation import number, whole, whole_or_none
 
 DEFAULT_EPISODES = 50
 RECENT = 20
@@ -133,7 +132,16 @@ class Runner:
             OSError: If the agent cannot be saved in `out` at the end. `result` still holds the episodes.
             KeyboardInterrupt: On Ctrl-C or SIGTERM, once the step has ended and the agent is saved.
         """
-        budget = _Budget.checked(episodes, steps, max_steps, promote_at)
+        if episodes is not None and steps is not None:
+            raise ValueError("Give a run either episodes or steps, not both.")
+        if episodes is None and steps is None:
+            episodes = DEFAULT_EPISODES
+        budget = _Budget(
+            episodes=whole_or_none("episodes", episodes),
+            steps=whole_or_none("steps", steps),
+            max_steps=whole_or_none("max_steps", max_steps),
+            promote_at=None if promote_at is None else number("promote_at", promote_at, 0, 1),
+        )
         actor: Any = self.agent if teacher is None else teacher
         is_list_of_actions = isinstance(actor, Iterable) and not isinstance(actor, str) and not hasattr(actor, "act")
         if is_list_of_actions:
@@ -148,18 +156,15 @@ class Runner:
             raise ValueError("To keep decisions, a run needs out=, and an agent with reasons(), such as nars or q.")
         if seed is None:
             seed = next(each for each in count() if each not in self._used_seeds)
-
-        run = _Run(
-            self.levels,
-            self.agent,
-            teacher=None if teacher is None else actor,
-            budget=budget,
-            seed=whole("seed", seed, 0),
-            hooks=Hooks(callbacks),
-            out=out,
-            keeps_decisions=decisions,
-        )
-        self._used_seeds.add(run.seed)
+        seed = whole("seed", seed, 0)
+        hooks = Hooks(callbacks)
+        settings = describe_run(self.levels, self.agent, seed, asdict(budget), None if teacher is None else actor)
+        levels = [adapt(env) for env in self.levels]
+        if any(env.copies > 1 for env in levels):
+            settings["copies"] = [env.copies for env in levels]
+        writer = None if out is None else RunWriter(user_path(out), settings, self.agent)
+        run = _Run(levels, self.agent, actor, budget, settings, hooks, writer, keeps_decisions=decisions)
+        self._used_seeds.add(seed)
         try:
             run.play(progress)
         except BaseException as error:
@@ -211,7 +216,7 @@ def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, m
     check_agent(agent, env)
     seed = whole("seed", seed, 0)
     seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]
-    max_steps = _whole_or_none("max_steps", max_steps)
+    max_steps = whole_or_none("max_steps", max_steps)
     recorder = Recorder(Hooks(()))
     with optional.frozen(agent) as learners, optional.frozen_wrappers(env, max_steps):
         for first in range(0, len(seeds), adapted.copies):
@@ -219,7 +224,7 @@ def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, m
             for _ in play(adapter, agent, learners):
                 pass
             for episode, played in enumerate(adapter.played(), first):
-                recorder.end_episode(played, episode)
+                recorder.add_episode(played, episode)
         last = Recording(describe_env(env), seeds[-1], played.actions)
         return Result(recorder.rows, stats=optional.stats(agent), last=last)
 
@@ -270,21 +275,6 @@ class _Budget:
     max_steps: int | None
     promote_at: float | None
 
-    @classmethod
-    def checked(
-        cls, episodes: int | None, steps: int | None, max_steps: int | None, promote_at: float | None
-    ) -> _Budget:
-        if episodes is not None and steps is not None:
-            raise ValueError("Give a run either episodes or steps, not both.")
-        if episodes is None and steps is None:
-            episodes = DEFAULT_EPISODES
-        return cls(
-            promote_at=None if promote_at is None else number("promote_at", promote_at, 0, 1),
-            episodes=_whole_or_none("episodes", episodes),
-            steps=_whole_or_none("steps", steps),
-            max_steps=_whole_or_none("max_steps", max_steps),
-        )
-
     @property
     def size(self) -> int:
         """The budget, in its own unit."""
@@ -305,35 +295,23 @@ class _Budget:
         return rate >= self.promote_at
 
 
+@dataclass
 class _Run:
-    """The state of one call of `Runner.run`."""
+    """The state of one call of `Runner.run`. The `actor` chooses the actions: it is the agent, or its teacher."""
 
-    def __init__(
-        self,
-        levels: list[AnyEnv],
-        agent: Agent,
-        *,
-        teacher: Agent | None,
-        budget: _Budget,
-        seed: int,
-        hooks: Hooks,
-        out: str | os.PathLike[str] | None,
-        keeps_decisions: bool,
-    ) -> None:
-        self.levels = [adapt(env) for env in levels]
-        self.agent = agent
-        self.actor = agent if teacher is None else teacher
-        self.learners: list[Learner] = [agent]
-        self.budget = budget
-        self.seed = seed
-        self.hooks = hooks
-        self.keeps_decisions = keeps_decisions
-        self.settings: Json = describe_run(levels, agent, seed, asdict(budget), teacher)
-        if any(env.copies > 1 for env in self.levels):
-            self.settings["copies"] = [env.copies for env in self.levels]
-        self.monitors = [InterventionMonitor(*pair) for pair in zip(levels, self.settings["levels"], strict=True)]
-        self.writer = None if out is None else RunWriter(user_path(out), self.settings, agent)
-        self.recorder = Recorder(hooks)
+    levels: list[AdaptedEnv]
+    agent: Agent
+    actor: Agent
+    budget: _Budget
+    settings: Json
+    hooks: Hooks
+    writer: RunWriter | None
+    keeps_decisions: bool
+
+    def __post_init__(self) -> None:
+        self.learners: list[Learner] = [self.agent]
+        self.monitors = list(map(InterventionMonitor, self.levels, self.settings["levels"]))
+        self.recorder = Recorder(self.hooks)
         self.last: Recording | None = None
         self.interrupts = _Interrupts()
 
@@ -382,7 +360,7 @@ class _Run:
     def _play_round(self, level: int, episodes: int, last_step: int) -> list[EpisodeEnd]:
         """Play one episode; or, in a batch, one for each of `episodes` copies. Returns their rows."""
         first = len(self.recorder.rows)
-        seeds = [episode_seed(self.seed, episode) for episode in range(first, first + episodes)]
+        seeds = [episode_seed(self.settings["seed"], episode) for episode in range(first, first + episodes)]
         for seed in seeds:
             self.recorder.begin_episode(level, seed)
         if self.hooks.stopped:
@@ -402,8 +380,12 @@ class _Run:
                 break  # The table has no gaps, so in a batch the later copies go too.
             if played.ending != "cut" or self.last is None:
                 self.last = None if has_intervened else Recording(monitor.description, seeds[body], played.actions)
-            store = partial(self._store, played, decisions.by_body.get(body), has_intervened)
-            self.recorder.end_episode(played, first + body, level, store=store)
+            row = self.recorder.add_episode(played, first + body, level)
+            if self.writer:
+                if has_intervened:
+                    self.writer.add_intervention(row.episode, None)
+                self.writer.add(row, played.actions, decisions.by_body.get(body))
+            self.hooks.fire("on_episode_end", row)
         return self.recorder.rows[first:]
 
     def _play_steps(self, adapter: GymAdapter, learners: Sequence[Learner], is_batch: bool, last_step: int) -> None:
@@ -432,12 +414,6 @@ class _Run:
                 self.hooks.fire("on_step", Step(episode + transition.body, total_steps + index, transition, info))
             else:
                 self.hooks.fire("on_step", Step(episode, total_steps, transition, info))
-
-    def _store(self, played: PlayedEpisode, reasons: list[Json] | None, has_intervened: bool, row: EpisodeEnd) -> None:
-        if self.writer:
-            if has_intervened:
-                self.writer.add_intervention(row.episode, None)
-            self.writer.add(row, played.actions, reasons)
 
 
 class _Interrupts:
@@ -471,7 +447,3 @@ class _Interrupts:
     def _restore_handlers(self) -> None:
         for each in self._signals:
             signal.signal(each, _DEFAULT_HANDLERS[each])
-
-
-def _whole_or_none(name: str, value: int | None) -> int | None:
-    return None if value is None else whole(name, value)
