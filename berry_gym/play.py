@@ -68,7 +68,7 @@ def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) ->
     else:
         act = optional.act_many(actor)
         learn_steps = [optional.learn_many(learner) for learner in learners]
-    if optional.takes_masks(actor):
+    if getattr(actor, "takes_masks", False):
         act = partial(_act_with_masks, act, adapter)
     agents = {id(agent): agent for agent in (actor, *learners)}.values()
     try:

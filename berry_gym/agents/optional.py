@@ -193,11 +193,6 @@ def is_privileged(agent: object) -> bool:
     return bool(getattr(agent, "privileged", False))
 
 
-def takes_masks(agent: object) -> bool:
-    """Whether its `act` and `act_many` take the env's `action_masks()`, as `masks=`."""
-    return bool(getattr(agent, "takes_masks", False))
-
-
 def cannot_plan(agent: object) -> str | None:
     """Why an oracle's score is not the best possible here, or None."""
     return getattr(agent, "cannot_plan", None)
@@ -228,10 +223,6 @@ def flags(agent: object, env: AnyEnv = None) -> Json:
 def labels_of(flags: Json) -> list[str]:
     """The labels that go beside the score of an agent with these flags."""
     return [label.text for name, label in LABELS.items() if flags[name] == label.value]
-
-
-def versions(agent: object) -> Json:
-    return plain(getattr(agent, "versions", {}))
 
 
 def _hold_back_pay(adapted: AdaptedEnv, max_steps: int | None, stack: ExitStack) -> None:

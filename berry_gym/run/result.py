@@ -179,7 +179,7 @@ def versions_of(agent: object = None) -> Json:
         "gymnasium": gymnasium.__version__,
         "numpy": np.__version__,
         "python": platform.python_version(),
-        **optional.versions(agent),
+        **plain(getattr(agent, "versions", {})),
     }
 
 

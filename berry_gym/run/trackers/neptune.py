@@ -164,7 +164,9 @@ def read_series(runs: list[Path]) -> pd.DataFrame:
         return pd.DataFrame(columns=["run", "step"])
     settings = pd.DataFrame([run.settings for run in found], index=[run.name for run in found])
     shared = [name for name in settings if _WORLD_DETAIL.match(str(name)) and settings[name].nunique(dropna=False) == 1]
-    return pd.DataFrame(rows).join(settings.drop(columns=shared), on="run", rsuffix=" (setting)")
+    table = pd.DataFrame(rows)
+    settings = settings.drop(columns=shared).rename(columns={name: f"{name} (setting)" for name in table})
+    return table.join(settings, on="run")
 
 
 @dataclass
