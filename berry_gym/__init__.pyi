@@ -17,11 +17,11 @@ from .envs.population import parallel_env as parallel_env
 from .envs.sb3 import make_sb3_vec as make_sb3_vec
 from .examination.run import exam as exam
 from .render.graph import draw_graph as draw_graph
-from .run.adaptation import after_episode as after_episode
 from .run.collect import collect as collect
+from .run.evaluation import after_episode as after_episode
+from .run.evaluation import evaluate as evaluate
 from .run.replay import watch as watch
 from .run.runner import Runner as Runner
-from .run.runner import evaluate as evaluate
 from .truth.graph import grade as grade
 from .truth.replay import Change as Change
 

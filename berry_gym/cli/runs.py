@@ -138,8 +138,8 @@ def run(
     Example: berry-gym run berry-small --agent nars:view_radius=5 --episodes 20 --out out/first
     """
     from berry_gym.envs.catalogue import make_world
-    from berry_gym.run.folder import refuse_if_used
     from berry_gym.run.trackers import tracker_called
+    from berry_gym.run.writer import refuse_if_used
 
     loggers = [tracker_called(name) for name in dict.fromkeys(log or ())]
     if out is not None:

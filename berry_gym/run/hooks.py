@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from berry_gym.adapters import Info
+from berry_gym.adapters.envs import Info
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.run.result import EpisodeEnd, Result

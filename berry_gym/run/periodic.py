@@ -13,10 +13,10 @@ from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.policies import agent_and_env
 from berry_gym.randomness import global_generators_restored
-from berry_gym.run.folder import refuse_if_used, write_checkpoint
+from berry_gym.run.evaluation import evaluate
 from berry_gym.run.hooks import STOP, Callback, EpisodeStart, LevelEnd, RunStart, Signal
 from berry_gym.run.result import EpisodeEnd, hidden_seed
-from berry_gym.run.runner import evaluate
+from berry_gym.run.writer import refuse_if_used, write_checkpoint
 from berry_gym.storage import user_path
 from berry_gym.types import Json
 from berry_gym.validation import number, whole

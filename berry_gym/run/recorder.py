@@ -16,7 +16,7 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from berry_gym.adapters import EpisodeTotals, Info, OneBody, PlayedEpisode
+from berry_gym.adapters.envs import EpisodeTotals, Info, OneBody, PlayedEpisode
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.protocol import Agent, Transition, interface

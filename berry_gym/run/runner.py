@@ -1,16 +1,13 @@
-"""The Runner, with which one agent learns on an env or a curriculum, and `evaluate`, which scores it frozen."""
+"""The Runner, which trains one agent on an env or a curriculum."""
 
 from __future__ import annotations
 
 import os
-import signal
 import sys
-import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from importlib.util import find_spec
 from itertools import count
 from statistics import fmean
 from typing import Any
@@ -19,13 +16,14 @@ from berry_gym.adapters import GymAdapter, begin_episode
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.optional import check_agent
-from berry_gym.agents.policies import agent_and_env
 from berry_gym.agents.protocol import Agent, Learner, Transition, interface
-from berry_gym.play import Action, Policy, Script, play
-from berry_gym.run.folder import RunWriter
+from berry_gym.play import Action, Script, play
+from berry_gym.run.evaluation import evaluate as evaluate
 from berry_gym.run.hooks import Hooks, RunEnd, RunStart, Step
 from berry_gym.run.recorder import Decisions, InterventionMonitor, Recorder
-from berry_gym.run.result import EpisodeEnd, Recording, Result, describe_env, describe_run, episode_seed
+from berry_gym.run.result import EpisodeEnd, Recording, Result, describe_run, episode_seed
+from berry_gym.run.terminal import Interrupts, ShowProgress, progress_bar
+from berry_gym.run.writer import RunWriter
 from berry_gym.storage import user_path
 from berry_gym.types import Json
 from berry_gym.validation import number, whole, whole_or_none
@@ -33,11 +31,6 @@ from berry_gym.validation import number, whole, whole_or_none
 DEFAULT_EPISODES = 50
 RECENT = 20
 """Episodes over which `promote_at` is judged, and the progress bar's reward is averaged."""
-_DEFAULT_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-"""A program that has set another handler keeps it."""
-
-ShowProgress = Callable[[int, str], None]
-"""Takes the amount that is done, and a note to show beside the bar."""
 
 
 class EarlyEndWarning(UserWarning):
@@ -189,46 +182,6 @@ class Runner:
             self.save_error = run.writer.save_error if run.writer else None
 
 
-def evaluate(agent: Policy, env: AnyEnv, episodes: int = 20, *, seed: int = 0, max_steps: int | None = None) -> Result:
-    """Score an agent on held-out episodes, with learning and exploration turned off.
-
-    Wrappers that learn are paused too: Gymnasium's and SB3's normalisers, and any wrapper with a `frozen()`. The copies
-    of a vector env play the same episodes as one env would.
-
-    Args:
-        agent: An agent, an SB3 model, or a function of the observation. An agent without `frozen()` gets no `learn`,
-            and keeps exploring.
-        env: Any env that the Runner takes. Its rewards are summed as its wrappers give them, but for an SB3 model
-            they are taken from under `VecNormalize`.
-        episodes: The number of episodes.
-        seed: Fixes the episodes' seeds. No run trains on these seeds.
-        max_steps: Truncates each episode. By default it is the env's own limit, or 1,000 if the env states none.
-
-    Returns:
-        The episodes and their means, as `Runner.run` gives them.
-
-    Raises:
-        ValueError: If the agent was made for other observations or actions.
-        RuntimeError: If `env` is in the middle of a run's episode, as it is in a callback's `on_step`.
-    """
-    agent, env = agent_and_env(agent, adapt(env).playable().env)
-    adapted = adapt(env)
-    check_agent(agent, env)
-    seed = whole("seed", seed, 0)
-    seeds = [episode_seed(seed, episode, held_out=True) for episode in range(whole("episodes", episodes))]
-    max_steps = whole_or_none("max_steps", max_steps)
-    recorder = Recorder(Hooks(()))
-    with optional.frozen(agent) as learners, optional.frozen_wrappers(env, max_steps):
-        for first in range(0, len(seeds), adapted.copies):
-            adapter = begin_episode(env, seeds[first : first + adapted.copies], max_steps)
-            for _ in play(adapter, agent, learners):
-                pass
-            for episode, played in enumerate(adapter.played(), first):
-                recorder.add_episode(played, episode)
-        last = Recording(describe_env(env), seeds[-1], played.actions)
-        return Result(recorder.rows, stats=optional.stats(agent), last=last)
-
-
 def warn_of_late_rules(env: AnyEnv, longest: int, stacklevel: int = 5) -> bool:
     """Warn if a rule starts only after an episode of `longest` ticks. Returns whether one does."""
     world = adapt(env).world
@@ -242,28 +195,6 @@ def warn_of_late_rules(env: AnyEnv, longest: int, stacklevel: int = 5) -> bool:
             stacklevel=stacklevel,
         )
     return bool(late)
-
-
-@contextmanager
-def progress_bar(total: int, unit: str, show: bool | None) -> Iterator[ShowProgress]:
-    """A progress bar on stderr. With `show=None` it is drawn in a terminal or a notebook, and not into a log."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-
-    # Without ipywidgets, rich would warn in a notebook at every refresh.
-    console = Console(stderr=True, force_jupyter=None if find_spec("ipywidgets") else False)
-    if show is None:
-        show = console.is_terminal or console.is_jupyter
-    if not show:
-        yield lambda done, note: None
-        return
-    time_left = TimeRemainingColumn(elapsed_when_finished=True)
-    columns = (BarColumn(), MofNCompleteColumn(), unit, time_left, TextColumn("{task.description}", markup=False))
-    with Progress(
-        *columns, console=console, refresh_per_second=4, speed_estimate_period=600, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done, note: bar.update(task, completed=done, description=note)
 
 
 @dataclass(frozen=True)
@@ -313,7 +244,7 @@ class _Run:
         self.monitors = list(map(InterventionMonitor, self.levels, self.settings["levels"]))
         self.recorder = Recorder(self.hooks)
         self.last: Recording | None = None
-        self.interrupts = _Interrupts()
+        self.interrupts = Interrupts()
 
     def play(self, progress: bool | None) -> None:
         unit = "steps" if self.budget.steps else "episodes"
@@ -414,36 +345,3 @@ class _Run:
                 self.hooks.fire("on_step", Step(episode + transition.body, total_steps + index, transition, info))
             else:
                 self.hooks.fire("on_step", Step(episode, total_steps, transition, info))
-
-
-class _Interrupts:
-    """Lets a step end before Ctrl-C or SIGTERM ends the run, so that the agent is saved whole.
-
-    In this context a first signal is only noted. A second does not wait.
-    """
-
-    is_pending = False
-
-    def __enter__(self) -> None:
-        self._signals = []
-        if threading.current_thread() is threading.main_thread():
-            self._signals = [each for each, default in _DEFAULT_HANDLERS.items() if signal.getsignal(each) is default]
-        for each in self._signals:
-            signal.signal(each, self._note)
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        self._restore_handlers()
-        if error_type is None:
-            self.raise_pending()
-
-    def raise_pending(self) -> None:
-        if self.is_pending:
-            raise KeyboardInterrupt
-
-    def _note(self, *_: object) -> None:
-        self.is_pending = True
-        self._restore_handlers()
-
-    def _restore_handlers(self) -> None:
-        for each in self._signals:
-            signal.signal(each, _DEFAULT_HANDLERS[each])

@@ -14,7 +14,7 @@ from berry_gym import Runner, make_agent
 from berry_gym.callbacks import STOP, Callback
 from berry_gym.cli import main
 from berry_gym.envs.catalogue import rebuild
-from berry_gym.run import folder
+from berry_gym.run import folder, writer
 from berry_gym.run.folder import read_run
 
 SAMPLE = Path(__file__).parent / "sample_run"
@@ -92,7 +92,7 @@ def test_a_save_that_fails_half_way_keeps_the_one_before(corridor, spy, tmp_path
             if self.episodes > 1:
                 raise OSError("No space left")
 
-    monkeypatch.setattr(folder, "SAVE_EVERY", 0)
+    monkeypatch.setattr(writer, "SAVE_EVERY", 0)
     runner = Runner(corridor(), Clumsy())
     with pytest.raises(OSError, match="final state is not: No space left"), pytest.warns(match="No space left"):
         runner.run(episodes=2, out=tmp_path)
