@@ -1,4 +1,4 @@
-"""Callbacks for `Runner.run`: the hooks, the records that they take, ready callbacks, and experiment trackers."""
+"""Callbacks for `Runner.run`: the hooks and their records, evaluation, checkpoints and experiment trackers."""
 
 from berry_gym.run.hooks import STOP, Callback, EpisodeStart, LevelEnd, RunEnd, RunStart, Step
 from berry_gym.run.periodic import Checkpoints, EarlyStopping, Evaluation

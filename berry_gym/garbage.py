@@ -1,4 +1,4 @@
-"""Pauses Python's search for reference cycles, around work that makes very many objects."""
+"""Pauses Python's garbage collector around work that makes very many objects."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def no_garbage_collection() -> Iterator[None]:
-    """Compiling the kernel, or embedding a font in a figure, would start that search over the whole heap."""
+    """Pause gc. Compiling the kernel, or embedding a font in a figure, would make it scan the whole heap."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -47,7 +47,7 @@ class EnvAdapter(ABC):
         """Take one step, and set `is_over` if it was the last."""
 
     def observation_check(self) -> Callable[[], None] | None:
-        """A function that refuses the present observations if a wrapper has changed them. None if none can."""
+        """A function that raises if a wrapper has changed the present observations. None if no wrapper can."""
         return None
 
     def action_masks(self) -> np.ndarray | None:
@@ -58,7 +58,7 @@ class EnvAdapter(ABC):
 def play(adapter: EnvAdapter, actor: Agent, learners: Sequence[Learner] = ()) -> Iterator[Transition]:
     """Play an episode, and yield each step once `actor` has chosen it and each learner has been given it.
 
-    An actor that learns is among the learners. When the episode is over, each agent's `end_episode` is called once.
+    For the actor to learn, list it in `learners` too. At the end, each agent's `end_episode` is called once.
     """
     act: Callable[..., Action]
     learn_steps: list[Callable[[Transition], None]]
@@ -116,7 +116,7 @@ class Script:
 
 
 def after_each(policy: Policy | None, between: Callable[[], object] | None) -> Callable[[], object]:
-    """What is left to call after an episode: `between`, unless that is the `end_episode` that `play` itself calls."""
+    """The function to call after each episode: `between`, or a no-op if `play` calls that as `end_episode` already."""
     is_called_by_play = policy is not None and between == optional.method(as_agent(policy), "end_episode")
     if between is None or is_called_by_play:
         return lambda: None

@@ -11,7 +11,7 @@ _64_BITS = 2**64 - 1
 
 
 class CountingRng:
-    """Hashes a counter, `draws`. `walking.perception.uniform` is the same generator for compiled code."""
+    """A generator that hashes a counter, `draws`. `walking.perception.uniform` is its compiled twin."""
 
     def __init__(self, seed: int) -> None:
         self.draws = first_draw(seed)

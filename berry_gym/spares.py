@@ -1,6 +1,6 @@
-"""What one run leaves to the next run of the same worker, because it is slow to start: a child process, say.
+"""A pool of resources that are slow to start, such as an ONA process, for the next run of the same worker to reuse.
 
-Spares are kept only while a comparison, an exam or a study makes its runs.
+A resource in the pool is a *spare*. The pool exists only while a comparison, an exam or a study makes its runs.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ def keep_until_exit() -> None:
 
 
 def put(spare: Spare) -> None:
-    """Keep it for a later run or, where none are kept, close it."""
+    """Keep a resource for a later run. If there is no pool, close it."""
     if (kept := _KEPT.get()) is None:
         spare.close()
     else:

@@ -22,7 +22,7 @@ Info = Mapping[str, Any]
 """The `info` of one body's step."""
 
 _LATEST_EPISODES: WeakValueDictionary[int, GymAdapter] = WeakValueDictionary()
-"""By the id of the unwrapped env."""
+"""The latest episode on each env, by the id of the unwrapped env."""
 
 
 class PlayedEpisode(NamedTuple):
@@ -66,12 +66,12 @@ class GymAdapter(EnvAdapter):
 
     def __init__(self, env: AnyEnv, seed: Any, max_steps: int | None, **options: Json) -> None:
         self._adapted = adapted = adapt(env)
-        _claim(adapted.unwrapped, self)
+        _register_episode(adapted.unwrapped, self)
         self.env = env
         self.legend = adapted.legend
         self.seed = seed
         self.budget_steps = 0
-        """Its steps as a budget counts them: ticks, but in a batch those of each copy."""
+        """The steps that count against a budget. In a batch, each copy's step counts."""
         self._infos: Sequence[Info] = ()
         self._interventions = 0
         self.observation = _copied(self._reset(seed, options))
@@ -95,14 +95,15 @@ class GymAdapter(EnvAdapter):
 
     def observation_check(self) -> Callable[[], None] | None:
         wrappers = [layer for layer in self._adapted.layers() if inner_of(layer) is not None]
-        is_described = any(has_own(wrapper, "legend") for wrapper in wrappers)
+        has_own_legend = any(has_own(wrapper, "legend") for wrapper in wrappers)
         can_be_read = self._adapted.world is not None or self._adapted.is_minigrid
-        return self._check_observations if can_be_read and not is_described and self._adapted.wrapper_names else None
+        needs_check = can_be_read and self._adapted.wrapper_names and not has_own_legend
+        return self._check_observations if needs_check else None
 
     def _check_observations(self) -> None:
         if is_unchanged(*self._given_and_own()):
             return
-        # A wrapper that intervenes after the env's step hands on the observation from before, which is no change.
+        # A wrapper that intervenes after the env's step returns the earlier observation. That is not a changed one.
         interventions = sum(self._adapted.read_copies("interventions")) if self.legend else 0
         if interventions == self._interventions:
             raise changed_by(self._adapted.wrapper_names)
@@ -253,8 +254,8 @@ def checked_actions(actions: Action, bodies: int, choices: range) -> np.ndarray:
     return np.array([checked_action(action, choices) for action in listed])
 
 
-def _claim(unwrapped: AnyEnv, adapter: GymAdapter) -> None:
-    """Refuse to reset an env in the middle of another episode that is being played on it."""
+def _register_episode(unwrapped: AnyEnv, adapter: GymAdapter) -> None:
+    """Note the env's new episode. Raises if its previous episode is still being played."""
     latest = _LATEST_EPISODES.get(id(unwrapped))
     if not getattr(latest, "is_over", True):  # An adapter whose reset failed has no `is_over`.
         raise RuntimeError(
@@ -265,7 +266,7 @@ def _claim(unwrapped: AnyEnv, adapter: GymAdapter) -> None:
 
 
 def _copied(observation: Observation) -> Observation:
-    """An env may write its next observation into the same buffer."""
+    """A copy of the observation, since an env may write its next one into the same buffer."""
     return observation.copy() if isinstance(observation, np.ndarray) else deepcopy(observation)
 
 

@@ -147,7 +147,10 @@ class VecEnvBatch(Batch):
 
 
 def _use_up_autoresets(envs: AsyncVectorEnv, seeds: list[int]) -> None:
-    """Without shared memory, a worker keeps a pending autoreset through `reset`, and would drop the seeded episode."""
+    """Step the copies until none has an autoreset pending.
+
+    Without shared memory, a worker keeps a pending autoreset through `reset`, and would then drop the seeded episode.
+    """
     actions = deepcopy(envs.action_space)
     actions.seed(0)
     for _ in range(_MAX_RESETS):

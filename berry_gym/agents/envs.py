@@ -124,7 +124,7 @@ class AdaptedEnv:
 
     @property
     def first_copy(self) -> AnyEnv:
-        """The first env of a vector env that holds separate ones, to be read and not played. Else the env itself."""
+        """The first copy of a vector env that holds separate envs, or else the env itself. It is only for reading."""
         core = self.unwrapped
         if not self.is_remote:
             return self._local_copies[0]
@@ -168,7 +168,7 @@ class AdaptedEnv:
         return list(layers.values())
 
     def read_copies(self, name: str) -> list[Any]:
-        """An attribute of each separate env, wherever that is."""
+        """An attribute of each copy, in this process or in another."""
         if self.is_remote:
             return list(self.unwrapped.get_attr(name))
         return [getattr(copy, name) for copy in self.unwrapped_copies]

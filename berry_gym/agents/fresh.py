@@ -17,7 +17,7 @@ from berry_gym.display import brief
 from berry_gym.types import Json, Observation
 
 _SHARED = ("made_for", "view", "prior_knowledge", "versions", "takes_masks", *optional.LABELS.keys() - {"frozen"})
-"""The optional members of an agent that hold for a series of new ones too."""
+"""The optional members that a `FreshAgent` copies from the agents that it makes."""
 
 
 def fresh(agent: str | Maker, **settings: object) -> Maker:
@@ -70,7 +70,7 @@ class FreshAgent:
         self._agents: dict[int, Any] = {}
         self._kept: Any = None
         """The agent that plays every episode, frozen, after `keep_memory`."""
-        self._until_thawed = ExitStack()
+        self._frozen_stack = ExitStack()
         sample = self._make(self._env, seed)
         optional.method(sample, "close")()
         vars(self).update({name: getattr(sample, name) for name in _SHARED if hasattr(sample, name)})
@@ -101,23 +101,23 @@ class FreshAgent:
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """A context that leaves it as it was. Each episode's agent still learns within that episode."""
-        before = self._made, self._agents, self._kept, self._until_thawed
+        """Restore the state on exit. Each episode's agent still learns within that episode."""
+        before = self._made, self._agents, self._kept, self._frozen_stack
         self._agents = {}
         try:
-            with ExitStack() as self._until_thawed:
-                self._until_thawed.callback(self.close)
+            with ExitStack() as self._frozen_stack:
+                self._frozen_stack.callback(self.close)
                 yield
         finally:
-            self._made, self._agents, self._kept, self._until_thawed = before
+            self._made, self._agents, self._kept, self._frozen_stack = before
 
     def keep_memory(self) -> None:
         """Let this episode's agent play all later ones, frozen, until the present `frozen()` ends."""
         if self._kept is None:
             self._kept = self._agents.pop(0)
-            self._until_thawed.callback(optional.method(self._kept, "close"))
+            self._frozen_stack.callback(optional.method(self._kept, "close"))
             optional.method(self._kept, "end_episode")()
-            self._until_thawed.enter_context(optional.frozen(self._kept))
+            self._frozen_stack.enter_context(optional.frozen(self._kept))
 
     def _agent_of(self, body: int) -> Any:
         if body not in self._agents:

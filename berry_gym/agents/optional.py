@@ -73,7 +73,7 @@ def refuse_unmade(agent: object) -> None:
 
 
 def check_agent(agent: object, env: AnyEnv) -> None:
-    """Refuse what is no agent, and an agent that does not fit `env`."""
+    """Raise if `agent` is not an agent, or does not fit `env`."""
     offered = interface(env)
     adapted = adapt(env)
     refuse_unmade(agent)
@@ -116,7 +116,7 @@ def method(agent: object, name: Method) -> Callable[..., Any]:
 
 @contextmanager
 def frozen(agent: Any) -> Iterator[list[Agent]]:
-    """Freeze an agent. Yields the learners for `play`: the agent, if it has a `frozen()`, or else nobody."""
+    """Freeze an agent. Yields the learners for `play`: `[agent]` if it has a `frozen()`, or else an empty list."""
     if has(agent, "frozen"):
         context = agent.frozen() if callable(agent.frozen) else agent.frozen
         if not hasattr(context, "__enter__"):
@@ -132,13 +132,13 @@ def frozen(agent: Any) -> Iterator[list[Agent]]:
 
 @contextmanager
 def frozen_wrappers(env: AnyEnv, max_steps: int | None = None) -> Iterator[None]:
-    """Freeze the wrappers that learn: those with a `frozen()`, as the causal ones, and the normalisers.
+    """Freeze the wrappers that learn: the normalisers, and wrappers with a `frozen()`, such as the causal ones.
 
-    An env with a `pay_at_end` has it on meanwhile. `max_steps` is a limit that the caller puts on episodes.
+    If the env has the option `pay_at_end`, it is turned on meanwhile. `max_steps` is the caller's limit on an episode.
     """
     adapted = adapt(env)
     with ExitStack() as stack:
-        _hold_back_pay(adapted, max_steps, stack)
+        _delay_rewards(adapted, max_steps, stack)
         for layer in adapted.local_layers():
             if inner_of(layer) is not None and has_own(layer, "frozen"):
                 stack.enter_context(frozen(layer))
@@ -199,7 +199,7 @@ def cannot_plan(agent: object) -> str | None:
 
 
 def description(agent: object, env: AnyEnv = None) -> Json:
-    """The agent's name, settings and flags, for a run's record. A wrapper of its `env` may navigate or tally."""
+    """The agent's name, settings and flags, for a run's record. The wrappers of `env` can add flags."""
     return {
         "name": name_of(type(agent)),
         "settings": plain(getattr(agent, "settings", {})),
@@ -225,8 +225,12 @@ def labels_of(flags: Json) -> list[str]:
     return [label.text for name, label in LABELS.items() if flags[name] == label.value]
 
 
-def _hold_back_pay(adapted: AdaptedEnv, max_steps: int | None, stack: ExitStack) -> None:
-    """In an env such as MetaLamps, an answer's pay tells of later answers. So it must not even reach a wrapper."""
+def _delay_rewards(adapted: AdaptedEnv, max_steps: int | None, stack: ExitStack) -> None:
+    """Turn on `pay_at_end` until `stack` closes.
+
+    In an env such as MetaLamps, the reward for one answer reveals later answers. The env itself must delay it, since a
+    wrapper could pass it on to the agent.
+    """
     if adapted.is_remote:
         if not all(adapted.call_copies("has_wrapper_attr", "pay_at_end")):
             return
@@ -267,7 +271,7 @@ def _has_a_remote_normaliser(adapted: AdaptedEnv) -> bool:
 
 
 def _has_matching_batch_method(agent: object, many: str, one: str) -> bool:
-    """An inherited `act_many` knows nothing of a subclass's `act`, so the one that is defined last counts."""
+    """Whether to call `many`. Not if a subclass overrides `one`, which an inherited `many` would ignore."""
     owners = [getattr(agent, "__dict__", {}), *map(vars, type(agent).__mro__)]
 
     def depth(name: str) -> float:
@@ -282,12 +286,16 @@ def _as_list(column: Any) -> Sequence[object]:
 
 
 def _has_the_spaces(offered: Interface, expected: Interface) -> bool:
-    """Between the levels of another library, bounds and mission texts may differ. In our worlds only wrappers do so."""
+    """Whether an env has the spaces that an agent was made for.
+
+    For another library's env only the shape counts, since its levels may differ in bounds and mission texts. In our
+    worlds the bounds count too, since only a wrapper changes them.
+    """
     if offered.action_space != expected.action_space:
         return False
     if expected.observation_space is None:  # The agent checks for itself.
         return True
-    if expected.legend is None or isinstance(expected, DecodedInterface):  # The second has its values checked.
+    if expected.legend is None or isinstance(expected, DecodedInterface):  # Decoded values are checked in play.
         return offered.observation_space.shape == expected.observation_space.shape
     one, other = offered.observation_space, expected.observation_space
     if isinstance(one, Box) and isinstance(other, Box) and one.dtype.kind == other.dtype.kind == "f":

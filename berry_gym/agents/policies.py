@@ -60,7 +60,7 @@ class _Function:
 
 
 def _takes_body(function: Callable[..., int]) -> bool:
-    """Whether it has a second argument for the body's number. One with a default and another name is the user's own."""
+    """Whether its second parameter takes the body's number: it is named `body`, or has no default."""
     with suppress(ValueError):  # A function in C may have no signature.
         parameters = list(inspect.signature(function).parameters.values())
         if any(each.name == "seed" and each.default is each.empty for each in parameters):

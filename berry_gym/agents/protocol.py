@@ -24,9 +24,9 @@ _KEEP_MINIGRIDS_VIEW = ("ViewSizeWrapper", "DirectionObsWrapper", "DictObservati
 """MiniGrid's observation wrappers under which `image` is still the agent's own view."""
 _MINIGRID_ACTIONS = 7
 _ACTION_TRIES = 1000
-"""A wrapper that lets an action through once in this number of tries only adds noise, as sticky actions do."""
+"""If a wrapper passes each action on unchanged at least once in this many tries, it counts as noise and is allowed."""
 _FIRST_LEGENDS: dict[int, Legend] = {}
-"""By the id of a living agent. It is kept here because a user's agent may save all of its own attributes."""
+"""Each agent's first legend, by the agent's id. It is not set on the agent, which may save all of its attributes."""
 
 
 class Transition(NamedTuple):
@@ -155,7 +155,7 @@ class DecodedInterface(Interface):
 class SpacesOnlyEnv(gym.Env[Observation, int]):
     """An env with spaces and a legend, and no world. Agents and SB3 models can be made from it.
 
-    It cannot be played. For wrappers to work on, it repeats the observation or the transition that it was given.
+    It cannot be played. To run wrappers on given data, set `observation` or `transition`, and call `reset` or `step`.
     """
 
     def __init__(self, offered: Interface) -> None:
@@ -231,7 +231,7 @@ def decodes(agent: object) -> bool:
 
 
 def changed_by(wrappers: list[str]) -> ValueError:
-    """The refusal of an agent that decodes, under one of these wrappers."""
+    """The error for an agent that decodes observations, if one of these wrappers changes them."""
     return ValueError(
         f"This agent reads the env's own observations and actions, and {' or '.join(wrappers)} changes them. "
         "Take it off, or use an agent that learns what they mean, such as dqn or q:over=moves."
@@ -300,7 +300,7 @@ def check_legend(agent_name: str, expected: Legend | None, offered: Legend | Non
 
 
 def _refuse_changing_wrappers(adapted: AdaptedEnv, extra_features: bool) -> None:
-    """Refuse what shows before play. A wrapper with a legend describes its own changes, and those inside it."""
+    """Refuse the changes that can be seen before play. A wrapper with a legend is trusted, with all inside it."""
     layers = list(takewhile(lambda layer: not has_own(layer, "legend"), adapted.layers()))
     refuse_changed_actions(layers)
     _refuse_changed_observations(layers)
@@ -314,9 +314,8 @@ def _refuse_changing_wrappers(adapted: AdaptedEnv, extra_features: bool) -> None
     else:
         has_keys = isinstance(observations, gym.spaces.Dict) and {"image", "direction"} <= set(observations)
         fits = has_keys and actions.n == _MINIGRID_ACTIONS
-    # The wrappers in SB3's worker processes cannot be tried out.
-    is_in_doubt = adapted.is_subproc and any(adapted.env.env_is_wrapped(gym.ActionWrapper))
-    if (is_in_doubt or not fits) and adapted.wrapper_names:
+    cannot_be_tested = adapted.is_subproc and any(adapted.env.env_is_wrapped(gym.ActionWrapper))
+    if (cannot_be_tested or not fits) and adapted.wrapper_names:
         raise changed_by(adapted.wrapper_names)
 
 
@@ -324,7 +323,7 @@ def _refuse_changed_observations(layers: list[AnyEnv]) -> None:
     """Refuse observation wrappers that together change a sample. Those that cannot be tried out are checked in play."""
     kinds = gym.ObservationWrapper | gym.vector.VectorObservationWrapper
     wrappers: list[AnyEnv] = [layer for layer in layers if isinstance(layer, kinds)]
-    # MiniGrid's read the env, and not what they are given.
+    # MiniGrid's wrappers read the env and ignore their argument, so they are judged by name.
     minigrids = [type(wrapper).__name__ for wrapper in wrappers if type(wrapper).__module__ == "minigrid.wrappers"]
     changing = [name for name in minigrids if name not in _KEEP_MINIGRIDS_VIEW]
     if wrappers and not minigrids:

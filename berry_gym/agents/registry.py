@@ -83,7 +83,10 @@ def resolve(name: str | Maker, settings: Json | None = None) -> tuple[Maker, Jso
 
 
 def stored_class(name: object) -> Any:
-    """The agent's class that a stored record names. Some modules act when imported, and those hold no agent."""
+    """The agent's class that a stored record names.
+
+    The standard library and a package's `__main__` are never imported for it, since some of them act on import.
+    """
     if not isinstance(name, str):
         raise ValueError(f"The record is damaged: {name!r} is not an agent's name.")
     module, colon, _ = name.partition(":")

@@ -21,10 +21,15 @@ for command in (play, run, replay, explain, diagnose, compare, exam, study, repo
 
 
 @app.callback(invoke_without_command=True)
-def _top(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+def _top(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """Grid worlds with known causal rules, a NARS agent to play them, and baselines to compare it with.
 
-    Set BERRY_GYM_TRACEBACK=1 to see where an error came from.
+    Results go to stdout. Progress, warnings and errors go to stderr. The exit status is 1 after an error, 2 for a wrong
+    option, and 130 after Ctrl-C. Set BERRY_GYM_TRACEBACK=1 to see an error's traceback.
+
+    To use your own world or agent, write module:NAME. The module may be on Python's path or in the working folder.
     """
     if version or context.invoked_subcommand is None:
         print(__version__ if version else context.get_help())

@@ -25,11 +25,16 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-WORLD_HELP = "A short name in any letter case, any Gymnasium id, or module:NAME of your own world."
+WORLD_HELP = "A name from `berry-gym list` in any letter case, a Gymnasium id, or module:NAME of your own world."
 AGENT_HELP = "A name from `berry-gym list`, or module:Class. Settings follow a colon: dqn:gamma=0.95,batch_size=64."
-Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A world argument; repeatable.")]
-Log = Annotated[list[str] | None, typer.Option(metavar="NAME", help="neptune, mlflow or tensorboard; repeatable.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="An argument of the world. Repeatable.")
+]
+Log = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Log to neptune, mlflow or tensorboard. Repeatable.")
+]
+RunFolder = Annotated[Path, typer.Argument(help="A folder that `berry-gym run --out` wrote.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 
 
 def print_json(value: object) -> None:
@@ -37,7 +42,7 @@ def print_json(value: object) -> None:
 
 
 def opens_a_folder(command: Callable[..., None]) -> Callable[..., None]:
-    """Decorate a command that reads a `folder`, so that it imports nothing from there, even as the working folder."""
+    """Decorate a command that reads a `folder`. Nothing is imported from there, even if it is the working folder."""
 
     @wraps(command)
     def guarded(folder: Path, **options: object) -> None:
@@ -56,7 +61,7 @@ KEYS = {"forward": "w", "left": "a", "right": "d", "north": "w", "west": "a", "s
 
 
 def listing(as_json: AsJson = False) -> None:
-    """List the worlds, the agents, the scorecard's abilities and the exam's tasks.
+    """List the worlds, agents, abilities and exam tasks.
 
     Example: berry-gym list
     """
@@ -82,10 +87,12 @@ def listing(as_json: AsJson = False) -> None:
 
 def play(
     world: Annotated[str, typer.Argument(help=WORLD_HELP)],
-    seed: Annotated[int, typer.Option(help="Of the first map.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the first map.")] = 0,
     settings: Settings = None,
 ) -> None:
-    """Play a world by keyboard: arrows or w a s d move, space uses, n starts a new map, q quits.
+    """Play a world by keyboard.
+
+    The arrow keys or w, a, s and d move. Space uses the object underfoot, n starts a new map, and q quits.
 
     Example: berry-gym play drunk-dwarf --set level=2
     """
@@ -123,17 +130,17 @@ def play(
 def run(
     world: Annotated[str, typer.Argument(help=WORLD_HELP)],
     agent: Annotated[str, typer.Option(help=AGENT_HELP)] = "nars",
-    episodes: Annotated[int | None, typer.Option(help="50 by default.")] = None,
-    steps: Annotated[int | None, typer.Option(help="A budget of steps, in place of --episodes.")] = None,
-    max_steps: Annotated[int | None, typer.Option(help="End each episode here, before the world's limit.")] = None,
-    seed: Annotated[int, typer.Option(help="Of the maps and the agent.")] = 0,
-    out: Annotated[Path | None, typer.Option(help="A new folder for the record and the saved agent.")] = None,
+    episodes: Annotated[int | None, typer.Option(help="The number of training episodes.  [default: 50]")] = None,
+    steps: Annotated[int | None, typer.Option(help="The number of training steps, instead of --episodes.")] = None,
+    max_steps: Annotated[int | None, typer.Option(help="Truncate each episode after this many steps.")] = None,
+    seed: Annotated[int, typer.Option(help="The seed of the maps and of the agent.")] = 0,
+    out: Annotated[Path | None, typer.Option(help="A new folder in which to store the run and the agent.")] = None,
     settings: Settings = None,
     log: Log = None,
-    decisions: Annotated[bool, typer.Option("--decisions", help="Keep the agent's reason for each action.")] = False,
+    decisions: Annotated[bool, typer.Option("--decisions", help="Store the agent's reasons for each action.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Let one agent learn one world.
+    """Train one agent on one world.
 
     Example: berry-gym run berry-small --agent nars:view_radius=5 --episodes 20 --out out/first
     """
@@ -178,20 +185,23 @@ def run(
 
 @opens_a_folder
 def replay(
-    folder: Annotated[Path, typer.Argument(help="A run folder.")],
-    episode: Annotated[int, typer.Option(help="From 0; the last by default.")] = -1,
+    folder: RunFolder,
+    episode: Annotated[int, typer.Option(help="The episode's number, from 0. -1 is the last.")] = -1,
     constants: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a constant.")
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a constant of the world.")
     ] = None,
-    without: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Switch a rule off.")] = None,
-    do: Annotated[list[str] | None, typer.Option(metavar="VARIABLE=VALUE", help="Set a variable.")] = None,
-    at: Annotated[int, typer.Option(help="The tick at which the changes take effect.")] = 0,
-    policy: Annotated[bool, typer.Option("--policy", help="Let the saved agent play both, frozen.")] = False,
-    gif: Annotated[Path | None, typer.Option(help="Write a GIF here, and print no maps.")] = None,
-    html: Annotated[Path | None, typer.Option(help="Write a page to step through here, and print no maps.")] = None,
+    without: Annotated[list[str] | None, typer.Option(metavar="RULE", help="Switch off a rule of the world.")] = None,
+    do: Annotated[list[str] | None, typer.Option(metavar="VARIABLE=VALUE", help="Intervene on a variable.")] = None,
+    at: Annotated[int, typer.Option(help="The tick, from 0, at which the changes take effect.")] = 0,
+    policy: Annotated[bool, typer.Option("--policy", help="Let the saved agent choose the actions.")] = False,
+    gif: Annotated[Path | None, typer.Option(help="Write a GIF. Only another GIF is overwritten.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write an HTML page that steps through the episode.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a stored episode again; with a change, beside what would have happened with the same noise and actions.
+    """Replay a stored episode, or its counterfactual.
+
+    The maps are printed, unless you give --gif, --html or --json. With --set, --without or --do, the episode is shown
+    beside its counterfactual: the changed world, with the same random noise and the same actions.
 
     Example: berry-gym replay out/first --without toxic --gif out/both.gif
     """
@@ -207,7 +217,7 @@ def replay(
     )
     changed = change if constants or without or do else None
     if html and (changed or policy):
-        raise ValueError("--html shows the episode as it was. For a change or --policy, use --gif.")
+        raise ValueError("--html shows only the stored episode. With a change or --policy, use --gif.")
     if gif:
         gif = user_path(gif)
         _refuse_unless_gif(gif)
@@ -230,13 +240,13 @@ def replay(
 
 @opens_a_folder
 def explain(
-    folder: Annotated[Path, typer.Argument(help="Of a run.")],
-    step: Annotated[
-        int | None, typer.Option(help="Say why it acted so at this step of a run with --decisions.")
-    ] = None,
+    folder: RunFolder,
+    step: Annotated[int | None, typer.Option(help="Explain the action at this step. Needs run --decisions.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show what a stored agent learned, and its causal graph beside the true one.
+    """Show what a stored agent has learned.
+
+    If the agent has a causal graph, it is printed beside the true graph.
 
     Example: berry-gym explain out/first
     """
@@ -271,16 +281,17 @@ def explain(
 
 @opens_a_folder
 def diagnose(
-    folder: Annotated[Path, typer.Argument(help="Of a run.")],
-    pairs: Annotated[int, typer.Option(help="Of scenes, for each kind of object and each variable.")] = 600,
-    seed: Annotated[int, typer.Option(help="Of the scenes.")] = 0,
-    figure: Annotated[Path | None, typer.Option(help="Write the figure here, as .pdf, .svg or .png.")] = None,
+    folder: RunFolder,
+    pairs: Annotated[int, typer.Option(help="Pairs of scenes for each kind of object and each variable.")] = 600,
+    seed: Annotated[int, typer.Option(help="The seed of the scenes.")] = 0,
+    figure: Annotated[Path | None, typer.Option(help="Write the figure to a .pdf, .svg or .png file.")] = None,
     as_latex: Annotated[bool, typer.Option("--latex", help="Print a LaTeX table.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show which variables move a stored agent's choice, beside the true causes.
+    """Test a stored agent for causal confusion.
 
-    Where the rules are drawn for each episode, the true causes are those of the run's last.
+    This shows which variables change the agent's choice, beside the true causes. If the world draws new rules for each
+    episode, the true causes are those of the run's last episode.
 
     Example: berry-gym diagnose out/first --figure out/diagnosis.pdf
     """
@@ -333,7 +344,7 @@ def _about_agent(name: str) -> str:
 def _keys(screen: Callable[[], str]) -> Iterator[str]:
     """Show the screen, then wait for a key, until q or the end of the input."""
     while True:
-        typer.echo(CLEAR + screen())  # which drops the escape codes where the output is no terminal
+        typer.echo(CLEAR + screen())  # echo drops the escape codes if the output is not a terminal.
         try:
             pressed = typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)
         except EOFError:

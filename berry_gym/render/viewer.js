@@ -84,17 +84,17 @@ function show(tick) {
   const { status, picture } = frames[tick];
   const step = steps[tick];
   const short = (number) => (number === null ? "not finite" : +number.toFixed(3));
-  element("count").textContent = step ? `step ${tick + 1} of ${steps.length}` : "the end";
+  element("count").textContent = step ? `step ${tick + 1} of ${steps.length}` : "end of episode";
   if (world) drawMap(tick);
   if (picture) element("picture").src = picture;
   element("facts").replaceChildren();
   if (status) addFact("Status", status);
   if (step) {
     addFact("Action", step.action);
-    addFact("Reward", `${short(step.reward)}, and ${short(step.total)} in all`);
+    addFact("Reward", `${short(step.reward)} (total so far: ${short(step.total)})`);
     for (const [heading, value] of step.reasons) addFact(heading, value);
   } else {
-    addFact("Reward", `${short(steps.at(-1).total)} in all`);
+    addFact("Reward", `${short(steps.at(-1).total)} in total`);
     pause();
   }
 }
@@ -127,5 +127,5 @@ for (const [kind, tile] of tiles) {
   entry.append(tile.cloneNode(), kind);
   element("key").append(entry);
 }
-if (world) element("key").append(`${world.name}. Shaded: out of view`);
+if (world) element("key").append(`${world.name}. The agent cannot see the shaded cells.`);
 show(0);

@@ -79,7 +79,7 @@ class StoredRun:
         return self.record.get("step")
 
     def recording(self, episode: int = -1) -> Recording:
-        """All that it takes to play an episode again.
+        """The data from which an episode can be replayed.
 
         Args:
             episode: Its number. Negative numbers count from the end.
@@ -114,7 +114,7 @@ class StoredRun:
         return self._line("decisions", self._row(episode)) if (self.path / "decisions.jsonl").exists() else []
 
     def why(self, step: int) -> Reasons:
-        """Why the agent acted as it did at one step of the run.
+        """The agent's reasons for its action at one step of the run.
 
         Args:
             step: The step's number in the whole run, from 1, as `on_step` counts it.

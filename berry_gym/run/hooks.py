@@ -146,10 +146,10 @@ class Callback:
         """Called after the agent has learned from a step, once for each body."""
 
     def on_tick(self, total_steps: int) -> Signal | None:
-        """Called after `on_step`, once for all bodies, with the run's steps so far. On a batch it costs far less."""
+        """Called after `on_step`, once for all bodies, with the run's steps so far. It is faster on a vector env."""
 
     def on_episode_end(self, record: EpisodeEnd) -> Signal | None:
-        """Called after the episode is on disk."""
+        """Called after each episode, once it is stored in the run folder."""
 
     def on_level_end(self, record: LevelEnd) -> Signal | None:
         """Called after the last episode of each level. A run on one env has one level."""
@@ -158,7 +158,7 @@ class Callback:
         """Called however the run ends, Ctrl-C and errors included."""
 
     def __call__(self, *_: object) -> None:
-        """Raise if it is passed to SB3, which calls a single callback, or the `init_callback` of each in a list."""
+        """Raise a clear error if this is passed to SB3, which calls a callback or its `init_callback`."""
         raise TypeError(f"To use this in SB3, pass callback=baselines.sb3_callback([{type(self).__name__}()]).")
 
     init_callback = __call__

@@ -1,4 +1,4 @@
-"""Ready callbacks that evaluate, checkpoint and stop early, once in so many steps."""
+"""Callbacks that periodically evaluate the agent, save a checkpoint, or stop the run early."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class _Periodic(Callback, ABC):
         """Do the callback's job."""
 
     def _new_folder(self, folder: Folder) -> Path:
-        """The folder for checkpoints, once it is sure that they can be made."""
+        """Check that checkpoints can be written to `folder`, and return its absolute path."""
         if not optional.has(self._run.agent, "save"):
             raise TypeError(
                 f"A checkpoint needs an agent with save(), and this {type(self._run.agent).__name__} has none. "
@@ -109,8 +109,8 @@ class Checkpoints(_Periodic):
 class Evaluation(_Periodic):
     """A callback that scores the agent as it learns, frozen, and logs `eval/reward` and `eval/success_rate`.
 
-    Each evaluation has the same held-out episodes. They are not those of `evaluate` with the run's seed, so choosing an
-    agent by them does not flatter its score there.
+    Each evaluation has the same held-out episodes. They differ from those of `evaluate` with the run's seed, so
+    choosing an agent by them does not inflate its score in `evaluate`.
 
     Args:
         every: The steps between evaluations. Each waits for the end of an episode. The run's end has one too.

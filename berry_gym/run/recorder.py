@@ -1,7 +1,7 @@
-"""The one recorder, which numbers a run's episodes and calls its callbacks, and the ways in which it is fed.
+"""The recorder, which numbers a run's episodes, and the classes that report steps to it.
 
-The Runner and `evaluate` feed it from `play`. `Relay` feeds it step by step from any other loop, and `StepBudget` from
-the Gymnasium envs on which an agent runs its own training loop.
+The Runner and `evaluate` report what `play` yields. `Relay` reports the steps of any other training loop. `StepBudget`
+hands Gymnasium envs to an agent with its own loop, and reports their steps to a `Relay`.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ Reasons = Json
 
 
 class Recorder:
-    """Numbers and times the episodes of a run, and tells the callbacks of each event."""
+    """Numbers and times the episodes of a run, and makes their records for the callbacks."""
 
     def __init__(self, hooks: Hooks) -> None:
         self.hooks = hooks
@@ -79,7 +79,7 @@ class Recorder:
         self.hooks.fire("on_level_end", record)
 
     def status(self, error: BaseException | None) -> str:
-        """The status of a run that ends now, by `error` or by none."""
+        """The status of a run that ends now. `error` is the exception that ended it, if there is one."""
         if error is None:
             return "stopped" if self.hooks.stopped else "finished"
         return "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
@@ -88,7 +88,8 @@ class Recorder:
 class Relay:
     """Runs callbacks inside a training loop of your own.
 
-    Call `start`, then `step` until `stopped`, then `end`. Each body has episodes of its own, whose seeds are not known.
+    Call `start(env, agent)` once. Call `step(transition, info)` after each step of the env, until `stopped` is true or
+    your training is over. Then call `end()`, or `end(error)` after an exception. Each body has its own episodes.
 
     Args:
         callbacks: A list of callbacks, as for `Runner.run`.
@@ -259,7 +260,7 @@ class _BudgetedEnv(gym.Env[Observation, int]):
 
 
 class Decisions:
-    """Notes an agent's reasons for each action, in the first `bodies` bodies.
+    """Records an agent's reasons for each action of the first `bodies` bodies.
 
     It goes first among the learners of `play`, so that it asks before the agent has learned from the step.
     """
@@ -275,7 +276,7 @@ class Decisions:
 
 
 class InterventionMonitor:
-    """Notices what callbacks and wrappers do to a run's env, which a seed and a list of actions cannot replay."""
+    """Detects changes that callbacks and wrappers make to a run's env. A seed and the actions cannot replay those."""
 
     def __init__(self, adapted: AdaptedEnv, description: Json) -> None:
         self.description = description
@@ -297,7 +298,7 @@ class InterventionMonitor:
         return self.description != earlier
 
     def has_intervened(self, steps: int) -> bool:
-        """Whether something besides its `steps` actions has had a part in the episode under way."""
+        """Whether anything but the agent's `steps` actions has changed the env in the present episode."""
         if self._view is not None and self._view.tick != steps:  # It was rewound, or a wrapper took steps of its own.
             return True
         count = self._count()

@@ -44,7 +44,7 @@ def watch(
     """Show one episode step by step, with the agent's reasons for each action.
 
     Args:
-        agent: An agent, which plays frozen; or a run folder, whose stored episode is shown.
+        agent: An agent, which plays without learning or exploring; or a run folder, whose stored episode is shown.
         env: For an agent, one Gymnasium or PettingZoo env.
         seed: For an agent, what `reset` is given.
         episode: For a run folder, the episode's number. Negative numbers count from the end.
@@ -94,7 +94,7 @@ def episode_gif(recording: Recording, reward: float | None = None) -> bytes | No
     """A GIF of the episode's first 200 steps.
 
     It is None for an env that cannot be made again or cannot draw itself, and if the replay does not earn the
-    episode's `reward`: then a wrapper or a callback had a part in the episode.
+    episode's `reward`: then a wrapper or a callback changed the episode.
     """
     start = recording._replace(actions=recording.actions[:MAX_GIF_STEPS])
     try:

@@ -1,4 +1,4 @@
-"""What a run leaves in memory: its seeds, its settings and its episodes."""
+"""A run's result, its settings, and the seeds of its episodes."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ COLUMNS = [column.name for column in fields(EpisodeEnd)]
 
 
 class Recording(NamedTuple):
-    """All that it takes to play an episode again.
+    """The data from which an episode can be replayed.
 
     Attributes:
         env: The env's description.
@@ -145,7 +145,7 @@ def episode_seed(run_seed: int, episode: int, *, held_out: bool = False) -> int:
 
 
 def hidden_seed(run_seed: int) -> int:
-    """An agent's seed that does not give away rules drawn from the run's seed. Every library takes its 31 bits."""
+    """A seed for an agent, which does not reveal rules drawn from the run's seed. 31 bits suit any library."""
     return episode_seed(run_seed, -1) >> 17
 
 

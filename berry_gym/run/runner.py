@@ -255,7 +255,7 @@ class _Run:
             start = RunStart(self.settings, self.levels[0].env, self.agent, self.writer.path if self.writer else None)
             self.hooks.fire("on_run_start", start)
             if self.writer:
-                self.writer.point_to(start.logs)
+                self.writer.add_logs(start.logs)
             transitions = sum(self.budget.most_steps(env) * env.bodies for env in self.levels)
             optional.method(self.agent, "begin")(transitions)
             for level in range(len(self.levels)):

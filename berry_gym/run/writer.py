@@ -48,7 +48,7 @@ class RunWriter:
             self._discard()
             raise
 
-    def point_to(self, logs: Mapping[str, str | Path]) -> None:
+    def add_logs(self, logs: Mapping[str, str | Path]) -> None:
         """Record where trackers log. Paths are relative to the run folder, so that both can be moved together."""
         if logs:
             places = {name: os.path.relpath(at, self.path) if isinstance(at, Path) else at for name, at in logs.items()}

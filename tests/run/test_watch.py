@@ -72,7 +72,7 @@ def test_a_stored_episode_plays_pauses_and_shows_why_nars_acted(page, nars_run, 
     assert page.locator("canvas").screenshot() != first_picture
 
     page.fill("#slider", "200")
-    assert facts(page)["Reward"] == f"{nars_run.episodes.reward[3]:g} in all"
+    assert facts(page)["Reward"] == f"{nars_run.episodes.reward[3]:g} in total"
 
 
 def test_users_text_stays_text(page, tmp_path):

@@ -1,4 +1,4 @@
-"""What is logged, and when. A tracker's own class says only how."""
+"""The base class of the trackers. It decides what is logged and when, and a subclass writes it to its service."""
 
 from __future__ import annotations
 
