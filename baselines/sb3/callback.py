@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from baselines.sb3.model import TrainedModel
-from baselines.sb3.vec_wrappers import env_inside
+from baselines.sb3.vec_wrappers import env_inside, row_of
 from berry_gym import Transition
 from berry_gym.callbacks import Relay
 from berry_gym.types import Json, Observation
@@ -121,17 +121,11 @@ def _transitions(model: BaseAlgorithm, step: Json) -> Iterator[Transition]:
     for body, (done, info) in enumerate(zip(step["dones"], step["infos"], strict=True)):
         truncated = bool(done and info.get("TimeLimit.truncated"))
         yield Transition(
-            observation=_pick(model._last_obs, body),
+            observation=row_of(model._last_obs, body),
             action=np.asarray(step["actions"][body]).tolist(),
             reward=float(rewards[body]),
-            next_observation=info["terminal_observation"] if done else _pick(step["new_obs"], body),
+            next_observation=info["terminal_observation"] if done else row_of(step["new_obs"], body),
             terminated=bool(done) and not truncated,
             truncated=truncated,
             body=body,
         )
-
-
-def _pick(observations: Observation, body: int) -> Observation:
-    if isinstance(observations, dict):
-        return {key: part[body] for key, part in observations.items()}
-    return observations[body]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from baselines import storage
 from baselines.causal.model import CausalAnswers, CausalModel
@@ -11,6 +11,7 @@ from baselines.sb3.learner import Sb3Learner, forward, layers_of, relu, widths
 from baselines.sb3.preprocessing import with_causal_wrappers
 from baselines.sb3.replay import ReplayFeeder
 from berry_gym import Transition
+from berry_gym.display import inherits_settings
 from berry_gym.storage import replacing
 from berry_gym.types import Env, Observation
 from berry_gym.validation import number, require, whole
@@ -18,32 +19,18 @@ from berry_gym.validation import number, require, whole
 if TYPE_CHECKING:
     from stable_baselines3 import DQN
 
+_PASSED_TO_SB3 = ("learning_rate", "buffer_size", "gamma", "batch_size", "learning_starts", "target_update_interval")
+"""The agent applies the other settings itself."""
+
 
 class DqnAgent(Sb3Learner):
     """Stable-Baselines3's deep Q-network.
 
     The settings have SB3's names and meanings. SB3's defaults suit Atari; these are for the small worlds.
 
-    Args:
-        env: The env to play. Its observations are anything that Gymnasium can flatten.
-        seed: Fixes the first weights and all random choices.
-        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
-        gamma: The discount factor.
-        batch_size: The number of transitions in a gradient step.
-        train_freq: The steps between gradient steps. By default, from 1 in a run under 10,000 steps to 8 from 40,000.
-        buffer_size: The size of the replay buffer.
-        learning_starts: The steps before the first gradient step.
-        target_update_interval: The steps between updates of the target network.
-        exploration_fraction: The share of the run over which epsilon falls from 1 to its final value.
-        exploration_final_eps: The final probability of a random action.
-        net_arch: The widths of the hidden layers.
-
     Attributes:
         model: SB3's model.
         settings: The settings, by name.
-
-    Raises:
-        ValueError: If a setting is out of range, or the env gives pixels or text.
     """
 
     def __init__(
@@ -62,6 +49,26 @@ class DqnAgent(Sb3Learner):
         exploration_final_eps: float = 0.05,
         net_arch: Sequence[int] = (128, 128),
     ) -> None:
+        """Make an untrained agent.
+
+        Args:
+            env: The env to play. Its observations are anything that Gymnasium can flatten.
+            seed: Fixes the first weights and all random choices.
+            learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+            gamma: The discount factor.
+            batch_size: The number of transitions in a gradient step.
+            train_freq: The steps between gradient steps. The default grows with the run: 1 under 10,000 steps, and 8
+                from 40,000.
+            buffer_size: The size of the replay buffer.
+            learning_starts: The steps before the first gradient step.
+            target_update_interval: The steps between updates of the target network.
+            exploration_fraction: The share of the run over which epsilon falls from 1 to its final value.
+            exploration_final_eps: The final probability of a random action.
+            net_arch: The widths of the hidden layers.
+
+        Raises:
+            ValueError: If a setting is out of range, or the env gives pixels or text.
+        """
         settings = {
             "learning_rate": number("learning_rate", learning_rate, 0, 1),
             "gamma": number("gamma", gamma, 0, 1),
@@ -97,19 +104,9 @@ class DqnAgent(Sb3Learner):
         return self._first_action + int(forward(self._layers, relu, seen).argmax())
 
     def _build(self, env: Env) -> DQN:
-        settings = self.settings
-        return require("stable_baselines3", "sb3").DQN(
-            "MlpPolicy",
-            env,
-            learning_rate=settings["learning_rate"],
-            buffer_size=settings["buffer_size"],
-            gamma=settings["gamma"],
-            batch_size=settings["batch_size"],
-            learning_starts=settings["learning_starts"],
-            target_update_interval=settings["target_update_interval"],
-            policy_kwargs={"net_arch": settings["net_arch"], "optimizer_kwargs": {"fused": True}},
-            device="cpu",
-        )
+        passed = {name: self.settings[name] for name in _PASSED_TO_SB3}
+        policy = {"net_arch": self.settings["net_arch"], "optimizer_kwargs": {"fused": True}}
+        return require("stable_baselines3", "sb3").DQN("MlpPolicy", env, policy_kwargs=policy, device="cpu", **passed)
 
     def _read_weights(self) -> None:
         self._layers = layers_of(*self.model.q_net.q_net)
@@ -121,74 +118,35 @@ class DqnAgent(Sb3Learner):
             self._read_weights()
 
 
+@inherits_settings
 class CausalDqnAgent(CausalAnswers, DqnAgent):
     """`dqn` with a causal model's predictions as `features`, as `shaping`, or as both. Other settings are `dqn`'s.
 
-    Args:
-        env: One of berry-gym's worlds, with observations that the legend describes.
-        seed: Fixes the first weights and all random choices.
-        features: Whether the network sees the model's predictions, by `CausalFeatures`.
-        shaping: Whether they shape its rewards, by `CausalShaping`.
-        most_parents: The most causes that the model gives one outcome.
-        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
-        gamma: The discount factor.
-        batch_size: The number of transitions in a gradient step.
-        train_freq: The steps between gradient steps. By default, from 1 in a run under 10,000 steps to 8 from 40,000.
-        buffer_size: The size of the replay buffer.
-        learning_starts: The steps before the first gradient step.
-        target_update_interval: The steps between updates of the target network.
-        exploration_fraction: The share of the run over which epsilon falls from 1 to its final value.
-        exploration_final_eps: The final probability of a random action.
-        net_arch: The widths of the hidden layers.
+    It needs one of berry-gym's worlds, with observations that the legend describes.
 
     Attributes:
         model: SB3's model.
         causal_model: The `CausalModel` that it learns beside the network.
         settings: The settings, by name.
-
-    Raises:
-        ValueError: If a setting is out of range, or the env gives pixels or text.
     """
 
     prior_knowledge = "which way an object lies, and that nearer is better"
 
     def __init__(
-        self,
-        env: Env,
-        *,
-        seed: int = 0,
-        features: bool = True,
-        shaping: bool = True,
-        most_parents: int = 4,
-        learning_rate: float = 1e-3,
-        gamma: float = 0.9,
-        batch_size: int = 128,
-        train_freq: int | None = None,
-        buffer_size: int = 100_000,
-        learning_starts: int = 200,
-        target_update_interval: int = 250,
-        exploration_fraction: float = 0.3,
-        exploration_final_eps: float = 0.05,
-        net_arch: Sequence[int] = (128, 128),
+        self, env: Env, *, features: bool = True, shaping: bool = True, most_parents: int = 4, **settings: Any
     ) -> None:
+        """Make an untrained agent.
+
+        Args:
+            features: Whether the network sees the causal model's predictions, by `CausalFeatures`.
+            shaping: Whether those predictions shape its rewards, by `CausalShaping`.
+            most_parents: The most causes that the causal model gives one outcome.
+        """
         if not (isinstance(features, bool) and isinstance(shaping, bool)):
             raise ValueError(f"features and shaping must each be true or false, not {features!r} and {shaping!r}.")
         self.causal_model = CausalModel(env, most_parents=most_parents)
         self._wrappers = {"features": features, "shaping": shaping}
-        super().__init__(
-            env,
-            seed=seed,
-            learning_rate=learning_rate,
-            gamma=gamma,
-            batch_size=batch_size,
-            train_freq=train_freq,
-            buffer_size=buffer_size,
-            learning_starts=learning_starts,
-            target_update_interval=target_update_interval,
-            exploration_fraction=exploration_fraction,
-            exploration_final_eps=exploration_final_eps,
-            net_arch=net_arch,
-        )
+        super().__init__(env, **settings)
         self.settings |= self._wrappers | self.causal_model.settings
 
     def wrap(self, env: Env) -> Env:

@@ -160,11 +160,10 @@ class Sb3Learner:
         arrays = storage.read_arrays(folder, "network")
         agent = cls(env, seed=record["seed"], **record["settings"])
         parts = agent.model.policy.state_dict()
-        if {key: part.shape for key, part in arrays.items()} != {key: tuple(part.shape) for key, part in parts.items()}:
-            raise ValueError(f"The network in {folder} was made for other observations or actions than this env has.")
-        if not storage.is_made_for(record, env):
+        shapes = {key: tuple(part.shape) for key, part in parts.items()}
+        if shapes != {key: array.shape for key, array in arrays.items()} or not storage.is_made_for(record, env):
             raise ValueError(
-                f"The network in {folder} was made for other observations than this env has, and would misread them. "
+                f"The network in {folder} was made for other observations or actions than this env has. "
                 "Give the env the same observation=, movement=, marks= and pad_to=."
             )
         for key, part in parts.items():

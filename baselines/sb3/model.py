@@ -16,7 +16,7 @@ import numpy as np
 
 from baselines.sb3.learner import one_thread
 from baselines.sb3.preprocessing import observation_wrappers
-from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, env_inside, first_row, is_whole, split_preprocessing
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, env_inside, has_env, row_of, split_preprocessing
 from berry_gym import Transition, interface
 from berry_gym.display import brief
 from berry_gym.randomness import global_generators_restored
@@ -134,7 +134,7 @@ class TrainedModel:
         batch = self._inputs(observations, bodies)
         if self._awaits_seed:  # One fixed seed would give every run the same draws.
             self._awaits_seed = False
-            self._seed_generators(_hash_of(self.model.policy.obs_to_tensor(first_row(batch))[0]))
+            self._seed_generators(_hash_of(self.model.policy.obs_to_tensor(row_of(batch, 0))[0]))
         return self._predict(batch, bodies, masks if self.takes_masks else None)
 
     def learn(self, transition: Transition) -> None:
@@ -234,7 +234,7 @@ def _takes_masks(model: BaseAlgorithm) -> bool:
     """Whether its `predict` takes masks, unless the env of its training shows that it had none."""
     if "action_masks" not in signature(model.predict).parameters:
         return False
-    return not is_whole(model.get_env()) or model.get_env().has_attr("action_masks")
+    return not has_env(model.get_env()) or model.get_env().has_attr("action_masks")
 
 
 def _trained_for(model: BaseAlgorithm) -> Any:
@@ -242,7 +242,7 @@ def _trained_for(model: BaseAlgorithm) -> Any:
     if not isinstance(model.action_space, gym.spaces.Discrete):
         raise TypeError(f"Agents here need a Discrete action space, and this model has {model.action_space}.")
     venv = model.get_env()
-    made_for = interface(venv if is_whole(venv) else model)
+    made_for = interface(venv if has_env(venv) else model)
     is_as_given = made_for.legend and made_for.observation_space == venv.unwrapped.observation_space
     # SB3 turns images and stacks frames, so there only the agent can tell what fits.
     return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]

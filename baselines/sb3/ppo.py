@@ -11,6 +11,7 @@ import numpy as np
 from baselines.sb3.learner import Sb3Learner, forward, layers_of, widths
 from baselines.sb3.preprocessing import check_finite, flat_rows
 from berry_gym import Transition
+from berry_gym.display import inherits_settings
 from berry_gym.types import Env, Json, Observation
 from berry_gym.validation import number, require, whole
 
@@ -30,25 +31,9 @@ class PpoAgent(Sb3Learner):
 
     The settings have SB3's names and meanings, with defaults tuned on the small worlds.
 
-    Args:
-        env: The env to play. Its observations are anything that Gymnasium can flatten.
-        seed: Fixes the first weights and all random choices.
-        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
-        gamma: The discount factor.
-        gae_lambda: The decay of generalised advantage estimation.
-        n_steps: The steps of each body between updates. By default it updates after 2,048 of all bodies together.
-        batch_size: The size of a minibatch.
-        n_epochs: The passes over each rollout.
-        clip_range: The clipping of the probability ratio.
-        ent_coef: The weight of the entropy bonus.
-        net_arch: The widths of the hidden layers.
-
     Attributes:
         model: SB3's model.
         settings: The settings, by name.
-
-    Raises:
-        ValueError: If a setting is out of range, or the env gives pixels or text.
     """
 
     def __init__(
@@ -66,6 +51,25 @@ class PpoAgent(Sb3Learner):
         ent_coef: float = 0.02,
         net_arch: Sequence[int] = (64, 64),
     ) -> None:
+        """Make an untrained agent.
+
+        Args:
+            env: The env to play. Its observations are anything that Gymnasium can flatten.
+            seed: Fixes the first weights and all random choices.
+            learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
+            gamma: The discount factor.
+            gae_lambda: The decay of generalised advantage estimation.
+            n_steps: The steps of each body between updates. By default it updates after 2,048 steps of all bodies
+                together. A shorter run ends with one update from its steps.
+            batch_size: The size of a minibatch.
+            n_epochs: The passes over each rollout.
+            clip_range: The clipping of the probability ratio.
+            ent_coef: The weight of the entropy bonus.
+            net_arch: The widths of the hidden layers.
+
+        Raises:
+            ValueError: If a setting is out of range, or the env gives pixels or text.
+        """
         settings = {
             "learning_rate": number("learning_rate", learning_rate, 0, 1),
             "gamma": number("gamma", gamma, 0, 1),
@@ -210,61 +214,23 @@ class PpoAgent(Sb3Learner):
         return seen, seen, memories
 
 
+@inherits_settings
 class RecurrentPpoAgent(PpoAgent):
     """PPO with an LSTM, from sb3-contrib: it can remember what it no longer sees.
-
-    Args:
-        env: The env to play. Its observations are anything that Gymnasium can flatten.
-        seed: Fixes the first weights and all random choices.
-        lstm_hidden_size: The width of the actor's LSTM, and of the critic's.
-        learning_rate: The rate at the start. It falls in a straight line, to a twentieth at the run's end.
-        gamma: The discount factor.
-        gae_lambda: The decay of generalised advantage estimation.
-        n_steps: The steps of each body between updates. By default it updates after 2,048 of all bodies together.
-        batch_size: The size of a minibatch.
-        n_epochs: The passes over each rollout.
-        clip_range: The clipping of the probability ratio.
-        ent_coef: The weight of the entropy bonus.
-        net_arch: The widths of the hidden layers.
 
     Attributes:
         model: SB3's model.
         settings: The settings, by name.
-
-    Raises:
-        ValueError: If a setting is out of range, or the env gives pixels or text.
     """
 
-    def __init__(
-        self,
-        env: Env,
-        *,
-        seed: int = 0,
-        lstm_hidden_size: int = 64,
-        learning_rate: float = 2e-3,
-        gamma: float = 0.9,
-        gae_lambda: float = 0.6,
-        n_steps: int | None = None,
-        batch_size: int = 256,
-        n_epochs: int = 6,
-        clip_range: float = 0.2,
-        ent_coef: float = 0.02,
-        net_arch: Sequence[int] = (64, 64),
-    ) -> None:
+    def __init__(self, env: Env, *, lstm_hidden_size: int = 64, **settings: Any) -> None:
+        """Make an untrained agent.
+
+        Args:
+            lstm_hidden_size: The width of the actor's LSTM, and of the critic's.
+        """
         self._width = whole("lstm_hidden_size", lstm_hidden_size)
-        super().__init__(
-            env,
-            seed=seed,
-            learning_rate=learning_rate,
-            gamma=gamma,
-            gae_lambda=gae_lambda,
-            n_steps=n_steps,
-            batch_size=batch_size,
-            n_epochs=n_epochs,
-            clip_range=clip_range,
-            ent_coef=ent_coef,
-            net_arch=net_arch,
-        )
+        super().__init__(env, **settings)
         self.settings["lstm_hidden_size"] = self._width
         self._initial_memory = np.zeros((2, 2, self._width), np.float32)
         """A memory has the shape (actor or critic, hidden or cell state, width)."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from itertools import takewhile
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +12,7 @@ import numpy as np
 from gymnasium.wrappers.utils import RunningMeanStd
 
 from baselines.causal.model import CausalFeatures, CausalModel, CausalShaping
-from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, first_row
+from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, row_of
 from baselines.wrappers.logic import layers_in
 from berry_gym import Transition, interface
 from berry_gym.types import Env, Observation
@@ -37,15 +38,10 @@ class Preprocessor:
 
     def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
         """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
-        wrapper: Any = self._wrapped
-        depth = 0
-        while isinstance(wrapper, gym.Wrapper):
-            for name in ("obs_rms", "return_rms"):
-                if name in vars(wrapper):
-                    setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
-                    wrapper.update_running_mean &= not is_frozen  # type: ignore[attr-defined]
-            wrapper = wrapper.env
-            depth += 1
+        for depth, wrapper in enumerate(layers_in(self._wrapped)):
+            for name in _running_means_of(wrapper):
+                setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
+                wrapper.update_running_mean &= not is_frozen
 
     def observe(self, observation: Observation) -> np.ndarray:
         """The network's input. An observation that does not follow from the last step resets the wrappers."""
@@ -106,7 +102,7 @@ class StackingPreprocessor(Preprocessor):
         batch = as_batch([observation])
         for part in batch.values() if isinstance(batch, dict) else [batch]:
             check_finite("An observation", part)
-        return first_row(self._vec.observe(batch, [0]))
+        return row_of(self._vec.observe(batch, [0]), 0)
 
 
 def with_causal_wrappers(
@@ -123,43 +119,47 @@ def with_causal_wrappers(
 
 def check_wrappers(spaces_env: Env, wrap: Wrap) -> None:
     """Refuse wrappers that cannot work inside an agent, where they see each step only after it is taken."""
-    inner: Any = interface(spaces_env).as_env()
-    counter = _Actions(inner)
-    wrapped = layer = wrap(counter)
-    names = []
-    while isinstance(layer, gym.Wrapper) and layer is not counter:
-        names.append(type(layer).__name__)
-        if {"obs_rms", "return_rms"} & vars(layer).keys():
-            raise ValueError(f"{names[-1]} would lose its statistics when the model is scored. Use normalize=True.")
-        layer = layer.env
-    if layer is not counter:
-        raise TypeError(f"Each of wrappers takes an env and returns it wrapped, and one returned {layer!r}.")
-    chooser = next((each for each in layers_in(wrapped) if hasattr(each, "scripted_navigation")), inner)
-    first = int(chooser.action_space.start)
-    expected = None
-    if wrapped.action_space == chooser.action_space:
-        space = deepcopy(inner.observation_space)
-        space.seed(0)
-        inner.observation = space.sample()
-        inner.transition = Transition(inner.observation, 0, 0.0, inner.observation, False, False)
-        wrapped.reset()
-        expected = []
-        for action in range(first, first + int(chooser.action_space.n)):
-            expected.append(_world_action(wrapped, action))
-            wrapped.step(action)
-    if counter.actions != expected:
+    log = _ActionLog(interface(spaces_env).as_env())
+    wrapped = wrap(log)
+    if log not in layers_in(wrapped):
+        raise TypeError(f"Each of wrappers takes an env and returns it wrapped, and one returned {wrapped!r}.")
+    layers = list(takewhile(lambda layer: layer is not log, layers_in(wrapped)))
+    names = [type(layer).__name__ for layer in layers]
+    for name, layer in zip(names, layers, strict=True):
+        if _running_means_of(layer):
+            raise ValueError(f"{name} would lose its statistics when the model is scored. Use normalize=True.")
+    chooser = next((layer for layer in layers if hasattr(layer, "scripted_navigation")), log)
+    if wrapped.action_space != chooser.action_space or not _passes_actions_on(wrapped, log):
         raise ValueError(
             f"wrappers= may change observations and rewards, and {' or '.join(names)} changes actions or steps. "
             "Put that around the world instead: register the wrapped env under an id, and give compare that id."
         )
 
 
-def observation_wrappers(env: Any) -> list[str]:
+def observation_wrappers(env: Env | None) -> list[str]:
     """The names of the `ObservationWrapper`s around an env."""
-    if not isinstance(env, gym.Wrapper):
-        return []
-    own = [type(env).__name__] if isinstance(env, gym.ObservationWrapper) else []
-    return own + observation_wrappers(env.env)
+    return [type(layer).__name__ for layer in layers_in(env) if isinstance(layer, gym.ObservationWrapper)]
+
+
+def _passes_actions_on(wrapped: Any, log: _ActionLog) -> bool:
+    """Whether each action reaches `log` exactly once, changed by nothing but scripted navigation."""
+    source: Any = log.env
+    space = deepcopy(source.observation_space)
+    space.seed(0)
+    source.observation = space.sample()
+    source.transition = Transition(source.observation, 0, 0.0, source.observation, False, False)
+    wrapped.reset()
+    first = int(wrapped.action_space.start)
+    expected = []
+    for action in range(first, first + int(wrapped.action_space.n)):
+        expected.append(_world_action(wrapped, action))
+        wrapped.step(action)
+    return log.actions == expected
+
+
+def _running_means_of(wrapper: Env) -> list[str]:
+    """The attributes in which one of Gymnasium's normalisers keeps its statistics. Other wrappers have none."""
+    return [name for name in ("obs_rms", "return_rms") if name in vars(wrapper)]
 
 
 def _world_action(wrapped: Env, action: int) -> int:
@@ -169,7 +169,7 @@ def _world_action(wrapped: Env, action: int) -> int:
     return action
 
 
-class _Actions(gym.Wrapper[Observation, int, Observation, int]):
+class _ActionLog(gym.Wrapper[Observation, int, Observation, int]):
     """Notes the actions that reach the env."""
 
     def __init__(self, env: Env) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from baselines.wrappers.logic import layers_in
 from berry_gym.types import Env, Observation
 from berry_gym.validation import require
 
@@ -37,11 +39,7 @@ class VecPreprocessor:
 
     @classmethod
     def of(cls, venv: VecEnv | None) -> VecPreprocessor:
-        wrappers = []
-        while _is(venv, "VecEnvWrapper"):
-            wrappers.append(venv)
-            venv = venv.venv  # type: ignore[union-attr]
-        return cls([wrapper for wrapper in reversed(wrappers) if _is(wrapper, *_PREPROCESSING)])
+        return cls(_preprocessing_among(layers_in(venv)))
 
     def observe(self, batch: Observation, bodies: Sequence[int]) -> Observation:
         """The model's input for the next observation of each body. What the env has done already is not done again."""
@@ -74,23 +72,16 @@ class VecPreprocessor:
         return stacks
 
 
-def is_whole(venv: Any) -> bool:
-    """Whether an env lies under the wrappers. A `VecNormalize` that was pickled or copied has lost all under it."""
-    while _is(venv, "VecEnvWrapper"):
-        venv = venv.venv
-    return venv is not None
+def has_env(venv: VecEnv | None) -> bool:
+    """Whether there is an env under the wrappers. A `VecNormalize` that was pickled or copied has lost its env."""
+    return not all(_is(layer, "VecEnvWrapper") for layer in layers_in(venv))
 
 
 def split_preprocessing(env: Any) -> tuple[list[VecEnvWrapper], Any]:
     """The outermost preprocessing wrappers of a `VecEnv`, from the inside out, and the env under them."""
-    wrappers: list[VecEnvWrapper] = []
-    layer = env
-    while _is(layer, *_PREPROCESSING, *_PASSIVE):
-        if _is(layer, *_PREPROCESSING):
-            wrappers.insert(0, layer)
-            env = layer.venv
-        layer = layer.venv
-    return wrappers, env
+    outermost = takewhile(lambda layer: _is(layer, *_PREPROCESSING, *_PASSIVE), layers_in(env))
+    wrappers = _preprocessing_among(outermost)
+    return wrappers, wrappers[0].venv if wrappers else env
 
 
 def env_inside(vec_env: VecEnv | None) -> Env | None:
@@ -106,8 +97,14 @@ def as_batch(observations: Sequence[Observation]) -> Observation:
     return np.asarray(observations)
 
 
-def first_row(batch: Observation) -> Observation:
-    return {key: rows[0] for key, rows in batch.items()} if isinstance(batch, dict) else batch[0]
+def row_of(batch: Observation, row: int) -> Observation:
+    """One observation of a batch."""
+    return {key: rows[row] for key, rows in batch.items()} if isinstance(batch, dict) else batch[row]
+
+
+def _preprocessing_among(layers: Iterable[Any]) -> list[VecEnvWrapper]:
+    """`layers` go from the outside in, and the result from the inside out."""
+    return [layer for layer in layers if _is(layer, *_PREPROCESSING)][::-1]
 
 
 def _is(layer: object, *names: str) -> bool:

@@ -111,7 +111,8 @@ def readable_legend(env: Env, wrapper: str) -> Legend:
 
 
 def layers_in(env: Any) -> Iterator[Any]:
-    """The wrappers of Gymnasium or SB3 from the outside in, and then the env."""
-    yield env
-    if (inner := vars(env).get("venv", vars(env).get("env"))) is not None:
-        yield from layers_in(inner)
+    """The wrappers of Gymnasium or SB3 from the outside in, and then the env. None has no layers."""
+    while env is not None:
+        yield env
+        members = getattr(env, "__dict__", {})  # SB3's wrappers would pass `getattr` on to what they wrap.
+        env = members.get("venv", members.get("env"))

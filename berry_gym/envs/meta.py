@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, SupportsIndex
 
 import gymnasium as gym
@@ -18,7 +19,7 @@ from berry_gym.envs.arguments import UnknownArgumentError
 from berry_gym.envs.simulation_env import Info, check_options
 from berry_gym.language.world import WorldError
 from berry_gym.meta import families
-from berry_gym.meta.episodes import MAX_TRIALS, DrawView, Episodes, Protocol
+from berry_gym.meta.episodes import MAX_TRIALS, DrawView, Episodes
 from berry_gym.meta.references import References
 from berry_gym.types import Json, Space
 from berry_gym.validation import unknown, whole
@@ -63,17 +64,13 @@ class MetaEnvMixin:
         self.task = task
         self.arguments = arguments = _checked_arguments(task, given)
         family = _TASKS[task].family(arguments[_TASKS[task].size_argument])
-        protocol = Protocol(family, **{name: arguments[name] for name in Protocol.__match_args__[1:]})
-        self._episodes = Episodes(protocol, copies)
+        design = {name: arguments[name] for name in ("split", "trials", "watched")}
+        self._episodes = Episodes(family, copies, arguments["questions"], arguments["history"], **design)
         self._actions = len(family.action_features)
-        self.max_steps = protocol.trials + protocol.questions
+        self.max_steps = arguments["trials"] + arguments["questions"]
         self.pay_at_end = arguments["pay_at_end"]
-        self.references = References(family, protocol.split, protocol.trials, protocol.watched)
-        self.view = self.view_of(0)
-
-    def view_of(self, copy: int) -> DrawView:
-        """As `view`, for one copy of a batch."""
-        return DrawView(self._episodes, whole("copy", copy, 0, len(self._episodes.copies) - 1))
+        self.references = References(family, **design)
+        self.view = DrawView(self._episodes, 0)
 
     def _spaces(self) -> tuple[Space, Space]:
         observations = gym.spaces.Box(-1, 1, self._episodes.observations.shape[1:], np.float32)
@@ -193,6 +190,11 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
+    @cached_property
+    def views(self) -> tuple[DrawView, ...]:
+        """A `view` of each copy."""
+        return tuple(DrawView(self._episodes, copy) for copy in range(self.num_envs))
+
     def reset(self, *, seed: vector_api.Seeds = None, options: Json | None = None) -> tuple[np.ndarray, Info]:
         check_options(options, "reset_mask")
         episodes = self._episodes
@@ -224,7 +226,7 @@ class MetaBatch(MetaEnvMixin, VectorEnv):
         return episodes.observations.copy(), rewards, has_ended, np.zeros(self.num_envs, bool), info
 
     def render(self) -> tuple[Any, ...] | None:
-        return tuple(self._render(self.view_of(copy)) for copy in range(self.num_envs)) if self.render_mode else None
+        return tuple(map(self._render, self.views)) if self.render_mode else None
 
 
 def _checked_arguments(name: str, given: Json) -> Json:

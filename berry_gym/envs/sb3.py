@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from berry_gym.engine.view import View
 from berry_gym.envs.arguments import WorldSource
 from berry_gym.envs.batch import BerryBatch
 from berry_gym.envs.ids import find_meta_task
 from berry_gym.envs.meta import MetaBatch
 from berry_gym.envs.simulation_env import Info
-from berry_gym.types import Json
 from berry_gym.validation import require, whole
 
 if TYPE_CHECKING:
@@ -26,22 +24,7 @@ vec_env = require("stable_baselines3.common.vec_env", "sb3")
 Indices = int | Iterable[int] | None
 
 
-def make_sb3_vec(
-    world: WorldSource,
-    num_envs: int,
-    seed: int | None = None,
-    *,
-    threads: int | None = None,
-    max_episode_steps: int | None = None,
-    observation: str = "objects",
-    movement: str = "turn",
-    pad_to: Sequence[WorldSource] = (),
-    render_mode: str | None = None,
-    info: str = "names",
-    marks: int = 0,
-    map: str | None = None,
-    **constants: Any,
-) -> VecEnv:
+def make_sb3_vec(world: WorldSource, num_envs: int, seed: int | None = None, **arguments: Any) -> VecEnv:
     """Make a Stable-Baselines3 `VecEnv` with many copies of a world, stepped together in compiled code.
 
     Each copy's info has `events`, and `get_attr("view")` gives each copy's view. `env_method("intervene", change)`
@@ -51,17 +34,19 @@ def make_sb3_vec(
         world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".
         num_envs: The number of copies.
         seed: Copy i plays the episodes of the seed `seed + i`. The default is a random seed.
+        **arguments: The world's own arguments, such as `ticks`, `harm` or `split`, and those below. MetaLamps and
+            MetaBlickets have no map, and take only their own and `render_mode`.
+
+    Keyword Args:
         threads: The threads that share the copies. The default is one for each 512 copies, up to the cores.
         max_episode_steps: A time limit in place of the world's.
-        observation: "objects", "grid", "polar", "blind" or "pixels".
-        movement: "turn" (forward, left, right, use) or "compass" (north, east, south, west, use).
+        observation: "objects" (the default), "grid", "polar", "blind" or "pixels".
+        movement: "turn" (forward, left, right, use; the default) or "compass" (north, east, south, west, use).
         pad_to: Other worlds with which this one shares its observation, so that an agent can move between them.
         render_mode: "rgb_array" or "ansi".
-        info: "names", or "arrays" for an `info` with the same keys and shapes in every step.
+        info: "names" (the default), or "arrays" for an `info` with the same keys and shapes in every step.
         marks: How many visible marks without any effect to add to every thing.
         map: A map as text, in place of the world's layout. `berry_gym.worlds.Drawn` has the notation.
-        **constants: The world's own arguments, such as `ticks`, `harm` or `split`. MetaLamps and MetaBlickets have no
-            map, and take only these and `render_mode`.
 
     Returns:
         The env, in a `VecMonitor` that records episode statistics.
@@ -70,27 +55,12 @@ def make_sb3_vec(
         ValueError: If the world or an argument is unknown or out of range.
         ModuleNotFoundError: If the "sb3" extra is not installed.
     """
-    if "autoreset_mode" in constants:
+    if "autoreset_mode" in arguments:
         raise ValueError("SB3 starts a copy's next episode in the same step, so make_sb3_vec takes no autoreset_mode.")
-    arguments: Json = {
-        "threads": threads,
-        "max_episode_steps": max_episode_steps,
-        "observation": observation,
-        "movement": movement,
-        "pad_to": pad_to,
-        "render_mode": render_mode,
-        "info": info,
-        "marks": marks,
-        "map": map,
-    }
-    batch: BerryBatch | MetaBatch
     if task := find_meta_task(world):
-        defaults = make_sb3_vec.__kwdefaults__ or {}
-        given = {name: value for name, value in arguments.items() if value != defaults[name]}
-        batch = MetaBatch(num_envs, task, AutoresetMode.SAME_STEP, **given, **constants)
+        envs = Sb3Batch(MetaBatch(num_envs, task, AutoresetMode.SAME_STEP, **arguments))
     else:
-        batch = BerryBatch(num_envs, world, AutoresetMode.SAME_STEP, **arguments, **constants)
-    envs = Sb3Batch(batch)
+        envs = Sb3Batch(BerryBatch(num_envs, world, AutoresetMode.SAME_STEP, **arguments))
     if seed is not None:
         envs.seed(whole("A seed", seed, 0))
     return vec_env.VecMonitor(envs)
@@ -160,10 +130,7 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[object]:
         if attr_name == "view":
-            copies = [range(self.num_envs)[copy] for copy in self._get_indices(indices)]
-            if isinstance(self.batch, MetaBatch):
-                return [self.batch.view_of(copy) for copy in copies]
-            return [View(self.batch._simulation, copy) for copy in copies]
+            return [self.batch.views[copy] for copy in self._get_indices(indices)]
         if attr_name == "truth" and isinstance(self.batch, BerryBatch):  # Each copy has its own draw.
             truth, views = self.batch.truth, self.batch.views
             draws = (views[copy].choices for copy in self._get_indices(indices))

@@ -5,7 +5,6 @@ Each trial and each question is one step. Random numbers are counter-based, so n
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -35,29 +34,8 @@ _COPY = np.dtype(
 """The state of one copy. `member` is its draw's place in the split, and `has_ended` is of the last step."""
 
 
-@dataclass(frozen=True)
-class Protocol:
-    """What every episode of an env has in common.
-
-    Attributes:
-        family: The worlds.
-        split: The part of the family that episodes draw from, evenly.
-        trials: The trials of an episode.
-        watched: How many of the first trials are only watched, whatever the action.
-        questions: The questions of an episode. Each is drawn evenly, and may come again.
-        history: Whether an observation has all trials so far, or only the last.
-    """
-
-    family: Family
-    split: str
-    trials: int
-    watched: int
-    questions: int
-    history: bool
-
-
 class _Tables(NamedTuple):
-    """A `Protocol`, as compiled code reads it."""
+    """A split's draws and the env's arguments, as compiled code reads them."""
 
     cumulative: np.ndarray
     stakes: np.ndarray
@@ -74,26 +52,28 @@ class Episodes:
     """The state of all copies. `reset` and `step` write `observations` and `copies` in place.
 
     An observation has a one-hot of the next trial's number, then the question, and then each trial's inputs and
-    outputs. Whatever has not come yet is 0.
+    outputs. Whatever has not come yet is 0. `MetaEnv` describes the arguments.
     """
 
-    def __init__(self, protocol: Protocol, copies: int) -> None:
-        family = protocol.family
-        self.protocol = protocol
-        self.members = family.members(protocol.split)
+    def __init__(
+        self, family: Family, copies: int, questions: int, history: bool, split: str, trials: int, watched: int
+    ) -> None:
+        self.family = family
+        self.trials = trials
+        self.members = family.members(split)
         self._tables = _Tables(
             cumulative=family.probabilities[self.members].cumsum(axis=-1),
-            stakes=family.stakes(protocol.split) / protocol.questions,
+            stakes=family.stakes(split) / questions,
             action_features=np.ascontiguousarray(family.action_features, np.float32),
             outcome_features=np.ascontiguousarray(family.outcome_features, np.float32),
             question_features=np.ascontiguousarray(family.question_features, np.float32),
-            trials=protocol.trials,
-            watched=protocol.watched,
-            questions=protocol.questions,
-            history=protocol.history,
+            trials=trials,
+            watched=watched,
+            questions=questions,
+            history=history,
         )
-        shown = protocol.trials if protocol.history else 1
-        size = protocol.trials + family.question_features.shape[1] + shown * (len(family.inputs) + len(family.outputs))
+        shown = trials if history else 1
+        size = trials + family.question_features.shape[1] + shown * (len(family.inputs) + len(family.outputs))
         self.observations = np.zeros((copies, size), np.float32)
         self.actions = np.zeros(copies, np.int64)
         self.copies = np.zeros(copies, _COPY)
@@ -118,7 +98,7 @@ class Episodes:
 class DrawView:
     """A read-only view of one copy's episode, with its hidden draw: `env.unwrapped.view`."""
 
-    def __init__(self, episodes: Episodes, copy: int = 0) -> None:
+    def __init__(self, episodes: Episodes, copy: int) -> None:
         self._episodes = episodes
         self._copy = copy
 
@@ -126,20 +106,19 @@ class DrawView:
     def choices(self) -> dict[str, str]:
         """This episode's draw, by name."""
         episodes = self._episodes
-        return dict(episodes.protocol.family.draws[episodes.members[self._state["member"]]])
+        return dict(episodes.family.draws[episodes.members[self._state["member"]]])
 
     @property
     def world(self) -> World:
         """This episode's draw, as a world in the rule language."""
-        return self._episodes.protocol.family.world_of(self.choices)
+        return self._episodes.family.world_of(self.choices)
 
     @property
     def trials(self) -> list[list[str]]:
         """For each trial so far, the flags and wires of `world` that were seen to be on."""
-        protocol = self._episodes.protocol
-        family = protocol.family
+        family = self._episodes.family
         state = self._state
-        done = min(state["tick"], protocol.trials)
+        done = min(state["tick"], self._episodes.trials)
         inputs = family.action_features[state["actions"][:done]]
         outputs = family.outcome_features[state["outcomes"][:done]]
         names = np.array([*family.inputs, *family.outputs])
@@ -149,7 +128,7 @@ class DrawView:
     def question(self) -> str | None:
         """The question that the next action answers. None if there is none."""
         number = self._state["question"]
-        return None if number < 0 else self._episodes.protocol.family.questions[number]
+        return None if number < 0 else self._episodes.family.questions[number]
 
     @property
     def _state(self) -> Record:

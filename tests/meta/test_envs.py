@@ -55,7 +55,7 @@ def test_the_batch_plays_as_separate_envs_do(env_id, mode):
         assert all(map(np.array_equal, ours, theirs))
         assert info.keys() == their_info.keys()
         assert all(map(np.array_equal, info.get("final_obs", ()), their_info.get("final_obs", ())))
-        assert native.view_of(2).choices == separate.envs[2].view.choices
+        assert native.views[2].choices == separate.envs[2].view.choices
         mask = ours[2] if mode == "Disabled" else np.zeros(3, bool)
         mask = mask | [False, step == 3, False]  # One copy falls out of step.
         if mask.any():

@@ -75,7 +75,7 @@ def returns_of(name, task, split, copies=10_000):
             beliefs = solver.tree[0][trial][beliefs, actions, outcomes]
     if name == "endless_watching":
         numbers = {tuple(draw.values()): number for number, draw in enumerate(family.draws)}
-        drawn = [numbers[tuple(envs.view_of(copy).choices.values())] for copy in range(copies)]
+        drawn = [numbers[tuple(view.choices.values())] for view in envs.views]
         likelihoods = np.isclose(family.probabilities[:, None, 0], tables[:, 0]).all(axis=2)[drawn]
     says_yes = likelihoods @ family.stakes(split) > 0
     returns = 0
