@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from stable_baselines3.common.callbacks import BaseCallback
 
 _LAST_RELAY: WeakKeyDictionary[BaseAlgorithm, tuple[Relay, Observation]] = WeakKeyDictionary()
-"""For each model, with its last observation, since its next `learn` may go on in the middle of an episode."""
+"""Each model's last relay and observation. The model's next `learn` may continue an unfinished episode."""
 
 
 def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
@@ -58,13 +58,13 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
             return not relay.stopped
 
         def _on_training_end(self) -> None:
-            if self._is_running:  # In `compare` the budget has ended it already.
+            if self._is_running:  # In `compare`, the step budget has already ended the run.
                 self._end(None)
 
         def _end(self, error: BaseException | None) -> None:
             self._is_running = False
             _ErrorWatch.remove(self.model)
-            kept = Relay(())  # Ours holds the model, and would keep it alive.
+            kept = Relay(())  # `relay` refers to the model, so storing it would keep the model alive.
             kept.take_over(relay)
             _LAST_RELAY[self.model] = kept, self.model._last_obs
             relay.end(error)
@@ -73,10 +73,10 @@ def sb3_callback(callbacks: Iterable[object]) -> BaseCallback:
 
 
 class _ErrorWatch:
-    """Tells its listeners of Ctrl-C or an error in a model's `learn`, since SB3 tells no callback.
+    """Reports Ctrl-C or an error in a model's `learn` to its listeners. SB3 reports neither to its callbacks.
 
-    An env's wrapper would miss those in a gradient step. So, until it is removed, the model has attributes that wrap
-    the two methods in which `learn` spends its time, and that keep all this out of `model.save`.
+    A wrapper around the env would miss errors in a gradient step. The watch therefore wraps the model's
+    `collect_rollouts` and `train` until it is removed. It also keeps itself out of `model.save`.
     """
 
     KEY = "_berry_gym_error_watch"

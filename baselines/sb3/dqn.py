@@ -114,7 +114,7 @@ class DqnAgent(Sb3Learner):
     def _learn(self, transition: Transition) -> None:
         every = self.settings["train_freq"] or max(1, min(8, self._horizon // 5000))
         self.model.train_freq = self.model.train_freq._replace(frequency=every)
-        if self._feeder.feed(transition, self._steps, self._horizon, self._alone):
+        if self._feeder.feed(transition, self._steps, self._horizon, self._isolated):
             self._read_weights()
 
 

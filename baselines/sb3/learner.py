@@ -1,8 +1,8 @@
 """What the SB3 agents that learn from given steps share: preprocessing, saving, and networks run in NumPy.
 
-SB3 owns the networks, the buffers and every gradient step. Its `learn` owns the loop too, so these agents fill its
-buffers from `act` and `learn` instead. That lets them drive several bodies, learn from a teacher and keep no env,
-and lets them choose actions in NumPy, which for one observation is many times faster than torch.
+SB3 owns the networks, the buffers and every gradient step. These agents do not call SB3's `learn`, which would own the
+loop too. They fill SB3's buffers themselves, so they can drive several bodies, learn from a teacher and keep no env.
+They choose actions in NumPy, which for one observation is many times faster than torch.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ Layers = list[tuple[np.ndarray, np.ndarray]]
 
 
 class Sb3Learner:
-    """An agent that fills an SB3 model's buffers itself. A subclass gives `act`, and the three methods that raise."""
+    """An agent that fills an SB3 model's buffers. A subclass defines `act`, `_build`, `_read_weights` and `_learn`."""
 
     prior_knowledge = "none"
     __repr__ = brief
@@ -61,7 +61,7 @@ class Sb3Learner:
             action_space=gym.spaces.Discrete(self._actions),
             legend=None,
         )
-        with self._alone(), torch.random.fork_rng(devices=[]):
+        with self._isolated(), torch.random.fork_rng(devices=[]):
             torch.random.default_generator.manual_seed(int(self._sb3_rng.integers(2**63)))
             self.model = self._build(flat.as_env())
         self.model.set_logger(sb3.common.logger.Logger(None, []))
@@ -112,7 +112,7 @@ class Sb3Learner:
             self._learn(seen._replace(action=seen.action - self._first_action))
 
     def end_episode(self) -> None:
-        """Have the wrappers of `wrap` start afresh with the next observation."""
+        """Reset the wrappers of `wrap` at the next observation."""
         for preprocessor in self._preprocessors.values():
             preprocessor.end_episode()
 
@@ -181,7 +181,7 @@ class Sb3Learner:
         raise NotImplementedError
 
     def _read_weights(self) -> None:
-        """Take the networks' weights as arrays, after each change."""
+        """Read the networks' weights into NumPy arrays. Called after each update."""
         raise NotImplementedError
 
     def _learn(self, transition: Transition) -> None:
@@ -189,7 +189,7 @@ class Sb3Learner:
         raise NotImplementedError
 
     def _learning_rate(self, _: float) -> float:
-        """The rate now. It falls in a straight line, to a twentieth."""
+        """The current learning rate. It falls linearly to a twentieth."""
         return self.settings["learning_rate"] * max(0.05, 1 - self._steps / self._horizon)
 
     def _preprocessor_of(self, body: int) -> Preprocessor:
@@ -199,10 +199,10 @@ class Sb3Learner:
         return self._preprocessors[body]
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """SB3 draws from NumPy's global generator, and torch's sums depend on its number of threads.
+    def _isolated(self) -> Iterator[None]:
+        """A context with the agent's own random generator and one torch thread, which make training reproducible.
 
-        With its own generator and one thread, an agent learns the same whatever else the process does.
+        SB3 draws from NumPy's global generator, and torch's sums depend on its number of threads.
         """
         numpy_global: Any = np.random
         generator = numpy_global.get_bit_generator()

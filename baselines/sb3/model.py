@@ -32,7 +32,7 @@ Memory = tuple[np.ndarray, ...]
 NOTE = "berry_gym_note"
 """The attribute in which `sb3_agent` notes how a model is scored. SB3 saves it with the model, as JSON."""
 _FEWEST_OBSERVATIONS = 1000
-"""A `VecNormalize` that has seen so many may be a model's own, frozen early in its training."""
+"""A `VecNormalize` that has seen this many observations is accepted: it may have been frozen early in training."""
 
 
 def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: VecEnv | None = None) -> TrainedModel:
@@ -89,7 +89,7 @@ class TrainedModel:
     __repr__ = brief
 
     def __init__(self, model: BaseAlgorithm, deterministic: bool | None = None) -> None:
-        self._take(model)
+        self._set_model(model)
         noted = getattr(model, NOTE, {}).get("deterministic", True)
         self.deterministic = noted if deterministic is None else deterministic
         self._memories: dict[int, Memory] = {}
@@ -110,7 +110,7 @@ class TrainedModel:
         return getattr(self.preprocessor.normalizer, "norm_obs", False)
 
     def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
-        """The agent that does the preprocessing of `env` itself, and the env under it, whose rewards are not scaled."""
+        """Take over the SB3 preprocessing wrappers of `env`. Returns the agent, and the env under those wrappers."""
         agent, env = self._with_preprocessing_of(env)
         _refuse_empty_statistics(agent)
         agent._check_shape(interface(env).observation_space.shape)
@@ -134,7 +134,7 @@ class TrainedModel:
         batch = self._inputs(observations, bodies)
         if self._awaits_seed:  # One fixed seed would give every run the same draws.
             self._awaits_seed = False
-            self._seed_generators(_hash_of(self.model.policy.obs_to_tensor(row_of(batch, 0))[0]))
+            self._seed_generators(_input_hash(self.model.policy.obs_to_tensor(row_of(batch, 0))[0]))
         return self._predict(batch, bodies, masks if self.takes_masks else None)
 
     def learn(self, transition: Transition) -> None:
@@ -164,12 +164,12 @@ class TrainedModel:
             self._memories, self._first_memory, self.preprocessor, self.model.action_space = before
             self._awaits_seed = False
 
-    def _take(self, model: BaseAlgorithm) -> None:
+    def _set_model(self, model: BaseAlgorithm) -> None:
         self.model = model
         self.preprocessor = VecPreprocessor.of(model.get_env())
 
     def _with_preprocessing_of(self, env: Any) -> tuple[TrainedModel, Any]:
-        """The statistics of its own `VecNormalize` win: those of an env made for scoring may be empty."""
+        """As `for_env`, without checks. The model's own `VecNormalize` wins, since that of `env` may be empty."""
         wrappers, env = split_preprocessing(env)
         if not wrappers or self.preprocessor.normalizer is not None:
             return self, env
@@ -182,7 +182,7 @@ class TrainedModel:
         expected = self.model.observation_space.shape
         if shape is None or expected is None or shape in self.preprocessor.shapes:
             return
-        # By size, since SB3 itself turns an image whose channels come last.
+        # Compare sizes and not shapes, since SB3 itself transposes channel-last images.
         if math.prod(shape) != math.prod(expected):
             raise ValueError(
                 f"This {type(self.model).__name__} was made for other observations: it takes the shape "
@@ -204,7 +204,7 @@ class TrainedModel:
         actions, memory = model.predict(
             batch, self._memory_of(bodies), deterministic=self.deterministic or is_q_network, **arguments
         )
-        if is_q_network and not self.deterministic:  # Its own `predict` would explore in all bodies or in none.
+        if is_q_network and not self.deterministic:  # SB3's `predict` would explore in all bodies or in none.
             for row in np.flatnonzero(np.random.random(len(bodies)) < model.exploration_rate).tolist():
                 actions[row] = model.action_space.sample()
         for row, body in enumerate(bodies if memory else ()):
@@ -224,17 +224,19 @@ class TrainedModel:
         self.model.action_space.seed(seed)
 
 
-def _hash_of(seen: Any) -> int:
-    """Of a network's input as tensors, which is the same whether the agent's wrappers made it or the env's."""
+def _input_hash(seen: Any) -> int:
+    """A hash of a network's input tensors. It is the same whether the agent or the env did the preprocessing."""
     parts = [seen[key] for key in sorted(seen)] if isinstance(seen, dict) else [seen]
     return zlib.crc32(b"".join(part.float().cpu().numpy().tobytes() for part in parts))
 
 
+def is_maskable(model: BaseAlgorithm) -> bool:
+    return "action_masks" in signature(model.predict).parameters
+
+
 def _takes_masks(model: BaseAlgorithm) -> bool:
-    """Whether its `predict` takes masks, unless the env of its training shows that it had none."""
-    if "action_masks" not in signature(model.predict).parameters:
-        return False
-    return not has_env(model.get_env()) or model.get_env().has_attr("action_masks")
+    """Whether the model needs action masks: its `predict` takes them, and its training env, if known, had them."""
+    return is_maskable(model) and (not has_env(model.get_env()) or model.get_env().has_attr("action_masks"))
 
 
 def _trained_for(model: BaseAlgorithm) -> Any:
@@ -244,12 +246,12 @@ def _trained_for(model: BaseAlgorithm) -> Any:
     venv = model.get_env()
     made_for = interface(venv if has_env(venv) else model)
     is_as_given = made_for.legend and made_for.observation_space == venv.unwrapped.observation_space
-    # SB3 turns images and stacks frames, so there only the agent can tell what fits.
+    # If SB3 transposes images or stacks frames, the model's space is not the world's. `_check_shape` checks those.
     return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]
 
 
 def _refuse_empty_statistics(agent: TrainedModel) -> None:
-    """Refuse a new `VecNormalize` in place of a trained model's. A reset or a few steps do not fill it."""
+    """Refuse a trained model whose `VecNormalize` has seen too few observations to be that of its training."""
     if not agent.normalises:
         return
     statistics = agent.preprocessor.normalizer.obs_rms  # type: ignore[union-attr]
@@ -264,13 +266,13 @@ def _refuse_empty_statistics(agent: TrainedModel) -> None:
 
 
 def _was_normalised(model: BaseAlgorithm) -> bool:
-    """Whether it was trained under `VecNormalize`. SB3 stores the last observation both as given and as scaled."""
+    """Whether a model was trained under `VecNormalize`. If so, SB3 stores its last observation both raw and scaled."""
     if getattr(model, NOTE, {}).get("normalised"):
         return True
     original = getattr(model, "_last_original_obs", None)
     if original is None or not hasattr(model, "replay_buffer"):
         return original is not None
-    # An off-policy model stores both in any case. A scaled one shows by leaving the space's bounds.
+    # An off-policy model always stores both. A scaled observation is recognised by lying outside the space's bounds.
     if not isinstance(model._last_obs, np.ndarray):
         return False
     return original[0] in model.observation_space and model._last_obs[0] not in model.observation_space

@@ -92,7 +92,7 @@ class PpoAgent(Sb3Learner):
         self._steps_at_start = self._steps
 
     def end_run(self) -> None:
-        """Update from the steps that there are, if the run was too short to fill a rollout."""
+        """If the run was too short to fill a rollout, update from the steps that it had."""
         has_had_no_update = 0 < self._steps - self._steps_at_start <= self._rollout.size
         if has_had_no_update and self._rollout.size > 1:
             self._update()
@@ -170,7 +170,7 @@ class PpoAgent(Sb3Learner):
 
     def _update(self) -> None:
         self._fill(self.model.rollout_buffer, self._rollout.steps())
-        with self._alone():
+        with self._isolated():
             self._train()
         self._read_weights()
         self._rollout = Rollout()
@@ -200,7 +200,7 @@ class PpoAgent(Sb3Learner):
         self.model.train()
         self.model.policy.action_dist.distribution = None  # It holds the last batch's graph, which cannot be copied.
 
-    # These three are for an LSTM to override.
+    # `RecurrentPpoAgent` overrides the next three methods.
 
     def _actor_input(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
         """The actor's input, for each body's next action."""
@@ -235,13 +235,13 @@ class RecurrentPpoAgent(PpoAgent):
         self._initial_memory = np.zeros((2, 2, self._width), np.float32)
         """A memory has the shape (actor or critic, hidden or cell state, width)."""
         self._memories: dict[int, np.ndarray] = {}
-        self._earlier: dict[int, np.ndarray] = {}
-        """The memory from before its action, of each body that has acted and not yet learned from it."""
+        self._before_action: dict[int, np.ndarray] = {}
+        """For each body that has acted and not yet learned from that step, its memory before the action."""
 
     def end_episode(self) -> None:
         super().end_episode()
         self._memories = {}
-        self._earlier = {}
+        self._before_action = {}
 
     def keep_memory(self) -> None:
         """Begin each later episode with the present state of the LSTM too."""
@@ -250,14 +250,14 @@ class RecurrentPpoAgent(PpoAgent):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._memories, self._earlier, self._initial_memory
+        before = self._memories, self._before_action, self._initial_memory
         self._memories = {}
-        self._earlier = {}
+        self._before_action = {}
         try:
             with super().frozen():
                 yield
         finally:
-            self._memories, self._earlier, self._initial_memory = before
+            self._memories, self._before_action, self._initial_memory = before
 
     def _build(self, env: Env) -> BaseAlgorithm:
         arguments = self._arguments(lstm_hidden_size=self._width)
@@ -271,17 +271,17 @@ class RecurrentPpoAgent(PpoAgent):
     def _actor_input(self, seen: np.ndarray, bodies: list[int]) -> np.ndarray:
         old = np.array([self._memories.get(body, self._initial_memory) for body in bodies])
         for_actor, _, new = self._run_lstm(seen, old)
-        self._earlier.update(zip(bodies, old, strict=True))
+        self._before_action.update(zip(bodies, old, strict=True))
         self._memories.update(zip(bodies, new, strict=True))
         return for_actor
 
     def _memories_before(self, many: Transitions) -> np.ndarray:
         bodies = many.body.tolist()
-        if not self._earlier.keys() >= set(bodies):  # In a demonstration `act` was not asked.
+        if not self._before_action.keys() >= set(bodies):  # In a demonstration `act` was not asked.
             self._actor_input(many.observation, bodies)
         for body in many.body[many.terminated | many.truncated].tolist():
             del self._memories[body]
-        return np.array([self._earlier.pop(body) for body in bodies])
+        return np.array([self._before_action.pop(body) for body in bodies])
 
     def _run_lstm(self, seen: np.ndarray, memories: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         new = np.empty_like(memories)

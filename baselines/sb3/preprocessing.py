@@ -31,13 +31,13 @@ class Preprocessor:
         self._space = numeric_part(self._wrapped.observation_space)
         self.size = gym.spaces.flatdim(self._space)
         self.only_flattens = self._wrapped is self._source and isinstance(self._space, gym.spaces.Box)
-        """If so, many bodies' observations can be prepared at once."""
+        """Whether there are no wrappers, so that many bodies' observations can be prepared at once."""
         self._last: tuple[Observation, np.ndarray] | None = None
         """The latest observation, and what the network sees of it."""
         self._choice: int | None = None
 
     def share_statistics(self, statistics: dict[str, RunningMeanStd], is_frozen: bool) -> None:
-        """Have Gymnasium's normalisers take their running means from `statistics`, or else leave them there."""
+        """Make Gymnasium's normalisers share the running means in `statistics`. Missing ones are added to it."""
         for depth, wrapper in enumerate(layers_in(self._wrapped)):
             for name in _running_means_of(wrapper):
                 setattr(wrapper, name, statistics.setdefault(f"{name}{depth}", getattr(wrapper, name)))
@@ -87,7 +87,7 @@ class Preprocessor:
 
 
 class StackingPreprocessor(Preprocessor):
-    """The same for a stock model. After the Gymnasium wrappers come SB3's, and nothing is flattened."""
+    """The preprocessor of an `sb3_agent`. SB3's wrappers follow Gymnasium's, and nothing is flattened."""
 
     def __init__(self, spaces_env: Env, wrap: Wrap, vec_wrappers: Sequence[Any]) -> None:
         super().__init__(spaces_env, wrap)
@@ -170,7 +170,7 @@ def _world_action(wrapped: Env, action: int) -> int:
 
 
 class _ActionLog(gym.Wrapper[Observation, int, Observation, int]):
-    """Notes the actions that reach the env."""
+    """Records the actions that reach the env."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)

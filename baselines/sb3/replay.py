@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ReplayFeeder:
-    """All that SB3's loop does after a step of the env. The model's settings say when it trains, and how."""
+    """Does what SB3's loop does after each env step: store the step, update the schedules, and train when due."""
 
     def __init__(self, model: OffPolicyAlgorithm) -> None:
         self.model = model
@@ -25,12 +25,12 @@ class ReplayFeeder:
         self._has_added = False
         self._trained_at = 0
         self._returns: dict[int, np.ndarray] = {}
-        """Each body's discounted return, by whose spread `VecNormalize` scales rewards."""
+        """Each body's discounted return. `VecNormalize` scales rewards by its standard deviation."""
 
     def feed(
-        self, transition: Transition, steps: int, horizon: int, alone: Callable[[], AbstractContextManager[None]]
+        self, transition: Transition, steps: int, horizon: int, isolated: Callable[[], AbstractContextManager[None]]
     ) -> bool:
-        """Store a transition, which is number `steps` of `horizon`. Train in `alone` if that is due, and say if so."""
+        """Store step number `steps` of `horizon`, and train inside `isolated()` if due. Returns whether it trained."""
         model = self.model
         has_ended = self._store(transition)
         model.num_timesteps = steps
@@ -45,7 +45,7 @@ class ReplayFeeder:
         self._trained_at = steps
         if steps <= model.learning_starts or not gradient_steps:
             return False
-        with alone():
+        with isolated():
             model.train(gradient_steps=gradient_steps, batch_size=model.batch_size)
         return True
 

@@ -1,4 +1,4 @@
-"""Any SB3 algorithm, as it comes, as an agent that is yet to be trained."""
+"""`sb3_agent`: any SB3 algorithm, unchanged, as an untrained agent."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.sb3.learner import one_thread
-from baselines.sb3.model import NOTE, TrainedModel
+from baselines.sb3.model import NOTE, TrainedModel, is_maskable
 from baselines.sb3.preprocessing import (
     StackingPreprocessor,
     Wrap,
@@ -148,15 +148,15 @@ class StockAgent(TrainedModel):
         self._is_frozen = False
         self._horizon = 100_000
         self._rng = np.random.default_rng(seed)
-        self._bodies: dict[int, StackingPreprocessor] = {}
+        self._preprocessors: dict[int, StackingPreprocessor] = {}
         self._kept_wrap: Wrap | None = None
-        # This model has one env. What SB3 warns of may not hold for the one that trains, which warns for itself.
+        # `train_on` builds the model again with its real envs, so SB3's warnings about this one-env model may be wrong.
         with global_generators_restored(), one_thread(), warnings.catch_warnings(action="ignore"):
             if wrappers:
                 check_wrappers(self.made_for.as_env(), partial(self._wrap, learn=False))
             try:
                 model = self._build([deepcopy(self.made_for).as_env()])
-            except AssertionError as error:  # So SB3 refuses a space or a setting.
+            except AssertionError as error:  # SB3 refuses a space or a setting by an assertion.
                 raise ValueError(f"{algorithm.__name__} cannot play this env. {error}") from error
         layers = list(layers_in(env_inside(model.get_env())))
         self.scripted_navigation = any(hasattr(layer, "scripted_navigation") for layer in layers)
@@ -165,8 +165,8 @@ class StockAgent(TrainedModel):
         self.deterministic = hasattr(model, "exploration_rate") if deterministic is None else deterministic
         super().__init__(model, self.deterministic)
         self._feeder = None if self.needs_own_loop else ReplayFeeder(model)
-        self._wrappers_mask = self.takes_masks  # Its env has no world, so any masks there are a wrapper's.
-        self.takes_masks = "action_masks" in inspect.signature(model.predict).parameters and not self._wrappers_mask
+        self._wrappers_give_masks = self.takes_masks  # The model's env has no world, so any masks are a wrapper's.
+        self.takes_masks = is_maskable(model) and not self._wrappers_give_masks
         given = {"policy": policy, "causal": causal, "deterministic": self.deterministic}
         routine = {"wrappers": wrappers, "frame_stack": frame_stack, "normalize": normalize}
         self.settings |= plain(given | routine | settings)
@@ -175,7 +175,7 @@ class StockAgent(TrainedModel):
         given = self._callbacks(self._seed) if callable(self._callbacks) else deepcopy(self._callbacks)
         callback = require("stable_baselines3.common.callbacks", "sb3").CallbackList(_check_callbacks(given))
         with global_generators_restored(), one_thread():
-            self._take(self._build(envs))  # With the same first weights, and now with a buffer for each env.
+            self._set_model(self._build(envs))  # With the same first weights, and now with a buffer for each env.
             try:
                 self.model.learn(steps, callback=callback)
             except Exception:  # The envs stop `learn` at the budget by an exception.
@@ -194,15 +194,15 @@ class StockAgent(TrainedModel):
             raise ValueError(_no_update(self.model, self._horizon))
 
     def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
-        """Its wrappers are inside it, and `made_for` says what fits."""
+        """Take over no wrappers: this agent has its own, and `made_for` checks the env."""
         return self, env
 
     def act_many(self, observations: Any, bodies: Sequence[int], masks: np.ndarray | None = None) -> np.ndarray:
-        """While it learns from given steps, it explores as in SB3's `learn`."""
+        """An action for each body. While it learns from given steps, the agent explores as in SB3's `learn`."""
         if self._is_frozen or self._feeder is None:
             return super().act_many(observations, bodies, masks)
         actions = []
-        with self._alone():
+        with self._isolated():
             for observation, body in zip(observations, map(int, bodies), strict=True):
                 self.model._last_obs = self._inputs([observation], [body])
                 actions.append(self.model._sample_action(self.model.learning_starts)[0][0])
@@ -211,30 +211,30 @@ class StockAgent(TrainedModel):
     def learn(self, transition: Transition) -> None:
         seen = self._preprocessor_of(transition.body).step(transition)
         if self._feeder and not self._is_frozen:
-            self._feeder.feed(seen, self.model.num_timesteps + 1, self._horizon, self._alone)
+            self._feeder.feed(seen, self.model.num_timesteps + 1, self._horizon, self._isolated)
 
     def end_episode(self) -> None:
         super().end_episode()
-        for preprocessor in self._bodies.values():
+        for preprocessor in self._preprocessors.values():
             preprocessor.end_episode()
         if self._feeder and not self._is_frozen:
             self._feeder.end_episode()
 
     def keep_memory(self) -> None:
-        """Begin each later episode with what its wrappers remember now, too."""
+        """Begin each later episode with the present memory of the LSTM and of the wrappers."""
         super().keep_memory()
         self._kept_wrap = self._preprocessor_of(0).keep_memory()
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        before = self._is_frozen, self._bodies, self._kept_wrap
+        before = self._is_frozen, self._preprocessors, self._kept_wrap
         self._is_frozen = True
-        self._bodies = {}
+        self._preprocessors = {}
         try:
             with super().frozen():
                 yield
         finally:
-            self._is_frozen, self._bodies, self._kept_wrap = before
+            self._is_frozen, self._preprocessors, self._kept_wrap = before
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write SB3's own `model.zip`, and `vecnormalize.pkl` if it has a `VecNormalize`."""
@@ -268,9 +268,9 @@ class StockAgent(TrainedModel):
             venv = vec_env.VecNormalize(venv, **{"gamma": self._gamma, **arguments})
         return self._algorithm(venv, **deepcopy(self._model_settings))  # SB3 writes into `policy_kwargs`.
 
-    def _take(self, model: BaseAlgorithm) -> None:
-        super()._take(model)
-        self._bodies = {}
+    def _set_model(self, model: BaseAlgorithm) -> None:
+        super()._set_model(model)
+        self._preprocessors = {}
         self._feeder = None
         wrappers = observation_wrappers(env_inside(model.get_env()))
         setattr(model, NOTE, {"deterministic": self.deterministic, "normalised": self.normalises, "wrappers": wrappers})
@@ -281,11 +281,11 @@ class StockAgent(TrainedModel):
         return env
 
     def _preprocessor_of(self, body: int) -> StackingPreprocessor:
-        if body not in self._bodies:
+        if body not in self._preprocessors:
             wrap = self._kept_wrap or partial(self._wrap, learn=not self._is_frozen)
             stacking = [each for each in self.preprocessor.wrappers if each is not self.preprocessor.normalizer]
-            self._bodies[body] = StackingPreprocessor(self.made_for.as_env(), wrap, stacking)
-        return self._bodies[body]
+            self._preprocessors[body] = StackingPreprocessor(self.made_for.as_env(), wrap, stacking)
+        return self._preprocessors[body]
 
     def _inputs(self, observations: Sequence[Observation], bodies: list[int]) -> Observation:
         pairs = zip(observations, bodies, strict=True)
@@ -294,17 +294,17 @@ class StockAgent(TrainedModel):
         return batch if normalizer is None else normalizer.normalize_obs(batch)
 
     def _predict(self, batch: Observation, bodies: list[int], masks: np.ndarray | None) -> np.ndarray:
-        if self._wrappers_mask:
-            masks = np.array([self._bodies[body].action_masks() for body in bodies])
+        if self._wrappers_give_masks:
+            masks = np.array([self._preprocessors[body].action_masks() for body in bodies])
         actions = super()._predict(batch, bodies, masks)
         if not self.scripted_navigation:
             return actions
         pairs = zip(bodies, actions.tolist(), strict=True)
-        return np.array([self._bodies[body].world_action(choice) for body, choice in pairs])
+        return np.array([self._preprocessors[body].world_action(choice) for body, choice in pairs])
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """SB3 draws from the global generators. Here they follow the agent's seed, whatever else the process does."""
+    def _isolated(self) -> Iterator[None]:
+        """A context in which the global generators, which SB3 draws from, follow the agent's seed."""
         with global_generators_restored(), one_thread():
             self._seed_generators(int(self._rng.integers(2**32)))
             yield
@@ -340,7 +340,7 @@ class CausalStockAgent(CausalAnswers, StockAgent):
 
 
 def _why_own_loop(algorithm: type, callbacks: Callbacks, wrappers: Sequence[object]) -> str | None:
-    """Why it cannot learn from given steps, or None if it can."""
+    """Why the agent can learn only in SB3's own `learn`. None if it can learn from given steps too."""
     off_policy = require("stable_baselines3.common.off_policy_algorithm", "sb3").OffPolicyAlgorithm
     if not issubclass(algorithm, off_policy):
         return (

@@ -22,10 +22,10 @@ _PASSIVE = ("VecMonitor", "VecCheckNan")
 
 
 class VecPreprocessor:
-    """Turns plain observations into a model's input, as its `wrappers` would. It reads them, and changes none.
+    """Turns plain observations into a model's input, as its `wrappers` would. The wrappers are never changed.
 
     Attributes:
-        wrappers: From the inside out.
+        wrappers: The model's preprocessing wrappers, from the inside out.
         normalizer: The `VecNormalize` among them, or None.
         shapes: For each wrapper, the shape of the observations that it takes.
     """
@@ -35,14 +35,14 @@ class VecPreprocessor:
         self.normalizer: VecNormalize | None = next((each for each in wrappers if _is(each, "VecNormalize")), None)
         self.shapes = [(each if _is(each, "VecNormalize") else each.venv).observation_space.shape for each in wrappers]
         self._stacks: dict[tuple[int, str, int], np.ndarray] = {}
-        """By the wrapper's place, the key in a dict observation, and the body."""
+        """The stacked frames, by the wrapper's index, the key in a dict observation, and the body."""
 
     @classmethod
     def of(cls, venv: VecEnv | None) -> VecPreprocessor:
         return cls(_preprocessing_among(layers_in(venv)))
 
     def observe(self, batch: Observation, bodies: Sequence[int]) -> Observation:
-        """The model's input for the next observation of each body. What the env has done already is not done again."""
+        """The model's input for each body's next observation. Stacking or transposing is never done twice."""
         for place, wrapper in enumerate(self.wrappers):
             is_done = isinstance(batch, np.ndarray) and batch.shape[1:] != self.shapes[place]
             if _is(wrapper, "VecNormalize"):

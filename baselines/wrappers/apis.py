@@ -20,11 +20,11 @@ _ONLY_COPY = np.zeros(1, np.int64)
 
 
 class _HasLogic:
-    """What a wrapper has under any API."""
+    """The part of a wrapper that is the same under every API."""
 
     LOGIC: ClassVar[type[Logic]]
     SHARED: ClassVar[tuple[str, ...]] = ()
-    """The members of the logic that are the wrapper's too."""
+    """The attributes of the logic that the wrapper exposes as its own."""
 
     def _make_logic(self, env: Env, count: int) -> Logic:
         self._logic = self.LOGIC(env, count)
@@ -37,7 +37,7 @@ class _HasLogic:
 
 
 class AnyApiWrapper(_HasLogic, gym.Wrapper[Observation, Any, Observation, int], gym.utils.RecordConstructorArgs):
-    """The wrapper of one env. Given a batch, the class makes a wrapper of that batch's API, with the same name."""
+    """A Gymnasium wrapper. Called on a vector env or a `VecEnv`, the class returns a wrapper of that API instead."""
 
     def __new__(cls, env: Env | None = None) -> Any:
         if not hasattr(env, "num_envs"):
@@ -55,7 +55,7 @@ class AnyApiWrapper(_HasLogic, gym.Wrapper[Observation, Any, Observation, int], 
         self.is_fixed = not env.has_wrapper_attr("frozen") or (
             env.has_wrapper_attr("is_fixed") and env.get_wrapper_attr("is_fixed")
         )
-        """Whether nothing in or under it learns from one episode to the next."""
+        """Whether neither this wrapper nor one inside it learns from one episode to the next."""
         self._planned: tuple[int, int] | None = None
         """The action that `action` was last given in this tick, and its answer."""
 
@@ -82,7 +82,7 @@ class AnyApiWrapper(_HasLogic, gym.Wrapper[Observation, Any, Observation, int], 
 
 
 class _Batch(_HasLogic):
-    """What the two APIs of a batch share."""
+    """The part that the wrappers of vector envs and of `VecEnv`s share."""
 
     num_envs: Any
 
@@ -97,7 +97,7 @@ class _Batch(_HasLogic):
     def _step_and_reset(
         self, observations: np.ndarray, finals: dict[int, np.ndarray], outcome: Sequence[np.ndarray]
     ) -> np.ndarray:
-        """A step after which the copies in `finals` were reset. Their last observations there are wrapped in place."""
+        """Wrap a step with same-step autoreset. `finals` has each ended copy's last observation, and is wrapped too."""
         ended = np.array(list(finals), np.int64)
         following = observations.copy()
         if finals:
@@ -148,7 +148,7 @@ class _Vector(_Batch, VectorWrapper):
 
 
 class _Sb3(_Batch):
-    """With SB3's `VecEnvWrapper` as its second base, which is imported only for an SB3 env."""
+    """The wrapper of a `VecEnv`. `_batch_class` adds `VecEnvWrapper` as a base, so that SB3 is imported late."""
 
     venv: Any
 

@@ -1,4 +1,4 @@
-"""`ChooseObject`: the baselines' walker, as a wrapper."""
+"""`ChooseObject`: the baselines' scripted navigation, as a wrapper."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ class _Walking(Logic):
         self.action_space = gym.spaces.Discrete(len(self.choices))
         self._size = len(legend.features)
         self._walker = Walker(Observer(legend), seed=0, discount=0.95)
-        self._is_on_its_way = np.zeros(count, bool)
-        """Whether the walker holds something of a copy's episode."""
+        self._has_walked = np.zeros(count, bool)
+        """For each copy, whether the walker has any state of its episode to clear."""
 
     def begin(self, copies: np.ndarray, seed: int | None) -> None:
-        self._walker.end_episode(copies[self._is_on_its_way[copies]])
+        self._walker.end_episode(copies[self._has_walked[copies]])
         if seed is not None:
             self._walker.counters["draws"] = first_draw(int(seed))
 
@@ -43,7 +43,7 @@ class _Walking(Logic):
         def evaluate(options: np.ndarray, _: np.ndarray) -> np.ndarray:
             return (options != NONE) & (options % KINDS == wanted)
 
-        self._is_on_its_way[copies] = True
+        self._has_walked[copies] = True
         return self._walker.act_many(observations[:, : self._size], copies, evaluate, NEVER)
 
     def follow(self, steps: Transitions) -> None:
@@ -55,7 +55,7 @@ class _Walking(Logic):
     @contextmanager
     def frozen(self) -> Iterator[None]:
         with super().frozen(), self._walker.frozen():
-            self._is_on_its_way[:] = False
+            self._has_walked[:] = False
             yield
 
 

@@ -64,7 +64,7 @@ class Logic(OwnsArrays):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """A context after which the state is as it was."""
+        """A context that restores the state on exit."""
         before = vars(self)
         self.__dict__ = {name: each.copy() if isinstance(each, np.ndarray) else each for name, each in before.items()}
         try:
@@ -87,7 +87,7 @@ class Logic(OwnsArrays):
         return actions
 
     def follow(self, steps: Transitions) -> None:
-        """Note the inner env's steps. `bodies` holds the copies."""
+        """Record the inner env's steps. `steps.bodies` has the numbers of the copies."""
 
     def observe(self, observations: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """The wrapper's observations, from the inner env's."""

@@ -1,4 +1,4 @@
-"""The truth of a diagnosis: what each visible variable is to a use, and what a perfect chooser would do."""
+"""The ground truth of a diagnosis: each visible variable's causal role, and what a perfect chooser would do."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from berry_gym.truth.graph import causal_graph, possible_links
 from berry_gym.truth.labels import Label, Labeller
 
 Role = Literal["direct", "indirect", "later", "earlier", "evidence", "possible", "none"]
-"""What a variable is to a use.
+"""The causal role of a variable in the use of an object.
 
 - direct: it changes what the use does, with all other visible variables held.
 - indirect: it does so only through another visible variable, as a switch through a lamp.
 - later: it is a cause of a later reward of which the use is a cause too.
 - earlier: it is a direct cause under the rules of an earlier tick.
-- evidence: it is no cause, but tells of a hidden one.
+- evidence: it is no cause, but is a proxy for a hidden one.
 - possible: the causal graph has a path as for "later", with an edge that may never occur.
 """
 
 
 class UseTruth(NamedTuple):
-    """All that the rules say of one use.
+    """What the rules imply about the use of one kind of object.
 
     Attributes:
         act: The use.
@@ -87,7 +87,7 @@ def _varying(support: Support, legend: Legend, act: Act) -> Iterator[str]:
 
 
 def _only_after_the_end(dynamics: TransitionModel) -> Facts:
-    """The items and timers that come only with a success. No policy ever acts on them."""
+    """The items and timers that only a success gives. The episode ends then, so no policy ever acts on them."""
     endings = {True: set[str](), False: set[str]()}
     for rule in dynamics.rules:
         gains = (effect for effect in rule.effects if isinstance(effect, r.Give | r.Start))

@@ -26,7 +26,7 @@ class OtherValue(NamedTuple):
 
     Attributes:
         name: The choice and that value, as in "sign=plum".
-        role: What the choice is to the use.
+        role: The choice's causal role in the use.
         flag: The flag that shows this value.
         flag_before: The flag that shows the value of the present draw.
         dynamics: The rules of that draw.
@@ -83,7 +83,10 @@ def other_values(truth: Truth, act: Act, dynamics: TransitionModel, tick: int) -
 
 
 def _role(family: World, choice: str, act: Act, labels: list[dict[Facts, Label]]) -> Role:
-    """`labels` are the use's under each value of the choice. Where all pay alike, it may still be a cause."""
+    """A choice's causal role. `labels` has the use's labels under each of the choice's values.
+
+    If all values pay the same, the choice may still be a cause of a later reward.
+    """
     rewards = [
         {facts: label.reward for facts, label in each.items() if not math.isnan(label.reward)} for each in labels
     ]

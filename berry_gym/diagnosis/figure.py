@@ -103,7 +103,7 @@ def _context(row: Row) -> str:
 
 
 def _add_legend(ax: Axes, has_averages: bool, has_runs: bool) -> None:
-    """Below the axis's label, so that a title has room."""
+    """Put the legend below the x label, so that a title has room."""
     handles = {
         "mean of runs, 95%" if has_runs else "policy, 95%": Line2D([], [], color=GREY, linewidth=1.1, **_POLICY),
         "perfect chooser": Line2D([], [], linewidth=0, **_IDEAL),

@@ -26,7 +26,7 @@ class PairedCases(NamedTuple):
     Attributes:
         cases: The scenes; the same scenes again, which measure a policy's own noise; and then the twins.
         twins: For each variable, the index of each scene's twin. It is NO_TWIN where no map has that twin.
-        roles: What each of those variables is to the use.
+        roles: The causal role of each of those variables.
     """
 
     cases: list[ProbeCase]
@@ -45,7 +45,7 @@ def paired_cases(
     scenes: list[ProbeCase] = []
     contexts = rng.sample(truth.contexts, len(truth.contexts))
     for context, share in zip(contexts, np.array_split(np.arange(pairs), len(contexts)), strict=True):
-        first = rng.getrandbits(48)  # Other repeats for each context, or the pairs would not be independent.
+        first = rng.getrandbits(48)  # Each context gets its own layouts, so that the pairs are independent.
         for facts, layout in sampler.sample(context, range(first, first + len(share))):
             label = truth.label(facts)
             health = rng.randint(HEALTH, int(FULL_HEALTH)) if health_varies else FULL_HEALTH

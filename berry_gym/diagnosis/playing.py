@@ -1,4 +1,4 @@
-"""Plays a diagnosis's cases on an env of any API: many at once where the agent can, and else as a probe does."""
+"""Plays a diagnosis's cases: in batches if the agent has `act_many` and the env no wrappers, else one at a time."""
 
 from __future__ import annotations
 
@@ -54,7 +54,8 @@ def play_all(
 ) -> np.ndarray:
     """For each case, whether the frozen agent used its object. `env` is what `one_env_of` gives.
 
-    A case is played under `dynamics`, unless it has one of the flags by which `other_draws` lists other rules.
+    `other_draws` maps flags to rules. A case with such a flag is played under those rules, and any other under
+    `dynamics`.
     """
 
     def rules_of(case: ProbeCase) -> TransitionModel:
@@ -93,9 +94,9 @@ def _shuffled_groups(cases: Sequence[ProbeCase], flags: Facts, rng: random.Rando
 
 @contextmanager
 def _wrappers_restored(env: AnyEnv, agent: Agent) -> Iterator[AnyEnv]:
-    """Yields the env without the wrappers that only watch, such as a Monitor. The others work on copies of their state.
+    """Yield the env without its passive wrappers, and restore the state of the other wrappers on exit.
 
-    So a Monitor logs no scenario, and a frame stack can go on with its episode afterwards.
+    A Monitor therefore logs no scenario, and a frame stack can continue its episode afterwards.
     """
     core = env.unwrapped
     names = adapt(env).wrapper_names

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 VERSION = 1
-"""Of the JSON."""
+"""The version of the JSON format."""
 FIGURE_FORMATS = (".pdf", ".svg", ".png")
 _WIDTH = 100
 _NUMBERS = ("effect", "low", "high", "average", "ideal", "used", "good_used")
@@ -207,7 +207,7 @@ class Diagnosis:
         return " ".join([f"{subject} {finding}.", *open_questions])
 
     def _sections(self) -> Iterator[tuple[str, list[str]]]:
-        """For each kind a heading and its sentences. The kinds with most to say come first."""
+        """A heading and sentences for each kind. Kinds with a fault come first."""
         by_kind: dict[str, list[Row]] = {}
         for row in self.rows:
             by_kind.setdefault(row.kind, []).append(row)
@@ -232,13 +232,15 @@ class Diagnosis:
 
 
 def weakness_of(rows: Sequence[Row]) -> str:
-    """What shows that a policy has learned too little, as the rest of a sentence about it. Empty if nothing does."""
+    """The evidence that a policy has learned too little, as words to follow "The policy". Empty if there is none."""
     signs = [
         f"the effect of {row.variable} for {row.kind} is {_signed(row.effect)} against a perfect {_signed(row.ideal)}"
         for row in rows
         if row.is_weak
     ]
-    confused = {row.kind for row in rows if row.verdict == "relies on a non-cause"}  # That explains what it leaves.
+    confused = {
+        row.kind for row in rows if row.verdict == "relies on a non-cause"
+    }  # Confusion explains unused objects.
     left = [row for row in rows if row.good_used < WEAK and row.kind not in confused]
     shares = {row.kind: f"{row.good_used:.0%} for {row.kind}" for row in left}
     if shares:

@@ -14,9 +14,9 @@ from berry_gym.diagnosis.pairs import NO_TWIN, PairedCases
 from berry_gym.intervals import ALPHA
 
 RELIES = 0.1
-"""A policy relies on a variable if some effect is surely above this. Networks that play well have effects of 0.05."""
+"""A policy relies on a variable if some effect's lower bound is above this. Good networks have effects of 0.05."""
 IGNORES = 0.2
-"""It ignores a variable if every effect is surely below this."""
+"""A policy ignores a variable if every effect's upper bound is below this."""
 WEAK = 0.5
 """A policy has learned too little if it has less than this share of a perfect chooser's effect, or of its uses.
 
@@ -74,12 +74,12 @@ class Contrast(NamedTuple):
         up, down = ((np.count_nonzero(differences == sign) + 1) / pairs for sign in (1, -1))
         return cls(float(differences.mean()), up - down, math.sqrt((up + down - (up - down) ** 2) / pairs))
 
-    def least(self, z: float) -> float:
-        """The lower bound of its size."""
+    def lower_bound(self, z: float) -> float:
+        """The lower confidence bound of the absolute effect."""
         return abs(self.centre) - z * self.error
 
-    def most(self, z: float) -> float:
-        """The upper bound of its size."""
+    def upper_bound(self, z: float) -> float:
+        """The upper confidence bound of the absolute effect."""
         return abs(self.centre) + z * self.error
 
 
@@ -124,7 +124,7 @@ class Measured(NamedTuple):
 
     @property
     def decides(self) -> bool:
-        """Whether the best choice depends on the variable. A cause may change the reward, and never that."""
+        """Whether the best choice depends on the variable. A cause may change only the reward's size."""
         return bool(np.nansum(abs(self.ideals)))
 
 
@@ -163,10 +163,10 @@ def judge(measured: Sequence[Measured]) -> list[Row]:
 
 
 def _effect_of_causes(measured: Sequence[Measured], kind: str, z: float) -> float:
-    """The size of the largest effect that a deciding cause surely has on the use of this kind. Infinite if none has."""
+    """The size of the policy's clearest effect of a cause that decides the best choice. Infinite if none is clear."""
     contrasts = [effect.contrast for each in measured if each.kind == kind and each.decides for effect in each.effects]
-    surest = max(contrasts, key=lambda contrast: contrast.least(z), default=None)
-    return abs(surest.mean) if surest and surest.least(z) > 0 else math.inf
+    strongest = max(contrasts, key=lambda contrast: contrast.lower_bound(z), default=None)
+    return abs(strongest.mean) if strongest and strongest.lower_bound(z) > 0 else math.inf
 
 
 def _contexts(values: dict[str, np.ndarray], pairs: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -178,11 +178,11 @@ def _contexts(values: dict[str, np.ndarray], pairs: int) -> Iterator[tuple[str, 
 
 def _row(measured: Measured, z: float, effect_of_causes: float) -> Row:
     average = measured.effects[0]
-    sure = [effect for effect in measured.effects if effect.contrast.least(z) > RELIES]
-    shown = max(sure, key=lambda effect: effect.contrast.least(z), default=average)
-    if average.contrast.least(z) > max(RELIES, shown.contrast.least(z) - RELIES):
-        shown = average  # It says as much, and more simply.
-    verdict, note = _verdict(measured, sure, effect_of_causes)
+    significant = [effect for effect in measured.effects if effect.contrast.lower_bound(z) > RELIES]
+    shown = max(significant, key=lambda effect: effect.contrast.lower_bound(z), default=average)
+    if average.contrast.lower_bound(z) > max(RELIES, shown.contrast.lower_bound(z) - RELIES):
+        shown = average  # No context shows a clearly larger effect.
+    verdict, note = _verdict(measured, significant, effect_of_causes)
     mean, centre, error = shown.contrast
     return Row(
         kind=measured.kind,
@@ -201,19 +201,19 @@ def _row(measured: Measured, z: float, effect_of_causes: float) -> Row:
     )
 
 
-def _verdict(measured: Measured, sure: list[Effect], effect_of_causes: float) -> tuple[str, str]:
-    """The verdict, and why it is unclear if the variable's role does not say. `sure` are the effects above RELIES."""
-    if sure:
+def _verdict(measured: Measured, significant: list[Effect], effect_of_causes: float) -> tuple[str, str]:
+    """The verdict and a note, which may be empty. `significant` has the effects whose lower bound is above RELIES."""
+    if significant:
         if measured.role == "none":
             return "relies on a non-cause", ""
         if measured.role == "possible":
             return "unclear", ""
-        is_astray = any(effect.fixes_causes and effect.contrast.mean * effect.ideal <= 0 for effect in sure)
-        return "misreads a cause" if measured.decides and is_astray else "relies on a cause", ""
+        is_wrong_way = any(effect.fixes_causes and effect.contrast.mean * effect.ideal <= 0 for effect in significant)
+        return "misreads a cause" if measured.decides and is_wrong_way else "relies on a cause", ""
     # To ignore a variable a policy must pass every test, so these need no correction.
-    if measured.flips.mean > IGNORES and measured.flips.least(_ONE_SIDED) > RELIES:
+    if measured.flips.mean > IGNORES and measured.flips.lower_bound(_ONE_SIDED) > RELIES:
         return "erratic", ""
-    largest = max(effect.contrast.most(_ONE_SIDED) for effect in measured.effects)
+    largest = max(effect.contrast.upper_bound(_ONE_SIDED) for effect in measured.effects)
     if measured.flips.mean > IGNORES or largest >= IGNORES:
         return "unclear", TOO_FEW_PAIRS
     if measured.decides:

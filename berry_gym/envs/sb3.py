@@ -98,7 +98,7 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
         return observations, rewards.astype(np.float32), over, infos
 
     def _infos(self, info: Info, ended: list[int]) -> list[Info]:
-        """What each copy's own env would say of the step."""
+        """For each copy, the `info` that a single env would give for this step."""
         if isinstance(self.batch, MetaBatch):
             return [{} for _ in range(self.num_envs)]
         columns = {name: info[name] for name in ("events", "used", "is_success") if name in info}

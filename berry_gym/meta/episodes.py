@@ -1,6 +1,6 @@
 """The episodes of MetaLamps and MetaBlickets, for any number of copies: trials first, and then questions.
 
-Each trial and each question is one step. Random numbers are counter-based, so no copy can move another's.
+Each trial and each question is one step. Random numbers are counter-based, so copies are independent.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from berry_gym.meta.families import WATCH, Family
 
 MAX_TRIALS = 5
 _EPISODE, _DRAW, _OUTCOME, _QUESTION = range(4)
-"""What a random number is for."""
+"""The purposes of random numbers. Each has its own stream."""
 _COPY = np.dtype(
     [
         *((name, np.int64) for name in ("seed", "episode", "episode_seed", "member", "tick", "question")),
@@ -31,7 +31,7 @@ _COPY = np.dtype(
     ],
     align=True,
 )
-"""The state of one copy. `member` is its draw's place in the split, and `has_ended` is of the last step."""
+"""The state of one copy. `member` is its draw's index in the split. `has_ended` refers to the last step."""
 
 
 class _Tables(NamedTuple):
