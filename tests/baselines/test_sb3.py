@@ -194,6 +194,15 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
         make_agent("dqn", Cue())
 
 
+def test_help_works_without_the_extra():
+    code = (
+        "import pydoc, sys; sys.modules['stable_baselines3'] = None; import baselines, berry_gym;"
+        "assert 'make_sb3_vec(' in pydoc.plaintext.document(berry_gym);"
+        "assert 'sb3_agent(' in pydoc.plaintext.document(baselines)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_looking_an_agent_up_does_not_load_torch():
     code = "import baselines, sys; baselines.DqnAgent; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
