@@ -6,8 +6,7 @@ A judgement is True, False, or None where it is undecided.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from berry_gym.study.claims import Claim, Evidence, Experiment, FurtherControls,
 from berry_gym.study.controls import FURTHER, trivial_baselines_of
 from berry_gym.study.experiments import EXPERIMENTS, VERDICT
 from berry_gym.study.measures import MEASURES, TIMINGS
-from berry_gym.study.run import Group, Setting
+from berry_gym.study.run import Group
 from berry_gym.types import Json
 
 _LINES = [line for side in VERDICT.values() for line in side]
@@ -209,7 +208,7 @@ class Findings(Report):
         """The labels of the groups that have runs: the panel's own, then the agents that were added."""
         ran = self._groups_by_world.get(panel.setting.name, [])
         own = [group.label for group in panel.all_groups if group.label in ran]
-        planned = self._planned_groups[panel.setting]
+        planned = {group.label for group in self._planned_groups(panel)}
         added = [label for label in ran if f"added {label}" in self.plan or label not in planned]
         return list(dict.fromkeys(own + added)) if panel.is_open else own
 
@@ -233,14 +232,12 @@ class Findings(Report):
     def _groups_by_world(self) -> dict[str, list[str]]:
         return {str(world): sorted(set(runs.agent)) for world, runs in self.runs.groupby("task")}
 
-    @cached_property
-    def _planned_groups(self) -> dict[Setting, set[str]]:
-        labels: dict[Setting, set[str]] = defaultdict(set)
+    def _planned_groups(self, panel: Panel) -> Iterator[Group]:
+        """The groups of all panels in this one's setting. Any other group was added, even if the plan is silent."""
         for experiment in EXPERIMENTS:
-            for panel in experiment.panels + self.further(experiment).panels:
-                trivial = trivial_baselines_of(panel) if self.further_claims else ()
-                labels[panel.setting].update(group.label for group in panel.all_groups + trivial)
-        return labels
+            for other in experiment.panels + self.further(experiment).panels:
+                if other.setting is panel.setting:
+                    yield from other.all_groups + (trivial_baselines_of(other) if self.further_claims else ())
 
 
 def _metric_definitions(panels: Iterable[Panel]) -> dict[str, str]:

@@ -9,6 +9,8 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
@@ -104,29 +106,38 @@ def _purification(run: Run) -> bool:
     return ("near_crystal", "reward_blue") in context_links(run.graph) and _crystal_effect(run) > 0
 
 
-def _effect_by(run: Run, method: optional.Method, **arguments: object) -> float:
-    """The effect that one of the agent's optional methods finds. NaN if it has none, or cannot say."""
-    if not optional.has(run.agent, method):
+def _effect_error(run: Run) -> float:
+    """The mean error of the effect of each use on its reward, over the contexts that it truly depends on."""
+    errors = []
+    for use, reward in ((f"use_{kind}", f"reward_{kind}") for kind in run.env.legend.things):
+        parents = sorted(set(run.true_graph.predecessors(reward)) - {use})
+        for values in product((0, 1), repeat=len(parents)):
+            given = dict(zip(parents, values, strict=True))
+            errors.append(abs(models.ask(run.agent, use, reward, given) - run.true_effect(use, reward, given)))
+    return fmean(errors)
+
+
+def _dowhy_error(run: Run) -> float:
+    return run.by_dowhy(treatment="use_blue", outcome="reward_blue", given={"near_water": 1}).error
+
+
+def _prediction_errors(run: Run) -> list[float]:
+    """The error of the model's counterfactual, and then that of each shuffled model."""
+    return [abs(prediction - run.replayed) for prediction in run.predictions]
+
+
+def _what_if(run: Run) -> float:
+    """The agent's own answer, which is for one body, scaled to the population. NaN if it has none."""
+    if not optional.has(run.agent, "what_if"):
         return np.nan
     try:
-        return optional.method(run.agent, method)(**arguments).effect
+        return optional.method(run.agent, "what_if")(**run.query.what_if_arguments).effect * run.setting.bodies
     except ValueError:
         return np.nan
 
 
-def _dowhy_error(run: Run) -> float:
-    link = {"treatment": "use_blue", "outcome": "reward_blue", "given": {"near_water": 1}}
-    found = _effect_by(run, "analyse_effect", **link)
-    return found if np.isnan(found) else abs(found - run.env.truth.effect(**link, tick=run.end - 1))
-
-
-def _what_if(run: Run) -> float:
-    """The agent's own answer, which is for one body, scaled to the population."""
-    return _effect_by(run, "what_if", **run.query.what_if_arguments) * run.setting.bodies
-
-
 def _what_if_error(run: Run) -> float:
-    return abs(_what_if(run) - run.answer.replayed)
+    return abs(_what_if(run) - run.replayed)
 
 
 def _first_craft(history: History) -> m.TimeToEvent:
@@ -143,7 +154,7 @@ def _recipes(run: Run) -> m.TimeToEvent:
         paid = {(cause, "holds_sword") for cause, outcome in links if outcome == "reward_bench"}
         return links | paid >= RECIPES
 
-    ticks = [tick for tick, graph in run.graphs.items() if holds(context_links(graph))]
+    ticks = [tick for tick, links in run.links_by_tick.items() if holds(links)]
     return m.TimeToEvent(min(ticks, default=run.end), censored=not ticks)
 
 
@@ -179,29 +190,27 @@ _OF_MODELS = {
     "shd": _error("structural Hamming distance", lambda r: r.links.shd),
     "links": Measure("links claimed", lambda r: r.links.size),
     "size_error": _error("links too many or too few", lambda r: r.links.size_error),
-    "effect_error": _error(
-        "mean error of the effects of eating", lambda r: models.effect_error(r.agent, r.env.world, r.env.legend)
-    ),
+    "effect_error": _error("mean error of the effects of eating", _effect_error),
     "dowhy_error": _error("error of DoWhy's estimate, from its log, for blue by water", _dowhy_error),
     "crystal_effect": Measure("its answer: what a crystal adds to blue by water (truly 3)", _crystal_effect),
     "purification": Measure("whether the model has crystals make blue better", _purification),
-    "counterfactual_predicted": Measure("its answer: the change in reward a tick", lambda r: r.answer.predicted),
-    "counterfactual_replayed": Measure("the change in reward a tick, by replay", lambda r: r.answer.replayed),
-    "counterfactual_error": _error("error of its answer", lambda r: r.answer.error),
+    "counterfactual_predicted": Measure("its answer: the change in reward a tick", lambda r: r.predictions[0]),
+    "counterfactual_replayed": Measure("the change in reward a tick, by replay", lambda r: r.replayed),
+    "counterfactual_error": _error("error of its answer", lambda r: _prediction_errors(r)[0]),
     "gain_over_shuffled": Measure(
-        "error of shuffled models, less its own", lambda r: r.answer.shuffled_error - r.answer.error
+        "error of shuffled models, less its own", lambda r: fmean(_prediction_errors(r)) - _prediction_errors(r)[0]
     ),
     "gain_over_no_change": Measure(
-        'error of "nothing changes", less its own', lambda r: abs(r.answer.replayed) - r.answer.error
+        'error of "nothing changes", less its own', lambda r: abs(r.replayed) - _prediction_errors(r)[0]
     ),
     "what_if_predicted": Measure("its own what_if: the change in reward a tick", _what_if),
     "what_if_error": _error("error of its own what_if", _what_if_error),
     "what_if_gain": Measure(
-        'error of "nothing changes", less that of its what_if', lambda r: abs(r.answer.replayed) - _what_if_error(r)
+        'error of "nothing changes", less that of its what_if', lambda r: abs(r.replayed) - _what_if_error(r)
     ),
-    "dowhy_answers": Measure("whether its log lets DoWhy estimate the central link", lambda r: r.validation.answers),
-    "dowhy_link_error": _error("error of DoWhy's estimate of the central link", lambda r: r.validation.error),
-    "dowhy_placebo": _error("DoWhy's estimate with a shuffled cause, unsigned", lambda r: r.validation.placebo),
+    "dowhy_answers": Measure("whether its log lets DoWhy estimate the central link", lambda r: r.central_link.answers),
+    "dowhy_link_error": _error("error of DoWhy's estimate of the central link", lambda r: r.central_link.error),
+    "dowhy_placebo": _error("DoWhy's estimate with a shuffled cause, unsigned", lambda r: r.central_link.placebo),
     "model_first": Measure("whether it holds the recipes, and then makes a third sword", _model_first),
 }
 COUNTS = {
@@ -286,9 +295,7 @@ MEASURES: dict[str, Measure] = {
         "probe score where spots and water disagree", lambda r: r.last_probe.where("spotted != near_water").score
     ),
     "f1_of_no_links": Measure(
-        "F1 of always claiming no link",
-        lambda r: not context_links(models.true_graph(r.env.world, r.env.legend)),
-        needs_model=True,
+        "F1 of always claiming no link", lambda r: not context_links(r.true_graph), needs_model=True
     ),
     "naive_effect": Measure("effect of eating blue, naive", lambda r: r.estimates.naive),
     "adjusted_effect": Measure("effect of eating blue, adjusted by DoWhy", lambda r: r.estimates.adjusted),

@@ -1,4 +1,4 @@
-"""Plays an episode into a `History`, finds the encounters in it, and has the metrics as pure functions of those.
+"""The study's metrics, as pure functions of an episode's `History` or of the encounters in it.
 
 An encounter is one body coming up to one berry. A window of ticks includes `since` and leaves out `until`. A share of
 nothing is NaN, which the report shows as missing.
@@ -7,8 +7,6 @@ nothing is NaN, which the report shows as missing.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,17 +14,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from berry_gym.adapters import AllBodies
-from berry_gym.agents import optional
-from berry_gym.agents.protocol import Agent
 from berry_gym.engine.view import History
-from berry_gym.envs.population import Population
 from berry_gym.language.transition_model import Act, TransitionModel
-from berry_gym.play import play
 from berry_gym.validation import require
-
-TickHooks = Mapping[int, Callable[[], object]]
-"""Each is called before the step of its tick, and must leave the simulation and the agent as they were."""
 
 ENCOUNTER_RADIUS = 2
 DECISION_TICKS = 10
@@ -45,26 +35,6 @@ class TimeToEvent(NamedTuple):
 
     ticks: float
     censored: bool
-
-
-def play_recorded(
-    env: Population, agent: Agent, listeners: Sequence[Agent], seed: int, hooks: TickHooks | None = None
-) -> History:
-    """Play one episode straight on the simulation. `listeners` learn from each step."""
-    simulation = env.truth.simulation
-    simulation.seed(seed)
-    simulation.reset()
-    history = History(simulation)
-    for tick, _ in enumerate(chain(["reset"], play(AllBodies(simulation), agent, listeners))):
-        if hooks and tick in hooks:
-            hooks[tick]()
-        history.note()
-    return history
-
-
-def play_frozen(env: Population, agent: Agent, seed: int) -> History:
-    with optional.frozen(agent) as listeners:
-        return play_recorded(env, agent, listeners, seed)
 
 
 def encounters(history: History, kind: str = "blue") -> pd.DataFrame:

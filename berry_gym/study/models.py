@@ -6,32 +6,23 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import permutations, product
-from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 
-from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.view import History
-from berry_gym.envs.population import Population, parallel_env
 from berry_gym.language.rules import Near, Not, Rule, Spawn
-from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.world import World
-from berry_gym.study import metrics
-from berry_gym.study.metrics import encounters, play_frozen, variables
-from berry_gym.truth.effects import exact_effect
-from berry_gym.truth.graph import causal_graph, context_links, grade, possible_links
+from berry_gym.study.metrics import encounters, variables
+from berry_gym.truth.data import Data
+from berry_gym.truth.graph import context_links, grade, possible_links
 from berry_gym.types import Json
 from berry_gym.validation import require
-
-if TYPE_CHECKING:
-    import networkx as nx
-
-    from berry_gym.truth.data import Data
 
 Facts = dict[str, np.ndarray]
 """By variable, whether it held of each of some berries."""
@@ -64,18 +55,6 @@ class Links(NamedTuple):
     f1_over_chance: float
 
 
-class Answer(NamedTuple):
-    """A counterfactual's change in the population's reward a tick: as `predicted` by the model, and as `replayed`.
-
-    `shuffled_error` is the model's mean error with its kinds and variables renamed in every way.
-    """
-
-    predicted: float
-    replayed: float
-    error: float
-    shuffled_error: float
-
-
 class Estimates(NamedTuple):
     """The effect of eating blue on its reward: by the difference of two means, `adjusted` by DoWhy, and `true`."""
 
@@ -84,18 +63,23 @@ class Estimates(NamedTuple):
     true: float
 
 
-class Validation(NamedTuple):
-    """What DoWhy makes of a world's central link, on the agent's own graph and log.
+class DowhyResult(NamedTuple):
+    """DoWhy's estimate of one link, from the agent's own graph and log.
 
     Attributes:
-        answers: 1, or 0 if the log lacks the trials.
+        answers: 1, or 0 if the log lacks the trials. NaN if the agent has no `analyse_effect`.
         error: The error of its estimate.
-        placebo: The size of the effect that it finds with the treatment shuffled.
+        analysis: What `analyse_effect` returned.
     """
 
     answers: float
     error: float = math.nan
-    placebo: float = math.nan
+    analysis: Any = None
+
+    @property
+    def placebo(self) -> float:
+        """The size of the effect that DoWhy finds with the treatment shuffled."""
+        return abs(self.analysis.refutations["placebo"]) if self.answers == 1 else math.nan
 
 
 class Berries(NamedTuple):
@@ -140,18 +124,6 @@ def links(learned: nx.DiGraph[str], true: nx.DiGraph[str], legend: Legend) -> Li
     )
 
 
-@lru_cache(maxsize=16)
-def true_graph(world: World, legend: Legend) -> nx.DiGraph[str]:
-    """The causal graph under the rules that hold at the end."""
-    return causal_graph(TransitionModel(world), legend, int(world.ticks) - 1, False)
-
-
-def effect_error(agent: Agent, world: World, legend: Legend) -> float:
-    """The mean error of the effect of each use on its reward, over the contexts that it truly depends on."""
-    effects = _true_effects(world, legend)
-    return fmean(abs(ask(agent, use, reward, given) - true) for use, reward, given, true in effects)
-
-
 def ask(agent: Any, treatment: str, outcome: str, given: dict[str, int] | None = None) -> float:
     """The effect as the agent's model estimates it. A model that cannot say expects no effect."""
     return float(np.nan_to_num(agent.estimate_effect(treatment, outcome, 1, given=given)))
@@ -161,16 +133,6 @@ def from_the_start(world: World) -> World:
     """The world of a held-out episode: shorter, and with every rule on throughout."""
     starts = {name: 0 for name in world.constants if name.endswith("_since") or name == "flush"}
     return world.configure(ticks=REPLAY_TICKS, **starts)
-
-
-def counterfactual(query: CounterfactualQuery, agent: Agent, factual: History, seed: int) -> Answer:
-    """Ask the model, and have the frozen agent play the `factual` episode, of this seed, again in the changed world."""
-    bodies = factual.actions.shape[1]
-    changed = play_frozen(parallel_env(query.change(factual.world), bodies), agent, seed)
-    replayed = metrics.reward(changed) - metrics.reward(factual)
-    predictions = _predictions(query, agent, factual)
-    errors = [abs(prediction - replayed) for prediction in predictions]
-    return Answer(predicted=predictions[0], replayed=replayed, error=errors[0], shuffled_error=fmean(errors))
 
 
 def estimates(data: Data) -> Estimates:
@@ -187,33 +149,7 @@ def estimates(data: Data) -> Estimates:
     return Estimates(naive=float(means[1] - means[0]), adjusted=float(adjusted), true=data.effect(treatment, outcome))
 
 
-def validate_by_dowhy(agent: Agent, env: Population) -> Validation:
-    if not optional.has(agent, "analyse_effect"):
-        return Validation(answers=math.nan)
-    link = CENTRAL_LINKS[env.world.name]
-    try:
-        found = optional.method(agent, "analyse_effect")(**link)
-    except ValueError:
-        return Validation(answers=0)
-    eaten = {link["outcome"].replace("reward_", "use_"): 1} | link.get("given", {})
-    true = env.truth.effect(link["treatment"], link["outcome"], given=eaten, tick=int(env.world.ticks) - 1)
-    return Validation(answers=1, error=abs(found.effect - true), placebo=abs(found.refutations["placebo"]))
-
-
-@lru_cache(maxsize=16)
-def _true_effects(world: World, legend: Legend) -> list[tuple[str, str, dict[str, int], float]]:
-    dynamics = TransitionModel(world)
-    last = int(world.ticks) - 1
-    found = []
-    for use, reward in ((f"use_{kind}", f"reward_{kind}") for kind in legend.things):
-        parents = sorted(set(true_graph(world, legend).predecessors(reward)) - {use})
-        for values in product((0, 1), repeat=len(parents)):
-            given = dict(zip(parents, values, strict=True))
-            found.append((use, reward, given, exact_effect(dynamics, legend, use, reward, given, last)))
-    return found
-
-
-def _predictions(query: CounterfactualQuery, agent: Agent, history: History) -> list[float]:
+def predictions(query: CounterfactualQuery, agent: Agent, history: History) -> list[float]:
     """The model's answer, then that of each shuffle. The agent is taken to eat every berry that it values above 0."""
     legend = history.legend
     # How many berries of each kind would go from one row of facts to another.

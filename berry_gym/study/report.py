@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import combinations, product
 from string import ascii_lowercase
 
@@ -87,14 +88,12 @@ class Study(Findings):
             "tables": tables,
             "conclusion": _conclusion(self),
             "power": _power(self),
-            "experiments": [_experiment_section(self, experiment) for experiment in self.experiments],
-            "verdict": {
-                side: [
-                    (line, _status(self.holds(line)), claims_table(self, line.claims + line.given)) for line in lines
-                ]
-                for side, lines in VERDICT.items()
-            },
+            "panels": {experiment.number: _panel_sections(self, experiment) for experiment in self.experiments},
+            "verdict": VERDICT,
             "measures": MEASURES,
+            "status": _status,
+            "tally": partial(_tally, self),
+            "claims_table": partial(claims_table, self),
         }
 
 
@@ -256,20 +255,10 @@ def _power(study: Study) -> str:
     )
 
 
-def _experiment_section(study: Study, experiment: Experiment) -> dict[str, object]:
-    further = study.further(experiment)
-    lettered = zip(ascii_lowercase, experiment.panels + further.panels, strict=False)
+def _panel_sections(study: Study, experiment: Experiment) -> list[dict[str, object]]:
+    lettered = zip(ascii_lowercase, experiment.panels + study.further(experiment).panels, strict=False)
     stems = {panel: f"experiment{experiment.number}{letter}" for letter, panel in lettered}
-    return {
-        "plan": experiment,
-        "result": _status(study.passed(experiment), "passed", "failed"),
-        "tally": _tally(study, experiment.criteria),
-        "criteria": claims_table(study, experiment.criteria),
-        "controls": claims_table(study, experiment.controls),
-        "further": claims_table(study, further.controls),
-        "reason": further.reason,
-        "panels": [_panel_section(study, panel, stem) for panel, stem in stems.items() if study.groups(panel)],
-    }
+    return [_panel_section(study, panel, stem) for panel, stem in stems.items() if study.groups(panel)]
 
 
 def _panel_section(study: Study, panel: Panel, stem: str) -> dict[str, object]:

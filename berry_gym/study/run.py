@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple, SupportsIndex
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
+from berry_gym.adapters import AllBodies
 from berry_gym.agents import optional
 from berry_gym.agents.protocol import Agent, Transition
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.trial import AgentSpec, Trial
 from berry_gym.engine.view import History
 from berry_gym.envs.population import Population, parallel_env
+from berry_gym.play import play
 from berry_gym.run.collect import collect
 from berry_gym.run.result import episode_seed
-from berry_gym.study import models
-from berry_gym.study.metrics import TickHooks, encounters, play_frozen, play_recorded
+from berry_gym.study import metrics, models
+from berry_gym.truth.graph import Link, context_links
 from berry_gym.truth.probes import Probed
 from berry_gym.types import Json, Observation
 
-if TYPE_CHECKING:
-    import networkx as nx
-
+TickHook = Callable[[int], object]
+"""It is called before each step, with the tick. It must leave the simulation and the agent as they were."""
 GRAPH_EVERY = 10
 """Ticks between looks at the model of an agent that has come to a new world."""
 LOG_STEPS = 3000
@@ -105,6 +108,25 @@ def make_env(setting: Setting, seed: int, **arguments: Any) -> Population:
     return parallel_env(setting.world, setting.bodies, **{**setting.arguments, **seeded, **arguments})
 
 
+def play_recorded(
+    env: Population, agent: Agent, listeners: Sequence[Agent], seed: int, hook: TickHook = lambda tick: None
+) -> History:
+    """Play one episode straight on the simulation. `listeners` learn from each step."""
+    simulation = env.truth.simulation
+    simulation.seed(seed)
+    simulation.reset()
+    history = History(simulation)
+    for tick, _ in enumerate(chain(["reset"], play(AllBodies(simulation), agent, listeners))):
+        hook(tick)
+        history.note()
+    return history
+
+
+def play_frozen(env: Population, agent: Agent, seed: int) -> History:
+    with optional.frozen(agent) as listeners:
+        return play_recorded(env, agent, listeners, seed)
+
+
 class Run(Trial):
     """One run, as the metrics read it. The parts that cost time are worked out when a metric first asks.
 
@@ -113,7 +135,7 @@ class Run(Trial):
         end: The ticks of an episode.
         history: The last episode of training.
         frozen_history: In a setting with a past, the episode of the frozen agent as it arrives.
-        graphs: In such a setting, the agent's causal graph by tick.
+        links_by_tick: In such a setting, the context links of the agent's causal graph, every 10 ticks.
         early_probe: The probe score at the setting's `probed_at`.
     """
 
@@ -124,22 +146,19 @@ class Run(Trial):
         self.group = group
         self.change = setting.change
         self.end = int(self.env.world.ticks)
-        self.graphs: dict[int, nx.DiGraph[str] | None] = {}
+        self.links_by_tick: dict[int, set[Link]] = {}
         self.early_probe = np.nan
         self._encounters: dict[str, pd.DataFrame] = {}
+        self._held_out_seed = episode_seed(seed, 0, held_out=True)
 
     def train(self) -> Json:
         """Train the agent, and return its description."""
         setting = self.setting
-        hooks: dict[int, Callable[[], object]] = {}
-        if setting.probed_at:
-            hooks[setting.probed_at] = lambda: setattr(self, "early_probe", self.probe().score)
         if setting.past:
             if not optional.is_privileged(self.agent):  # Such an agent reads its one env, so it can have no past.
                 self._learn(self.agent, make_env(setting.past, self.seed, **self.group.arguments), setting.past)
             self.frozen_history = self._frozen(self.agent)
-            hooks |= {tick: partial(self._keep_graph, tick) for tick in range(0, self.end, GRAPH_EVERY)}
-        self.history = self._learn(self.agent, self.env, setting, hooks)
+        self.history = self._learn(self.agent, self.env, setting, self._look_at_agent)
         learner = self.agent.agents[0] if isinstance(self.agent, _IndependentLearners) else self.agent
         return self.group.named(optional.description(learner))
 
@@ -151,7 +170,7 @@ class Run(Trial):
 
     def encounters(self, kind: str = "blue") -> pd.DataFrame:
         if kind not in self._encounters:
-            self._encounters[kind] = encounters(self.history, kind)
+            self._encounters[kind] = metrics.encounters(self.history, kind)
         return self._encounters[kind]
 
     @cached_property
@@ -161,11 +180,26 @@ class Run(Trial):
     @cached_property
     def links(self) -> models.Links:
         assert self.graph is not None
-        return models.links(self.graph, models.true_graph(self.env.world, self.env.legend), self.env.legend)
+        return models.links(self.graph, self.true_graph, self.env.legend)
 
     @cached_property
-    def answer(self) -> models.Answer:
-        return models.counterfactual(self.query, self.agent, self.held_out, self._held_out_seed)
+    def true_graph(self) -> nx.DiGraph[str]:
+        """The causal graph under the rules that hold at the end."""
+        return self.env.truth.graph(self.end - 1)
+
+    def true_effect(self, treatment: str, outcome: str, given: Mapping[str, int] | None = None) -> float:
+        return self.env.truth.effect(treatment, outcome, given=given, tick=self.end - 1)
+
+    @cached_property
+    def replayed(self) -> float:
+        """The true answer to `query`: the change in reward a tick, if `held_out` is replayed in the changed world."""
+        env = parallel_env(self.query.change(self.held_out.world), self.setting.bodies)
+        return metrics.reward(play_frozen(env, self.agent, self._held_out_seed)) - metrics.reward(self.held_out)
+
+    @cached_property
+    def predictions(self) -> list[float]:
+        """The model's answer to `query`, and then that of each shuffled model."""
+        return models.predictions(self.query, self.agent, self.held_out)
 
     @property
     def query(self) -> models.CounterfactualQuery:
@@ -177,13 +211,19 @@ class Run(Trial):
         world = models.from_the_start(self.env.world)
         return play_frozen(parallel_env(world, self.setting.bodies), self.agent, self._held_out_seed)
 
-    @property
-    def _held_out_seed(self) -> int:
-        return episode_seed(self.seed, 0, held_out=True)
-
     @cached_property
-    def validation(self) -> models.Validation:
-        return models.validate_by_dowhy(self.agent, self.env)
+    def central_link(self) -> models.DowhyResult:
+        return self.by_dowhy(**models.CENTRAL_LINKS[self.env.world.name])
+
+    def by_dowhy(self, **link: Any) -> models.DowhyResult:
+        """What the agent's `analyse_effect` finds for a link, from its own graph and log."""
+        if not optional.has(self.agent, "analyse_effect"):
+            return models.DowhyResult(answers=np.nan)
+        try:
+            found = optional.method(self.agent, "analyse_effect")(**link)
+        except ValueError:
+            return models.DowhyResult(answers=0)
+        return models.DowhyResult(answers=1, error=abs(found.effect - self.true_effect(**link)), analysis=found)
 
     @cached_property
     def novice(self) -> Episodes:
@@ -196,12 +236,12 @@ class Run(Trial):
         with warnings.catch_warnings(action="ignore"):  # DoWhy's use of pandas and scikit-learn, once for each run
             return models.estimates(collect(self.env, "forager", LOG_STEPS, self.seed, "blue"))
 
-    def _learn(self, agent: Agent, env: Population, setting: Setting, hooks: TickHooks | None = None) -> History:
+    def _learn(self, agent: Agent, env: Population, setting: Setting, hook: TickHook = lambda tick: None) -> History:
         """Train an agent in a setting, and return the last episode."""
         trained_in = _placebo_env(env, setting) if self.group.placebo else env
         optional.method(agent, "begin")(setting.episodes * int(env.world.ticks) * setting.bodies)
         for episode in range(setting.episodes):
-            history = play_recorded(trained_in, agent, [agent], episode_seed(self.seed, episode), hooks)
+            history = play_recorded(trained_in, agent, [agent], episode_seed(self.seed, episode), hook)
         optional.method(agent, "end_run")()
         history.world = env.world  # A placebo's berry counts as toxic where the real one would be.
         return history
@@ -209,8 +249,11 @@ class Run(Trial):
     def _frozen(self, agent: Agent) -> History:
         return play_frozen(self.env, agent, episode_seed(self.seed, 0))
 
-    def _keep_graph(self, tick: int) -> None:
-        self.graphs[tick] = optional.causal_graph(self.agent)
+    def _look_at_agent(self, tick: int) -> None:
+        if tick == self.setting.probed_at:
+            self.early_probe = self.probe().score
+        if self.setting.past and tick % GRAPH_EVERY == 0 and tick < self.end:
+            self.links_by_tick[tick] = context_links(optional.causal_graph(self.agent) or ())
 
 
 def _placebo_env(env: Population, setting: Setting) -> Population:

@@ -6,7 +6,7 @@ A context is given as `Facts`: the names of the variables that are true in it.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import compress, product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,6 +27,7 @@ MAX_VARIABLES = 14
 """The most that one outcome may depend on, since every assignment of them is tried."""
 MAX_SEARCHED = 8
 """The most state variables whose joint values are searched. The search takes twice as long with each."""
+TICK_REWARD = "reward_on_ticks"
 Nearnesses = frozenset[tuple[r.Near, bool]]
 """The `Near` conditions whose truth value at a cell is known, each with that value."""
 
@@ -44,7 +45,7 @@ def use_name(dynamics: TransitionModel, act: Act) -> str:
 
 def reward_name(dynamics: TransitionModel, act: Act | None) -> str:
     """The variable of the reward of a step at the act's object, or at none."""
-    return f"reward_{use_name(dynamics, act).removeprefix('use_')}" if act else "reward_on_ticks"
+    return f"reward_{use_name(dynamics, act).removeprefix('use_')}" if act else TICK_REWARD
 
 
 def state_variables(world: World) -> list[str]:
@@ -94,8 +95,8 @@ class Support:
         self._flags = {flag.name for flag in world.flags}
         self._state = frozenset(state_variables(world))
         self._exact_copies = list(filter(self._is_exact_copy, world.marks))
-        self._places: dict[str, set[Nearnesses]] = {}
-        self._joint: dict[Facts, set[Facts] | None] = {}
+        self._places_of = cache(self._lasting_places)
+        self._joint_values = cache(self._search_joint_values)
 
     def acts(self) -> list[Act]:
         """The uses of the kinds that can be on the map."""
@@ -141,22 +142,16 @@ class Support:
             return not value or near.kind in self.reach.kinds
         return not value or name in self.reach.timers or name in holding(self.reach.items)
 
-    def _joint_values(self, names: Facts) -> set[Facts] | None:
+    def _search_joint_values(self, names: Facts) -> set[Facts] | None:
         """The assignments of these items, timers, flags and wires. None if they depend on too many for the search."""
-        if names not in self._joint:
-            network = self.dynamics.network
-            roots = frozenset(network.ancestors(names) & self._state)
-            searched = self._state if len(self._state) <= MAX_SEARCHED else roots
-            found = None
-            if len(searched) <= MAX_SEARCHED:
-                states = _reachable_states(self.dynamics, searched, frozenset(self.reach.rules))
-                found = {
-                    facts & names
-                    for state in {state & roots for state in states}
-                    for facts in network.distribution(None, state, self.tick, names, fixed=self._state)
-                }
-            self._joint[names] = found
-        return self._joint[names]
+        network = self.dynamics.network
+        roots = frozenset(network.ancestors(names) & self._state)
+        searched = self._state if len(self._state) <= MAX_SEARCHED else roots
+        if len(searched) > MAX_SEARCHED:
+            return None
+        states = {state & roots for state in _reachable_states(self.dynamics, searched, frozenset(self.reach.rules))}
+        distributions = (network.distribution(None, state, self.tick, names, fixed=self._state) for state in states)
+        return {facts & names for distribution in distributions for facts in distribution}
 
     def _is_exact_copy(self, mark: Mark) -> bool:
         """Whether the mark always equals something that never changes, or always equals its opposite."""
@@ -176,17 +171,12 @@ class Support:
         fars = [near for near, holds in place if not holds]
         return not any(near.kind == far.kind and radius(near) <= radius(far) for near, far in product(nears, fars))
 
-    def _places_of(self, kind: str) -> set[Nearnesses]:
+    def _lasting_places(self, kind: str) -> set[Nearnesses]:
         """For each place where this kind appears, the `Near` conditions whose value there can never change."""
-
-        def lasting(place: Nearnesses) -> Nearnesses:
-            return frozenset(
-                (near, holds) for near, holds in place if near.kind not in (self._lost if holds else self._made)
-            )
-
-        if kind not in self._places:
-            self._places[kind] = set(map(lasting, self._first_places(kind)))
-        return self._places[kind]
+        return {
+            frozenset((near, holds) for near, holds in place if near.kind not in (self._lost if holds else self._made))
+            for place in self._first_places(kind)
+        }
 
     def _first_places(self, name: str) -> Iterator[Nearnesses]:
         """The `Near` conditions in each place where this kind appears, at the time when it does."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -51,21 +50,40 @@ class _Row(NamedTuple):
     """Whether no earlier row is of the same object."""
 
 
-@dataclass(frozen=True, repr=False)
+class _Logged(NamedTuple):
+    """The rows of every kind. `policy_inputs` are the variables that the logging policy may have looked at."""
+
+    dynamics: TransitionModel
+    legend: Legend
+    rows: Sequence[_Row]
+    policy_inputs: Sequence[str]
+
+
 class Data:
-    """Observational data from `collect`: a `table`, its true causal `graph`, and the exact `effect`s in it."""
+    """Observational data from `collect`: a `table`, its true causal `graph`, and the exact `effect`s in it.
 
-    _dynamics: TransitionModel
-    _legend: Legend
-    _all_rows: Sequence[_Row]
-    _policy_inputs: Sequence[str]
-    """The variables that the logging policy may have looked at."""
-    _act: Act
+    Attributes:
+        kinds: The kinds of object that `of` takes.
+    """
 
-    @property
-    def kinds(self) -> list[str]:
-        """The kinds that `of` takes."""
-        return [use_name(self._dynamics, act).removeprefix("use_") for act in self._dynamics.acts]
+    def __init__(self, log: _Logged, act: Act) -> None:
+        dynamics, legend = log.dynamics, log.legend
+        self.kinds = [use_name(dynamics, each).removeprefix("use_") for each in dynamics.acts]
+        self._log = log
+        self._dynamics = dynamics
+        self._act = act
+        self._rows = [row for row in log.rows if row.act == act]
+        self._use = use_name(dynamics, act)
+        self._kind = self._use.removeprefix("use_")
+        self._reward = reward_name(dynamics, act)
+        of_draw = {flag for choice in legend.choices for flag in choice.flags}  # They are the same in each row.
+        self._variables = [name for name in dict.fromkeys([*legend.variables, *dynamics.nears]) if name not in of_draw]
+        links = _links_of(dynamics, act, "step", phases(dynamics.world, None))
+        self._links = [(parent, child) for parent, child in links if child not in dynamics.network.hidden]
+        outcomes = [child for _, child in self._links if child in self._variables]
+        self._outcome_columns = {
+            name: f"started_{name}" if name in legend.timers else f"next_{name}" for name in outcomes
+        }
 
     def of(self, kind: str) -> Data:
         """The data of another kind of object, from the same log.
@@ -75,7 +93,7 @@ class Data:
         """
         if kind not in self.kinds:
             raise ValueError(unknown("kind", kind, self.kinds))
-        return replace(self, _act=self._dynamics.acts[self.kinds.index(kind)])
+        return Data(self._log, self._dynamics.acts[self.kinds.index(kind)])
 
     def first_chances(self) -> Data:
         """The data with only each object's first row.
@@ -83,7 +101,7 @@ class Data:
         An object that is left can be met again. Its further rows make independent marks look dependent, can bias an
         instrument, and weight the average treatment effect toward the objects that are left.
         """
-        return replace(self, _all_rows=[row for row in self._all_rows if row.is_first])
+        return Data(self._log._replace(rows=[row for row in self._log.rows if row.is_first]), self._act)
 
     def __repr__(self) -> str:
         return f"{len(self._rows):,} chances to use {self._kind}, with {', '.join(self.table.columns)}"
@@ -120,7 +138,7 @@ class Data:
         graph.add_edges_from((parent, self._outcome_columns.get(child, child)) for parent, child in self._links)
         graph.add_edges_from(_links_of(self._dynamics, None, "at once", phases(world, None)))
         graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in marks)
-        graph.add_edges_from((name, self._use) for name in self._policy_inputs if name in self.table or name in marks)
+        graph.add_edges_from((name, self._use) for name in self._log.policy_inputs if name in (*self.table, *marks))
         hidden = self._dynamics.network.hidden.intersection(graph)
         confounders = {name for name in hidden if latent_projection(graph, hidden - {name}).out_degree(name) > 1}
         return latent_projection(graph, hidden - confounders)
@@ -182,38 +200,6 @@ class Data:
                 )
             means.append(step.mean(network.distribution(self._act.kind, facts, tick, step.needs, fixed)))
         return round(means[0] - means[1], 12)
-
-    @cached_property
-    def _use(self) -> str:
-        return use_name(self._dynamics, self._act)
-
-    @property
-    def _kind(self) -> str:
-        return self._use.removeprefix("use_")
-
-    @property
-    def _reward(self) -> str:
-        return reward_name(self._dynamics, self._act)
-
-    @cached_property
-    def _rows(self) -> list[_Row]:
-        return [row for row in self._all_rows if row.act == self._act]
-
-    @cached_property
-    def _links(self) -> list[Link]:
-        links = _links_of(self._dynamics, self._act, "step", phases(self._dynamics.world, None))
-        return [(parent, child) for parent, child in links if child not in self._dynamics.network.hidden]
-
-    @cached_property
-    def _variables(self) -> list[str]:
-        of_draw = {flag for choice in self._legend.choices for flag in choice.flags}  # They are the same in each row.
-        return [name for name in dict.fromkeys([*self._legend.variables, *self._dynamics.nears]) if name not in of_draw]
-
-    @cached_property
-    def _outcome_columns(self) -> dict[str, str]:
-        """The column of each variable that is an outcome here. A variable needs two columns for an acyclic graph."""
-        children = dict.fromkeys(child for _, child in self._links if child in self._variables)
-        return {name: f"started_{name}" if name in self._legend.timers else f"next_{name}" for name in children}
 
 
 class _Opportunity(NamedTuple):
@@ -283,7 +269,7 @@ class Log:
             if parent not in (use_name(dynamics, act), child, *noise)
         )
         first = next(chain(context_dependent, support_at(dynamics, last).acts(), dynamics.acts))
-        data = Data(dynamics, self.simulation.legend, self._rows, policy_inputs, first)
+        data = Data(_Logged(dynamics, self.simulation.legend, self._rows, policy_inputs), first)
         return data.of(kind) if kind else data
 
     def _opportunities(self) -> list[_Opportunity]:

@@ -5,8 +5,9 @@ An effect is worked out in every context that the query leaves open, and is give
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -17,11 +18,11 @@ from berry_gym.language.network import BayesianNetwork, NoExactAnswer
 from berry_gym.language.transition_model import REWARD, Act, Facts, TransitionModel
 from berry_gym.language.variables import holding
 from berry_gym.language.world import Flag, World
-from berry_gym.truth.contexts import phases, reward_name, support_at, use_name
+from berry_gym.truth.contexts import TICK_REWARD, phases, reward_name, support_at, use_name
 from berry_gym.truth.graph import links_at
 from berry_gym.truth.markov_chain import MarkovChain
 from berry_gym.truth.mechanisms import Attributes, Timing
-from berry_gym.validation import unknown
+from berry_gym.validation import unknown, whole
 
 Effects = dict[Facts, set[float]]
 """For each context, the effect: several, if it depends on how long a timer has run."""
@@ -29,37 +30,24 @@ _STEPS = {"at once": 0, "step": 1, "later": 2}
 """The steps that a link of each timing takes. 2 stands for any number above 1."""
 
 
-def exact_effect(
-    dynamics: TransitionModel,
-    legend: Legend,
-    treatment: str,
-    outcome: str,
-    given: Mapping[str, float],
-    tick: int | None,
-    after: int | None = None,
-) -> float:
+def exact_effect(query: Query) -> float:
     """As `Truth.effect`, with the treatment at 1."""
-    query = _Query(dynamics, legend, treatment, outcome, given, after)
+    world, tick = query.dynamics.world, query.tick
     sequences = query.step_sequences()
     at_start = query.given_as_at_start() if tick is None else set()
     values = set()
-    for start in _start_ticks(dynamics.world, tick, after or 0):
+    for start in _start_ticks(world, tick, query.after or 0):
         effects: Effects = {}
         for steps in sequences:
             effects |= _Experiment(query, steps, start, at_start).effects()
         found = set().union(*effects.values())
         if len(found) > 1:
-            raise NoExactAnswer(
-                f"The effect of {treatment} on {outcome} depends on {_effect_modifiers(dynamics.world, effects)}."
-            )
+            raise query.depends_on(_effect_modifiers(world, effects))
         value = found.pop()
         values.add(value)
         if len(values) > 1:
-            raise NoExactAnswer(
-                f"The effect of {treatment} on {outcome} depends on the tick, as the rules change at "
-                f"{phases(dynamics.world, None)[1:]}; pass tick=."
-            )
-    if value == 0 and after != 0 and (path := _PathSearch(query, tick).uncovered_path(len(sequences[-1]))):
+            raise query.depends_on(f"the tick, as the rules change at {phases(world, None)[1:]}; pass tick=")
+    if value == 0 and query.after != 0 and (path := _uncovered_path(query, len(sequences[-1]))):
         raise NoExactAnswer(_describe_path(query, path))
     return value
 
@@ -99,39 +87,43 @@ def check_binary(name: str, value: float) -> None:
         raise ValueError(f"{name} is 0 or 1, not {value!r}.")
 
 
-class _Query:
-    """The arguments of `Truth.effect`, checked."""
+@dataclass
+class Query:
+    """The arguments of `Truth.effect`. Making a query checks them."""
 
-    def __init__(
-        self,
-        dynamics: TransitionModel,
-        legend: Legend,
-        treatment: str,
-        outcome: str,
-        given: Mapping[str, float],
-        after: int | None,
-    ) -> None:
-        world = dynamics.world
+    dynamics: TransitionModel
+    legend: Legend
+    treatment: str
+    outcome: str
+    given: Mapping[str, float]
+    tick: int | None
+    after: int | None
+
+    def __post_init__(self) -> None:
+        dynamics, world, treatment = self.dynamics, self.dynamics.world, self.treatment
+        if self.after is not None:
+            self.after = whole("after", self.after, 0, world.ticks - 1 - phases(world, self.tick)[0])
         self.uses = {use_name(dynamics, act): act for act in dynamics.acts}
         self.rewards = {reward_name(dynamics, act): act for act in (*dynamics.acts, None)}
         flags = [flag.name for flag in world.flags]
-        causes = list(dict.fromkeys([*self.uses, *legend.variables, *sorted(dynamics.network.hidden), *dynamics.nears]))
+        hidden = sorted(dynamics.network.hidden)
+        causes = list(dict.fromkeys([*self.uses, *self.legend.variables, *hidden, *dynamics.nears]))
         _check_name("treatment", treatment, causes)
-        _check_name("outcome", outcome, [*self.rewards, *sorted(holding(world.items)), *world.timers, *flags])
-        _check_values(given, causes)
+        _check_name("outcome", self.outcome, [*self.rewards, *sorted(holding(world.items)), *world.timers, *flags])
+        _check_values(self.given, causes)
         for name, value in dynamics.held.items():
-            if name == treatment or given.get(name, bool(value)) != bool(value):
+            if name == treatment or self.given.get(name, bool(value)) != bool(value):
                 raise ValueError(f"{name} is held by an intervention on this env. Ask an env without that change.")
-        self.dynamics = dynamics
-        self.treatment = treatment
-        self.outcome = outcome
-        self.given = {name: value for name, value in given.items() if name != treatment}
-        self.after = after
+        self.given = {name: value for name, value in self.given.items() if name != treatment}
         self.descendants = dynamics.network.descendants(treatment)
         """The wires and marks that follow from the treatment at once."""
         own = {part.name for part in (*world.flags, *world.marks) if part.name == treatment}
         self.held = own | (self.descendants & self.given.keys())
         """A treatment that is a flag, a wire or a mark; and those of its descendants that are given."""
+
+    def depends_on(self, what: str) -> NoExactAnswer:
+        """The refusal of this query."""
+        return NoExactAnswer(f"The effect of {self.treatment} on {self.outcome} depends on {what}.")
 
     def step_sequences(self) -> list[list[Act | None]]:
         """What is used in each step. Where the query leaves that open, the answer must be the same for each."""
@@ -172,7 +164,7 @@ class _Experiment:
     The given variables `at_start` have not changed since the episode began, so they are evidence of nothing.
     """
 
-    def __init__(self, query: _Query, steps: list[Act | None], tick: int, at_start: set[str]) -> None:
+    def __init__(self, query: Query, steps: list[Act | None], tick: int, at_start: set[str]) -> None:
         dynamics, network = query.dynamics, query.dynamics.network
         self.dynamics = dynamics
         self.query = query
@@ -267,26 +259,21 @@ class _Experiment:
     def _check_is_exact(self, observed_later: Collection[str]) -> None:
         """The chains keep each nearness and visible mark as it is. Refuse where the world would not."""
         query, network = self.query, self.dynamics.network
-        effect = f"The effect of {query.treatment} on {query.outcome}"
         self.treated.check_map_is_steady(query.given)
         self.control.check_map_is_steady(query.given)
         for name in (name for name in self.open if name in self.marks or name in self.dynamics.nears):
-            advice = f"pass given={{{name!r}: 1}}, or with 0."
+            advice = f"pass given={{{name!r}: 1}}, or with 0"
             if name in query.descendants:
-                raise NoExactAnswer(f"{query.treatment} also acts on {query.outcome} through {name}; {advice}")
+                raise NoExactAnswer(f"{query.treatment} also acts on {query.outcome} through {name}; {advice}.")
             if self._mark_may_differ(name) if name in self.marks else self._nearness_may_differ(name):
-                raise NoExactAnswer(
-                    f"{effect} depends on {name}, which may differ from step to step or cell to cell; {advice}"
-                )
+                raise query.depends_on(f"{name}, which may differ from step to step or cell to cell; {advice}")
         wires = {wire.name for wire in self.dynamics.world.wires}
         settled = self.held.union(self.open, query.given.keys() - wires)
         for name in sorted(observed_later):
             flags = network.ancestors([name], self.held) & (network.parts.keys() - self.marks.keys())
             if unsettled := flags - settled:
-                raise NoExactAnswer(
-                    f"{effect} depends on what {name}, on the later object, tells of {min(unsettled)}. "
-                    "episode_effect estimates it by replay."
-                )
+                evidence = f"what {name}, on the later object, tells of {min(unsettled)}"
+                raise query.depends_on(f"{evidence}. episode_effect estimates it by replay")
 
     def _mark_may_differ(self, name: str) -> bool:
         """Whether an open mark is read on two objects, or on one that is made after what it follows has changed."""
@@ -315,54 +302,45 @@ class _Link(NamedTuple):
     attributes: Attributes
 
 
-class _PathSearch:
-    """Searches the causal graph for a path from the treatment to the outcome that an exact answer does not cover."""
+def _uncovered_path(query: Query, steps: int) -> list[_Link] | None:
+    """A shortest path from the treatment to the outcome that an exact answer over `steps` steps does not cover.
 
-    def __init__(self, query: _Query, tick: int | None) -> None:
-        dynamics, world = query.dynamics, query.dynamics.world
-        now = phases(world, tick)
-        self._query = query
-        self._first_graphs = [links_at(dynamics, at) for at in now]
-        self._all_graphs = self._first_graphs + [links_at(dynamics, at) for at in phases(world, None) if at > now[-1]]
-        self._on_ticks = reward_name(dynamics, None)
-        self._outcome_act = query.rewards.get(query.outcome)
-
-    def uncovered_path(self, steps: int) -> list[_Link] | None:
-        """A shortest path that runs through the map, or that takes more than `steps` steps.
-
-        With `after`, the agent waits for the outcome, and the answer covers every path but those through the map.
-        """
-        query = self._query
-        waits = query.after is not None
-        queue: deque[tuple[str, int, bool, list[_Link]]] = deque([(query.treatment, 0, False, [])])
-        visited = set()
-        while queue:
-            name, taken, is_through_map, path = queue.popleft()
-            if name == query.outcome and path:
-                if is_through_map or (taken > steps and not waits):
-                    return path
+    That is a path that runs through the map, or that takes more steps. With `after`, the agent waits for the outcome,
+    so only paths through the map are uncovered.
+    """
+    dynamics, waits = query.dynamics, query.after is not None
+    now = phases(dynamics.world, query.tick)
+    first_graphs = [links_at(dynamics, at) for at in now]
+    all_graphs = first_graphs + [links_at(dynamics, at) for at in phases(dynamics.world, None) if at > now[-1]]
+    queue: deque[tuple[str, int, bool, list[_Link]]] = deque([(query.treatment, 0, False, [])])
+    visited = set()
+    while queue:
+        name, taken, is_through_map, path = queue.popleft()
+        if name == query.outcome and path:
+            if is_through_map or (taken > steps and not waits):
+                return path
+            continue
+        for link in _links_from(query, name, all_graphs if taken else first_graphs):
+            needs_another_use = link.child in query.uses and query.uses[link.child] != query.rewards.get(query.outcome)
+            is_blocked = link.child in (query.treatment, *query.held) and link.child != query.outcome
+            if is_blocked or (waits and needs_another_use):
                 continue
-            for link in self._links_from(name, self._all_graphs if taken else self._first_graphs):
-                needs_another_use = link.child in query.uses and query.uses[link.child] != self._outcome_act
-                is_blocked = link.child in (query.treatment, *query.held) and link.child != query.outcome
-                if is_blocked or (waits and needs_another_use):
-                    continue
-                state = link.child, min(2, taken + _STEPS[link.timing]), is_through_map or "through" in link.attributes
-                if state not in visited:
-                    visited.add(state)
-                    queue.append((*state, [*path, link]))
-        return None
-
-    def _links_from(self, name: str, graphs: list[nx.MultiDiGraph]) -> Iterator[_Link]:
-        for graph in (graph for graph in graphs if name in graph):
-            for _, child, timing, attributes in graph.out_edges(name, keys=True, data=True):
-                yield _Link(child, timing, attributes)
-                if child == self._on_ticks and timing == "later" and self._outcome_act:
-                    # A delayed payment comes in whatever step is then made.
-                    yield _Link(self._query.outcome, timing, attributes)
+            state = link.child, min(2, taken + _STEPS[link.timing]), is_through_map or "through" in link.attributes
+            if state not in visited:
+                visited.add(state)
+                queue.append((*state, [*path, link]))
+    return None
 
 
-def _describe_path(query: _Query, path: list[_Link]) -> str:
+def _links_from(query: Query, name: str, graphs: list[nx.MultiDiGraph]) -> Iterator[_Link]:
+    for graph in (graph for graph in graphs if name in graph):
+        for _, child, timing, attributes in graph.out_edges(name, keys=True, data=True):
+            yield _Link(child, timing, attributes)
+            if child == TICK_REWARD and timing == "later" and query.rewards.get(query.outcome):
+                yield _Link(query.outcome, timing, attributes)  # A delayed reward is paid in any step, at any object.
+
+
+def _describe_path(query: Query, path: list[_Link]) -> str:
     """The refusal of an effect of 0 beside this path."""
     mediators = []
     for child, _, attributes in path:
@@ -414,11 +392,8 @@ def _effect_modifiers(world: World, effects: Effects) -> str:
         name for facts, values in effects.items() for name in varying if effects.get(facts ^ {name}, values) != values
     }
     if not names:  # No variable changes the effect alone, so name the fewest that do together.
-        by_value: dict[frozenset[float], list[Facts]] = defaultdict(list)
-        for facts, values in effects.items():
-            by_value[frozenset(values)].append(facts)
-        first, *others = by_value.values()
-        differences = [first[0] ^ other for group in others for other in group]
+        first = next(iter(effects))
+        differences = [first ^ other for other in effects if effects[other] != effects[first]]
         fewest = min(differences, key=len, default=varying.intersection(world.timers))
         names = set(fewest)
     listed = sorted(names)

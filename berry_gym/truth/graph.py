@@ -18,7 +18,7 @@ import numpy as np
 from berry_gym.engine.explorer import Samples, explore
 from berry_gym.engine.legend import Legend
 from berry_gym.language.transition_model import Facts, TransitionModel
-from berry_gym.truth.contexts import phases, reward_name, use_name
+from berry_gym.truth.contexts import TICK_REWARD, phases, reward_name, use_name
 from berry_gym.truth.mechanisms import ARRIVAL, Attributes, Mechanism, mark_links, mechanisms_at
 from berry_gym.validation import unknown
 
@@ -65,7 +65,7 @@ def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link
     claimed = context_links(learned) - unscored
     real = context_links(true) - unscored
     if isinstance(true, nx.DiGraph) and not hasattr(learned, "nodes"):  # A list of pairs is typed by hand.
-        nodes = {*map(_variable_of, true), "reward_on_ticks"}
+        nodes = {*map(_variable_of, true), TICK_REWARD}
         if misspelt := {name for link in claimed for name in link} - nodes:
             raise ValueError(unknown("node", min(misspelt), true))
     right = len(claimed & real)

@@ -15,7 +15,7 @@ from berry_gym.language.network import chance_of
 from berry_gym.language.transition_model import REWARD, Act, Facts, Outcome, TransitionModel, firing
 from berry_gym.language.variables import changed_by, name_of, read_by, tested_by
 from berry_gym.language.world import Delay, Drawn, Landmark, Rooms, Thing, World
-from berry_gym.truth.contexts import Support, reward_name, support_at, use_name
+from berry_gym.truth.contexts import TICK_REWARD, Support, reward_name, support_at, use_name
 
 Timing = Literal["at once", "step", "later"]
 Attributes = dict[str, int | str]
@@ -194,7 +194,7 @@ class _Builder:
         for (subject, ticks), delays in groups.items():
             if not any(rules[delay.cause].window[0] + ticks < self.world.ticks for delay in delays):
                 continue  # The episode is over before any can arrive.
-            child = reward_name(self.dynamics, None) if subject == REWARD else subject
+            child = TICK_REWARD if subject == REWARD else subject
             about = [firing(rules[delay.cause]) for delay in delays]
             measured_by = partial(self._of_a_step, act, "later", {child: {"delay": ticks}}, about)
             arrivals = [self._of_arrival(delay, subject) for delay in delays]

@@ -261,12 +261,14 @@ class _WrapperCheck:
         self._last_tick = self._view.tick
         return adapter
 
-    def note_step(self, reward: float, has_ended: bool) -> None:
+    def note_step(self, reward: float, has_ended: bool) -> _Rewards:
         """Call it after each step, with the wrappers' reward, and whether the object has been used."""
         self._check_is_unchanged(has_ended)
-        if self._view.tick == self._last_tick + 1:
-            self._rewards.add(self._last_rewards(reward))
+        rewards = _Rewards(bare=float(self._simulation.rewards[0, 0]), wrapped=float(reward))
+        if self._view.tick == self._last_tick + 1:  # A wrapper that skips frames pays for several ticks at once.
+            self._rewards.add(rewards)
         self._last_tick = self._view.tick
+        return rewards
 
     def try_rewards(self, cases: Sequence[ProbeCase]) -> None:
         """Try each scored use before the agent plays, so that most refusals come at once."""
@@ -315,11 +317,7 @@ class _WrapperCheck:
     def _step(self, action: int) -> tuple[_Rewards, bool]:
         """Take and note a step. Returns its rewards, and whether the episode is over."""
         _, reward, terminated, truncated, _ = self._env.step(action)
-        self.note_step(reward, has_ended=True)
-        return self._last_rewards(reward), terminated or truncated
-
-    def _last_rewards(self, wrapped: float) -> _Rewards:
-        return _Rewards(bare=float(self._simulation.rewards[0, 0]), wrapped=float(wrapped))
+        return self.note_step(reward, has_ended=True), terminated or truncated
 
     def _context(self) -> object:
         return self._view.objects(), self._view.body().facts, self._view.flags - self._dynamics.network.hidden

@@ -230,38 +230,24 @@ def views(
             yield view
 
 
-def replay(
-    original: Simulation,
-    seed: int,
-    actions: Actions | None,
-    policy: Policy | None,
-    change: Change,
-    watch: Callable[[View], object] | None,
-    draw: Draw | None = None,
-) -> Episode:
-    """As `Truth.replay`."""
-    with borrowed(original, draw) as simulation:
-        ticks = []
+class EpisodeRecorder:
+    """Builds an `Episode` from a simulation. Call `note` after the reset and after each step."""
 
-        def record() -> None:
-            arrays = (
-                simulation.seen(),
-                simulation.actions,
-                simulation.rewards,
-                get_variable(simulation, "health"),
-                simulation.succeeded,
-            )
-            ticks.append([array[0].copy() for array in arrays])
-            simulation.actions[0] = STEP_ASIDE  # This is what the record shows for an agent that has finished.
+    def __init__(self, simulation: Simulation) -> None:
+        self._simulation = simulation
+        self._ticks: list[list[np.ndarray]] = []
 
-        for view in views(simulation, seed, actions, policy, change, record):
-            if watch:
-                watch(view)
-    columns = [np.array(column) for column in zip(*ticks, strict=True)]
-    observations, taken, rewards, health, succeeded = (
-        columns if simulation.bodies > 1 else [each[:, 0] for each in columns]
-    )
-    return Episode(observations, taken[1:].astype(int), rewards[1:], health[1:], succeeded[-1])
+    def note(self) -> None:
+        simulation = self._simulation
+        health = get_variable(simulation, "health")
+        arrays = simulation.seen(), simulation.actions, simulation.rewards, health, simulation.succeeded
+        bodies = slice(None) if simulation.bodies > 1 else 0
+        self._ticks.append([np.array(array[0, bodies]) for array in arrays])
+        simulation.actions[0] = STEP_ASIDE  # This is what the record shows for an agent that has finished.
+
+    def episode(self) -> Episode:
+        observations, actions, rewards, health, succeeded = map(np.array, zip(*self._ticks, strict=True))
+        return Episode(observations, actions[1:].astype(int), rewards[1:], health[1:], succeeded[-1])
 
 
 def _reset(simulation: Simulation, seed: int, change: Change) -> None:

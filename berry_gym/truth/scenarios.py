@@ -6,7 +6,7 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from berry_gym.engine.compiler import stream
@@ -156,7 +156,7 @@ class LayoutSampler:
         names = dict.fromkeys([*legend.contexts, *self._nears, *varied])
         self._distractors = [name for name in names if name not in relevant]
         self._scenery = sorted({near.kind for near in self._nears.values()} & support.reach.kinds - {act.kind})
-        self._completed: dict[tuple[Facts, Facts], Facts] = {}
+        self._with_distractors = cache(self._add_distractors)
         # To use an object one must first walk into it. Where that has rules too, the agent starts on the object.
         starts_on_it = not act.enters and Act(act.kind, True) in support.dynamics.acts
         self._starts = [(0, 0)] if starts_on_it else _STARTS
@@ -196,16 +196,14 @@ class LayoutSampler:
             "and a way for the agent. Widen a radius."
         )
 
-    def _with_distractors(self, context: Facts, wanted: Facts) -> Facts:
+    def _add_distractors(self, context: Facts, wanted: Facts) -> Facts:
         """Each distractor in turn is as `wanted`, if the world can produce that beside those before it."""
-        if (context, wanted) not in self._completed:
-            names, facts = list(self._relevant), context
-            for name in self._distractors:
-                names.append(name)
-                tried = facts | {name} if name in wanted else facts
-                facts = tried if self._support.allows(self._act, names, tried) else tried ^ {name}
-            self._completed[context, wanted] = facts
-        return self._completed[context, wanted]
+        names, facts = list(self._relevant), context
+        for name in self._distractors:
+            names.append(name)
+            tried = facts | {name} if name in wanted else facts
+            facts = tried if self._support.allows(self._act, names, tried) else tried ^ {name}
+        return facts
 
     def _with_random_flags(self, facts: Facts, rng: random.Random) -> Facts:
         """The flags that are not set yet are drawn as at the start of an episode, and wires follow."""

@@ -18,10 +18,10 @@ from berry_gym.language.transition_model import TransitionModel
 from berry_gym.language.world import World, WorldError
 from berry_gym.play import Policy, after_each, as_agent
 from berry_gym.truth.contexts import phases, transition_model_of
-from berry_gym.truth.effects import check_binary, exact_effect, exact_probability
+from berry_gym.truth.effects import Query, check_binary, exact_effect, exact_probability
 from berry_gym.truth.graph import causal_graph
 from berry_gym.truth.probes import Probed, probe
-from berry_gym.truth.replay import Actions, Change, Counterfactual, Episode, replay
+from berry_gym.truth.replay import Actions, Change, Counterfactual, Episode, EpisodeRecorder, borrowed, views
 from berry_gym.truth.scenarios import REPEATS, probe_cases
 from berry_gym.types import Env
 from berry_gym.validation import whole
@@ -169,11 +169,8 @@ class Truth:
         """
         check_binary(treatment, treatment_value)
         self._check_is_within_draw([treatment, outcome], given or {})
-        world = self.world
-        if after is not None:
-            after = whole("after", after, 0, world.ticks - 1 - phases(world, tick)[0])
-        effect = exact_effect(self._dynamics, self.simulation.legend, treatment, outcome, given or {}, tick, after)
-        return float(effect * treatment_value) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        query = Query(self._dynamics, self.simulation.legend, treatment, outcome, given or {}, tick, after)
+        return float(exact_effect(query) * treatment_value) + 0.0  # Adding 0.0 turns -0.0 into 0.0.
 
     def probability(
         self, flag: str, given: Mapping[str, float] | None = None, do: Mapping[str, float] | None = None
@@ -218,7 +215,12 @@ class Truth:
         Raises:
             ValueError: Unless just one of `actions` and `policy` is given, or if the change does not fit the world.
         """
-        return replay(self.simulation, seed, actions, policy, change or Change(), watch, self._draw)
+        with borrowed(self.simulation, self._draw) as simulation:
+            recording = EpisodeRecorder(simulation)
+            for view in views(simulation, seed, actions, policy, change or Change(), recording.note):
+                if watch:
+                    watch(view)
+        return recording.episode()
 
     def counterfactual(
         self,

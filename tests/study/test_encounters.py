@@ -1,16 +1,15 @@
-from functools import partial
-
 import numpy as np
 import pytest
 
 import berry_gym
 from berry_gym.engine.legend import STEPS
 from berry_gym.study import metrics
-from berry_gym.study.metrics import encounters, play_recorded
+from berry_gym.study.metrics import encounters
+from berry_gym.study.run import play_recorded
 
 
-def play(env, agent, seed, hooks=None):
-    return play_recorded(env, agent, [agent], seed, hooks)
+def play(env, agent, seed, *hook):
+    return play_recorded(env, agent, [agent], seed, *hook)
 
 
 class Observer:
@@ -88,10 +87,12 @@ def test_what_is_not_an_action_is_refused(action):
 @pytest.mark.parametrize("name", ["causal-q", "greedy-explore"])
 def test_probing_does_not_change_the_run(name):
     histories = []
-    for probes in (False, True):
+    for probed_at in (None, 100):
         env = berry_gym.parallel_env("BerrySmall", 3)
         agent = berry_gym.make_agent(name, env)
 
-        probe = partial(env.truth.probe, agent)
-        histories.append(play(env, agent, 0, hooks={100: probe} if probes else {}))
+        def probe(tick, env=env, agent=agent, probed_at=probed_at):
+            return tick == probed_at and env.truth.probe(agent)
+
+        histories.append(play(env, agent, 0, probe))
     assert (histories[0].actions == histories[1].actions).all() and (histories[0].maps == histories[1].maps).all()
