@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+from scipy.optimize import least_squares
 
 from berry_gym.engine.view import History
 from berry_gym.language.transition_model import Act, TransitionModel
-from berry_gym.validation import require
 
 ENCOUNTER_RADIUS = 2
 DECISION_TICKS = 10
@@ -148,7 +148,7 @@ def fitted(scores: np.ndarray) -> tuple[float, float]:
         return asymptote - (asymptote - 0.5) * np.exp(-rate * ticks[known]) - scores[known]
 
     # A rate above 0.2 is over before the first point, so the data cannot tell it from 0.2.
-    fit = require("scipy.optimize", "study").least_squares(residuals, (0.9, 0.02), bounds=((0, 1e-4), (1, 0.2)))
+    fit = least_squares(residuals, (0.9, 0.02), bounds=((0, 1e-4), (1, 0.2)))
     return float(fit.x[0]), float(fit.x[1])
 
 

@@ -7,8 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 
 from berry_gym.language import rules as r
@@ -211,30 +213,26 @@ def _helpful_values(dynamics: TransitionModel) -> set[Assignment]:
     It reads only the signs in the rules, so it is an upper bound.
     """
     world = dynamics.world
-    helpful: set[Assignment] = set()
-    firings: set[tuple[str, bool]] = set()  # With True each rule that may be good to fire; with False, bad.
+    # An edge says: if its tail may raise a reward, so may its head. A node is a variable or a firing, with a value.
+    graph = nx.DiGraph()
+    firing_of = {rule.name: firing(rule) for rule in world.rules}
 
-    def add(condition: r.Conditions, wanted: bool) -> None:
-        helpful.update((tested_by(world, test), value) for test, value in r.literals(condition, wanted))
+    def link_to_condition(node: Assignment, condition: r.Conditions, wanted: bool) -> None:
+        graph.add_edges_from((node, (tested_by(world, test), value)) for test, value in r.literals(condition, wanted))
 
-    while True:
-        known = len(helpful) + len(firings)
-        for rule in dynamics.rules:
-            for is_good in (True, False):
-                by_cancelling = any((name, not is_good) in firings for name in rule.cancels)
-                by_setting = any((name, value == is_good) in helpful for name, value in _set_by(rule))
-                if by_cancelling or by_setting or _has_sign(rule, is_good) or _changes_the_map(dynamics, rule):
-                    firings.add((rule.name, is_good))
-                    add(rule.when, is_good)
-        for value in (True, False):
-            for wire in world.wires:
-                if (wire.name, value) in helpful:
-                    add(wire.when, value)
-            for mark in world.marks:
-                if mark.follows is not None and (mark.name, value) in helpful:
-                    add(mark.follows, value == (mark.agreement > 0.5))
-        if len(helpful) + len(firings) == known:
-            return helpful
+    for rule, fires in product(dynamics.rules, (True, False)):
+        node = firing(rule), fires
+        if _has_sign(rule, fires) or _changes_the_map(dynamics, rule):
+            graph.add_edge(REWARD, node)
+        graph.add_edges_from(((firing_of[name], not fires), node) for name in rule.cancels)
+        graph.add_edges_from(((name, value == fires), node) for name, value in _set_by(rule))
+        link_to_condition(node, rule.when, fires)
+    for wire, value in product(world.wires, (True, False)):
+        link_to_condition((wire.name, value), wire.when, value)
+    for mark, value in product(world.marks, (True, False)):
+        if mark.follows is not None:
+            link_to_condition((mark.name, value), mark.follows, value == (mark.agreement > 0.5))
+    return nx.descendants(graph, REWARD) if REWARD in graph else set()
 
 
 def _set_by(rule: r.Rule) -> Iterator[Assignment]:
