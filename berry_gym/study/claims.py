@@ -17,6 +17,8 @@ from berry_gym.benchmark.tables import Samples, significant, with_brackets
 from berry_gym.study.measures import MEASURES
 from berry_gym.study.run import Group, Setting
 
+EQUIVALENCE_MARGIN = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
@@ -159,32 +161,26 @@ class Beats(_Comparison):
         )
 
 
-@dataclass(frozen=True)
 class Alike(_Comparison):
-    """The group's mean is within `margin` of the baseline's."""
-
-    margin: float = 0.02
+    """The group's mean is within `EQUIVALENCE_MARGIN` of the baseline's."""
 
     def __str__(self) -> str:
-        return self._sentence("is like", f", within {self.margin}")
+        return self._sentence("is like", f", within {EQUIVALENCE_MARGIN}")
 
     def _test(self, samples: PanelSamples, effect: statistics.Effect) -> Evidence:
         first, second = self._samples(samples, self.metric)
-        p = statistics.equivalence_p(first, second, self.margin)
+        p = statistics.equivalence_p(first, second, EQUIVALENCE_MARGIN)
         return Evidence(test="two one-sided paired tests", p=p, supports=True)
 
 
-@dataclass(frozen=True)
 class StillBeats(_Comparison):
-    """The group does better than the baseline after adjusting for a `covariate`."""
-
-    covariate: str = "coverage"
+    """The group does better than the baseline after adjusting for the share of the map that it visited."""
 
     def __str__(self) -> str:
-        return self._sentence("beats", f", with {self.covariate} as a covariate")
+        return self._sentence("beats", ", with coverage as a covariate")
 
     def _test(self, samples: PanelSamples, effect: statistics.Effect) -> Evidence:
-        columns = zip(self._samples(samples, self.metric), self._samples(samples, self.covariate), strict=True)
+        columns = zip(self._samples(samples, self.metric), self._samples(samples, "coverage"), strict=True)
         lead, p = statistics.ancova(*(pd.DataFrame({"value": y, "covariate": x}) for y, x in columns))
         numbers = f" Adjusted difference {significant(lead, '+')}."
         return Evidence(numbers, test="ANCOVA", p=p, supports=lead > 0, contradicts=lead < 0)

@@ -87,20 +87,20 @@ BLIND_AGENT = FurtherControls(
 )
 
 
-def tuned(learning_rate: float, curiosity: float) -> Group:
-    """C, with the settings that `scripts/study-results tune` finds best in a setting, on seeds below 1000."""
-    agent = f"{C.agent},learning_rate={learning_rate},curiosity={curiosity}"
-    return Group(f"C tuned ({learning_rate}, {curiosity})", agent)
-
-
 # Exploration bonuses: B's goes up to 2 where its model is uncertain, and C's is 0.5 for an untried use.
 C_CURIOUS = Group("C as curious", f"{C.agent},curiosity=2")
 B_INCURIOUS = Group("B, no curiosity", f"{B.agent},curiosity=0")
 C_INCURIOUS = Group("C, no curiosity", f"{C.agent},curiosity=0")
 
 
-def _against_tuned(setting: Setting, metric: str, tuned_c: Group) -> Panel:
-    others = (tuned_c, C_CURIOUS, B_INCURIOUS, C_INCURIOUS)
+def _against_tuned(setting: Setting, metric: str, learning_rate: float, curiosity: float) -> Panel:
+    """A panel of B against C with the given settings, and against C with the same exploration bonus as B.
+
+    The settings are the best on `metric`, over seeds 0 to 15, of the learning rates 0.1, 0.3, 0.5 and 0.8, each with
+    the curiosities 0, 0.5, 2 and 8. `scripts/study-results tune` at commit dada438 made that search.
+    """
+    agent = f"{C.agent},learning_rate={learning_rate},curiosity={curiosity}"
+    others = (Group(f"C tuned ({learning_rate}, {curiosity})", agent), C_CURIOUS, B_INCURIOUS, C_INCURIOUS)
     title = "with C tuned, and with exploration matched"
     return Panel(setting, groups=(B,), others=others, primary=(metric,), is_open=False, title=title)
 
@@ -111,18 +111,6 @@ def _still_leads(panel: Panel) -> tuple[Beats, ...]:
     return tuple(Beats(panel, metric, first, second) for first, second in pairs)
 
 
-AGAINST_TUNED = {
-    panel.setting: panel
-    for panel in (
-        _against_tuned(experiments.BERRY, "understanding", tuned(0.8, 2)),
-        _against_tuned(experiments.BERRY_MARKED, "understanding", tuned(0.5, 0.5)),
-        _against_tuned(experiments.CRYSTAL, "chain_recognition", tuned(0.8, 2)),
-        _against_tuned(experiments.CRYSTAL_MARKED, "chain_recognition", tuned(0.5, 0.5)),
-        _against_tuned(experiments.ORANGE, "testing_reward", tuned(0.1, 8)),
-        _against_tuned(experiments.SPOTS.setting, "confounded_probe", tuned(0.1, 2)),
-        _against_tuned(experiments.UNSEEN.setting, "probe", tuned(0.1, 8)),
-    )
-}
 TUNING = "The numbers after a tuned C are its learning rate and its curiosity. B is not tuned."
 
 
@@ -138,8 +126,8 @@ def _validated(*panels: Panel) -> tuple[Mean, ...]:
     return Mean(panels, "dowhy_answers", B, "above", 0.8), Mean(panels, "dowhy_link_error", B, "below", 0.25)
 
 
-WATER = AGAINST_TUNED[experiments.BERRY]
-WATER_MARKED = AGAINST_TUNED[experiments.BERRY_MARKED]
+WATER = _against_tuned(experiments.BERRY, "understanding", learning_rate=0.8, curiosity=2)
+WATER_MARKED = _against_tuned(experiments.BERRY_MARKED, "understanding", learning_rate=0.5, curiosity=0.5)
 WATER_BY_DOWHY = _by_dowhy(experiments.BERRY)
 REASONING = FurtherControls(
     panels=(WATER, WATER_MARKED, WATER_BY_DOWHY),
@@ -155,8 +143,8 @@ SELECTIVE = Panel(
     is_open=False,
     title="by metrics that eating everything loses",
 )
-EXCEPTION = AGAINST_TUNED[experiments.CRYSTAL]
-EXCEPTION_MARKED = AGAINST_TUNED[experiments.CRYSTAL_MARKED]
+EXCEPTION = _against_tuned(experiments.CRYSTAL, "chain_recognition", learning_rate=0.8, curiosity=2)
+EXCEPTION_MARKED = _against_tuned(experiments.CRYSTAL_MARKED, "chain_recognition", learning_rate=0.5, curiosity=0.5)
 AVOIDANCE = FurtherControls(
     panels=(SELECTIVE, EXCEPTION, EXCEPTION_MARKED),
     controls=(
@@ -177,8 +165,9 @@ PLACEBO = Panel(
     is_open=False,
     title="against a placebo, and with an agent that plans",
 )
+BOOST = _against_tuned(experiments.ORANGE, "testing_reward", learning_rate=0.1, curiosity=8)
 DELAY = FurtherControls(
-    panels=(PLACEBO, AGAINST_TUNED[experiments.ORANGE]),
+    panels=(PLACEBO, BOOST),
     controls=(
         *(
             Beats(PLACEBO, metric, group, placebo_of(group))
@@ -188,7 +177,7 @@ DELAY = FurtherControls(
         Beats(PLACEBO, "deferral", PLANNER, placebo_of(PLANNER)),
         Mean((PLACEBO,), "deferral_rise", PLANNER, "above", 0),
         Beats(PLACEBO, "testing_reward", PLANNER, B),
-        *_still_leads(AGAINST_TUNED[experiments.ORANGE]),
+        *_still_leads(BOOST),
     ),
     reason=f"In the placebo world, orange starts the timer and nothing is doubled. {TUNING}",
 )
@@ -233,8 +222,8 @@ TRANSFER = FurtherControls(
     "even for the oracle. Berry World and Crystal World share the poison. The placebo's past has none.",
 )
 
-SPOTS = AGAINST_TUNED[experiments.SPOTS.setting]
-UNSEEN = AGAINST_TUNED[experiments.UNSEEN.setting]
+SPOTS = _against_tuned(experiments.SPOTS.setting, "confounded_probe", learning_rate=0.1, curiosity=2)
+UNSEEN = _against_tuned(experiments.UNSEEN.setting, "probe", learning_rate=0.1, curiosity=8)
 CONFOUNDING = FurtherControls(
     panels=(SPOTS, UNSEEN), controls=(*_still_leads(SPOTS), *_still_leads(UNSEEN)), reason=TUNING
 )

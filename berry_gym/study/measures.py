@@ -237,8 +237,7 @@ MEASURES: dict[str, Measure] = {
         "blue eaten near crystals, ticks 1000–1200", lambda r: m.meals(r.history, "blue", 1000, 1200, "near_crystal")
     ),
     "approach": Measure(
-        "share of moves toward a crystal with blue in view, from tick 1000",
-        lambda r: m.approach(r.history, "crystal", "blue", r.change, r.end),
+        "share of moves toward a crystal with blue in view, from tick 1000", lambda r: m.approach(r.history, r.change)
     ),
     "net_crystal_meals": Measure(
         "blue by water eaten by a crystal, less that eaten away from one, ticks 1000–1200",
@@ -262,7 +261,7 @@ MEASURES: dict[str, Measure] = {
     "deferral_rise": Measure(
         "deferral in testing, less that in ticks 400–800", lambda r: _deferral(r, 800, 1600) - _deferral(r, 400, 800)
     ),
-    "boost_use": Measure("share of boost time spent on red berries", lambda r: m.boost_use(r.history, "red")),
+    "boost_use": Measure("share of boost time spent on red berries", lambda r: m.boost_use(r.history)),
     "testing_reward": Measure("the population's reward a tick, testing", lambda r: m.reward(r.history, r.change)),
     "final_level": Measure("understanding score in the last 200 ticks", _final_score),
     "plateau_level": Measure("score after levelling off", lambda r: m.plateau_level(r.encounters(), r.change, r.end)),

@@ -193,10 +193,10 @@ def meals(history: History, kind: str, since: int, until: int, context: str | No
     return int(eaten[since:until].sum())
 
 
-def approach(history: History, kind: str, in_view: str, since: int, until: int) -> float:
-    """The share of moves that brought the nearest of `kind` closer, of those made with both kinds in view."""
-    counted = _moved(history) & (history.feature(f"{kind}_seen") > 0) & (history.feature(f"{in_view}_seen") > 0)
-    return share(_closer(history, kind)[since:until][counted[since:until]])
+def approach(history: History, since: int) -> float:
+    """The share of moves that brought the nearest crystal closer, of those made with it and a blue berry in view."""
+    counted = _moved(history) & (history.feature("crystal_seen") > 0) & (history.feature("blue_seen") > 0)
+    return share(_closer(history, "crystal")[since:][counted[since:]])
 
 
 def selective_approach(history: History, since: int) -> float:
@@ -218,9 +218,9 @@ def poison_eaten(berries: pd.DataFrame) -> int:
     return int((berries.toxic & (berries.eaten_at >= 0)).sum())
 
 
-def boost_use(history: History, good: str) -> float:
-    """The share of boosted ticks spent eating a `good` berry or stepping toward one."""
-    return share((history.used(good) | _closer(history, good))[history.alive & (history.feature("boost") > 0)])
+def boost_use(history: History) -> float:
+    """The share of boosted ticks spent eating a red berry or stepping toward one."""
+    return share((history.used("red") | _closer(history, "red"))[history.alive & (history.feature("boost") > 0)])
 
 
 def coverage(history: History) -> float:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -270,7 +269,7 @@ def _placebo_env(env: Population, setting: Setting) -> Population:
 
 
 class _IndependentLearners:
-    """A population in which each body has an agent of its own. A probe meets the first."""
+    """A population in which each body has an agent of its own. It is trained, and never probed."""
 
     def __init__(self, agents: list[Agent]) -> None:
         self.agents = agents
@@ -284,10 +283,3 @@ class _IndependentLearners:
     def end_episode(self) -> None:
         for agent in self.agents:
             optional.method(agent, "end_episode")()
-
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for agent in self.agents:
-                stack.enter_context(optional.frozen(agent))
-            yield
