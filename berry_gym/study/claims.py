@@ -1,6 +1,6 @@
 """The parts from which an experiment is declared: panels of groups, and claims about them.
 
-A claim states itself, as `str(claim)`, and finds its own evidence in the samples. A study's plan stores that text.
+`str(claim)` is a claim's text, which a study's plan stores. `claim.evidence(samples)` tests it.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class Panel:
         secondary: Further metrics, for the tables.
         curves: The names of the curves that are drawn.
         is_open: Whether the agents that a user adds join it.
-        title: What tells it from the first panel in its setting.
+        title: Added to its heading in the report, where several panels have one setting.
     """
 
     setting: Setting
@@ -88,8 +88,8 @@ class Evidence(NamedTuple):
         numbers: The means, intervals and counts, as a sentence.
         test: The test's name.
         p: Its p, before correction. NaN where there are too few runs to test.
-        supports: Whether the numbers point the claim's way, and far enough. It is met if the corrected p is small too.
-        contradicts: Whether they point the other way.
+        supports: Whether the difference has the claimed direction and size. The corrected p must be small too.
+        contradicts: Whether the difference has the opposite direction.
         paired_p: The p of a paired t test, for a claim that one group beats another. It decides nothing.
     """
 
@@ -151,7 +151,7 @@ class Beats(_Comparison):
         analysis = samples.analysis(self.panel, self.metric, *pair)
         assert analysis is not None
         sign = MEASURES[self.metric].sign
-        # A test of ranks speaks for the group that is more often ahead, which need not have the better mean.
+        # A rank test favours the group that is more often ahead, which need not have the better mean.
         lead = sign * (effect.superiority - 0.5 if analysis.test == statistics.KRUSKAL else effect.d.mean)
         is_large = sign * effect.d.mean > self.d
         _, paired_p = statistics.paired(*self._samples(samples, self.metric))
@@ -242,7 +242,7 @@ class Experiment:
 
 @dataclass(frozen=True)
 class FurtherControls:
-    """Claims that try to explain an experiment's result away, with their own panels, and the `reason` for them."""
+    """Claims that test other explanations of an experiment's result, with their own panels and the `reason`."""
 
     panels: tuple[Panel, ...] = ()
     controls: tuple[Claim, ...] = ()

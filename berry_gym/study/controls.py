@@ -83,7 +83,8 @@ BLIND_AGENT = FurtherControls(
         Beats(NETWORKS, "eating_share", DQN_POLAR, RANDOM_BLIND),
         Beats(NETWORKS, "eating_share", DQN_POLAR, DQN_BLIND),
     ),
-    reason="ARLA's learner was a network, and a table over the nine features has 18,000 cells.",
+    reason="A Q-table over the nine features has 18,000 cells, which may be too many to learn. These controls use a "
+    "neural network, as ARLA's learner did.",
 )
 
 
@@ -111,7 +112,7 @@ def _still_leads(panel: Panel) -> tuple[Beats, ...]:
     return tuple(Beats(panel, metric, first, second) for first, second in pairs)
 
 
-TUNING = "The numbers after a tuned C are its learning rate and its curiosity. B is not tuned."
+TUNING = "A tuned C has its learning rate and curiosity (its exploration bonus) in brackets. B is not tuned."
 
 
 def _by_dowhy(setting: Setting) -> Panel:
@@ -132,7 +133,7 @@ WATER_BY_DOWHY = _by_dowhy(experiments.BERRY)
 REASONING = FurtherControls(
     panels=(WATER, WATER_MARKED, WATER_BY_DOWHY),
     controls=(*_still_leads(WATER), *_still_leads(WATER_MARKED), *_validated(WATER_BY_DOWHY)),
-    reason=f"{TUNING} DoWhy gets B's own graph and log.",
+    reason=f"{TUNING} DoWhy is given the graph that B learned, and B's own data.",
 )
 
 SELECTIVE = Panel(
@@ -141,7 +142,7 @@ SELECTIVE = Panel(
     others=(DYNA, REGRESSION),
     primary=("net_crystal_meals", "selective_approach"),
     is_open=False,
-    title="by metrics that eating everything loses",
+    title="with metrics on which eating everything scores badly",
 )
 EXCEPTION = _against_tuned(experiments.CRYSTAL, "chain_recognition", learning_rate=0.8, curiosity=2)
 EXCEPTION_MARKED = _against_tuned(experiments.CRYSTAL_MARKED, "chain_recognition", learning_rate=0.5, curiosity=0.5)
@@ -179,7 +180,7 @@ DELAY = FurtherControls(
         Beats(PLACEBO, "testing_reward", PLANNER, B),
         *_still_leads(BOOST),
     ),
-    reason=f"In the placebo world, orange starts the timer and nothing is doubled. {TUNING}",
+    reason=f"In the placebo world, an orange berry starts the timer, but no gain is doubled. {TUNING}",
 )
 
 WHAT_IF = tuple(
@@ -196,8 +197,9 @@ MODELS_BY_DOWHY = tuple(_by_dowhy(panel.setting) for panel in experiments.MODELS
 RIGHT_MODEL = FurtherControls(
     panels=(*WHAT_IF, *MODELS_BY_DOWHY),
     controls=(*(Mean((panel,), "what_if_gain", B, "above", 0) for panel in WHAT_IF[1:]), *_validated(*MODELS_BY_DOWHY)),
-    reason="For the pass criteria, the study imagines the changed berries and asks the model only what each is worth, "
-    "which a table of correlations can answer too. Here the agent is told the change, and does the imagining.",
+    reason="For the pass criteria, the study works out how the berries would change, and asks the model only for each "
+    "berry's value. A table of correlations can answer that too. Here the agent is told only the change, and must "
+    "predict its consequences itself.",
 )
 
 SHARED = {"toxic_since": 0, "flush": 0, "pad_to": ("Berry", "Crystal")}
@@ -218,8 +220,9 @@ TRANSFER = FurtherControls(
         *(Mean((SAME_POISON,), metric, B, "above", 0) for metric in SAME_POISON.primary),
         *(Beats(SAME_POISON, metric, B, baseline) for metric in SAME_POISON.primary for baseline in (B_PLACEBO, C)),
     ),
-    reason="Transfer is not testable from Berry World to Tool Crafting: they share no kind, and supply caps the swords "
-    "even for the oracle. Berry World and Crystal World share the poison. The placebo's past has none.",
+    reason="Berry and Tool Crafting share no kind of object, and the supply of materials limits the swords even for "
+    "the oracle. So these controls test transfer from Berry to Crystal, which share the poison. The placebo is first "
+    "trained in Berry without the poison.",
 )
 
 SPOTS = _against_tuned(experiments.SPOTS.setting, "confounded_probe", learning_rate=0.1, curiosity=2)

@@ -53,15 +53,16 @@ OBSERVATIONS = Panel(
 BLIND_AGENT = Experiment(
     0,
     "The blind agent",
-    hypothesis="A learner that cannot see berries loses to a heuristic that reads the map, and sight helps it.",
+    hypothesis="A learner that cannot see berries loses to a heuristic that reads the map, and does better if it can "
+    "see them.",
     panels=(OBSERVATIONS,),
     criteria=(
         Beats(OBSERVATIONS, "eating_share", WHOLE_MAP, Q_BLIND),
         Beats(OBSERVATIONS, "eating_share", Q_POLAR, Q_BLIND),
     ),
     controls=(Beats(OBSERVATIONS, "eating_share", Q_POLAR, FAIR),),
-    caveat="The pass criteria ask only whether sight helps at all. The control, and the random agent, show whether it "
-    "is enough.",
+    caveat="The pass criteria ask only whether seeing berries helps at all. The control and the random agent show "
+    "whether the learner then plays well.",
 )
 
 BEHAVIOUR = (*COUNTS, "early_probe", "probe", "ticks_to_80", "coverage", "action_entropy", "novelty", *DIET)
@@ -109,7 +110,7 @@ REASONING = Experiment(
         Beats(WATER_ALONE, "understanding", B_ALONE, C_ALONE),
     ),
     caveat="A and D cannot learn, so any learner that notices the poison beats them. The informative baselines are C, "
-    "dyna-q and regression. A has no randomness, so its agents walk as one once they meet, and compete for each berry.",
+    "dyna-q and regression. A is deterministic, so agents that meet then take the same path and compete for berries.",
 )
 
 CONTEXT_METRICS = ("chain_recognition", "context_accuracy", "understanding", "early_probe", "probe")
@@ -126,8 +127,8 @@ SAFE_ZONES = Beats(EXCEPTION, "crystal_meals", B, C)
 AVOIDANCE = Experiment(
     2,
     "Understanding or avoidance?",
-    hypothesis="An agent with a causal model learns that crystals make blue berries safe, while one without only "
-    "avoids blue.",
+    hypothesis="An agent with a causal model learns that crystals make blue berries safe. An agent without one only "
+    "learns to avoid blue berries.",
     panels=(EXCEPTION, EXCEPTION_MARKED),
     criteria=(
         SAFE_ZONES,
@@ -141,8 +142,8 @@ AVOIDANCE = Experiment(
         for panel in (EXCEPTION, EXCEPTION_MARKED)
         for baseline in (C, DYNA, REGRESSION)
     ),
-    caveat="Half of all blue grows by crystals, so an agent that eats every berry also eats there and walks toward "
-    "them. Chain recognition tells the two apart.",
+    caveat="Half of all blue berries grow near crystals, so an agent that eats every berry also eats near crystals and "
+    "walks toward them. The metric chain_recognition tells such an agent from one that knows the rule.",
 )
 
 BOOST = Panel(
@@ -157,14 +158,14 @@ SEEKS_ORANGE = Beats(BOOST, "orange_seeking", B, C)
 DELAY = Experiment(
     3,
     "Delayed effects",
-    hypothesis="An agent with a causal model learns that an orange berry, worthless in itself, doubles later gains.",
+    hypothesis="An agent with a causal model learns that orange berries, which pay nothing, double later gains.",
     panels=(BOOST,),
     criteria=(SEEKS_ORANGE, Mean((BOOST,), "deferral_rise", B, "above", 0)),
     controls=(
         *(Beats(BOOST, "orange_seeking", B, baseline) for baseline in (DYNA, REGRESSION)),
         Beats(BOOST, "testing_reward", B, C),
     ),
-    caveat="Orange does no harm, so an agent may eat it without knowing what it does.",
+    caveat="Orange berries do no harm, so an agent may eat them without knowing what they do.",
 )
 
 B_LONG = Group("B extended", B.agent, {"ticks": 4800})
@@ -181,13 +182,13 @@ PLATEAU = Beats(TIME, "plateau_level", B_LONG, C_LONG)
 MORE_TIME = Experiment(
     4,
     "Or only more time?",
-    hypothesis="More time does not let the agent without a causal model catch up: it levels off below the agent that "
-    "has one.",
+    hypothesis="More training does not let the agent without a causal model catch up. Its score levels off below that "
+    "of the agent with a model.",
     panels=(TIME,),
     criteria=(Alike(TIME, "final_level", C, C_LONG), PLATEAU, Beats(TIME, "asymptote", B_LONG, C_LONG)),
     controls=(Beats(TIME, "final_level", B, C_LONG),),
-    caveat="Extended runs last 4,800 ticks, which is also the cap on levelling off. Nothing in a run depends on its "
-    "length, so the run that stops at its plateau is read from the extended one.",
+    caveat="Extended runs last 4,800 ticks, which is also the longest wait for a score to level off. No agent knows "
+    "the length of its run, so the score at the plateau is read from the extended run.",
 )
 
 # These repeat the runs of Experiments 1 to 3, so that an agent added to those does not pay for the replays.
@@ -208,13 +209,13 @@ COUNTERFACTUALS = tuple(Mean(MODELS, f"gain_over_{chance}", B, "above", 0) for c
 RIGHT_MODEL = Experiment(
     5,
     "Is the model right?",
-    hypothesis="The learned model has the world's links and few others, and says what would happen in a changed world.",
+    hypothesis="The learned model has the true links and few others, and predicts what happens in a changed world.",
     panels=MODELS,
     criteria=(ACCURATE, *COUNTERFACTUALS, Mean(MODELS, "size_error", B, "below", 2)),
-    caveat="The counterfactuals are: in Berry, yellow never grows near rocks; in Crystal, blue grows near crystals "
-    "instead of water; in Orange Boost, the boost lasts 100 ticks. Rocks cause nothing, so in the first "
-    '"nothing changes" is the right answer. The true graphs have one to three context links, so the criterion on size '
-    "is weak.",
+    caveat="Each world has one counterfactual. In Berry, yellow berries never grow near rocks. Rocks cause nothing, so "
+    'the right answer there is "nothing changes". In Crystal, blue berries grow near crystals instead of water. In '
+    "Orange Boost, the boost lasts 100 ticks. The true graphs have only one to three links, so the criterion on the "
+    "graph's size is weak.",
 )
 
 PADDED_TO_BOTH = {"ticks": 800, "pad_to": ("Berry", "ToolCrafting")}
@@ -243,7 +244,7 @@ SOONER = Mean((CRAFTING,), "ticks_saved", B, "above", 0)
 TRANSFER = Experiment(
     6,
     "Transfer",
-    hypothesis="After 800 ticks among berries, an agent with a causal model adapts faster to crafting tools.",
+    hypothesis="After 800 ticks in Berry, an agent with a causal model adapts faster to crafting tools.",
     panels=(CRAFTING,),
     criteria=(
         Beats(CRAFTING, "ticks_to_craft", B, C),
@@ -257,8 +258,8 @@ TRANSFER = Experiment(
         Mean((CRAFTING,), "frozen_transfer", B, "above", 0),
         Beats(CRAFTING, "frozen_success", B, C),
     ),
-    caveat="The pass criteria cannot tell transfer from quick learning. The controls can: they hold each agent against "
-    "itself with no past.",
+    caveat="The pass criteria cannot tell transfer from quick learning. The controls can, because they compare each "
+    "agent with the same agent without the earlier training.",
 )
 
 LEARNERS = (*(Group(name, name, slow=True) for name in ("dqn", "causal-dqn", "nars")), RANDOM, ORACLE)
@@ -288,7 +289,7 @@ LOG = Panel(
 CONFOUNDING = Experiment(
     7,
     "Confounding and unseen rules",
-    hypothesis="A causal model tells a cause from what only goes with it, and learns rules that were drawn at random.",
+    hypothesis="A causal model tells a cause from a spurious correlate, and learns rules that were drawn at random.",
     panels=(SPOTS, UNSEEN, LOG),
     criteria=(
         Beats(SPOTS, "confounded_probe", B, C),
@@ -298,8 +299,8 @@ CONFOUNDING = Experiment(
     controls=tuple(
         Beats(panel, panel.primary[0], B, baseline) for panel in (SPOTS, UNSEEN) for baseline in (DYNA, REGRESSION)
     ),
-    caveat="Each learner has 25 episodes of 200 ticks, which is little for a neural network. The adjusted estimate is "
-    "given the true graph.",
+    caveat="Each learner has 25 episodes of 200 ticks, which is little for a neural network. DoWhy is given the true "
+    "graph for the adjusted estimate.",
 )
 
 EXPERIMENTS = (BLIND_AGENT, REASONING, AVOIDANCE, DELAY, MORE_TIME, RIGHT_MODEL, TRANSFER, CONFOUNDING)

@@ -30,7 +30,7 @@ CLAIMS = list(dict.fromkeys(_OF_EXPERIMENTS + [claim for line in _LINES for clai
 FURTHER_CLAIMS = [claim for further in FURTHER.values() for claim in further.controls]
 """A second family, corrected on its own."""
 MIN_POWER_TO_FAIL = 0.5
-"""A study that would more often miss an effect than find it cannot fail a hypothesis."""
+"""With less power, an unmet criterion leaves its experiment undecided, and not failed."""
 
 
 def protocol() -> Json:
@@ -109,7 +109,7 @@ class Block(PanelSamples):
 
 
 class Findings(Report):
-    """A study's folder as tables, and what its blocks make of each claim. Its agents are groups, its tasks worlds."""
+    """A study's runs as tables, and each claim's result in each block. `Report`'s agents are groups here."""
 
     KIND = "study"
     TABLES = ("results", "curves")

@@ -25,7 +25,7 @@ LOW_HEALTH = 50
 ROLLING = 50
 """Ticks in the rolling score, and in each point of a curve."""
 MIN_ENCOUNTERS = 3
-"""With fewer toxic or fewer safe berries, a rolling score would be luck."""
+"""A rolling score needs this many toxic and this many safe berries."""
 PLATEAU_TICKS = 200
 PLATEAU_RANGE = 0.01
 
@@ -130,7 +130,7 @@ def plateau(rolling: np.ndarray) -> TimeToEvent:
 def plateau_level(berries: pd.DataFrame, since: int, until: int) -> float:
     """The score in the 200 ticks after it levels off, or else in the last 200.
 
-    The level stretch itself would flatter: with a few encounters in 50 ticks, only a perfect score stays still.
+    The level stretch itself would be biased upward: with few encounters in 50 ticks, only a perfect score is level.
     """
     start = min(since + int(plateau(rolling_score(berries, since, until)).ticks), until - PLATEAU_TICKS)
     return understanding(during(berries, start, start + PLATEAU_TICKS))
@@ -200,7 +200,7 @@ def approach(history: History, since: int) -> float:
 
 
 def selective_approach(history: History, since: int) -> float:
-    """The share of moves that near a blue berry by water: where it is by a crystal too, less where it is not."""
+    """The share of moves toward a blue berry near water if a crystal is near it too, minus that share if none is."""
     wet = _moved(history) & (history.feature("blue_near_water") > 0)
     wet[:since] = False
     purified = history.feature("blue_near_crystal") > 0

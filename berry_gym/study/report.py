@@ -47,7 +47,7 @@ class Study(Findings):
             }
             for experiment in self.experiments
         ]
-        return _without_idle_columns(self, rows)
+        return _without_unused_columns(self, rows)
 
     def to_markdown(self) -> str:
         return self.with_notes(markdown(self.table()))
@@ -65,13 +65,13 @@ class Study(Findings):
         ]
         if weak:
             cautions.append(
-                f"The study is under-powered in experiment {', '.join(weak)}, so a pass criterion that is not met "
-                "there says little. 80% power needs 64 runs."
+                f"The study is under-powered in experiment {', '.join(weak)}, so an unmet pass criterion there is weak "
+                "evidence. 80% power needs 64 runs a group."
             )
         has_other_controls = bool(self.further_claims) and self.plan["further controls"] != further_protocol()
         if self.plan.get("protocol") != protocol() or has_other_controls:
             cautions.append(
-                "This version of berry-gym judges by other pass criteria or metrics than those in the stored plan.json."
+                "This version of berry-gym uses other pass criteria or metrics than those in the stored plan.json."
             )
         return cautions
 
@@ -109,7 +109,7 @@ def verdict_table(study: Study) -> pd.DataFrame:
         for side, lines in VERDICT.items()
         for line in lines
     ]
-    return _without_idle_columns(study, rows)
+    return _without_unused_columns(study, rows)
 
 
 def claims_table(study: Study, claims: Iterable[Claim]) -> pd.DataFrame:
@@ -129,7 +129,7 @@ def claims_table(study: Study, claims: Iterable[Claim]) -> pd.DataFrame:
             "Paired p": "; ".join(_p_value(finding.evidence.paired_p) for finding in by_block),
         }
         rows.append(row)
-    return _without_idle_columns(study, rows)
+    return _without_unused_columns(study, rows)
 
 
 def means_table(study: Study, panel: Panel) -> pd.DataFrame:
@@ -191,9 +191,9 @@ def _groups_table(study: Study) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Group", "Agent", "Prior knowledge", "Runs in all", "CPU seconds a run"])
 
 
-def _without_idle_columns(study: Study, rows: list[dict[str, str]]) -> pd.DataFrame:
-    is_idle = {"Blocks": len(study.blocks) == 1, "Further controls met": not study.further_claims}
-    return pd.DataFrame(rows).drop(columns=[column for column in is_idle if is_idle[column]], errors="ignore")
+def _without_unused_columns(study: Study, rows: list[dict[str, str]]) -> pd.DataFrame:
+    is_unused = {"Blocks": len(study.blocks) == 1, "Further controls met": not study.further_claims}
+    return pd.DataFrame(rows).drop(columns=[column for column in is_unused if is_unused[column]], errors="ignore")
 
 
 def _status(
@@ -239,16 +239,16 @@ def _conclusion(study: Study) -> str:
     for side, lines in VERDICT.items():
         held = [in_all(study.holds(line)) for line in lines]
         undecided = f" ({held.count(None)} undecided)" if None in held else ""
-        parts.append(f"{held.count(True)} of the {len(lines)} lines {side.lower()} are met{undecided}")
-    return f"The verdict on whether a causal model helps: {', and '.join(parts)}."
+        parts.append(f"{held.count(True)} of the {len(lines)} statements {side.lower()} it are met{undecided}")
+    return f"The verdict on the claim that a causal model helps: {', and '.join(parts)}."
 
 
 def _power(study: Study) -> str:
     """A sentence for each number of runs that an experiment has."""
     strictest = statistics.ALPHA / len(CLAIMS)
     return " ".join(
-        f"With {runs} runs a group, a two-sided t test finds d = 0.5 with power {statistics.power(runs):.0%} at α = "
-        f"{statistics.ALPHA}, and {statistics.power(runs, strictest):.0%} at Holm's strictest step."
+        f"With {runs} runs a group, a two-sided t test has {statistics.power(runs):.0%} power for d = 0.5 at α = "
+        f"{statistics.ALPHA}, and {statistics.power(runs, strictest):.0%} at the strictest level of Holm's correction."
         if runs >= statistics.MIN_RUNS
         else f"A group with fewer than {statistics.MIN_RUNS} finished runs cannot be tested."
         for runs in sorted(set(map(study.fewest_runs, study.experiments)), reverse=True)

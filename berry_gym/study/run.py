@@ -31,7 +31,7 @@ from berry_gym.types import Json, Observation
 TickHook = Callable[[int], object]
 """It is called before each step, with the tick. It must leave the simulation and the agent as they were."""
 GRAPH_EVERY = 10
-"""Ticks between looks at the model of an agent that has come to a new world."""
+"""In a test of transfer, the ticks between readings of the agent's causal graph."""
 LOG_STEPS = 3000
 
 
@@ -48,7 +48,7 @@ class Setting:
         change: The tick at which the rules under test start.
         probed_at: A tick at which to probe, besides the end.
         seeded: An argument of the world that takes the run's seed.
-        past: Where the agent is trained first.
+        past: For transfer, the setting in which the agent is trained first.
         tested_rules: The names of the rules under test. In the placebo world they never start.
     """
 
@@ -74,7 +74,7 @@ class Group:
         arguments: World arguments, over those of the setting.
         alone: Whether each body has a learner of its own.
         slow: Whether it takes the smaller number of runs.
-        placebo: Whether it lives in the placebo world, and is judged as if it lived in the real one.
+        placebo: Whether it is trained in a world where the tested rules never start, and scored as if they did.
     """
 
     label: str
@@ -154,7 +154,7 @@ class Run(Trial):
         """Train the agent, and return its description."""
         setting = self.setting
         if setting.past:
-            if not optional.is_privileged(self.agent):  # Such an agent reads its one env, so it can have no past.
+            if not optional.is_privileged(self.agent):  # Such an agent is tied to one env, so it skips the past.
                 self._learn(self.agent, make_env(setting.past, self.seed, **self.group.arguments), setting.past)
             self.frozen_history = self._frozen(self.agent)
         self.history = self._learn(self.agent, self.env, setting, self._look_at_agent)

@@ -1,6 +1,7 @@
 """The contexts that a world can produce (its support), and the names that uses and rewards have in graphs and tables.
 
-A context is given as `Facts`: the names of the variables that are true in it.
+A context is given as `Facts`: the names of the variables that are true in it. A *nearness* is a `near_<kind>` variable.
+An *act* is a use of an object, or walking into one.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_VARIABLES = 14
-"""The most that one outcome may depend on, since every assignment of them is tried."""
+"""The most variables that one outcome may depend on, since every assignment of them is tried."""
 MAX_SEARCHED = 8
 """The most state variables whose joint values are searched. The search takes twice as long with each."""
 TICK_REWARD = "reward_on_ticks"
@@ -103,9 +104,9 @@ class Support:
         return [act for act in self.dynamics.acts if act.kind in self.reach.kinds]
 
     def contexts(self, act: Act | None, names: Sequence[str], anywhere: Sequence[str] = ()) -> list[Facts]:
-        """The assignments of these variables at the act's object or at the agent. Those `anywhere` take both values."""
+        """The possible assignments of `names` at the act's object or at the agent. `anywhere` are unconstrained."""
         if len(names) > MAX_VARIABLES:
-            raise NoExactAnswer(f"One outcome depends on {len(names)} variables; exact truth stops at {MAX_VARIABLES}.")
+            raise NoExactAnswer(f"An outcome depends on {len(names)} variables, and the limit is {MAX_VARIABLES}.")
         assignments = (frozenset(compress(names, values)) for values in product((0, 1), repeat=len(names)))
         constrained = [name for name in names if name not in anywhere]
         return [facts for facts in assignments if self.allows(act, constrained, facts)]
@@ -165,7 +166,7 @@ class Support:
         return True
 
     def _is_consistent(self, place: Nearnesses) -> bool:
-        """Nothing can be within a radius, and not within a wider one."""
+        """Whether these can hold together. What is within one radius is also within each wider one."""
         radius = self.world.radius
         nears = [near for near, holds in place if holds]
         fars = [near for near, holds in place if not holds]

@@ -1,4 +1,4 @@
-"""Play as a table for causal inference, with the true graph and effects beside it; and a confounded logging policy."""
+"""Observational data: a log of play as a table, with its true graph and effects, and a confounded logging policy."""
 
 from __future__ import annotations
 
@@ -162,7 +162,7 @@ class Data:
         """
         subjects = {column: name for name, column in self._outcome_columns.items()} | {self._reward: REWARD}
         if outcome == self._use:
-            raise ValueError(f"An effect on {outcome} comes from the logging policy, so the rules alone do not say.")
+            raise ValueError(f"An effect on {outcome} comes from the logging policy, and not from the world's rules.")
         treatments = [self._use, *self._variables]
         for what, name, choices in (("treatment", treatment, treatments), ("outcome", outcome, list(subjects))):
             if name not in choices:
@@ -173,10 +173,10 @@ class Data:
         for child in self.graph.successors(treatment):
             if child != outcome and nx.has_path(self.graph, child, outcome):
                 raise NoExactAnswer(
-                    f"{treatment} also acts on {outcome} through {child}, so the rules alone do not say."
+                    f"{treatment} also acts on {outcome} through {child}. Only direct effects are exact in a log."
                 )
         if self._dynamics.world.delays and self._dynamics.world.find(Scale):
-            raise NoExactAnswer("A delayed gain may have been scaled in any row, so the rules alone do not say.")
+            raise NoExactAnswer("The log does not show where a Scale met a delayed reward, so no effect is exact.")
         phase_of = self._dynamics.phase
         tick_in = {phase_of(row.tick): row.tick for row in self._rows}
         groups = Counter((row.facts | {self._use} if row.used else row.facts, phase_of(row.tick)) for row in self._rows)
@@ -187,7 +187,7 @@ class Data:
         return total / len(self._rows) * treatment_value
 
     def _effect_in(self, context: Facts, tick: int, treatment: str, subject: str) -> float:
-        """Hidden variables keep their logged values, since play can favour some, unless they follow the treatment."""
+        """The effect in one row. Hidden variables keep their logged values, unless they descend from the treatment."""
         network = self._dynamics.network
         fixed = network.parts.keys() - network.descendants(treatment)
         means = []
@@ -301,8 +301,8 @@ class Log:
 class Forager:
     """A scripted policy whose logs are confounded on purpose. It walks from object to object.
 
-    At each chance it uses an object 9 times in 10, but 1 time in 10 if the object has the mark `smell`. Where marks
-    tempt it, hidden or not, it uses an object 1 time in 20, and each of the object's marks adds to that.
+    Its propensity to use an object is 0.9, or 0.1 if the object has the mark `smell`. For a kind whose marks have
+    `tempts`, hidden or not, the propensity is 0.05 plus the `tempts` of each mark that the object has.
 
     Attributes:
         inputs: The marks that its choices depend on.

@@ -58,11 +58,11 @@ def exact_probability(world: World, name: str, given: Mapping[str, float], do: M
     _check_name("flag", name, flags)
     _check_values({**given, **do}, flags)
     if both := sorted(given.keys() & do.keys()):
-        raise ValueError(f"{both[0]} is both seen and held. Name it in given= or in do=.")
+        raise ValueError(f"{both[0]} is in both given= and do=. A variable is either observed or set.")
     facts = frozenset(each for each, value in {**given, **do}.items() if value)
     contexts = BayesianNetwork(world, at_start=True).distribution(None, facts, 0, [name], do.keys(), given.keys())
     if not contexts:
-        raise ValueError(f"{dict(given)} never comes about at the start of an episode. To set it, use do=.")
+        raise ValueError(f"{dict(given)} never occurs at the start of an episode. To set it, use do=.")
     return round(sum(weight for context, weight in contexts.items() if name in context), 14)
 
 
@@ -152,12 +152,12 @@ class Query:
 
 
 class _Experiment:
-    """A sequence of steps from one tick, once with the treatment and once without.
+    """A sequence of steps from one tick, once under do(treatment = 1) and once under do(treatment = 0).
 
     Each variable that the outcome depends on is of one of these sorts:
 
-    - held: it keeps its value, and does not follow its parents.
-    - observed: its value is evidence of what it follows.
+    - held: it is set by intervention, so it is cut from its parents.
+    - observed: it is conditioned on, so its value is evidence about its parents.
     - open: the query does not give it, so each value that it can have is tried. It is then held or observed too.
     - marginalised: a hidden mark, a wire, or a drawn flag of which there is no other evidence.
 
@@ -202,7 +202,7 @@ class _Experiment:
             stated.add(use_name(self.dynamics, self.first))
         contexts = [facts | stated for facts in self._open_contexts()]
         found = {facts: self._effects_in(facts, self.fixed, self.observed) for facts in contexts}
-        if not any(found.values()):  # What is given never comes about, so it is set.
+        if not any(found.values()):  # The given values cannot be observed together, so they are set by intervention.
             found = {facts: self._effects_in(facts, self.fixed | self.observed, ()) for facts in contexts}
         return {facts: values for facts, values in found.items() if values}
 
@@ -272,7 +272,7 @@ class _Experiment:
         for name in sorted(observed_later):
             flags = network.ancestors([name], self.held) & (network.parts.keys() - self.marks.keys())
             if unsettled := flags - settled:
-                evidence = f"what {name}, on the later object, tells of {min(unsettled)}"
+                evidence = f"the evidence about {min(unsettled)} that {name} gives on the later object"
                 raise query.depends_on(f"{evidence}. episode_effect estimates it by replay")
 
     def _mark_may_differ(self, name: str) -> bool:

@@ -1,8 +1,7 @@
 """The true causal graph, and the grading of a learned graph against it.
 
-The rules give the candidate links, and contexts that play has produced confirm them. No real edge is left out, and an
-edge that is not marked `possible` is real. Three things count as no link, since they would join all to all: the end of
-an episode; that a use may use its own object up; and that objects take up cells.
+The rules give the candidate links, and contexts that seeded play produces confirm them. No real edge is left out, and
+an edge that is not marked `possible` is real. `Truth.graph` defines the nodes and the edges.
 """
 
 from __future__ import annotations
@@ -79,7 +78,7 @@ def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link
 
 
 def context_links(graph: nx.DiGraph | Iterable[Link]) -> set[Link]:
-    """The edges that neither start nor end at a use: the first can be guessed, and the second are a policy's."""
+    """The edges that neither start at a use, which are easy to guess, nor end at one, which depend on the policy."""
     if hasattr(graph, "is_directed") and not graph.is_directed():
         raise TypeError("A graph to grade is directed. To claim each of its links both ways, give graph.to_directed().")
     try:
@@ -169,7 +168,7 @@ def _links(mechanism: Mechanism, parents: Iterable[str]) -> set[Link]:
 
 @lru_cache(maxsize=64)
 def _confirmed_links(dynamics: TransitionModel, legend: Legend, ticks: tuple[int, ...]) -> frozenset[Link]:
-    """The links for which play produces two contexts that differ in the parent alone, and differ to the child.
+    """The links for which play gives two contexts that differ only in the parent, with an effect on the child.
 
     Where objects will be is not in the rules, so no link through the map is among them.
     """

@@ -1,4 +1,4 @@
-"""Whether a use is good in a context. A label is exact, or it says why the rules do not decide it."""
+"""The right answers of a probe: whether a use is good in a context. A label is exact, or says why it is undecided."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Labeller:
         self.support = support_at(dynamics, tick)
         self._helpful = _helpful_values(dynamics)
         self._latent = dynamics.network.hidden.intersection(state_variables(world))
-        """What is hidden and lasts. Unlike a hidden mark, an agent can come to know it by what happens."""
+        """The hidden items, timers and flags. Unlike a hidden mark, an agent can infer them from earlier steps."""
         later = [*(rule for rule in dynamics.rules if not rule.kinds), *(delay.arrival for delay in world.delays)]
         self._pays_later = any(rule.each(r.Health | r.Reward) for rule in later)
         longest = max((delay.ticks for delay in world.delays), default=0) + LONGEST_WAIT
@@ -160,7 +160,7 @@ class Labeller:
         """What the use adds to the subject. Hidden variables are marginalised, except the latent or `known` ones."""
         world, network = self.dynamics.world, self.dynamics.network
         known = self._latent if known is None else known
-        # A probe draws a short timer out, so that the context lasts. The label is of a timer as the world makes it.
+        # A probe lengthens a short timer, so that the context lasts. The label uses the timer's real length.
         left = {timer: max(1, min(world.longest(timer), ticks_left(world, timer) - lag)) for timer in world.timers}
         used, unused = (
             chain.mean(network.posterior(act.kind, facts, self.tick, chain.needs, known), left)
@@ -169,7 +169,7 @@ class Labeller:
         return round(used - unused, 9)
 
     def _mean_gain(self, act: Act, seen: Facts, latent: list[str], gains: np.ndarray) -> float:
-        """Only a drawn flag, of which there is no other evidence, has a probability to weigh the gains by."""
+        """The mean of the `gains` over the latent variables. It is NaN unless their priors still hold."""
         if not np.ptp(gains):
             return float(gains[0])
         have_priors = self.dynamics.network.parts.keys() >= set(latent)
@@ -245,7 +245,7 @@ def _changes_the_map(dynamics: TransitionModel, rule: r.Rule) -> bool:
 
 
 def _has_sign(rule: r.Rule, is_good: bool) -> bool:
-    """Whether the rule may raise a use's reward, or lower it. What a rule on ticks pays, the Markov chain counts."""
+    """Whether the rule may raise a use's reward, or lower it. The Markov chain counts what rules on ticks pay."""
     amounts = [effect.amount for effect in rule.effects if isinstance(effect, r.Health | r.Reward) and rule.kinds]
     amounts += [effect.factor - 1 for effect in rule.each(r.Scale)]
     if is_good:

@@ -1,4 +1,4 @@
-"""Probes: constructed scenarios, with one object in each, that ask a frozen agent what it would do."""
+"""Probes: constructed situations, with one object in each, that test whether a frozen agent uses the object."""
 
 from __future__ import annotations
 
@@ -192,7 +192,7 @@ def play_cases(
                     if wrappers:
                         wrappers.note_step(transition.reward, is_used)
             except NoExactAnswer:
-                optional.method(agent, "end_episode")()  # Or it would take its next episode for the rest of this one.
+                optional.method(agent, "end_episode")()  # Otherwise its next episode would continue this one.
                 raise
             finally:
                 between()
@@ -203,7 +203,7 @@ def play_cases(
 
 
 def _without_outcome(transition: Transition) -> Transition:
-    """A probe's last step as the agent gets it. What came of a use would tell the answer to later situations."""
+    """A probe's last step as the agent gets it. The outcome of a use would give away later answers."""
     return transition._replace(reward=0.0, next_observation=transition.observation, terminated=False, truncated=True)
 
 
@@ -220,10 +220,10 @@ def _why_no_score(dynamics: TransitionModel, cases: list[ProbeCase]) -> str | No
     if len(signs) == 2 or (signs == {True} and not undecided):
         return None
     lacking, trivial_policy = ("bad", "uses everything") if True in signs else ("good", "uses nothing")
-    cause = f" Of the {undecided.act.kind}: {undecided.label.why_undecided}" if undecided else ""
+    cause = f" The use of a {undecided.act.kind} is undecided. {undecided.label.why_undecided}" if undecided else ""
     return (
         f"A probe of {dynamics.world.name} has no score: no use is surely {lacking}, so an agent that {trivial_policy} "
-        f"could not be faulted.{cause} Its table still shows what the agent did."
+        f"would make no mistake.{cause} Its table still shows what the agent did."
     )
 
 
@@ -256,7 +256,7 @@ class _WrapperCheck:
         self._expected_world = self._simulation.world
         adapter = OneBody(self._env, None, TICKS, options={"scenario": scenario})
         if self._env.unwrapped.scenario != scenario:
-            raise self._refusal("does not pass the options of reset on, and a probe's map travels in them")
+            raise self._refusal("does not pass the options of reset on, which carry a probe's map")
         self._check_is_unchanged(has_ended=False)
         self._last_tick = self._view.tick
         return adapter

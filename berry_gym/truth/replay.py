@@ -35,9 +35,9 @@ class Change:
         constants: New values of the world's constants, by name.
         rules: Maps a name to a new or replacing rule, or to None to switch the rule off.
         variables: New values, by name. `health`, `holds_<item>` and a timer's ticks are set for every living agent. A
-            mark, a flag, a wire or a `near_<landmark>` is held at 0 or 1, and cut from its causes. A held nearness is
-            what the rules and new objects' hidden marks read; what agents see stays. A choice is held at the value
-            that is named, and the other choices are drawn as before.
+            mark, a flag, a wire or a `near_<landmark>` is held at 0 or 1, and cut from its causes. Holding a
+            `near_<landmark>` affects the rules and new objects' hidden marks, but not what agents see. A choice is held
+            at the named value, and the other choices are drawn as before.
         at: In a replay, the change takes effect just before the step of this tick.
         hold: Whether health, items and timers are held from then on. If not, they are set once.
 
@@ -181,9 +181,9 @@ def stored_variables(change: Change, simulation: Simulation) -> dict[str, float 
 
 @contextmanager
 def borrowed(simulation: Simulation, draw: Draw | None = None) -> Iterator[Simulation]:
-    """Lend the env's own simulation, which a privileged policy reads, and restore it after. A batch gets a new one.
+    """Yield the env's own simulation, which a privileged policy reads, and then restore it. A batch yields a new one.
 
-    With a `draw`, each episode has that one.
+    If a `draw` is given, every episode has that draw.
     """
     world = replace(simulation.world, chosen=list(draw.items())) if draw else simulation.world
     if simulation.copies > 1:

@@ -1,4 +1,4 @@
-"""`env.unwrapped.truth`: the entry point to all that a world's rules imply."""
+"""`Truth`, which is `env.unwrapped.truth`: the entry point to the ground truth."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class Truth:
         return Truth(self.simulation, dict(draw))
 
     def _check_is_within_draw(self, asked: Collection[str], given: Mapping[str, float]) -> None:
-        """A draw counts as rules, so its own choices are no cause, no outcome, and cannot be otherwise."""
+        """Refuse a choice as a treatment or an outcome, or with another value than the draw's."""
         drawn = dict(self.world.chosen)
         for choice in self.simulation.world.choices:
             names = [name for name in (choice.name, *choice.flags) if name in asked]
@@ -95,7 +95,7 @@ class Truth:
                     names.append(flag)
             if names:
                 raise NoExactAnswer(
-                    f"{names[0]} belongs to the draw, which counts as rules: here {choice.name} is "
+                    f"{names[0]} belongs to the draw, which is part of the rules: here {choice.name} is "
                     f"{drawn[choice.name]!r}. Compare the answers of truth.given(draw) for some of truth.draws."
                 )
 
