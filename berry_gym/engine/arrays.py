@@ -20,9 +20,7 @@ KEEP = -1
 NEAR, MARKED, HOLDS, RUNNING, ON, CHANCE, IS = range(7)
 """The tests that a row of `conditions` can make."""
 PASSED, FAILED = -1, -2
-"""Conditions are a chain of jumps, from test to test, that ends in one of these."""
-OPEN, ROOMS, DRAWN = range(3)
-"""The layouts."""
+"""A condition is compiled into tests, each of which names the next test to run. The last one names one of these."""
 EITHER, BEFORE, BEHIND = range(3)
 """The sides of the door in a layout of rooms."""
 OBJECTS, GRID, POLAR, BLIND = range(4)
@@ -52,7 +50,7 @@ SETTINGS = _record(
     held_health="f8",  # "held": fixed by an intervention. 0 if it is not.
     held_items="i8",
     held_item_values="i8",
-    **_ints("width height pad stride ticks warmup vision near compass observation layout wall door"),
+    **_ints("width height pad stride ticks warmup vision near compass observation has_rooms wall door"),
     **_ints("timers visible_items visible_timers visible_flags visible_marks landmarks announced anchors"),
     **_indices("first_ambient last_ambient first_placed last_placed"),
     **_indices("health_column timer_column item_column appearance_column heading_column blocked_column"),
@@ -133,12 +131,12 @@ class Program(NamedTuple):
     spawns: np.ndarray
     marks: np.ndarray
     flags: np.ndarray
-    """Those that are drawn, then the wires, each after those that it follows."""
+    """The flags, and then the wires. Each wire comes after the wires that it reads."""
     rules: np.ndarray
     agenda: np.ndarray
-    """Lists of rule numbers, kind numbers and draws, end to end."""
+    """The lists of rule numbers, kind numbers and draws that other tables point to, concatenated."""
     sight: np.ndarray
-    """For each heading, the cells around an agent, nearest first and then most ahead."""
+    """For each heading, the cells around an agent, sorted by distance and then by how far ahead they are."""
     positions: np.ndarray
     """For each of those cells, the entries by which an `objects` observation says that an object is there."""
     drawing: np.ndarray

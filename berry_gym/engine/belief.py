@@ -17,8 +17,9 @@ from berry_gym.engine.arrays import State
 from berry_gym.engine.legend import STEPS, Legend
 from berry_gym.engine.simulation import Simulation
 from berry_gym.language import rules as r
+from berry_gym.language.declarations import Flag, Mark
 from berry_gym.language.variables import Sort, hidden_in
-from berry_gym.language.world import Flag, Mark, World
+from berry_gym.language.world import World
 
 WAIT = 255
 """No action at all. Agents have none, but they can turn, or use an empty cell."""

@@ -1,79 +1,28 @@
-"""Turns a world into the arrays that the kernel reads, and into the legend that agents read."""
+"""Compiles a world into the arrays that the kernel reads."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from berry_gym.engine import arrays as a
-from berry_gym.engine.legend import ACTIONS, OBSERVATIONS, Legend, VisibleChoice
-from berry_gym.engine.observations import distinct_colours
+from berry_gym.engine.legend import OBSERVATIONS, Legend
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import warms_up
 from berry_gym.language.choices import Draw, check_value
+from berry_gym.language.declarations import Choice, Flag, Kind, Landmark, Mark
 from berry_gym.language.splits import draws_of
-from berry_gym.language.variables import changed_by, name_of, tested_by
-from berry_gym.language.world import (
-    STARTS,
-    Choice,
-    Delay,
-    Drawn,
-    Flag,
-    Kind,
-    Landmark,
-    Mark,
-    Rooms,
-    Thing,
-    World,
-    WorldError,
-)
-from berry_gym.validation import unknown
+from berry_gym.language.variables import changed_by, tested_by
+from berry_gym.language.world import STARTS, Delay, Drawn, Rooms, World
 
-VOCABULARY = ("kinds", "things", "landmarks", "marks", "items", "timers", "announced", "flags")
 _TESTS = {"mark": a.MARKED, "item": a.HOLDS, "timer": a.RUNNING, "flag": a.ON}
 T = TypeVar("T")
 Row = dict[str, object]
 """A record of one of the program's tables. The fields that it lacks are 0."""
-
-
-def make_legend(
-    world: World, observation: str = "objects", movement: str = "turn", pad_to: Sequence[World] = ()
-) -> Legend:
-    """The legend of a world. With `pad_to`, each of those worlds gets the same names in the same order."""
-    for what, name, choices in (("observation", observation, OBSERVATIONS), ("movement", movement, tuple(ACTIONS))):
-        if name not in choices:
-            raise WorldError(unknown(what, name, choices))
-    in_order = sorted((*pad_to, world), key=lambda each: str(each.name))
-    worlds = [vocabulary(each) for each in in_order]
-    names: dict[str, Any] = {
-        group: tuple(dict.fromkeys(name for each in worlds for name in each[group])) for group in VOCABULARY
-    }
-    legend = Legend(observation, movement, int(world.vision), int(world.near), **names)
-    legend = replace(legend, choices=_visible_choices(in_order, legend.kinds))
-    if observation == "pixels":
-        legend = replace(legend, colours=distinct_colours(legend.kinds, in_order))
-    _check_names_are_unique(world, legend)
-    return legend
-
-
-def vocabulary(world: World) -> dict[str, Sequence[str]]:
-    """The names that a world's observations show, for each field of `Legend` in VOCABULARY."""
-    return {
-        "kinds": [kind.name for kind in world.kinds],
-        "things": [kind.name for kind in world.find(Thing)],
-        "landmarks": [kind.name for kind in world.find(Landmark)],
-        "marks": [mark.name for mark in world.marks if not mark.hidden],
-        "items": [item for item in world.items if item not in world.hidden],
-        "timers": [timer for timer in world.timers if timer not in world.hidden],
-        "flags": [*(flag.name for flag in world.flags if not flag.hidden), *world.choice_flags],
-        "announced": [effect.kind for effect in world.find(r.Replace)],
-    }
 
 
 def stream(*names: object) -> int:
@@ -92,7 +41,7 @@ def diamond(radius: int) -> int:
 
 
 def packed(world: World, values: Draw) -> tuple[int, int]:
-    """The bits that these choices take in the kernel's number for a draw, and those of their values."""
+    """Encode some choices' values in a draw's number. Returns the mask of their bits, and the values of those bits."""
     for name, value in values.items():
         check_value(world, name, value)
     given = [(choice, shift, mask) for choice, shift, mask in _bit_fields(world) if choice.name in values]
@@ -114,28 +63,6 @@ def _bit_fields(world: World) -> Iterator[tuple[Choice, int, int]]:
         shift += width
 
 
-def _visible_choices(worlds: Sequence[World], kinds: Sequence[str]) -> tuple[VisibleChoice, ...]:
-    values: dict[str, dict[str, str]] = {}
-    for choice in (choice for world in worlds for choice in world.choices if not choice.hidden):
-        values.setdefault(choice.name, {}).update(choice.flags)
-    return tuple(
-        VisibleChoice(name, tuple(by_flag.values()), tuple(by_flag), set(by_flag.values()) <= set(kinds))
-        for name, by_flag in values.items()
-    )
-
-
-def _check_names_are_unique(world: World, legend: Legend) -> None:
-    """No two nodes of the causal graph, and no two entries of an observation, may have one name."""
-    nodes = [name_of(sort, subject) for sort, subjects in legend.subjects.items() for subject in subjects]
-    nodes += [part.name for part in (*world.marks, *world.flags) if part.hidden]
-    nodes += [name_of("timer" if name in world.timers else "item", name) for name in dict.fromkeys(world.hidden)]
-    nodes += [f"{prefix}_{kind}" for kind in legend.kinds for prefix in ("use", "reward")]
-    for group in (nodes, replace(legend, observation="objects").features, legend.planes):
-        for name, times in Counter(group).items():
-            if times > 1:
-                raise WorldError(f"{name!r} would name two things in {world.name}; rename a kind, mark, flag or timer.")
-
-
 def _clock(tick: float | None) -> int:
     return int(a.NEVER if tick is None else min(tick, a.NEVER))
 
@@ -153,7 +80,7 @@ def _table(dtype: np.dtype, rows: Sequence[Row]) -> np.ndarray:
 
 
 def _append(table: list[T], rows: Iterable[T], name: str) -> Row:
-    """Add rows to a table, and say where they are."""
+    """Add rows to a table. Returns their range, as the fields `first_<name>` and `last_<name>`."""
     added = list(rows)
     table += added
     return {f"first_{name}": len(table) - len(added), f"last_{name}": len(table)}
@@ -216,7 +143,7 @@ class _Compiler:
             "timers": len(self.variables.of("timer")),
             "first_delay": len(world.rules),
             "pending": self.pending,
-            **self._layout(),
+            **self._rooms(),
             **self._draws(),
             **_append(self.agenda, ambient, "ambient"),
             **_append(self.agenda, (self.number[kind.name] for kind in self._landmarks_first()), "placed"),
@@ -241,11 +168,11 @@ class _Compiler:
             "anchors": self.anchors,
         }
 
-    def _layout(self) -> Row:
+    def _rooms(self) -> Row:
         layout = self.world.layout
         if isinstance(layout, Rooms):
-            return {"layout": a.ROOMS, "wall": self.number[layout.wall], "door": self.number[layout.door]}
-        return {"layout": a.OPEN if layout is None else a.DRAWN}
+            return {"has_rooms": True, "wall": self.number[layout.wall], "door": self.number[layout.door]}
+        return {}
 
     def _draws(self) -> Row:
         world = self.world
@@ -315,7 +242,7 @@ class _Compiler:
         }
 
     def _column(self, features: Iterable[str]) -> int:
-        """The column of the first of these features that observations have, or 0. The others follow it."""
+        """The column of the first of these features that observations have, or 0 if they have none."""
         return next((self.legend.columns[name] for name in features if name in self.legend.columns), 0)
 
     def _triggered(self, trigger: type, kind: str) -> Iterable[int]:
@@ -332,7 +259,7 @@ class _Compiler:
         streams = [stream(*owner, n) for n in range(chances)]
 
         def jump(condition: r.Conditions, if_true: int, if_false: int) -> int:
-            """Right to left, since a test must know where the next one is. So this is no `fold`."""
+            """Compile from right to left, since each test needs the index of the next. `fold` goes the other way."""
             match condition:
                 case Sequence():
                     for each in reversed(condition):

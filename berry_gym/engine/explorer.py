@@ -113,7 +113,7 @@ class _Explorer:
         return Samples(ticks, underfoot, ahead, fired[:, first : first + len(simulation.world.delays)] > 0)
 
     def branch_from_rare_states(self) -> None:
-        """A quarter of the copies, those in the most common states, go on from the rarest states with new noise."""
+        """Replace the quarter of the copies in the most common states by clones of the rarest, with new seeds."""
         state = self._simulation.state
         bodies = state.bodies[:, 0]
         stage_of_episode = 8 * state.copies["tick"].astype(int) // int(self._simulation.world.ticks)

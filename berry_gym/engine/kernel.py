@@ -145,7 +145,7 @@ def _direction(settings: Record, body: Record, action: int) -> int:
 
 @inlined
 def _find_fired_rules(program: Program, state: State, n: int, b: int, touches: bool) -> None:
-    """Fill a body's `fired`. Unless it `touches` its object, only rules on ticks can fire."""
+    """Fill a body's `fired`. `touches` is False for a body that lost a tie-break: only its rules on ticks can fire."""
     settings, body, action = program.settings[0], state.bodies[n, b], state.actions[n, b]
     here = cell_at(settings, body.x, body.y)
     direction = _direction(settings, body, action)
@@ -199,7 +199,7 @@ def _break_ties(program: Program, state: State, n: int) -> None:
 
 @compiled
 def _advance_delays(program: Program, state: State, n: int) -> None:
-    """Delayed effects fire if their rule fired `delay` ticks ago. That ring buffer slot then records this tick."""
+    """Fire the delayed effects whose rule fired `delay` ticks ago, and record this tick's rules in the ring buffer."""
     for b in range(state.bodies.shape[1]):
         body = state.bodies[n, b]
         if not body.alive:
@@ -235,7 +235,7 @@ def _move(program: Program, state: State, n: int, b: int) -> None:
 
 @inlined
 def _update_body(program: Program, state: State, n: int, b: int) -> None:
-    """Count its timers down, apply its rules and its hunger, and see whether its episode ends."""
+    """Count a body's timers down, apply its rules and its hunger, and decide whether its episode ends."""
     settings, copy, body = program.settings[0], state.copies[n], state.bodies[n, b]
     for i in range(settings.timers):
         body.timers[i] = max(0, body.timers[i] - 1)

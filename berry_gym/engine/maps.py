@@ -12,7 +12,7 @@ from berry_gym.jit import Record, compiled, inlined
 TRIES = 32
 """Random cells that are tried for one object."""
 NO_ROOM_FOR_AGENT = 255
-"""What `lay_out` returns in place of a kind."""
+"""What `lay_out` returns, in place of a kind's number, if no cell is left for an agent."""
 
 
 @inlined
@@ -53,7 +53,7 @@ def kind_in(state: State, n: int, cell: int) -> int:
 
 @inlined
 def has_expired(program: Program, state: State, n: int, cell: int, kind: int) -> bool:
-    """Whether the object in a cell, of this kind, is gone. What blocks never expires, which spares a read."""
+    """Whether the object of this kind in a cell has expired. Blocking kinds never do, which saves a memory read."""
     return not program.kinds[kind].blocks and state.objects[n, cell].expires <= state.copies[n].tick
 
 
@@ -169,7 +169,7 @@ def lay_out(program: Program, state: State, n: int) -> int:
     if len(program.drawing):  # That of a drawn map, or of a scenario.
         _copy_drawing(program, state, n)
         return 0
-    if settings.layout == a.ROOMS:
+    if settings.has_rooms:
         _build_rooms(program, state, n)
     for at in range(settings.first_placed, settings.last_placed):
         number = program.agenda[at]
@@ -193,7 +193,7 @@ def lay_out(program: Program, state: State, n: int) -> int:
 
 @inlined
 def _propose(program: Program, state: State, n: int, place: int, key: int, attempt: int) -> tuple[int, int]:
-    """A cell around one of the place's landmarks, or anywhere. So the cost does not grow with the map."""
+    """Draw a candidate cell for a place. Drawing it beside the place's landmark keeps this quick on a large map."""
     first, second = draw(key, attempt, SPOT, 0), draw(key, attempt, SPOT, 1)
     if place < 0 or not program.places[place].anchor:
         return integer_below(first, program.settings[0].width), integer_below(second, program.settings[0].height)
@@ -233,7 +233,7 @@ def _free_cell(
             continue
         if blocks and _has_body(state, n, x, y):
             continue
-        if settings.layout != a.ROOMS:
+        if not settings.has_rooms:
             return x, y
         on_side = side == a.EITHER or side == _side(settings, state.copies[n].seed, x, y)
         if on_side and (not blocks or _leaves_ways_open(program, state, n, x, y)):

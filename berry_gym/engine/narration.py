@@ -18,7 +18,7 @@ _MAX_PHRASES = 8192
 
 
 class Narrator:
-    """Words the observations of one legend. Most parts of one have been met before, so their sentences are cached."""
+    """Puts the observations of one legend into words. Parts of observations often repeat, so sentences are cached."""
 
     def __init__(self, legend: Legend) -> None:
         self._legend = legend.vector_legend

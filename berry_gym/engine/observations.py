@@ -7,7 +7,6 @@ faces up, over a strip with its status.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,8 +18,6 @@ from berry_gym.engine.legend import Legend
 from berry_gym.engine.maps import cell_around, cell_at, east, has_expired, is_blocked, kind_in, on_map, south
 from berry_gym.engine.references import Reference
 from berry_gym.jit import Record, compiled, entry, inlined
-from berry_gym.language.colours import Rgb, colours_of, rgb
-from berry_gym.language.world import World
 
 UNSEEN = -1
 """In a copy's `nearest`: no object of the kind is in view."""
@@ -29,7 +26,7 @@ TILE = 4
 WORDS = 3
 """32-bit words in a row of a tile."""
 MIN_VISION = 7
-"""A shorter sight is drawn as large, as the usual convolutional networks need 36 pixels or more."""
+"""An image is at least as large as for this vision, since the usual convolutional networks need 36 pixels or more."""
 OUT_OF_SIGHT = (0, 0, 0)
 FLOOR = (24, 24, 24)
 UNDERFOOT = (48, 48, 48)
@@ -59,53 +56,6 @@ def observe(program: Program, state: State, n: int, b: int) -> None:
         out[1] = body.y / settings.height
         if settings.observation == a.POLAR:
             _polar(program, state, n, b)
-
-
-class Canvas(NamedTuple):
-    """All that the images of one legend have in common."""
-
-    blank: np.ndarray
-    """The image of an empty view, [row, column, channel]."""
-    tiles: np.ndarray
-    """[kind, row, word]. Tile 0 is that of the map's edge."""
-    status: np.ndarray
-    """The columns of an `objects` observation that the strip shows."""
-    rim: np.ndarray
-    marks: np.ndarray
-    middle: int
-    """The body's cell, from the top and from the left."""
-
-
-@lru_cache(maxsize=64)
-def canvas_of(legend: Legend) -> Canvas:
-    middle = max(legend.vision, MIN_VISION)
-    side = 2 * middle + 1
-    status = np.array([legend.vector_legend.columns[name] for name in legend.strip])
-    cells = np.zeros((side + math.ceil(len(status) / (side + 1)), side + 1, 3), np.uint8)
-    rows, columns = np.ogrid[:side, :side]
-    cells[:side, :side][abs(rows - middle) + abs(columns - middle) <= legend.vision] = FLOOR
-    cells[middle, middle] = UNDERFOOT
-    tiles = np.tile(np.array([EDGE, *legend.colours], np.uint8)[:, None], (1, TILE, TILE))
-    blank = cells.repeat(TILE, axis=0).repeat(TILE, axis=1)
-    return Canvas(blank, tiles.view(np.uint32), status, np.array(RIM), np.array(MARKS, np.uint8), middle)
-
-
-def paint(program: Reference, state: Reference, canvas: Canvas, first: int, images: np.ndarray) -> None:
-    """Fill `images[copy, body]`, for the copies from `first` on."""
-    words = images.reshape(*images.shape[:3], -1).view(np.uint32)
-    _paint(program, state, canvas, canvas.blank.reshape(len(canvas.blank), -1).view(np.uint32), first, images, words)
-
-
-def distinct_colours(kinds: Sequence[str], worlds: Sequence[World]) -> tuple[Rgb, ...]:
-    """The colour of each kind in pixels. A tile has no shape, so a kind whose colour is taken gets another."""
-    named = {kind: colour for world in reversed(worlds) for kind, colour in colours_of(world).items()}
-    chosen: list[Rgb] = []
-    for kind in kinds:
-        colour = rgb(named[kind]) or ()
-        while colour in chosen or colour in RESERVED_COLOURS:
-            colour = tuple((part + shift) % 256 for part, shift in zip(colour, (37, 71, 101), strict=True))
-        chosen.append(colour)
-    return tuple(chosen)
 
 
 @inlined
@@ -146,7 +96,7 @@ def _find_nearest(program: Program, state: State, n: int, here: int, heading: in
     for kind in range(1, len(program.kinds)):
         i = nearest[kind]
         while i != UNSEEN and has_expired(program, state, n, cell_around(here, sight, i), kind):
-            grid[cell_around(here, sight, i)] = 0  # Look on from there.
+            grid[cell_around(here, sight, i)] = 0  # Remove the expired object, and search on for the next.
             while i < cells and grid[cell_around(here, sight, i)] != kind:
                 i += 1
             nearest[kind] = i = i if i < cells else UNSEEN
@@ -218,6 +168,41 @@ def _polar(program: Program, state: State, n: int, b: int) -> None:
                 step = program.sight[0, state.copies[n].nearest[kind]]
                 out[at] = (abs(step.forward) + abs(step.sideways)) / settings.vision
                 out[at + 1] = math.atan2(float(-step.forward), float(step.sideways)) / math.pi
+
+
+class Canvas(NamedTuple):
+    """The precomputed parts of one legend's images."""
+
+    blank: np.ndarray
+    """The image of an empty view, [row, column, channel]."""
+    tiles: np.ndarray
+    """[kind, row, word]. Tile 0 is that of the map's edge."""
+    status: np.ndarray
+    """The columns of an `objects` observation that the strip shows."""
+    rim: np.ndarray
+    marks: np.ndarray
+    middle: int
+    """The body's cell, from the top and from the left."""
+
+
+@lru_cache(maxsize=64)
+def canvas_of(legend: Legend) -> Canvas:
+    middle = max(legend.vision, MIN_VISION)
+    side = 2 * middle + 1
+    status = np.array([legend.vector_legend.columns[name] for name in legend.strip])
+    cells = np.zeros((side + math.ceil(len(status) / (side + 1)), side + 1, 3), np.uint8)
+    rows, columns = np.ogrid[:side, :side]
+    cells[:side, :side][abs(rows - middle) + abs(columns - middle) <= legend.vision] = FLOOR
+    cells[middle, middle] = UNDERFOOT
+    tiles = np.tile(np.array([EDGE, *legend.colours], np.uint8)[:, None], (1, TILE, TILE))
+    blank = cells.repeat(TILE, axis=0).repeat(TILE, axis=1)
+    return Canvas(blank, tiles.view(np.uint32), status, np.array(RIM), np.array(MARKS, np.uint8), middle)
+
+
+def paint(program: Reference, state: Reference, canvas: Canvas, first: int, images: np.ndarray) -> None:
+    """Fill `images[copy, body]`, for the copies from `first` on."""
+    words = images.reshape(*images.shape[:3], -1).view(np.uint32)
+    _paint(program, state, canvas, canvas.blank.reshape(len(canvas.blank), -1).view(np.uint32), first, images, words)
 
 
 @entry

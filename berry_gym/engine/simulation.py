@@ -16,12 +16,13 @@ import numpy as np
 
 from berry_gym.engine import arrays as a
 from berry_gym.engine import kernel
-from berry_gym.engine.compiler import compile_world, packed, stream, vocabulary
+from berry_gym.engine.compiler import compile_world, packed, stream
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.narration import Narrator, narrator_of
 from berry_gym.engine.observations import canvas_of, paint
 from berry_gym.engine.references import Reference
-from berry_gym.language.checks import LIMITS, check_playable
+from berry_gym.engine.vocabulary import check_fits
+from berry_gym.language.checks import check_playable
 from berry_gym.language.choices import Draw, check_shows_no_choice
 from berry_gym.language.variables import Sort, Table, Variable
 from berry_gym.language.world import Cell, World, WorldError
@@ -89,7 +90,7 @@ class Simulation:
         """Yields the same for each body of the first copy."""
 
     def take(self, state: a.State) -> None:
-        """Play on from these arrays, without copying them."""
+        """Use these arrays as the state from now on, without copying them."""
         self.state = state
         self._state_reference = Reference(state)
         self.step = partial(_kernel(), self._program_reference, self._state_reference, 0, self.copies, kernel.STEP)
@@ -97,11 +98,11 @@ class Simulation:
 
     def _load(self, world: World) -> None:
         compiled = _compiled(world, self.legend)
-        self._program_reference, self.variables, self.subjects, self._geometry, self.has_goal = compiled
+        self._program_reference, self.variables, self.subjects, self._geometry = compiled
         self.program = cast("a.Program", compiled.program.arrays)
         self.world = world
         self.by_outcome: dict[bytes, Any] = {}
-        """For the env to cache what follows from an outcome's key under these rules."""
+        """The env's cache of endings and infos, by the key that `first_outcome` returns. New rules empty it."""
         self.choices = {choice.name for choice in world.choices}
 
     def step_some(self, first: int, last: int, resets: bool) -> None:
@@ -119,7 +120,7 @@ class Simulation:
             self.rewards[some].copy(),
             self.terminated[some].copy(),
             self.truncated[some].copy(),
-            self.succeeded[some].copy() if self.has_goal else np.zeros(last - first, bool),
+            self.succeeded[some].copy() if self.world.has_goal else np.zeros(last - first, bool),
             np.ndarray((last - first, 8 * size), bool, bits)[:, :rules],
         )
 
@@ -206,7 +207,7 @@ class Simulation:
         return self.legend.kinds.index(kind) + 1
 
     def stage(self, world: World) -> None:
-        """Start again with another world of the same legend, on an empty map."""
+        """Switch to another world with the same legend, and clear the state."""
         self._load(world)
         self.reset_failed = False
         self._fill(_allocate(self.program, *self.state.observations.shape))
@@ -240,13 +241,13 @@ class Simulation:
         self._fill(a.State(*snapshot.state[:4], *(array.copy() for array in snapshot.state[4:])))
 
     def _fill(self, state: a.State) -> None:
-        """As `take`, but the envs keep views of copies, bodies, actions and observations, so those are filled."""
+        """As `take`, but copy into the first four arrays in place, because the envs keep views of those."""
         for mine, given in zip(self.state[:4], state, strict=False):
             mine.view(np.uint8)[:] = given.view(np.uint8)  # Bytes are copied many times faster than records.
         self.take(a.State(*self.state[:4], *state[4:]))
 
     def change_world(self, world: World) -> None:
-        """Go on under other rules or constants, with everything where it stands."""
+        """Switch to other rules or constants in mid-episode. Objects and agents stay where they are."""
         before, old = self.world, self.state
         grid, objects = self.area(old.grid), self.area(old.objects)
         _compiled(world, self.legend)  # This refuses a bad world while nothing has changed yet.
@@ -341,10 +342,9 @@ class _Compiled(NamedTuple):
     program: Reference
     variables: Table
     subjects: dict[Sort, tuple[str, ...]]
-    """For marks, items, timers and flags, what their slots stand for."""
+    """The names of the marks, items, timers and flags, each in the order of their slots."""
     geometry: tuple[int, int, int, int]
     """The width, height, pad and stride."""
-    has_goal: bool
 
 
 def _compiled(world: World, legend: Legend) -> _Compiled:
@@ -359,23 +359,13 @@ def _compiled(world: World, legend: Legend) -> _Compiled:
 @lru_cache(maxsize=256)
 def _compiled_once(world: World, legend: Legend) -> _Compiled:
     check_playable(world)
-    own, variables = vocabulary(world), legend.table.with_unseen(world)
-    for group, names in own.items():
-        known = getattr(legend, group)
-        if missing := [name for name in names if name not in known]:
-            raise WorldError(f"The observation has no entry for {missing[0]!r} among its {group}; see `pad_to`.")
-        sort: Any = group.removesuffix("s")
-        count = max(len(known), len(variables.of(sort)))
-        if count > (most := LIMITS.get(group, LIMITS["kinds"])):
-            raise WorldError(f"The padded observation has too many {group}; the limit is {most}.")
-    for kind in world.kinds:
-        if any((kind.name in getattr(legend, group)) != (kind.name in own[group]) for group in ("things", "landmarks")):
-            raise WorldError(f"{kind.name!r} is another sort of kind in one of the worlds of `pad_to`; rename one.")
+    check_fits(world, legend)
+    variables = legend.table.with_unseen(world)
     program = compile_world(world, legend.vector_legend)
     sorts: tuple[Sort, ...] = ("mark", "item", "timer", "flag")
     subjects = {sort: tuple(each.subject for each in variables.of(sort)) for sort in sorts}
     geometry = program.settings[["width", "height", "pad", "stride"]][0].item()
-    return _Compiled(Reference(program), variables, subjects, geometry, world.has_goal)
+    return _Compiled(Reference(program), variables, subjects, geometry)
 
 
 def _allocate(program: a.Program, copies: int, bodies: int, features: int) -> a.State:

@@ -89,7 +89,7 @@ class View:
         self._nears = simulation.legend.table.of("nearness")
         self._transition_models: dict[tuple[str, ...], TransitionModel] = {}
         self._plain: tuple[World, int, World] | None = None
-        """The world and the draw of the last `plain_world`, and its answer."""
+        """The cache of `plain_world`: the world, the draw and the result."""
 
     @property
     def world(self) -> World:
@@ -120,7 +120,7 @@ class View:
 
     @property
     def last_choices(self) -> dict[str, str]:
-        """The draw of the episode before this one, for a batch, which resets by itself. Empty in a seed's first."""
+        """The previous episode's draw, for use after a vector env's autoreset. Empty in a seed's first episode."""
         return self._draw("last_draw", since_episode=2)
 
     def _draw(self, field: str, since_episode: int) -> dict[str, str]:
@@ -235,7 +235,7 @@ class View:
 
 
 class ObjectIndex:
-    """The objects of a simulation's first copy, by cell. `update` builds only those that are new."""
+    """The objects of a simulation's first copy, by cell. `update` is quick, as it reads only the cells that changed."""
 
     def __init__(self, simulation: Simulation) -> None:
         self.by_cell: dict[Cell, Object] = {}
@@ -244,7 +244,7 @@ class ObjectIndex:
         self._details = np.zeros(len(self._kinds), np.int64)
 
     def update(self) -> None:
-        """Follow the map. The simulation's world must not have changed."""
+        """Bring `by_cell` up to date. The simulation's world must not have changed."""
         simulation, objects = self._simulation, self._simulation.state.objects[0]
         kinds = simulation.state.grid[0] * (objects["expires"] > simulation.state.copies["tick"].item(0))
         details = objects.view(np.int64).copy()  # Numbers are compared many times faster than records.

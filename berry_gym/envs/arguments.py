@@ -13,8 +13,9 @@ import gymnasium as gym
 from berry_gym import worlds
 from berry_gym.envs.ids import ENTRY_POINT, SHIPPED, plain_name
 from berry_gym.language.checks import LIMITS, check_playable
+from berry_gym.language.declarations import Mark
 from berry_gym.language.mistakes import ENV_ARGUMENTS, check_looks, check_new_world
-from berry_gym.language.world import Drawn, Mark, World, WorldError
+from berry_gym.language.world import Drawn, World, WorldError
 from berry_gym.types import Json
 from berry_gym.validation import unknown, whole
 
@@ -23,7 +24,7 @@ WorldSource = World | Callable[..., World] | Json | str
 
 
 class UnknownArgumentError(WorldError, TypeError):
-    """An unknown argument of an env. TorchRL and others find out what an env takes by Python's own type and words."""
+    """An unknown argument of an env. It is also a TypeError in Python's wording, which TorchRL and others look for."""
 
 
 def world_ids() -> list[str]:

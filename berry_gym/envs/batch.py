@@ -125,7 +125,7 @@ class BerryBatch(SimulationEnv, VectorEnv):
         info: Info = {"events": events, "_events": mask}
         if self._info_is_arrays:
             info |= {"used": used.astype(np.int64) - 1, "_used": mask.copy()}
-        if self._simulation.has_goal:
+        if self._simulation.world.has_goal:
             info |= {"is_success": succeeded, "_is_success": mask.copy()}
         return info
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 from berry_gym.agents.envs import adapt
-from berry_gym.engine.compiler import make_legend
+from berry_gym.engine.vocabulary import make_legend
 from berry_gym.envs.arguments import build_world, find_id, short_name, world_ids
 from berry_gym.envs.ids import META_TASKS, NAMESPACE, SHIPPED, find_meta_task, register
 from berry_gym.envs.meta import MetaBatch, MetaEnv, MetaEnvMixin

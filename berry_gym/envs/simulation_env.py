@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from berry_gym.engine.compiler import make_legend
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.narration import text_bounds
 from berry_gym.engine.simulation import Simulation, Snapshot
 from berry_gym.engine.view import View
+from berry_gym.engine.vocabulary import make_legend
 from berry_gym.envs.arguments import WorldSource, build_world
 from berry_gym.language.variables import MAX_TICKS
 from berry_gym.language.world import World, WorldError
@@ -34,7 +34,7 @@ INFOS = ("names", "arrays")
 _MAX_OUTCOMES = 4096
 """The size of the cache of endings and infos, by the events of a step."""
 _CLIENT_OPTIONS = ("options", "minari_autoseed")
-"""PettingZoo's API tests pass the first to `reset`, and Minari's DataCollector passes its own on."""
+"""Options of `reset` that are ignored. PettingZoo's API tests pass the first, and Minari's DataCollector the second."""
 
 
 class SimulationEnv:
@@ -191,7 +191,7 @@ class SimulationEnv:
         info: Info = {"events": events, "used": self.legend.kinds[used - 1] if used else None}
         if self._info_is_arrays:
             info = {"events": np.array([name in events for name in self.rule_names], bool), "used": used - 1}
-        return info | {"is_success": succeeded} if self._simulation.has_goal else info
+        return info | {"is_success": succeeded} if self.world.has_goal else info
 
     def _outcome(self, key: bytes, body: int) -> tuple[bool, bool, Info]:
         """Whether the last step terminated or truncated a body's episode, and its info. They are cached by `key`."""

@@ -1,6 +1,7 @@
 """Static analysis: which kinds, items, timers and flags can come about in a world, and which rules can fire.
 
-The analysis over-approximates, as it assumes that nothing is ever used up. What it calls impossible is impossible.
+The analysis assumes that nothing is ever used up. It may therefore call an impossible thing possible, but it never
+calls a possible thing impossible.
 """
 
 from __future__ import annotations
@@ -10,13 +11,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from berry_gym.language import rules as r
+from berry_gym.language.declarations import Flag, Thing
 from berry_gym.language.variables import name_of
-from berry_gym.language.world import Cell, Drawn, Flag, Rooms, Thing, World
+from berry_gym.language.world import Cell, Drawn, Rooms, World
 
 
 @dataclass
 class Reach:
-    """The names of all that can come about by some tick."""
+    """The kinds, items and timers that can exist by some tick, and the rules that can have fired."""
 
     kinds: set[str]
     items: set[str] = field(default_factory=set)
@@ -27,7 +29,7 @@ class Reach:
 
 
 def reach(world: World, tick: float = float("inf"), kinds: set[str] | None = None) -> Reach:
-    """All that the steps before `tick` can bring about, starting from `kinds` (by default, those of a new map)."""
+    """Find what the steps before `tick` can bring about. `kinds` are on the map at first; by default, a new map's."""
     found = Reach(starting_kinds(world) if kinds is None else set(kinds))
     for flag in world.find(Flag):
         found.flags |= {(flag.name, value) for value in (False, True) if _may_be_drawn(flag.chance, value)}
@@ -71,7 +73,7 @@ def kinds_lost(world: World, rules: Iterable[r.Rule]) -> set[str]:
 
 
 def warms_up(world: World, rule: r.Rule) -> bool:
-    """Whether the rule also runs in the ticks before a new map's first."""
+    """Whether the rule also runs in the warm-up ticks, which come before an episode's first tick."""
     return bool(world.warmup) and rule.name in world.ambient and not isinstance(rule.on, r.At) and rule.holds_at(0)
 
 

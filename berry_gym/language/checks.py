@@ -10,23 +10,10 @@ from types import UnionType
 from berry_gym.language import rules as r
 from berry_gym.language.analysis import kinds_lost, kinds_made
 from berry_gym.language.choices import check_choices, check_value
+from berry_gym.language.declarations import Choice, Flag, Kind, Landmark, Mark, Obstacle, Thing, Wire
+from berry_gym.language.parts import walk
 from berry_gym.language.variables import MAX_TICKS, Range, holding
-from berry_gym.language.world import (
-    STARTS,
-    Choice,
-    Drawn,
-    Flag,
-    Kind,
-    Landmark,
-    Mark,
-    Obstacle,
-    Rooms,
-    Thing,
-    Wire,
-    World,
-    WorldError,
-    walk,
-)
+from berry_gym.language.world import STARTS, Drawn, Rooms, World, WorldError
 from berry_gym.validation import number, unknown
 
 LIMITS = {"rules": 256, "kinds": 64, "marks": 16, "items": 32, "timers": 8, "flags": 48}

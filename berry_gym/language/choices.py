@@ -10,7 +10,8 @@ from functools import lru_cache
 from itertools import chain
 
 from berry_gym.language import rules as r
-from berry_gym.language.world import Flag, Wire, World, WorldError
+from berry_gym.language.declarations import Flag, Wire
+from berry_gym.language.world import World, WorldError
 from berry_gym.validation import unknown
 
 SPLITS = ("train", "test", "ood", "all")
@@ -20,7 +21,7 @@ MAX_DRAWS = 2**18
 Draw = Mapping[str, str]
 """The value of each choice."""
 Conjunction = tuple[r.Condition, ...] | None
-"""Conditions that must all hold. With none it is always true, and None is never true."""
+"""Conditions that must all hold. The empty tuple is always true, and None is never true."""
 _ALWAYS, _NEVER = r.Not(r.Or()), r.Or()
 
 
@@ -98,7 +99,7 @@ def choices_read_by(conditions: r.Conditions) -> list[str]:
 
 
 def simplified(conditions: r.Conditions, draw: Draw, kind: str = "") -> Conjunction:
-    """What is left of some conditions under a draw, at an object of this kind."""
+    """Simplify conditions by giving each `Is` and `Matches` its value under a draw, at an object of this kind."""
 
     def of_test(test: r.Test, _: bool) -> Conjunction:
         if isinstance(test, r.Is):
@@ -131,6 +132,7 @@ def _negated(part: Conjunction) -> Conjunction:
 
 
 def _plain_rule(world: World, rule: r.Rule, draw: Draw) -> r.Rule:
+    """The rule without its `Is` and `Matches`. If it cannot fire under this draw, it gets `until=0`."""
     if not choices_read_by(rule.when):
         return rule
     by_kind = {kind: simplified(rule.when, draw, kind) for kind in rule.kinds or [""]}
@@ -166,7 +168,11 @@ def _settled(
         return test
 
     def must_stay(tests: r.Conditions) -> list[r.Test]:
-        """A `Chance`'s place gives its random stream. In a rule on ticks, any test says that it is about agents."""
+        """The tests that simplification must not remove.
+
+        Removing a `Chance` would change the random streams of the later ones, which are numbered in order. Removing
+        any test from a rule on ticks could turn a rule for each agent into an ambient rule.
+        """
         return [test for test in r.tests_in(tests) if isinstance(test, r.Chance) or is_on_ticks]
 
     whole = r.substituted(conditions, without_choice)

@@ -12,19 +12,12 @@ from berry_gym.language import rules as r
 from berry_gym.language.analysis import can_be, dead_rules, is_winnable, reach
 from berry_gym.language.checks import check_classes, check_playable
 from berry_gym.language.colours import rgb
+from berry_gym.language.declarations import Flag, Mark
+from berry_gym.language.parts import holds_constant, walk
 from berry_gym.language.serialisation import check_types
 from berry_gym.language.splits import check_splits_differ, check_values_differ, draws_of
 from berry_gym.language.variables import holding, tested_by
-from berry_gym.language.world import (
-    NUMBERS,
-    Drawn,
-    Flag,
-    Mark,
-    World,
-    WorldError,
-    holds_constant,
-    walk,
-)
+from berry_gym.language.world import NUMBERS, Drawn, World, WorldError
 from berry_gym.validation import unknown
 
 ENV_ARGUMENTS = ("observation", "movement", "pad_to", "render_mode", "info", "marks", "map")
@@ -95,7 +88,7 @@ def check_new_world(world: World) -> None:
                 f"The trigger of rule {rule.name!r} names no kind. For a rule without an object, use Tick()."
             )
     _check_choices(world)
-    check_column_names(world)
+    _check_column_names(world)
     check_temptations(world)
     if isinstance(world.layout, Drawn):
         _check_drawn(world, world.layout)
@@ -110,7 +103,7 @@ def check_looks(world: World) -> None:
             raise WorldError(f"Kind {kind.name!r}: {kind.colour!r} is not a colour. Give a CSS name or #rrggbb.")
 
 
-def check_column_names(world: World) -> None:
+def _check_column_names(world: World) -> None:
     """Refuse a variable that has the name of another column in the table of a probe or of `collect`."""
     flags = [*(flag.name for flag in world.flags), *world.choice_flags]
     columns = {*COLUMNS, "reward_on_ticks"}

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sized
 
 from berry_gym.language import rules as r
+from berry_gym.language.declarations import Flag, Mark, Wire
 from berry_gym.language.variables import hidden_in, read_by, tested_by
-from berry_gym.language.world import Flag, Mark, Wire, World, WorldError
+from berry_gym.language.world import World, WorldError
 
 Facts = frozenset[str]
 """An assignment of binary variables, as the names of those that are true."""

@@ -1,4 +1,4 @@
-"""The rule language: constants, triggers, conditions, effects and rules, and the fold over conditions.
+"""Rules: their triggers, conditions and effects, and the functions that walk over a condition.
 
 The language takes no callable, so that a world can be compiled, stored as JSON and analysed for its causal graph.
 
@@ -8,126 +8,17 @@ rule that cancels it fires. The effects of the rules that fire add up, and a gai
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from types import UnionType
 from typing import Any, TypeVar, cast
 
-from berry_gym.validation import is_number
+from berry_gym.language.parts import Const as Const
+from berry_gym.language.parts import Part, frozen
 
-OPERATIONS = ("neg", "abs", "add", "sub", "mul", "truediv", "floordiv", "pow")
-_DEEPEST = 32
-"""How many operations deep a `Formula` can be."""
 T = TypeVar("T")
-
-
-class WorldError(ValueError):
-    """The error for a world, or an argument of one, that cannot be played. Its message names the part at fault."""
-
-
-def _operator(operation: str, is_reflected: bool = False) -> Callable[..., Formula]:
-    """An arithmetic method, such as `__add__`, that records the operation in a `Formula`."""
-
-    def method(*operands: float) -> Formula:
-        if not all(isinstance(operand, int | float) for operand in operands):
-            return NotImplemented
-        return Formula(operation, operands[::-1] if is_reflected else operands)
-
-    return method
-
-
-class _Number(float):
-    """A float on which arithmetic gives a `Formula`."""
-
-    __neg__ = _operator("neg")
-    __abs__ = _operator("abs")
-    __add__, __radd__ = _operator("add"), _operator("add", is_reflected=True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", is_reflected=True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", is_reflected=True)
-    __truediv__, __rtruediv__ = _operator("truediv"), _operator("truediv", is_reflected=True)
-    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", is_reflected=True)
-    __pow__, __rpow__ = _operator("pow"), _operator("pow", is_reflected=True)
-
-
-class Const(_Number):
-    """A named number. The name becomes an argument of `gym.make`, which sets every constant of that name.
-
-    A constant can stand wherever a number can. Arithmetic on it, such as `-gain` or `gain / 2`, follows the argument
-    too. What `max`, `round` or `int` returns is a plain number, which does not.
-
-    Args:
-        name: The argument's name, as in `Const("gain", 20)` and `gym.make(env_id, gain=5)`.
-        value: The default value.
-
-    Raises:
-        TypeError: If `name` is not text, or `value` is not a number.
-    """
-
-    name: str
-
-    def __new__(cls, name: str, value: float) -> Const:
-        if not isinstance(name, str):
-            raise TypeError(f'A constant has a name and then a value, as in Const("gain", 20); not {name!r} first.')
-        if not is_number(value):
-            raise TypeError(f"Constant {name!r} must be a number, not {value!r}.")
-        number = super().__new__(cls, value)
-        number.name = name
-        return number
-
-    def __reduce__(self) -> tuple[type, tuple[str, float]]:
-        return Const, (self.name, float(self))
-
-    def __repr__(self) -> str:
-        return f"Const({self.name!r}, {self:g})"
-
-
-class Formula(_Number):
-    """The result of arithmetic on constants, such as `-gain`. It is computed again when one of them is set."""
-
-    operation: str
-    operands: tuple[float, ...]
-    depth: int
-    is_cut: bool
-    """Whether its earliest steps were dropped, so that it no longer follows the constants in those."""
-
-    def __new__(cls, operation: str, operands: Sequence[float]) -> Formula:
-        if operation not in OPERATIONS:
-            raise ValueError(f"{operation!r} is not arithmetic.")
-        number = super().__new__(cls, getattr(operator, operation)(*map(float, operands)))
-        number.operation = operation
-        # A running sum would otherwise keep each of its steps.
-        number.operands = tuple(float(each) if getattr(each, "depth", 0) > _DEEPEST else each for each in operands)
-        number.depth = 1 + max(getattr(each, "depth", 0) for each in number.operands)
-        number.is_cut = any(each.is_cut or each.depth > _DEEPEST for each in operands if isinstance(each, Formula))
-        return number
-
-    def __reduce__(self) -> tuple[type, tuple[str, tuple[float, ...]]]:
-        return Formula, (self.operation, self.operands)
-
-
-@dataclass(frozen=True)
-class Part:
-    """Any piece of a world. Lists become tuples, and so does a single item where a `Sequence` is declared."""
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            if str(field.type).startswith("Sequence") and not isinstance(value, list | tuple):
-                value = (value,)
-            object.__setattr__(self, field.name, _frozen(value))
-
-
-def _frozen(value: object) -> object:
-    """The value with tuples in place of lists, at any depth."""
-    if isinstance(value, Formula) and value.is_cut:
-        raise ValueError(
-            f"The arithmetic behind {value:g} has too many steps to follow its constants. Shorten it, or write a "
-            "function that takes those constants and returns the world."
-        )
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)
@@ -174,7 +65,7 @@ class At(Part):
 
 
 class _Test(Part):
-    """What all conditions share: Python's `and`, `or` and `not` are refused, as they would drop a condition."""
+    """The base of all conditions. It refuses Python's `and`, `or` and `not`, which would silently drop a condition."""
 
     def __bool__(self) -> bool:
         raise TypeError(
@@ -301,7 +192,7 @@ class Or(_Test):
     options: Sequence[Condition | Sequence[Condition]]
 
     def __init__(self, *listed: Conditions, options: Sequence[Conditions] = ()) -> None:
-        object.__setattr__(self, "options", _frozen([*listed, *options]))
+        object.__setattr__(self, "options", frozen([*listed, *options]))
 
 
 Trigger = Use | Enter | Tick | At
@@ -538,8 +429,8 @@ def fold(
 
     Args:
         condition: A condition, or a list of conditions that must all hold.
-        test: Gives the value of a plain test. It also gets the truth value of that test which pushes the whole
-            condition toward `wanted`.
+        test: Gives the value of a plain test. Its second argument is the truth value that the test should have for
+            the whole condition to be `wanted`. For example, it is False inside one `Not` if `wanted` is True.
         all_of: Combines the values of a list. It gets them lazily, so it can stop early.
         any_of: Combines the values of an `Or`'s options in the same way.
         negate: Gives the value of a `Not` from that of its condition.
@@ -555,7 +446,7 @@ def fold(
 
 
 def literals(condition: Conditions, wanted: bool = True) -> list[tuple[Test, bool]]:
-    """Each plain test in a condition, with the truth value that pushes the condition toward `wanted`."""
+    """Each plain test in a condition, with the truth value that helps to make the whole condition `wanted`."""
 
     def joined(parts: Iterable[list[tuple[Test, bool]]]) -> list[tuple[Test, bool]]:
         return list(chain.from_iterable(parts))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from berry_gym.language.rules import Const, Formula, Part, WorldError
+from berry_gym.language.parts import Const, Formula, Part, WorldError
 from berry_gym.validation import is_number, unknown
 
 

@@ -13,12 +13,14 @@ import numpy as np
 
 from berry_gym.language import rules as r
 from berry_gym.language.choices import SPLITS, Conjunction, Draw, choices_read_by, simplified
+from berry_gym.language.declarations import Choice, Wire
 from berry_gym.language.network import chance_of
+from berry_gym.language.parts import rebuilt
 from berry_gym.language.variables import read_by
-from berry_gym.language.world import Choice, Wire, World, WorldError, rebuilt
+from berry_gym.language.world import World, WorldError
 
 TRAIN, TEST, OOD = range(3)
-"""The places in SPLITS of the splits that share no draw."""
+"""The indices in SPLITS of the three disjoint splits."""
 TEST_SHARE = 0.2
 MAX_TABULATED = 10
 """Conditions on more variables than this are compared as they are written, and not by their truth table."""
@@ -46,7 +48,7 @@ def named(world: World, row: Sequence[int] | np.ndarray) -> dict[str, str]:
 
 @lru_cache(maxsize=16)
 def _all_draws(choices: tuple[Choice, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Every draw, and its split. That goes by names alone, so no change of rules, constants or order moves a draw."""
+    """Every draw, and its split. The split is a hash of names alone, so rules, constants and order do not affect it."""
     sizes = [len(choice.of) for choice in choices]
     rows = np.indices(sizes).reshape(len(sizes), math.prod(sizes)).T
     keys = np.zeros(len(rows), np.uint64)
@@ -96,7 +98,7 @@ def check_splits_differ(world: World) -> None:
 
 @lru_cache(maxsize=16)
 def _behaviours(world: World) -> np.ndarray:
-    """A digest of each draw: of what it shows, and of the wires and rules that it leaves, whatever their names."""
+    """A digest of each draw's visible values, wires and rules. Two draws with the same digest play alike."""
     rows, _ = _all_draws(tuple(world.choices))
     total = np.zeros(len(rows), np.uint64)
     for choice, values in zip(world.choices, rows.T, strict=True):

@@ -18,7 +18,8 @@ from berry_gym.language.world import World
 REWARD = "the reward"
 OBJECT = "the object and the goal"
 SURVIVAL = "health and the goal"
-"""A query's `about` lists its subjects, the quantities to compute: these three, a variable's name, or a `firing`."""
+"""A query's `about` lists the quantities to compute, its *subjects*. A subject is one of these three, a variable's
+name, or the `firing` of a rule."""
 
 
 def firing(rule: r.Rule) -> str:

@@ -49,7 +49,7 @@ class Variable:
 
     Attributes:
         name: Its name in causal graphs, tables and interventions, such as `near_water` or `holds_key`.
-        sort: Its type.
+        sort: Its type, such as "mark" or "item".
         subject: The landmark, mark, item, timer, kind or flag that it is about.
         slot: Its index among the variables of its sort.
         visible: Whether observations show it.

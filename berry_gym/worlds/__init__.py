@@ -11,6 +11,7 @@ A `World` has kinds of object (`Thing`, `Obstacle`, `Landmark`), variables (`Mar
 Any number can be a `Const`, which makes it an argument of `gym.make`.
 """
 
+from berry_gym.language.declarations import Choice, Flag, Landmark, Mark, Obstacle, Thing, Wire
 from berry_gym.language.mistakes import check_world
 from berry_gym.language.rules import (
     After,
@@ -42,19 +43,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import (
-    Choice,
-    Drawn,
-    Flag,
-    Landmark,
-    Mark,
-    Obstacle,
-    Rooms,
-    Thing,
-    Wire,
-    World,
-    WorldError,
-)
+from berry_gym.language.world import Drawn, Rooms, World, WorldError
 from berry_gym.worlds.berries import (
     BERRY,
     BERRY_SMALL,

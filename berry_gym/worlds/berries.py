@@ -5,6 +5,7 @@ from itertools import product
 
 from berry_gym.engine.compiler import stream
 from berry_gym.language.checks import check_is_bool
+from berry_gym.language.declarations import Landmark, Mark, Thing
 from berry_gym.language.rules import (
     After,
     At,
@@ -24,7 +25,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Landmark, Mark, Thing, World, WorldError
+from berry_gym.language.world import World, WorldError
 from berry_gym.validation import whole
 
 # Berry World: can an agent learn that an effect depends on its context?

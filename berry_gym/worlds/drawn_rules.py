@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from berry_gym.language.checks import check_is_bool
+from berry_gym.language.declarations import Choice, Mark, Thing
 from berry_gym.language.rules import (
     Chance,
     Condition,
@@ -21,7 +22,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Choice, Mark, Thing, World
+from berry_gym.language.world import World
 from berry_gym.worlds.berries import BERRIES, KINDS
 
 GAIN, HARM, LASTS = Const("gain", 1), Const("harm", -1), Const("lasts", 30)

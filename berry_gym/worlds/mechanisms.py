@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from berry_gym.language.checks import check_is_bool
+from berry_gym.language.declarations import Flag, Mark, Obstacle, Thing, Wire
 from berry_gym.language.rules import (
     Chance,
     Condition,
@@ -26,7 +27,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Flag, Mark, Obstacle, Rooms, Thing, Wire, World, WorldError
+from berry_gym.language.world import Rooms, World, WorldError
 from berry_gym.validation import unknown, whole
 
 # Tool Crafting: can an agent learn a chain of prerequisites?

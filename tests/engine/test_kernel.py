@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from berry_gym.engine.compiler import make_legend
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
+from berry_gym.engine.vocabulary import make_legend
 from berry_gym.worlds import Near, World
 from tests.engine.drawn_worlds import LANDMARKS, random_world
 from tests.engine.plain import STEPS, plain_game
