@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager
 from copy import deepcopy
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from baselines.freezing import temporarily
 from baselines.pickling import OwnsArrays
 from baselines.storage import SavedAsJson
-from baselines.walking.observer import Observer, sees_objects
+from baselines.walking.observer import NEEDS_OBJECTS, Observer, sees_objects
 from baselines.walking.perception import NONE
 from baselines.walking.routes import chase
-from baselines.walking.subgoals import KINDS, NEVER
+from baselines.walking.subgoals import KINDS
 from baselines.walking.walker import Walker, check_bodies
 from berry_gym import Transition, View, interface
 from berry_gym.display import brief
@@ -47,14 +47,9 @@ class RandomAgent:
     def learn(self, transition: Transition) -> None:
         """Ignore the transition."""
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
+    def frozen(self) -> AbstractContextManager[None]:
         """A context for evaluation, after which the random number generator is as it was."""
-        before = deepcopy(self._rng)
-        try:
-            yield
-        finally:
-            self._rng = before
+        return temporarily(self, _rng=deepcopy(self._rng))
 
 
 class GreedyAgent(OwnsArrays, SavedAsJson):
@@ -87,29 +82,26 @@ class GreedyAgent(OwnsArrays, SavedAsJson):
         if legend is None or not (fair or isinstance(view, View)):
             raise TypeError("greedy plays berry-gym's worlds only. For another env, try q or random.")
         if fair and not sees_objects(legend):
-            raise ValueError(
-                f"A fair greedy cannot steer by the {legend.observation!r} observation with {legend.movement!r} moves. "
-                "Use observation='objects' or 'grid', or 'polar' with movement='compass'."
-            )
+            raise ValueError(f"A fair greedy cannot steer by the {legend.observation!r} observation. {NEEDS_OBJECTS}")
         self.privileged = not fair
         self.scripted_navigation = fair
         self.prior_knowledge = "how to walk to an object" if fair else "the whole map"
         self._epsilon = epsilon
         self._is_thing = np.array([False, *(kind in legend.things for kind in legend.kinds)])
-        self._walker = Walker(Observer(legend), seed, discount=0.95) if fair else None
+        self._walker = Walker(Observer(legend), seed, discount=0.95, action_noise=epsilon) if fair else None
         self._rng = CountingRng(seed)
         self._scratch = np.zeros((2, 0), np.int64)
 
     def act(self, observation: Observation, body: int = 0) -> int:
         """Return the next action of this `body`, given its `observation`."""
         if self._walker:
-            return self._walker.act(observation, body, self._evaluate_options, action_noise=self._epsilon)
+            return self._walker.act(observation, body, self._evaluate_options)
         return self._chase([body]).item()
 
     def act_many(self, observations: ArrayLike, bodies: ArrayLike) -> np.ndarray:
         """Return an action for each of the `bodies`, given their `observations`."""
         if self._walker:
-            return self._walker.act_many(observations, bodies, self._evaluate_options, NEVER, self._epsilon)
+            return self._walker.act_many(observations, bodies, self._evaluate_options)
         return self._chase(bodies)
 
     def learn(self, transition: Transition) -> None:
@@ -127,16 +119,9 @@ class GreedyAgent(OwnsArrays, SavedAsJson):
         if self._walker:
             self._walker.end_episode()
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
+    def frozen(self) -> AbstractContextManager[None]:
         """A context for evaluation, in which the agent makes no random moves."""
-        epsilon = self._epsilon
-        self._epsilon = NEVER
-        try:
-            with self._walker.frozen() if self._walker else nullcontext():
-                yield
-        finally:
-            self._epsilon = epsilon
+        return self._walker.frozen() if self._walker else temporarily(self, _epsilon=0.0)
 
     def explain(self) -> str:
         """Return a sentence on how the agent plays."""

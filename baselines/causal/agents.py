@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -13,6 +14,7 @@ from baselines.causal.model import CausalAnswers, CausalModel
 from baselines.causal.planning import Experimenter, Lookahead, Option, TourPlanner
 from baselines.causal.rule_model import DepletionTracker, RuleSpace, Stock
 from baselines.causal.space import HypothesisSpace, Prediction
+from baselines.freezing import temporarily
 from baselines.pickling import Memo
 from baselines.storage import Folder
 from baselines.tabular.learner import MIN_VALUE
@@ -62,7 +64,6 @@ class CausalQAgent(CausalAnswers, QAgent):
         self.causal_model.log.has_copies = hasattr(env, "num_envs")
         self.walker.observer = self.causal_model.observer
         self._space = self.causal_model.space
-        self._starts_timer = Memo(self._does_start_timer)
 
     def what_if(
         self,
@@ -105,11 +106,9 @@ class CausalQAgent(CausalAnswers, QAgent):
     def evaluate_options(self, options: np.ndarray, observations: np.ndarray) -> np.ndarray:
         values = super().evaluate_options(options, observations)
         if self._space.timers:
-            for index, option in enumerate(options.tolist()):
-                if self._starts_timer[option]:
-                    kind, situation = self.walker.option(option)  # type: ignore[misc]
-                    value = self.value_of(observations[index // self.walker.options_per_body], kind, situation)
-                    values[index] = value * self.reach_rate(kind, situation) if value > MIN_VALUE else 0.0
+            for index in np.isnan(values).nonzero()[0].tolist():
+                kind, situation = self.walker.option(options.item(index))  # type: ignore[misc]
+                values[index] = self._option_value(observations[index // self.walker.options_per_body], kind, situation)
         return values
 
     def value_of(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
@@ -120,10 +119,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         return value
 
     def learn_steps(self, steps: list[Step], transitions: Transitions) -> None:
-        refitted = self._space.learn_steps(steps, transitions)
-        if refitted is None or refitted:
-            self.invalidate(refitted)
-            self._starts_timer.clear()
+        self.invalidate(self._space.learn_steps(steps, transitions))
         super().learn_steps(steps, transitions)
 
     def state_dict(self) -> Json:
@@ -143,9 +139,11 @@ class CausalQAgent(CausalAnswers, QAgent):
         after = status ^ changed.difference(self._space.timers)
         return self._space.items_gain(situation, changed) or max(0.0, self.values[after] - self.values[status])
 
-    def _does_start_timer(self, number: int) -> bool:
-        option = self.walker.option(number)
-        return option is not None and not self._space.forecast(*option).changed.isdisjoint(self._space.timers)
+    def _evaluate_option(self, option: int) -> float:
+        """NaN if the use starts a timer. That value depends on the time left, so `evaluate_options` fills it in."""
+        value = super()._evaluate_option(option)
+        use = self.walker.option(option)
+        return math.nan if use and self._space.forecast(*use).changed.intersection(self._space.timers) else value
 
 
 @inherits_settings
@@ -189,7 +187,7 @@ class CausalPlannerAgent(CausalQAgent):
         self._depletion = self._space.depletion
         self._stock: Stock = frozenset()
         """That of the body for which values were last worked out."""
-        self._experimenter = Experimenter(self._space, self._rng_state)
+        self._experimenter = Experimenter(self.walker, self._space)
         self._tours = TourPlanner(self.walker, self._space, self._reachable_value)
         self._plan_afresh()
 
@@ -240,17 +238,17 @@ class CausalPlannerAgent(CausalQAgent):
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context in which the agent neither learns nor explores, and plans with a model of its whole log."""
-        before = self._space, self._lookahead, self._prepares, self._tours, self._depletion, self._stock
-        with super().frozen():
-            self._space = self._space.current()
-            self._depletion = DepletionTracker(self.walker.observer)
-            self._tours = TourPlanner(self.walker, self._space, self._reachable_value)
-            self._plan_afresh()
-            try:
-                yield
-            finally:
-                self._space, self._lookahead, self._prepares, self._tours, self._depletion, self._stock = before
-                self._starts_timer.clear()
+        space = self._space.current()
+        replacements = {
+            "_space": space,
+            "_lookahead": Lookahead(space),
+            "_prepares": Memo(self._is_preparation),
+            "_tours": TourPlanner(self.walker, space, self._reachable_value),
+            "_depletion": DepletionTracker(self.walker.observer),
+            "_stock": self._stock,
+        }
+        with super().frozen(), temporarily(self, **replacements):
+            yield
 
     def reasons(self, body: int = 0) -> Json:
         """The values of `causal-q`, what the model expects of each object, and the experiment that is under way."""
@@ -298,7 +296,6 @@ class CausalPlannerAgent(CausalQAgent):
         """Drop all that was worked out from another fit."""
         self._lookahead = Lookahead(self._space)
         self._prepares = Memo(self._is_preparation)
-        self._starts_timer.clear()
         self.invalidate()
 
     def _evaluate_for(self, body: int, numbers: np.ndarray, observation: np.ndarray) -> np.ndarray:
@@ -332,9 +329,6 @@ class CausalPlannerAgent(CausalQAgent):
 
     def _reachable_value(self, kind: str, situation: Situation) -> float:
         return self.value_of(None, kind, situation) * self.reach_rate(kind, situation)
-
-    def _rng_state(self) -> int:
-        return self.walker.rng_state
 
 
 def _with_information_bonus(value: float, reward: Prediction, curiosity: float) -> float:

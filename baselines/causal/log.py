@@ -126,7 +126,7 @@ class Log:
             is_sampled = self.steps % CONTROL_EVERY == 0
             if step.status or step.next_status:
                 self.seen_variables |= (step.status | step.next_status) & self.variables
-                if self.timers and (step.changed or is_sampled or self._has_unmeasured_timer()):
+                if step.changed or is_sampled or not all(timer.drop for timer in self.timers.values()):
                     self._measure_timers(transitions, row)
             if step.kind:
                 trials.append((step.kind, self._record_use(step.kind, step)))
@@ -182,9 +182,6 @@ class Log:
             situation = (contexts | step.status) & self.variables
             self.controls[kind].append(Trial(situation, step.reward, step.changed, self.steps))
             self.seen_variables |= situation
-
-    def _has_unmeasured_timer(self) -> bool:
-        return not all(timer.drop for timer in self.timers.values())
 
     def _measure_timers(self, transitions: Transitions, row: int) -> None:
         for name, timer in self.timers.items():

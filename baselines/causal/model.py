@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat, cast
 
 import gymnasium as gym
@@ -14,7 +13,8 @@ from baselines import storage
 from baselines.causal import queries
 from baselines.causal.parent_sets import MAX_PARENTS, ParentSetSpace
 from baselines.causal.space import HypothesisSpace
-from baselines.walking.observer import sees_objects
+from baselines.freezing import temporarily
+from baselines.walking.observer import NEEDS_OBJECTS, sees_objects
 from berry_gym import Transition, interface
 from berry_gym.types import Env, Json
 from berry_gym.validation import number, whole
@@ -115,10 +115,7 @@ class CausalModel(CausalAnswers):
         self.made_for = interface(env, decodes=True, extra_features=False)
         legend = self.made_for.legend
         if legend is None or not sees_objects(legend):
-            raise ValueError(
-                "A causal model learns about objects, and sees none here. It needs a berry-gym world with "
-                "observation='objects' or 'grid', or 'polar' with movement='compass'."
-            )
+            raise ValueError(f"A causal model learns about objects, and sees none here. {NEEDS_OBJECTS}")
         if space and space.legend != legend:
             raise ValueError("The hypothesis space was made for another legend. Make it with interface(env).legend.")
         self.legend = legend
@@ -274,14 +271,9 @@ class _CausalWrapper(CausalAnswers, gym.Wrapper[np.ndarray, int, np.ndarray, int
         """Note that training begins here, so the env may be scored while its model is empty, as at a checkpoint."""
         self._may_be_empty = True
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
+    def frozen(self) -> AbstractContextManager[None]:
         """A context in which the model does not learn and no reward is shaped. `berry_gym.evaluate` enters it."""
-        before, self._is_frozen = self._is_frozen, True
-        try:
-            yield
-        finally:
-            self._is_frozen = before
+        return temporarily(self, _is_frozen=True)
 
     def _evaluate(self, observation: np.ndarray) -> tuple[np.ndarray, float, int]:
         """The rows of `evaluate_objects`; the best object's value, discounted by its distance, or 0; and its row."""

@@ -193,14 +193,14 @@ class Experiment(NamedTuple):
 class Experimenter:
     """Chooses which objects to use first, so that the use of another teaches the most (Lindley, 1956).
 
-    A body finishes its experiment before it gets another. `seed` gives the seed of each design.
+    A body finishes its experiment before it gets another. The walker's random state seeds each design.
     """
 
-    def __init__(self, space: RuleSpace, seed: Callable[[], int]) -> None:
+    def __init__(self, walker: Walker, space: RuleSpace) -> None:
         self.under_way: dict[int, Experiment] = {}
         self.made: deque[tuple[str, frozenset[str]]] = deque(maxlen=RECENT_EXPERIMENTS)
         self._space = space
-        self._seed = seed
+        self._walker = walker
         self._best = Memo(self._best_experiment)
 
     def invalidate(self) -> None:
@@ -246,7 +246,7 @@ class Experimenter:
         """Find the most informative preparation. Its uses are assumed not to interact: each flips its `effects`."""
         mechanism = self._space.kinds[kind].mechanisms[outcome]
         wanted = self._space.kinds[kind].wanted(situation)
-        rng = np.random.default_rng(self._seed())
+        rng = np.random.default_rng(self._walker.rng_state)
         densities = np.linspace(0, 1, RANDOM_PREPARATIONS)[:, None] ** 2
         preparations = rng.random((RANDOM_PREPARATIONS, len(effects))) < densities
         for _ in range(HILL_CLIMBS + 1):

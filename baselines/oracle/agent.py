@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+from baselines.freezing import temporarily
 from baselines.oracle.rollouts import MAX_CELLS, RolloutPlanner, exceeded_limit
 from baselines.oracle.tours import TourPlanner
 from berry_gym import Legend, Transition, View
@@ -85,6 +86,8 @@ class OracleAgent:
                 raise WorldError(unknown(f"rule of {view.world.name}", name, names))
         self.settings = {"ignore": list(self._ignore)}
         self._world: World | None = None
+        self._plans: dict[int, Any] = {}
+        """For each body, what the planner keeps between ticks."""
         if self.cannot_plan:
             warnings.warn(f"The oracle cannot plan in {view.world.name}: {self.cannot_plan}.", stacklevel=2)
 
@@ -99,29 +102,19 @@ class OracleAgent:
 
     def act(self, observation: Observation, body: int = 0) -> int:
         """Return the next action of this `body`. The `observation` is not read."""
-        return self._chosen_planner().act(body)
+        return self._chosen_planner().act(body, self._plans)
 
     def learn(self, transition: Transition) -> None:
         """Ignore the transition."""
 
     def end_episode(self) -> None:
         """Drop the plans of this episode."""
-        if self._planner:
-            self._planner.plans.clear()
+        self._plans.clear()
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """A context for evaluation, after which the oracle goes on with its earlier plans."""
-        before = self._world, self._exceeded_limit, self._planner
-        plans: dict[int, Any] = {}
-        if self._planner:
-            plans, self._planner.plans = self._planner.plans, {}
-        try:
-            yield
-        finally:
-            self._world, self._exceeded_limit, self._planner = before
-            if self._planner:
-                self._planner.plans = plans
+    def frozen(self) -> AbstractContextManager[None]:
+        """A context for evaluation, after which the oracle goes on with its earlier planner and plans."""
+        planning = {"_world": self._world, "_planner": self._planner, "_exceeded_limit": self._exceeded_limit}
+        return temporarily(self, _plans={}, **planning)
 
     def _chosen_planner(self) -> TourPlanner | RolloutPlanner:
         """It is chosen anew if the rules have changed, by an intervention or a new draw."""
@@ -133,6 +126,7 @@ class OracleAgent:
         self._exceeded_limit = None if is_simple else exceeded_limit(world, self._ignore)
         planner = TourPlanner if is_simple or is_large else RolloutPlanner
         self._planner = planner(self.view, self._ignore)
+        self._plans = {}
         self._world = world
         return self._planner
 

@@ -74,7 +74,6 @@ class RolloutPlanner(OwnsArrays):
 
     def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
         world = view.plain_world
-        self.plans: dict[int, BodyPlan] = {}
         self._view = view
         self._ignore = ignore
         self._chains = RuleChains(world, ignore)
@@ -84,12 +83,13 @@ class RolloutPlanner(OwnsArrays):
         self._is_stochastic = has_random_rules or has_random_objects or any(flag.hidden for flag in world.flags)
         self._action = np.zeros(1, np.uint8)
 
-    def act(self, body: int) -> int:
+    def act(self, body: int, plans: dict[int, BodyPlan]) -> int:
+        """The body's next action. `plans` holds each body's plan, and is updated."""
         view = self._view
         tick = view.tick
-        body_plan = self.plans.get(body)
+        body_plan = plans.get(body)
         if body_plan is None or body_plan.next_tick != tick:
-            body_plan = self.plans[body] = BodyPlan(view.belief(body, self._ignore), tick)
+            body_plan = plans[body] = BodyPlan(view.belief(body, self._ignore), tick)
         body_plan.next_tick = tick + 1
         body_plan.belief.update()
         body_plan.budget += BUDGET_STOCHASTIC if self._is_stochastic else BUDGET_DETERMINISTIC

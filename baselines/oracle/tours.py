@@ -80,7 +80,6 @@ class TourPlanner:
     def __init__(self, view: View, ignore: tuple[str, ...]) -> None:
         world = view.plain_world
         self.view = view
-        self.plans: dict[int, Leg] = {}
         self._dynamics = view.dynamics(ignore, _without_delays(world, ignore) if world.delays else None)
         self._acts = set(self._dynamics.acts)
         self._compass = view.legend.movement == "compass"
@@ -92,35 +91,38 @@ class TourPlanner:
         self._phases: dict[int, int] = {}
         self._predictions: dict[tuple[object, ...], tuple[float, Any]] = {}
 
-    def act(self, body: int) -> int:
+    def act(self, body: int, legs: dict[int, Leg]) -> int:
+        """The body's next action. `legs` holds each body's current leg, and is updated."""
         view = self.view
         me = view.body(body)
         pose = me.x, me.y, me.heading
         objects = view.objects(hidden=False)
         present = frozenset(objects)
-        leg = self.plans.get(body, Leg())
+        leg = legs.get(body, Leg())
         is_on_course = leg.actions and leg.expected == (view.tick, pose)
         is_still_best = leg.target is None or (leg.target in present and present <= leg.objects)
         if not (is_on_course and is_still_best):
-            self.plans.pop(body, None)
+            legs.pop(body, None)
             items = me.items.intersection(view.legend.items)
             timers = {timer: left for timer, left in me.timers.items() if timer in view.legend.timers}
-            leg = self.plans[body] = self._plan(
-                Tour(value=0.0, ticks=0, pose=pose, items=items, timers=timers), objects
-            )
+            start = Tour(value=0.0, ticks=0, pose=pose, items=items, timers=timers)
+            leg = legs[body] = self._plan(start, objects, {other.target: other.arrival for other in legs.values()})
         action = leg.actions.pop(0)
         leg.expected = view.tick + 1, [*_poses_after(pose, self._compass), pose][action]
         return action
 
-    def _plan(self, start: Tour, objects: list[Object]) -> Leg:
-        """The first leg of the best tour that extends the empty one, `start`."""
+    def _plan(self, start: Tour, objects: list[Object], others_arrive: dict[Object, int]) -> Leg:
+        """The first leg of the best tour that extends the empty tour `start`.
+
+        `others_arrive` has the tick in which another body reaches each of its targets.
+        """
         surroundings = {each for each in objects if each.kind in self._context_kinds}
         if surroundings != self._surroundings or len(self._contexts) > 4 * len(objects):
             self._surroundings = surroundings
             self._contexts = {}
         self._now = self.view.tick
         self._last_tick = int(self.view.world.ticks)
-        targets, paths, to_middle = self._search(start, objects)
+        targets, paths, to_middle = self._search(start, objects, others_arrive)
         timer_values = {timer: self._timer_value(timer, targets) for timer in self.view.legend.timers}
         best = start
         best_value = self._evaluate(start, timer_values) + 1e-9
@@ -149,7 +151,9 @@ class TourPlanner:
             self._contexts[thing] = self.view.contexts(thing)
         return self._contexts[thing]
 
-    def _search(self, start: Tour, objects: list[Object]) -> tuple[list[Target], dict[int, Path], Path | None]:
+    def _search(
+        self, start: Tour, objects: list[Object], others_arrive: dict[Object, int]
+    ) -> tuple[list[Target], dict[int, Path], Path | None]:
         """Search breadth first from the body's pose.
 
         Returns:
@@ -160,7 +164,6 @@ class TourPlanner:
         things = self.view.legend.things
         use = len(self.view.legend.actions) - 1
         object_at = {each.y * width + each.x: each for each in objects}
-        others_arrive = {leg.target: leg.arrival for leg in self.plans.values()}
         reached: dict[tuple[Object, bool], Target] = {}
         targets: list[Target] = []
 

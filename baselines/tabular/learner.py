@@ -10,10 +10,11 @@ from typing import ClassVar
 
 import numpy as np
 
+from baselines.freezing import temporarily
 from baselines.pickling import Memo
 from baselines.storage import SavedAsJson
 from baselines.tabular.moves import MoveQ
-from baselines.walking.observer import Observer, Situation, Step, sees_objects
+from baselines.walking.observer import NEEDS_OBJECTS, Observer, Situation, Step, sees_objects
 from baselines.walking.perception import Transitions
 from baselines.walking.subgoals import NEVER
 from baselines.walking.walker import Walker
@@ -40,7 +41,8 @@ class Learner(SavedAsJson, ABC):
     """
 
     TUNED: ClassVar[dict[str, float]] = {}
-    """The settings in which `preset="tuned"` differs from "source". `scripts/causal-results tune` chose them."""
+    """The settings in which `preset="tuned"` differs from "source". `scripts/causal-results tune` at
+    commit dada438 chose them."""
     LEARNS_OVER_MOVES = False
     __repr__ = brief
 
@@ -170,15 +172,9 @@ class Learner(SavedAsJson, ABC):
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """A context for evaluation: the agent neither learns nor explores, and afterwards goes on where it was."""
-        before = self.is_frozen, self._option_values, self._cached_options
-        self.is_frozen = True
-        self._option_values = Memo(self._evaluate_option)
-        self._cached_options = defaultdict(list)
-        try:
-            with (self._moves or self.walker).frozen():
-                yield
-        finally:
-            self.is_frozen, self._option_values, self._cached_options = before
+        empty_caches = {"_option_values": Memo(self._evaluate_option), "_cached_options": defaultdict(list)}
+        with temporarily(self, is_frozen=True, **empty_caches), (self._moves or self.walker).frozen():
+            yield
 
     def reasons(self, body: int = 0) -> Json:
         """Explain the last action of this `body`.
@@ -265,7 +261,11 @@ class Learner(SavedAsJson, ABC):
             return 0.0
         kind, situation = described
         self._cached_options[kind].append(option)
-        value = self.value_of(None, kind, situation)
+        return self._option_value(None, kind, situation)
+
+    def _option_value(self, observation: np.ndarray | None, kind: str, situation: Situation) -> float:
+        """The value of a use times the chance of reaching its object, or 0 if the use is not worth the walk."""
+        value = self.value_of(observation, kind, situation)
         return value * self.reach_rate(kind, situation) if value > MIN_VALUE else 0.0
 
     def _learn(self, transitions: Transitions) -> None:
@@ -301,8 +301,7 @@ class Learner(SavedAsJson, ABC):
             return over or "objects"
         if over == "objects" or not self.LEARNS_OVER_MOVES:
             raise ValueError(
-                f"{name} chooses among objects, and sees none here. It needs a berry-gym world with "
-                "observation='objects' or 'grid', or 'polar' with movement='compass'. Elsewhere use q or dyna-q, "
+                f"{name} chooses among objects, and sees none here. {NEEDS_OBJECTS} Elsewhere use q or dyna-q, "
                 "which can learn over single moves."
             )
         return "moves"

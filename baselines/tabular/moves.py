@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from copy import copy
 
 import numpy as np
 from gymnasium import spaces
 
+from baselines.freezing import temporarily
 from baselines.pickling import Memo
 from berry_gym import Transition
 from berry_gym.randomness import CountingRng, splitmix
@@ -101,13 +102,8 @@ class MoveQ:
             state = splitmix(state + rounded) >> 2
         return state
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        draws = self._rng.draws
-        try:
-            yield
-        finally:
-            self._rng.draws = draws
+    def frozen(self) -> AbstractContextManager[None]:
+        return temporarily(self, _rng=copy(self._rng))
 
     def explain(self) -> str:
         return f"It has values for {len(self.q):,} pairs of a state and a move."

@@ -21,6 +21,7 @@ MAX_VARIABLES = 55
 """A situation and a kind must fit into one 64-bit number."""
 TEACHER_FLAGS = frozenset([GUIDED, PASSED])
 """The flags that show a teacher's demonstration. A change in them is not an effect of the step."""
+NEEDS_OBJECTS = "Use a berry-gym world with observation='objects' or 'grid', or 'polar' with movement='compass'."
 HEADINGS = ("north", "east", "south", "west")
 SIDES = ("ahead", "right", "behind", "left")
 _EVENT_BYTES = np.dtype((np.void, EVENT.itemsize))

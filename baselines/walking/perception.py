@@ -192,11 +192,13 @@ def read_events(index: FeatureIndex, steps: Transitions, events: np.ndarray) -> 
             if timer.low_bit and left > 0 and left >= before[timer.column]:  # It did not run down, so it was started.
                 event.changed |= timer.bit
                 event.status_after_use = (event.status_after_use | timer.bit) & ~timer.low_bit
-        heading = heading_of(index.sides, before)
-        event.kind = _kind_used(layout, index.kinds, before, heading, steps.actions[i], _had_effect(event))
+        k = _kind_touched(layout, index.kinds, before, heading_of(index.sides, before), steps.actions[i])
+        enters = steps.actions[i] != layout.use_action
+        event.kind = NONE
         event.situation = event.status
-        if event.kind != NONE:
-            event.situation |= contexts_of(index.contexts[event.kind], before)
+        if k != NONE and _count_touch(layout, index.kinds[k], enters, _had_effect(event)):
+            event.kind = k
+            event.situation |= contexts_of(index.contexts[k], before)
 
     # If another body got the object first, a use says nothing of what the object does.
     for i in range(len(events)):
@@ -215,27 +217,29 @@ def _had_effect(event: Record) -> bool:
 
 
 @compiled
-def _kind_used(
-    layout: Record, kinds: np.ndarray, observation: np.ndarray, heading: int, action: int, had_effect: bool
-) -> int:
-    """The kind that the action used, or NONE. It also counts the evidence on how that kind is used."""
+def _kind_touched(layout: Record, kinds: np.ndarray, observation: np.ndarray, heading: int, action: int) -> int:
+    """The kind that the action walks into, or that lies underfoot if the action is `use`. Otherwise NONE."""
     direction = direction_of(layout, heading, action)
-    enters = direction != NONE
-    if not enters and action != layout.use_action:
+    if direction == NONE and action != layout.use_action:
         return NONE
     for k in range(len(kinds)):
-        kind = kinds[k]
-        dx, dy = offset_of(kind, layout.vision, heading, observation)
-        if observation[kind.seen] > 0 and dx == east(direction) and dy == south(direction):
-            if enters:
-                kind.entries += 1
-                kind.by_entering += had_effect
-            else:
-                kind.by_use += had_effect
-            may_be_chance = layout.expects_noise and kind.by_entering <= max(1, kind.entries / 2)
-            is_used_by_entering = kind.blocks == 1 or (kind.by_entering > kind.by_use and not may_be_chance)
-            return k if enters == is_used_by_entering else NONE
+        dx, dy = offset_of(kinds[k], layout.vision, heading, observation)
+        if observation[kinds[k].seen] > 0 and dx == east(direction) and dy == south(direction):
+            return k
     return NONE
+
+
+@compiled
+def _count_touch(layout: Record, kind: Record, enters: bool, had_effect: bool) -> bool:
+    """Count the evidence on how the kind is used. Returns whether this touch was the way to use it."""
+    if enters:
+        kind.entries += 1
+        kind.by_entering += had_effect
+    else:
+        kind.by_use += had_effect
+    may_be_chance = layout.expects_noise and kind.by_entering <= max(1, kind.entries / 2)
+    is_used_by_entering = kind.blocks == 1 or (kind.by_entering > kind.by_use and not may_be_chance)
+    return enters == is_used_by_entering
 
 
 @compiled
@@ -253,18 +257,13 @@ def find_removed(index: FeatureIndex, steps: Transitions, removed: np.ndarray) -
     """Fill `removed` with the kind of the object that each step used or walked into, if it has gone; else NONE."""
     layout = index.layout[0]
     for i in range(len(removed)):
-        removed[i] = NONE
         before = steps.observations[i]
         after = steps.next_observations[i]
         heading = heading_of(index.sides, before)
-        direction = direction_of(layout, heading, steps.actions[i])
-        if direction == NONE and steps.actions[i] != layout.use_action:
-            continue
-        target = east(direction), south(direction)
-        for k in range(len(index.kinds)):
-            kind = index.kinds[k]
-            if before[kind.seen] > 0 and offset_of(kind, layout.vision, heading, before) == target:
-                # The body now stands on the object's cell, unless the kind blocks.
-                place = target if kind.blocks else (0, 0)
-                if not (after[kind.seen] > 0 and offset_of(kind, layout.vision, heading, after) == place):
-                    removed[i] = k
+        removed[i] = _kind_touched(layout, index.kinds, before, heading, steps.actions[i])
+        if removed[i] != NONE:
+            kind = index.kinds[removed[i]]
+            # The body now stands on the object's cell, unless the kind blocks.
+            place = offset_of(kind, layout.vision, heading, before) if kind.blocks else (0, 0)
+            if after[kind.seen] > 0 and offset_of(kind, layout.vision, heading, after) == place:
+                removed[i] = NONE

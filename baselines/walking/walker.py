@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import EllipsisType
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from baselines.freezing import temporarily
 from baselines.pickling import OwnsArrays
 from baselines.walking import subgoals
 from baselines.walking.observer import Observer, Situation, Step
@@ -57,47 +58,31 @@ class Walker(OwnsArrays):
     """Walks any number of bodies to objects, from their observations alone.
 
     In each tick it lists each body's options, has an `Evaluator` give their values, and steps toward the best.
-    An option is a number, which `option` decodes.
+    An option is a number, which `option` decodes. `action_noise` is the probability of a random move.
     """
 
-    def __init__(self, observer: Observer, seed: int, discount: float) -> None:
+    def __init__(self, observer: Observer, seed: int, discount: float, action_noise: float = NEVER) -> None:
         self.observer = observer
-        self.counters = np.zeros(1, COUNTERS)
-        self.counters["draws"] = first_draw(seed)
+        self._action_noise = float(action_noise)
         self._discounts = discount ** np.arange(LONGEST_WALK + 1.0)
         self._scratch = np.zeros((2, SIDE * SIDE), np.int64)
         self.options_per_body = 1 + len(observer.legend.kinds)
         row = np.zeros((1, len(observer.columns)), np.float32)
         # `act` reuses these arrays: the observation, the body, its options and its action.
         self._buffers = row, np.zeros(1, np.int64), np.zeros(self.options_per_body, np.int64), np.zeros(1, np.int64)
-        self._state = self._new_state(1)
+        self._state = self._new_state(1, np.zeros(1, COUNTERS))
+        self.counters["draws"] = first_draw(seed)
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__(state)
-        self._state = self._state._replace(counters=self.counters)  # They are one array, and were copied apart.
-
-    def act(
-        self,
-        observation: Observation,
-        body: int,
-        evaluate: Evaluator,
-        epsilon: float = NEVER,
-        action_noise: float = NEVER,
-    ) -> int:
-        """One body's action. `epsilon` is the chance of a random subgoal, and `action_noise` that of a random move."""
+    def act(self, observation: Observation, body: int, evaluate: Evaluator, epsilon: float = NEVER) -> int:
+        """One body's action. `epsilon` is the probability of a random subgoal."""
         rows, body_ids, options, actions = self._buffers
         self.observer.copy_row(observation, rows)
         body_ids[0] = body
-        self._walk(rows, body_ids, options, actions, evaluate, epsilon, action_noise)
+        self._walk(rows, body_ids, options, actions, evaluate, epsilon)
         return actions.item()
 
     def act_many(
-        self,
-        observations: ArrayLike,
-        bodies: ArrayLike,
-        evaluate: Evaluator,
-        epsilon: float,
-        action_noise: float = NEVER,
+        self, observations: ArrayLike, bodies: ArrayLike, evaluate: Evaluator, epsilon: float = NEVER
     ) -> np.ndarray:
         """As `act`, for several bodies."""
         rows = self.observer.rows(observations)
@@ -106,8 +91,13 @@ class Walker(OwnsArrays):
             raise ValueError(f"bodies holds a whole number for each of {len(rows)} observations, not {bodies!r}.")
         options = np.empty(len(rows) * self.options_per_body, np.int64)
         actions = np.empty(len(rows), np.int64)
-        self._walk(rows, body_ids, options, actions, evaluate, epsilon, action_noise)
+        self._walk(rows, body_ids, options, actions, evaluate, epsilon)
         return actions
+
+    @property
+    def counters(self) -> np.ndarray:
+        """An array of one COUNTERS record."""
+        return self._state.counters
 
     @property
     def rng_state(self) -> int:
@@ -204,17 +194,9 @@ class Walker(OwnsArrays):
         for name in ("target", "stepping", "ended_target"):
             bodies[name][body_ids] = NONE
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """A context with fresh bodies. Afterwards the earlier ones, and the random numbers, are as they were."""
-        state = self._state
-        counters = self.counters.copy()
-        self._state = self._new_state(1)
-        try:
-            yield
-        finally:
-            self._state = state
-            self.counters[:] = counters
+    def frozen(self) -> AbstractContextManager[None]:
+        """A context with fresh bodies and no random moves. Afterwards the bodies and the random state are restored."""
+        return temporarily(self, _state=self._new_state(1, self.counters.copy()), _action_noise=NEVER)
 
     def state_dict(self) -> Json:
         return {name: self.counters[name].item() for name in COUNTERS.names or ()} | self.observer.state_dict()
@@ -231,7 +213,6 @@ class Walker(OwnsArrays):
         actions: np.ndarray,
         evaluate: Evaluator,
         epsilon: float,
-        action_noise: float,
     ) -> None:
         """Play one tick of these bodies, and fill `options` and `actions`."""
         index = self.observer.index
@@ -240,23 +221,23 @@ class Walker(OwnsArrays):
         self._last = body_ids, options, rows
         # Compiled code reads each call's arguments as the types of the first, and a learner may give whole numbers.
         values = np.ascontiguousarray(evaluate(options, rows), np.float64)
-        chances = float(epsilon), float(action_noise)
+        chances = float(epsilon), self._action_noise
         subgoals.choose_actions(
             index.layout, self._state, self._scratch, body_ids, values, self._discounts, *chances, actions
         )
 
     def _add_bodies(self, body_ids: np.ndarray) -> None:
         check_bodies(body_ids, MAX_BODIES)
-        more = self._new_state(int(body_ids.max()) + 1 - len(self._state.bodies))
+        more = self._new_state(int(body_ids.max()) + 1 - len(self._state.bodies), self.counters)
         bodies, places, walls = map(np.concatenate, zip(self._state[:3], more[:3], strict=True))
         self._state = WalkerState(bodies, places, walls, self.counters)
 
-    def _new_state(self, count: int) -> WalkerState:
+    def _new_state(self, count: int, counters: np.ndarray) -> WalkerState:
         bodies = np.zeros(count, BODY)
         bodies["x"] = bodies["y"] = EPISODE_OFFSET
         bodies["target"] = bodies["stepping"] = bodies["ended_target"] = NONE
         places = np.zeros((count, self.options_per_body - 1), PLACE)
-        return WalkerState(bodies, places, np.zeros((count, SIDE * SIDE), np.int64), self.counters)
+        return WalkerState(bodies, places, np.zeros((count, SIDE * SIDE), np.int64), counters)
 
 
 class ObjectMemory:
