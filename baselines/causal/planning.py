@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
 from typing import NamedTuple
@@ -169,10 +169,9 @@ class Lookahead:
         }
 
     def _next_statuses(self, kind: str, situation: Situation) -> dict[Situation, float]:
-        statuses: dict[Situation, float] = {}
+        statuses: dict[Situation, float] = defaultdict(float)
         for changed, probability in self._kinds[kind].changes[situation].items():
-            status = (situation ^ changed) & self._relevant
-            statuses[status] = statuses.get(status, 0.0) + probability
+            statuses[(situation ^ changed) & self._relevant] += probability
         return statuses
 
     def _with_ancestors(self, variables: frozenset[str]) -> frozenset[str]:

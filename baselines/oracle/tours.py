@@ -6,9 +6,10 @@ It knows the probability of a hidden mark and not its value, so a yellow berry i
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from baselines.pickling import Memo
 from berry_gym import View
 from berry_gym.worlds import After, Rule, World
 
@@ -18,6 +19,8 @@ Object = Any
 """One of `View.objects()`. Agents may not import the engine, where its class is."""
 Path = tuple[int, ...]
 """Actions."""
+Move = tuple[int, int, int | None]
+"""An action, the next pose, and the cell that it enters, if any."""
 STEPS = ((0, -1), (1, 0), (0, 1), (-1, 0))
 DISCOUNT = 0.96
 MAX_TARGETS = 7
@@ -86,9 +89,9 @@ class TourPlanner:
         self._item_names = {item.subject: item.name for item in view.legend.table.of("item")}
         self._context_kinds = {*view.legend.landmarks, *(near.kind for near in self._dynamics.nears.values())}
         self._surroundings: set[Object] | None = None
-        self._contexts: dict[Object, frozenset[str]] = {}
+        self._contexts = Memo(view.contexts)
         """A cache, which holds while `_surroundings`, the objects of the `_context_kinds`, stay the same."""
-        self._phases: dict[int, int] = {}
+        self._phases = Memo(self._dynamics.phase)
         self._predictions: dict[tuple[object, ...], tuple[float, Any]] = {}
 
     def act(self, body: int, legs: dict[int, Leg]) -> int:
@@ -119,7 +122,7 @@ class TourPlanner:
         surroundings = {each for each in objects if each.kind in self._context_kinds}
         if surroundings != self._surroundings or len(self._contexts) > 4 * len(objects):
             self._surroundings = surroundings
-            self._contexts = {}
+            self._contexts.clear()
         self._now = self.view.tick
         self._last_tick = int(self.view.world.ticks)
         targets, paths, to_middle = self._search(start, objects, others_arrive)
@@ -146,11 +149,6 @@ class TourPlanner:
         actions = list(best.first.actions)
         return Leg(frozenset(objects), actions, target=best.first.object, arrival=self._now + len(actions))
 
-    def _contexts_of(self, thing: Object) -> frozenset[str]:
-        if thing not in self._contexts:
-            self._contexts[thing] = self.view.contexts(thing)
-        return self._contexts[thing]
-
     def _search(
         self, start: Tour, objects: list[Object], others_arrive: dict[Object, int]
     ) -> tuple[list[Target], dict[int, Path], Path | None]:
@@ -169,7 +167,7 @@ class TourPlanner:
 
         def reach(thing: Object, enters: bool, path: Path, action: int, pose: int) -> None:
             if (thing.kind, enters) in self._acts and (thing, enters) not in reached:
-                target = Target(thing, enters, self._contexts_of(thing), (*path, action), _pose_of(pose, width))
+                target = Target(thing, enters, self._contexts[thing], (*path, action), _pose_of(pose, width))
                 reached[thing, enters] = target
                 deadline = min(thing.expires, others_arrive.get(thing, thing.expires + 1) - 1)
                 has_room = len(targets) < MAX_TARGETS or all(other.object.kind != thing.kind for other in targets)
@@ -225,7 +223,7 @@ class TourPlanner:
                 (each.x, each.y)
                 for each in objects
                 for kind, enters in self._acts
-                if kind == each.kind and self._may_pay(Target(each, enters, self._contexts_of(each), (use,), pose))
+                if kind == each.kind and self._may_pay(Target(each, enters, self._contexts[each], (use,), pose))
             ]
             goal = min(paying, key=lambda cell: _distance(cell, pose), default=goal)
         path = to_middle
@@ -241,8 +239,6 @@ class TourPlanner:
     def _predict(self, target: Target, held: frozenset[str], running: tuple[str, ...], ticks: int) -> tuple[float, Any]:
         """The expected reward of using the target `ticks` ticks from now, and the likeliest outcome."""
         tick = self._now + ticks - 1
-        if tick not in self._phases:
-            self._phases[tick] = self._dynamics.phase(tick)
         key = target.object.kind, target.enters, target.contexts, held, running, self._phases[tick]
         if key not in self._predictions:
             facts = target.contexts.union([self._item_names[item] for item in held], running)
@@ -338,26 +334,19 @@ def _pose_of(number: int, width: int) -> Pose:
     return x, y, number & 3
 
 
-class _Moves(dict[int, list[tuple[int, int, int | None]]]):
-    """For the number of a pose, the moves that stay on the map: the action, the next pose, and the cell entered."""
-
-    def __init__(self, width: int, height: int, compass: bool) -> None:
-        self._width = width
-        self._height = height
-        self._compass = compass
-
-    def __missing__(self, pose: int) -> list[tuple[int, int, int | None]]:
-        if len(self) > 2 * MAX_POSES:
-            self.clear()
-        moves = self[pose] = []
-        for action, (x, y, heading) in enumerate(_poses_after(_pose_of(pose, self._width), self._compass)):
-            if 0 <= x < self._width and 0 <= y < self._height:
-                cell = y * self._width + x
-                moves.append((action, 4 * cell + heading, None if cell == pose >> 2 else cell))
-        return moves
+def _moves_from(width: int, height: int, compass: bool, pose: int) -> list[Move]:
+    """The moves from a numbered pose that stay on the map."""
+    moves = []
+    for action, (x, y, heading) in enumerate(_poses_after(_pose_of(pose, width), compass)):
+        if 0 <= x < width and 0 <= y < height:
+            cell = y * width + x
+            moves.append((action, 4 * cell + heading, None if cell == pose >> 2 else cell))
+    return moves
 
 
-_moves_on = lru_cache(maxsize=4)(_Moves)
+@lru_cache(maxsize=4)
+def _moves_on(width: int, height: int, compass: bool) -> Memo[int, list[Move]]:
+    return Memo(partial(_moves_from, width, height, compass), max_size=2 * MAX_POSES)
 
 
 @lru_cache(maxsize=4096)

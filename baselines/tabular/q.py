@@ -205,7 +205,7 @@ class QAgent(Learner):
             self.uses[kind, frozenset(situation)] = Use(advantage, count, reward, frozenset(after), won)
 
     def _learn_use(self, kind: str, step: Step) -> None:
-        use = self.uses.get((kind, step.situation)) or self.uses.setdefault((kind, step.situation), Use())
+        use = self.uses.setdefault((kind, step.situation), Use())
         use.count += 1
         use.reward = step.reward
         use.status_after = step.status_after_use
