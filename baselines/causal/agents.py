@@ -11,7 +11,7 @@ import numpy as np
 
 from baselines.causal import queries
 from baselines.causal.model import CausalAnswers, CausalModel
-from baselines.causal.planning import Experimenter, Lookahead, Option, TourPlanner
+from baselines.causal.planning import Experimenter, Lookahead, Option, RoutePlanner
 from baselines.causal.rule_model import DepletionTracker, RuleSpace, Stock
 from baselines.causal.space import HypothesisSpace, Prediction
 from baselines.freezing import temporarily
@@ -183,17 +183,17 @@ class CausalPlannerAgent(CausalQAgent):
         super().__init__(env, **settings)
         self.settings["without"] = without
         self._statuses_tried: dict[str, set[Situation]] = {kind: set() for kind in self.legend.kinds}
-        self._plans_tours = not self._space.items_and_flags and "lookahead" not in self._without
+        self._plans_routes = not self._space.items_and_flags and "lookahead" not in self._without
         self._depletion = self._space.depletion
         self._stock: Stock = frozenset()
         """That of the body for which values were last worked out."""
         self._experimenter = Experimenter(self.walker, self._space)
-        self._tours = TourPlanner(self.walker, self._space, self._reachable_value)
+        self._routes = RoutePlanner(self.walker, self._space, self._reachable_value)
         self._plan_afresh()
 
     def invalidate(self, kinds: Collection[str] | None = None) -> None:
         super().invalidate(kinds)
-        self._tours.invalidate()
+        self._routes.invalidate()
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
         reward = self._space.forecast(kind, situation).reward
@@ -209,8 +209,8 @@ class CausalPlannerAgent(CausalQAgent):
             self._space.fit()
             self._experimenter.invalidate()
             self._plan_afresh()
-        if self._plans_tours:
-            return np.ravel([self._tours.evaluate_options(*each) for each in zip(bodies, observations, strict=True)])
+        if self._plans_routes:
+            return np.ravel([self._routes.evaluate_options(*each) for each in zip(bodies, observations, strict=True)])
         by_body = zip(bodies, options.reshape(len(bodies), -1), observations, strict=True)
         return np.ravel([self._evaluate_for(*each) for each in by_body])
 
@@ -243,7 +243,7 @@ class CausalPlannerAgent(CausalQAgent):
             "_space": space,
             "_lookahead": Lookahead(space),
             "_prepares": Memo(self._is_preparation),
-            "_tours": TourPlanner(self.walker, space, self._reachable_value),
+            "_routes": RoutePlanner(self.walker, space, self._reachable_value),
             "_depletion": DepletionTracker(self.walker.observer),
             "_stock": self._stock,
         }
@@ -288,7 +288,7 @@ class CausalPlannerAgent(CausalQAgent):
         return RuleSpace(self.legend, self._without)
 
     def _learn(self, transitions: Transitions) -> None:
-        if self.is_frozen and not self._plans_tours:
+        if self.is_frozen and not self._plans_routes:
             self._depletion.follow(transitions, self.walker.observer.removed(transitions))
         super()._learn(transitions)
 

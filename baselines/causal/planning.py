@@ -269,7 +269,7 @@ class _Stop(NamedTuple):
     may_pay: bool
 
 
-class TourPlanner:
+class RoutePlanner:
     """Plans a route through the objects that a body remembers. It is used where no item or flag matters."""
 
     def __init__(self, walker: Walker, space: RuleSpace, value: Callable[[str, Situation], float]) -> None:

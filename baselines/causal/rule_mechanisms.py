@@ -17,18 +17,16 @@ import numpy as np
 
 from baselines.causal.log import DIGITS, TickLog
 from baselines.causal.rule_search import (
-    CELLS,
     NEXT,
     PLAIN,
     Hypotheses,
     Posterior,
     SearchData,
-    as_array,
     likelihood_grid,
     search,
     search_since_change,
-    single_terms,
 )
+from baselines.causal.rules import CELLS, as_array, single_terms
 from baselines.causal.space import MAX_LEVELS, downstream
 from baselines.pickling import Memo
 from baselines.walking.observer import Situation

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from baselines.causal.rule_mechanisms import RuleMechanism
-from baselines.causal.rule_search import SearchData, likelihood_grid, search, single_terms
+from baselines.causal.rule_search import SearchData, likelihood_grid, search
+from baselines.causal.rules import single_terms
 
 
 def test_the_search_equals_a_sum_over_every_rule_prior_family_and_likelihood():
