@@ -53,11 +53,11 @@ class RandomAgent:
 
 
 class GreedyAgent(OwnsArrays, SavedAsJson):
-    """An agent that goes to the closest berry and eats it, whatever came of that before.
+    """An agent that goes to the closest berry and eats it, even if such berries have hurt it before.
 
     Args:
         env: One of berry-gym's worlds.
-        seed: Not used. A fair one that sees nothing wanders, and does so the same way in every run.
+        seed: Not used. With `fair=True` the agent wanders when it sees nothing, in the same way in every run.
         fair: Whether it has only the observation, and the learners' scripted navigation, or sees the whole map.
 
     Raises:

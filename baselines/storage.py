@@ -89,7 +89,7 @@ def load(cls: type[T], folder: Folder, stem: str, env: Env) -> T:
 
 
 def is_made_for(record: Json, env: Env) -> bool:
-    """Whether a record fits this env. One that does not say what it was made for fits any."""
+    """Whether a record was made for this env's observations and actions. An old record that does not say fits any."""
     return record["senses"] in (None, _describe(*interface(env)))
 
 

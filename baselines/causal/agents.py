@@ -26,7 +26,7 @@ from berry_gym.types import Env, Json
 from berry_gym.validation import unknown
 
 HORIZON = 200
-"""The number of later uses that what a trial teaches is taken to serve, at a curiosity of 1."""
+"""The number of later uses that are assumed to benefit from one trial's information, at a curiosity of 1."""
 MAX_OPTIMISM = 4
 """The highest value to which uncertainty lifts a use, at a curiosity of 1."""
 NOVELTY = 16
@@ -70,7 +70,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         contexts: Mapping[str, Mapping[str, float]] | None = None,
         durations: Mapping[str, float] | None = None,
     ) -> queries.WhatIf:
-        """The agent's reward for each tick as things are, and as its model estimates it in a changed world.
+        """Estimate the agent's reward per tick in a changed world, beside its reward in the actual world.
 
         Args:
             contexts: Holds variables of a kind at 0 or 1: `{"blue": {"near_water": 0}}`.
@@ -96,7 +96,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         return queries.what_if(space, contexts or {}, durations or {}, self.walker.subgoal_share)
 
     def optimistic_advantage(self, kind: str, situation: Situation, curiosity: float) -> float:
-        """The use's value without timers. `value_of` adds those, as it depends on the time that they have left."""
+        """The use's value without timers. `value_of` adds the timers, whose value depends on the time left."""
         reward, changed = self._space.forecast(kind, situation)
         if not changed:
             return _with_information_bonus(reward.mean, reward, curiosity)
@@ -134,7 +134,7 @@ class CausalQAgent(CausalAnswers, QAgent):
         return None
 
     def _items_gain(self, situation: Situation, changed: frozenset[str]) -> float:
-        """By the model's plan, or by the learned V where that has nothing to say."""
+        """The value of a change of items by the model's plan, or by the learned V if the plan gives 0."""
         status = self.status_in(situation)
         after = status ^ changed.difference(self._space.timers)
         return self._space.items_gain(situation, changed) or max(0.0, self.values[after] - self.values[status])
@@ -165,7 +165,7 @@ class CausalPlannerAgent(CausalQAgent):
     """
 
     _space: RuleSpace
-    """The space by which it acts: the model's own, or while it is frozen, a copy that is fitted to the whole log."""
+    """The space that the agent acts on: the model's own or, while frozen, a copy fitted to the whole log."""
     _lookahead: Lookahead
     _prepares: Memo[Option, bool]
 
@@ -186,7 +186,7 @@ class CausalPlannerAgent(CausalQAgent):
         self._plans_routes = not self._space.items_and_flags and "lookahead" not in self._without
         self._depletion = self._space.depletion
         self._stock: Stock = frozenset()
-        """That of the body for which values were last worked out."""
+        """The objects left to the body whose options were last evaluated."""
         self._experimenter = Experimenter(self.walker, self._space)
         self._routes = RoutePlanner(self.walker, self._space, self._reachable_value)
         self._plan_afresh()
@@ -267,7 +267,7 @@ class CausalPlannerAgent(CausalQAgent):
         return reasons
 
     def save(self, folder: Folder) -> None:
-        """Store the agent. A loaded one is fitted to the stored log, so this one is fitted again too, to go on alike.
+        """Save the agent. Loading refits the model, so saving also refits it, and both agents continue identically.
 
         Args:
             folder: The folder to write into. It is made if need be.
@@ -293,7 +293,7 @@ class CausalPlannerAgent(CausalQAgent):
         super()._learn(transitions)
 
     def _plan_afresh(self) -> None:
-        """Drop all that was worked out from another fit."""
+        """Drop the plans and values that came from an earlier fit."""
         self._lookahead = Lookahead(self._space)
         self._prepares = Memo(self._is_preparation)
         self.invalidate()
@@ -312,7 +312,7 @@ class CausalPlannerAgent(CausalQAgent):
         return values
 
     def _use_stock_of(self, body: int) -> None:
-        """A use's value depends on the objects that this body has left."""
+        """Evaluate options from now on with the objects that this body has left."""
         stock = self._space.supply.stock(self._depletion.of_body[body])
         if stock != self._stock:
             self._stock = stock
@@ -320,7 +320,7 @@ class CausalPlannerAgent(CausalQAgent):
             self.invalidate()
 
     def _is_preparation(self, option: Option) -> bool:
-        """Whether the use pays by what it makes of later ones."""
+        """Whether the use is worthwhile because it raises the value of later uses."""
         gain = self._gain(*option)
         return min(gain, gain + self._space.forecast(*option).reward.mean) > MIN_VALUE
 
@@ -332,6 +332,6 @@ class CausalPlannerAgent(CausalQAgent):
 
 
 def _with_information_bonus(value: float, reward: Prediction, curiosity: float) -> float:
-    """A use's value, lifted by what one more trial of its reward would teach."""
+    """A use's value plus an exploration bonus: the value of the information from one more trial."""
     bonus = curiosity * HORIZON * reward.value_of_a_trial
     return max(value, min(curiosity * MAX_OPTIMISM, value + bonus))

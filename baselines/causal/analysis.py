@@ -83,7 +83,7 @@ def analyse(space: HypothesisSpace, treatment: str, outcome: str, given: Given) 
 
 
 def _without_mediators(space: HypothesisSpace, treatment: str, parents: Collection[str]) -> set[str]:
-    """A mediator is not adjusted for. So each wire that the treatment leads to gives way to its own parents."""
+    """Replace each wire downstream of the treatment by its own parents, so that no mediator is adjusted for."""
     mediators = downstream(treatment, space.wires).intersection(parents) - {treatment}
     beyond = (_without_mediators(space, treatment, space.wires[wire].best_parents) for wire in mediators)
     return set(parents).difference(mediators).union(*beyond)
@@ -101,7 +101,7 @@ def _table(space: HypothesisSpace, kind: str, outcome: str, trials: list[Trial])
 
 
 def _check_overlap(table: pd.DataFrame, treatment: str, adjusted: list[str]) -> None:
-    """Without treated and untreated rows in each stratum, DoWhy returns a huge number and no error."""
+    """Check that each stratum has treated and untreated rows. Otherwise DoWhy returns a huge number and no error."""
     strata = table.groupby(adjusted) if adjusted and len(table) else [((), table)]
     for values, rows in strata:
         if missing := {0, 1} - set(rows[treatment]):

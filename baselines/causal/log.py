@@ -26,9 +26,9 @@ LATE = "reward_on_ticks"
 
 MAX_TRIALS = 384
 MAX_CONTROLS = 512
-"""Both are for each kind."""
+"""The numbers of trials and of controls that are kept for each kind."""
 CONTROL_EVERY = 13
-"""The steps between two samples of controls. A prime, so that the sample takes in every body."""
+"""The steps between two samples of controls. It is prime, so that every body gets sampled."""
 MAX_RECENT_USES = 2048
 MAX_LAG = 256
 """In ticks, from a use to its late reward."""
@@ -46,7 +46,7 @@ class Trial(NamedTuple):
     situation: Situation
     reward: float
     changed: frozenset[str]
-    """The items and flags that came or went, and the timers that started."""
+    """The items and flags that changed, and the timers that started."""
     step: int
     level: int = 0
     """The reward's index among the kind's distinct rewards. Only the parent-set model sets this and `surprises`."""
@@ -71,11 +71,11 @@ class Timer:
     """What is known of a timer. An observation shows the share of its time that a timer has left."""
 
     full: float = 0.0
-    """The share that it shows when it starts."""
+    """The observed value when the timer starts."""
     drop: float = 0.0
-    """The share that it loses in a tick."""
+    """The fall of the observed value in one tick."""
     gain: float = 0.0
-    """The reward that it adds in a tick."""
+    """The reward that the running timer adds per tick."""
 
     @property
     def duration(self) -> int | None:
@@ -90,14 +90,14 @@ class Timer:
 
 
 class Log:
-    """What one agent has done and seen, in the legend's words."""
+    """The trials, controls and timers of one agent. Variables and kinds have the legend's names."""
 
     def __init__(self, observer: Observer) -> None:
         self.observer = observer
         self.legend = legend = observer.legend
         self.variables = frozenset(legend.variables)
         self.trials: dict[str, list[Trial]] = {kind: [] for kind in legend.kinds}
-        """By kind. The kind's model holds the same list, so it is only ever changed in place."""
+        """The trials of each kind. The kind's model shares the list, so only change it in place."""
         self.controls: dict[str, deque[Trial]] = {kind: deque(maxlen=MAX_CONTROLS) for kind in legend.kinds}
         """By kind, a sample of the steps in which it was in view and nothing was used."""
         self.recent: deque[RecentUse] = deque(maxlen=MAX_RECENT_USES)
@@ -118,7 +118,7 @@ class Log:
     def record(self, steps: list[Step], transitions: Transitions) -> list[tuple[str, Trial]]:
         """Record one step of each body, and return the new trials with their kinds.
 
-        `KindModel.add` appends each to `trials`, as it first compares the trial with its forecast.
+        The caller passes each trial to `KindModel.add`, which compares it with the forecast and then stores it.
         """
         trials = []
         for row, step in enumerate(steps):
@@ -195,7 +195,7 @@ class Log:
 
 
 class TickLog:
-    """The rewards of the ticks in which nothing was used. They show what comes by chance, and what comes late."""
+    """The rewards of the ticks in which nothing was used. They reveal chance rewards and delayed rewards."""
 
     def __init__(self) -> None:
         self.counts: Counter[float] = Counter()
@@ -203,7 +203,7 @@ class TickLog:
         self.rewarded = 0
         """The number of ticks with a reward other than 0."""
         self._episodes: list[list[float]] = []
-        """For each episode of each body, every reward from its first use on. That of a use is NaN."""
+        """For each episode of each body, every reward from its first use on. A tick with a use holds NaN."""
         self._episode_of: dict[int, int] = {}
         """The index of each body's running episode."""
         self._positions: dict[int, tuple[int, int]] = {}
@@ -235,14 +235,14 @@ class TickLog:
             self._episode_of.pop(body, None)
 
     def keep(self, steps: Collection[int], since: int) -> None:
-        """Forget the ended episodes that hold no trial of these steps, nor any from the step `since` on."""
+        """Drop each finished episode, unless it has a trial from one of these `steps` or from step `since` on."""
         self._positions = {step: at for step, at in self._positions.items() if step in steps or step >= since}
         needed = {*self._episode_of.values(), *(episode for episode, _ in self._positions.values())}
         self._episodes = [episode if n in needed else [] for n, episode in enumerate(self._episodes)]
 
     @property
     def has_rewards(self) -> bool:
-        """Whether rewards come without a use, in fewer than half of the ticks. If in more, they are not modelled."""
+        """Whether some ticks with no use are rewarded. False if half or more are, which the model does not cover."""
         return 0 < self.rewarded < self.counts[0.0]
 
     def probability(self, rewards: np.ndarray) -> np.ndarray:
@@ -256,7 +256,10 @@ class TickLog:
         return np.where(amounts[index] == rewards, counts[index], 0.1) / counts.sum()
 
     def after(self, trials: Iterable[Trial]) -> tuple[np.ndarray, np.ndarray]:
-        """Two arrays [lag - 1, trial]: each later tick's reward, or NaN if there is none to read; and its unique id."""
+        """The reward and a unique id of each tick after each trial, as two arrays [lag - 1, trial].
+
+        The reward is NaN if that tick had a use, or came after the end of the episode.
+        """
         positions = np.array([self._positions[trial.step] for trial in trials])
         rewards = np.full((MAX_LAG, len(positions)), math.nan)
         for n, (episode, tick) in enumerate(positions.tolist()):
@@ -291,7 +294,7 @@ class TickLog:
 def thin(trials: list[Trial]) -> list[int]:
     """Drop a quarter of the trials in place: the oldest of the commonest situations. Returns the indices that stay.
 
-    So the one trial that showed a poison is kept. The choice never looks at outcomes, and so does not bias them.
+    Rare situations survive, such as the only trial that showed a poison. Outcomes are ignored, to avoid bias.
     """
     later = Counter(trial.situation for trial in trials)
     repeats = []
@@ -310,6 +313,6 @@ def ever_changed(trial_lists: Iterable[list[Trial]]) -> frozenset[str]:
 
 
 def _stored_trial(fields: Sequence[object]) -> Trial:
-    """JSON has a list for each set. A record may end before the fields that have defaults."""
+    """A trial from its JSON fields, in which sets are lists. The fields that have defaults may be missing."""
     values = (frozenset(field) if isinstance(field, list) else field for field in fields)
     return Trial(*values)  # type: ignore[arg-type]

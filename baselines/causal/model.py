@@ -1,4 +1,4 @@
-"""The causal model as its users see it: on its own, and as Gymnasium wrappers for any learner."""
+"""`CausalModel`, and the Gymnasium wrappers that give its predictions to any learner."""
 
 from __future__ import annotations
 
@@ -128,7 +128,7 @@ class CausalModel(CausalAnswers):
         self.claim()
 
     def claim(self) -> None:
-        """Declare that the model in this process is the one to teach, and not a copy of one that lives elsewhere."""
+        """Allow wrappers in this process to train the model, although it was copied from another process."""
         self.process = os.getpid()
 
     def learn(self, transition: Transition) -> None:
@@ -141,10 +141,10 @@ class CausalModel(CausalAnswers):
         self.space.learn_steps(self.observer.steps(self.observer.events(transitions)), transitions)
 
     def evaluate_objects(self, observation: np.ndarray) -> np.ndarray:
-        """The model's view of the nearest object of each kind.
+        """Predict the value of the nearest object of each kind.
 
         Args:
-            observation: One of the world's own.
+            observation: An observation of the unwrapped world.
 
         Returns:
             [kind, 4]: the value of using the object, later gains included; how untested that is, from 0 to 1; and
@@ -199,7 +199,7 @@ class CausalModel(CausalAnswers):
             env: A world with the same legend as the model's own.
 
         Returns:
-            A model that gives the same answers, and goes on learning alike.
+            A model that answers and learns as the saved one would have.
 
         Raises:
             ValueError: If the folder holds something else or is damaged, or the env has another legend.
@@ -223,7 +223,7 @@ _GIVE_A_MODEL = (
 
 
 class _CausalWrapper(CausalAnswers, gym.Wrapper[np.ndarray, int, np.ndarray, int]):
-    """Teaches its model each step. One around another shares the inner one's model, and leaves the teaching to it."""
+    """A wrapper that trains a causal model. Stacked wrappers share a model, which the innermost trains."""
 
     def __init__(self, env: Env, model: CausalModel | None, learn: bool) -> None:
         gym.Wrapper.__init__(self, env)
@@ -304,7 +304,7 @@ class CausalFeatures(_CausalWrapper):
         learn: Whether this env's steps teach the model.
 
     Attributes:
-        causal_model: The model. A network is of no use without it, so save it beside the network.
+        causal_model: The model. A network trained on these features needs it, so save the two together.
 
     Raises:
         ValueError: If the model would stay empty, is a copy from another process, or reads other observations.
@@ -338,14 +338,14 @@ class CausalFeatures(_CausalWrapper):
 
 
 class CausalShaping(_CausalWrapper):
-    """A wrapper that pays for nearing the object that a causal model values most.
+    """A wrapper that rewards the agent for approaching the object that a causal model values most.
 
-    The pay is the rise of a potential (Ng, Harada and Russell, 1999). `info["world_reward"]` is the reward without it.
+    The shaping is potential-based (Ng, Harada and Russell, 1999). `info["world_reward"]` is the unshaped reward.
 
     Args:
         env: A berry-gym world whose observations show objects, or another causal wrapper.
         model: The model to use. Several envs can share one. By default, an inner wrapper's, or else a new one.
-        gamma: The learner's discount. With that, shaping leaves the best policy as it was.
+        gamma: The learner's discount factor. If the two agree, shaping does not change the optimal policy.
         learn: Whether this env's steps teach the model.
 
     Attributes:

@@ -70,7 +70,7 @@ SURPRISES_TRIED = 3
 MIN_HALF = 16
 """The middle of the trials is tried as a change point once each half has this many."""
 MAX_PLANNED_ITEMS = 10
-"""With more items and flags, it makes no plan."""
+"""The model does not plan in a world with more items and flags than this."""
 SUBGOAL_DISCOUNT = 0.75
 """The discount in a plan for walking to one more object."""
 
@@ -340,7 +340,7 @@ class ParentSetMechanism:
 
 
 def find_start(outcome: str, trials: Sequence[Trial], start: int, sets: ParentSets, levels: list[float]) -> int:
-    """The first trial since the mechanism last changed. `start` is the earlier answer."""
+    """The first trial since the mechanism last changed. `start` is the result of the previous fit."""
     surprises = [n for n, trial in enumerate(trials) if outcome in trial.surprises]
     cuts = candidate_cuts(surprises, start, len(trials))
     if len(cuts) == 2 or (outcome == REWARD and len(levels) == 1):
@@ -358,14 +358,14 @@ def find_start(outcome: str, trials: Sequence[Trial], start: int, sets: ParentSe
 def candidate_cuts(surprises: Sequence[int], last_change: int, trials: int) -> list[int]:
     """The bounds of the segments to try: 0, each trial at which a change may have come, and the number of trials."""
     cuts = {0, last_change, *[trial for trial in surprises if trial][-SURPRISES_TRIED:], trials}
-    middle = (last_change + trials) // 2  # A change of probabilities need hold no surprise.
+    middle = (last_change + trials) // 2  # A probability can change without any one trial being a surprise.
     if middle - last_change >= MIN_HALF:
         cuts.add(middle)
     return sorted(cuts)
 
 
 def _n_levels(outcome: str, levels: list[float]) -> int:
-    """A reward may always turn out to be one not seen yet."""
+    """The number of values that an outcome can take. A reward has one extra, for a value not yet seen."""
     return len(levels) + 1 if outcome == REWARD else 2
 
 
@@ -376,7 +376,7 @@ def _log_dirichlet_multinomial(counts: np.ndarray, n_levels: int) -> np.ndarray:
 
 
 def _log_marginal_likelihood(counts: np.ndarray, n_levels: int) -> np.ndarray:
-    """The log probability of each cell's outcomes, be they constant or noisy."""
+    """The log marginal likelihood of each cell: a mixture of a constant outcome and a noisy one."""
     total = counts.sum(axis=0)
     noisy = math.log(1 - CONSTANT_PRIOR) + _log_dirichlet_multinomial(counts, n_levels)
     is_constant = counts.max(axis=0) == total
@@ -404,7 +404,7 @@ def _informed_reward(counts: np.ndarray, rewards: np.ndarray, mean: np.ndarray, 
 
 
 def _item_values(kinds: Sequence[KindModel], items: Sequence[str], contexts: Sequence[str]) -> dict[Situation, float]:
-    """For each set of these items, the reward that holding it opens the way to, by value iteration.
+    """For each set of these items, the later reward that holding it makes possible, by value iteration.
 
     A use counts if it changes the items, or by what it pays more with them than without. Each kind is taken to be in
     the context of its last trial.

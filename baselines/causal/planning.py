@@ -1,4 +1,4 @@
-"""The three ways in which `causal-planner` plans with the rule model: chains of uses, experiments, and tours."""
+"""The three ways in which `causal-planner` plans with the rule model: chains of uses, experiments, and routes."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ RELEVANT = 0.05
 """A variable is relevant if it is this probable as a parent of a reward, or of a relevant variable."""
 
 MIN_INFORMATION = 0.005
-"""In nats. No experiment is made for less."""
+"""The least information, in nats, for which an experiment is run."""
 USE_COST = 1e-4
-"""In nats, so that the shorter of two equal preparations wins."""
+"""The cost of one preparing use, in nats. It makes the shorter of two equally informative preparations win."""
 MAX_REPEATS = 4
 RECENT_EXPERIMENTS = 64
 """An experiment that was run `MAX_REPEATS` times among the last `RECENT_EXPERIMENTS` is dropped as uninformative."""
@@ -70,7 +70,7 @@ class Lookahead:
             for name, kind in self._kinds.items()
             if self._reward_parents[name] or ever_changed([kind.trials]) & self._relevant
         }
-        """The kinds for which it matters how many are left."""
+        """The kinds whose remaining number affects a plan."""
         self._values = Memo(_no_values, max_size=1024)
         self._gains = Memo(self._gain, max_size=4096)
 
@@ -190,7 +190,7 @@ class Experiment(NamedTuple):
 
 
 class Experimenter:
-    """Chooses which objects to use first, so that the use of another teaches the most (Lindley, 1956).
+    """Chooses which objects to use first, so that the trial of another object is most informative (Lindley, 1956).
 
     A body finishes its experiment before it gets another. The walker's random state seeds each design.
     """
@@ -206,7 +206,7 @@ class Experimenter:
         self._best.clear()
 
     def next_uses(self, body: int, options: tuple[Option, ...]) -> frozenset[str]:
-        """The kinds of which the body should use one next. It is empty if no experiment would teach enough."""
+        """The kinds of which the body should use one next. It is empty if no experiment is informative enough."""
         kinds = {kind for kind, _ in options}
         experiment = self.under_way.pop(body, None)
         if not experiment or experiment.trial not in kinds:
@@ -303,7 +303,7 @@ class RoutePlanner:
     ) -> SeenObject | None:
         pose = memory.pose
         stops = {seen: self._stops[seen.kind, seen.contexts | status] for seen in memory.last_seen}
-        paying = [seen for seen in stops if stops[seen].may_pay and not self._walker.was_tried_in_vain(body, seen)]
+        paying = [seen for seen in stops if stops[seen].may_pay and not self._walker.has_failed_at(body, seen)]
         if not paying:
             return None
         paying = sorted(paying, key=lambda seen: pose.cells_to(seen.x, seen.y))[:MAX_TOURED]

@@ -44,7 +44,7 @@ class EffectQuery(NamedTuple):
 
 
 class WhatIf(NamedTuple):
-    """An agent's reward for each tick of one body.
+    """An agent's reward per tick, for one body.
 
     Attributes:
         factual: In the world as it is.
@@ -56,7 +56,7 @@ class WhatIf(NamedTuple):
 
     @property
     def effect(self) -> float:
-        """`changed` less `factual`."""
+        """`changed` minus `factual`."""
         return self.changed - self.factual
 
 
@@ -177,7 +177,9 @@ def effect(space: HypothesisSpace, treatment: str, outcome: str, given: Given) -
 
 
 def what_if(space: HypothesisSpace, contexts: Mapping[str, Given], durations: Given, walking_share: float) -> WhatIf:
-    """What an agent that uses all that pays would earn in a changed world. It walks to objects in `walking_share`.
+    """The reward per tick in a changed world, for an agent that uses every rewarding object.
+
+    `walking_share` is the share of ticks that the agent spends walking to a chosen object. It searches in the rest.
 
     Each kind's rate of use grows with the share of its objects that pay. With n times the food, the search for a meal
     takes 1/n of the time, and the walk to it, across a plane, 1/sqrt(n).
@@ -263,7 +265,7 @@ def _check_given(space: HypothesisSpace, treatment: str, given: Given) -> None:
 
 
 def _refuse_later_steps(space: HypothesisSpace, query: EffectQuery) -> None:
-    """The use of one kind can move the reward of another only in a later step."""
+    """Refuse the effect of one kind's use on another kind's reward, if a path through later steps links them."""
     import networkx as nx
 
     reward = f"reward_{query.kind}"
@@ -276,7 +278,7 @@ def _refuse_later_steps(space: HypothesisSpace, query: EffectQuery) -> None:
 
 
 def _refuse_same_step_links(space: HypothesisSpace, query: EffectQuery) -> None:
-    """If one flag may follow another within a step, setting one may move the other unseen."""
+    """Refuse a query in which a fixed flag may cause a free one within a step. The model cannot tell if it does."""
     treatment, kind, outcome, held = query
     flags = set(space.legend.table.names("flag"))
     fixed = flags & {treatment, *held}
@@ -310,7 +312,7 @@ def _check_change(space: HypothesisSpace, contexts: Mapping[str, Given], duratio
 
 
 def _refuse_what_is_not_modelled(space: HypothesisSpace, contexts: Mapping[str, Given], since: int) -> None:
-    """`what_if` adds up what single uses pay, each in a situation that the agent has tried."""
+    """Refuse a change unless its effect is a sum of single uses' rewards, in situations that the agent has tried."""
     if space.has_unexplained_rewards(since):
         raise ValueError(
             "Rewards have come in steps that used nothing, and the agent's model does not explain them. They may "
@@ -345,7 +347,7 @@ def _first_recent_step(space: HypothesisSpace) -> int:
 
 
 def _paying_objects(space: HypothesisSpace, kind: str, held: Given, durations: Given) -> tuple[float, float]:
-    """The share of the kind's objects that pay, and what those pay on average."""
+    """The share of the kind's objects with a positive reward, and their mean reward."""
     seen = list(_situations_seen(space, kind, held).items())
     for timer, ticks in durations.items():
         duration = space.timers[timer].duration

@@ -1,4 +1,4 @@
-"""The rule model of one kind, and the fit of all kinds: each by its own search, and then by what they share."""
+"""Fits the rule model: first each kind on its own trials, and then all kinds under a hierarchical prior."""
 
 from __future__ import annotations
 
@@ -35,13 +35,13 @@ from berry_gym.tasks import GUIDED, PASSED
 from berry_gym.types import Json
 
 MIN_BRANCH = 0.005
-"""A less probable way for a use to turn out is left out of plans."""
+"""Plans ignore any outcome of a use that is less probable than this."""
 MAX_ORDERED = 8
-"""If a kind changes more flags, none is taken for a parent of another."""
+"""If a kind changes more flags than this, no same-step links among them are searched."""
 LEVELS_ELSEWHERE = 3
-"""The number of the commonest rewards of all kinds, which an object that a teacher has left may have too."""
+"""An object that a teacher rejected may have any of this many commonest rewards, counted over all kinds."""
 SHARING = (0.0, 0.95)
-"""The probability that a kind has the common form. Either is as likely, so kinds may turn out to share nothing."""
+"""Two equally likely values of the probability that a kind has the common form. With 0, kinds share nothing."""
 
 Key = TypeVar("Key")
 
@@ -50,20 +50,20 @@ class RuleKind(KindModel):
     """The rule mechanisms of one kind."""
 
     mechanisms: dict[str, RuleMechanism]
-    """Those of variables, in the order in which they follow; of the reward; and of a late reward."""
+    """By outcome: first the variables in causal order, then the reward, and then any late reward."""
 
     def __init__(self, trials: list[Trial], timers: Collection[str]) -> None:
         super().__init__(trials, timers)
         self.choices: deque[tuple[Situation, bool]] = deque(maxlen=MAX_TRIALS)
         """Each object that a teacher has met: its situation, and whether the teacher wanted it."""
         self.intent: RuleMechanism | None = None
-        """What decides that, as far as it shows. None if no teacher has left one."""
+        """The mechanism that predicts a teacher's choice from visible variables. None until one rejects an object."""
         self.set_mechanisms({}, wires={}, max_reward=1.0)
 
     def set_mechanisms(
         self, mechanisms: dict[str, RuleMechanism], wires: Mapping[str, RuleMechanism], max_reward: float
     ) -> None:
-        """Take on a fit to all the trials. It binds new objects, so a shallow copy of the kind may be fitted alone."""
+        """Install a fit to all the trials. Nothing is mutated in place, so a shallow copy can be fitted alone."""
         self.mechanisms = mechanisms
         self.fitted = len(self.trials)
         self.lag = mechanisms[LATE].lag() if LATE in mechanisms else None
@@ -95,7 +95,7 @@ class RuleKind(KindModel):
         return bool(is_surprise or self.forecasts[trial.situation].reward.untested)
 
     def wanted(self, situation: Situation) -> float:
-        """The probability that a teacher would want the object. It is known of one that a teacher has used or left."""
+        """The probability that a teacher would want the object. It is 1 or 0 if a teacher has chosen."""
         if self.intent is None or GUIDED in situation:
             return 1.0
         return 0.0 if PASSED in situation else self.intent.mean(situation)
@@ -132,7 +132,7 @@ class RuleKind(KindModel):
         self.choices.extend((frozenset(situation), bool(wanted)) for situation, wanted in stored["choices"])
 
     def _changes(self, situation: Situation, fixed: Collection[str] = ()) -> dict[frozenset[str], float]:
-        """Each variable in turn splits every branch in two, as it may read those before it. Then the wires follow."""
+        """The distribution of the set of changed variables. Each may depend on earlier ones, and wires come last."""
         wanted = self.wanted(situation)
         branches: list[tuple[frozenset[str], float]] = [(frozenset(), 1.0)]
         for name, mechanism in self.mechanisms.items():
@@ -167,7 +167,7 @@ class RuleKind(KindModel):
 
 
 class _Searched(NamedTuple):
-    """What one kind's own trials give."""
+    """The results of the searches on one kind's own trials."""
 
     inputs: tuple[object, ...]
     """All that the searches depend on."""
@@ -176,7 +176,7 @@ class _Searched(NamedTuple):
     reward: Posterior
     variables: dict[str, Posterior]
     mechanisms: dict[str, RuleMechanism]
-    """Those of the variables."""
+    """The normalised `variables`."""
 
 
 class Fitter:
@@ -191,7 +191,7 @@ class Fitter:
         self._searched: dict[str, _Searched] = {}
         self._wires: dict[str, RuleMechanism] = {}
         self._exact: dict[str, RuleMechanism] = {}
-        """The rules that fit every status. Not each is taken for a wire."""
+        """The candidate wires: flags that a rule predicts in every status seen."""
         self._wire_inputs: tuple[list[str], int] | None = None
 
     def fit(
@@ -281,7 +281,7 @@ class Fitter:
 def _may_read_effects(flag: str, wire: RuleMechanism, changes: Sequence[Collection[str]]) -> bool:
     """Whether one kind alone changes the flag, and also several of the wire's parents. `changes` is by kind.
 
-    A flag's own effects may then give it away by chance. So the order with the most evidence decides what it reads.
+    The supposed parents may then be the flag's effects. So it is not taken for a wire, and `in_best_order` decides.
     """
     with_flag = [changed for changed in changes if flag in changed]
     return len(with_flag) == 1 and len(wire.best_parents.intersection(with_flag[0])) > 1
@@ -290,7 +290,7 @@ def _may_read_effects(flag: str, wire: RuleMechanism, changes: Sequence[Collecti
 def _late_rewards(
     kinds: Mapping[str, RuleKind], searched: Mapping[str, _Searched], ticks: TickLog
 ) -> dict[str, Posterior]:
-    """The kind with the most evidence comes first. The ticks that it explains then say nothing of the others."""
+    """Search each kind's late reward, strongest evidence first. A tick that one kind explains is hidden from others."""
     later = {name: ticks.after(kind.trials) for name, kind in kinds.items()}
     late = {name: found for name in kinds if (found := searched[name].outcomes.late_reward(later[name][0], ticks))}
     explained = np.zeros(0, int)

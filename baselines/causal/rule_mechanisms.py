@@ -1,4 +1,4 @@
-"""Mechanisms whose hypotheses are rules, and how each sort of outcome is put to the search for them.
+"""Mechanisms whose hypotheses are rules, and how each type of outcome is encoded for the search.
 
 `wanted` is always the probability that a teacher would want the object.
 """
@@ -35,9 +35,9 @@ SLIP_RATES = np.array([0.002, 0.1])
 SLIP_PRIORS = np.array([0.5, 0.5])
 """A reward's nuisance parameter: the probability that it is drawn anew from the kind's rewards, whatever the rule."""
 LATE_SLIP_RATE = 0.02
-"""The probability that a late reward stays away."""
+"""The probability that a late reward fails to arrive."""
 NO_LAG = -1
-"""The nuisance value and the shape of the hypothesis that no late reward comes. Any other value is a lag, less 1."""
+"""The nuisance value and the shape of the hypothesis that no late reward comes. Other values are the lag minus 1."""
 NO_LAG_PRIOR = 0.5
 MAX_LATE_AMOUNTS = 4
 UNCAUSED_PENALTY = 0.05
@@ -45,7 +45,7 @@ UNCAUSED_PENALTY = 0.05
 NEGLIGIBLE = 1e-3
 """The least probable hypotheses, which together have this weight, are left out of predictions."""
 RULED_OUT = 0.01
-"""A probability that counts as 0, in what is known of parents."""
+"""A posterior probability below this counts as ruled out."""
 
 
 class RuleMechanism:
@@ -103,9 +103,9 @@ class RuleMechanism:
         return any(RULED_OUT < probability < 1 - RULED_OUT for probability in self.parents.values())
 
     def sure_parents(self) -> dict[str, float]:
-        """Once it is sure that there are some, the parents that are more probable than not.
+        """The parents that are more probable than not, or none until "no parent" is ruled out.
 
-        It cannot ask for more, as a longer rule that fits as well as the true one is never ruled out.
+        A higher threshold might never be met, because a longer rule that fits as well as the true one keeps its weight.
         """
         if self.weights @ (self.hypotheses.rules.sizes() == 0) > RULED_OUT:
             return {}
@@ -160,12 +160,13 @@ class OutcomeSearch:
     """By trial, or None if no teacher has left an object."""
 
     def binary(self, values: Sequence[bool]) -> Posterior:
+        """The posterior for an outcome that is true or false in each trial."""
         seen = np.array(values)[:, None] == (False, True)
         emissions = (1 - SLIP_RATES[0]) * seen + SLIP_RATES[0] / 2
         return self._search(np.arange(2.0), seen.sum(axis=0), emissions[None], np.ones(1), varies=len(set(values)) > 1)
 
     def reward(self, rewards: Sequence[float], elsewhere: Collection[float], ticks: TickLog) -> Posterior:
-        """What a teacher left may be like nothing that this kind has shown, so it may have a level from `elsewhere`."""
+        """The posterior for the reward. Objects that a teacher rejected may also have the rewards in `elsewhere`."""
         own = _nearest_levels(np.round(rewards, DIGITS))
         levels = np.unique([*own, *(elsewhere if self.wanted is not None else ())])
         distinct = len(set(own))
@@ -175,7 +176,7 @@ class OutcomeSearch:
         return self._search(levels, (own[:, None] == levels).sum(axis=0), emissions, priors, varies=distinct > 1)
 
     def late_reward(self, later: np.ndarray, ticks: TickLog) -> Posterior | None:
-        """`later` is [lag - 1, trial], as `TickLog.after` gives it. Each emission is a ratio to that of chance."""
+        """The posterior for a late reward, from `TickLog.after`. Likelihoods are relative to that of pure chance."""
         is_read = ~np.isnan(later)
         if not is_read.any():
             return None
@@ -230,7 +231,7 @@ def in_best_order(posteriors: Mapping[str, Posterior]) -> dict[str, Posterior]:
     }
 
     def after(flag: str, before: int) -> Posterior:
-        """Where no hypothesis that was kept fits the order, the best of them stands in, at a great cost."""
+        """The flag's posterior if only the flags in `before` precede it. Reading another is heavily penalised."""
         reads_a_later_flag = reads[flag] & ~before > 0
         return posteriors[flag].reweighted(-100 * reads_a_later_flag)
 
@@ -293,7 +294,7 @@ def _nearest_levels(rewards: np.ndarray) -> np.ndarray:
 
 
 def _penalise_uncaused(posterior: Posterior) -> Posterior:
-    """There is no trial in which none of the variables holds. A hypothesis by which something happens there loses."""
+    """Penalise hypotheses that predict an effect when all variables are false, a situation that no trial has shown."""
     hypotheses = posterior.hypotheses
     cells = hypotheses.rules.cells(np.zeros((1, len(posterior.names)), bool))[:, 0]
     nothing = hypotheses.predictive[np.arange(len(cells)), cells, 1] @ (posterior.levels == 0)

@@ -50,15 +50,15 @@ class RuleSpace(HypothesisSpace):
         self.statuses: dict[Situation, None] = {}
         """Each status that was seen around a use, in order."""
         self.used_with: dict[str, set[str]] = {kind: {kind} for kind in self.kinds}
-        """For each kind, those that were used in an episode in which it was."""
+        """For each kind, the kinds that have been used in the same episode as it."""
         self.supply = Supply(legend.variables, without)
         self.depletion = DepletionTracker(self.log.observer)
         self.removals: dict[str, RuleMechanism] = {}
         """For each kind whose objects go, in which situations a use removes one."""
         self.is_due = False
-        """Whether it has learned enough to be fitted again."""
+        """Whether enough new data have come for another fit."""
         self.awaits_late_rewards = False
-        """If so, it is due again when an episode ends."""
+        """Whether to fit again at the end of the episode, when an experiment's late rewards have arrived."""
         self._fitter = Fitter(legend, without)
         self._used_in_episode: dict[int, set[str]] = {}
         self._rewarded_ticks_at_fit = 0
@@ -72,7 +72,7 @@ class RuleSpace(HypothesisSpace):
         self.is_due = False
 
     def current(self) -> Self:
-        """A copy that is fitted to the whole log. So a query never changes how learning goes on."""
+        """A copy that is fitted to the whole log. Queries use the copy, so they never affect learning."""
         if self._current is None:
             fitted = copy(self)
             fitted.kinds = {name: copy(kind) for name, kind in self.kinds.items()}
@@ -93,7 +93,10 @@ class RuleSpace(HypothesisSpace):
         self.awaits_late_rewards = False
 
     def removal_probability(self, kind: str, situation: Situation) -> float:
-        """Rounded near 0 and 1. Otherwise a large reward that only the prior allows would outweigh a small sure one."""
+        """The probability that the use removes the object.
+
+        It is rounded near 0 and 1. Otherwise a large reward that only the prior allows would outweigh a small sure one.
+        """
         probability = self.removals[kind].mean(situation) if kind in self.removals else 0.0
         return round(probability) if max(probability, 1 - probability) >= ALL_BUT_CERTAIN else probability
 
@@ -101,7 +104,7 @@ class RuleSpace(HypothesisSpace):
         return settled(situation - TEACHER_FLAGS, self.wires, fixed)
 
     def own_trials(self, kind: str, outcome: str) -> list[Trial]:
-        """A teacher's are left out, as it may have gone by what is hidden. For `LATE`, each has its late reward."""
+        """The agent's own trials, since a teacher's may be confounded. For `LATE`, each carries its late reward."""
         trials = [trial for trial in super().own_trials(kind, outcome) if not trial.situation & TEACHER_FLAGS]
         if outcome != LATE:
             return trials
@@ -150,7 +153,7 @@ class RuleSpace(HypothesisSpace):
     def _update(
         self, steps: list[Step], transitions: Transitions, trials: list[tuple[str, Trial]], is_prior_new: bool
     ) -> Collection[str]:
-        """No forecast changes until `fit`."""
+        """Record the steps, and note whether a fit is due. No forecast changes until `fit`."""
         self._current = None
         if self.items_and_flags:  # Only plans over items and flags ask what is left.
             self._record_removals(steps, transitions)
@@ -199,7 +202,7 @@ class RuleSpace(HypothesisSpace):
 
 
 class Sighting(NamedTuple):
-    """Whether, and when, another object of a kind was seen after the `gone`-th of an episode had gone."""
+    """When another object of a kind was next seen, after `gone` of them had been removed in an episode."""
 
     kind: str
     gone: int
@@ -225,7 +228,7 @@ class Depletion:
 
 
 class DepletionTracker:
-    """Follows what each body uses up. A frozen agent does that too, and learns nothing from it."""
+    """Counts the objects that each body removes in its episode. A frozen agent needs this count too."""
 
     def __init__(self, observer: Observer) -> None:
         self.of_body: dict[int, Depletion] = defaultdict(Depletion)
@@ -264,7 +267,7 @@ class Supply:
         self.uses: dict[str, deque[tuple[Situation, bool]]] = {}
         """For each kind, its latest uses: the situation, and whether the object went."""
         self._counts: dict[str, list[SightingCounts]] = {}
-        """For each kind, by the number of objects gone, less 1."""
+        """For each kind, by the number of objects gone minus 1."""
         self._variables = [name for name in variables if name not in TEACHER_FLAGS]
         self._without = without
         self._fitted: dict[str, RuleMechanism] = {}
@@ -282,7 +285,7 @@ class Supply:
                 vars(counts[gone - 1])[when] += 1
 
     def stock(self, depletion: Depletion) -> Stock:
-        """What a body has left. A kind runs out where it is more probable than not that no other will be seen."""
+        """The objects that a body has left. A kind runs out at the count after which another was usually not seen."""
         return frozenset(self._objects_left(depletion))
 
     def removals(self) -> dict[str, RuleMechanism]:

@@ -50,10 +50,10 @@ MAX_PAIRS = 1500
 """Two terms are tried only with one of the best few as the first."""
 MAX_SCORES = 300_000
 MIN_LAGS = 3
-"""Where there are more scores to work out, only the lags that fit best with no parent are searched."""
+"""If a search would compute more than `MAX_SCORES` scores, it keeps only the lags that fit best with no parent."""
 MAX_KEPT = 12_000
 MIN_KEPT_LOG_RATIO = math.log(1e-7)
-"""A hypothesis' posterior against the best's. All are kept that may yet be held to an order within the step."""
+"""The least posterior, relative to the best, of a hypothesis that is kept. Same-step searches have no such floor."""
 
 HAZARDS = {CHANGE_PRIOR: 0.9, 0.01: 0.09, 0.1: 0.01}
 """The probabilities of a change at a trial that a mechanism may have, with their prior."""
@@ -283,7 +283,11 @@ def _observed(data: SearchData, whole: Posterior) -> list[tuple[bytes, int | Non
 
 
 def _candidate_cuts(data: SearchData, whole: Posterior) -> list[int]:
-    """0, the end, and the trials that differ from the last in their situation, or else from the best rule."""
+    """The change points to try, with 0 and the end.
+
+    A candidate is a trial whose outcome differs from the previous one in the same situation or, if there is none, from
+    the best rule's prediction.
+    """
     best = whole.hypotheses.take(np.arange(1))
     expected = best.predictive[0, best.rules.cells(data.situations)[0], 1].argmax(axis=1)
     last_level: dict[bytes, int] = {}
@@ -317,9 +321,9 @@ def _segment_evidence(data: SearchData, whole: Posterior, cuts: list[int]) -> np
 
 
 def _earliest_start(trials: list[tuple[bytes, int | None]], cut: int) -> int:
-    """A change shows at the cut, but may have come as early as just after the last trial that later ones contradict.
+    """Move a change point back to just after the last trial that the trials after the cut contradict.
 
-    The trials between fit both rules, and may be all that there is of their situations.
+    The trials in between fit both the old rule and the new one. They may be the only data on their situations.
     """
     level_since = dict(trials[cut:])
     for n in reversed(range(max(0, cut - LOOK_BACK * (len(trials) - cut)), cut)):

@@ -1,7 +1,7 @@
-"""What a hypothesis space gives the causal model, and the priors and formulas that both spaces share.
+"""The interface of a hypothesis space, and the priors and formulas that both spaces share.
 
 An *outcome* of using a kind is its reward, or the change of one variable. A *mechanism* is the posterior over what
-decides one outcome. Each hypothesis cuts situations into *cells*, within which the outcome is alike.
+decides one outcome. Each hypothesis splits situations into *cells*. The outcome has one distribution in each cell.
 """
 
 from __future__ import annotations
@@ -29,11 +29,11 @@ CHANGE_PRIOR = 1e-3
 MAX_LEVELS = 7
 """The number of distinct rewards that are told apart. Any other counts as the nearest."""
 EXCEPTION_WEIGHT = 0.05
-"""The weight that an untested exception to the best hypothesis keeps, so that it gets its trial."""
+"""The weight that an untested exception to the best hypothesis keeps, so that the agent tests it."""
 SURPRISE = 0.15
-"""An outcome that was less probable is a surprise."""
+"""An outcome whose predicted probability was below this is a surprise."""
 REFIT_GROWTH = 1.25
-"""A kind is fitted again, surprise or none, when its trials have grown by this factor."""
+"""A kind is fitted again, even without a surprise, when its trials have grown by this factor."""
 TIMER_WINDOW = 64
 """The number of recent uses from which a timer's gain is estimated."""
 
@@ -46,11 +46,11 @@ class Prediction(NamedTuple):
     mean: float
     """The mean reward, or the probability that an item changes or a timer starts."""
     informed: float = 0.0
-    """The expected reward under perfect information, by which an object that does not pay is left alone."""
+    """E[max(m, 0)] for the true mean reward m: what an agent that knew m would expect to earn."""
     untested: float = 0.0
-    """The weight of the hypotheses by which no trial was like this situation."""
+    """The total weight of the hypotheses under which this situation's cell has no trials."""
     noisy_trials: float = 0.0
-    """The number of trials that were like it, where their rewards look random."""
+    """The expected number of trials in this situation's cell, counting only cells with noisy rewards."""
 
     @property
     def value_of_a_trial(self) -> float:
@@ -64,7 +64,7 @@ class Prediction(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """All that is expected of one use."""
+    """The predicted reward and changes of one use."""
 
     reward: Prediction
     changed: frozenset[str] = frozenset()
@@ -72,7 +72,7 @@ class Forecast(NamedTuple):
 
 
 class Mechanism(Protocol):
-    """What decides one outcome, and since when."""
+    """The posterior over the causes of one outcome, since its last change point."""
 
     start: int
     """The index of the first trial since the mechanism last changed."""
@@ -111,7 +111,7 @@ class KindModel(ABC):
 
     @abstractmethod
     def mean(self, outcome: str, situation: Situation, fixed: Collection[str]) -> float:
-        """A use's mean reward, or the probability that it changes a variable. The variables in `fixed` stay put."""
+        """A use's mean reward, or the probability that it changes a variable. Variables in `fixed` do not change."""
 
     @abstractmethod
     def describe(self, outcome: str) -> list[str]:
@@ -119,7 +119,7 @@ class KindModel(ABC):
 
     @abstractmethod
     def state_dict(self) -> Json:
-        """What is stored beside the kind's log."""
+        """The state to save, apart from the log."""
 
     @abstractmethod
     def _forecast(self, situation: Situation) -> Forecast:
@@ -179,18 +179,18 @@ class HypothesisSpace(ABC):
         """
 
     def current(self) -> Self:
-        """The space that queries are put to. One that puts off its fits returns a copy that is up to date."""
+        """The space that answers queries. A space that fits lazily returns an up-to-date copy."""
         return self
 
     def forecast(self, kind: str, situation: Situation) -> Forecast:
         return self.kinds[kind].forecasts[situation & self.log.variables]
 
     def items_gain(self, situation: Situation, changed: frozenset[str]) -> float:
-        """The later reward that this change of items opens the way to. It is 0 where the space does not plan."""
+        """The later reward that this change of items makes possible, or 0 if the space does not plan."""
         return 0.0
 
     def settle(self, situation: Situation, fixed: Collection[str]) -> Situation:
-        """The situation as the agent itself would meet it, once each wire that is not `fixed` has followed."""
+        """The situation with no teacher in it, and with each wire that is not `fixed` set by its rule."""
         return situation
 
     def own_trials(self, kind: str, outcome: str) -> list[Trial]:
@@ -202,7 +202,7 @@ class HypothesisSpace(ABC):
         return self.log.last_idle_reward >= max(since, 1)
 
     def describe(self) -> list[str]:
-        """Lines on what it has learned beside the kinds' mechanisms."""
+        """Lines for `explain` about anything learned apart from the kinds' mechanisms."""
         return []
 
     def state_dict(self) -> Json:
@@ -216,7 +216,7 @@ class HypothesisSpace(ABC):
         """Load the log and all else that `state_dict` gave, and fit to it."""
 
     def _estimate_timer_gains(self) -> None:
-        """A timer's gain is what the recent uses would have paid with it running, less without, for each step."""
+        """A timer's gain is the predicted reward of the recent uses with it, minus that without it, per step."""
         uses = list(islice(reversed(self.log.recent), TIMER_WINDOW))[::-1]
 
         def reward(kind: str, situation: Situation) -> float:

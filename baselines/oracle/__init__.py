@@ -1,4 +1,4 @@
-"""The oracle: it reads the whole map and the rules, and so marks the top of every scale."""
+"""The oracle: it reads the whole map and the rules, and its reward is the 1 of every scale."""
 
 from baselines.oracle.agent import OracleAgent
 

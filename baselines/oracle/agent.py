@@ -1,4 +1,4 @@
-"""The oracle: it picks the planner that suits a world, and says so where neither does."""
+"""The oracle agent, and the rules by which it chooses between its two planners: tours and rollouts."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ from berry_gym.worlds import (
 
 FULL_HEALTH = 100
 MAX_GAIN_RATIO = 4
-"""The best meal's gain over the least one's. Tours look only at near objects, so a far one must not dwarf those."""
+"""The largest gain over the smallest. Tours see only near objects, so a far one must not be worth much more."""
 MAX_GAMBLE = 30
 """The most health that a meal may cost by chance, in a world that suits tours."""
 MAX_CRAFTING_KINDS = 5
@@ -58,10 +58,17 @@ class OracleAgent:
     Of hidden state it knows the prior, and what follows from all that it has seen and done in the episode. In a
     world with choices it knows the episode's draw, which counts as rules.
 
+    It picks a planner from the rules, and picks again after an intervention or a new draw:
+
+    - Tours, for plain foraging, and for one short recipe in which nothing costs. A tour is chosen from about seven
+      near objects. A body leaves an object that another body will reach first.
+    - Rollouts, for all other worlds, such as Switches and Blicket. A plan is a list of subgoals to do once, and a list
+      to repeat. A subgoal may wait at its object for a timer or a flag. Rollouts do not simulate the other bodies.
+
     Args:
         env: One of berry-gym's envs. The oracle reads this env, and not the observations that it is given.
         seed: Not used. The same episode always gets the same play.
-        ignore: Rules that it does not know of. The gap to the full oracle is what the world pays for knowing them.
+        ignore: The names of rules to hide from it. The gap to the full oracle shows how much reward they are worth.
 
     Raises:
         TypeError: If `env` is not one of berry-gym's.
@@ -93,9 +100,9 @@ class OracleAgent:
 
     @property
     def cannot_plan(self) -> str | None:
-        """The reason why its reward is no ceiling in the env's world, or None. It still plays as well as it can."""
+        """The planner's limit that the world exceeds, or None. Past a limit, its reward is not a reliable ceiling."""
         world = self.view.world
-        if world.choices and not self.view.choices:  # No rules have been drawn yet, so this is of all that may be.
+        if world.choices and not self.view.choices:  # No rules have been drawn yet, so judge by all possible draws.
             return None if suits_tours(world) else exceeded_limit(world, self._ignore)
         self._chosen_planner()
         return self._exceeded_limit
@@ -117,7 +124,7 @@ class OracleAgent:
         return temporarily(self, _plans={}, **planning)
 
     def _chosen_planner(self) -> TourPlanner | RolloutPlanner:
-        """It is chosen anew if the rules have changed, by an intervention or a new draw."""
+        """The planner for the current rules. It is chosen again after an intervention or a new draw."""
         world = self.view.plain_world
         if self._planner and world is self._world:
             return self._planner
@@ -132,7 +139,7 @@ class OracleAgent:
 
 
 def _in_play(world: World, legend: Legend) -> World:
-    """The plain world of a draw, less the rules that the draw switches off and the flags that only show it."""
+    """The plain world of a draw, without the rules that the draw switches off and the flags that only show it."""
     shown = {flag for choice in legend.choices for flag in choice.flags}
     return replace(
         world,
@@ -155,7 +162,7 @@ def suits_tours(world: World) -> bool:
 
 
 def _is_foraging(world: World, rules: Sequence[Rule]) -> bool:
-    """Whether each object is one meal, whose value does not depend on other meals, apart from a free boost."""
+    """Whether each object is consumed by one use, whose reward depends on no other use apart from a free boost."""
     things = {thing.name: thing for thing in world.find(Thing)}
     cancelled = {name for rule in rules for name in rule.cancels}
     unconditional = [rule for rule in rules if not rule.when and _is_timeless(rule) and rule.name not in cancelled]

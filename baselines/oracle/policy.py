@@ -72,7 +72,7 @@ _PROGRESS = np.dtype(
         ("end", "i8"),  # The row after the plan's last subgoal.
         ("is_cautious", "i8"),
         ("given_up", "i8"),  # A set of options.
-        ("done", "i8"),  # How often the present subgoal was done. NONE in a tick that counts for none.
+        ("done", "i8"),  # How often the present subgoal was done. NONE in an idle tick, which does not count.
         ("acted", "i8"),  # Whether the body acted in the last tick.
         ("step", "i8"),  # The next action of the path, which has `length` actions.
         ("length", "i8"),
@@ -211,7 +211,7 @@ def _begin_subgoal(
     path: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Write the path for the next subgoal that can be done. If none can, wait a tick that counts for none."""
+    """Write the path for the next subgoal that can be done. If none can, idle for a tick."""
     progress.step = 0
     progress.option = NONE
     for _ in range(progress.end - min(progress.at, progress.cycle)):
@@ -303,7 +303,7 @@ def _idle_action(state: StateArrays, n: int, tables: WorldTables) -> int:
 
 @inlined
 def _is_offered(state: StateArrays, n: int, tables: WorldTables, wanted: int) -> bool:
-    """Whether any object offers one of these options. That is much quicker to tell than that no path leads to one."""
+    """Whether any object offers one of these options. Checking this is much quicker than a path search that fails."""
     for y in range(state.kinds.shape[1]):
         for x in range(state.kinds.shape[2]):
             kind = _kind(state, n, x, y, 0)

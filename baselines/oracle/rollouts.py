@@ -57,7 +57,7 @@ def exceeded_limit(world: World, ignore: tuple[str, ...]) -> str | None:
 
 @dataclass
 class BodyPlan(OwnsArrays):
-    """What one body knows and intends."""
+    """One body's belief, current plan and search budget."""
 
     belief: Any
     """What `View.belief` gives: a particle filter over the hidden state."""
@@ -102,7 +102,7 @@ class RolloutPlanner(OwnsArrays):
         return int(self._action[0])
 
     def _improved(self, body_plan: BodyPlan, body: int) -> Plan:
-        """The body's plan, or a better one."""
+        """Search for a better plan than the body's current one, and return the best."""
         tick = self._view.tick
         rng = Random(tick)
         sampler = PlanSampler(self._view, body, self._chains, self._options, rng)
@@ -134,7 +134,7 @@ class RolloutPlanner(OwnsArrays):
         return best
 
     def _confirmed(self, body_plan: BodyPlan, present: Plan, candidates: Sequence[Plan]) -> Plan:
-        """The plan whose lead over the `present` one, in fresh rollouts and less one standard error, is greatest."""
+        """The plan whose lead over the `present` one, in fresh rollouts and minus one standard error, is greatest."""
         finalists = list(dict.fromkeys([present, *candidates]))
         fresh = body_plan.belief.rollouts(FINAL_PARTICLES, 2 * self._view.tick + 1)
         returns = self._returns(body_plan, fresh, finalists)

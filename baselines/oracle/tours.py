@@ -1,6 +1,6 @@
 """The oracle's planner for simple worlds: the best short tour of objects, by shortest paths and expected rewards.
 
-It knows the probability of a hidden mark and not its value, so a yellow berry is as bad a bet to it as to anyone.
+The planner knows the probability of a hidden mark, but not its value. So it values a yellow berry by its mean reward.
 """
 
 from __future__ import annotations

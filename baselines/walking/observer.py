@@ -1,4 +1,4 @@
-"""Turns observations into what the compiled walker reads, and transitions into steps in the legend's words."""
+"""Turns observations into what the compiled walker reads, and transitions into `Step`s with the legend's names."""
 
 from __future__ import annotations
 
@@ -38,14 +38,14 @@ class Step(NamedTuple):
     situation: Situation
     status: Situation
     status_after_use: Situation
-    """The status that the use left, without the passing of time."""
+    """The status just after the use, before any timer runs down."""
     next_status: Situation
     """The status in the next observation."""
     changed: frozenset[str]
-    """The items and flags that came or went, and the timers that started."""
+    """The items and flags that changed, and the timers that started."""
     terminated: bool
     subgoal: tuple[str, Situation] | None
-    """The kind and the status, less timers, of a subgoal that has just ended."""
+    """The kind and the status, without timers, of a subgoal that has just ended."""
     failed: bool
     """Whether that subgoal ended without reaching its object."""
     reward: float
@@ -54,7 +54,7 @@ class Step(NamedTuple):
 def sees_objects(legend: Legend | None) -> bool:
     """Whether a walker can steer by this env's observation.
 
-    Polar angles are by the compass, so they are no guide to a body that turns and cannot see its heading.
+    Polar angles are compass bearings. A body that turns cannot see its heading, and so cannot steer by them.
     """
     if legend is None or legend.observation == "blind" or not legend.is_vector:
         return False
@@ -73,7 +73,7 @@ class Observer(OwnsArrays):
 
     Args:
         legend: The legend of the env.
-        expects_noise: Whether a reward that comes only now and then, on walking into a kind, is taken for chance.
+        expects_noise: Whether an occasional reward on walking into a kind counts as chance, and not as a use.
     """
 
     def __init__(self, legend: Legend, expects_noise: bool = False) -> None:

@@ -45,16 +45,19 @@ x, y, tick: Its position and its clock, by dead reckoning. `seen_x` and `seen_y`
 blocked: The directions that are blocked, as bits.
 direction, stepping: The direction that it wants to go, and the one in which its last action moved it, or NONE.
 target, goal_x, goal_y, goal_contexts: The kind of its subgoal's object, or NONE, and that object's cell and contexts.
-goal_status: The body's status, less timers, when the subgoal began.
+goal_status: The body's status, without timers, when the subgoal began.
 closest, deadline: The fewest ticks that it has been from the object, and the tick after which it gives up.
 is_exploring, arrived: Whether the subgoal was drawn at random, and whether the last action used its object.
 ended_target, ended_status, failed: A subgoal that has ended, and that the learner has not yet been told of.
 """
 PLACE = _record("until x y contexts tried_until tried_cell tried_status")
-"""A body's memory of one kind: where it last saw one, which it remembers `until` a tick; and one that it has tried in
-vain, which it leaves alone while its status stays the same."""
+"""A body's memory of one kind of object.
+
+x, y, contexts, until: The object that it last saw, and the tick at which it forgets that.
+tried_cell, tried_status, tried_until: An object that it failed to reach or to use, and skips while it has that status.
+"""
 COUNTERS = _record("draws steps", "busy")
-"""Random numbers drawn, steps observed, and the share of those that went on subgoals. Saved agents hold these names."""
+"""Random numbers drawn, steps observed, and the share of steps spent on subgoals. Saved agents hold these names."""
 EVENT = _record(
     "kind situation status status_after_use next_status changed terminated subgoal subgoal_status failed", "reward"
 )
@@ -98,7 +101,7 @@ class Transitions(NamedTuple):
 
 @compiled
 def uniform(counters: Record) -> float:
-    """The next random number in [0, 1). `baselines.rng` has the same generator for Python."""
+    """The next random number in [0, 1). `berry_gym.randomness.CountingRng` is the same generator for Python."""
     counters.draws += 1
     word = np.uint64(counters.draws) * np.uint64(0x9E3779B97F4A7C15)
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -172,7 +175,7 @@ def _cells(share: float, vision: int) -> int:
 
 @entry
 def read_events(index: FeatureIndex, steps: Transitions, events: np.ndarray) -> None:
-    """Fill `events` with what each step used, and what came of it."""
+    """Fill `events` with the object that each step used, and the step's results."""
     layout = index.layout[0]
     for i in range(len(events)):
         event = events[i]

@@ -38,14 +38,14 @@ NEVER = -1.0
 SPARE_TICKS = 12
 """A subgoal is given up after twice the straight walk plus this many ticks."""
 MIN_BUSY_STEP_SIZE = 2e-4
-"""The share of ticks that go on subgoals is a moving average over about 5,000 steps."""
+"""The share of ticks spent on subgoals is a moving average over about 5,000 steps."""
 
 
 @entry
 def list_options(
     index: FeatureIndex, state: WalkerState, observations: np.ndarray, body_ids: np.ndarray, options: np.ndarray
 ) -> bool:
-    """Take in the observations, and fill `options`. Returns False, having done nothing, if a body is unknown."""
+    """Read the observations, and fill `options`. Returns False, having done nothing, if a body is unknown."""
     for i in range(len(body_ids)):
         if not 0 <= body_ids[i] < len(state.bodies):
             return False
@@ -111,14 +111,14 @@ def _persistent_status(layout: Record, body: Record) -> int:
 
 @compiled
 def _is_available(layout: Record, body: Record, place: Record) -> bool:
-    """Whether the body remembers this object, and has not just tried it in vain."""
+    """Whether the body remembers this object, and has not recently tried it without success."""
     was_tried = place.tried_until > body.tick and place.tried_status == _persistent_status(layout, body)
     return place.until > body.tick and not (was_tried and place.tried_cell == cell(place.x, place.y))
 
 
 @compiled
 def _check_subgoal(layout: Record, body: Record, place: Record) -> None:
-    """End a subgoal that is done, whose object has gone, whose reasons have changed, or that has taken too long."""
+    """End the subgoal if it is done, its object has gone, the body's status has changed, or time is up."""
     is_seen = place.until == body.tick + MEMORY
     is_there = is_seen and place.x == body.goal_x and place.y == body.goal_y
     nearest = abs(place.x - body.x) + abs(place.y - body.y) if is_seen else layout.vision + 1

@@ -22,7 +22,7 @@ from berry_gym.types import Json, Observation
 
 MAX_BODIES = 1 << 16
 EPISODE_OFFSET = 1 << 12
-"""A new episode moves a body's own coordinates by this many cells, which forgets its old map at no cost."""
+"""A new episode moves a body's own coordinates by this many cells, so its old map need not be cleared."""
 LONGEST_PATROL = 32
 """If nothing has turned up after this many ticks of a patrol, the body wanders."""
 PATROL_LEG = 8
@@ -106,7 +106,7 @@ class Walker(OwnsArrays):
 
     @property
     def subgoal_share(self) -> float:
-        """The share of recent ticks that went on subgoals."""
+        """The share of recent ticks spent on subgoals."""
         return self.counters["busy"].item()
 
     @property
@@ -115,7 +115,7 @@ class Walker(OwnsArrays):
         return self._last[0]
 
     def percept(self, body: int) -> tuple[Pose, Situation, list[SeenObject], SeenObject | None]:
-        """An acting body's pose, its status less timers, the objects that it sees, and the object of its subgoal."""
+        """An acting body's pose, its status without timers, the objects that it sees, and the object of its subgoal."""
         kinds = self.observer.legend.kinds
         situations = self.observer.situations
         own = dict(zip(BODY.names or (), self._state.bodies[body].item(), strict=True))
@@ -130,8 +130,8 @@ class Walker(OwnsArrays):
         pose = Pose(own["x"], own["y"], own["heading"], own["tick"])
         return pose, situations[own["status"]].intersection(self.observer.persistent), seen, subgoal
 
-    def was_tried_in_vain(self, body: int, seen: SeenObject) -> bool:
-        """Whether the body has lately tried this object in vain."""
+    def has_failed_at(self, body: int, seen: SeenObject) -> bool:
+        """Whether the body has recently failed to reach this object, or used it with no effect."""
         place = self._state.places[body, self.observer.legend.kinds.index(seen.kind)]
         is_recent = place["tried_until"] > self._state.bodies[body]["tick"]
         return is_recent and place["tried_cell"] == cell(seen.x, seen.y)
@@ -173,13 +173,13 @@ class Walker(OwnsArrays):
         return list(known), rows[row], subgoal + (", drawn at random" if record["is_exploring"] else "")
 
     def observe(self, transitions: Transitions) -> list[Step]:
-        """Take in the transitions, and return what each step came to."""
+        """As `follow`, and also return the result of each step."""
         events = self.observer.events(transitions)
         self.follow(transitions, events)
         return self.observer.steps(events)
 
     def follow(self, transitions: Transitions, events: np.ndarray | None = None) -> None:
-        """Keep track of subgoals and episodes that end. An agent that does not learn needs no more of `observe`."""
+        """Track the subgoals and episodes that end. An agent that does not learn calls this in place of `observe`."""
         events = self.observer.event_buffers[len(transitions.bodies)] if events is None else events
         if subgoals.end_subgoals(self._state, transitions, events):
             ended = transitions.bodies[transitions.terminated | transitions.truncated]
@@ -254,7 +254,7 @@ class ObjectMemory:
         self._turns_at = 0
 
     def update(self, pose: Pose, nearest: list[SeenObject]) -> bool:
-        """Take in the `nearest` object of each kind. Returns whether any object has come or gone.
+        """Record the `nearest` object of each kind. Returns whether any object has come or gone.
 
         A remembered object has gone if it would have been the nearest, and is not.
         """
