@@ -1,40 +1,42 @@
-"""`compare`: train agents alike, score them frozen, and write the scorecard."""
+"""`compare`: checks its arguments, and plans a job for each agent, task and seed."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
+from itertools import product
 from typing import Any
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import adapt
-from berry_gym.agents.policies import agent_and_env, as_agent, is_model
 from berry_gym.agents.protocol import interface
-from berry_gym.agents.registry import Maker
-from berry_gym.benchmark.abilities import only_probed_tasks
 from berry_gym.benchmark.jobs import JobPlan
-from berry_gym.benchmark.measures import Logger, RunSpec, Schedule, loggers_of, measure, measure_anchors, needs_training
-from berry_gym.benchmark.references import reference_agents
+from berry_gym.benchmark.kept_models import ModelFolders
+from berry_gym.benchmark.measures import Logger, RunSpec, Schedule, loggers_of, measure, measure_anchors
 from berry_gym.benchmark.scorecard import Scorecard
-from berry_gym.benchmark.setups import setups_of
+from berry_gym.benchmark.setups import Setup, setups_of
 from berry_gym.benchmark.shifts import Shift, WorldLike, shift_of
 from berry_gym.benchmark.store import Job, Store
-from berry_gym.benchmark.tables import file_names
-from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
+from berry_gym.benchmark.trial import (
+    AgentLike,
+    AgentSpec,
+    TrainedModel,
+    Trial,
+    agent_specs_of,
+    as_list,
+    needs_training,
+    seeds_of,
+)
 from berry_gym.diagnosis.run import check_diagnosable
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.run.runner import warn_of_late_rules
-from berry_gym.storage import subfolder, user_path
+from berry_gym.storage import user_path
 from berry_gym.types import Env, Json
 from berry_gym.validation import whole
-
-AgentLike = str | Maker | object
-"""An agent's name, class or maker, or a trained SB3 model."""
 
 MAX_CHECKPOINTS = 1000
 MAX_COPIES = 65_536
@@ -114,101 +116,89 @@ def compare(
     if not isinstance(diagnose, bool):
         raise ValueError(f"diagnose must be True or False, not {diagnose!r}.")
     seeds = seeds_of(seeds)
-    agent_specs = agent_specs_of(_with_models_as_makers(agents))
-    worlds = as_list(worlds)
-    setups = setups_of(worlds, as_list(abilities), list(map(shift_of, as_list(shifts))), arguments or {})
+    agent_specs = agent_specs_of(agents)
+    setups = setups_of(as_list(worlds), as_list(abilities), list(map(shift_of, as_list(shifts))), arguments or {})
     loggers = loggers_of(as_list(log or ()), out)
-    models = _ModelFolders(keep_models, out, agent_specs, setups)
+    models = ModelFolders(keep_models, Store(out, Scorecard.KIND) if out else None, agent_specs, setups)
     options = {name: value for name, value in {"diagnose": diagnose, "keep_models": models.option}.items() if value}
+
     definitions: Json = asdict(schedule) | {"scoring": SCORING}
     # Before any agent is made, since that may change what a fingerprint reads.
-    definitions |= {f"agent {label}": agent_spec.definition() for label, agent_spec in agent_specs.items()}
-    # A world that the user names is also looked at for its rewards, so it keeps the oracle.
-    only_probed = only_probed_tasks(list(setups)[len(worlds) :])
-    has_shifts = any(setup.test for setup in setups.values())
-    jobs = []
+    definitions |= {f"agent {label}": spec.definition() for label, spec in agent_specs.items()}
     with ExitStack() as stack:
         envs = {name: stack.enter_context(setup.phases(seeds[0])[-1]()) for name, setup in setups.items()}
-        if diagnose:
-            _refuse_nothing_to_diagnose(envs.values())
-        for name, setup in setups.items():
-            env = envs[name]
-            interface(env)  # Refuses spaces that no agent can take.
-            longest_episode = min(math.ceil(steps / schedule.copies) or math.inf, adapt(env).step_limit)
-            warn_of_late_rules(env, int(longest_episode), stacklevel=3)
-            anchors = {"floor": setup.task.floor} | ({"ceiling": "oracle"} if adapt(env).world else {})
-            if "references" in setup.definition:  # Its rewards are scores already.
-                anchors = {}
-            anchors |= reference_agents(env)
-            definitions[f"task {name}"] = setup.definition | {
-                role: AgentSpec.of(agent).definition() | {"name": agent} for role, agent in anchors.items()
-            }
-            if "ceiling" in anchors:
-                # It is the 1 of every task's scale, so a folder has one oracle, whichever tasks a call names.
-                definitions["oracle"] = definitions[f"task {name}"]["ceiling"]
-            if name in only_probed:  # The oracle is slow, and a probe's scale does without it.
-                anchors.pop("ceiling", None)
-            test = setup.test.phases(0)[0] if setup.test else None
-            for seed in seeds:
-                run = RunSpec(setup.phases(seed), seed, bool(setup.task.seeded), schedule, test)
-                for role, agent in anchors.items():
-                    work = partial(measure_anchors, AgentSpec.of(agent))
-                    # Shifts have worlds in common, with each other and with other tasks, and the oracle is slow.
-                    batch = agent if setup.test or (has_shifts and role == "ceiling") else (agent, name)
-                    jobs.append(Job({"task": name, "anchor": role}, seed, work, batch=batch, part=run))
-                for label, agent_spec in agent_specs.items():
-                    own_loggers = [partial(logger, name=f"{label}-{name}-seed{seed}") for logger in loggers]
-                    is_shown = seed == seeds[0] and not setup.test
-                    folder = models.folder(label, name, seed)
-                    work = partial(measure, agent_spec, own_loggers, is_shown, diagnose, folder)
-                    job = Job({"task": name, "agent": label}, seed, work, batch=(label, setup.training), part=run)
-                    models.refuse_to_overwrite(job, folder)
-                    # A trained model holds its env and its logger, which may not reach another process.
-                    jobs.append(replace(job, options=options, is_local=isinstance(agent_spec.maker, _Trained)))
-        first_task, first_setup = next(iter(setups.items()))
-        for label, agent_spec in agent_specs.items():
-            agent_spec.check(envs.values())
-            if isinstance(agent_spec.maker, _Trained):
-                agent_spec.maker.check(label, envs)
-            trial = partial(Trial, agent_spec, envs[first_task], seeds[0], bool(first_setup.task.seeded))
+        _check_envs(envs.values(), schedule, diagnose)
+        definitions |= _task_definitions(setups)
+        first_task = next(iter(setups))
+        for label, spec in agent_specs.items():
+            spec.check(envs.values())
+            if isinstance(spec.maker, TrainedModel):
+                spec.maker.check(label, envs)
+            new_trial = partial(Trial, spec, envs[first_task], seeds[0], bool(setups[first_task].task.seeded))
             if not steps:
-                with trial() as made:
-                    if needs_training(made.agent):
-                        raise ValueError(f"{label} is not a trained model, so steps must be 2 or more.")
-            # A function may choose by what no fingerprint sees, such as an environment variable.
-            if not isinstance(agent_spec.maker, type):
-                with suppress(Exception), trial() as made:  # If none can be made, its runs will say why.
-                    if settings := optional.description(made.agent)["settings"]:
-                        definitions[f"what {label} makes for {first_task}, seed {seeds[0]}"] = settings
+                _refuse_untrained(label, new_trial)
+            if not isinstance(spec.maker, type) and (settings := _settings_made(new_trial)):
+                definitions[f"what {label} makes for {first_task}, seed {seeds[0]}"] = settings
+
+    has_shifts = any(setup.test for setup in setups.values())
+    jobs: list[Job] = []
+    for (name, setup), seed in product(setups.items(), seeds):
+        test = setup.test.phases(0)[0] if setup.test else None
+        run = RunSpec(setup.phases(seed), seed, bool(setup.task.seeded), schedule, test)
+        jobs += _anchor_jobs(name, setup, run, has_shifts)
+        for label, spec in agent_specs.items():
+            own_loggers = [partial(logger, name=f"{label}-{name}-seed{seed}") for logger in loggers]
+            is_shown = seed == seeds[0] and not setup.test
+            folder = models.folder(label, name, seed)
+            work = partial(measure, spec, own_loggers, is_shown, diagnose, folder)
+            job = Job({"task": name, "agent": label}, seed, work, batch=(label, setup.training), part=run)
+            models.refuse_to_overwrite(job, folder)
+            # A trained model holds its env and its logger, which may not reach another process.
+            jobs.append(replace(job, options=options, is_local=isinstance(spec.maker, TrainedModel)))
     return JobPlan(Scorecard, definitions, jobs).run(out, workers, address, progress)
 
 
-class _Trained:
-    """Makes the same trained model for every run."""
-
-    def __init__(self, model: Any) -> None:
-        self._agent = as_agent(model)
-        named = type(getattr(self._agent, "model", self._agent))
-        self.__module__, self.__qualname__ = named.__module__, named.__name__  # Its label in a list of agents.
-
-    def __call__(self, env: Env, *, seed: int) -> object:
-        return self._agent
-
-    def check(self, label: str, envs: Mapping[str, Env]) -> None:
-        for name, env in envs.items():
-            try:
-                optional.check_agent(*agent_and_env(self._agent, env))
-            except ValueError as error:
-                raise ValueError(f"{label} cannot play {name}. {error}") from None
+def _task_definitions(setups: Mapping[str, Setup]) -> Json:
+    definitions = {}
+    for name, setup in setups.items():
+        anchors = {role: AgentSpec.of(agent).definition() | {"name": agent} for role, agent in setup.anchors.items()}
+        definitions[f"task {name}"] = setup.definition | anchors
+        if "ceiling" in anchors:
+            # The oracle is the 1 of every task's scale, so a folder has one oracle, whichever tasks a call names.
+            definitions["oracle"] = anchors["ceiling"]
+    return definitions
 
 
-def _with_models_as_makers(agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> Any:
-    def maker(agent: AgentLike) -> object:
-        return _Trained(agent) if is_model(agent) or not (callable(agent) or needs_training(agent)) else agent
+def _anchor_jobs(task: str, setup: Setup, run: RunSpec, has_shifts: bool) -> Iterator[Job]:
+    for role, agent in setup.anchors.items():
+        if role == "ceiling" and setup.is_only_probed:  # The oracle is slow, and a probe's scale does not need it.
+            continue
+        # Shifts have worlds in common with each other and with other tasks. One batch plays each of those once.
+        batch = agent if setup.test or (has_shifts and role == "ceiling") else (agent, task)
+        work = partial(measure_anchors, AgentSpec.of(agent))
+        yield Job({"task": task, "anchor": role}, run.seed, work, batch=batch, part=run)
 
-    if isinstance(agents, Mapping):
-        return {label: maker(agent) for label, agent in agents.items()}
-    return list(map(maker, as_list(agents)))
+
+def _check_envs(envs: Collection[Env], schedule: Schedule, diagnose: bool) -> None:
+    if diagnose:
+        _refuse_nothing_to_diagnose(envs)
+    for env in envs:
+        interface(env)  # Refuses spaces that no agent can take.
+        longest_episode = min(math.ceil(schedule.steps / schedule.copies) or math.inf, adapt(env).step_limit)
+        warn_of_late_rules(env, int(longest_episode), stacklevel=4)
+
+
+def _refuse_untrained(label: str, new_trial: Callable[[], Trial]) -> None:
+    with new_trial() as trial:
+        if needs_training(trial.agent):
+            raise ValueError(f"{label} is not a trained model, so steps must be 2 or more.")
+
+
+def _settings_made(new_trial: Callable[[], Trial]) -> Json:
+    """The settings of an agent that a function makes. They may depend on what no fingerprint sees, like os.environ."""
+    with suppress(Exception), new_trial() as trial:  # If no agent can be made, its runs will say why.
+        return optional.description(trial.agent)["settings"]
+    return {}
 
 
 def _refuse_nothing_to_diagnose(envs: Iterable[Env]) -> None:
@@ -223,40 +213,3 @@ def _refuse_nothing_to_diagnose(envs: Iterable[Env]) -> None:
         except NoExactAnswer as refusal:
             refusals.append(refusal)
     raise refusals[0]
-
-
-class _ModelFolders:
-    """Where `keep_models` saves each run's agent: in AGENT/TASK/seedN.
-
-    Attributes:
-        option: What a run stores of it: False, True, or the folder's path.
-    """
-
-    def __init__(self, keep_models: object, out: Path | None, agents: Iterable[str], tasks: Iterable[str]) -> None:
-        if not isinstance(keep_models, bool | str | os.PathLike):
-            raise TypeError(f"keep_models is True, False or a folder, not {keep_models!r}.")
-        self._root = None
-        self._store = Store(out, Scorecard.KIND) if out and keep_models else None
-        if keep_models is True:
-            if out is None:
-                raise ValueError("keep_models=True keeps them inside out. Give out=, or a folder as keep_models=.")
-            self._root = subfolder(out, "models")
-        elif keep_models is not False:
-            self._root = user_path(keep_models).absolute()
-        self.option = keep_models if isinstance(keep_models, bool) else str(self._root)
-        self._agents = file_names([*self._planned("agent "), *agents])
-        self._tasks = file_names([*self._planned("task "), *tasks])
-
-    def folder(self, agent: str, task: str, seed: int) -> Path | None:
-        return self._root and self._root / self._agents[agent] / self._tasks[task] / f"seed{seed}"
-
-    def refuse_to_overwrite(self, job: Job, folder: Path | None) -> None:
-        """Inside `out`, a model without a result was left by a killed run. Elsewhere it may be another comparison's."""
-        is_ours = self.option is True or (self._store and self._store.is_done(job))
-        if folder and folder.exists() and not is_ours:
-            raise FileExistsError(f"{folder} holds a model already. Move it, or keep these models in another folder.")
-
-    def _planned(self, prefix: str) -> Iterator[str]:
-        """The names that the folder has, which keep their files."""
-        held = self._store.plan["fixed"] if self._store else ()
-        return (name.removeprefix(prefix) for name in held if name.startswith(prefix))

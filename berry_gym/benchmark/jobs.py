@@ -35,11 +35,13 @@ from berry_gym.validation import require, whole
 
 WORKER_BYTES = 5 * 2**29
 """A NARS agent that is being scored runs two ONA processes of 1 GiB each."""
+Batch = list[Job]
+"""Jobs that share their work, and so run as one."""
 R = TypeVar("R", bound=Report)
 _AFTER_RUNS: dict[tuple[Path, str], tuple[object, object]] = {}
 """By folder and name, a definition as the plan has it, and as this process's own runs have left it.
 
-Runs may add to a log or a cache of the agent's. To go on from there is what one longer call would have done.
+Runs may add to an agent's log or cache. A second call may continue from there, as one longer call would have done.
 """
 
 
@@ -115,14 +117,7 @@ def run_jobs(
         return
     failed = 0
 
-    def run(jobs: list[Job]) -> Generator[JobResult]:
-        if others := [job for job in jobs if not job.is_local]:
-            yield from (
-                _on_ray(others, workers, address) if address else _on_cores(others, workers or _default_workers())
-            )
-        yield from (job.attempt() for job in jobs if job.is_local)
-
-    results = _in_batches(waiting, run)
+    results = _results_of(waiting, workers, address)
     with (
         spares.keeping(),
         progress_bar(len(waiting), "runs", progress) as show,
@@ -142,23 +137,25 @@ def run_jobs(
             show(done, f"{failed} failed" if failed else "")
 
 
-def _in_batches(jobs: list[Job], run: Callable[[list[Job]], Generator[JobResult]]) -> Generator[JobResult]:
-    """Run each batch of jobs as one job, and yield a result for each of its own."""
-    batches: dict[object, list[Job]] = {}
+def _results_of(jobs: list[Job], workers: int | None, address: str | None) -> Generator[JobResult]:
+    """Run the jobs in batches, and yield each result as soon as its batch has ended."""
+    batches: dict[object, Batch] = {}
     for index, job in enumerate(jobs):
         batches.setdefault(index if job.batch is None else (job.batch, job.seed), []).append(job)
-    by_first = {(frozenset(batch[0].condition.items()), batch[0].seed): batch for batch in batches.values()}
-    merged = [
-        first
-        if first.batch is None
-        else replace(first, work=partial(first.work, [each.part for each in (first, *others)]), part=None)
-        for first, *others in batches.values()
-    ]
-    with closing(run(merged)) as results:
-        for result in results:
-            for index, job in enumerate(by_first[frozenset(result.condition.items()), result.seed]):
-                is_list = job.batch is not None and result.error is None
-                yield replace(result, condition=job.condition, value=result.value[index] if is_list else result.value)
+    if remote := [batch for batch in batches.values() if not batch[0].is_local]:
+        yield from _on_ray(remote, workers, address) if address else _on_cores(remote, workers or _default_workers())
+    for batch in batches.values():
+        if batch[0].is_local:
+            yield from _attempt(batch)
+
+
+def _attempt(batch: Batch) -> list[JobResult]:
+    first = batch[0]
+    if first.batch is None:
+        return [first.attempt()]
+    result = replace(first, work=partial(first.work, [job.part for job in batch])).attempt()
+    values = result.value or [None] * len(batch)
+    return [replace(result, condition=job.condition, value=value) for job, value in zip(batch, values, strict=True)]
 
 
 def _with_module_values(
@@ -168,7 +165,7 @@ def _with_module_values(
     work: Callable[..., object],
     *parts: object,
 ) -> object:
-    """Do the work with the user's modules as the calling process has them, and knowing what its runs left there."""
+    """Do the work. In a worker, first copy the values of the user's modules, and what earlier runs left in them."""
     if os.getpid() != parent:
         LEFT_BY_RUNS.update(left_by_runs)
         for owner, attributes in values.items():
@@ -178,7 +175,7 @@ def _with_module_values(
 
 
 def _refuse_to_pool_tuning(path: Path, held: set[int], asked: set[int]) -> None:
-    """Refuse seeds of the other sort. A report is of the whole folder, so it would pool tuning and publishing."""
+    """Refuse to mix tuning seeds with publishing seeds, since a report pools all runs in the folder."""
     sorts_held, sorts_asked = ({seed < FIRST_SEED for seed in seeds} for seeds in (held, asked))
     if held and sorts_held.isdisjoint(sorts_asked):
         raise ValueError(
@@ -200,7 +197,7 @@ def _refuse_changed_files(path: Path, held: Iterable[JobResult], jobs: Iterable[
 
 
 def _refuse_other_options(path: Path, held: Iterable[JobResult], jobs: Iterable[Job]) -> None:
-    """Refuse what needs the trained agent of a run that has ended. To train it again would replace a stored score."""
+    """Refuse an option that needs the trained agent of a finished run. Training again would replace a stored score."""
     finished = {(frozenset(done.condition.items()), done.seed): done for done in held if done.error is None}
     for job in jobs:
         done = finished.get((frozenset(job.condition.items()), job.seed))
@@ -216,40 +213,41 @@ def _default_workers() -> int:
     return max(1, min(joblib.cpu_count(), psutil.virtual_memory().available // WORKER_BYTES))
 
 
-def _on_cores(jobs: list[Job], workers: int) -> Generator[JobResult]:
-    waiting = dict(enumerate(jobs))
+def _on_cores(batches: list[Batch], workers: int) -> Generator[JobResult]:
+    waiting = dict(enumerate(batches))
     # joblib keeps its workers while their arguments stay the same, and old workers would run an agent's old code.
     unique = {"initializer": _start_worker, "initargs": (os.getpid(), time.time_ns())}
 
     def run_in_pool(indices: list[int]) -> Iterator[JobResult]:
         with joblib.parallel_config("loky", prefer=None, require=None):  # Whatever the caller has set.
             pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, **unique)
-        for index, result in pool(joblib.delayed(_attempt)(index, waiting[index]) for index in indices):
+        for index, results in pool(joblib.delayed(_numbered_attempt)(index, waiting[index]) for index in indices):
             del waiting[index]
-            yield result
+            yield from results
 
     try:
         while waiting:
             try:
                 yield from run_in_pool(list(waiting))
             except BrokenExecutor:
-                # One death takes the whole pool with it. Each job that may have been running runs alone, to find whose.
+                # One dead worker breaks the pool. To find the cause, each batch that may have been running runs alone.
                 for index in list(waiting)[:workers]:
                     try:
                         yield from run_in_pool([index])
                     except BrokenExecutor:
-                        yield waiting.pop(index).failed("Its process died: it crashed, or ran out of memory.")
+                        for job in waiting.pop(index):
+                            yield job.failed("Its process died: it crashed, or ran out of memory.")
     finally:
         if workers > 1:  # Idle workers would hold their memory and their spares for minutes.
             get_reusable_executor(reuse=True).shutdown(kill_workers=bool(waiting))
 
 
-def _attempt(index: int, job: Job) -> tuple[int, JobResult]:
-    return index, job.attempt()
+def _numbered_attempt(index: int, batch: Batch) -> tuple[int, list[JobResult]]:
+    return index, _attempt(batch)
 
 
 def _start_worker(parent: int, _: int) -> None:
-    """Let it keep spares, and end it when its parent is killed, or it would go on computing for nobody."""
+    """Let the worker keep idle subprocesses for reuse, and make it exit when its parent is killed."""
     spares.keep_until_exit()
 
     def watch() -> None:
@@ -273,7 +271,7 @@ def _check_cluster(address: str) -> None:
         raise ConnectionError(f"No Ray cluster answers at {address} ({error}). Start one with `ray start`.") from None
 
 
-def _on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[JobResult]:
+def _on_ray(batches: list[Batch], workers: int | None, address: str) -> Generator[JobResult]:
     """Run jobs on a cluster, where a job whose worker dies is tried once more.
 
     Every node needs the same berry-gym and the same agents. A connection that the caller has made is used and
@@ -286,20 +284,20 @@ def _on_ray(jobs: list[Job], workers: int | None, address: str) -> Generator[Job
     try:
         # Ray starts a run only where there is memory for it, and would wait for ever for more than any node has.
         memory = min(WORKER_BYTES, max(node["Resources"].get("memory", 0) for node in ray.nodes()))
-        task = ray.remote(num_cpus=1, memory=memory, max_retries=1)(Job.attempt)
-        waiting = iter(jobs)
-        running: dict[object, Job] = {}
+        task = ray.remote(num_cpus=1, memory=memory, max_retries=1)(_attempt)
+        waiting = iter(batches)
+        running: dict[object, Batch] = {}
         while True:
             slots = workers or 2 * int(ray.cluster_resources().get("CPU", 1))
-            running |= {task.remote(job): job for job in islice(waiting, max(0, slots - len(running)))}
+            running |= {task.remote(batch): batch for batch in islice(waiting, max(0, slots - len(running)))}
             if not running:
                 return
             (finished,), _ = ray.wait(list(running))
-            job = running.pop(finished)
+            batch = running.pop(finished)
             try:
-                yield ray.get(finished)
+                yield from ray.get(finished)
             except ray.exceptions.RayError as error:
-                yield job.failed(f"Ray lost it: {type(error).__name__}.", str(error))
+                yield from (job.failed(f"Ray lost it: {type(error).__name__}.", str(error)) for job in batch)
     finally:
         if connects:
             ray.shutdown()

@@ -20,6 +20,7 @@ from numba.core.event import TimingListener, install_listener
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, adapt, wrappers_of
 from berry_gym.benchmark.audit import learns_while_frozen
+from berry_gym.benchmark.kept_models import save_model
 from berry_gym.benchmark.scoring import (
     EMPTY_MODEL_WARNING,
     choice_score,
@@ -30,7 +31,7 @@ from berry_gym.benchmark.scoring import (
     isolated_copy,
     probe_scores,
 )
-from berry_gym.benchmark.trial import AgentSpec, Trial
+from berry_gym.benchmark.trial import AgentSpec, Trial, needs_training
 from berry_gym.envs.catalogue import batch_of
 from berry_gym.language.rules import Marked
 from berry_gym.run.hooks import Callback, Hooks, RunEnd, RunStart
@@ -39,7 +40,6 @@ from berry_gym.run.replay import record_reasons
 from berry_gym.run.result import EpisodeEnd, Result, episode_seed, versions_of
 from berry_gym.run.runner import EarlyEndWarning, Runner
 from berry_gym.run.trackers import MlflowLogger, TensorBoardLogger, Tracker, tracker_called
-from berry_gym.storage import CannotSave, replacing
 from berry_gym.truth.probes import CHANCE
 from berry_gym.types import Env, Json
 
@@ -106,7 +106,8 @@ def measure(
         log = trial.enter_context(closing(_RunLog([logger() for logger in loggers])))
         schedule = run.schedule if needs_training(trial.agent) else replace(run.schedule, checkpoints=0)
         checkpoints = _Checkpoints(trial, schedule, log)
-        training = _train(trial, run, log, checkpoints)
+        training = _train(trial, run, [log, checkpoints] if checkpoints.rows else [log])
+        training["seconds"] = max(0, training["seconds"] - checkpoints.seconds)
         scores = choice_score(trial, "probe_train") if any(each.test for each in runs) else {}
         scores |= diagnosis_of(trial) if is_diagnosed else {}
         scores |= frozen_scores(trial, schedule.episodes)
@@ -118,7 +119,9 @@ def measure(
         if learns_while_frozen(trial.agent, env, episode_seed(run.seed, 0, held_out=True)):
             about["frozen"] = False
             about["undeclared"]["frozen"] = "inside frozen(), one episode's rewards changed its actions in the next"
-        training |= {"agent": about, **_keep(trial.agent, model_folder)}
+        training["agent"] = about
+        if model_folder and needs_training(trial.agent):
+            training |= save_model(trial.agent, model_folder)
     return [training | each | {"checkpoints": checkpoints.rows, "logs": log.places} for each in tested]
 
 
@@ -137,7 +140,7 @@ def measure_anchors(agent_spec: AgentSpec, runs: Sequence[RunSpec]) -> list[Json
             warnings.filterwarnings("ignore", EMPTY_MODEL_WARNING)
             warnings.filterwarnings("ignore", "The oracle cannot plan")  # The report says so, once.
             # The page shows a world's episode, which must be its own. Worlds come first, so shifts can use them.
-            if (key := _what_pays(env)) not in known or not run.test:
+            if (key := _reward_key(env)) not in known or not run.test:
                 why = optional.cannot_plan(trial.agent)
                 known[key] = {"cannot_plan": why} if why else held_out_scores(trial, run.schedule.episodes)
             return known[key]
@@ -148,11 +151,6 @@ def measure_anchors(agent_spec: AgentSpec, runs: Sequence[RunSpec]) -> list[Json
         else scores_in(run.phases[-1], run)
         for run in runs
     ]
-
-
-def needs_training(agent: object) -> bool:
-    """False for a trained model that learns nothing more."""
-    return getattr(agent, "needs_training", True)
 
 
 def loggers_of(log: Iterable[str | Logger], out: Path | None) -> list[Logger]:
@@ -205,7 +203,7 @@ class _RunLog(Callback):
 
 
 class _Checkpoints(Callback):
-    """Scores the agent before its first step and after each equal stretch, and leaves its training as it would be.
+    """Scores the agent before its first step and at equal intervals, without affecting its training.
 
     Attributes:
         rows: The step and the scores of each checkpoint so far.
@@ -262,7 +260,7 @@ class _RecoveryProbes(Callback):
         self._due = [last_tick_before, *after]
 
     def metrics(self) -> Json:
-        """Recovery is what was gained after the change, so an agent that followed the new rule before it has none."""
+        """Recovery is the gain after the change. An agent that already followed the new rule has no such score."""
         if len(self.scores) < 2:
             return {"probe_after_change": None}
         before, after = self.scores[0], fmean(self.scores[1:])
@@ -281,18 +279,17 @@ class _RecoveryProbes(Callback):
         self.seconds += time.perf_counter() - began
 
 
-def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) -> Json:
+def _train(trial: Trial, run: RunSpec, callbacks: Sequence[Callback] = ()) -> Json:
     """Train the trial's agent, and return what is stored of its training."""
     agent = trial.agent
     phases = run.phases
     copies = run.schedule.copies
     probes = _RecoveryProbes(trial, run.schedule)
-    callbacks: list[Callback] = [log, probes] if len(phases) > 1 else [log]
-    if checkpoints.rows:
-        callbacks.append(checkpoints)
-    if len(phases) > 1 and not needs_training(agent):
-        probes.catch_up(run.schedule.steps + 1)
-    if optional.is_privileged(agent):  # It reads the rules of its one env, so it has no past to get over.
+    if len(phases) > 1:
+        callbacks = [*callbacks, probes]
+        if not needs_training(agent):
+            probes.catch_up(run.schedule.steps + 1)
+    if optional.is_privileged(agent):  # It reads the rules of its one env, so it has nothing to unlearn.
         phases = phases[-1:]
         copies = 1
 
@@ -307,7 +304,7 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
     with warnings.catch_warnings(), install_listener("numba:compiler_lock", compiling):
         warnings.simplefilter("ignore", EarlyEndWarning)  # `compare` has warned already, once for all runs.
         began = time.perf_counter()
-        if optional.has(agent, "train_on") or not needs_training(agent):  # The second takes no step of its budget.
+        if optional.has(agent, "train_on") or not needs_training(agent):  # A trained model takes no steps.
             levels = [[env, *(opened(make_env()) for _ in range(copies - 1))] for env, make_env in envs_and_makers]
             step_budget = StepBudget(levels, steps, trial.seed, callbacks)
             result = step_budget.train(agent)
@@ -317,7 +314,7 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
                 envs = [opened(batch_of(env, make_env, copies)) for env, make_env in envs_and_makers]
             result = Runner(envs, agent).run(steps=steps, seed=trial.seed, callbacks=callbacks, progress=False)
             steps_taken = result.steps
-        seconds = time.perf_counter() - began - probes.seconds - checkpoints.seconds
+        seconds = time.perf_counter() - began - probes.seconds
     return {
         "steps": steps_taken,
         "seconds": max(0, seconds - (compiling.duration if compiling.done else 0)),
@@ -328,7 +325,7 @@ def _train(trial: Trial, run: RunSpec, log: _RunLog, checkpoints: _Checkpoints) 
 
 
 def _training_curve(training: Result, steps: int, episode_limit: int) -> list[tuple[int, float]]:
-    """The mean reward of the training episodes that ended in each stretch of steps. A stretch holds at least one."""
+    """The mean reward of the training episodes that ended in each stretch of steps."""
     points = max(1, min(CURVE_POINTS, steps // episode_limit))
     stretches: dict[int, list[float]] = {}
     for row in training.rows:
@@ -342,13 +339,7 @@ def _test_scores(trained: Trial, run: RunSpec) -> Json:
     assert run.test is not None
     with closing(run.test()) as env, Trial(trained.agent_spec, env, run.seed) as trial:
         if optional.is_privileged(trained.agent) and hasattr(trained.agent, "view"):  # It can play only its own env.
-            log = _RunLog([])
-            _train(
-                trial,
-                replace(run, phases=[run.test]),
-                log,
-                _Checkpoints(trial, replace(run.schedule, checkpoints=0), log),
-            )
+            _train(trial, replace(run, phases=[run.test]))
         else:
             trial.agent = trained.agent
         return choice_score(trial, "probe_test") | held_out_scores(trial, run.schedule.episodes)
@@ -363,26 +354,11 @@ def _with_test(scores: Json, tested: Json) -> Json:
     return both | {"test_reward": tested["reward"], "samples": samples, "recording": None}
 
 
-def _what_pays(env: AnyEnv) -> object:
-    """The same for two envs that pay alike for the same moves. A mark that no rule reads changes no reward."""
+def _reward_key(env: AnyEnv) -> object:
+    """A key that is equal for envs with the same rewards. A mark that no rule reads changes no reward."""
     world = adapt(env).world
     if world is None or adapt(env).wrapper_names:
         return object()
     read = {condition.mark for condition in world.find(Marked)}
     bare = replace(world, name="", about="", marks=[mark for mark in world.marks if mark.name in read])
     return json.dumps([bare.to_json(), env.unwrapped.legend.movement, adapt(env).step_limit])
-
-
-def _keep(agent: object, folder: Path | None) -> Json:
-    """Save the agent, whole or not at all. Returns its folder as `model`, or why it has none."""
-    if folder is None or not needs_training(agent):
-        return {}
-    if not optional.has(agent, "save"):
-        return {"model_refusal": f"A {type(agent).__name__} has no save(), so it was not kept."}
-    try:
-        with replacing(folder.parent) as scratch:
-            (scratch / folder.name).mkdir()
-            optional.method(agent, "save")(scratch / folder.name)
-    except CannotSave as refusal:
-        return {"model_refusal": str(refusal)}
-    return {"model": folder}

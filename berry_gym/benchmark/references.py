@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from berry_gym.agents.envs import AnyEnv, adapt
+from berry_gym.agents.envs import AnyEnv
 from berry_gym.agents.protocol import Transition
 from berry_gym.play import STEP_ASIDE
 from berry_gym.types import Observation
@@ -24,9 +24,5 @@ class EatsNothing:
         """It learns nothing."""
 
 
-def reference_agents(env: AnyEnv) -> dict[str, str]:
-    """By role, the agents that are played in this env besides the ends of the scale."""
-    world = adapt(env).world
-    if world is None or world.name != "MetaBerry":
-        return {}
-    return {"eat_all": "greedy", "eat_none": f"{__name__}:{EatsNothing.__name__}"}
+PLAYED_REFERENCES = {"MetaBerry": {"eat_all": "greedy", "eat_none": f"{__name__}:{EatsNothing.__name__}"}}
+"""By world and role, the agents that are played besides the ends of the scale."""

@@ -76,8 +76,7 @@ class Report(ABC):
 
     def definitions(self, kind: str) -> Json:
         """The plan's definitions of one kind, such as "agent", by name."""
-        prefix = f"{kind} "
-        return {name.removeprefix(prefix): value for name, value in self.plan.items() if name.startswith(prefix)}
+        return self._store.definitions(kind)
 
     def finished(self, **condition: str) -> list[JobResult]:
         """The results of the runs that did not fail, and whose condition has these entries."""
@@ -274,10 +273,9 @@ class Leaderboard(Report):
     def grid(self) -> Mapping[str, Mapping[str, Score]]:
         """The scores, by agent and then by ability or task."""
 
+    @abstractmethod
     def cells(self) -> pd.DataFrame:
-        """The main table, with a `Score` or a text in each cell. By default it has a row for each score."""
-        rows = [(self.label(agent), *each) for agent, scores in self.grid.items() for each in scores.items()]
-        return pd.DataFrame(rows, columns=["agent", "task", "score"])
+        """The main table, with a `Score` or a text in each cell."""
 
     def table(self) -> pd.DataFrame:
         return as_text(self.cells(), self.IF_ABSENT)
@@ -348,7 +346,3 @@ class Leaderboard(Report):
         return (
             {"label": self.label(agent), "failed": score.failed, "error": score.error} | selection | self.flags(agent)
         )
-
-    def page(self) -> Mapping[str, object]:
-        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
-        return {}

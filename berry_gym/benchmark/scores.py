@@ -101,13 +101,10 @@ class ScoreTables(Leaderboard):
         """
 
         def columns(gap: Gap) -> Json:
-            values = [gap.train.value, gap.test.value, gap.gap.value, gap.gap.low, gap.gap.high]
-            ends = {
-                f"{side}_{end}": getattr(getattr(gap, side), end)
-                for side in ("train", "test")
-                for end in ("low", "high")
-            }
-            return dict(zip(_GAP_COLUMNS, values, strict=True)) | ends
+            train, test, difference = gap
+            means = {"train": train.value, "test": test.value, "gap": difference.value}
+            ends = {"train_low": train.low, "train_high": train.high, "test_low": test.low, "test_high": test.high}
+            return means | {"low": difference.low, "high": difference.high} | ends
 
         rows = []
         for (agent, shift), gaps in self._gaps.items():

@@ -14,9 +14,10 @@ from gymnasium.envs.registration import load_env_creator
 
 from berry_gym.agents.envs import adapt, has_own, wrappers_of
 from berry_gym.agents.protocol import interface
-from berry_gym.benchmark.abilities import ABILITIES, TRAINING_TASKS, TrainingTask
+from berry_gym.benchmark.abilities import ABILITIES, TRAINING_TASKS, TrainingTask, only_probed_tasks
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.measures import MakeEnv
+from berry_gym.benchmark.references import PLAYED_REFERENCES
 from berry_gym.benchmark.shifts import Shift, WorldLike
 from berry_gym.envs.catalogue import make_world, rebuild
 from berry_gym.envs.meta import MetaEnv
@@ -29,13 +30,20 @@ from berry_gym.validation import unknown
 
 @dataclass(frozen=True)
 class Setup:
-    """A training task, with the world and the arguments that it is run on. A shift also has a `test`."""
+    """A training task, with the world and the arguments that it is run on.
+
+    Attributes:
+        test: A shift's test world.
+        caution: How to read a shift's gap.
+        is_only_probed: Whether no score reads the task's rewards.
+    """
 
     task: TrainingTask
     world: WorldLike
     arguments: Mapping[str, object]
     test: Setup | None = None
     caution: str = ""
+    is_only_probed: bool = False
 
     def phases(self, seed: int) -> list[MakeEnv]:
         """For each phase of training, a function that makes its env in any process."""
@@ -60,9 +68,20 @@ class Setup:
         exact = {"references": references} if references and (not self.test or "references" in shift["test"]) else {}
         return {"phases": phases, "arguments": self.arguments, "wrappers": wrappers, **source, **shift, **exact}
 
+    @cached_property
+    def anchors(self) -> dict[str, str]:
+        """By role, the untrained agents that play the task too: the scale's "floor" and "ceiling", and references."""
+        if "references" in self.definition:  # Its rewards are scores already.
+            return {}
+        with self.phases(0)[-1]() as env:
+            world = adapt(env).world
+        if world is None:
+            return {"floor": self.task.floor}
+        return {"floor": self.task.floor, "ceiling": "oracle"} | PLAYED_REFERENCES.get(world.name, {})
+
     @property
     def training(self) -> str:
-        """The same text for two tasks if an agent's training is the same in both."""
+        """A key that is equal for two tasks if they train an agent in the same way."""
         return json.dumps(plain([self.task.seeded, *map(self.definition.get, ("phases", "wrappers", "source"))]))
 
 
@@ -82,10 +101,11 @@ def setups_of(
         if name in setups:
             raise ValueError(f"Two worlds are called {name}. Compare each in a folder of its own, or rename one.")
         setups[name] = Setup(TRAINING_TASKS.get(name, TrainingTask(name)), world, own_arguments)
-    for ability in abilities if abilities or worlds or shifts else tasks_of:
-        for name in tasks_of[ability]:
-            task = TRAINING_TASKS[name]
-            setups.setdefault(name, Setup(task, task.world, arguments))
+    asked = abilities if abilities or worlds or shifts else tasks_of
+    added = [name for ability in asked for name in tasks_of[ability] if name not in setups]
+    for name in added:
+        task = TRAINING_TASKS[name]
+        setups[name] = Setup(task, task.world, arguments, is_only_probed=name in only_probed_tasks(added))
     for shift in shifts:
         if shift.name in setups or shift.name in TRAINING_TASKS:
             raise ValueError(f"A shift is called {shift.name}, as a world or another shift is. Give it another name.")
@@ -94,7 +114,7 @@ def setups_of(
 
 
 def _shift_setup(shift: Shift, arguments: Mapping[str, object]) -> Setup:
-    """Refuses two worlds that one trained agent cannot play alike."""
+    """The setup of a shift. It is refused unless one trained agent can play both of its worlds."""
     if taken := arguments.keys() & {*shift.train_arguments, *shift.test_arguments}:
         raise ValueError(f"The shift {shift.name} sets {', '.join(sorted(taken))} itself. Make a Shift of your own.")
     train, test = (

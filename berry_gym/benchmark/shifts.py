@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import lru_cache
-from importlib import import_module
 
 import numpy as np
 
 from berry_gym.agents.envs import AnyEnv, adapt
 from berry_gym.agents.protocol import Agent
 from berry_gym.benchmark.abilities import NEVER
+from berry_gym.benchmark.trial import find_named
 from berry_gym.diagnosis.playing import play_all
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import Legend
@@ -25,7 +25,6 @@ from berry_gym.language.world import World
 from berry_gym.truth.contexts import phases, support_at, transition_model_of
 from berry_gym.truth.scenarios import LayoutSampler, ProbeCase, probe_cases
 from berry_gym.types import Env
-from berry_gym.validation import unknown
 
 WorldLike = str | World | Env
 
@@ -113,12 +112,7 @@ def shift_of(given: str | Shift) -> Shift:
         return given
     if not isinstance(given, str):
         raise TypeError(f"A shift is a name or a berry_gym.Shift(name, train, test), not {given!r}.")
-    module, _, name = given.rpartition(":")
-    members = vars(import_module(module)) if module else SHIFTS
-    shifts = {key: each for key, each in members.items() if isinstance(each, Shift)}
-    if name not in shifts:
-        raise ValueError(unknown("shift", name, shifts) + " Give your own as a berry_gym.Shift, or as module:NAME.")
-    return shifts[name]
+    return find_named(given, Shift, SHIFTS)
 
 
 def choice_accuracy(agent: Agent, env: AnyEnv, seed: int) -> float | None:

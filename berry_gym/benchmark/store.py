@@ -48,13 +48,13 @@ class Job:
     """One run that is to be made.
 
     Attributes:
-        condition: What tells it from the other runs with its seed, such as its task and its agent.
+        condition: What distinguishes it from the other runs with its seed, such as its task and its agent.
         seed: Its seed.
         work: Returns JSON values. It reaches a worker by value, and only the parent process touches the store.
         batch: Jobs with the same seed and the same `batch` share their work, such as one training. The first one's
             `work` is then given a list of all their `part`s, and returns a list of their values.
         part: See `batch`.
-        options: What it does besides scoring, by the argument's name. A run that was made without cannot stand for it.
+        options: What it does besides scoring, by argument name. A stored run without these cannot replace it.
         is_local: Whether it runs in the calling process, however many workers there are.
     """
 
@@ -116,9 +116,9 @@ class Store:
     def add_to_plan(
         self, definitions: Mapping[str, object], unused: Container[str] = (), jobs: Iterable[Job] = ()
     ) -> None:
-        """Add to the plan what results depend on, by name, and the jobs that are to make them.
+        """Add definitions, which are what results depend on, and the jobs that are to make those results.
 
-        What it holds with another value is refused, unless it is among the `unused`, on which no result depends yet.
+        A changed definition is refused, unless it is among the `unused`, on which no result depends yet.
         """
         new = plain(definitions)
         held = self.plan["fixed"]
@@ -132,6 +132,12 @@ class Store:
         self.plan["fixed"] = held | new
         self.plan["planned"] = sorted({*self.plan["planned"], *map(_file_name, jobs)})
         write_json(self.path / "plan.json", self.plan, FORMAT)
+
+    def definitions(self, kind: str) -> Json:
+        """The plan's definitions of one kind, such as "agent", by name."""
+        prefix = f"{kind} "
+        fixed = self.plan["fixed"]
+        return {name.removeprefix(prefix): value for name, value in fixed.items() if name.startswith(prefix)}
 
     def is_done(self, job: Job) -> bool:
         """Whether the job has a result. A run that failed, or whose file is damaged, is made again."""

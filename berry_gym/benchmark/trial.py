@@ -1,4 +1,4 @@
-"""`Trial`: one agent on one env with one seed. Also reads the agents and seeds that a user gives."""
+"""`Trial`: one agent on one env with one seed. Also parses the agents, seeds and names that a user gives."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from importlib import import_module
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import gymnasium as gym
 
 from berry_gym.agents import optional
 from berry_gym.agents.envs import AnyEnv, wrappers_of
 from berry_gym.agents.optional import check_agent
+from berry_gym.agents.policies import agent_and_env, as_agent, is_model
 from berry_gym.agents.protocol import Agent
 from berry_gym.agents.registry import Maker, build, name_of, resolve
 from berry_gym.benchmark.audit import SharedState, watched
@@ -24,13 +26,15 @@ from berry_gym.envs.meta import MetaEnv
 from berry_gym.envs.simulation_env import SimulationEnv
 from berry_gym.run.result import hidden_seed
 from berry_gym.truth.probes import Probed
-from berry_gym.types import Json
-from berry_gym.validation import whole
+from berry_gym.types import Env, Json
+from berry_gym.validation import unknown, whole
 
 if TYPE_CHECKING:
     import networkx as nx
 
 T = TypeVar("T")
+AgentLike = str | Maker | object
+"""An agent's name, class or maker, or a trained SB3 model."""
 
 
 class AgentSpec(NamedTuple):
@@ -65,6 +69,25 @@ class AgentSpec(NamedTuple):
                 return
         if errors:
             raise ValueError(f"{name_of(self.maker)} cannot be made with these settings. {errors[0]}")
+
+
+class TrainedModel:
+    """A maker that returns the same trained model for every run."""
+
+    def __init__(self, model: object) -> None:
+        self._agent = as_agent(model)
+        named = type(getattr(self._agent, "model", self._agent))
+        self.__module__, self.__qualname__ = named.__module__, named.__name__  # Its label in a list of agents.
+
+    def __call__(self, env: Env, *, seed: int) -> object:
+        return self._agent
+
+    def check(self, label: str, envs: Mapping[str, Env]) -> None:
+        for name, env in envs.items():
+            try:
+                check_agent(*agent_and_env(self._agent, env))
+            except ValueError as error:
+                raise ValueError(f"{label} cannot play {name}. {error}") from None
 
 
 class Trial(ExitStack):
@@ -109,13 +132,13 @@ class Trial(ExitStack):
         return agent
 
     def description(self) -> Json:
-        """The agent's description, with each label that it has earned so far. `undeclared` says why it has those."""
+        """The agent's description, with the labels that were detected so far. `undeclared` has the reason for each."""
         declared = optional.description(self.agent, self.env)
-        earned = {
+        detected = {
             "privileged": self._reads and f"it used the env's {', '.join(self._reads)}",
             "pretrained": self._carried_over and f"an earlier run changed {', '.join(self._carried_over)}",
         }
-        undeclared = {flag: why for flag, why in earned.items() if why and not declared[flag]}
+        undeclared = {flag: why for flag, why in detected.items() if why and not declared[flag]}
         return declared | dict.fromkeys(undeclared, True) | {"undeclared": undeclared}
 
     @cached_property
@@ -128,7 +151,7 @@ class Trial(ExitStack):
 
 
 def _named_objects(settings: Mapping[str, object]) -> list[object]:
-    """What the settings name as `module:NAME`, such as a goal of NARS. The name stays the same when that is edited."""
+    """The objects that the settings name as `module:NAME`, such as a NARS goal. An edit does not change the name."""
     named = []
     for name in re.findall(r"(?<=[\s'+,])[\w.]+:\w+(?=[\s'+,])", repr(list(settings.values()))):
         with suppress(ImportError, AttributeError, ValueError):
@@ -136,18 +159,40 @@ def _named_objects(settings: Mapping[str, object]) -> list[object]:
     return named
 
 
-def agent_specs_of(agents: Iterable[str | Maker] | Mapping[str, str | Maker]) -> dict[str, AgentSpec]:
+def needs_training(agent: object) -> bool:
+    """False for a trained model that learns nothing more."""
+    return getattr(agent, "needs_training", True)
+
+
+def agent_specs_of(agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> dict[str, AgentSpec]:
     """By label, the agents of a list or a mapping."""
-    if not isinstance(agents, Mapping):
-        named: dict[str, str | Maker] = {}
-        for agent in as_list(agents):
-            label = agent if isinstance(agent, str) else name_of(agent).rpartition(":")[2]
-            if named.setdefault(label, agent) != agent:
+    if isinstance(agents, Mapping):
+        makers = {str(label): _name_or_maker(agent) for label, agent in agents.items()}
+    else:
+        makers = {}
+        for maker in map(_name_or_maker, as_list(agents)):
+            label = maker if isinstance(maker, str) else name_of(maker).rpartition(":")[2]
+            if makers.setdefault(label, maker) != maker:
                 raise ValueError(f"Two agents are called {label}. Label them, as in {{'a': ..., 'b': ...}}.")
-        agents = named
-    if not agents:
+    if not makers:
         raise ValueError("Name at least one agent.")
-    return {str(label): AgentSpec.of(agent) for label, agent in agents.items()}
+    return {label: AgentSpec.of(maker) for label, maker in makers.items()}
+
+
+def _name_or_maker(agent: Any) -> str | Maker:
+    is_trained = is_model(agent) or not (callable(agent) or needs_training(agent))
+    return TrainedModel(agent) if is_trained else agent
+
+
+def find_named(name: str, cls: type[T], shipped: Mapping[str, T]) -> T:
+    """The shipped object with this name, or a user's instance of `cls` that is named as `module:NAME`."""
+    module, _, key = name.rpartition(":")
+    members = vars(import_module(module)) if module else shipped
+    choices = {each: member for each, member in members.items() if isinstance(member, cls)}
+    if key not in choices:
+        hint = f"Give your own as a {cls.__name__}, or as module:NAME."
+        raise ValueError(f"{unknown(cls.__name__.lower(), key, choices)} {hint}")
+    return choices[key]
 
 
 def seeds_of(seeds: int | Iterable[int]) -> list[int]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import berry_gym
 from berry_gym.agents.registry import parse_settings
 from berry_gym.cli.runs import AGENT_HELP, WORLD_HELP, AsJson, Log, Settings, opens_a_folder, print_json
 from berry_gym.storage import user_path
@@ -63,10 +64,8 @@ def compare(
 
     Example: berry-gym compare --agent nars --agent dqn --world berry-small --seeds 5 --steps 20000 --out out/card
     """
-    from berry_gym.benchmark.compare import compare as run_comparison
-
     work = partial(
-        run_comparison,
+        berry_gym.compare,
         agent,
         world or (),
         abilities=ability or (),
@@ -104,10 +103,8 @@ def exam(
 
     Example: berry-gym exam --agent q --agent my_agent:Mine --out out/exam
     """
-    from berry_gym.examination.run import exam as run_exam
-
     work = partial(
-        run_exam,
+        berry_gym.exam,
         agent,
         task,
         seeds=range(first_seed, first_seed + whole("seeds", seeds)),
@@ -158,9 +155,7 @@ def report(
 
     Example: berry-gym report out/card
     """
-    from berry_gym.benchmark.loading import load
-
-    stored = load(folder)
+    stored = berry_gym.load(folder)
     if not hasattr(stored, "write"):
         raise ValueError(f"{folder} holds one run, which has no report. Try `berry-gym explain` or `berry-gym replay`.")
     stored.write()

@@ -8,20 +8,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
-from importlib import import_module
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from berry_gym.agents import optional
-from berry_gym.agents.policies import is_model
 from berry_gym.agents.protocol import Agent, interface
 from berry_gym.agents.registry import Maker
 from berry_gym.benchmark.fingerprint import fingerprint
 from berry_gym.benchmark.jobs import JobPlan
 from berry_gym.benchmark.store import Job
-from berry_gym.benchmark.trial import AgentSpec, Trial, agent_specs_of, as_list, seeds_of
+from berry_gym.benchmark.trial import (
+    AgentSpec,
+    TrainedModel,
+    Trial,
+    agent_specs_of,
+    as_list,
+    find_named,
+    needs_training,
+    seeds_of,
+)
 from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import OBSERVATIONS
 from berry_gym.examination.scenes import ScenePlayer, example_of
@@ -81,10 +88,9 @@ def exam(
     out = None if out is None else user_path(out).absolute()  # An agent may change the working folder.
     budget = whole("budget", budget, 1, MAX_BUDGET)
     numbers = seeds_of(seeds)
-    agents = agents if isinstance(agents, Mapping) else as_list(agents)
-    for each in agents.values() if isinstance(agents, Mapping) else agents:
-        _check_learns_from_steps(each)
     agent_specs = agent_specs_of(agents)
+    for spec in agent_specs.values():
+        _check_learns_from_steps(spec.maker)
     chosen = _tasks_of(TASKS if tasks is None else tasks)
     if observation not in OBSERVATIONS:
         raise ValueError(unknown("observation", observation, OBSERVATIONS))
@@ -160,19 +166,19 @@ def train(agent: Agent, player: ScenePlayer, instance: Instance) -> None:
     optional.method(agent, "end_run")()
 
 
-def _check_learns_from_steps(agent: object) -> None:
-    if is_model(agent) or not getattr(agent, "needs_training", True):
+def _check_learns_from_steps(maker: Maker) -> None:
+    if isinstance(maker, TrainedModel) or not needs_training(maker):
         raise TypeError(
             "This model is trained already, and each task of the exam trains a fresh agent. Give its class: "
             "baselines.sb3_agent(DQN), or any other that is off-policy. To test a network of your own on new rules, "
             "train and score it on BerryGym/MetaLamps-v0 or BerryGym/MetaBlickets-v0."
         )
-    if why := getattr(agent, "needs_own_loop", None):
+    if why := getattr(maker, "needs_own_loop", None):
         raise TypeError(why)
 
 
 def _distinct_scenes(probes: Sequence[Probe]) -> list[Scene]:
-    """Each scene once. To be asked a second time would tell the agent which groups the scene is in."""
+    """Each scene once. A repeated question would tell the agent which groups the scene is in."""
     scenes = [probe.scene for probe in probes]
     return [scene for n, scene in enumerate(scenes) if scene not in scenes[:n]]
 
@@ -180,7 +186,7 @@ def _distinct_scenes(probes: Sequence[Probe]) -> list[Scene]:
 def _scenes_used(agent: Agent, player: ScenePlayer, scenes: Sequence[Scene]) -> list[Scene]:
     """The probes' scenes in which the agent uses the first object.
 
-    All are in one `frozen()`. It puts back the agent's random state, so one for each would give each the same draws.
+    All probes share one `frozen()`. It may restore the agent's random state, which would give each the same numbers.
     """
     used = []
     with optional.frozen(agent) as listeners:
@@ -211,7 +217,9 @@ def _seed_for(purpose: str, task: Task, seed: int) -> int:
 def _tasks_of(given: Iterable[str | Task]) -> list[Task]:
     found: dict[str, Task] = {}
     for each in as_list(given):
-        task = _task_named(each) if isinstance(each, str) else each
+        task = each
+        if isinstance(each, str):
+            task = find_named(each if ":" in each else each.lower().replace("_", "-"), Task, TASKS)
         if not isinstance(task, Task):
             raise TypeError(f"A task is a name or a Task, not {each!r}.")
         number("flips", task.flips, 0, 1)
@@ -220,16 +228,3 @@ def _tasks_of(given: Iterable[str | Task]) -> list[Task]:
     if not found:
         raise ValueError("tasks is empty. Leave it out for all of them.")
     return list(found.values())
-
-
-def _task_named(name: str) -> Task:
-    module, _, attribute = name.rpartition(":")
-    if module:
-        choices = {key: each for key, each in vars(import_module(module)).items() if isinstance(each, Task)}
-        key = attribute
-    else:
-        choices = TASKS
-        key = attribute.lower().replace("_", "-")
-    if key not in choices:
-        raise ValueError(unknown("task", attribute, choices) + " Name your own as module:NAME.")
-    return choices[key]
