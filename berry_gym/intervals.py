@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It imports scipy.special only on first use.
 from numpy.typing import ArrayLike
 
 ALPHA = 0.05
@@ -48,12 +49,10 @@ def piles_up(values: np.ndarray, levels: Sequence[float]) -> bool:
 
 def half_width(sample: ArrayLike, alpha: float = ALPHA) -> float:
     """Half the width of the mean's interval by Student's t. NaN for fewer than two values."""
-    from scipy.special import stdtrit
-
     values = np.asarray(sample, float)
     if len(values) < 2:
         return math.nan
-    return float(stdtrit(len(values) - 1, 1 - alpha / 2) * values.std(ddof=1) / math.sqrt(len(values)))
+    return float(scipy.special.stdtrit(len(values) - 1, 1 - alpha / 2) * values.std(ddof=1) / math.sqrt(len(values)))
 
 
 def clipped(interval: Interval, levels: Sequence[float]) -> Interval:
@@ -70,7 +69,6 @@ def _bounded_interval(values: np.ndarray, bottom: float, top: float, alpha: floa
     Each bound allows for one more value, at its end of the scale. It is a quantile of the mean of all under uniformly
     random weights. That mean is taken to be beta distributed, which is exact if there are only two distinct values.
     """
-    from scipy.special import betaincinv
 
     def bound(unseen: float, quantile: float) -> float:
         points = np.append(values, unseen)
@@ -79,6 +77,6 @@ def _bounded_interval(values: np.ndarray, bottom: float, top: float, alpha: floa
         shares = (points - points.min()) / np.ptp(points)
         mean = shares.mean()
         size = mean * (1 - mean) * (len(shares) + 1) / shares.var() - 1
-        return float(points.min() + np.ptp(points) * betaincinv(mean * size, (1 - mean) * size, quantile))
+        return float(points.min() + np.ptp(points) * scipy.special.betaincinv(mean * size, (1 - mean) * size, quantile))
 
     return Interval(float(values.mean()), bound(bottom, alpha / 2), bound(top, 1 - alpha / 2))

@@ -8,13 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import combinations
-from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # It imports scipy.stats, which takes a second, only on first use.
 from numpy.typing import ArrayLike
 
 from berry_gym import intervals
@@ -161,7 +160,7 @@ def analyse(samples: Mapping[str, ArrayLike], test: str | None = None) -> Analys
     if test == WELCH:
         statistic, p = require("statsmodels.stats.oneway", "study").anova_oneway(arrays, use_var="unequal")
     else:
-        statistic, p = (_scipy().f_oneway if test == ANOVA else _scipy().kruskal)(*arrays)
+        statistic, p = (scipy.stats.f_oneway if test == ANOVA else scipy.stats.kruskal)(*arrays)
     between_groups = sum(len(array) * (array.mean() - pooled.mean()) ** 2 for array in arrays)
     eta_squared = between_groups / (len(pooled) * pooled.var())
     # With two groups, each post hoc test is the omnibus test.
@@ -173,8 +172,8 @@ def one_sample_p(sample: ArrayLike, threshold: float) -> float:
     """The two-sided p that the mean is the threshold: a t test, or a sign test where every run gave one value."""
     values = _known(sample)
     if np.ptp(values):
-        return float(_scipy().ttest_1samp(values, threshold).pvalue)
-    return 1.0 if values[0] == threshold else float(_scipy().binomtest(0, len(values)).pvalue)
+        return float(scipy.stats.ttest_1samp(values, threshold).pvalue)
+    return 1.0 if values[0] == threshold else float(scipy.stats.binomtest(0, len(values)).pvalue)
 
 
 def equivalence_p(first: pd.Series, second: pd.Series, margin: float) -> float:
@@ -214,10 +213,10 @@ def _choose_test(groups: Mapping[str, np.ndarray]) -> tuple[str, str]:
     """The test, and why."""
     if constant := [name for name, values in groups.items() if not np.ptp(values)]:
         return KRUSKAL, f"{constant[0]} is constant, so not normal"
-    shapiro_p, name = min((_scipy().shapiro(values).pvalue, name) for name, values in groups.items())
+    shapiro_p, name = min((scipy.stats.shapiro(values).pvalue, name) for name, values in groups.items())
     if shapiro_p < ALPHA:
         return KRUSKAL, f"{name} is not normal (Shapiro-Wilk p = {shapiro_p:.2g})"
-    levene_p = _scipy().levene(*groups.values()).pvalue
+    levene_p = scipy.stats.levene(*groups.values()).pvalue
     test, variances = (ANOVA, "equal") if levene_p >= ALPHA else (WELCH, "unequal")
     return test, f"normal (least Shapiro-Wilk p = {shapiro_p:.2g}), {variances} variances (Levene p = {levene_p:.2g})"
 
@@ -229,7 +228,7 @@ def _post_hoc(test: str, groups: Mapping[str, np.ndarray]) -> dict[frozenset[str
         found = require("pingouin", "study").pairwise_gameshowell(table, "value", "group")
         return {frozenset((row.A, row.B)): float(row.pval) for row in found.itertuples()}
     if test == ANOVA:
-        matrix = _scipy().tukey_hsd(*arrays).pvalue
+        matrix = scipy.stats.tukey_hsd(*arrays).pvalue
     else:
         matrix = require("scikit_posthocs", "study").posthoc_dunn(arrays, p_adjust="holm").to_numpy()
     return {frozenset((names[i], names[j])): float(matrix[i, j]) for i, j in combinations(range(len(names)), 2)}
@@ -239,8 +238,3 @@ def _known(sample: ArrayLike) -> np.ndarray:
     """The values that are not missing, rounded so that sums which differ in their last bit are ties."""
     values = np.asarray(sample, float)
     return values[~np.isnan(values)].round(12)
-
-
-def _scipy() -> ModuleType:
-    """`scipy.stats`, which takes a second to import."""
-    return import_module("scipy.stats")
