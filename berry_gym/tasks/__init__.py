@@ -24,9 +24,8 @@ Attributes:
 """
 
 from berry_gym.tasks.causality import COUNTERFACTUAL, CUT_LINK, RULE_FORM, SEEING_DOING
-from berry_gym.tasks.generalisation import EXPERIMENTS, LONG_DELAY, RECOMBINATION, REVALUATION
+from berry_gym.tasks.generalisation import EXPERIMENTS, LONG_DELAY, MATCHING, RECOMBINATION, REVALUATION
 from berry_gym.tasks.parts import GUIDED, PASSED, Instance, Probe, Task, drilled, free, shuffled, watched
-from berry_gym.tasks.relations import MATCHING
 
 _OF_GENERALISATION = (RECOMBINATION, REVALUATION, LONG_DELAY, EXPERIMENTS)
 _OF_CAUSALITY = (SEEING_DOING, RULE_FORM, CUT_LINK, COUNTERFACTUAL)

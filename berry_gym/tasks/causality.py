@@ -8,21 +8,8 @@ import numpy as np
 
 from berry_gym.language.rules import Marked, Not, On, Or, Remove, Reward, Rule, Set, Use
 from berry_gym.language.world import Flag, Mark, Thing, Wire, World
-from berry_gym.tasks.parts import (
-    CONTROL,
-    FRUITS,
-    LOOKS,
-    UNSCORED,
-    Instance,
-    Probe,
-    Scene,
-    Task,
-    draw_names,
-    drilled,
-    free,
-    shuffled,
-    watched,
-)
+from berry_gym.tasks.parts import CONTROL, UNSCORED, Instance, Probe, Scene, Task, drilled, free, shuffled, watched
+from berry_gym.tasks.words import FRUITS, LOOKS, draw_names
 
 SEEING_DOING_WATCHED = 4
 SEEING_DOING_BITES = 6

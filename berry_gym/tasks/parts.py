@@ -26,13 +26,6 @@ Mode = Literal["drilled", "watched", "free"]
 Variables = str | Iterable[str] | Mapping[str, float | str]
 T = TypeVar("T")
 
-FRUITS = "apple apricot cherry date elder fig grape guava lemon lime mango melon olive peach pear plum quince sloe"
-HERBS = (
-    "anise basil bay borage caraway chervil chive clove cumin dill fennel ginger hyssop lovage mace marjoram mint "
-    "nettle oregano parsley pepper rosemary rue saffron sage savory sorrel tarragon thyme yarrow"
-)
-LOOKS = "bent bumpy dull dusty fuzzy glossy large long pale ridged round small soft speckled sticky striped thorny waxy"
-
 
 @dataclass(frozen=True)
 class Scene:
@@ -235,11 +228,6 @@ def shuffled(rng: np.random.Generator, things: Sequence[T]) -> list[T]:
         A new list of the same things.
     """
     return [things[n] for n in rng.permutation(len(things))]
-
-
-def draw_names(rng: np.random.Generator, words: str, count: int) -> list[str]:
-    """Some of the words, in random order. A world lists them sorted, so that no place in the legend tells a role."""
-    return rng.permutation(words.split())[:count].tolist()
 
 
 def _change_of(variables: Variables, constants: Mapping[str, float] | None, change: Change | None) -> Change:
