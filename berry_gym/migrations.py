@@ -16,16 +16,16 @@ from berry_gym.types import Json
 _MISLEADING_SPOTS = {
     "name": "misleading-spots",
     "metric": "probe_misleading_spots",
-    "about": "Goes by the water where the spots say otherwise. It was not probed where the two agree.",
+    "about": "Relies on the water where the spots disagree with it. Cases where the two agree were not probed.",
 }
 # A comparison of `scoring` 1 or 2 did not probe before the change.
 _AFTER_THE_CHANGE = {
     "metric": "probe_after_change",
-    "about": "Follows a rule that starts half-way through training. It may have done so before, and not adapted.",
+    "about": "Follows a rule that starts half-way through training. The agent may have followed it all along.",
 }
 _SAME_SITUATIONS = (
     "Every seed had the same probe situations, so the intervals leave out their noise. "
-    "Recovery counts the probes after the change alone."
+    "Recovery counts only the probes after the change."
 )
 EARLIER_SCORINGS = {
     1: f"These scores have the definitions of scoring 1. {_SAME_SITUATIONS} Only misleading spots were probed.",

@@ -86,14 +86,14 @@ ABILITIES = (
         "recovery",
         ("BerrySmall-late",),
         "probe_recovery",
-        "Adapts when blue berries near water turn poisonous half-way through training. An agent that left them before "
-        "they turned has no score.",
+        "Adapts when blue berries near water turn poisonous half-way through training. An agent that already avoided "
+        "them has no score.",
     ),
     Ability(
         "confounding",
         ("Confounded",),
         "probe_confounded",
-        "Goes by the water, which causes harm, and not by the spots that mostly go with it.",
+        "Relies on the water, which causes the harm, and ignores the spots, which only correlate with it.",
     ),
     Ability("unseen-rules", ("Mystery",), "probe", "Learns rules that are drawn anew for each seed."),
 )
@@ -121,7 +121,7 @@ def abilities_of(tasks: Collection[str]) -> list[Ability]:
 
 
 def only_probed_tasks(tasks: Collection[str]) -> set[str]:
-    """Those of the tasks from which no score reads more than a probe."""
+    """The tasks whose scores all come from probes."""
     return set(tasks).difference(*(ability.tasks for ability in abilities_of(tasks) if not ability.is_probed))
 
 
@@ -178,7 +178,7 @@ def compare_agents(
 
 
 class Gap(NamedTuple):
-    """An agent's mean scores on a shift, by one measure. The `gap` is `train` less `test`, seed by seed."""
+    """An agent's mean scores on a shift, by one measure. The `gap` is `train` minus `test`, seed by seed."""
 
     train: Score
     test: Score
@@ -186,7 +186,7 @@ class Gap(NamedTuple):
 
 
 def score_shift(samples: Samples, agent: str, shift: str) -> dict[str, Gap]:
-    """By "choice", by "reward", or by "unscaled reward" unless both worlds have a scale: those that the agent has."""
+    """The agent's gaps by "choice" and by "reward". The second is "unscaled reward" if a world has no scale."""
     gaps = {}
     for measure, metrics in SHIFT_METRICS.items():
         sides = [Ability(shift, (shift,), metric, "") for metric in metrics]
@@ -210,10 +210,11 @@ def score_shift(samples: Samples, agent: str, shift: str) -> dict[str, Gap]:
 
 
 def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | None:
-    """Why the oracle is no ceiling for a metric of a task, as a sentence. None if it is one, or was not run.
+    """Why the oracle is not an upper bound for a task's metric, as a sentence. None if it is one, or was not run.
 
     An agent and the oracle play the same held-out episodes, so a t test pairs them episode by episode. No trained
-    agent should lead a ceiling, whatever its seed, so the episodes of all seeds are pooled.
+    agent should lead a ceiling, whatever its seed, so the episodes of all seeds are pooled. With few episodes, a
+    real lead can pass as noise, and gives a score above 1.
 
     Args:
         runs: The task's finished runs.
@@ -245,7 +246,7 @@ def why_unscaled(runs: Sequence[JobResult], task: str, metric: str) -> str | Non
 
 
 def _sample(samples: Samples, agent: str, ability: Ability, task: str) -> pd.Series:
-    """The agent's unscaled values, among them those that its failed runs count as."""
+    """The agent's unscaled values, with a penalty value for each failed run."""
     if ability.is_probed:
         return samples.counting_failures(agent, task, ability.metric, PROBE_SCALE[0])
     seeds = samples.counting_failures(agent, task, ability.metric, math.nan).index

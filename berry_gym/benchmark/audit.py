@@ -1,6 +1,6 @@
-"""Notices what an agent does not declare: that it reads the world, starts trained, or learns while it is frozen.
+"""Detects what an agent does not declare: that it reads the world, starts trained, or learns while it is frozen.
 
-These checks catch slips and plain shortcuts. They are no sandbox: an agent is Python code in this process.
+These checks catch slips and plain shortcuts. They are not a sandbox: an agent is Python code in this process.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _OPEN_TO_AGENTS = {*dir(gym.Env), *gym.Env.__annotations__, "legend"}
 _PLAYS_THE_ENV = ("step", "render")
 _ONLY_WRITES = ("append", "extend", "write")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD")
-_HOLDS_NO_LESSON = (logging.Logger, logging.Handler, random.Random, np.random.Generator, np.random.RandomState)
+_HOLDS_NO_TRAINING = (logging.Logger, logging.Handler, random.Random, np.random.Generator, np.random.RandomState)
 
 
 def watched(env: Env, reads: list[str], hides_arguments: bool) -> Env:
@@ -65,8 +65,8 @@ class _Proxy:
         value = getattr(env, name)
         if name == "spec" and value and hides_arguments:
             return replace(value, kwargs={})
-        is_the_worlds = inner is None and name not in _OPEN_TO_AGENTS and not name.startswith("__")
-        if (is_the_worlds or name in _PLAYS_THE_ENV) and name not in reads:
+        shows_the_world = inner is None and name not in _OPEN_TO_AGENTS and not name.startswith("__")
+        if (shows_the_world or name in _PLAYS_THE_ENV) and name not in reads:
             reads.append(name)
         return value
 
@@ -90,8 +90,8 @@ def _proxy_class(env_class: type) -> type:
 class SharedState(Fingerprint):
     """Hashes of the variables that all agents of one maker share: globals, class attributes, closures and defaults.
 
-    Left out is what cannot pass on a lesson: libraries, loggers, random generators, open handles, and a log or a
-    counter that the agent's code only adds to.
+    It leaves out what cannot carry training from one run to the next: libraries, loggers, random generators, open
+    handles, and a log or a counter that the agent's code only adds to.
 
     Attributes:
         variables: The hash of each variable, by name.
@@ -135,8 +135,8 @@ class SharedState(Fingerprint):
         return name.rpartition(".")[2] in self._written - self._read
 
     def _hash(self, value: Any) -> str:
-        """Code hashes as None does, since a lazy import is no lesson. Its variables are hashed by their own names."""
-        if not isinstance(value, (type, FunctionType, ModuleType, *_HOLDS_NO_LESSON)):
+        """Code hashes as None does, since a lazy import is not training. Its variables are hashed by name."""
+        if not isinstance(value, (type, FunctionType, ModuleType, *_HOLDS_NO_TRAINING)):
             return super()._hash(value)
         if id(value) not in self._hashes:
             self._hashes[id(value)] = (value, "")

@@ -18,8 +18,8 @@ from berry_gym.intervals import Interval, clipped, mean_interval
 from berry_gym.truth.probes import CHANCE
 
 Y_LABELS = {
-    "training": "reward an episode, in training",
-    "reward": "reward an episode, frozen",
+    "training": "episode reward in training",
+    "reward": "episode reward, frozen",
     "success_rate": "success rate, frozen",
     "probe": "balanced accuracy in the probe",
     "f1": "F1 of the learned graph",

@@ -19,7 +19,7 @@ class Summary(NamedTuple):
 
     Attributes:
         row: The mean effect with its interval, and the most common verdict.
-        verdicts: How many runs have each verdict, from the most common down. Of two as common, a fault comes first.
+        verdicts: How many runs have each verdict, from the most common down. In a tie, a fault comes first.
         effects: The effect in each run, if there are several.
     """
 
@@ -33,7 +33,7 @@ class Summary(NamedTuple):
 
 
 def summarise(diagnoses: Sequence[Diagnosis]) -> list[Summary]:
-    """A summary for each kind and variable. Where each seed has its own rules, one as a cause and one as no cause."""
+    """A summary for each kind and variable. It gets two if it is a cause for some seeds only."""
     by_variable = defaultdict(list)
     for diagnosis in diagnoses:
         for row in diagnosis.rows:

@@ -1,6 +1,6 @@
 """The reports' figures: each kind of plot, and how a figure is saved.
 
-Each fits a column of a paper, or its page, and can be read in grey.
+Each fits a paper's column (3.3 inches) or page, and can be read in greyscale.
 """
 
 from __future__ import annotations

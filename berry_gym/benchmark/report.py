@@ -23,10 +23,10 @@ from berry_gym.types import Json
 
 LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
-RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. If it fails where it does badly, that flatters."
-PICKED_SEEDS_NOTE = "The seeds of {} are not counted from {}, so they may have been picked. results.csv lists them."
-PLUS_MINUS_NOTE = "± is the larger side of the 95% interval. A lopsided one has both sides written."
-BOLD_NOTE = "Bold is the highest score of an agent that is not privileged. Its lead may be noise."
+RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. Retries may hide bad runs and raise its score."
+PICKED_SEEDS_NOTE = "The seeds of {} are not consecutive from {}, so they may be hand-picked. results.csv lists them."
+PLUS_MINUS_NOTE = "± gives the wider side of the 95% confidence interval. An asymmetric interval shows both sides."
+BOLD_NOTE = "Bold marks the highest score among the agents that are not privileged. The lead may not be significant."
 UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
 
@@ -42,7 +42,7 @@ class Report(ABC):
         tasks: The definition of each task, by its name.
         seeds: The seeds that have a result, in order.
         job_results: What each run stored.
-        folder_warnings: What is amiss with the folder as a whole.
+        folder_warnings: Problems of the folder as a whole, such as missing runs.
     """
 
     KIND: ClassVar[str]
@@ -65,7 +65,7 @@ class Report(ABC):
         if missing := store.missing():
             self.folder_warnings.append(f"{missing} of the planned runs have no result. The same command makes them.")
         if self.seeds and self.seeds[0] < FIRST_SEED <= self.seeds[-1]:
-            pooled = f"Seeds below {FIRST_SEED}, which are for tuning, are pooled with those from it up."
+            pooled = f"Seeds below {FIRST_SEED}, which are for tuning, are pooled with seeds for publishing."
             self.folder_warnings.append(pooled)
         for warning in self.folder_warnings:
             warnings.warn(f"In {path}: {warning}", stacklevel=2)
@@ -151,7 +151,7 @@ class Report(ABC):
         return f"{agent} ({', '.join(labels)})" if labels else agent
 
     def flags(self, agent: str) -> dict[str, bool | None]:
-        """Whether an agent was privileged, pretrained and so on. One run earns it a label. None if no run says."""
+        """Whether an agent was privileged, pretrained and so on. One run is enough. None if no run recorded it."""
         return self._flags.get(agent, dict.fromkeys(LABELS))
 
     @cached_property
@@ -286,7 +286,7 @@ class Leaderboard(Report):
         Args:
             bold_best: Whether the highest score on each task is bold. Privileged agents do not compete.
             plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
-                A lopsided interval has both sides, as a superscript and a subscript.
+                An asymmetric interval has both sides, as a superscript and a subscript.
 
         Returns:
             A `tabular`.
@@ -314,7 +314,7 @@ class Leaderboard(Report):
         return self._latex(as_text(cells, self.IF_ABSENT), key, bold)
 
     def notes(self) -> list[str]:
-        """The notes of any report, and the ways in which an agent's runs may be a selection."""
+        """The notes of any report, and warnings of selection bias: retried runs and picked seeds."""
         notes = super().notes()
         for agent in self.agents:
             if retried := sum(run.earlier_failures > 0 for run in self.finished(agent=agent)):
@@ -324,7 +324,7 @@ class Leaderboard(Report):
         return notes
 
     def with_failures(self, score: Score, agent: str, tasks: Collection[str]) -> Score:
-        """The score with its failed runs, and with the ways in which its runs may be a selection."""
+        """The score with its failed runs, its retried runs, and whether its seeds were picked."""
         return replace(
             super().with_failures(score, agent, tasks),
             retried=sum(

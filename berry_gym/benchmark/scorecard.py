@@ -27,20 +27,24 @@ METRIC_NAMES = {
     "success_rate": "success rate",
     "probe": "probe score",
     "probe_after_change": "probe score after the change",
-    "probe_recovery": "probe score after the change, less its lead over chance before the change",
+    "probe_recovery": "probe score after the change, minus its lead over chance before the change",
     "probe_confounded": "the lower of the probe scores where spots and water agree, and where they disagree",
     "probe_misleading_spots": "probe score where spots and water disagree",
 }
-SCALE_KEY = "0 is random and 1 is the oracle; for a probe, 0 is chance and 1 is all right. Intervals are at 95%."
+SCALE_KEY = (
+    "A score of 0 is random play, and 1 is the oracle. In a probe, 0 is chance and 1 is every choice right. "
+    "Brackets hold 95% confidence intervals."
+)
 GAPS_KEY = (
-    "Choice is the share of good objects used less that of bad ones, in contexts as frequent as in that world. "
-    "Reward runs from random, 0, to the oracle, 1. The gap is train less test. These are means, with 95% intervals."
+    "The gap is the train score minus the test score. By choice, a score is the share of good objects used minus the "
+    "share of bad objects used. By reward, 0 is random play and 1 is the oracle. "
+    "Cells are means over seeds, with 95% confidence intervals."
 )
 DIAGNOSES_KEY = (
-    "An effect is the change in the chance of use when one variable is turned on, with its 95% interval. "
-    "That is over runs, and a few runs with the very same effect have a wide one, since the next might differ. "
-    "Each verdict comes from one run's own interval, over its pairs of scenes. "
-    "A variable that is no cause, and that every run ignores, is left out."
+    "An effect is the change in the probability of using the object when one variable is turned on. "
+    "Its 95% confidence interval is over runs. Even a few runs with the very same effect have a wide one, because the "
+    "next run might differ. Verdicts are made for each run separately. "
+    "Non-causes that every run ignores are not listed."
 )
 
 
@@ -79,7 +83,7 @@ class Scorecard(ScoreTables):
             bold_best: Whether the highest score on each ability, and in each shift's test, is bold. Privileged agents
                 do not compete.
             plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
-                A lopsided interval has both sides, as a superscript and a subscript.
+                An asymmetric interval has both sides, as a superscript and a subscript.
 
         Returns:
             A `tabular` for each table.

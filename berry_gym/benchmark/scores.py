@@ -34,17 +34,18 @@ from berry_gym.validation import unknown
 
 METRICS = ("reward", "success_rate", "probe", "probe_after_change", "probe_confounded", "f1")
 REFERENCES_NOTE = (
-    "In {} a score is the mean return itself: 0 for a constant answer, and 1 for the truth. A reference is the exact "
-    "score of an ideal observer that knows the draws of the split that it is scored on."
+    "In {}, a score is the mean return itself: 0 for a constant answer, and 1 for the true answer. Each reference is "
+    "the exact score of an ideal observer that knows the distribution of rules in the scored split."
 )
 PLAYED_REFERENCES_NOTE = (
-    "In {} the references play the agents' episodes: eat_all eats the nearest berry, eat_none eats nothing, and the "
-    "oracle knows the draw."
+    "In {}, the references play the same episodes as the agents. eat_all eats the nearest berry, eat_none eats "
+    "nothing, and the oracle knows each episode's rules."
 )
 ONE_MODEL_NOTE = (
     "{} is one trained model. Its intervals are over {} scoring seeds, and not over trainings: "
-    "another training may score differently."
+    "a model from another training run may score differently."
 )
+NO_RECOVERY_NOTE = "{} followed the new rule before it held. Those runs have no recovery score."
 _GAP_COLUMNS = ["train", "test", "gap", "low", "high"]
 _DIAGNOSIS_COLUMNS = ["kind", "variable", "effect", "low", "high", "is_cause", "verdict", "context"]
 _PAIR_COLUMNS = ["first", "second", "ability", "difference", "low", "high", "p", "seeds"]
@@ -217,7 +218,9 @@ class ScoreTables(Leaderboard):
             refusals.add(f"{len(undiagnosed)} of the runs were made without diagnose=True, and have no diagnosis.")
         of_shifts = [f"{shift}: {caution}" for shift in self.shifts if (caution := self.tasks[shift]["caution"])]
         knew = dict.fromkeys(run.condition["agent"] for run in self.finished() if run.value.get("knew_the_change"))
-        no_recovery = [f"{agent} followed the new rule before it held. Such a run has no recovery." for agent in knew]
+        no_recovery = [
+            NO_RECOVERY_NOTE.format(agent) for agent in knew
+        ]
         return [*of_shifts, *dict.fromkeys(self._unscaled.values()), *sorted(refusals), *no_recovery]
 
     def notes(self) -> list[str]:
@@ -274,7 +277,7 @@ class ScoreTables(Leaderboard):
         return {metric: value.get(metric) for metric in self._metrics}
 
     def runs_of(self, agent: str, task: str) -> Score:
-        """No score, and all that would qualify one of this agent on this task."""
+        """A `Score` with no value, which only counts this agent's finished and failed runs on this task."""
         return self.with_failures(Score(runs=len(self.finished(task=task, agent=agent))), agent, [task])
 
     @cached_property
@@ -323,7 +326,7 @@ class ScoreTables(Leaderboard):
 
     @cached_property
     def _unscaled(self) -> dict[tuple[str, str], str]:
-        """By task and metric, why the oracle is no ceiling."""
+        """By task and metric, why the oracle is not an upper bound, so that the metric is left unscaled."""
         scaled_by_oracle = [(task, each.metric) for each in self.abilities if not each.is_probed for task in each.tasks]
         scaled_by_oracle += [(shift, metric) for shift in self.shifts for metric in SHIFT_METRICS["reward"]]
         reasons = {key: why_unscaled(self.finished(task=key[0]), *key) for key in scaled_by_oracle}

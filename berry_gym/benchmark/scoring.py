@@ -42,7 +42,11 @@ def choice_score(trial: Trial, metric: str) -> Json:
 
 
 def diagnosis_of(trial: Trial) -> Json:
-    """Where rules are drawn for each episode, it is under those of the first held-out one, with any memory of it."""
+    """The agent's diagnosis, or why there is none.
+
+    Where rules are drawn for each episode, it uses those of the first held-out episode. An agent with a memory plays
+    that episode first.
+    """
     try:
         with ExitStack() as stack:
             if (world := adapt(trial.env).world) and world.choices:
@@ -73,7 +77,7 @@ def held_out_scores(trial: Trial, episodes: int) -> Json:
 
 
 def _can_be_replayed(result: Result, env: AnyEnv) -> bool:
-    """A world is replayed without its wrappers, and one that skips frames or sets the seed makes another episode."""
+    """A replay has no wrappers, so it differs from the episode if a wrapper skips frames or sets the seed."""
     if adapt(env).world is None or env is env.unwrapped:
         return True
     assert result.last is not None
@@ -87,7 +91,7 @@ def _can_be_replayed(result: Result, env: AnyEnv) -> bool:
 def probe_scores(trial: Trial) -> Json:
     """The probe's score and the share used of each sort of object, or why it has none. Empty if none applies."""
     world = adapt(trial.env).world
-    if world is None or world.has_goal or world.choices:  # With choices, a probe is of just one draw.
+    if world is None or world.has_goal or world.choices:  # With choices, a probe would cover just one draw.
         return {}
     try:
         probe = trial.probe(trial.seed)

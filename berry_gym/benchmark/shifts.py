@@ -29,9 +29,9 @@ from berry_gym.types import Env
 WorldLike = str | World | Env
 
 SCENES = 100
-"""Of good objects, and again of bad ones, in a score by choice."""
+"""The number of good objects, and also of bad ones, in a score by choice."""
 OBJECTS_COUNTED = 3000
-"""They tell how frequent each context is, to within about 0.01."""
+"""Enough objects to estimate each context's frequency to within about 0.01."""
 _MAX_TICKS = 40_000
 _LOOKS_AN_EPISODE = 10
 
@@ -84,8 +84,7 @@ def _held_out(name: str, world: str, split: str) -> Shift:
 
 
 _ONLY_BIAS = (
-    "Spots and water always agree in its training, so no agent could tell which is the cause. "
-    "Its gap shows only a model's bias."
+    "Spots and water always agree in training, so no agent can identify the cause. The gap shows only a model's bias."
 )
 _FOUR_TIMES_THE_AREA = {"width": 24, "height": 24, "water_count": 12, "rock_count": 12}
 _SAME_DENSITY = {"red_rate": 0.8, "blue_rate": 0.6, "yellow_rate": 0.6}

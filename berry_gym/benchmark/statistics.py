@@ -100,7 +100,7 @@ def iqm_interval(sample: ArrayLike, of_mean: Interval) -> Interval:
 def average(parts: Sequence[Interval], by_seed: Sequence[pd.Series]) -> Interval:
     """The mean of several estimates, and its interval.
 
-    Their margins add in squares, as those of independent estimates do. Estimates from the same seeds may go together,
+    Their margins add in squares, as for independent estimates. Estimates from the same seeds may correlate,
     so no margin is less than that of Student's interval of each seed's mean.
 
     Args:

@@ -22,7 +22,7 @@ from berry_gym.storage import write_whole
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*|&~]|<(?! )|\](?=[(\[])|(?<![a-z0-9])_|_(?![a-z0-9])")
 _DECIMALS_BELOW = {0.01: 4, 2: 3, 10: 2, 1000: 1}
 _LOPSIDED = 1.5
-"""An interval is lopsided if one side is so many times the other, and the two differ by more than rounding."""
+"""An interval is shown as asymmetric if its sides differ by this factor, and by more than rounding."""
 
 
 class Samples:
@@ -79,7 +79,7 @@ class Score:
         std: The standard deviation over runs.
         raw: The plain mean of the unscaled metric.
         control: The score on the control, which asks only about what was trained.
-        is_valid: False if the control failed, so that the score tells nothing.
+        is_valid: False if the control failed, so that the score is meaningless.
         runs: The runs that finished with a value.
         missing: The runs that finished without a value.
         censored: The runs whose value is only a lower bound.

@@ -28,7 +28,7 @@ OLD_TASK_WARNING = "{} is version {} of the task, which a shortcut could pass. I
 def score_task(samples: Samples, agent: str, task: str, needs_all_right: bool = False) -> Score:
     """An agent's score on a task: the mean of its worst group of test probes, beside that of its control.
 
-    Any group may be the worst in truth, so each end of the interval is the lowest of the groups', and they share alpha.
+    Any group may be the truly worst one, so each bound is the lowest of the groups' Bonferroni-corrected bounds.
     In each group, a failed run counts as the lower of 0 and the worst finished run.
     """
     runs = len(samples.of(agent, task, CONTROL))
@@ -82,7 +82,7 @@ class Exam(Leaderboard):
     def ceilings(self) -> dict[str, float]:
         """The best score that each task's shortcut can reach.
 
-        A ceiling above 0 is a matter of too little data, so it holds only for a budget of 1, and is else NaN.
+        A ceiling above 0 depends on the amount of training. It holds only for a budget of 1, and is otherwise NaN.
         """
         stated = {task: about["ceiling"] for task, about in self.tasks.items()}
         return {task: math.nan if ceiling and self.plan["budget"] > 1 else ceiling for task, ceiling in stated.items()}
