@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
 import textwrap
 import warnings
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 
@@ -20,6 +22,7 @@ from berry_gym.benchmark.tables import Score, as_text, decimal, for_terminal, la
 from berry_gym.run.folder import opening
 from berry_gym.storage import user_path, write_whole
 from berry_gym.types import Json
+from berry_gym.validation import unknown
 
 LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
@@ -137,13 +140,13 @@ class Report(ABC):
 
     def with_failures(self, score: Score, agent: str, tasks: Collection[str]) -> Score:
         """The score, with the agent's failed runs on the tasks that it is read from."""
-        errors = [run.error for run in self._failed.get(agent, ()) if run.condition[self.TASK_KEY] in tasks]
+        own = [run for run in self._failed if run.condition.get(self.AGENT_KEY) == agent]
+        errors = [run.error for run in own if run.condition[self.TASK_KEY] in tasks]
         return replace(score, failed=len(errors), error=errors[0] if errors else None)
 
     @cached_property
-    def _failed(self) -> dict[str, list[JobResult]]:
-        failed = [run for run in self.job_results if run.error is not None]
-        return {agent: [run for run in failed if run.condition.get(self.AGENT_KEY) == agent] for agent in self.agents}
+    def _failed(self) -> list[JobResult]:
+        return [run for run in self.job_results if run.error is not None]
 
     def label(self, agent: str) -> str:
         """An agent's name as every table and figure shows it, as in "greedy (privileged)"."""
@@ -280,38 +283,60 @@ class Leaderboard(Report):
     def table(self) -> pd.DataFrame:
         return as_text(self.cells(), self.IF_ABSENT)
 
-    def to_latex(self, *, bold_best: bool = False, plus_minus: bool = False) -> str:
+    @cached_property
+    def _tables(self) -> dict[str, tuple[pd.DataFrame, list[str]]]:
+        """By name, the cells of each table that has rows, and the sentences that explain it."""
+        return {"scores": (self.cells(), [])}
+
+    def to_markdown(self) -> str:
+        """The tables with their notes, as Markdown."""
+        parts = []
+        for cells, key in self._tables.values():
+            parts += [markdown(as_text(cells, self.IF_ABSENT), aligned=True), *map(markdown_text, key)]
+        return self.with_notes("\n\n".join(parts))
+
+    def to_latex(self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False) -> str:
         """The scores with their notes and cautions, as LaTeX for the booktabs package.
 
         Args:
-            bold_best: Whether the highest score on each task is bold. Privileged agents do not compete.
-            plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
+            table: "scores" or, in a comparison, "gaps" or "diagnoses". By default, each that there is.
+            bold_best: Whether the highest score on each ability or task, and in each shift's test, is bold. Privileged
+                agents do not compete.
+            plus_minus: Whether to write "0.80 ± 0.05", with the wider side of the interval, in place of its two ends.
                 An asymmetric interval has both sides, as a superscript and a subscript.
 
         Returns:
-            A `tabular`.
-        """
-        return self._latex_of(self.cells(), pd.DataFrame(self.grid).to_dict("index").values(), bold_best, plus_minus)
+            A `tabular` for each table.
 
-    def _latex_of(
-        self,
-        cells: pd.DataFrame,
-        contests: Iterable[Mapping[Any, Score]],
-        bold_best: bool,
-        plus_minus: bool,
-        key: Sequence[str] = (),
-    ) -> str:
-        """A table of scores as LaTeX. Each of the `contests` has, by agent, scores of which the best are bold."""
-        best = []
-        for contest in contests if bold_best else ():
-            scores = [each for agent, each in contest.items() if each.is_valid and not self.flags(agent)["privileged"]]
-            highest = pd.Series([round(each.value, 2) for each in scores], dtype=float).max()
-            best += [id(each) for each in scores if round(each.value, 2) == highest]
-        bold = [(y, x) for y, row in enumerate(cells.to_numpy()) for x, cell in enumerate(row) if id(cell) in best]
-        if plus_minus:
-            cells = cells.map(lambda cell: cell.plus_minus() if isinstance(cell, Score) else cell)
-        key = [*key, *([PLUS_MINUS_NOTE] if plus_minus else []), *([BOLD_NOTE] if bold else [])]
-        return self._latex(as_text(cells, self.IF_ABSENT), key, bold)
+        Raises:
+            ValueError: If there is no such table.
+        """
+        if table not in (None, *self._tables):
+            raise ValueError(unknown(f"table of this {self.KIND}", table, self._tables))
+        best = self._best_ids() if bold_best else set()
+        parts = []
+        for cells, key in [self._tables[table]] if table else self._tables.values():
+            bold = [(y, x) for y, row in enumerate(cells.to_numpy()) for x, cell in enumerate(row) if id(cell) in best]
+            notes = [*key, *([PLUS_MINUS_NOTE] if plus_minus else []), *([BOLD_NOTE] if bold else [])]
+            parts.append(self._latex(as_text(cells, self.IF_ABSENT, plus_minus), notes, bold))
+        return "\n\n".join(parts)
+
+    def _competing(self) -> list[tuple[object, str, Score]]:
+        """Each score that may be bold, after the column in which it competes and its agent."""
+        return [(column, agent, score) for agent, scores in self.grid.items() for column, score in scores.items()]
+
+    def _best_ids(self) -> set[int]:
+        """The `id` of each score that is the highest of its column, as printed."""
+        columns = defaultdict(list)
+        for column, agent, score in self._competing():
+            if score.is_valid and not math.isnan(score.value) and not self.flags(agent)["privileged"]:
+                columns[column].append((round(score.value, 2), id(score)))
+        return {score_id for scores in columns.values() for value, score_id in scores if value == max(scores)[0]}
+
+    def page(self) -> Mapping[str, object]:
+        for name in self._tables:
+            write_whole(self.path / f"{name}.tex", self.to_latex(name) + "\n")
+        return {"tables": self._tables}
 
     def notes(self) -> list[str]:
         """The notes of any report, and warnings of selection bias: retried runs and picked seeds."""

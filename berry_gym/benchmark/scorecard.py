@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from berry_gym.benchmark.diagnoses import weakness_note
 from berry_gym.benchmark.scores import ScoreTables
 from berry_gym.benchmark.scoring import FROZEN_METRICS
-from berry_gym.benchmark.tables import Score, as_text, decimal, file_names, latex, markdown, markdown_text
+from berry_gym.benchmark.tables import Score, decimal, file_names, latex
 from berry_gym.storage import write_whole
 from berry_gym.types import Json
 from berry_gym.validation import unknown
@@ -68,40 +68,6 @@ class Scorecard(ScoreTables):
         references: For each row that is no agent, the reference's name, such as MetaLamps' "bayes".
     """
 
-    def to_markdown(self) -> str:
-        """The tables of scores, gaps and diagnoses, with their notes, as Markdown."""
-        parts = []
-        for cells, key in self._tables.values():
-            parts += [markdown(as_text(cells), aligned=True), *map(markdown_text, key)]
-        return self.with_notes("\n\n".join(parts))
-
-    def to_latex(self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False) -> str:
-        """The scores with their notes and cautions, as LaTeX for the booktabs package.
-
-        Args:
-            table: "scores", "gaps" or "diagnoses". By default, each that the comparison has.
-            bold_best: Whether the highest score on each ability, and in each shift's test, is bold. Privileged agents
-                do not compete.
-            plus_minus: Whether to write "0.80 ± 0.05", with the larger side of the interval, and not its two ends.
-                An asymmetric interval has both sides, as a superscript and a subscript.
-
-        Returns:
-            A `tabular` for each table.
-
-        Raises:
-            ValueError: If the comparison has no such table.
-        """
-        if table not in (None, *self._tables):
-            raise ValueError(unknown("table of this comparison", table, self._tables))
-        contests: dict[object, dict[Any, Score]] = dict(pd.DataFrame(self.grid).to_dict("index").items())
-        for (agent, shift), gaps in self._gaps.items():
-            for by, gap in gaps.items():
-                contests.setdefault((shift, by), {})[agent] = gap.test
-        chosen = [self._tables[table]] if table else self._tables.values()
-        return "\n\n".join(
-            self._latex_of(cells, contests.values(), bold_best, plus_minus, key) for cells, key in chosen
-        )
-
     def plot_curves(self, ax: Axes | None = None, task: str | None = None, metric: str | None = None) -> Axes:
         """Draw each agent's learning curve on one task.
 
@@ -147,12 +113,10 @@ class Scorecard(ScoreTables):
         from berry_gym.benchmark.pictures import Pictures
         from berry_gym.benchmark.sections import agent_section, task_section
 
-        for name in self._tables:
-            write_whole(self.path / f"{name}.tex", self.to_latex(name) + "\n")
         write_whole(self.path / "pairs.tex", latex(_pairs_table(self, self.pairs), self.notes()) + "\n")
         with Pictures(self.path) as pictures:
             return {
-                "tables": self._tables,
+                **super().page(),
                 **self._score_pictures(pictures),
                 **self._curve_pictures(pictures),
                 "pairs": _pairs_table(self, self.pairs[self.pairs["first"] == next(iter(self.agents))]),
@@ -208,7 +172,6 @@ class Scorecard(ScoreTables):
 
     @cached_property
     def _tables(self) -> dict[str, tuple[pd.DataFrame, list[str]]]:
-        """By name, the cells of each table that has rows, and the key to it."""
         tables: dict[str, tuple[pd.DataFrame, list[str]]] = {"scores": (self.cells(), [])} if self.abilities else {}
         if self.shifts:
             gaps = [
@@ -236,6 +199,12 @@ class Scorecard(ScoreTables):
                 key += weakness_note(f"In {self._world_of(task)}, {agent}", diagnoses)
             tables["diagnoses"] = pd.DataFrame(effects, columns=columns), key
         return tables
+
+    def _competing(self) -> list[tuple[object, str, Score]]:
+        tests = [
+            ((shift, by), agent, gap.test) for (agent, shift), gaps in self._gaps.items() for by, gap in gaps.items()
+        ]
+        return [*super()._competing(), *tests]
 
     def _world_of(self, task: str) -> str:
         """Where an agent is diagnosed. A shift's name alone would read as its test world."""

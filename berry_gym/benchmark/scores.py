@@ -218,9 +218,7 @@ class ScoreTables(Leaderboard):
             refusals.add(f"{len(undiagnosed)} of the runs were made without diagnose=True, and have no diagnosis.")
         of_shifts = [f"{shift}: {caution}" for shift in self.shifts if (caution := self.tasks[shift]["caution"])]
         knew = dict.fromkeys(run.condition["agent"] for run in self.finished() if run.value.get("knew_the_change"))
-        no_recovery = [
-            NO_RECOVERY_NOTE.format(agent) for agent in knew
-        ]
+        no_recovery = [NO_RECOVERY_NOTE.format(agent) for agent in knew]
         return [*of_shifts, *dict.fromkeys(self._unscaled.values()), *sorted(refusals), *no_recovery]
 
     def notes(self) -> list[str]:

@@ -163,9 +163,13 @@ def with_brackets(interval: Interval, sign: str = "") -> str:
     return text if math.isnan(interval.low) else f"{text} [{significant(interval.low)}, {significant(interval.high)}]"
 
 
-def as_text(cells: pd.DataFrame, if_absent: str = "-") -> pd.DataFrame:
+def as_text(cells: pd.DataFrame, if_absent: str = "-", plus_minus: bool = False) -> pd.DataFrame:
     """The table with each `Score` as its text."""
-    return cells.map(lambda cell: cell.text(if_absent=if_absent) if isinstance(cell, Score) else cell)
+
+    def text(score: Score) -> str:
+        return (score.plus_minus() if plus_minus else score).text(if_absent=if_absent)
+
+    return cells.map(lambda cell: text(cell) if isinstance(cell, Score) else cell)
 
 
 def markdown_text(text: str) -> str:

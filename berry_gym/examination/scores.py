@@ -12,7 +12,6 @@ import pandas as pd
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.tables import Samples, Score
 from berry_gym.intervals import ALPHA, clipped, mean_interval
-from berry_gym.storage import write_whole
 from berry_gym.tasks import TASKS
 from berry_gym.tasks.parts import CONTROL, PROTOCOL
 from berry_gym.types import Json
@@ -129,7 +128,6 @@ class Exam(Leaderboard):
         from berry_gym.benchmark.figures import heatmap_figure
         from berry_gym.benchmark.pictures import Pictures
 
-        write_whole(self.path / "scores.tex", self.to_latex() + "\n")
         scenes = {}
         with Pictures(self.path) as pictures:
             for number, (name, about) in enumerate(self.tasks.items(), 1):
@@ -138,7 +136,7 @@ class Exam(Leaderboard):
                     scenes[name] = f"scenes/task{number}.html"
             by_label = {self.label(agent): scores for agent, scores in self.grid.items()}
             picture = pictures.figure("scores", heatmap_figure, by_label, self.ceilings)
-        return {"picture": picture, "scenes": scenes, "pass_mark": PASS_MARK}
+        return {**super().page(), "picture": picture, "scenes": scenes, "pass_mark": PASS_MARK}
 
 
 def _scenes_file(task: str, example: Json) -> list[bytes]:
