@@ -29,7 +29,7 @@ from berry_gym.benchmark.fingerprint import hash_of_file, module_values, with_pr
 from berry_gym.benchmark.report import Report
 from berry_gym.benchmark.store import FIRST_SEED, Job, JobResult, Store
 from berry_gym.run.result import versions_of
-from berry_gym.run.runner import progress_bar
+from berry_gym.run.terminal import progress_bar
 from berry_gym.storage import free_name, plain
 from berry_gym.validation import require, whole
 

@@ -14,10 +14,9 @@ from berry_gym.benchmark.trial import Trial
 from berry_gym.diagnosis.run import diagnose
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.randomness import global_generators_restored
-from berry_gym.run.adaptation import after_episode, memory_holders
+from berry_gym.run.evaluation import after_episode, evaluate, memory_holders
 from berry_gym.run.replay import replay_steps
 from berry_gym.run.result import Result, episode_seed
-from berry_gym.run.runner import evaluate
 from berry_gym.truth.graph import grade
 from berry_gym.types import Json
 

@@ -60,7 +60,9 @@ def compare(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train agents with the same budget and score them. The exit status is 1 if any run failed.
+    """Train agents with the same budget and score them.
+
+    The exit status is 1 if any run failed.
 
     Example: berry-gym compare --agent nars --agent dqn --world berry-small --seeds 5 --steps 20000 --out out/card
     """
@@ -99,7 +101,9 @@ def exam(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test agents on tasks of causal reasoning that shortcuts fail. The exit status is 1 if any run failed.
+    """Test agents on causal reasoning and generalisation.
+
+    The exit status is 1 if any run failed.
 
     Example: berry-gym exam --agent q --agent my_agent:Mine --out out/exam
     """
@@ -131,7 +135,9 @@ def study(
     address: Address = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the causal-reasoning study and write its report. The exit status is 1 if any run failed.
+    """Run the causal-reasoning study and write its report.
+
+    The exit status is 1 if any run failed.
 
     Example: berry-gym study --quick --out out/study
     """
@@ -151,7 +157,7 @@ def report(
     folder: Annotated[Path, typer.Argument(help="The folder of a comparison, an exam or a study.")],
     as_json: AsJson = False,
 ) -> None:
-    """Make a folder's page, figures and tables again from its stored results.
+    """Rebuild a folder's report from its stored results.
 
     Example: berry-gym report out/card
     """

@@ -177,10 +177,11 @@ def test_each_probe_gets_fresh_draws_from_an_agent_whose_frozen_puts_its_random_
     assert sum(run["control"] for run in runs) >= 4
 
 
-def test_an_old_exam_says_which_definitions_it_has_and_takes_no_new_run(tmp_path):
+def test_an_old_exam_says_which_definitions_it_has_and_takes_no_new_run(tmp_path, monkeypatch):
     old = berry_gym.load(shutil.copytree(Path(__file__).parents[1] / "release/format-2/exam", tmp_path / "old"))
     assert "exam protocol 1" in repr(old)
     assert "exam protocol 1" in old.write().read_text()
+    monkeypatch.setattr("berry_gym.benchmark.jobs.versions_of", lambda: old.plan["versions"])
     with pytest.raises(ValueError, match="protocol was 1, and now it is 2"):
         run_exam([Spy], "revaluation", old.path)
 
