@@ -16,7 +16,8 @@ from berry_gym.engine.scenario import Scenario
 from berry_gym.engine.simulation import set_variable
 from berry_gym.envs.catalogue import stored_world
 from berry_gym.envs.single import BerryEnv
-from berry_gym.language.world import Flag, Landmark, World
+from berry_gym.language.declarations import Flag
+from berry_gym.language.world import World
 from berry_gym.play import play
 from berry_gym.render.viewer import Viewer
 from berry_gym.tasks.parts import GUIDED, PASSED, Instance, Scene
@@ -53,7 +54,7 @@ class ScenePlayer:
         self._flips = flips
         self._observation = observation
         self._kinds = [kind.name for kind in world.kinds]
-        self._landmarks = {kind.name for kind in world.find(Landmark)}
+        self._landmarks = world.landmarks
         self._envs: dict[str, BerryEnv] = {}
 
     def begin(self, scene: Scene, is_probe: bool = False) -> SceneAdapter:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berry_gym.language.declarations import Flag, Mark, Thing, Wire
 from berry_gym.language.rules import Marked, Not, On, Or, Remove, Reward, Rule, Set, Use
-from berry_gym.language.world import Flag, Mark, Thing, Wire, World
+from berry_gym.language.world import World
 from berry_gym.tasks.parts import CONTROL, UNSCORED, Instance, Probe, Scene, Task, drilled, free, shuffled, watched
 from berry_gym.tasks.words import FRUITS, LOOKS, draw_names
 

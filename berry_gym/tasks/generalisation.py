@@ -6,6 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from berry_gym.language.declarations import Choice, Mark, Thing
 from berry_gym.language.rules import (
     After,
     Chance,
@@ -23,7 +24,7 @@ from berry_gym.language.rules import (
     Tick,
     Use,
 )
-from berry_gym.language.world import Choice, Mark, Thing, World
+from berry_gym.language.world import World
 from berry_gym.tasks.parts import CONTROL, UNSCORED, Instance, Probe, Scene, Task, drilled, free, shuffled, watched
 from berry_gym.tasks.words import FRUITS, HERBS, LOOKS, draw_names
 
