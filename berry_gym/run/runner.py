@@ -18,7 +18,6 @@ from berry_gym.agents.envs import AdaptedEnv, AnyEnv, adapt
 from berry_gym.agents.optional import check_agent
 from berry_gym.agents.protocol import Agent, Learner, Transition, interface
 from berry_gym.play import Action, Script, play
-from berry_gym.run.evaluation import evaluate as evaluate
 from berry_gym.run.hooks import Hooks, RunEnd, RunStart, Step
 from berry_gym.run.recorder import Decisions, InterventionMonitor, Recorder
 from berry_gym.run.result import EpisodeEnd, Recording, Result, describe_run, episode_seed
