@@ -16,14 +16,15 @@ from berry_gym.validation import number, whole
 from nars_agent import explanation, storage
 from nars_agent import settings as setup
 from nars_agent.causes import CausalView
-from nars_agent.goals import GOT_REWARD, SHIPPED, Goal, GoalWarning
+from nars_agent.goals import GOT_REWARD, Goal, GoalWarning
 from nars_agent.knowledge import Knowledge, sources
 from nars_agent.knowledge.sources import Source
-from nars_agent.narsese import Atom, Sentence, Term, atoms, parse_term
+from nars_agent.narsese import Sentence, Term
 from nars_agent.ona import CLOSED, FORKED, OnaError
 from nars_agent.perceptions import Perception
 from nars_agent.perceptions.features import is_idle
 from nars_agent.perceptions.grid import find_grid
+from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.player import Player
 from nars_agent.reasoner import Answer, OnaReasoner, Reasoner
 from nars_agent.reports import Choice
@@ -129,31 +130,27 @@ class NarsAgent:
         families = setup.check_families(preset, beliefs)
         radius = None if view_radius is None else whole("view_radius", view_radius, 0)
         named_actions = setup.check_operations(operations, actions, grid)
-        if perception is not None:
-            encoder = setup.custom_encoder(perception)
-        elif grid is not None:
-            encoder = setup.grid_encoder(grid, preset, families, radius)
-        else:
-            encoder = setup.state_encoder(observations)
+        encoder = setup.make_encoder(observations, grid, perception, preset, families, radius)
 
         if cache is None:
             cache = uses_preset or encoder.names_states
         if veto is None:
             veto = uses_preset
         if setup.check_switch("veto", veto):
-            setup.start_veto(encoder, self._legend)
+            if not isinstance(encoder, ObjectEncoder):
+                raise ValueError("The veto needs a preset that speaks of one object at a time. Leave out veto=True.")
+            encoder.use_veto(self._legend)
         if think_ticks is None:
             think_ticks = setup.STATE_THINK_TICKS if encoder.names_states else setup.PRESETS[preset].think_ticks
         self._config = config = setup.Config(
             encoder=encoder,
             goals=setup.check_goals(goals, encoder),
             operations=named_actions,
-            weights=setup.action_weights(named_actions, grid),
             think_ticks=whole("think_ticks", think_ticks, 0, setup.MAX_THINK_TICKS),
             exploration=number("exploration", exploration, 0, 1),
-            sets_subgoals=setup.check_switch("errands", errands),
+            errands=setup.check_switch("errands", errands),
             shuffle_operations=setup.check_switch("shuffle_operations", shuffle_operations),
-            caches_answers=setup.check_switch("cache", cache),
+            cache=setup.check_switch("cache", cache),
         )
         self._words = encoder.words
         self._operations = list(named_actions.values())
@@ -164,7 +161,7 @@ class NarsAgent:
         for goal in config.goals:
             lines += sources.read(goal.knowledge, f"{goal.name}'s knowledge", self._operations)
         self._knowledge = Knowledge(encoder, preset, self._goal_terms, self._operations)
-        self._knowledge.add(lines, is_saved=isinstance(background, _SavedBackground))
+        self._knowledge.add(lines, is_saved=isinstance(background, storage.SavedBackground))
 
         self.settings: Json = {
             "goals": [goal.name for goal in config.goals],
@@ -174,9 +171,9 @@ class NarsAgent:
             "view_radius": radius,
             "think_ticks": config.think_ticks,
             "exploration": config.exploration,
-            "errands": config.sets_subgoals,
+            "errands": config.errands,
             "shuffle_operations": config.shuffle_operations,
-            "cache": config.caches_answers,
+            "cache": config.cache,
             "veto": bool(veto),
             "perception": None if perception is None else type(perception).__name__,
             "operations": {str(operation): action for action, operation in named_actions.items()},
@@ -264,7 +261,7 @@ class NarsAgent:
         lines = sources.read(narsese, "The knowledge", self._operations)
         earlier = self._knowledge.background
         sentences = self._knowledge.add(lines)
-        if self._config.encoder.names_objects:
+        if isinstance(self._config.encoder, ObjectEncoder):
             sentences += self._knowledge.generalise(self._rules(), earlier)
         self.settings["background"] = [*self.settings["background"], *(str(line.sentence) for line in lines)]
         for player in {self._learner, self._player}:
@@ -345,25 +342,8 @@ class NarsAgent:
         Raises:
             FileExistsError: If it has a file of either name that is no saved NARS agent's.
         """
-        rules = self._rules()
-        trials = self._learner.trials
-        terms = [rule.term for rule in rules]
-        for (condition, _), results in trials.items():
-            terms += [condition, *results]
-        used = {word for term in terms for word in atoms(term)}
-        record = {
-            "settings": self.settings,
-            "seed": self._seed,
-            "own_goals": [goal.name for goal in self._config.goals if goal != SHIPPED.get(goal.name)],
-            "meanings": {word: names for word, names in self._words.meanings.items() if word in used},
-            "actions": self._env_actions,
-            "tries": self._learner.explorer.tries,
-            "trials": sorted([*contact, sorted(results)] for contact, results in trials.items()),
-            "veto": self._config.veto_record.to_json(),
-            "deaths": self._config.encoder.deaths,
-            "setbacks": {subject: count for subject, count in self._config.encoder.failures.items() if count},
-        }
-        storage.write(folder, record, rules)
+        header = {"settings": self.settings, "seed": self._seed, "actions": self._env_actions}
+        storage.write(folder, header, self._learner, self._rules())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], env: Any, **settings: Any) -> Self:
@@ -383,22 +363,14 @@ class NarsAgent:
             ValueError: If its files are damaged or of a newer format, or the env has other actions.
         """
         record, rules = storage.read(folder)
-        saved = {"seed": record["seed"], **record["settings"]}
-        missing_test = storage.Missing("goals").refuse
-        shipped = SHIPPED.keys() - set(record["own_goals"])  # No other name is looked up: it might name a module.
-        saved["goals"] = [name if name in shipped else Goal(name, missing_test) for name in saved["goals"]]
-        saved["perception"] = storage.Missing("perception") if saved["perception"] else None
-        if settings.get("preset", saved["preset"]) != saved["preset"]:
-            saved["beliefs"] = None  # They name another preset's families.
-        saved["background"] = _SavedBackground(saved["background"])
-        agent = cls(env, **saved | settings)
+        agent = cls(env, **storage.arguments(record, settings))
         try:
             if record.get("actions") != agent._env_actions:
                 raise ValueError(
                     f"The agent in {folder} learned with the actions {record.get('actions')}, and this env has "
                     f"{agent._env_actions}. Load it for an env like the one in which it learned."
                 )
-            agent._restore(record, rules)
+            storage.restore(agent._learner, record, rules)
         except BaseException:
             agent.close()
             raise
@@ -425,9 +397,8 @@ class NarsAgent:
     @property
     def prior_knowledge(self) -> str:
         """What the agent was given beyond observations and rewards, in words, for reports."""
-        encoder = self._config.encoder
-        parts = ["what its actions point at"] if encoder.grid else []
-        if self._config.sets_subgoals and encoder.names_objects:
+        parts = ["what its actions point at"] if self._config.encoder.grid else []
+        if self._config.errands and self._config.encoder.grid:
             parts.append("that new objects are worth trying")
         if list(self._config.goals) != [GOT_REWARD]:
             parts.append(f"the goals {', '.join(self.settings['goals'])}")
@@ -499,8 +470,7 @@ class NarsAgent:
             NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds. A world with a
                 sign also needs `veto=False`.
         """
-        causes = self._causes()
-        return causes.graph(causes.trials(self._learner.trials, self._config.goals))
+        return self._causes().graph()
 
     def estimate_effect(
         self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
@@ -527,9 +497,7 @@ class NarsAgent:
             NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds. A world with a
                 sign also needs `veto=False`.
         """
-        causes = self._causes()
-        trials = causes.trials(self._learner.trials, self._config.goals)
-        return causes.effect(trials, treatment, outcome, treatment_value, given or {})
+        return self._causes().effect(treatment, outcome, treatment_value, given or {})
 
     def _causes(self) -> CausalView:
         if self._legend is None or not self._config.encoder.supports_causes:
@@ -537,20 +505,7 @@ class NarsAgent:
                 "Causes are read from the rules of the default preset, on berry-gym's own worlds. "
                 "In a world with a sign, that needs veto=False."
             )
-        return CausalView(self._rules(), self._words, self._legend)
-
-    def _restore(self, record: Json, rules: Sequence[Sentence]) -> None:
-        # The saved rules hold the earlier knowledge, as experience has revised it.
-        self._learner.reasoner.forget()
-        self._learner.reasoner.believe(self._knowledge.load(rules))
-        for word, names in record["meanings"].items():
-            self._words.define(Atom(word), tuple(names))
-        self._learner.explorer.tries.update(record["tries"])
-        for condition, operation, results in record["trials"]:
-            self._learner.trials[parse_term(condition), parse_term(operation)].update(map(parse_term, results))
-        self._config.encoder.failures.update(record["setbacks"])
-        self._config.encoder.deaths.update(record["deaths"])
-        self._config.veto_record.load(record["veto"])
+        return CausalView(self._rules(), self._learner, self._legend)
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
         compares = for_facts or self._config.encoder.compares_statements
@@ -584,7 +539,3 @@ class NarsAgent:
             return self._final_rules
         rules = [rule for rule in self._learner.reasoner.rules() if not is_idle(rule.term, self._words)]
         return self._knowledge.with_dropped(rules)
-
-
-class _SavedBackground(list[str]):
-    """The `background` of a saved agent, which opens even with a rule that would now be refused."""

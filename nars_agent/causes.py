@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from berry_gym import Legend
 from berry_gym.validation import unknown
-from nars_agent.goals import GOT_REWARD, Goal
-from nars_agent.narsese import Compound, Sentence, Term, instance, split_rule, steps
+from nars_agent.goals import GOT_REWARD
+from nars_agent.narsese import Atom, Compound, Sentence, Term, instance, split_rule, steps
 from nars_agent.perceptions.features import HURT, FeatureValues, read_rule
-from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS, ObjectState, Words
+from nars_agent.perceptions.words import EXCEPTED, PLAIN, STATUS, ObjectState
+from nars_agent.player import Player
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -60,23 +61,25 @@ class Trial(NamedTuple):
 class CausalView:
     """An agent's rules, in the variables of a world's legend."""
 
-    def __init__(self, rules: Iterable[Sentence], words: Words, legend: Legend) -> None:
-        self._words = words
+    def __init__(self, rules: Iterable[Sentence], learner: Player, legend: Legend) -> None:
+        self._words = words = learner.config.encoder.words
         self._legend = legend
         self._variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
         self._feature_names = {context: context for context in legend.contexts} | self._variables
+        self._trials = list(self._read_trials(learner))
         self._findings: list[Finding] = []
-        self._tallies: dict[tuple[str, Term], dict[FeatureValues, Tally]] = defaultdict(lambda: defaultdict(Tally))
-        """By kind and operation."""
+        self._tallies: dict[str, dict[Term, dict[FeatureValues, Tally]]] = defaultdict(dict)
+        """By kind, and then by operation."""
         for rule in rules:
             events, operation, result = split_rule(rule.term)
             if not (operation and rule.truth):
                 continue
             weight = rule.confidence / (1 - rule.confidence) / _ONE_STEP
             if about := read_rule(rule.term, words):
-                # Two rules, one in each order, hold the same evidence. Only that for a result is free of ONA's doubts.
+                # Two rules, one in each order, hold the same evidence. Only positive evidence is counted, since ONA
+                # adds a little negative evidence with each prediction.
                 evidence = rule.frequency * weight / max(1, len(about.features))
-                tally = self._tallies[about.kind, operation][about.features]
+                tally = self._tallies[about.kind].setdefault(operation, defaultdict(Tally))[about.features]
                 tally.failed += evidence if about.hurts else 0
                 tally.paid += 0 if about.hurts else evidence
             elif state := self._state(events):
@@ -84,13 +87,13 @@ class CausalView:
                 for outcome in self._outcomes(result, state):
                     self._findings.append(Finding(state, outcome, rule.frequency, weight, in_any_context))
 
-    def graph(self, trials: Iterable[Trial]) -> nx.DiGraph:
+    def graph(self) -> nx.DiGraph:
         import networkx as nx
 
         groups: dict[tuple[str, str], list[Finding]] = defaultdict(list)
         for finding in self._findings:
             groups[finding.state.kind, finding.outcome].append(finding)
-        for trial in trials:
+        for trial in self._trials:
             if trial.has_hurt:  # With the veto, no rule about the goal tells of it.
                 groups.setdefault((trial.state.kind, f"reward_{trial.state.kind}"), [])
         graph = nx.DiGraph()
@@ -103,23 +106,7 @@ class CausalView:
                 graph.add_edges_from((cause, outcome) for cause in causes)
         return graph
 
-    def trials(self, contacts: Mapping[tuple[Term, Term], Collection[Term]], goals: Collection[Goal]) -> list[Trial]:
-        """The uses among `contacts`, which has the reported results by condition and operation."""
-        watched = {name for subject, name in self._variables.items() if subject in self._words.statuses}
-        if GOT_REWARD in goals:
-            watched |= {f"reward_{kind}" for kind in self._legend.kinds}
-        trials = []
-        for (condition, operation), results in contacts.items():
-            state = self._state(steps(condition))
-            # Walking onto a thing does not try it.
-            if state and (operation == "^use" or state.kind not in self._legend.things):
-                came = {outcome for result in results for outcome in self._outcomes(result, state)}
-                trials.append(Trial(state, unaffected=watched - came, has_hurt=HURT in results and GOT_REWARD in goals))
-        return trials
-
-    def effect(
-        self, trials: Sequence[Trial], treatment: str, outcome: str, value: float, given: Mapping[str, float]
-    ) -> float:
+    def effect(self, treatment: str, outcome: str, value: float, given: Mapping[str, float]) -> float:
         """The effect of `treatment` on `outcome`. NaN if the agent has no evidence for one side of the comparison."""
         legend = self._legend
         uses = [f"use_{kind}" for kind in legend.kinds]
@@ -138,7 +125,7 @@ class CausalView:
 
         def expected(held: Mapping[str, bool]) -> float:
             """The mean sign of a reward, or the chance of a gain."""
-            tried = [trial for trial in trials if trial.state.kind in kinds and self._fits(trial.state, held)]
+            tried = [trial for trial in self._trials if trial.state.kind in kinds and self._fits(trial.state, held)]
             fitting = []
             for kind in sorted(kinds):
                 fitting += self._in_context(kind, outcome, held, [one for one in tried if one.state.kind == kind])
@@ -153,6 +140,18 @@ class CausalView:
         if treatment in uses:
             return value * expected(held)
         return value * (expected(held | {treatment: True}) - expected(held | {treatment: False}))
+
+    def _read_trials(self, learner: Player) -> Iterator[Trial]:
+        watches_rewards = GOT_REWARD in learner.config.goals
+        watched = {name for subject, name in self._variables.items() if subject in self._words.statuses}
+        if watches_rewards:
+            watched |= {f"reward_{kind}" for kind in self._legend.kinds}
+        for (condition, operation), results in learner.trials.items():
+            state = self._state(steps(condition))
+            # Walking onto a thing does not try it.
+            if state and (operation == "^use" or state.kind not in self._legend.things):
+                came = {outcome for result in results for outcome in self._outcomes(result, state)}
+                yield Trial(state, unaffected=watched - came, has_hurt=watches_rewards and HURT in results)
 
     def _in_context(self, kind: str, outcome: str, held: Mapping[str, bool], tried: Sequence[Trial]) -> list[Finding]:
         """The findings on a kind where `held` holds. If it has `tried` uses there, the veto's rules come first."""
@@ -175,7 +174,8 @@ class CausalView:
 
     def _tally(self, kind: str, held: Mapping[str, bool]) -> Tally | None:
         """The veto's evidence on uses where `held` holds. Its rules span two features: of more, the two surest."""
-        tallies = max(self._tallies_of(kind), key=lambda found: found[0] == "^use", default=(None, {}))[1]
+        by_operation = self._tallies[kind]
+        tallies = by_operation.get(Atom("^use")) or next(iter(by_operation.values()), {})
         said = sorted({name for features in tallies for name, _ in features})
         values = {(name, held[self._feature_names[name]]) for name in said if self._feature_names.get(name) in held}
         if not values:
@@ -184,12 +184,9 @@ class CausalView:
         fitting = [tally for features, tally in tallies.items() if features <= values and len(features) == size]
         return max(fitting, key=lambda tally: abs(tally.paid - tally.failed) / (tally.total + 1), default=None)
 
-    def _tallies_of(self, kind: str) -> list[tuple[Term, dict[FeatureValues, Tally]]]:
-        return [(operation, tallies) for (other, operation), tallies in self._tallies.items() if other == kind]
-
     def _telling_features(self, kind: str) -> Iterator[str]:
         """The features that move the veto's evidence, whichever other feature is held still."""
-        for _, tallies in self._tallies_of(kind):
+        for tallies in self._tallies[kind].values():
             pairs = defaultdict(list)
             for features, tally in tallies.items():
                 state = ObjectState(kind, frozenset(name for name, holds in features if holds))

@@ -216,11 +216,7 @@ def _is_place(event: Term) -> bool:
 
 def _holds_after_walking(events: Iterable[Term], beliefs: Collection[Term]) -> bool:
     """Walking changes neither which object is meant, nor what the agent has."""
-    return all(event in beliefs for event in events if is_compound(event, "{") or _is_status(event))
-
-
-def _is_status(event: Term) -> bool:
-    return isinstance(event, Atom) and event.startswith(f"{STATUS}.")
+    return all(event in beliefs for event in events if is_compound(event, "{") or event.startswith(f"{STATUS}."))
 
 
 def _line(rule: Rule) -> str:

@@ -22,6 +22,7 @@ from nars_agent.knowledge import Knowledge
 from nars_agent.narsese import Sentence, Term
 from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.perceptions.features import HURT
+from nars_agent.perceptions.grid import FORWARD, GridSpec
 from nars_agent.perceptions.objects import ObjectEncoder, Wording
 from nars_agent.reasoner import TABLE_SIZE, Decision, Question, Reasoner, Report, Upkeep
 from nars_agent.reports import Choice, History, StepResult
@@ -76,18 +77,18 @@ class Player:
         self.trials: dict[tuple[Term, Term], set[Term]] = defaultdict(set)
         """By condition and operation, each way in which an object was touched, and the results reported of it."""
         self.goals = GoalTracker(config.goals, config.encoder.grid)
-        self.explorer = Explorer(config.weights, seed)
-        self._config = config
+        self.explorer = Explorer(config.operations, config.encoder.grid, seed)
+        self.config = config
         self._encoder = config.encoder
-        self._knowledge = knowledge
-        self._cache = AnswerCache(among_states=config.encoder.names_states) if config.caches_answers else None
+        self.knowledge = knowledge
+        self._cache = AnswerCache(among_states=config.encoder.names_states) if config.cache else None
         self._history = History()
         self._upkeep = Upkeep(reasoner)
         self._objects = config.encoder if isinstance(config.encoder, ObjectEncoder) else None
         self.veto = None
         if self._objects and self._objects.features:
             upkeep = None if learns else self._upkeep
-            self.veto = Veto(self._objects, config.veto_record, reasoner, config.caches_answers, upkeep)
+            self.veto = Veto(self._objects, config.veto_record, reasoner, config.cache, upkeep)
         self._actions = {operation: action for action, operation in config.operations.items()}
         self._episodes: dict[int, _Episode] = {}
 
@@ -105,12 +106,12 @@ class Player:
         episode = self._episode(step.observation, step.body)
         after = self._encoder.decode(step.next_observation, episode.scene, action)
         achieved = self.goals.achieved(episode.scene, action, step.reward, after)
-        if self.learns and action in self._config.operations:
+        if self.learns and action in self.config.operations:
             self._report(episode, step, after, achieved)
         episode.snapshot = _snapshot(step.next_observation)
         episode.scene = after
         episode.choice = None
-        for goal in self._config.goals:
+        for goal in self.config.goals:
             if goal.term in achieved and not goal.repeats and goal.term not in episode.achieved:
                 episode.achieved.append(goal.term)
         if step.terminated or step.truncated:
@@ -144,7 +145,7 @@ class Player:
         stats = {name: counts[key] / counts["actions"] for name, key in _SHARES.items() if counts["actions"]}
         if counts["questions"]:
             stats["asked_share"] = counts["asked"] / counts["questions"]
-        return stats | {f"achieved_{goal.term}": self.goals.achievements[goal.term] for goal in self._config.goals}
+        return stats | {f"achieved_{goal.term}": self.goals.achievements[goal.term] for goal in self.config.goals}
 
     def _episode(self, observation: Observation, body: int) -> _Episode:
         episode = self._episodes.get(body)
@@ -159,12 +160,12 @@ class Player:
         return episode
 
     def _choose(self, episode: _Episode) -> Choice:
-        if self.learns and self.explorer.rng.random() < self._config.exploration:
+        if self.learns and self.explorer.rng.random() < self.config.exploration:
             return self._random_choice(self.explorer.sample_action())
         percepts = self._encoder.percepts(episode.scene)
         state = tuple(belief for percept in percepts for belief in percept.beliefs)
         episode.recent_states.add(state)
-        explores = self.learns and self._config.sets_subgoals
+        explores = self.learns and self.config.errands
         if explores and (choice := self._pursue_subgoal(episode, percepts, is_idle=False)):
             return choice
         screening = Screening(self.veto)
@@ -189,7 +190,7 @@ class Player:
         for percept in percepts:
             if not screening.passes(percept):
                 continue
-            question = Question(self._knowledge.with_sequences((*episode.achieved, *percept.beliefs)), goals)
+            question = Question(self.knowledge.with_sequences((*episode.achieved, *percept.beliefs)), goals)
             decision, reused = self._ask(question, episode)
             if decision and decision.desire > highest_desire:
                 best = self._reasoned_choice(decision, "goal", question, reused)
@@ -204,7 +205,7 @@ class Player:
         percept = self.explorer.advance(episode.subgoal, percepts, is_idle)
         if percept is None or percept.approach is None:
             return None
-        operations = self._config.operations
+        operations = self.config.operations
         if touches := [action for action in percept.touches if action in operations]:
             episode.subgoal.subject = None
             action = self.explorer.rng.choice(touches)
@@ -221,7 +222,7 @@ class Player:
         if self._cache and self._cache.is_valid(question, episode.recent_states):
             return self._cache.get(question), True
         self.counts["asked"] += 1
-        decision = self.reasoner.ask(question, self._config.think_ticks)
+        decision = self.reasoner.ask(question, self.config.think_ticks)
         if decision and not self.learns:
             self._upkeep.after_answer(decision)
         if self._cache:
@@ -229,7 +230,7 @@ class Player:
         return decision, False
 
     def _random_choice(self, action: int) -> Choice:
-        return Choice(action, self._config.operations[action], source="random")
+        return Choice(action, self.config.operations[action], source="random")
 
     def _reasoned_choice(self, decision: Decision, source: str, question: Question, reused: bool) -> Choice:
         return Choice(
@@ -246,15 +247,15 @@ class Player:
 
     def _report(self, episode: _Episode, step: Transition, after: AnyScene, achieved: list[Term]) -> None:
         action = int(step.action)
-        reported_action = self.explorer.sample_action() if self._config.shuffle_operations else action
+        reported_action = self.explorer.sample_action() if self.config.shuffle_operations else action
         result = StepResult(
-            operation=self._config.operations[reported_action],
+            operation=self.config.operations[reported_action],
             achieved=achieved,
             failed=self.goals.failed(episode.scene, action, step.reward, after),
             choice=episode.choice if episode.choice and episode.choice.action == action else None,
         )
         lessons = self._encoder.lessons(episode.scene, action, after)
-        reports = [result.report(lesson, self._knowledge, self._history) for lesson in lessons]
+        reports = [result.report(lesson, self.knowledge, self._history) for lesson in lessons]
         decisive = {report for report, lesson in zip(reports, lessons, strict=True) if lesson.decisive}
         failed = any(report.denied for report in decisive)
         if self._objects and decisive and (touched := self._objects.touched(episode.scene, action)):
@@ -265,14 +266,18 @@ class Player:
             if self.veto and self._teach_veto(self.veto, touched.wording, reports[index], result, step.reward):
                 reports[index] = reports[index]._replace(denied=())
                 decisive.add(reports[index])
-        self._encoder.count_failure(episode.scene, action, failed, bool(achieved))
         is_fatal = step.terminated and not achieved and step.reward <= 0
-        self._encoder.count_death(episode.scene, action, is_fatal)
+        if self._objects:
+            self._objects.count_failure(episode.scene, action, failed, bool(achieved))
+            self._objects.count_death(episode.scene, action, is_fatal)
         if is_fatal:
             expected = {report: self._history.past_results(report) for report in decisive}
             reports = result.as_fatal(reports, expected)
         self._history.add(decisive.intersection(reports), step.reward)
-        self._tell(reports, decisive, result, step.reward)
+        denials = self._history.denials(-step.reward if result.failed else 0)
+        for report in reports:
+            if report.after or report.denied:
+                self._tell(report, denials if report.denied else 1, report in decisive, result.must_tell(report))
 
     def _teach_veto(self, veto: Veto, wording: Wording, touch: Report, result: StepResult, reward: float) -> bool:
         """Report an object's features with what came of touching it. Returns whether a failure is the veto's alone.
@@ -288,36 +293,31 @@ class Player:
         verdict = veto.verdict(state) if is_known else None
         was_allowed = not is_known or (verdict is not None and verdict.operation == result.operation)
         is_surprise = was_allowed != paid
-        times = self._history.denials(-reward if result.failed else 0)
+        denials = self._history.denials(-reward if result.failed else 0)
         for report, is_failure in veto.reports(state, result.operation, paid):
-            if not self._cache or self._cache.add_report(report, decisive=False, must_tell=is_surprise):
-                for _ in range(times if is_failure else 1):
-                    self.reasoner.tell(report)
+            self._tell(report, denials if is_failure else 1, decisive=False, must_tell=is_surprise)
         if is_surprise:
             veto.forget_verdicts(state)
         if is_surprise and paid:  # A fear confirms itself unless it is tested.
             self.explorer.tries[wording.subject] //= 2
         # A rule that ONA followed where the veto had no say must be denied, or ONA would follow it for ever.
         was_unchecked = result.rule is not None and not (veto.has_paid(state) and was_allowed)
-        return not paid and not was_unchecked and veto.applies_to(wording.subject)
+        return not paid and not was_unchecked and wording.subject in veto.encoder.vetoable
 
-    def _tell(self, reports: Sequence[Report], decisive: set[Report], result: StepResult, reward: float) -> None:
-        denials = self._history.denials(-reward if result.failed else 0)
-        for report in reports:
-            if not (report.after or report.denied):
-                continue
-            if self._cache and not self._cache.add_report(report, report in decisive, result.must_tell(report)):
-                continue
-            for _ in range(denials if report.denied else 1):
+    def _tell(self, report: Report, times: int, decisive: bool, must_tell: bool) -> None:
+        if self._cache is None or self._cache.add_report(report, decisive, must_tell):
+            for _ in range(times):
                 self.reasoner.tell(report)
-                self._knowledge.restore(self.reasoner, report)
+                self.knowledge.restore(self.reasoner, report)
 
 
 class Explorer:
-    """Samples actions by their `weights`, and subgoals. It has its own generator: ONA's babbling cannot be seeded."""
+    """Samples actions and exploration subgoals. It has its own generator, since ONA's babbling cannot be seeded."""
 
-    def __init__(self, weights: Mapping[int, float], seed: object) -> None:
-        self._weights = weights
+    def __init__(self, actions: Collection[int], grid: GridSpec | None, seed: object) -> None:
+        # Half of the random actions go forward. With fewer, a random walk mostly turns on the spot.
+        others = max(len(actions) - 1, 1)
+        self._weights = {action: others if grid and grid.motions[action] == FORWARD else 1 for action in actions}
         self.rng = random.Random(str(seed))
         self.tries: Counter[str] = Counter()
         """The subgoals that have been set, by subject."""

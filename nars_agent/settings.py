@@ -11,15 +11,13 @@ from typing import NamedTuple, TypeVar
 
 from gymnasium import spaces
 
-from berry_gym import Legend
 from berry_gym.types import Observation, Space
 from berry_gym.validation import unknown
 from nars_agent.goals import GOT_REWARD, NO_GOAL, SHIPPED, Goal
 from nars_agent.narsese import ATOM_LENGTH, Atom, Term, atom
-from nars_agent.perceptions import CustomEncoder, Encoder, GridEncoder, Labels, Perception
+from nars_agent.perceptions import CustomEncoder, Encoder, Labels, Perception
 from nars_agent.perceptions.default import DefaultEncoder
-from nars_agent.perceptions.features import Sign
-from nars_agent.perceptions.grid import FORWARD, GridSpec
+from nars_agent.perceptions.grid import GridSpec
 from nars_agent.perceptions.manual import ManualEncoder
 from nars_agent.perceptions.narca import NarcaEncoder
 from nars_agent.perceptions.objects import ObjectEncoder
@@ -28,14 +26,13 @@ from nars_agent.veto import VetoRecord
 
 STATE_THINK_TICKS = 16  # The default among states. More only send ONA round the same circles.
 MAX_THINK_TICKS = 10_000
-_FORWARD_SHARE = 0.5  # Of random actions. With less, a random walk mostly turns on the spot.
 _Item = TypeVar("_Item")
 
 
 class Preset(NamedTuple):
     """An encoder, and the defaults that go with it."""
 
-    encoder: type[GridEncoder]
+    encoder: type[ObjectEncoder]
     families: tuple[str, ...]
     think_ticks: int
 
@@ -56,15 +53,11 @@ class Config:
     goals: Sequence[Goal]
     operations: Mapping[int, Term]
     """By action."""
-    weights: Mapping[int, float]
-    """The weight of each action when one is sampled at random."""
     think_ticks: int
     exploration: float
-    sets_subgoals: bool
-    """The setting `errands`."""
+    errands: bool
     shuffle_operations: bool
-    caches_answers: bool
-    """The setting `cache`."""
+    cache: bool
     veto_record: VetoRecord = field(default_factory=VetoRecord)
 
 
@@ -152,15 +145,35 @@ def check_operations(
     return dict(sorted(named.items()))
 
 
-def action_weights(actions: Iterable[int], grid: GridSpec | None) -> dict[int, float]:
-    weights = dict.fromkeys(actions, 1.0)
-    for action in weights:
-        if grid and grid.motions[action] == FORWARD and len(weights) > 1:
-            weights[action] = (len(weights) - 1) * _FORWARD_SHARE / (1 - _FORWARD_SHARE)
-    return weights
+def make_encoder(
+    space: Space,
+    grid: GridSpec | None,
+    perception: Perception | None,
+    preset: str,
+    families: Sequence[str],
+    radius: int | None,
+) -> Encoder:
+    """The user's perception, or else the preset on a grid, or else one name for each discrete state."""
+    if perception is not None:
+        _check_perception(perception)
+        return CustomEncoder(perception)
+    if grid is not None:
+        if not grid.sees_sides:
+            warnings.warn(
+                "This observation does not say where objects lie from the agent's point of view, so ONA can learn "
+                'little. Make the env with observation="objects", or give the agent a perception.',
+                stacklevel=3,
+            )
+        return PRESETS[preset].encoder(grid, families, radius)
+    if not is_discrete(space):
+        raise TypeError(
+            f"NarsAgent has no perception for observations like {str(space)[:100]}. Give it one, such as "
+            "perception=Labels(lambda observation: round(float(observation[0]), 1))."
+        )
+    return CustomEncoder(Labels(lambda observation: f"state_{_digits(observation)}"))
 
 
-def custom_encoder(given: Perception) -> Encoder:
+def _check_perception(given: object) -> None:
     if isinstance(given, str):
         raise TypeError(
             f"perception is a Python object, so it cannot be named as {given!r} on a command line. "
@@ -170,34 +183,6 @@ def custom_encoder(given: Perception) -> Encoder:
         raise TypeError(f"perception is an object, not its class: write {given.__name__}().")
     if not all(hasattr(given, name) for name in ("decode", "percepts", "lessons")):
         raise TypeError("A perception has decode(), percepts() and lessons(). Wrap a function in nars_agent.Labels.")
-    return CustomEncoder(given)
-
-
-def grid_encoder(grid: GridSpec, preset: str, families: Sequence[str], view_radius: int | None) -> Encoder:
-    encoder = PRESETS[preset].encoder(grid, families, view_radius)
-    if not grid.sees_sides:
-        warnings.warn(
-            "This observation does not say where objects lie from the agent's point of view, so ONA can learn little. "
-            'Make the env with observation="objects", or give the agent a perception.',
-            stacklevel=3,
-        )
-    return encoder
-
-
-def start_veto(encoder: Encoder, legend: Legend | None) -> None:
-    if not isinstance(encoder, ObjectEncoder):
-        raise ValueError("The veto needs a preset that speaks of one object at a time. Leave out veto=True.")
-    choices = legend.choices if legend else ()
-    encoder.use_veto([Sign(choice.name, choice.values, choice.flags) for choice in choices if choice.names_kinds])
-
-
-def state_encoder(space: Space) -> Encoder:
-    if not is_discrete(space):
-        raise TypeError(
-            f"NarsAgent has no perception for observations like {str(space)[:100]}. Give it one, such as "
-            "perception=Labels(lambda observation: round(float(observation[0]), 1))."
-        )
-    return CustomEncoder(Labels(_state_name))
 
 
 def _listed(items: Iterable[_Item]) -> Sequence[_Item | str]:
@@ -222,9 +207,7 @@ def is_discrete(space: Space) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
-def _state_name(observation: Observation) -> str:
-    return "state_" + _digits(observation.tolist() if hasattr(observation, "tolist") else observation)
-
-
 def _digits(value: Observation) -> str:
+    """The numbers in a discrete observation, as one word: `(3, -1)` becomes `3_m1`."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     return "_".join(map(_digits, value)) if isinstance(value, Iterable) else str(int(value)).replace("-", "m")

@@ -8,14 +8,16 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
 from berry_gym.migrations import upgrade_nars_agent
 from berry_gym.storage import damaged, read_versioned, replacing, user_path, write_json
 from berry_gym.types import Json
-from nars_agent.narsese import Sentence, parse
+from nars_agent.goals import SHIPPED, Goal
+from nars_agent.narsese import Atom, Sentence, atoms, parse, parse_term
+from nars_agent.player import Player
 
 FORMAT = 3
 _KEYS = {
@@ -51,12 +53,31 @@ class Missing:
     decode = percepts = lessons = refuse
 
 
-def write(folder: str | os.PathLike[str], record: Json, rules: Iterable[Sentence]) -> None:
+class SavedBackground(list[str]):
+    """The `background` of a saved agent, which opens even with a rule that would now be refused."""
+
+
+def write(folder: str | os.PathLike[str], header: Json, learner: Player, rules: Sequence[Sentence]) -> None:
+    """Save the rules, and the adapter's counts after the `header`, which has the settings, the seed and the actions."""
     _check_save_folder(folder)
-    lines = [f"{rule}\n" for rule in rules]
+    config = learner.config
+    terms = [rule.term for rule in rules]
+    for (condition, _), results in learner.trials.items():
+        terms += [condition, *results]
+    used = {word for term in terms for word in atoms(term)}
+    record = header | {
+        "own_goals": [goal.name for goal in config.goals if goal != SHIPPED.get(goal.name)],
+        "meanings": {word: names for word, names in config.encoder.words.meanings.items() if word in used},
+        "tries": learner.explorer.tries,
+        "trials": sorted([*contact, sorted(results)] for contact, results in learner.trials.items()),
+        "veto": config.veto_record.to_json(),
+        "deaths": config.encoder.deaths,
+        "setbacks": {subject: count for subject, count in config.encoder.failures.items() if count},
+        "rules": len(rules),
+    }
     with replacing(folder) as scratch:
-        (scratch / "memory.nal").write_text("".join(lines), encoding="utf-8")
-        write_json(scratch / "agent.json", {**record, "rules": len(lines)}, FORMAT)
+        (scratch / "memory.nal").write_text("".join(f"{rule}\n" for rule in rules), encoding="utf-8")
+        write_json(scratch / "agent.json", record, FORMAT)
 
 
 def read(folder: str | os.PathLike[str]) -> tuple[Json, list[Sentence]]:
@@ -83,6 +104,34 @@ def read(folder: str | os.PathLike[str]) -> tuple[Json, list[Sentence]]:
             'Restore it. If you edited it, correct "rules" in agent.json, and remove the "checksum" there.'
         )
     return record, rules
+
+
+def arguments(record: Json, changes: Json) -> Json:
+    """The arguments that make the saved agent again, with the user's `changes` to its settings."""
+    saved = {"seed": record["seed"], **record["settings"]}
+    shipped = SHIPPED.keys() - set(record["own_goals"])  # No other name is looked up: it might name a module.
+    saved["goals"] = [name if name in shipped else Goal(name, Missing("goals").refuse) for name in saved["goals"]]
+    saved["perception"] = Missing("perception") if saved["perception"] else None
+    if changes.get("preset", saved["preset"]) != saved["preset"]:
+        saved["beliefs"] = None  # They name another preset's families.
+    saved["background"] = SavedBackground(saved["background"])
+    return saved | changes
+
+
+def restore(learner: Player, record: Json, rules: Sequence[Sentence]) -> None:
+    """Give a new agent's learner the saved rules and counts."""
+    # The saved rules hold the earlier knowledge, as experience has revised it.
+    learner.reasoner.forget()
+    learner.reasoner.believe(learner.knowledge.load(rules))
+    encoder = learner.config.encoder
+    for word, names in record["meanings"].items():
+        encoder.words.define(Atom(word), tuple(names))
+    learner.explorer.tries.update(record["tries"])
+    for condition, operation, results in record["trials"]:
+        learner.trials[parse_term(condition), parse_term(operation)].update(map(parse_term, results))
+    encoder.failures.update(record["setbacks"])
+    encoder.deaths.update(record["deaths"])
+    learner.config.veto_record.load(record["veto"])
 
 
 def open_transcript(path: str | os.PathLike[str]) -> TextIO:

@@ -73,9 +73,6 @@ class Veto:
         self._upkeep = upkeep
         self._verdicts: dict[str, dict[ObjectState, Decision | None]] = defaultdict(dict)
 
-    def applies_to(self, subject: str) -> bool:
-        return subject in self.encoder.vetoable
-
     def suspect(self, percept: Percept[Term]) -> ObjectState | None:
         """The object's state, if the reasoner is to be asked about it."""
         state = self.encoder.vetoable.get(percept.subject)

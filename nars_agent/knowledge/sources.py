@@ -39,10 +39,8 @@ class Line(NamedTuple):
 
 def read(sources: Source | Iterable[Source], name: str, operations: Collection[str]) -> list[Line]:
     """The beliefs in strings of Narsese and in files. A string is a path if it ends in `.nal` or the file exists."""
-    if isinstance(sources, str | os.PathLike):
+    if isinstance(sources, str | os.PathLike) or not isinstance(sources, Iterable):
         return list(_read_one(sources, name, operations))
-    if not isinstance(sources, Iterable):
-        raise TypeError(f"{name} is Narsese, the path of a .nal file, or a list of those, not {sources!r}.")
     return [line for i, source in enumerate(sources) for line in _read_one(source, f"{name}[{i}]", operations)]
 
 
@@ -139,7 +137,7 @@ def crowded_tables(lines: Iterable[Line]) -> Iterator[str]:
 
 def _read_one(source: Source, name: str, operations: Collection[str]) -> Iterator[Line]:
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"{name} is Narsese in a string, or the path of a .nal file, not {source!r}.")
+        raise TypeError(f"{name} is Narsese, the path of a .nal file, or a list of those, not {source!r}.")
     is_file = not isinstance(source, str) or _names_a_file(source)
     content = _read_file(user_path(source)) if is_file else str(source)
     lines = re.split(r"\r\n?|\n", content.replace("\ufeff", ""))

@@ -8,20 +8,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from berry_gym import Scene
 from berry_gym.types import Observation
 from nars_agent.narsese import RuleParts, Term, memoized, parse_term, property_of
-from nars_agent.perceptions.grid import SIDES, GridSpec, cell_of, track
+from nars_agent.perceptions.grid import GridSpec
 from nars_agent.perceptions.words import Words
 
 AnyScene: TypeAlias = Any
 """Whatever a perception's `decode` returns. For a preset that is a `berry_gym.Scene`."""
 TermT = TypeVar("TermT", bound=str, covariant=True)
-_MAX_DEATHS = 3  # The count of deaths stays this close to 0, so that it can follow a change in the world.
 
 
 class Percept(NamedTuple, Generic[TermT]):
@@ -130,14 +128,12 @@ class Labels:
 
 
 class Encoder(ABC):
-    """A perception as the agent uses it. The rest of the package knows a preset only by these members."""
+    """A perception as the agent uses it. The presets derive from `ObjectEncoder`."""
 
     grid: GridSpec | None = None
     has_vocabulary = True
     names_states = False
     """Whether each observation is one state with a name, and there are no objects."""
-    names_objects = False
-    """Whether each percept is about one object, which exploration can go and try."""
     says_labels = False
     """Whether it says the compact labels of NARCA's manual, which are joined by `&&`."""
     supports_causes = False
@@ -172,14 +168,6 @@ class Encoder(ABC):
         """The beliefs that only lessons hold, and not the next question. With no step, there is no `action`."""
         return ()
 
-    def count_failure(self, before: AnyScene, action: int, failed: bool, achieved: bool) -> None:
-        """Update `failures` after a step."""
-        return
-
-    def count_death(self, before: AnyScene, action: int, is_fatal: bool) -> None:
-        """Update `deaths` after a step."""
-        return
-
     def lessons_may_omit(self, condition: Sequence[Term]) -> bool:
         """Whether these events of a given rule can hold without being a condition of any lesson."""
         return len(condition) > 1
@@ -187,43 +175,6 @@ class Encoder(ABC):
     def rule_fault(self, rule: RuleParts) -> str | None:
         """Why ONA could never act on a given rule in these terms."""
         return None
-
-
-class GridEncoder(Encoder):
-    """What the presets share: a grid, the families of beliefs to say, and a radius."""
-
-    FAMILIES: ClassVar[tuple[str, ...]]
-    """The families of beliefs that it can say."""
-    grid: GridSpec
-
-    def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
-        super().__init__()
-        self.grid = grid
-        self.families = families
-        self.radius = view_radius
-        self._can_turn = any(motion.turn for motion in grid.motions)
-        self._tracks_objects = "change" in families or not self._can_turn
-
-    def decode(self, observation: Observation, before: Scene | None, action: int | None) -> Scene:
-        scene = self.grid.decode(observation, before)
-        if deadly := [cell_of(seen) for seen in scene.objects if seen.distance == 1 and self.is_deadly(seen.kind)]:
-            scene = replace(scene, blocked=scene.blocked | {SIDES[cell] for cell in deadly})
-        if self.radius is not None:
-            scene = replace(scene, objects=tuple(seen for seen in scene.objects if seen.distance <= self.radius))
-        if self._tracks_objects:
-            return track(before, None if action is None else self.grid.motions[action], scene)
-        return scene
-
-    def count_death(self, before: Scene, action: int, is_fatal: bool) -> None:
-        motion = self.grid.motions[action]
-        for seen in before.objects if motion.walks else ():
-            if cell_of(seen) == motion.target and seen.kind in self.grid.walkable:
-                count = self.deaths[seen.kind] + (1 if is_fatal else -1)
-                self.deaths[seen.kind] = max(-_MAX_DEATHS, min(count, _MAX_DEATHS))
-
-    def is_deadly(self, kind: str) -> bool:
-        """Whether stepping onto this kind has mostly been fatal. It is then said to block, as a wall does."""
-        return self.deaths[kind] > 0
 
 
 class CustomEncoder(Encoder):

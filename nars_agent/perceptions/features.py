@@ -20,6 +20,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from berry_gym import Legend
 from nars_agent.narsese import Atom, Term, atom, inheritance, sequence, split_rule
 from nars_agent.perceptions.words import ANYTHING, ObjectState, Words
 from nars_agent.reasoner import TABLE_SIZE, Stakes
@@ -37,14 +38,6 @@ FeatureValues = frozenset[tuple[str, bool]]
 """The names of some features, and whether each is present."""
 
 
-class Sign(NamedTuple):
-    """A visible choice whose values are kinds, with the flag that shows each value."""
-
-    name: str
-    values: tuple[str, ...]
-    flags: tuple[str, ...]
-
-
 class FeatureRule(NamedTuple):
     """What a rule about features says: touching a kind with these features, two at most, hurts, or pays."""
 
@@ -60,7 +53,9 @@ class Features:
         ValueError: If a sign has more values than ONA's table holds.
     """
 
-    def __init__(self, words: Words, signs: Sequence[Sign]) -> None:
+    def __init__(self, words: Words, legend: Legend | None) -> None:
+        self.signs = signs = [choice for choice in legend.choices if choice.names_kinds] if legend else []
+        """The visible choices whose values are kinds."""
         for sign in signs:
             if len(sign.values) > MAX_SIGN_VALUES:
                 raise ValueError(
@@ -68,7 +63,6 @@ class Features:
                     f"has room for {MAX_SIGN_VALUES}. Give it fewer, or pass veto=False."
                 )
         self._words = words
-        self._signs = signs
         self._named_kinds = {kind for sign in signs for kind in sign.values}
         self.sign_flags = frozenset(flag for sign in signs for flag in sign.flags)
 
@@ -87,7 +81,7 @@ class Features:
         if state.kind not in self._named_kinds:
             return list(self._own_stakes(state, names))
         own = self._own_stakes(state, names) if names else ()
-        return [*own, *(self._sign_stakes(state, sign) for sign in self._signs)]
+        return [*own, *self._sign_stakes(state)]
 
     def _own_stakes(self, state: ObjectState, names: Sequence[str]) -> Iterator[Stakes]:
         present = self.present(state)
@@ -102,13 +96,14 @@ class Features:
             beliefs = said(IS, features[start : start + GROUP_SIZE])
             yield Stakes(beliefs, wanted=said(PAID + suffix, features), avoided=said(HURT + suffix, features))
 
-    def _sign_stakes(self, state: ObjectState, sign: Sign) -> Stakes:
+    def _sign_stakes(self, state: ObjectState) -> Iterator[Stakes]:
         seen = inheritance(atom(state.kind), SEEN)
-        beliefs = []
-        for value, flag in zip(sign.values, sign.flags, strict=True):
-            shown = atom(sign.name) if flag in state.status else atom(NO, sign.name)
-            beliefs.append(sequence(inheritance(atom(value), shown), seen))
-        return Stakes(tuple(beliefs), (self._words.word(PAID, sign.name),), (self._words.word(HURT, sign.name),))
+        for sign in self.signs:
+            beliefs = []
+            for value, flag in zip(sign.values, sign.flags, strict=True):
+                shown = atom(sign.name) if flag in state.status else atom(NO, sign.name)
+                beliefs.append(sequence(inheritance(atom(value), shown), seen))
+            yield Stakes(tuple(beliefs), (self._words.word(PAID, sign.name),), (self._words.word(HURT, sign.name),))
 
 
 def outcome_of(result: Term, words: Words) -> Atom | None:

@@ -1,4 +1,4 @@
-"""What the `default` and `narca` presets share: each question and each lesson is about one object.
+"""What the presets share: each question and each lesson is about one object on a grid.
 
 So ONA learns how to get to an object once for all objects, and what an object is good for once for all places.
 """
@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
-from berry_gym import Scene, Sighting
+from berry_gym import Legend, Scene, Sighting
+from berry_gym.types import Observation
 from nars_agent.narsese import RuleParts, Term, instance, property_of, sequence
-from nars_agent.perceptions import GridEncoder, Lesson, Percept
-from nars_agent.perceptions.features import Features, Sign
-from nars_agent.perceptions.grid import HERE, SIDES, Cell, GridSpec, Motion, cell_of, course_of
+from nars_agent.perceptions import Encoder, Lesson, Percept
+from nars_agent.perceptions.features import Features
+from nars_agent.perceptions.grid import HERE, SIDES, Cell, GridSpec, Motion, cell_of, course_of, track
 from nars_agent.perceptions.words import ANYTHING, NOTHING, Background, Name, ObjectState, Words, subsets
 
 REACHED = property_of("reached")
@@ -21,6 +23,7 @@ FACING = property_of("facing")
 MAX_FAILURES = 2
 """After this many failures in a row in one state, the object is called by its own name only."""
 _OUT_OF_VIEW: Cell = (1000, 0)
+_MAX_DEATHS = 3  # The count of deaths stays this close to 0, so that it can follow a change in the world.
 
 
 class Wording(NamedTuple):
@@ -54,17 +57,22 @@ class VisibleObject(NamedTuple):
     percept: Percept[Term]
 
 
-class ObjectEncoder(GridEncoder):
+class ObjectEncoder(Encoder):
     """Describes the nearest object of each kind and context, by the names that background knowledge allows."""
 
-    names_objects = True
+    grid: GridSpec
+    FAMILIES: ClassVar[tuple[str, ...]]
+    """The families of beliefs that it can say."""
     IN_FRONT_PLACE: ClassVar[Term]
     """The place of an obstacle in the cell in front, where operations work on that cell."""
     PLACES_NAME_THE_OBJECT: ClassVar[bool]
     """Whether the event for a place has the object in it."""
 
     def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
-        super().__init__(grid, families, view_radius)
+        super().__init__()
+        self.grid = grid
+        self.families = families
+        self.radius = view_radius
         self.words = Words(
             kinds=grid.kinds,
             contexts=grid.contexts if "contexts" in families else (),
@@ -73,15 +81,18 @@ class ObjectEncoder(GridEncoder):
         )
         self._targets = {motion.target for motion in grid.motions if motion.target}
         self._can_use = HERE in self._targets
+        self._can_turn = any(motion.turn for motion in grid.motions)
+        self._tracks_objects = "change" in families or not self._can_turn
         self.features: Features | None = None
         """The words for the veto, if it is in use."""
         self.set_background(Background())
 
-    def use_veto(self, signs: Sequence[Sign]) -> None:
+    def use_veto(self, legend: Legend | None) -> None:
         """Call objects by their kind alone, and leave contexts and signs to the veto. With neither, nothing changes."""
-        if self.words.contexts or signs:
-            self.features = Features(self.words, signs)
-        if signs:  # A rule with a variable is no edge between two of the legend's variables.
+        features = Features(self.words, legend)
+        if self.words.contexts or features.signs:
+            self.features = features
+        if features.signs:  # A rule with a variable is no edge between two of the legend's variables.
             self.supports_causes = False
 
     def set_background(self, background: Background) -> None:
@@ -92,10 +103,21 @@ class ObjectEncoder(GridEncoder):
         """By a percept's subject, the state of each object that is left to the veto."""
         self._last_view: tuple[Scene, list[VisibleObject]] | None = None
 
+    def decode(self, observation: Observation, before: Scene | None, action: int | None) -> Scene:
+        """The scene within the radius. A kind that has mostly been fatal to step on blocks, as a wall does."""
+        scene = self.grid.decode(observation, before)
+        if deadly := [cell_of(seen) for seen in scene.objects if seen.distance == 1 and self.deaths[seen.kind] > 0]:
+            scene = replace(scene, blocked=scene.blocked | {SIDES[cell] for cell in deadly})
+        if self.radius is not None:
+            scene = replace(scene, objects=tuple(seen for seen in scene.objects if seen.distance <= self.radius))
+        if self._tracks_objects:
+            return track(before, None if action is None else self.grid.motions[action], scene)
+        return scene
+
     def percepts(self, scene: Scene) -> Sequence[Percept[Term]]:
         percepts = []
         for visible in self._view(scene):
-            is_deadly = self.is_deadly(visible.wording.state.kind)
+            is_deadly = self.deaths[visible.wording.state.kind] > 0
             percepts.append(visible.percept._replace(approach=None) if is_deadly else visible.percept)
         return percepts
 
@@ -121,6 +143,14 @@ class ObjectEncoder(GridEncoder):
             now = self.failures[visible.wording.subject] = earlier + 1 if failed else 0
             if (earlier < MAX_FAILURES) != (now < MAX_FAILURES):
                 self.set_background(self.background)
+
+    def count_death(self, before: Scene, action: int, is_fatal: bool) -> None:
+        """Count a step onto a kind, for or against the kind being deadly."""
+        motion = self.grid.motions[action]
+        for seen in before.objects if motion.walks else ():
+            if cell_of(seen) == motion.target and seen.kind in self.grid.walkable:
+                count = self.deaths[seen.kind] + (1 if is_fatal else -1)
+                self.deaths[seen.kind] = max(-_MAX_DEATHS, min(count, _MAX_DEATHS))
 
     def touched(self, scene: Scene, action: int) -> VisibleObject | None:
         """The object that the action walks into or works on."""
