@@ -46,14 +46,9 @@ class NarseseError(ValueError):
 
 
 class Atom(str):
-    """A word, an operation (`^use`) or a variable (`$x`, `#x`, `?x`)."""
+    """A word, an operation (`^use`) or a variable (`$x`, `#x`, `?x`). `case Atom(word)` binds the atom itself."""
 
     __slots__ = ()
-    __match_args__ = ("name",)
-
-    @property
-    def name(self) -> str:
-        return str(self)
 
 
 class Compound(str):

@@ -233,7 +233,7 @@ class OnaReasoner:
 
     def _start(self) -> None:
         """Configure an ONA whose memory is empty."""
-        self._texts: dict[Term, str] = {}  # Of the terms that have been checked.
+        self._checked_terms: set[Term] = set()
         self._atoms: set[Atom] = set()
         self._clock = LATE_START if self._starts_late else 0
         names = "".join(f"*setopname {slot} {name}\n" for slot, name in enumerate(self._operations, 1))
@@ -262,12 +262,12 @@ class OnaReasoner:
             done = pause
         return _decision(self.ona.exchange(lines + _CYCLE * (ticks - done)))
 
-    def _checked(self, term: Term) -> str:
-        if term not in self._texts:
+    def _checked(self, term: Term) -> Term:
+        if term not in self._checked_terms:
             parse(f"{term}. :|:{_DENIED}", "The belief")
             self._admit(term)
-            self._texts[term] = str(term)
-        return self._texts[term]
+            self._checked_terms.add(term)
+        return term
 
     def _admit(self, term: Term) -> None:
         """Count the term's new words against ONA's table of names."""

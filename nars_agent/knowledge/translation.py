@@ -220,7 +220,7 @@ class Lexicon:
             if is_compound(groups, "{"):
                 names = [self._kinds[word] for word in _words_in(groups) if word in self._kinds]
             else:
-                names = [self._kinds.get(word, word.name) for word in _words_in(groups) if self._can_be_a_class(word)]
+                names = [self._kinds.get(word, str(word)) for word in _words_in(groups) if self._can_be_a_class(word)]
             for member in map(self._name, _words_in(members)):
                 if member and (member.kinds or member.contexts):
                     facts += [Fact(member.state, name, holds=sentence.frequency > 0.5) for name in names]
@@ -242,7 +242,7 @@ class Lexicon:
                 return self._word(word)
             case Compound("{", (Atom(word),)):
                 return self._name(word)
-            case Compound("[", (Atom(word),)) if not is_variable(Atom(word)):
+            case Compound("[", (Atom(word),)) if not is_variable(word):
                 return self._word(word) or Meaning(places=[event])
             case Compound("-->", (subject, predicate)):
                 meaning = self._subject(subject)

@@ -25,6 +25,7 @@ event, such as `((has.key &/ {door}) &/ [facing])`. The families for `beliefs=` 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import product
 
 from berry_gym import Scene
@@ -60,7 +61,7 @@ class DefaultEncoder(ObjectEncoder):
 
     def __init__(self, grid: GridSpec, families: Collection[str], view_radius: int | None) -> None:
         super().__init__(grid, families, view_radius)
-        self._place_terms: dict[tuple[Cell, frozenset[str], str | None, str | None, str | None], Term] = {}
+        self._cached_place_term = cache(self._place_term)
 
     def lessons(self, before: Scene, action: int, after: Scene) -> Sequence[Lesson[Term]]:
         motion = self.grid.motions[action]
@@ -132,10 +133,7 @@ class DefaultEncoder(ObjectEncoder):
         heading = scene.heading if "orientation" in self.families else None
         change = scene.changes.get(cell) if isinstance(scene, TrackedScene) else None
         opening = opening_toward(cell, scene) if "detours" in self.families and not self._can_turn else None
-        key = (cell, scene.blocked, heading, change, opening)
-        if key not in self._place_terms:
-            self._place_terms[key] = self._place_term(*key)
-        return self._place_terms[key]
+        return self._cached_place_term(cell, scene.blocked, heading, change, opening)
 
     def _place_term(
         self, cell: Cell, blocked: frozenset[str], heading: str | None, change: str | None, opening: str | None = None

@@ -148,24 +148,18 @@ class Description(NamedTuple):
     """Whether the given rules only warn of it."""
 
 
+@dataclass
 class Background:
     """The facts and rules that the agent has been told about the objects of its world."""
 
-    def __init__(
-        self,
-        kinds: Sequence[str] = (),
-        facts: Iterable[Fact] = (),
-        claims: Iterable[Claim] = (),
-        untranslated: Iterable[Term] = (),
-    ) -> None:
-        self._kinds = kinds
-        self._facts = list(facts)
-        self.claims = list(claims)
-        self.untranslated = list(untranslated)
-        """The events in the conditions of rules that are left as they were written."""
+    kinds: Sequence[str] = ()
+    facts: Sequence[Fact] = ()
+    claims: Sequence[Claim] = ()
+    untranslated: Sequence[Term] = ()
+    """The events in the conditions of rules that are left as they were written."""
 
     def __bool__(self) -> bool:
-        return bool(self._facts or self.claims)
+        return bool(self.facts or self.claims)
 
     def describe(self, state: ObjectState) -> Description:
         fitting = [claim for claim in self.claims if self._fits(state, claim.about)]
@@ -182,19 +176,19 @@ class Background:
 
     def classes(self, state: ObjectState) -> tuple[str, ...]:
         groups = self._groups(state)
-        classes = [group for group in groups if group not in self._kinds]
-        likenesses = [f"{LIKE}.{group}" for group in groups if group in self._kinds and self._is_prototype(group)]
+        classes = [group for group in groups if group not in self.kinds]
+        likenesses = [f"{LIKE}.{group}" for group in groups if group in self.kinds and self._is_prototype(group)]
         return (*classes, *likenesses)
 
     def _is_prototype(self, kind: str) -> bool:
         """Whether some kind is like this one. Of kinds that are like each other, only the first is."""
-        followers = [other for other in self._kinds if other != kind and kind in self._groups(ObjectState(other))]
+        followers = [other for other in self.kinds if other != kind and kind in self._groups(ObjectState(other))]
         mutual = [other for other in followers if other in self._groups(ObjectState(kind))]
         return bool(followers) and all(kind < other for other in mutual)
 
     def _groups(self, state: ObjectState) -> list[str]:
         """The object's kind, and each group that the facts put it in, however many steps away."""
-        facts = [fact for fact in self._facts if fact.member.contexts <= state.contexts]
+        facts = [fact for fact in self.facts if fact.member.contexts <= state.contexts]
         found = [state.kind]
         refused: set[str] = set()
         for name in found:
@@ -230,8 +224,8 @@ class Background:
 
     def _members(self, pattern: ObjectState) -> Iterator[ObjectState]:
         """The minimal states that fit the pattern."""
-        for kind in self._kinds:
-            for contexts in {frozenset(), *(fact.member.contexts for fact in self._facts)}:
+        for kind in self.kinds:
+            for contexts in {frozenset(), *(fact.member.contexts for fact in self.facts)}:
                 member = ObjectState(kind, pattern.contexts | contexts, pattern.status)
                 if self._fits(member, pattern):
                     yield member
