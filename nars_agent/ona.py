@@ -173,7 +173,9 @@ class Ona:
             while not output.endswith(end):
                 output += self._output.read_nonblocking(65536, limit)
         except pexpect.EOF:
-            self._fail(f"died (exit status {self._exit_status()})", output)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            self._fail(f"died (exit status {self._process.returncode})", output)
         except pexpect.TIMEOUT:
             self._fail(f"said nothing for {limit:.3g} seconds and was stopped", output)
         if timeout is None:
@@ -226,11 +228,6 @@ class Ona:
         # If ONA is dead, the next exchange finds its last words and says so.
         with suppress(BrokenPipeError):
             self._input.write(text.encode())
-
-    def _exit_status(self) -> int | None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(1)
-        return self._process.returncode
 
     def _fail(self, what: str, output: bytearray) -> NoReturn:
         self._stop()

@@ -86,8 +86,6 @@ class GridSpec(NamedTuple):
     statuses: tuple[str, ...]
     """What the agent can have: items, timers, announced kinds and flags."""
     vision: int
-    sees_all: bool
-    """Whether a scene has every object in view, and not just the nearest of each kind."""
     sees_sides: bool = True
     """Whether a scene places objects by the agent's heading."""
     one_context: bool = False
@@ -175,7 +173,6 @@ def _legend_grid(legend: Legend) -> GridSpec:
         items=legend.items,
         statuses=(*legend.items, *legend.timers, *legend.announced, *legend.flags),
         vision=legend.vision,
-        sees_all=legend.observation == "grid",
         sees_sides=legend.observation != "blind" and (legend.observation, legend.movement) != ("polar", "turn"),
     )
 
@@ -191,7 +188,6 @@ def _minigrid() -> GridSpec:
         items=_MINIGRID_ITEMS,
         statuses=(*_MINIGRID_ITEMS, "open_door"),
         vision=9,
-        sees_all=True,
         one_context=True,
         acts_in_front=True,
     )
