@@ -22,7 +22,7 @@ from nars_agent.knowledge.sources import Source
 from nars_agent.narsese import Sentence, Term
 from nars_agent.ona import CLOSED, FORKED, OnaError
 from nars_agent.perceptions import Perception
-from nars_agent.perceptions.features import is_idle
+from nars_agent.perceptions.features import is_unused_by_veto
 from nars_agent.perceptions.grid import find_grid
 from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.player import Player
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 QUERY_TICKS = 200
 """The most cycles that ONA gets to derive a fact that it is asked for."""
 RULES_EVERY = 50
-"""Actions for which `reasons` keeps its copy of the rules, as reading them takes longer than many steps."""
+"""`reasons` reads ONA's rules again after this many actions. One reading takes longer than many steps."""
 
 
 class NarsAgent:
@@ -89,7 +89,7 @@ class NarsAgent:
             think_ticks: ONA's cycles for each question. By default 64; 16 for the other presets, and among discrete
                 states. ONA follows one chain of subgoals in a cycle, so with few cycles it overlooks most rules.
             exploration: The share of steps with a random action.
-            errands: Whether to explore by subgoals too: ONA walks to a seldom-tried object, and a script tries it.
+            errands: Whether to set exploration subgoals: ONA walks to a rarely tried object, and a script tries it.
             shuffle_operations: A control, in which reports name a random operation in place of the one that ran.
             perception: A `Perception` of your own, in place of a preset.
             operations: A name for each action, or `{"name": action}` for some of them. ONA holds up to 9. The
@@ -97,8 +97,8 @@ class NarsAgent:
                 on. MiniGrid has `^pickup`, `^drop`, `^toggle` and `^done`. Other envs have `^action0` and so on.
             transcript: A file for every line that ONA is sent, with each action and its rule as a comment.
                 `NAR shell < file` replays it. The `ona` package installs `NAR` beside your Python.
-            cache: Whether to reuse ONA's answers, and tell a repeated report ever more rarely. By default true, except
-                for a perception of your own other than `Labels`.
+            cache: Whether to reuse ONA's answers, and send a repeated report less and less often. By default true,
+                except for a perception of your own other than `Labels`.
             veto: Whether ONA learns which features of an object make it hurt, and vetoes it by those. If false, each
                 set of contexts is a new object to it. By default true with a preset.
 
@@ -443,7 +443,7 @@ class NarsAgent:
         import pandas as pd
 
         table = explanation.tabulate(self._rules(), self._words, self._knowledge.has_rule)
-        return pd.DataFrame(table, columns=explanation.Rule._fields)
+        return pd.DataFrame(table, columns=explanation.RuleRow._fields)
 
     def explain(self) -> str:
         """Put the rules into English.
@@ -513,7 +513,7 @@ class NarsAgent:
         return OnaReasoner(self._operations, transcript, compares=compares, has_facts=has_facts)
 
     def _empty_reasoner(self, old: Reasoner | None, for_facts: bool = False) -> Reasoner:
-        """The old one cleared, which is quicker than starting a process. A new one if there is none, or it has died."""
+        """Clear the old reasoner, which is quicker than starting a process. Start one if it is missing or dead."""
         if old is not None:
             with suppress(OnaError):
                 old.forget()
@@ -521,7 +521,7 @@ class NarsAgent:
         return self._new_reasoner(for_facts=for_facts)
 
     def _current_query_reasoner(self) -> Reasoner:
-        """The reasoner that holds the given facts. They combine for ever, which would slow the one that plays."""
+        """The reasoner that holds the given facts. ONA combines facts endlessly, which would slow down play."""
         if self._query_reasoner is None or not self._query_reasoner_is_current:
             self._query_reasoner = self._empty_reasoner(self._query_reasoner, for_facts=True)
             self._query_reasoner.believe(self._knowledge.facts())
@@ -537,5 +537,5 @@ class NarsAgent:
     def _rules(self) -> list[Sentence]:
         if self._final_rules is not None:
             return self._final_rules
-        rules = [rule for rule in self._learner.reasoner.rules() if not is_idle(rule.term, self._words)]
+        rules = [rule for rule in self._learner.reasoner.rules() if not is_unused_by_veto(rule.term, self._words)]
         return self._knowledge.with_dropped(rules)

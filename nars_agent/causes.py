@@ -50,7 +50,7 @@ class Tally:
 
 
 class Trial(NamedTuple):
-    """A use of an object. One with no result gives ONA no rule, so only this tells of it."""
+    """A use of an object, as the adapter recorded it. A use with no result leaves no rule in ONA."""
 
     state: ObjectState
     unaffected: set[str]
@@ -94,7 +94,7 @@ class CausalView:
         for finding in self._findings:
             groups[finding.state.kind, finding.outcome].append(finding)
         for trial in self._trials:
-            if trial.has_hurt:  # With the veto, no rule about the goal tells of it.
+            if trial.has_hurt:  # With the veto, a harm is in no rule about the goal.
                 groups.setdefault((trial.state.kind, f"reward_{trial.state.kind}"), [])
         graph = nx.DiGraph()
         for (kind, outcome), group in sorted(groups.items()):
@@ -102,7 +102,7 @@ class CausalView:
             if outcome.startswith("reward_") or any(finding.frequency > 0.5 for finding in group):
                 in_context = [finding for finding in group if not finding.in_any_context]
                 contexts = [context for context in self._legend.contexts if _is_significant(context, in_context)]
-                causes = (f"use_{kind}", *contexts, *self._telling_features(kind), *_prerequisites(group))
+                causes = (f"use_{kind}", *contexts, *self._significant_features(kind), *_prerequisites(group))
                 graph.add_edges_from((cause, outcome) for cause in causes)
         return graph
 
@@ -173,7 +173,7 @@ class CausalView:
         ]
 
     def _tally(self, kind: str, held: Mapping[str, bool]) -> Tally | None:
-        """The veto's evidence on uses where `held` holds. Its rules span two features: of more, the two surest."""
+        """The veto's evidence on uses where `held` holds. Of more than two held features, the surest pair counts."""
         by_operation = self._tallies[kind]
         tallies = by_operation.get(Atom("^use")) or next(iter(by_operation.values()), {})
         said = sorted({name for features in tallies for name, _ in features})
@@ -184,7 +184,7 @@ class CausalView:
         fitting = [tally for features, tally in tallies.items() if features <= values and len(features) == size]
         return max(fitting, key=lambda tally: abs(tally.paid - tally.failed) / (tally.total + 1), default=None)
 
-    def _telling_features(self, kind: str) -> Iterator[str]:
+    def _significant_features(self, kind: str) -> Iterator[str]:
         """The features that move the veto's evidence, whichever other feature is held still."""
         for tallies in self._tallies[kind].values():
             pairs = defaultdict(list)

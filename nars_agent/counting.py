@@ -10,7 +10,16 @@ from typing import TextIO
 from nars_agent import narsese
 from nars_agent.agent import NarsAgent
 from nars_agent.narsese import Atom, Compound, Sentence, Term, memoized
-from nars_agent.reasoner import FEAR, WISH, Answer, Decision, Question, Reasoner, Report, Stakes
+from nars_agent.reasoner import (
+    AVOID_CONFIDENCE,
+    SEEK_CONFIDENCE,
+    Answer,
+    Decision,
+    Question,
+    Reasoner,
+    Report,
+    VetoQuestion,
+)
 
 HORIZON = 3.0
 """Confidence is n / (n + HORIZON), about as in ONA."""
@@ -20,7 +29,8 @@ _ANY_OBJECT = narsese.instance(Atom("$1"))
 class CountingAgent(NarsAgent):
     """A control for `nars`: the same adapter and settings, with a table of counts in ONA's place.
 
-    It starts no process, and its transcript stays empty. Its `ask` only looks up the very sentence.
+    The table searches back from the goal, and vetoes by ONA's formula.
+    It starts no process, and its transcript stays empty. Its `ask` looks a sentence up, and infers nothing.
     """
 
     _REASONER_NAME = "the table"
@@ -83,17 +93,18 @@ class CountTable:
             wanted = subgoals
         return None
 
-    def weigh(self, stakes: Stakes) -> Decision | None:
+    def ask_veto(self, question: VetoQuestion) -> Decision | None:
         """As in ONA, the surest of an operation's rules decides for or against it."""
         against: dict[Term, float] = defaultdict(float)
         promises = []
-        for goal in (*stakes.wanted, *stakes.avoided):
-            is_wanted = goal in stakes.wanted
+        for goal in (*question.wanted, *question.avoided):
+            is_wanted = goal in question.wanted
             for (condition, operation), count in self._table.get(goal, {}).items():
-                if operation is None or condition not in stakes.beliefs:
+                if operation is None or condition not in question.beliefs:
                     continue
                 frequency = count.frequency
-                sureness = (WISH if is_wanted else FEAR) * count.confidence * frequency * max(frequency, 1 - frequency)
+                goal_confidence = SEEK_CONFIDENCE if is_wanted else AVOID_CONFIDENCE
+                sureness = goal_confidence * count.confidence * frequency * max(frequency, 1 - frequency)
                 if is_wanted and frequency > 0.5:
                     rule = _rule(condition, operation, goal)
                     promises.append(
@@ -121,7 +132,7 @@ class CountTable:
                 self._add(narsese.sequence(*events), operator, result, sentence.frequency, weight)
 
     def query(self, question: Sentence, ticks: int = 0) -> Answer | None:
-        """Look up the very sentence, and infer nothing."""
+        """Look up exactly this sentence, and infer nothing."""
         for sentence in (*self.rules(), *self._facts.values()):
             if sentence.term == question.term:
                 return Answer(sentence.term, sentence.frequency, sentence.confidence)

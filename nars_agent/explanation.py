@@ -36,7 +36,7 @@ _PHRASES = {
 }
 
 
-class Rule(NamedTuple):
+class RuleRow(NamedTuple):
     """A row of `agent.rules()`: if the condition holds and the operation runs, the result follows."""
 
     rule: str
@@ -51,7 +51,7 @@ class Rule(NamedTuple):
     """Whether the agent was told it. Experience revises a given rule too."""
 
 
-def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Term], bool]) -> list[Rule]:
+def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Term], bool]) -> list[RuleRow]:
     """The rules as rows, most expected first."""
     rules = []
     for sentence in sorted(sentences, key=lambda sentence: -sentence.expectation):
@@ -61,7 +61,7 @@ def tabulate(sentences: Iterable[Sentence], words: Words, is_given: Callable[[Te
         condition = _condition(sentence.term, words)
         outcome = outcome_of(result, words)
         effect = _OUTCOMES[outcome] if outcome else _english(result, words)
-        rule = Rule(
+        rule = RuleRow(
             rule=str(words.spell_out(sentence.term)),
             condition=" &/ ".join(str(words.spell_out(event)) for event in events),
             operation=str(name) if name else None,
@@ -219,7 +219,7 @@ def _holds_after_walking(events: Iterable[Term], beliefs: Collection[Term]) -> b
     return all(event in beliefs for event in events if is_compound(event, "{") or event.startswith(f"{STATUS}."))
 
 
-def _line(rule: Rule) -> str:
+def _line(rule: RuleRow) -> str:
     return f"  {{{rule.frequency:.2f} {rule.confidence:.2f}}} {rule.english}"
 
 

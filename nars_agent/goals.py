@@ -75,7 +75,7 @@ class Goal:
 
 
 class GoalTracker:
-    """An agent's goals in play: which to state, which a step met, and whether one seems mistaken."""
+    """Tracks which goals to state, which goals a step achieved, and whether a goal's test seems mistaken."""
 
     def __init__(self, goals: Sequence[Goal], grid: GridSpec | None) -> None:
         self._goals = goals
@@ -101,7 +101,7 @@ class GoalTracker:
         return [g.term for g in self._goals if g.failed and self._run(g, g.failed, before, action, reward, after)]
 
     def warning(self) -> str | None:
-        """What a user should know of a run in which a goal never came."""
+        """A warning's text, if a goal was never achieved in the run."""
         missed = [goal for goal in self._goals if not self.achievements[goal.term] and goal != NO_GOAL]
         in_order = [goal for goal in self._goals if not goal.repeats]
         for goal, following in pairwise(in_order):
@@ -125,7 +125,7 @@ class GoalTracker:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _CheckedScene(TrackedScene):
-    """A scene for a goal's test, which would be false for ever if it asked for something that the world lacks."""
+    """A scene that refuses unknown names. A goal's test with a misspelt name would otherwise always be false."""
 
     goal: Goal = field(repr=False, compare=False)
     grid: GridSpec = field(repr=False, compare=False)

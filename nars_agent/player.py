@@ -24,13 +24,13 @@ from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.perceptions.features import HURT
 from nars_agent.perceptions.grid import FORWARD, GridSpec
 from nars_agent.perceptions.objects import ObjectEncoder, Wording
-from nars_agent.reasoner import TABLE_SIZE, Decision, Question, Reasoner, Report, Upkeep
+from nars_agent.reasoner import TABLE_SIZE, Decision, Question, Reasoner, Report, RuleRefresher
 from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
 from nars_agent.veto import Screening, Veto
 
 FIRM_DESIRE = 0.53
-"""A desire that needs no comparing. ONA derives faint, aimless ones from a rule that holds about half of the time."""
+"""An answer with this desire is taken at once. ONA derives weaker, aimless ones from rules of frequency near 0.5."""
 SUBGOAL_CHANCE = 0.2
 """The chance in each step of setting out for an object that has never been tried."""
 IDLE_FACTOR = 50
@@ -75,7 +75,7 @@ class Player:
         self.counts: Counter[str] = Counter()
         """`actions`, with those from each source, `scripted` and `reused`; and `questions`, with those `asked`."""
         self.trials: dict[tuple[Term, Term], set[Term]] = defaultdict(set)
-        """By condition and operation, each way in which an object was touched, and the results reported of it."""
+        """The results that were reported for each condition and operation with which an object was touched."""
         self.goals = GoalTracker(config.goals, config.encoder.grid)
         self.explorer = Explorer(config.operations, config.encoder.grid, seed)
         self.config = config
@@ -83,12 +83,12 @@ class Player:
         self.knowledge = knowledge
         self._cache = AnswerCache(among_states=config.encoder.names_states) if config.cache else None
         self._history = History()
-        self._upkeep = Upkeep(reasoner)
+        self._refresher = RuleRefresher(reasoner)
         self._objects = config.encoder if isinstance(config.encoder, ObjectEncoder) else None
         self.veto = None
         if self._objects and self._objects.features:
-            upkeep = None if learns else self._upkeep
-            self.veto = Veto(self._objects, config.veto_record, reasoner, config.cache, upkeep)
+            refresher = None if learns else self._refresher
+            self.veto = Veto(self._objects, config.veto_record, reasoner, config.cache, refresher)
         self._actions = {operation: action for action, operation in config.operations.items()}
         self._episodes: dict[int, _Episode] = {}
 
@@ -130,7 +130,7 @@ class Player:
             self._cache.clear()
 
     def crowding(self) -> str | None:
-        """What a user should know if more situations have led to one result than ONA's table holds."""
+        """A warning's text, if more situations have led to one result than ONA's table holds."""
         result, situations = self._history.most_ways()
         if situations <= TABLE_SIZE or self._objects is None:
             return None
@@ -224,7 +224,7 @@ class Player:
         self.counts["asked"] += 1
         decision = self.reasoner.ask(question, self.config.think_ticks)
         if decision and not self.learns:
-            self._upkeep.after_answer(decision)
+            self._refresher.after_answer(decision)
         if self._cache:
             self._cache.put(question, decision)
         return decision, False
@@ -263,7 +263,7 @@ class Player:
             if self._encoder.supports_causes:
                 results = self.trials[self._objects.full_contact(touched), result.operation]
                 results.update(reports[index].after, reports[index].denied, [HURT] if result.failed else [])
-            if self.veto and self._teach_veto(self.veto, touched.wording, reports[index], result, step.reward):
+            if self.veto and self._report_features(self.veto, touched.wording, reports[index], result, step.reward):
                 reports[index] = reports[index]._replace(denied=())
                 decisive.add(reports[index])
         is_fatal = step.terminated and not achieved and step.reward <= 0
@@ -279,10 +279,12 @@ class Player:
             if report.after or report.denied:
                 self._tell(report, denials if report.denied else 1, report in decisive, result.must_tell(report))
 
-    def _teach_veto(self, veto: Veto, wording: Wording, touch: Report, result: StepResult, reward: float) -> bool:
-        """Report an object's features with what came of touching it. Returns whether a failure is the veto's alone.
+    def _report_features(self, veto: Veto, wording: Wording, touch: Report, result: StepResult, reward: float) -> bool:
+        """Report an object's features, with the result of touching it.
 
-        A kind that was blamed for a harm of some of its objects might never be trusted again.
+        Returns:
+            Whether the touch failed, and only the features are to be blamed. If the kind were blamed when some of its
+            objects hurt, ONA might never go for that kind again.
         """
         state = wording.state
         veto.notice(state)
@@ -298,9 +300,9 @@ class Player:
             self._tell(report, denials if is_failure else 1, decisive=False, must_tell=is_surprise)
         if is_surprise:
             veto.forget_verdicts(state)
-        if is_surprise and paid:  # A fear confirms itself unless it is tested.
+        if is_surprise and paid:  # Explore the object sooner. A wrong veto is only corrected by trying it.
             self.explorer.tries[wording.subject] //= 2
-        # A rule that ONA followed where the veto had no say must be denied, or ONA would follow it for ever.
+        # A rule that ONA followed without a check by the veto must be denied, or ONA would follow it for ever.
         was_unchecked = result.rule is not None and not (veto.has_paid(state) and was_allowed)
         return not paid and not was_unchecked and wording.subject in veto.encoder.vetoable
 

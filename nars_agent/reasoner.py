@@ -26,9 +26,9 @@ MAX_OPERATIONS = 9
 """ONA holds ten, but cannot list the rules of the tenth, so they could be neither saved nor explained."""
 TABLE_SIZE = 20
 """The rules that ONA holds for one result and operation."""
-WISH = 0.6
-FEAR = 0.9
-"""The confidences of goals to seek and to avoid. Were they equal, the cure for one poison would tie with another."""
+SEEK_CONFIDENCE = 0.6
+AVOID_CONFIDENCE = 0.9
+"""The confidences of goals to seek and to avoid. If they were equal, one poison's antidote would cancel any other."""
 MAX_ATOMS = 65_000
 """ONA dies at 65,536, its own included."""
 _JUMP = 100  # ONA links events up to 20 ticks apart.
@@ -48,8 +48,8 @@ _CYCLE = "*concurrent\n\n"
 _PAUSES = (2, 8, 24)  # After these cycles a question may end early, if ONA has answered or has no subgoal left.
 _NO_SUBGOALS = "//*cycling_goal_events\n//*done"
 _IDLE_AT_START = 1500  # The threshold rises with the square of their number, and these take it to 1.
-_UNDECIDED = (0.5, 0.01)  # It says nothing of a rule, but lifts a frequency of 0, of which ONA would grow ever surer.
-_RETELL_EVERY = 100  # Answers. They weigh as much as three failed steps.
+_UNDECIDED = (0.5, 0.01)  # Neutral evidence. It lifts a frequency of 0, of which ONA would grow ever surer.
+_RETELL_EVERY = 100  # Answers. This many weaken a rule as much as three failed steps do.
 _QUERY_CYCLES = 20  # Between two looks for the answer to a query.
 
 
@@ -60,7 +60,7 @@ class Question(NamedTuple):
     goals: tuple[Term, ...]
 
 
-class Stakes(NamedTuple):
+class VetoQuestion(NamedTuple):
     """These beliefs hold. Does an operation lead to what is wanted more surely than to what is to be avoided?"""
 
     beliefs: tuple[Term, ...]
@@ -111,7 +111,7 @@ class Reasoner(Protocol):
     def ask(self, question: Question, ticks: int) -> Decision | None:
         """Choose an operation within `ticks` cycles."""
 
-    def weigh(self, stakes: Stakes) -> Decision | None:
+    def ask_veto(self, question: VetoQuestion) -> Decision | None:
         """Choose an operation that leads straight to what is wanted, unless a surer rule vetoes it."""
 
     def tell(self, report: Report) -> None: ...
@@ -140,7 +140,7 @@ class OnaReasoner:
         operations: The operations' names, each with its caret.
         transcript: A file for every line that ONA is sent.
         compares: If false, ONA learns what follows what, and draws no other conclusion from two statements.
-        has_facts: Whether it will be given facts, which combine for ever.
+        has_facts: Whether it will be given facts, which ONA combines endlessly.
     """
 
     def __init__(
@@ -153,7 +153,7 @@ class OnaReasoner:
         self._operations = operations
         self._compares = compares
         self._is_asking = False
-        # The others rely on ONA's count of matches (see `_idle`), which no reset clears.
+        # Otherwise results depend on ONA's count of matches (see `_idle`), which no reset clears.
         self._starts_late = compares and not has_facts
         self.ona = Ona.reusable() if self._starts_late and not transcript else Ona(transcript)
         self._start()
@@ -176,15 +176,21 @@ class OnaReasoner:
         self._is_asking = False
         return decision
 
-    def weigh(self, stakes: Stakes) -> Decision | None:
+    def ask_veto(self, question: VetoQuestion) -> Decision | None:
         """State goals of frequency 0, by which ONA vetoes an operation, and then the goals to seek."""
         self._discard_late_answer()
-        lines = self._jump() + _simultaneous([f"{self._checked(belief)}. :|:{_SUPPOSED}" for belief in stakes.beliefs])
+        lines = self._jump() + _simultaneous(
+            [f"{self._checked(belief)}. :|:{_SUPPOSED}" for belief in question.beliefs]
+        )
         # ONA would act on a goal to avoid too, wherever a rule says that the harm is unlikely.
         lines += "*decisionthreshold=2\n"
-        lines += "".join(f"*concurrent\n{self._checked(goal)}! :|: {{0.0 {FEAR}}}\n" for goal in stakes.avoided)
+        lines += "".join(
+            f"*concurrent\n{self._checked(goal)}! :|: {{0.0 {AVOID_CONFIDENCE}}}\n" for goal in question.avoided
+        )
         lines += "*decisionthreshold=0.500001\n"  # Beliefs that are only supposed give faint desires.
-        lines += "".join(f"*concurrent\n{self._checked(goal)}! :|: {{1.0 {WISH}}}\n" for goal in stakes.wanted)
+        lines += "".join(
+            f"*concurrent\n{self._checked(goal)}! :|: {{1.0 {SEEK_CONFIDENCE}}}\n" for goal in question.wanted
+        )
         self._is_asking = True
         decision = _decision(self.ona.exchange(lines + _USUAL_THRESHOLD + self._jump() + _CLEAR_GOALS))
         self._is_asking = False
@@ -283,8 +289,8 @@ class OnaReasoner:
         self._atoms |= new
 
 
-class Upkeep:
-    """Keeps a reasoner that gets no reports from losing the rules by which it answers.
+class RuleRefresher:
+    """Tells a frozen reasoner its rules again, so that answering does not erode them.
 
     ONA counts each answer against its rule, until a report shows that the result came. Where the rule is an instance of
     one with a variable, it also notes that instance with frequency 0, and six answers later it stops using either.
@@ -306,12 +312,12 @@ class Upkeep:
         elif self._answers[rule.term] % _RETELL_EVERY == 0:
             self._reasoner.believe([rule])
 
-    def after_verdict(self, stakes: Stakes, decision: Decision) -> None:
+    def after_verdict(self, question: VetoQuestion, decision: Decision) -> None:
         """ONA names the rule with its variable here, so the instance is found among the beliefs."""
         if not narsese.has_variable(decision.rule):
             return
         events, operation, result = narsese.split_rule(decision.rule)
-        for belief in stakes.beliefs:
+        for belief in question.beliefs:
             instance = narsese.join_rule([belief], operation, result)
             if narsese.matches(narsese.sequence(*events), belief) and instance not in self._rules:
                 self._rules[instance] = Sentence(instance, truth=_UNDECIDED, delay=1)

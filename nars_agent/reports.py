@@ -134,9 +134,10 @@ class StepResult(NamedTuple):
         return fatal
 
     def has_paid(self, touch: Report, expected: Sequence[Term]) -> bool | None:
-        """Whether touching an object gave something. False if it hurt or was in vain; None if nothing was `expected`.
+        """Whether touching an object gave something. False if it hurt, or an `expected` result did not come.
 
-        A gain at a cost has paid, unless the same touch has achieved the goal that it now failed.
+        None if nothing came and nothing was expected. Gaining an item at a cost counts as paid, unless the same touch
+        has earlier achieved the goal that it now failed.
         """
         if self.achieved:
             return True
@@ -145,9 +146,9 @@ class StepResult(NamedTuple):
         return False if touch.denied or expected else None
 
     def must_tell(self, report: Report) -> bool:
-        """Whether the report tells what came of a fresh answer, or denies the rule that chose the step.
+        """Whether the report has the result of an uncached answer, or denies the rule that chose the step.
 
-        ONA counts each answer slightly against its rules. Without the first kind, asking would in time erode them.
+        ONA counts each answer slightly against its rules. If the results were not told, asking would erode the rules.
         """
         choice = self.choice
         if choice is None or choice.rule is None:
@@ -159,7 +160,7 @@ class StepResult(NamedTuple):
 
 
 class History:
-    """What earlier steps gave, against which a loss or a death is weighed."""
+    """The results and the mean reward of earlier steps."""
 
     def __init__(self) -> None:
         self._results: dict[tuple[tuple[Term, ...], Term | None], dict[Term, None]] = defaultdict(dict)
@@ -184,7 +185,7 @@ class History:
         return next(((result, count) for (result, _), count in ways.most_common(1)), (None, 0))
 
     def denials(self, loss: float) -> int:
-        """ONA knows no sizes of rewards, so a loss is told once for each mean gain that it cost."""
+        """How often to report a loss. ONA knows no sizes of rewards, so a loss of three mean gains is told 3 times."""
         mean_gain = self._total_gain / self._gains if self._gains else 1
         return max(1, round(min(loss / mean_gain, MAX_DENIALS)))
 

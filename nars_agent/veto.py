@@ -20,7 +20,7 @@ from nars_agent.narsese import Term, parse_term
 from nars_agent.perceptions import Percept
 from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.perceptions.words import ObjectState
-from nars_agent.reasoner import Decision, Reasoner, Report, Stakes, Upkeep
+from nars_agent.reasoner import Decision, Reasoner, Report, RuleRefresher, VetoQuestion
 
 MAX_UNTOLD = 16
 """The most successes of a kind that are kept until it first fails. With more, a new harm would be slow to tell."""
@@ -28,7 +28,7 @@ MAX_UNTOLD = 16
 
 @dataclass
 class VetoRecord:
-    """Which kinds have paid and which have failed. It says what to report and to ask about, and holds no verdict."""
+    """Which kinds have paid and which have failed. This decides what is reported and asked. It holds no verdict."""
 
     paid: set[str] = field(default_factory=set)
     failed: set[str] = field(default_factory=set)
@@ -39,8 +39,8 @@ class VetoRecord:
 
     def to_json(self) -> Json:
         untold = [
-            [family, state.kind, sorted(state.contexts), sorted(state.status), operation]
-            for family, touches in self.untold.items()
+            [pooled, state.kind, sorted(state.contexts), sorted(state.status), operation]
+            for pooled, touches in self.untold.items()
             for state, operation in touches
         ]
         return {"paid": sorted(self.paid), "failed": sorted(self.failed), "features": self.features, "untold": untold}
@@ -49,20 +49,25 @@ class VetoRecord:
         self.paid.update(saved["paid"])
         self.failed.update(saved["failed"])
         self.features.update(saved["features"])
-        for family, kind, contexts, status, operation in saved["untold"]:
-            self.untold[family].append(
+        for pooled, kind, contexts, status, operation in saved["untold"]:
+            self.untold[pooled].append(
                 (ObjectState(kind, frozenset(contexts), frozenset(status)), parse_term(operation))
             )
 
 
 class Veto:
-    """Puts objects to one reasoner. With `caches`, its verdicts are reused until one of them proves wrong.
+    """Asks one reasoner whether it would touch an object. With `caches`, verdicts are reused until one proves wrong.
 
-    A reasoner that gets no reports needs an `upkeep`.
+    A frozen reasoner needs a `refresher`.
     """
 
     def __init__(
-        self, encoder: ObjectEncoder, record: VetoRecord, reasoner: Reasoner, caches: bool, upkeep: Upkeep | None
+        self,
+        encoder: ObjectEncoder,
+        record: VetoRecord,
+        reasoner: Reasoner,
+        caches: bool,
+        refresher: RuleRefresher | None,
     ) -> None:
         assert encoder.features is not None
         self.encoder = encoder
@@ -70,7 +75,7 @@ class Veto:
         self._record = record
         self._reasoner = reasoner
         self._caches = caches
-        self._upkeep = upkeep
+        self._refresher = refresher
         self._verdicts: dict[str, dict[ObjectState, Decision | None]] = defaultdict(dict)
 
     def suspect(self, percept: Percept[Term]) -> ObjectState | None:
@@ -81,57 +86,59 @@ class Veto:
     def beliefs(self, percept: Percept[Term]) -> list[Term]:
         """What the reasoner is told when it is asked about the object."""
         state = self.suspect(percept)
-        return [belief for stakes in self._stakes(state) for belief in stakes.beliefs] if state else []
+        return [belief for question in self._questions(state) for belief in question.beliefs] if state else []
 
     def has_failed(self, state: ObjectState) -> bool:
-        return self._features.family(state.kind) in self._record.failed
+        return self._features.pooled_kind(state.kind) in self._record.failed
 
     def has_paid(self, state: ObjectState) -> bool:
-        return self._features.family(state.kind) in self._record.paid
+        return self._features.pooled_kind(state.kind) in self._record.paid
 
     def verdict(self, state: ObjectState) -> Decision | None:
         """The operation that the reasoner would apply to the object. None if it vetoes each, or wants none."""
-        verdicts = self._verdicts[self._features.family(state.kind)]
+        verdicts = self._verdicts[self._features.pooled_kind(state.kind)]
         if state in verdicts:
             return verdicts[state]
-        groups = self._stakes(state)
-        stakes = Stakes(*(tuple(term for terms in part for term in terms) for part in zip(*groups, strict=True)))
-        decision = self._reasoner.weigh(stakes)
-        if decision and self._upkeep:
-            self._upkeep.after_verdict(stakes, decision)
+        groups = self._questions(state)
+        question = VetoQuestion(
+            *(tuple(term for terms in part for term in terms) for part in zip(*groups, strict=True))
+        )
+        decision = self._reasoner.ask_veto(question)
+        if decision and self._refresher:
+            self._refresher.after_verdict(question, decision)
         if self._caches:
             verdicts[state] = decision
         return decision
 
     def notice(self, state: ObjectState) -> None:
-        """From now on, say of this kind the features that this object has."""
+        """Add this object's features to those that are reported for its kind."""
         known = self._record.features.setdefault(state.kind, [])
         if new := [name for name in self._features.present(state) if name not in known]:
             known += new
             self.forget_verdicts(state)
 
     def reports(self, state: ObjectState, operation: Term, paid: bool) -> list[tuple[Report, bool]]:
-        """A touch's reports, each with whether it is of a failure. A first failure follows the untold successes."""
+        """The reports of a touch, each with whether it is a failure. A first failure follows the kept successes."""
         record = self._record
-        family = self._features.family(state.kind)
+        pooled = self._features.pooled_kind(state.kind)
         if paid:
-            record.paid.add(family)
-        if paid and family not in record.failed:
-            record.untold[family] = [*record.untold[family], (state, operation)][-MAX_UNTOLD:]
+            record.paid.add(pooled)
+        if paid and pooled not in record.failed:
+            record.untold[pooled] = [*record.untold[pooled], (state, operation)][-MAX_UNTOLD:]
             return []
-        record.failed.add(family)
-        successes = [one for touch in record.untold.pop(family, ()) for one in self._reports(*touch, paid=True)]
+        record.failed.add(pooled)
+        successes = [one for touch in record.untold.pop(pooled, ()) for one in self._reports(*touch, paid=True)]
         return [*successes, *self._reports(state, operation, paid)]
 
     def forget_verdicts(self, state: ObjectState) -> None:
         """Drop the cached verdicts on this object's kind."""
-        self._verdicts.pop(self._features.family(state.kind), None)
+        self._verdicts.pop(self._features.pooled_kind(state.kind), None)
 
-    def _stakes(self, state: ObjectState) -> list[Stakes]:
-        return self._features.stakes(state, self._record.features.get(state.kind, ()))
+    def _questions(self, state: ObjectState) -> list[VetoQuestion]:
+        return self._features.questions(state, self._record.features.get(state.kind, ()))
 
     def _reports(self, state: ObjectState, operation: Term, paid: bool) -> Iterator[tuple[Report, bool]]:
-        for beliefs, wanted, avoided in self._stakes(state):
+        for beliefs, wanted, avoided in self._questions(state):
             came, stayed_away = (wanted, avoided) if paid else (avoided, wanted)
             yield Report(beliefs, operation, came, stayed_away), not paid
 

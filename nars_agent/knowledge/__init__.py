@@ -148,7 +148,7 @@ class Knowledge:
 
         Evidence only adds to confidence. So a rule with less than before is a new one, made from the report alone.
         """
-        for link in product(report.before, (*report.after, *report.denied)):
+        for link in product(report.before, (*report.after, *report.denied)) if self._links else ():
             for key in self._links.get(link, ()):
                 kept = self._rules[key]
                 held = reasoner.query(Sentence(kept.term, "?"))

@@ -149,7 +149,7 @@ class Translation:
                 self._claims.append(Claim(meaning.state))
 
     def _implied_rules(self) -> Iterator[Line]:
-        """The rules that go without saying, where given rules lead to items.
+        """The linking rules that are needed where given rules lead to items.
 
         They are `(has.stone &/ has.wood) =/> has.stone.wood`, in each order, and `has.sword =/> GOT_SWORD`.
         """
@@ -216,7 +216,7 @@ class Lexicon:
         """The facts in a sentence that puts objects of this world into a class, or likens them. Or none."""
         facts = []
         for members, groups in _memberships(sentence):
-            # Braces hold the name of a kind, so an unknown one in there is a slip, and no new class.
+            # Braces hold the name of a kind, so an unknown one in there is a typo, and not a new class.
             if is_compound(groups, "{"):
                 names = [self._kinds[word] for word in _words_in(groups) if word in self._kinds]
             else:

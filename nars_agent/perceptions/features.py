@@ -23,7 +23,7 @@ from typing import NamedTuple
 from berry_gym import Legend
 from nars_agent.narsese import Atom, Term, atom, inheritance, sequence, split_rule
 from nars_agent.perceptions.words import ANYTHING, ObjectState, Words
-from nars_agent.reasoner import TABLE_SIZE, Stakes
+from nars_agent.reasoner import TABLE_SIZE, VetoQuestion
 
 PAID = Atom("PAID")
 HURT = Atom("HURT")
@@ -66,7 +66,7 @@ class Features:
         self._named_kinds = {kind for sign in signs for kind in sign.values}
         self.sign_flags = frozenset(flag for sign in signs for flag in sign.flags)
 
-    def family(self, kind: str) -> str:
+    def pooled_kind(self, kind: str) -> str:
         """The name under which a kind's outcomes are pooled. All kinds that a sign can name are `it`."""
         return ANYTHING if kind in self._named_kinds else kind
 
@@ -76,14 +76,14 @@ class Features:
         contexts = [name for name in self._words.contexts if name in state.contexts]
         return contexts + [name for name in self._words.statuses if name in state.status and name not in left_out]
 
-    def stakes(self, state: ObjectState, names: Sequence[str]) -> list[Stakes]:
+    def questions(self, state: ObjectState, names: Sequence[str]) -> list[VetoQuestion]:
         """The features of these names, the signs, and their outcomes, in groups that are reported apart."""
         if state.kind not in self._named_kinds:
-            return list(self._own_stakes(state, names))
-        own = self._own_stakes(state, names) if names else ()
-        return [*own, *self._sign_stakes(state)]
+            return list(self._feature_questions(state, names))
+        own = self._feature_questions(state, names) if names else ()
+        return [*own, *self._sign_questions(state)]
 
-    def _own_stakes(self, state: ObjectState, names: Sequence[str]) -> Iterator[Stakes]:
+    def _feature_questions(self, state: ObjectState, names: Sequence[str]) -> Iterator[VetoQuestion]:
         present = self.present(state)
         features: list[tuple[str, ...]] = [(name,) if name in present else (NO, name) for name in names]
         features = features or [()]  # `is.blue`, and `HURT.blue`.
@@ -94,16 +94,18 @@ class Features:
         for number, start in enumerate(range(0, len(features), GROUP_SIZE), 1):
             suffix = "" if number == 1 else str(number)
             beliefs = said(IS, features[start : start + GROUP_SIZE])
-            yield Stakes(beliefs, wanted=said(PAID + suffix, features), avoided=said(HURT + suffix, features))
+            yield VetoQuestion(beliefs, wanted=said(PAID + suffix, features), avoided=said(HURT + suffix, features))
 
-    def _sign_stakes(self, state: ObjectState) -> Iterator[Stakes]:
+    def _sign_questions(self, state: ObjectState) -> Iterator[VetoQuestion]:
         seen = inheritance(atom(state.kind), SEEN)
         for sign in self.signs:
             beliefs = []
             for value, flag in zip(sign.values, sign.flags, strict=True):
                 shown = atom(sign.name) if flag in state.status else atom(NO, sign.name)
                 beliefs.append(sequence(inheritance(atom(value), shown), seen))
-            yield Stakes(tuple(beliefs), (self._words.word(PAID, sign.name),), (self._words.word(HURT, sign.name),))
+            yield VetoQuestion(
+                tuple(beliefs), (self._words.word(PAID, sign.name),), (self._words.word(HURT, sign.name),)
+            )
 
 
 def outcome_of(result: Term, words: Words) -> Atom | None:
@@ -113,7 +115,7 @@ def outcome_of(result: Term, words: Words) -> Atom | None:
     return Atom(outcome) if names and outcome in (PAID, HURT) and prefix not in words.kinds else None
 
 
-def is_idle(rule: Term, words: Words) -> bool:
+def is_unused_by_veto(rule: Term, words: Words) -> bool:
     """Whether this is a rule about an outcome with no operation. ONA induces those too, and the veto reads none."""
     _, operation, result = split_rule(rule)
     return operation is None and outcome_of(result, words) is not None

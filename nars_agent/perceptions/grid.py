@@ -1,6 +1,6 @@
 """What the adapter knows of a grid env, ours or MiniGrid's: its names, and how each action moves the agent's view.
 
-By that motion an object is recognised from one step to the next.
+The adapter uses that motion to recognise an object from one step to the next.
 
 MiniGrid's kinds are `wall`, `door`, `open_door`, `key`, `ball`, `box`, `goal` and `lava`, and an object's colour is its
 context. MiniGrid's operations act on the cell in front. It reports no `is_success`, so judge a run by its reward.
@@ -102,7 +102,7 @@ class TrackedScene(Scene):
     """`new`, `closer` or `further`, by where the object is now."""
     gone: tuple[str, ...] = ()
     walked_into: str | None = None
-    course: Cell = IN_FRONT
+    last_move: Cell = IN_FRONT
     """The way in which the agent last walked, or tried to. Only with compass moves is that not always ahead."""
     opened: frozenset[str] = frozenset()
     """The sides that were blocked before the step, and are free now."""
@@ -143,13 +143,13 @@ def track(before: Scene | None, motion: Motion | None, scene: Scene) -> TrackedS
         elif same.distance != old.distance:
             changes[cell_of(same)] = "closer" if same.distance < old.distance else "further"
     changes |= {cell: "new" for _, cell in now}
-    course = motion.target if motion.walks else course_of(before)
+    last_move = motion.target if motion.walks else last_move_of(before)
     opened = before.blocked - scene.blocked
-    return TrackedScene(*values, changes, tuple(gone), walked_into, course, opened)  # type: ignore[call-arg]
+    return TrackedScene(*values, changes, tuple(gone), walked_into, last_move, opened)  # type: ignore[call-arg]
 
 
-def course_of(scene: Scene) -> Cell:
-    return scene.course if isinstance(scene, TrackedScene) else IN_FRONT
+def last_move_of(scene: Scene) -> Cell:
+    return scene.last_move if isinstance(scene, TrackedScene) else IN_FRONT
 
 
 def sides_toward(cell: Cell) -> list[str]:

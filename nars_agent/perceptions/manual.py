@@ -39,7 +39,7 @@ from nars_agent.narsese import (
     subterms,
 )
 from nars_agent.perceptions import Lesson, Percept
-from nars_agent.perceptions.grid import HEADINGS, GridSpec, Motion, TrackedScene, cell_of, course_of, distance
+from nars_agent.perceptions.grid import HEADINGS, GridSpec, Motion, TrackedScene, cell_of, distance, last_move_of
 from nars_agent.perceptions.narca import CLOSER, NarcaEncoder
 from nars_agent.perceptions.objects import REACHED
 from nars_agent.perceptions.words import Name
@@ -163,7 +163,7 @@ class ManualEncoder(NarcaEncoder):
                 change = "further" if after.nearest(kind) else "gone"
                 yield self.events(Name(kind), visible.place)[-1], _statement(kind, change)
         for kind in filter(after.nearest, self._unseen_kinds(before)):
-            unseen = self._unseen_place(course_of(before), before.blocked)
+            unseen = self._unseen_place(last_move_of(before), before.blocked)
             yield self.events(Name(kind), unseen)[-1], _statement(kind, "new")
 
 

@@ -15,7 +15,7 @@ from berry_gym.types import Observation
 from nars_agent.narsese import RuleParts, Term, instance, property_of, sequence
 from nars_agent.perceptions import Encoder, Lesson, Percept
 from nars_agent.perceptions.features import Features
-from nars_agent.perceptions.grid import HERE, SIDES, Cell, GridSpec, Motion, cell_of, course_of, track
+from nars_agent.perceptions.grid import HERE, SIDES, Cell, GridSpec, Motion, cell_of, last_move_of, track
 from nars_agent.perceptions.words import ANYTHING, NOTHING, Background, Name, ObjectState, Words, subsets
 
 REACHED = property_of("reached")
@@ -123,7 +123,7 @@ class ObjectEncoder(Encoder):
 
     def searches(self, scene: Scene) -> Sequence[Percept[Term]]:
         held = self.words.held(scene)
-        place = self._unseen_place(course_of(scene), scene.blocked)
+        place = self._unseen_place(last_move_of(scene), scene.blocked)
         states = [self.words.state(Sighting(kind, *_OUT_OF_VIEW), held) for kind in self._unseen_kinds(scene)]
         return [Percept(self._describe(state, _OUT_OF_VIEW, place).percept.beliefs) for state in states]
 
@@ -135,7 +135,7 @@ class ObjectEncoder(Encoder):
         yield from self.words.every_status()
 
     def count_failure(self, before: Scene, action: int, failed: bool, achieved: bool) -> None:
-        """Count failures, so that experience of the very state comes to outweigh what is known of its like."""
+        """Count failures in a row. After `MAX_FAILURES`, given rules and classes no longer apply to the state."""
         if not (self.background and (failed or achieved)):
             return
         if visible := self.touched(before, action):
@@ -229,7 +229,7 @@ class ObjectEncoder(Encoder):
         if self.features and not is_exception:
             self.vetoable[subject] = state
             name = Name(state.kind)
-            if self.features.family(state.kind) == ANYTHING:
+            if self.features.pooled_kind(state.kind) == ANYTHING:
                 classes += (ANYTHING,)
         own_events = set(self.events(name, None))
         if any(set(self.events(other, None)) <= own_events for other in withheld):
@@ -264,7 +264,7 @@ class ObjectEncoder(Encoder):
     def _contacts(self, wording: Wording, place: Term) -> tuple[Term, ...]:
         """The whole state as one event, for the object and for each of its classes.
 
-        Told the parts, ONA would also learn that using anything whatever pays.
+        If ONA were told the parts, it would also learn that using any object pays.
         """
         return tuple(sequence(*wording.status, *self.events(name, place)) for name in (wording.name, *wording.classes))
 
@@ -282,10 +282,10 @@ class ObjectEncoder(Encoder):
         in_view = {seen.kind for seen in scene.objects}
         return [kind for kind in self.grid.kinds if kind not in in_view] if "unseen" in self.families else []
 
-    def _unseen_place(self, course: Cell, blocked: frozenset[str]) -> Term:
+    def _unseen_place(self, last_move: Cell, blocked: frozenset[str]) -> Term:
         """The place of whatever is out of view. It says only how the agent is going, and what is in its way."""
-        words = ["unseen"] if self._can_turn else ["unseen", f"going_{SIDES[course]}"]
-        if SIDES[course] in blocked:
+        words = ["unseen"] if self._can_turn else ["unseen", f"going_{SIDES[last_move]}"]
+        if SIDES[last_move] in blocked:
             words.append("blocked")
             words += [f"no_{side}" for side in ("left", "right") if side in blocked and self._can_turn][:1]
         return property_of(*words)
@@ -293,21 +293,23 @@ class ObjectEncoder(Encoder):
     def _unseen_places(self) -> set[Term]:
         if "unseen" not in self.families:
             return set()
-        courses = [motion.target for motion in self.grid.motions if motion.walks and motion.target]
-        return {self._unseen_place(course, blocked) for course in courses for blocked in subsets(list(SIDES.values()))}
+        moves = [motion.target for motion in self.grid.motions if motion.walks and motion.target]
+        return {
+            self._unseen_place(last_move, blocked) for last_move in moves for blocked in subsets(list(SIDES.values()))
+        }
 
     def _search_lessons(self, before: Scene, motion: Motion, after: Scene) -> Iterator[Lesson[Term]]:
-        """That a step brought a kind into view, or that a turn led out of a corner.
+        """The lessons that a step brought a kind into view, or that a turn led out of a corner.
 
         A turn from any other obstacle is left to chance. ONA would always turn the same way, and walk in a circle.
         """
-        was = self._unseen_place(course_of(before), before.blocked)
+        was = self._unseen_place(last_move_of(before), before.blocked)
         in_corner = "ahead" in before.blocked and not before.blocked.isdisjoint(("left", "right"))
         for kind in self._unseen_kinds(before):
             if motion.moves(before.blocked) and (seen := after.nearest(kind)):
                 now = self._place(cell_of(seen), after)
             elif motion.turn and in_corner and "ahead" not in after.blocked:
-                now = self._unseen_place(course_of(after), after.blocked)
+                now = self._unseen_place(last_move_of(after), after.blocked)
             else:
                 continue
             condition, result = (self.events(Name(kind), place)[-1] for place in (was, now))

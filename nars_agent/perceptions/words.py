@@ -1,8 +1,8 @@
 """The words for an object and for what the agent has, and which of them background knowledge lets the agent say.
 
 Words are such as `blue.near_water` and `has.key`. ONA acts on the best rule that promises its goal, even if another
-rule denies that. So an exception works by what is left unsaid: an object is not called by a name under which a rule
-promises what a more specific rule denies.
+rule denies that. So an exception works by omission. If `{blue}` pays except near water, a blue berry near water is not
+called `{blue}`.
 """
 
 from __future__ import annotations
@@ -136,7 +136,7 @@ class Fact(NamedTuple):
 
 
 class Description(NamedTuple):
-    """What background knowledge makes of one object."""
+    """What background knowledge says about one object."""
 
     given: tuple[Name, ...]
     """The names under which given rules promise something of the object."""
