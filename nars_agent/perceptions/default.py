@@ -131,7 +131,7 @@ class DefaultEncoder(ObjectEncoder):
 
     def _place(self, cell: Cell, scene: Scene) -> Term:
         heading = scene.heading if "orientation" in self.families else None
-        change = scene.changes.get(cell) if isinstance(scene, TrackedScene) else None
+        change = scene.changes.get(cell) if "change" in self.families and isinstance(scene, TrackedScene) else None
         opening = opening_toward(cell, scene) if "detours" in self.families and not self._can_turn else None
         return self._cached_place_term(cell, scene.blocked, heading, change, opening)
 

@@ -158,6 +158,12 @@ def test_the_walking_rule_works_with_compass_moves(told, drawn):
     assert evaluate(agent, env, 1, max_steps=3).mean_reward == 1
 
 
+def test_with_compass_moves_the_walking_rule_still_applies_after_the_first_step(told, drawn):
+    env, _ = drawn("r", ".", ".", ".", "^", movement="compass")
+    result = evaluate(told(env, WALKING.replace("move_forwards", "move_north"), eat("{red}")), env, 1, max_steps=5)
+    assert (result.mean_reward, result.stats["random_share"]) == (1, 0)
+
+
 @pytest.mark.parametrize("place", ["[reached]", "[facing]"])
 def test_either_word_means_the_cell_in_front_in_minigrid(told, place):
     env = gym.make("minigrid:MiniGrid-DoorKey-5x5-v0")
