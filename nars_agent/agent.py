@@ -26,7 +26,7 @@ from nars_agent.perceptions.features import is_unused_by_veto
 from nars_agent.perceptions.grid import find_grid
 from nars_agent.perceptions.objects import ObjectEncoder
 from nars_agent.player import Player
-from nars_agent.reasoner import Answer, OnaReasoner, Reasoner
+from nars_agent.reasoner import TABLE_SIZE, Answer, OnaReasoner, Reasoner
 from nars_agent.reports import Choice
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class NarsAgent:
     """
 
     _REASONER_NAME = "ONA"
-    _HAS_SMALL_TABLES = True
+    _TABLE_SIZE: float = TABLE_SIZE
     __repr__ = brief
 
     def __init__(
@@ -224,7 +224,7 @@ class NarsAgent:
 
     def end_run(self) -> None:
         """Give a `GoalWarning` if a goal seems mistaken, or has come in more ways than ONA can hold."""
-        if self._HAS_SMALL_TABLES and (crowding := self._learner.crowding()):
+        if crowding := self._learner.crowding(self._TABLE_SIZE):
             warnings.warn(crowding, GoalWarning, stacklevel=3)
         if message := self._learner.goals.warning():
             warnings.warn(message, GoalWarning, stacklevel=3)
@@ -493,7 +493,8 @@ class NarsAgent:
             side of the comparison.
 
         Raises:
-            ValueError: If a name is not the world's, or the value is neither 0 nor 1.
+            ValueError: If a name is not the world's, or the value is neither 0 nor 1. Also if ONA's table of 20 rules
+                about the outcome is full, since ONA then drops the failures and the estimate would be too high.
             NotImplementedError: Unless the agent has the default preset, on one of berry-gym's worlds. A world with a
                 sign also needs `veto=False`.
         """
@@ -505,7 +506,7 @@ class NarsAgent:
                 "Causes are read from the rules of the default preset, on berry-gym's own worlds. "
                 "In a world with a sign, that needs veto=False."
             )
-        return CausalView(self._rules(), self._learner, self._legend)
+        return CausalView(self._rules(), self._learner, self._legend, self._TABLE_SIZE)
 
     def _new_reasoner(self, transcript: TextIO | None = None, for_facts: bool = False) -> Reasoner:
         compares = for_facts or self._config.encoder.compares_statements

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,9 +59,9 @@ class Trial(NamedTuple):
 
 
 class CausalView:
-    """An agent's rules, in the variables of a world's legend."""
+    """An agent's rules, in the variables of a world's legend. The reasoner holds `table_size` rules for a result."""
 
-    def __init__(self, rules: Iterable[Sentence], learner: Player, legend: Legend) -> None:
+    def __init__(self, rules: Sequence[Sentence], learner: Player, legend: Legend, table_size: float) -> None:
         self._words = words = learner.config.encoder.words
         self._legend = legend
         self._variables = {variable.subject: variable.name for variable in legend.table.of("item", "timer", "flag")}
@@ -70,6 +70,9 @@ class CausalView:
         self._findings: list[Finding] = []
         self._tallies: dict[str, dict[Term, dict[FeatureValues, Tally]]] = defaultdict(dict)
         """By kind, and then by operation."""
+        self._full_outcomes: set[str] = set()
+        """The outcomes with a rule in a full table, from which other rules may have been dropped."""
+        tables = Counter(split_rule(rule.term)[1:] for rule in rules)
         for rule in rules:
             events, operation, result = split_rule(rule.term)
             if not (operation and rule.truth):
@@ -86,6 +89,8 @@ class CausalView:
                 in_any_context = bool(words.contexts) and instance(words.word(state.kind)) in events
                 for outcome in self._outcomes(result, state):
                     self._findings.append(Finding(state, outcome, rule.frequency, weight, in_any_context))
+                    if tables[operation, result] >= table_size:
+                        self._full_outcomes.add(outcome)
 
     def graph(self) -> nx.DiGraph:
         import networkx as nx
@@ -117,6 +122,12 @@ class CausalView:
             _check_name("context", name, [*legend.variables, *uses])
         if value not in (0, 1):
             raise ValueError(f"Each treatment here is 0 or 1, not {value!r}.")
+        if outcome in self._full_outcomes:
+            raise ValueError(
+                f"ONA's table of rules about {outcome} is full. ONA drops the failures first, so an effect read from "
+                "the remaining rules would be too high. Use CountingAgent, which keeps every rule, or use beliefs= to "
+                "leave out families of beliefs that do not matter."
+            )
         if treatment in uses:
             kinds = {treatment.removeprefix("use_")}
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class CountingAgent(NarsAgent):
     """
 
     _REASONER_NAME = "the table"
-    _HAS_SMALL_TABLES = False
+    _TABLE_SIZE = math.inf
 
     def stats(self) -> dict[str, float]:
         """Statistics of the actions so far.

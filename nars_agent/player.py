@@ -24,7 +24,7 @@ from nars_agent.perceptions import AnyScene, Percept
 from nars_agent.perceptions.features import HURT
 from nars_agent.perceptions.grid import FORWARD, GridSpec
 from nars_agent.perceptions.objects import ObjectEncoder, Wording
-from nars_agent.reasoner import TABLE_SIZE, Decision, Question, Reasoner, Report, RuleRefresher
+from nars_agent.reasoner import Decision, Question, Reasoner, Report, RuleRefresher
 from nars_agent.reports import Choice, History, StepResult
 from nars_agent.settings import Config
 from nars_agent.veto import Screening, Veto
@@ -129,14 +129,14 @@ class Player:
         if self._cache:
             self._cache.clear()
 
-    def crowding(self) -> str | None:
+    def crowding(self, table_size: float) -> str | None:
         """A warning's text, if more situations have led to one result than ONA's table holds."""
         result, situations = self._history.most_ways()
-        if situations <= TABLE_SIZE or self._objects is None:
+        if situations <= table_size or self._objects is None:
             return None
         way_out = "Use veto=True, or leave" if self._objects.words.contexts and not self.veto else "Leave"
         return (
-            f"{situations} situations have led to {result} by one operation, and ONA holds {TABLE_SIZE} such rules, so "
+            f"{situations} situations have led to {result} by one operation, and ONA holds {table_size} such rules, so "
             f"it has dropped the weakest. {way_out} out beliefs that do not matter, with beliefs=."
         )
 

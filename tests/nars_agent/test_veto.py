@@ -155,6 +155,15 @@ def test_more_situations_than_a_table_holds_are_named(nars):
         taught(nars, player, mixes(marks)[:21], veto=False)
 
 
+def test_no_effect_is_read_from_a_table_that_has_dropped_its_failures(nars):
+    flags = ["frost", "wind", "rain", "dusk", "mist"]
+    player = plums(*tastes(On("frost"), Reward(-1)), marks=[], flags=[*map(Flag, flags)])
+    counted = taught(CountingAgent, player, mixes(flags))
+    assert counted.estimate_effect("use_plum", "reward_plum") == pytest.approx(0)  # Half of the plums pay.
+    with pytest.raises(ValueError, match="rules about reward_plum is full"):
+        taught(nars, player, mixes(flags)).estimate_effect("use_plum", "reward_plum")
+
+
 def test_with_knowledge_too_a_repeated_harm_is_not_blamed_on_the_kind():
     player = plums(*tastes(PALE, Reward(-1)))
     agent = taught(CountingAgent, player, [[], ["pale"], ["pale"]], background="<{plum} --> fruit>.")
