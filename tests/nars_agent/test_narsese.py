@@ -78,7 +78,8 @@ def test_a_term_is_its_text_and_keeps_its_structure_when_copied():
     term = parse_term("<(*,a,b)-->[c]>")
     for one in (term, copy.deepcopy(term), pickle.loads(pickle.dumps(term))):
         assert one in {"<(a * b) --> [c]>"}
-        assert (one.connector, one.parts[0].parts[1].name) == ("-->", "b")
+        assert (one.connector, one.parts[0].parts[1]) == ("-->", "b")
+        assert isinstance(one.parts[0].parts[1], Atom)
 
 
 def test_substitution_and_matching_go_by_whole_subterms():
