@@ -23,6 +23,15 @@ def played(agent, env, steps):
     return {"training": digest(callback.rows), "rewards": result.episodes.reward.tolist()}
 
 
+def effect(agent, edge):
+    try:
+        return agent.estimate_effect(*edge)
+    except ValueError as error:
+        if "is full" not in str(error):
+            raise
+        return "refused"  # ONA's table of rules has overflowed.
+
+
 def whole_run(spec, env, steps):
     """The training, a frozen episode, and what the agent has come to believe."""
     agent = make_agent(spec, env, seed=SEED)
@@ -33,7 +42,7 @@ def whole_run(spec, env, steps):
             edges = sorted(agent.causal_graph().edges)
             rewards = [edge for edge in edges if edge[1].startswith("reward_") and edge[1] != "reward_on_ticks"]
             found["graph"] = [" -> ".join(edge) for edge in edges]
-            found["effects"] = {" -> ".join(edge): agent.estimate_effect(*edge) for edge in rewards}
+            found["effects"] = {" -> ".join(edge): effect(agent, edge) for edge in rewards}
     return found
 
 

@@ -132,7 +132,7 @@ def meaning(term):
 
 
 def canonical(term):
-    variables = list(dict.fromkeys(part.name for part in subterms(term) if is_variable(part)))
+    variables = list(dict.fromkeys(str(part) for part in subterms(term) if is_variable(part)))
     return re.sub(r"[$#?]\w+", lambda found: f"{found[0][0]}{variables.index(found[0])}", str(meaning(term)))
 
 
