@@ -104,7 +104,8 @@ class NarsAgent:
 
         Attributes:
             choice: The last action, with its `source` ("goal", "errand" or "random"), its `rule`, whether it was
-                `reused` or `scripted`, the objects that were `vetoed`, and the rule that it was `allowed_by`.
+                `reused` or `scripted`, the objects that were `vetoed`, and the rule that it was `allowed_by`. Its
+                `label` names the kind of action in words.
             settings: The settings with their defaults filled in, as they are saved.
 
         Raises:
@@ -259,6 +260,8 @@ class NarsAgent:
         """
         self._check_usable()
         lines = sources.read(narsese, "The knowledge", self._operations)
+        # Each warning is given once, so a sentence needs a name that differs from those of earlier calls.
+        lines = [line._replace(where=f"The sentence {line.sentence.term}") for line in lines]
         earlier = self._knowledge.background
         sentences = self._knowledge.add(lines)
         if isinstance(self._config.encoder, ObjectEncoder):
@@ -408,8 +411,10 @@ class NarsAgent:
 
     @property
     def vocabulary(self) -> list[str]:
-        """The goals, the operations, and the perception's beliefs, in sorted order. The veto's terms are left out."""
-        beliefs = map(self._words.spell_out, set(self._config.encoder.vocabulary()))
+        """The goals, the operations, and the perception's beliefs, with the veto's terms, in sorted order."""
+        veto = self._learner.veto
+        terms = {*self._config.encoder.vocabulary(), *(veto.features.vocabulary() if veto else ())}
+        beliefs = map(self._words.spell_out, terms)
         return sorted(map(str, {*beliefs, *self._goal_terms, *self._operations}))
 
     def narsese(self, observation: Observation, before: Observation = None, action: int | None = None) -> list[str]:

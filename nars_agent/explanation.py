@@ -16,11 +16,11 @@ MAX_LISTED = 40
 """The most rules in one section of an explanation."""
 MIN_GAIN = 0.1
 """How much a second feature must add to the frequency of a harm, for the rule to be listed in an explanation."""
-_OUTCOMES = {PAID: "it pays", HURT: "it hurts or has no effect"}
+_OUTCOMES = {PAID: "a gain", HURT: "harm or no effect"}
 _PHRASES = {
     "leftward": "to the left",
     "rightward": "to the right",
-    "facing": "right in front",
+    "facing": "in the next cell",
     "adjacent": "one step away",
     "blocked": "with the way blocked",
     "cornered": "with the way blocked ahead and on that side",
@@ -29,10 +29,10 @@ _PHRASES = {
     "going_right": "going east",
     "going_behind": "going south",
     "going_left": "going west",
-    "no_ahead": "with the way ahead blocked",
-    "no_behind": "with the way back blocked",
-    "no_left": "with the way left blocked",
-    "no_right": "with the way right blocked",
+    "no_ahead": "with an obstacle ahead",
+    "no_behind": "with an obstacle behind",
+    "no_left": "with an obstacle on the left",
+    "no_right": "with an obstacle on the right",
 }
 
 
@@ -113,19 +113,12 @@ def explain(
 
 def reasons(choice: Choice, rules: Iterable[Sentence], words: Words, reasoner: str) -> dict[str, str | list[str]]:
     """Why an action was taken, under the headings that `berry_gym.watch` shows."""
-    if choice.scripted:
-        return {"Chosen by": "exploration: the scripted last action of a subgoal"}
     spell = words.spell_out
     vetoed = {"Vetoed": [str(spell(name)) for name in choice.vetoed]} if choice.vetoed else {}
     if choice.rule is None:
-        return {"Chosen by": "exploration, at random", **vetoed}
-    who = reasoner
-    if choice.source == "errand":
-        who += ", for a subgoal that exploration set"
-    if choice.reused:
-        who += " (its earlier answer to the same question)"
+        return {"Chosen by": choice.label, **vetoed}
     found: dict[str, str | list[str]] = {
-        "Chosen by": who,
+        "Chosen by": f"{reasoner}, {choice.label}",
         "Beliefs": [f"{spell(belief)}. :|:" for belief in choice.beliefs],
         "Goal": [f"{spell(goal)}! :|:" for goal in choice.goals],
         "Rule": [f"{spell(choice.rule)} {{{choice.frequency:.2f} {choice.confidence:.2f}}}"],

@@ -161,7 +161,7 @@ class Player:
 
     def _choose(self, episode: _Episode) -> Choice:
         if self.learns and self.explorer.rng.random() < self.config.exploration:
-            return self._random_choice(self.explorer.sample_action())
+            return self._random_choice(self.explorer.sample_action(), unanswered=False)
         percepts = self._encoder.percepts(episode.scene)
         state = tuple(belief for percept in percepts for belief in percept.beliefs)
         episode.recent_states.add(state)
@@ -229,8 +229,8 @@ class Player:
             self._cache.put(question, decision)
         return decision, False
 
-    def _random_choice(self, action: int) -> Choice:
-        return Choice(action, self.config.operations[action], source="random")
+    def _random_choice(self, action: int, unanswered: bool = True) -> Choice:
+        return Choice(action, self.config.operations[action], source="random", unanswered=unanswered)
 
     def _reasoned_choice(self, decision: Decision, source: str, question: Question, reused: bool) -> Choice:
         return Choice(

@@ -38,6 +38,7 @@ class Choice:
         goals: What ONA had been asked to achieve.
         allowed_by: The rule by which ONA would touch the object, if the veto was consulted about it.
         vetoed: The nearer objects that were passed over, since ONA would not touch them.
+        unanswered: Whether the action is random because ONA chose no operation.
     """
 
     action: int
@@ -51,6 +52,7 @@ class Choice:
     goals: tuple[Term, ...] = ()
     allowed_by: Term | None = None
     vetoed: tuple[Term, ...] = ()
+    unanswered: bool = False
 
     @property
     def scripted(self) -> bool:
@@ -69,15 +71,19 @@ class Choice:
             vetoed=tuple(map(spell, self.vetoed)),
         )
 
-    def __str__(self) -> str:
+    @property
+    def label(self) -> str:
+        """What kind of action this is, in the words of `why`, `watch` and the transcript."""
         if self.scripted:
-            return f"{self.operation}: exploration, the scripted last action of a subgoal"
+            return "scripted, at the end of an exploration subgoal"
         if self.rule is None:
-            return f"{self.operation}: exploration, at random"
-        purpose = "exploration, for a subgoal" if self.source == "errand" else "for a goal"
-        if self.reused:
-            purpose += ", as answered earlier"
-        return f"{self.operation}: {purpose}, by {self.rule} {{{self.frequency:.2f} {self.confidence:.2f}}}"
+            return "no operation was chosen, so at random" if self.unanswered else "exploration, at random"
+        purpose = "for an exploration subgoal" if self.source == "errand" else "for a goal"
+        return f"{purpose}, as answered earlier" if self.reused else purpose
+
+    def __str__(self) -> str:
+        rule = f", by {self.rule} {{{self.frequency:.2f} {self.confidence:.2f}}}" if self.rule else ""
+        return f"{self.operation}: {self.label}{rule}"
 
 
 class StepResult(NamedTuple):

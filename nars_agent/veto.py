@@ -71,7 +71,7 @@ class Veto:
     ) -> None:
         assert encoder.features is not None
         self.encoder = encoder
-        self._features = encoder.features
+        self.features = encoder.features
         self._record = record
         self._reasoner = reasoner
         self._caches = caches
@@ -89,14 +89,14 @@ class Veto:
         return [belief for question in self._questions(state) for belief in question.beliefs] if state else []
 
     def has_failed(self, state: ObjectState) -> bool:
-        return self._features.pooled_kind(state.kind) in self._record.failed
+        return self.features.pooled_kind(state.kind) in self._record.failed
 
     def has_paid(self, state: ObjectState) -> bool:
-        return self._features.pooled_kind(state.kind) in self._record.paid
+        return self.features.pooled_kind(state.kind) in self._record.paid
 
     def verdict(self, state: ObjectState) -> Decision | None:
         """The operation that the reasoner would apply to the object. None if it vetoes each, or wants none."""
-        verdicts = self._verdicts[self._features.pooled_kind(state.kind)]
+        verdicts = self._verdicts[self.features.pooled_kind(state.kind)]
         if state in verdicts:
             return verdicts[state]
         groups = self._questions(state)
@@ -113,14 +113,14 @@ class Veto:
     def notice(self, state: ObjectState) -> None:
         """Add this object's features to those that are reported for its kind."""
         known = self._record.features.setdefault(state.kind, [])
-        if new := [name for name in self._features.present(state) if name not in known]:
+        if new := [name for name in self.features.present(state) if name not in known]:
             known += new
             self.forget_verdicts(state)
 
     def reports(self, state: ObjectState, operation: Term, paid: bool) -> list[tuple[Report, bool]]:
         """The reports of a touch, each with whether it is a failure. A first failure follows the kept successes."""
         record = self._record
-        pooled = self._features.pooled_kind(state.kind)
+        pooled = self.features.pooled_kind(state.kind)
         if paid:
             record.paid.add(pooled)
         if paid and pooled not in record.failed:
@@ -132,10 +132,10 @@ class Veto:
 
     def forget_verdicts(self, state: ObjectState) -> None:
         """Drop the cached verdicts on this object's kind."""
-        self._verdicts.pop(self._features.pooled_kind(state.kind), None)
+        self._verdicts.pop(self.features.pooled_kind(state.kind), None)
 
     def _questions(self, state: ObjectState) -> list[VetoQuestion]:
-        return self._features.questions(state, self._record.features.get(state.kind, ()))
+        return self.features.questions(state, self._record.features.get(state.kind, ()))
 
     def _reports(self, state: ObjectState, operation: Term, paid: bool) -> Iterator[tuple[Report, bool]]:
         for beliefs, wanted, avoided in self._questions(state):

@@ -153,7 +153,7 @@ def _read_belief(text: str, where: str, operations: Collection[str]) -> Sentence
         raise NarseseError(f"{where} is a shell command, and the agent runs ONA's shell itself. Remove: {text[:80]}")
     sentence = narsese.parse_long(text, where)
     if sentence.punctuation != ".":
-        raise NarseseError(f'{where} is no belief. Knowledge ends in ".", and goals go in goals=. Remove: {text}')
+        raise NarseseError(f'{where} takes only beliefs, which end in "."; goals go in goals=. Remove: {text}')
     match sentence.term:
         case Compound("==>", (condition, _)) if operator(narsese.steps(condition)[-1]):
             raise NarseseError(f'{where} has an operation before "==>", and ONA acts only on "=/>" rules: {text}')

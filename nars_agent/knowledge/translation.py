@@ -81,7 +81,7 @@ class Translation:
         if fault := self._fault(written, condition):
             self.faults.append(f"{line.where} {fault}.")
             return written
-        operation = narsese.operator(operation) if operation else None  # Ours take no arguments.
+        operation = narsese.operator(operation) if operation else None  # Its argument can only repeat the object.
         grid = self._encoder.grid
         if operation and grid.acts_in_front and condition.kinds.isdisjoint(grid.walkable):
             in_front = self._encoder.IN_FRONT_PLACE
@@ -103,7 +103,7 @@ class Translation:
         return narsese.join_rule(self._events(condition), operation, result)
 
     def _fault(self, rule: Term, condition: Meaning) -> str | None:
-        events = narsese.split_rule(rule).events
+        events, operation, _ = narsese.split_rule(rule)
         if not events or any(map(narsese.operator, events)):
             return "needs a condition first, and then its operation"
         if any(is_compound(part, "!") for part in narsese.subterms(rule)):
@@ -112,6 +112,10 @@ class Translation:
             return "needs two objects or places at once, and the agent speaks of one"
         if not self._encoder.words.is_possible(condition.state):
             return "joins words that exclude each other, which the agent never says"
+        for word in narsese.atoms(operation) if operation else ():
+            is_the_object = is_variable(word) or self._lexicon.read([word]).kinds & condition.kinds
+            if not (is_the_object or word == "SELF" or narsese.operator(word)):
+                return f"gives its operation the argument {word}, and the agent's operations take none. Remove it"
         return None
 
     def _claim(self, claim: Claim, places: list[Term], line: Line) -> None:

@@ -18,6 +18,7 @@ dropped, but the time grows with the square of their number.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, product
 from typing import NamedTuple
 
 from berry_gym import Legend
@@ -82,6 +83,14 @@ class Features:
             return list(self._feature_questions(state, names))
         own = self._feature_questions(state, names) if names else ()
         return [*own, *self._sign_questions(state)]
+
+    def vocabulary(self) -> Iterator[Term]:
+        """The features and the outcomes that can be said of each kind."""
+        for kind in self._words.kinds:
+            with_all = ObjectState(kind, frozenset(self._words.contexts), frozenset(self._words.statuses))
+            for state, names in product((ObjectState(kind), with_all), ([], self.present(with_all))):
+                for question in self.questions(state, names):
+                    yield from chain(*question)
 
     def _feature_questions(self, state: ObjectState, names: Sequence[str]) -> Iterator[VetoQuestion]:
         present = self.present(state)

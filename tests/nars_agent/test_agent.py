@@ -78,7 +78,7 @@ def test_the_explain_command_lists_rules_and_links(shared_ona, forager):
     from berry_gym.cli import app
 
     printed = CliRunner().invoke(app, ["explain", str(forager[1])]).output
-    assert re.search(r'\{0\.9\d 0\.\d\d\} When the object is blue \(near water\), "use" leads to: it hurts', printed)
+    assert re.search(r'\{0\.9\d 0\.\d\d\} When the object is blue \(near water\), "use" leads to: harm', printed)
     assert re.search(r"near_water -> reward_blue +yes +yes", printed)
 
 
@@ -195,7 +195,7 @@ def test_a_transcript_replays_in_a_bare_shell_and_traces_each_action(world, tmp_
     notes = re.findall(r"(?s)(.*?)Comment:  action \d+, body 0, ([^\n]*)", printed)
     for said, note in notes:
         asked.update(re.findall(r"implication: (.*?)\. Stamp.*\n(\S+) executed", said))
-        scripted += note.endswith("the scripted last action of a subgoal")
+        scripted += note.endswith("at the end of an exploration subgoal")
         if by_ona := re.fullmatch(r"(\S+): .*, by (.*) \{[\d. ]+\}", note):
             operation, rule = by_ona.groups()
             if "as answered earlier" in note:

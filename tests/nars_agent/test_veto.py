@@ -90,7 +90,7 @@ def test_it_judges_mixes_of_marks_that_it_never_met(maker, cache):
     assert eats(agent, player, new) == ["pale" not in mix for mix in new]
     assert set(agent.causal_graph().predecessors("reward_plum")) == {"use_plum", "pale"}
     assert agent.estimate_effect("pale", "reward_plum") == pytest.approx(-2, abs=0.02)
-    assert 'plum (pale), "use" leads to: it hurts' in agent.explain()
+    assert 'plum (pale), "use" leads to: harm' in agent.explain()
 
 
 def test_without_the_veto_each_mix_is_a_new_object():
@@ -178,9 +178,10 @@ def test_a_vetoed_object_is_named_and_is_not_used_at_random(maker, drawn):
         on_the_berry[reward] = env.step(FORWARD)[0]
         agent.learn(Transition(on_the_berry[reward], USE, reward, env.step(USE)[0], False, True))
     assert USE not in {agent.act(on_the_berry[-1]) for _ in range(50)}
-    assert agent.reasons() == {"Chosen by": "exploration, at random", "Vetoed": ["{blue.near_water}"]}
+    assert agent.reasons() == {"Chosen by": "no operation was chosen, so at random", "Vetoed": ["{blue.near_water}"]}
     assert agent.act(on_the_berry[1]) == USE
     assert agent.reasons()["Allowed by"] == ["<(is.blue.no.near_water &/ ^use) =/> PAID.blue.no.near_water>"]
+    assert {"is.blue.no.near_water", "HURT.blue.near_water", "PAID.blue.no.near_water"} <= set(agent.vocabulary)
     assert agent.narsese(on_the_berry[1])[:2] == ["is.blue.no.near_water. :|:", "{blue}. :|:"]
 
 

@@ -351,6 +351,8 @@ def test_a_sentence_that_cannot_be_honoured_is_named(crystal, preset, sentences,
         (["<(^use &/ <{red} --> [reached]>) =/> GOT_REWARD>."], "needs a condition first"),
         ([eat("{red}").replace("GOT_REWARD", "(! GOT_REWARD)")], "has a negation"),
         (["<{red} =/> GOT_REWARD>."], "no operation, and no place"),
+        (["<(<{red} --> [reached]> &/ <({SELF} * fork) --> ^use>) =/> GOT_REWARD>."], "the argument fork"),
+        (["<(<{red} --> [reached]> &/ <({SELF} * {blue}) --> ^use>) =/> GOT_REWARD>."], "the argument blue"),
     ],
 )
 def test_a_rule_that_can_never_apply_is_refused(crystal, preset, sentences, cause):
@@ -371,3 +373,12 @@ def test_a_saved_agent_opens_with_a_rule_that_can_never_apply(crystal, preset, t
     assert "no operation" in str(caught[0].message)
     loaded.tell(eat("{red}"))
     assert loaded.settings["background"][0] == "<{red} =/> GOT_REWARD>."
+
+
+def test_each_idle_sentence_that_is_told_gets_a_warning_that_quotes_it(crystal, preset):
+    agent = CountingAgent(crystal(">r"), preset=preset)
+    for sentence in ("<cat --> animal>", "<dog --> animal>"):
+        with pytest.warns(KnowledgeWarning) as caught:
+            agent.tell(f"{sentence}.")
+        (warning,) = caught
+        assert str(warning.message).startswith(f"The sentence {sentence} has no bearing")
