@@ -44,6 +44,13 @@ class Analysis(NamedTuple):
     table: pd.DataFrame
     graph: nx.DiGraph
 
+    def __repr__(self) -> str:
+        refutations = ", ".join(f"{name} {effect:.3g}" for name, effect in self.refutations.items())
+        return (
+            f"effect {self.effect:.3g} (naive {self.naive:.3g}) over {len(self.table):,} rows, "
+            f"adjusted for {', '.join(self.adjusted_for) or 'nothing'}; refutations: {refutations}"
+        )
+
 
 def analyse(space: HypothesisSpace, treatment: str, outcome: str, given: Given) -> Analysis:
     """The work of `CausalAnswers.analyse_effect`."""

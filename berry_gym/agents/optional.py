@@ -68,6 +68,8 @@ def refuse_unmade(agent: object) -> None:
     """Refuse a name, a class or a file in place of an agent."""
     if isinstance(agent, os.PathLike) or (isinstance(agent, str) and agent.endswith(".zip")):
         raise TypeError(f"{agent} names a file. Load the model with its class first, as in PPO.load({str(agent)!r}).")
+    if isinstance(agent, str) and agent == "forager":
+        raise TypeError("The forager plays only in collect. Here, pass an agent such as make_agent('oracle', env).")
     if isinstance(agent, str | type):
         raise TypeError(f"{agent!r} is not an agent yet. Make one with make_agent({agent!r}, env).")
 

@@ -87,7 +87,8 @@ class Mark(Part):
     """A binary attribute of objects, such as "spotted". It is drawn once for each object, when that appears.
 
     Args:
-        name: Its name, which is also that of its variable.
+        name: Its name, which is also that of its variable. The name "smell" is special: the forager of `collect`
+            mostly avoids such objects, unless a mark of their kind has `tempts`.
         on: The name of the `Thing` that can have it, or a list of names.
         chance: The probability that an object has it.
         hidden: Whether observations leave it out.
@@ -95,8 +96,8 @@ class Mark(Part):
             This is how to make a spurious cue. A hidden mark can follow only what never changes, and has no `until`.
         agreement: The probability that the mark equals the condition that it follows.
         until: The tick from which new objects draw the mark by `chance` again. The default is never.
-        tempts: What the mark adds to the probability that the scripted forager of `collect` uses the object.
-            The forager senses it even if it is hidden.
+        tempts: What the mark adds to the probability that the scripted forager of `collect` uses the object, from a
+            base of 0.05. It cannot be negative. The forager senses the mark even if it is hidden.
     """
 
     name: str

@@ -126,7 +126,7 @@ def check_temptations(world: World) -> None:
         if together := _tempting_together(marks, {}, 1 - FORAGER_BASE_CHANCE - 1e-9):
             terms = " + ".join(f"{mark.tempts:g} for {mark.name!r}" for mark in together)
             raise WorldError(
-                f"The forager's chance of using a {kind.name} can come to {FORAGER_BASE_CHANCE} + {terms}. It would "
+                f"The forager's chance of using one {kind.name} can come to {FORAGER_BASE_CHANCE} + {terms}. It would "
                 "never leave such an object, so its log could not show the effect of a use. "
                 "Lower `tempts` until that sum is below 1."
             )

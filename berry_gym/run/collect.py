@@ -31,6 +31,11 @@ def collect(
 ) -> Data:
     """Collect a table of observational data for causal inference, from fresh play or from a stored run.
 
+    The default policy, a scripted forager, uses an object with these probabilities:
+
+    - If a mark of the object's kind has `tempts`: 0.05 plus the `tempts` of each mark that the object has.
+    - Otherwise: 0.9, or 0.1 if the object has a mark named `smell`. A mark with that name changes the log.
+
     Args:
         source: One of berry-gym's envs, or a run folder. A folder is read as it was played. An env with choices plays
             the draw of its last reset in every episode. For another draw, give `env.unwrapped.truth.given(draw)`.
@@ -60,11 +65,11 @@ def collect(
         forager = Forager(log, seed)
         built_in: dict[str, Any] = {
             "forager": (forager, forager.inputs),
-            "random": (lambda *_: rng.randrange(len(simulation.legend.actions)), []),
+            "random": (lambda *_: rng.randrange(len(simulation.legend.actions)), lambda kind: []),
         }
         if isinstance(policy, str) and policy not in built_in:
-            raise ValueError(unknown("policy", policy, built_in))
-        choose, policy_inputs = built_in[policy] if isinstance(policy, str) else (policy, simulation.legend.variables)
+            raise ValueError(f"{unknown('policy', policy, built_in)} For another agent, pass make_agent(name, env).")
+        choose, policy_inputs = built_in[policy] if isinstance(policy, str) else (policy, None)
         agent = as_agent(choose)
         with optional.frozen(agent) as learners:
             while log.steps < steps:
@@ -89,4 +94,4 @@ def _from_folder(folder: str | os.PathLike[str], kind: str | None) -> Data:
         log = Log(_truth_of(rebuild(recordings[0].env)).simulation)
     for episode, (_, seed, actions) in enumerate(recordings):
         run.check_replay(episode, log.play(seed, script_for(log.simulation, actions), [], len(actions)))
-    return log.data(log.simulation.legend.variables, kind)
+    return log.data(None, kind)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -33,6 +33,8 @@ from berry_gym.types import Observation
 from berry_gym.validation import unknown
 
 FORWARD, LEFT, RIGHT = range(3)
+PolicyInputs = Callable[[str], Sequence[str]] | None
+"""From a kind, the marks that decide whether the logging policy uses such an object. None if they are unknown."""
 
 
 class _Row(NamedTuple):
@@ -51,12 +53,12 @@ class _Row(NamedTuple):
 
 
 class _Logged(NamedTuple):
-    """The rows of every kind. `policy_inputs` are the variables that the logging policy may have looked at."""
+    """The rows of every kind."""
 
     dynamics: TransitionModel
     legend: Legend
     rows: Sequence[_Row]
-    policy_inputs: Sequence[str]
+    policy_inputs: PolicyInputs
 
 
 class Data:
@@ -100,6 +102,8 @@ class Data:
 
         An object that is left can be met again. Its further rows make independent marks look dependent, can bias an
         instrument, and weight the average treatment effect toward the objects that are left.
+
+        The first rows of one episode still share its map and flags, so cluster standard errors by `episode`.
         """
         return Data(self._log._replace(rows=[row for row in self._log.rows if row.is_first]), self._act)
 
@@ -127,9 +131,11 @@ class Data:
 
         It includes the logging policy's edges into the use. The forager's come from a mark named `smell` and from marks
         with `tempts`. The random policy has none, so the plain difference of means is right, and DoWhy's propensity
-        methods refuse. Any other policy gets an edge from every variable that it can see.
+        methods refuse. Any other policy gets an edge from every variable that it can see. Those edges are marked
+        `possible`, because what that policy responds to is unknown.
 
         A hidden common cause of two columns is a node with no column, which is how DoWhy takes a hidden confounder.
+        Such a node has the attribute `hidden`.
         """
         world = self._dynamics.world
         marks = [mark.name for mark in world.marks if self._act.kind in mark.on]
@@ -138,58 +144,89 @@ class Data:
         graph.add_edges_from((parent, self._outcome_columns.get(child, child)) for parent, child in self._links)
         graph.add_edges_from(_links_of(self._dynamics, None, "at once", phases(world, None)))
         graph.add_edges_from((cause, mark) for cause, mark in mark_links(world) if mark in marks)
-        graph.add_edges_from((name, self._use) for name in self._log.policy_inputs if name in (*self.table, *marks))
+        if self._log.policy_inputs:
+            graph.add_edges_from((name, self._use) for name in self._log.policy_inputs(self._act.kind))
+        else:
+            seen = [name for name in self._log.legend.variables if name in self.table]
+            graph.add_edges_from(((name, self._use) for name in seen), possible=True)
         hidden = self._dynamics.network.hidden.intersection(graph)
+        graph.add_nodes_from(hidden, hidden=True)
         confounders = {name for name in hidden if latent_projection(graph, hidden - {name}).out_degree(name) > 1}
         return latent_projection(graph, hidden - confounders)
 
-    def effect(self, treatment: str, outcome: str, treatment_value: float = 1) -> float:
-        """The exact average treatment effect (ATE) over the table's rows.
+    def effect(
+        self, treatment: str, outcome: str, treatment_value: float = 1, given: Mapping[str, float] | None = None
+    ) -> float:
+        """The exact average treatment effect (ATE) over the table's rows, or a conditional one (CATE) over some.
 
-        `Truth.effect` is the effect on a new object that is used. Here all else stays as it was in each row, the use
-        included. The effect of a context is therefore `Truth.effect`'s times the share of rows with a use.
+        Each row has an expected effect, given all its other variables, hidden ones included. The answer is the mean of
+        those effects, so it varies with the sample.
+
+        If the treatment is not the use, each row keeps its logged use. For example, `near_water` has no effect on
+        `reward_blue` in a row whose berry was left. With `given={"use_blue": 1}`, only the eaten berries count.
 
         Args:
             treatment: The column of the use, or of a variable.
             outcome: The column of the reward, or a `next_` or `started_` column.
-            treatment_value: 0 or 1.
+            treatment_value: 0 or 1. The effect is measured against 0.
+            given: Values of the use or of variables. Only the rows that have them count. A given variable that the
+                treatment affects is held at its value, which makes the answer a controlled direct effect.
 
         Returns:
-            The mean of the effect in each row, with all else as it was there, hidden marks and the use included.
+            The mean of the effects in the rows.
 
         Raises:
-            ValueError: For an unknown column or an empty table, or where the rules alone do not give the effect.
+            ValueError: For an unknown column, if there is no such row, or if the treatment also acts through a column
+                that is not given. A confounder does so, because it changes the use.
         """
+        given = given or {}
         subjects = {column: name for name, column in self._outcome_columns.items()} | {self._reward: REWARD}
         if outcome == self._use:
-            raise ValueError(f"An effect on {outcome} comes from the logging policy, and not from the world's rules.")
+            raise ValueError(
+                f"An effect on {outcome} comes from the logging policy, and not from the world's rules. "
+                "help(berry_gym.collect) gives the forager's propensities."
+            )
         treatments = [self._use, *self._variables]
-        for what, name, choices in (("treatment", treatment, treatments), ("outcome", outcome, list(subjects))):
+        asked = [("treatment", treatment, treatments), ("outcome", outcome, list(subjects))]
+        for what, name, choices in [*asked, *(("variable", name, treatments) for name in given)]:
             if name not in choices:
                 raise ValueError(f"{unknown(what, name, choices)} For another kind of object, use data.of(kind).")
-        check_binary(treatment, treatment_value)
-        if not self._rows:
-            raise ValueError(f"The log holds no chance to use {self._kind}; collect more steps.")
-        for child in self.graph.successors(treatment):
-            if child != outcome and nx.has_path(self.graph, child, outcome):
-                raise NoExactAnswer(
-                    f"{treatment} also acts on {outcome} through {child}. Only direct effects are exact in a log."
-                )
+        for name, value in [(treatment, treatment_value), *given.items()]:
+            check_binary(name, value)
+        contexts = [(row.facts | {self._use} if row.used else row.facts, row.tick) for row in self._rows]
+        contexts = [(facts, tick) for facts, tick in contexts if all((name in facts) == given[name] for name in given)]
+        if not contexts:
+            condition = f" with {dict(given)}" if given else ""
+            raise ValueError(f"The log holds no chance to use {self._kind}{condition}; collect more steps.")
+        held = given.keys() - {treatment}
+        self._check_is_direct(treatment, outcome, held)
         if self._dynamics.world.delays and self._dynamics.world.find(Scale):
             raise NoExactAnswer("The log does not show where a Scale met a delayed reward, so no effect is exact.")
         phase_of = self._dynamics.phase
-        tick_in = {phase_of(row.tick): row.tick for row in self._rows}
-        groups = Counter((row.facts | {self._use} if row.used else row.facts, phase_of(row.tick)) for row in self._rows)
+        tick_in = {phase_of(tick): tick for _, tick in contexts}
+        groups = Counter((facts, phase_of(tick)) for facts, tick in contexts)
         total = sum(
-            count * self._effect_in(facts, tick_in[phase], treatment, subjects[outcome])
+            count * self._effect_in(facts, tick_in[phase], treatment, subjects[outcome], held)
             for (facts, phase), count in groups.items()
         )
-        return total / len(self._rows) * treatment_value
+        return total / len(contexts) * treatment_value
 
-    def _effect_in(self, context: Facts, tick: int, treatment: str, subject: str) -> float:
+    def _check_is_direct(self, treatment: str, outcome: str, held: set[str]) -> None:
+        """Refuse a treatment that also acts through a node that is not held."""
+        graph = nx.restricted_view(self.graph, held, [])
+        for child in graph.successors(treatment):
+            if child != outcome and nx.has_path(graph, child, outcome):
+                advice = f"For the direct effect, pass given={{{child!r}: 1}}, or with 0."
+                if child not in self.table:
+                    advice = "truth.effect gives the effect on an object that is used."
+                raise NoExactAnswer(
+                    f"{treatment} acts on {outcome} through {child}, and a log gives no exact total effect. {advice}"
+                )
+
+    def _effect_in(self, context: Facts, tick: int, treatment: str, subject: str, held: set[str]) -> float:
         """The effect in one row. Hidden variables keep their logged values, unless they descend from the treatment."""
         network = self._dynamics.network
-        fixed = network.parts.keys() - network.descendants(treatment)
+        fixed = network.parts.keys() - (network.descendants(treatment) - held)
         means = []
         for facts in (context | {treatment}, context - {treatment}):
             step = MarkovChain(self._dynamics, [self._act if self._use in facts else None], tick, subject)
@@ -255,13 +292,14 @@ class Log:
         self.episodes += 1
         return reward
 
-    def data(self, policy_inputs: Sequence[str], kind: str | None) -> Data:
+    def data(self, policy_inputs: PolicyInputs, kind: str | None) -> Data:
         """The rows of one kind. Without a kind, of the first whose outcomes depend on a context."""
         dynamics, last = self._dynamics, phases(self._dynamics.world, None)[-1]
         if not dynamics.acts:
             raise ValueError(f"{self.simulation.world.name} has no object to use, so there is nothing to collect.")
         with_a_cause = {mark for _, mark in mark_links(dynamics.world)}
-        noise = dynamics.network.hidden - with_a_cause - set(policy_inputs)
+        heeded = {name for act in dynamics.acts for name in policy_inputs(act.kind)} if policy_inputs else set()
+        noise = dynamics.network.hidden - with_a_cause - heeded
         context_dependent = (
             act
             for act in support_at(dynamics, last).acts()
@@ -303,9 +341,6 @@ class Forager:
 
     Its propensity to use an object is 0.9, or 0.1 if the object has the mark `smell`. For a kind whose marks have
     `tempts`, hidden or not, the propensity is 0.05 plus the `tempts` of each mark that the object has.
-
-    Attributes:
-        inputs: The marks that its choices depend on.
     """
 
     AVOIDS = "smell"
@@ -318,7 +353,12 @@ class Forager:
         self._rng = random.Random(seed)
         self._visited: dict[int, set[Object]] = {}
         self._tempting = [mark for mark in view.world.marks if mark.tempts is not None]
-        self.inputs = [self.AVOIDS, *(mark.name for mark in self._tempting)]
+
+    def inputs(self, kind: str) -> list[str]:
+        """The marks that its propensity to use an object of this kind depends on."""
+        if tempting := [mark for mark in self._tempting if kind in mark.on]:
+            return [mark.name for mark in tempting if mark.tempts]
+        return [mark.name for mark in self._view.world.marks if kind in mark.on and mark.name == self.AVOIDS]
 
     def __call__(self, observation: Observation, body: int = 0) -> int:
         view, me, objects = self._view, self._log.bodies[body], self._log.objects.by_cell

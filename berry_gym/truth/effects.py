@@ -42,7 +42,8 @@ def exact_effect(query: Query) -> float:
             effects |= _Experiment(query, steps, start, at_start).effects()
         found = set().union(*effects.values())
         if len(found) > 1:
-            raise query.depends_on(_effect_modifiers(world, effects))
+            average = "" if query.after else ". For an average over a log from berry_gym.collect, use data.effect"
+            raise query.depends_on(_effect_modifiers(world, effects) + average)
         value = found.pop()
         values.add(value)
         if len(values) > 1:
@@ -55,6 +56,11 @@ def exact_effect(query: Query) -> float:
 def exact_probability(world: World, name: str, given: Mapping[str, float], do: Mapping[str, float]) -> float:
     """As `Truth.probability`."""
     flags = [flag.name for flag in world.flags]
+    if marks := [mark.name for mark in world.marks if mark.name in (name, *given, *do)]:
+        raise ValueError(
+            f"{marks[0]} is a mark, and probability takes only flags and wires. The mark's own `chance`, `follows` and "
+            "`agreement` give its probability; see env.unwrapped.world.marks."
+        )
     _check_name("flag", name, flags)
     _check_values({**given, **do}, flags)
     if both := sorted(given.keys() & do.keys()):

@@ -1,12 +1,13 @@
 """The true causal graph, and the grading of a learned graph against it.
 
-The rules give the candidate links, and contexts that seeded play produces confirm them. No real edge is left out, and
-an edge that is not marked `possible` is real. `Truth.graph` defines the nodes and the edges.
+The rules give the candidate links, and contexts that seeded play produces confirm them. An edge that is not marked
+`possible` is real. `Truth.graph` defines the nodes and the edges, and lists the dependencies that get no edge.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations, compress
 from typing import NamedTuple
@@ -26,7 +27,7 @@ Link = tuple[str, str]
 
 
 class Grade(NamedTuple):
-    """How well a learned graph's context links match the true ones.
+    """How well a learned graph's links match the true ones. `grade` says which links are scored.
 
     Attributes:
         precision: The share of the claimed links that are true. It is 1 if none is claimed.
@@ -44,12 +45,17 @@ class Grade(NamedTuple):
 def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link]) -> Grade:
     """Score a learned causal graph against the true one.
 
-    Only *context links* count: the edges that neither start nor end at a use. Edges at a use are easy to guess. Edges
-    that are only `possible` count neither for nor against a claim. Nor do true edges into marks, which are no outcomes.
+    Against a log's `data.graph`, or a graph of your own, every edge counts.
+
+    Against a world's `truth.graph()`, only *context links* count: the edges that neither start nor end at a use. That
+    score does not check confounding, because edges into a use depend on the policy. The true edges in
+    `graph.graph["mark_links"]` count neither for nor against a claim.
+
+    An edge that the true graph marks as `possible` is never scored.
 
     Args:
         learned: A networkx DiGraph, or a list of (cause, effect) pairs of names.
-        true: The true graph, such as `env.unwrapped.truth.graph()`.
+        true: The true graph, such as `data.graph` or `env.unwrapped.truth.graph()`.
 
     Returns:
         The precision, recall, F1 score and structural Hamming distance.
@@ -58,13 +64,15 @@ def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link
         TypeError: If a graph is undirected, or is neither a graph nor a list of pairs.
         ValueError: If a list of pairs names a node that the true graph lacks.
     """
+    is_of_a_world = isinstance(true, nx.DiGraph) and "mark_links" in true.graph
+    scored_links = context_links if is_of_a_world else _all_links
     unscored = set()
     if isinstance(true, nx.DiGraph):
-        unscored = context_links([*true.graph.get("mark_links", ()), *possible_links(true)])
-    claimed = context_links(learned) - unscored
-    real = context_links(true) - unscored
+        unscored = scored_links([*true.graph.get("mark_links", ()), *possible_links(true)])
+    claimed = scored_links(learned) - unscored
+    real = scored_links(true) - unscored
     if isinstance(true, nx.DiGraph) and not hasattr(learned, "nodes"):  # A list of pairs is typed by hand.
-        nodes = {*map(_variable_of, true), TICK_REWARD}
+        nodes = {*map(_variable_of, true), TICK_REWARD} if is_of_a_world else set(true)
         if misspelt := {name for link in claimed for name in link} - nodes:
             raise ValueError(unknown("node", min(misspelt), true))
     right = len(claimed & real)
@@ -79,15 +87,18 @@ def grade(learned: nx.DiGraph | Iterable[Link], true: nx.DiGraph | Iterable[Link
 
 def context_links(graph: nx.DiGraph | Iterable[Link]) -> set[Link]:
     """The edges that neither start at a use, which are easy to guess, nor end at one, which depend on the policy."""
+    edges = {(cause, _variable_of(effect)) for cause, effect in _all_links(graph)}
+    return {edge for edge in edges if edge[0] != edge[1] and not any(n.startswith(("use_", "enter_")) for n in edge)}
+
+
+def _all_links(graph: nx.DiGraph | Iterable[Link]) -> set[Link]:
     if hasattr(graph, "is_directed") and not graph.is_directed():
         raise TypeError("A graph to grade is directed. To claim each of its links both ways, give graph.to_directed().")
-    try:
-        edges = [(cause, _variable_of(effect)) for cause, effect in getattr(graph, "edges", graph)]
-    except (AttributeError, TypeError, ValueError):
-        raise TypeError(
-            "A graph to grade is a networkx DiGraph, or a list of (cause, effect) pairs of names."
-        ) from None
-    return {edge for edge in edges if edge[0] != edge[1] and not any(n.startswith(("use_", "enter_")) for n in edge)}
+    with suppress(TypeError, ValueError):
+        links = {(cause, effect) for cause, effect in getattr(graph, "edges", graph)}
+        if all(isinstance(name, str) for link in links for name in link):
+            return links
+    raise TypeError("A graph to grade is a networkx DiGraph, or a list of (cause, effect) pairs of names.")
 
 
 def possible_links(true: nx.DiGraph) -> set[Link]:
@@ -105,7 +116,8 @@ def causal_graph(dynamics: TransitionModel, legend: Legend, tick: int | None, hi
     graph = nx.DiGraph(mark_links=mark_links(world))
     for act in dynamics.acts:
         graph.add_nodes_from([use_name(dynamics, act), reward_name(dynamics, act)])
-    graph.add_nodes_from([*legend.variables, *sorted(latent)])
+    graph.add_nodes_from(legend.variables)
+    graph.add_nodes_from(sorted(latent), hidden=True)
     for at in ticks:
         graph.add_edges_from(link for link in links_at(dynamics, at).edges(data=True) if link[:2] not in left_out)
     for link in graph.edges - _confirmed_links(dynamics, legend, ticks):

@@ -119,6 +119,9 @@ class Episode:
     health: np.ndarray
     succeeded: np.ndarray
 
+    def __repr__(self) -> str:
+        return f"Episode({len(self.actions):,} ticks, reward={self.reward:g})"
+
     @property
     def reward(self) -> float:
         """The return: the sum of the rewards over ticks, as a mean over agents."""
@@ -136,6 +139,9 @@ class Counterfactual:
 
     factual: Episode
     changed: Episode
+
+    def __repr__(self) -> str:
+        return f"Counterfactual(factual={self.factual}, changed={self.changed}, diverges_at={self.diverges_at})"
 
     @property
     def diverges_at(self) -> int | None:
@@ -162,6 +168,10 @@ def check_variables(change: Change, simulation: Simulation) -> None:
             continue
         check_shows_no_choice(simulation.world, name)
         if name not in simulation.variables:
+            if str(name).startswith(("use_", "enter_")):
+                raise WorldError(f"{name} is the agent's action. To change it, replay with other actions= or policy=.")
+            if str(name).startswith("reward_"):
+                raise WorldError(f"{name} is an outcome. To change it, give the Change other constants= or rules=.")
             raise WorldError(unknown("variable", name, [*simulation.variables, *sorted(simulation.choices)]))
         amount = int(value) if isinstance(value, bool) else value
         number(name, amount, *simulation.variables[name].range, error=WorldError)

@@ -108,7 +108,7 @@ class Truth:
         there. Health is not a node, because its cap and hunger blur every effect on it.
 
         An edge means that the world produces two contexts that differ only in the parent, and that give the child
-        different distributions. No real edge is left out. An edge may have these attributes:
+        different distributions. An edge may have these attributes:
 
         - `possible`: seeded play has not confirmed the edge, so it may never occur. It counts in no score.
         - `duration`: the ticks for which the child, a timer, is started.
@@ -116,14 +116,21 @@ class Truth:
         - `through`: the object that a rule makes or removes, or the way that it opens or shuts. Such an edge ends at a
           use or a `near_` variable, and is always `possible`.
 
-        Three dependencies get no edge, because they would connect every node: the end of an episode, that a use may
-        consume its own object, and that objects take up cells. Items are both causes and outcomes, so the graph of a
-        crafting world has cycles.
+        Every real edge is in the graph, with these exceptions:
+
+        - An edge from a visible variable into a visible mark, such as `near_water -> spotted`, is listed only in
+          `graph.graph["mark_links"]`. That list has every edge into a mark.
+        - Edges by which a policy decides to use an object are only in the graph of a log from `collect`.
+        - Three dependencies would connect every node: the end of an episode, that a use may consume its own object, and
+          that objects take up cells.
+
+        Items are both causes and outcomes, so the graph of a crafting world has cycles.
 
         Args:
             tick: Only the edges of the rules that hold in this tick. By default, those of any tick.
-            hidden: Whether to include the latent variables, which agents cannot see. If not, a path through them is an
-                edge, and `graph.graph["confounded"]` lists the pairs that may have a hidden common cause.
+            hidden: Whether to include the latent variables, which agents cannot see, as nodes with the attribute
+                `hidden`. If not, a path through them is an edge, and `graph.graph["confounded"]` lists the pairs that
+                may have a hidden common cause.
 
         Returns:
             A networkx graph over the uses, rewards and variables.

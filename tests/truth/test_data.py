@@ -4,7 +4,23 @@ import pytest
 
 import berry_gym
 from berry_gym.envs.catalogue import make_world
-from berry_gym.worlds import Landmark, Mark, Marked, Near, Not, Remove, Reward, Rule, Spawn, Thing, Tick, Use, World
+from berry_gym.worlds import (
+    Chance,
+    Flag,
+    Landmark,
+    Mark,
+    Marked,
+    Near,
+    Not,
+    Remove,
+    Reward,
+    Rule,
+    Spawn,
+    Thing,
+    Tick,
+    Use,
+    World,
+)
 
 
 def test_on_a_confounded_log_dowhy_covers_the_truth_and_the_naive_estimate_misses():
@@ -130,3 +146,86 @@ def test_objects_that_are_met_again_tie_their_marks_and_first_chances_do_not():
 def test_a_run_folder_is_not_collected_under_another_policy(tmp_path):
     with pytest.raises(ValueError, match="read as it was played"):
         berry_gym.collect(tmp_path, policy="random")
+
+
+def bank(*marks, flags=()):
+    """A loan pays 1, and 1 more if it is large. A risky one costs 5 with probability 0.6."""
+    marks = [Mark("risky", "loan", chance=0.3, tempts=0.5), Mark("large", "loan", chance=0.4), *marks]
+    rules = [
+        Rule("interest", Use(["loan", "coin"]), then=[Reward(1), Remove()]),
+        Rule("bonus", Use("loan"), [Marked("large")], [Reward(1)]),
+        Rule("default", Use("loan"), [Marked("risky"), Chance(0.6)], [Reward(-5)]),
+    ]
+    return make_world(World("Bank", [Thing("loan", 20), Thing("coin", 5)], rules, marks, flags=flags))
+
+
+def test_every_edge_counts_against_a_logs_graph():
+    env = bank(Mark("referred", "loan", tempts=0.3))
+    true = berry_gym.collect(env, steps=50).graph
+    wrong = [("risky", "reward_loan"), ("large", "reward_loan")]
+    wrong += [("reward_loan", "use_loan"), ("large", "use_loan"), ("use_loan", "risky")]
+    assert berry_gym.grade(wrong, true) == berry_gym.grade(wrong, list(true.edges)) == (0.4, 0.4, 0.4, 4)
+    assert berry_gym.grade(true, true) == (1, 1, 1, 0)
+    assert berry_gym.grade(wrong, env.truth.graph()) == (1, 1, 1, 0)
+
+
+def test_a_logs_next_columns_and_its_hidden_confounder_are_graded_too():
+    true = berry_gym.collect(make_world("ToolCrafting"), steps=5, kind="wood").graph
+    assert berry_gym.grade([("use_wood", "next_holds_wood"), ("holds_wood", "next_holds_wood")], true).shd == 0
+    assert berry_gym.grade([("use_wood", "holds_wood"), ("holds_wood", "next_holds_wood")], true).shd == 2
+    true = berry_gym.collect(make_world("HiddenCause"), steps=5).graph
+    assert true.nodes["scented"]["hidden"]
+    assert berry_gym.grade([("spotted", "use_mushroom"), ("use_mushroom", "reward_mushroom")], true).recall == 0.5
+
+
+def test_the_assumed_edges_of_an_unknown_policy_are_not_graded():
+    true = berry_gym.collect(bank(), lambda observation: 0, steps=5).graph
+    rules = [(cause, "reward_loan") for cause in ("risky", "large", "use_loan")]
+    assert true.edges["large", "use_loan"]["possible"]
+    assert berry_gym.grade(rules, true) == (1, 1, 1, 0)
+    assert berry_gym.grade([*rules, ("use_loan", "large")], true).shd == 1
+
+
+def test_the_foragers_edges_come_only_from_marks_that_it_heeds_on_that_kind():
+    def heeded(env):
+        data = berry_gym.collect(env, steps=5)
+        return [set(data.of(kind).graph.predecessors(f"use_{kind}")) for kind in ("loan", "coin")]
+
+    assert heeded(bank(Mark("smell", ["loan", "coin"]))) == [{"risky"}, {"smell"}]
+    assert heeded(bank(Mark("dull", "loan", tempts=0), flags=[Flag("smell", chance=0.5)])) == [{"risky"}, set()]
+
+
+def test_given_selects_rows_and_holds_a_mediator():
+    data = berry_gym.collect(bank(), steps=600)
+    table = data.table.assign(effect=lambda rows: 1 + rows.large - 3 * rows.risky)
+    for given, rows in [({"risky": 1}, table[table.risky == 1]), ({"use_loan": 0}, table[table.use_loan == 0])]:
+        assert data.effect("use_loan", "reward_loan", given=given) == pytest.approx(rows.effect.mean())
+    with pytest.raises(ValueError, match=r"pass given={'use_loan': 1}"):
+        data.effect("risky", "reward_loan")
+    assert data.effect("risky", "reward_loan", given={"use_loan": 1}) == pytest.approx(-3)
+    with pytest.raises(ValueError, match="Did you mean 'risky'"):
+        data.effect("use_loan", "reward_loan", given={"riski": 1})
+    with pytest.raises(ValueError, match="0 or 1"):
+        data.effect("use_loan", "reward_loan", given={"risky": 0.3})
+
+    figs = berry_gym.collect(make_world(marked_world(Mark("ripe", "fig", follows=Near("well")))), steps=300)
+    assert figs.effect("near_well", "reward_fig", given={"ripe": 1, "use_fig": 1}) == 0
+    with pytest.raises(ValueError, match="no chance to use fig with"):
+        figs.effect("use_fig", "reward_fig", given={"ripe": 1, "near_well": 0})
+
+
+def test_refusals_name_a_way_out():
+    env = bank()
+    truth, safe = env.truth, berry_gym.Change(variables={"risky": 0}, constants={"ticks": 5})
+    for call, advice in [
+        (lambda: truth.effect("use_loan", "reward_loan"), "use data.effect"),
+        (lambda: truth.probability("risky"), "risky is a mark"),
+        (lambda: truth.replay(1, actions=[0], change=berry_gym.Change(variables={"use_loan": 1})), "actions="),
+        (lambda: truth.replay(1, actions=[0], change=berry_gym.Change(variables={"reward_loan": 1})), "rules="),
+        (lambda: truth.counterfactual(safe, 1, policy="forager"), r"make_agent\('oracle', env\)"),
+        (lambda: truth.episode_effect(safe, "forager"), "only in collect"),
+        (lambda: berry_gym.collect(env, "q"), "make_agent"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=advice):
+            call()
+    assert len(truth.replay(1, policy=berry_gym.make_agent("oracle", env), change=safe).actions) == 5

@@ -118,3 +118,9 @@ def test_a_nearness_of_a_radius_that_only_a_rule_names_can_be_held():
     held = [Change(variables={"within_5_of_water": value}, at=1) for value in (0, 1)]
     far, near = (env.truth.replay(0, actions=[0, 3], change=change).reward for change in held)
     assert far - near == 2
+
+
+def test_a_counterfactual_prints_as_one_line():
+    both = make_world("BerrySmall").truth.counterfactual(Change(), 3, actions=[1] * 5)
+    episode = "Episode(5 ticks, reward=0)"
+    assert str(both) == f"Counterfactual(factual={episode}, changed={episode}, diverges_at=None)"

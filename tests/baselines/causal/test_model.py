@@ -206,6 +206,8 @@ def test_its_settings_show_in_its_signature():
 def test_dowhy_adjusts_for_what_the_agent_heeded(make, train):
     agent = train("causal-q", make("Confounded"), 3000)
     found = agent.analyse_effect("use_blue", "reward_blue")
+    assert str(found).startswith(f"effect {found.effect:.3g} (naive {found.naive:.3g}) over ")
+    assert "\n" not in str(found)
     true = 1 - 3 * found.table["near_water"].mean()
     assert found.adjusted_for == ("near_water",)
     assert found.effect == pytest.approx(true, abs=0.01) and found.naive > true + 0.3
