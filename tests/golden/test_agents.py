@@ -79,6 +79,7 @@ def test_learner(spec, name, golden):
         ("oracle", "CrystalSmall"),
         ("oracle", "OrangeBoostSmall"),
         ("oracle", "ToolCrafting"),
+        ("oracle", "Switches"),  # Here it plans by rollouts, and in the worlds above by tours.
         ("oracle:ignore=toxic", "BerrySmall"),
         ("forest", "BerrySmall"),
         ("q:preset=source", "BerrySmall"),
