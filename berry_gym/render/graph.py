@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 import networkx as nx
+import numpy as np
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.transforms import Bbox
 
 USE, CONTEXT, STATE, REWARD = "#e4e6eb", "#cfe8f7", "#ffe2bf", "#d7f0d5"
 PLAIN, LINK = "#9aa0ab", "#c2255c"
 Point = tuple[float, float]
+BENDS = [0.0, *(sign * size for size in (0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75) for sign in (1, -1))]
+"""The curvatures that an edge may have, straightest first."""
+CLEARANCE = 8
+"""The distance, in points, that an edge keeps from the label of another node."""
 
 
 def draw_graph(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
     """Draw a causal graph, with causes on the left and rewards on the right.
 
-    Edges from or to a use are grey, and the others red. An edge marked `possible` is dashed. Nodes without an edge are
-    left out.
+    Uses are grey, rewards green, other variables without a parent blue, and the rest orange. A latent variable is white
+    with a dashed border. Edges from or to a use are grey, and the others red. An edge marked `possible` is dashed. The
+    edges in `graph.graph["mark_links"]` are drawn too. Nodes without an edge are left out.
 
     Args:
         graph: A graph such as `env.unwrapped.truth.graph()`.
@@ -34,6 +40,8 @@ def draw_graph(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
         _, ax = plt.subplots(figsize=(6.5, 4))
     ax.set(xlim=(-0.2, 1.2), ylim=(0, 1))
     ax.set_axis_off()
+    graph = graph.copy()
+    graph.add_edges_from(link for link in graph.graph.get("mark_links", ()) if all(map(graph.has_node, link)))
     nodes = [node for node in graph if graph.degree(node)]
     if not nodes:
         ax.text(0.5, 0.5, "no links", ha="center", color=PLAIN)
@@ -41,24 +49,30 @@ def draw_graph(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
     positions = _positions(graph, columns)
     boxes = {}
     for node, (x, y) in positions.items():
-        fill = _fill(node, is_cause=node in columns[0])
+        fill = _fill(node, is_cause=not graph.in_degree(node))
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": "#6b7280", "linewidth": 0.6}
+        if graph.nodes[node].get("hidden"):
+            box |= {"facecolor": "white", "linestyle": "dashed", "linewidth": 1.2}
         boxes[node] = ax.text(x, y, node, ha="center", va="center", size=8.5, bbox=box, zorder=3, parse_math=False)
-    inner = [positions[node] for column in columns[1:-1] for node in column]
+    areas = {node: box.get_window_extent().padded(CLEARANCE * ax.figure.dpi / 72) for node, box in boxes.items()}
     for parent, child, attributes in graph.edges(data=True):
         start, end = positions[parent], positions[child]
+        ends = ax.transData.transform([start, end])
+        others = [area for node, area in areas.items() if node not in (parent, child)]
+        bends = BENDS[1:] if graph.has_edge(child, parent) else BENDS  # Two straight edges would look like one.
+        bend = min(bends, key=lambda each: _collisions(_curve(ends, each), others, ax.bbox))
         arrow = {
             "arrowstyle": "-|>",
             "color": PLAIN if _is_use(parent) or _is_use(child) else LINK,
             "linestyle": "dashed" if attributes.get("possible") else "solid",
-            "connectionstyle": f"arc3,rad={_bend(start, end, inner)}",
+            "connectionstyle": f"arc3,rad={bend}",
             "patchA": boxes[parent].get_bbox_patch(),
             "patchB": boxes[child].get_bbox_patch(),
         }
         ax.annotate("", end, start, arrowprops=arrow, zorder=4)  # It is drawn after the boxes, whose edges it needs.
         if ticks := attributes.get("duration") or attributes.get("delay"):
             label = f"after {ticks:g} ticks" if "delay" in attributes else f"{ticks:g} ticks"
-            x, y = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2
+            x, y = ax.transData.inverted().transform(_curve(ends, bend, points=4)[1])
             ground = {"facecolor": "white", "edgecolor": "none", "pad": 1}
             ax.text(x, y, label, size=7.5, ha="center", va="center", bbox=ground, zorder=5)
     return ax
@@ -87,21 +101,25 @@ def _fill(node: str, is_cause: bool) -> str:
     return CONTEXT if is_cause else STATE
 
 
-def _bend(start: Point, end: Point, others: list[Point]) -> float:
-    """An edge is straight, unless it stays in one column or would cross another node."""
-    (x0, y0), (x1, y1) = start, end
-    if x0 == x1:
-        return 0.75
-    passed = [(x, y) for x, y in others if min(x0, x1) < x < max(x0, x1)]
-    if any(abs(y - y0 - (y1 - y0) * (x - x0) / (x1 - x0)) < 0.08 for x, y in passed):
-        return math.copysign(0.2, y0 + y1 - 0.7)
-    return 0.0
+def _curve(ends: np.ndarray, bend: float, points: int = 100) -> np.ndarray:
+    """Points on matplotlib's "arc3" connection, which is a quadratic Bézier curve in pixels."""
+    start, end = ends
+    dx, dy = end - start
+    control = (start + end) / 2 + bend * np.array([dy, -dx])
+    t = np.linspace(0, 1, points)[:, None]
+    return (1 - t) ** 2 * start + 2 * t * (1 - t) * control + t**2 * end
+
+
+def _collisions(curve: np.ndarray, nodes: list[Bbox], frame: Bbox) -> int:
+    """How many of the curve's points lie on a node or outside the frame."""
+    return sum(area.count_contains(curve) for area in nodes) + len(curve) - frame.count_contains(curve)
 
 
 def _columns(graph: nx.DiGraph) -> list[list[str]]:
-    """Causes first and ends last. Between them each node stands after its parents, and a cycle shares a column."""
+    """Causes first and outcomes last. Between them each node stands after its parents, and a cycle shares a column."""
     groups = nx.condensation(graph)
-    ends = sorted(node for node in graph if not graph.out_degree(node))
+    outcomes = {child for parent, child in graph.edges if _is_use(parent) or child.startswith("reward")}
+    ends = sorted(node for node in outcomes if not graph.out_degree(node))
     columns = []
     for generation in nx.topological_generations(groups):
         members = {node for group in generation for node in groups.nodes[group]["members"]}.difference(ends)

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.path import Path as Line
 from PIL import Image, ImageSequence
 
 import berry_gym
@@ -81,6 +82,26 @@ def test_a_page_is_saved_over_an_earlier_page_and_no_other_file(tmp_path):
 def test_a_drawn_graph_names_its_nodes_and_durations():
     ax = berry_gym.draw_graph(make_world("OrangeBoost").truth.graph(), Figure().subplots())
     assert {"use_orange", "boost", "reward_red", "50 ticks"} <= {text.get_text() for text in ax.texts}
+
+
+def test_a_drawn_graph_shows_marks_and_tells_latent_variables_apart():
+    ax = berry_gym.draw_graph(make_world("Confounded").truth.graph(hidden=True), Figure().subplots())
+    borders = {text.get_text(): text.get_bbox_patch().get_linestyle() for text in ax.texts if text.get_text()}
+    assert (borders["spotted"], borders["rotten"]) == ("solid", "dashed")
+
+
+@pytest.mark.parametrize("name", ["Switches", "ToolCrafting"])
+def test_a_drawn_edge_touches_no_other_node(name):
+    figure = Figure(figsize=(8, 4.2))
+    ax = berry_gym.draw_graph(make_world(name).truth.graph(), figure.add_axes((0, 0, 1, 1)))
+    figure.draw_without_rendering()
+    areas = {text.get_position(): text.get_window_extent().padded(6) for text in ax.texts if text.get_text()}
+    edges = [text for text in ax.texts if not text.get_text()]
+    assert len(edges) > 10
+    for edge in edges:
+        line = edge.arrow_patch.get_path().to_polygons(closed_only=False)[0]
+        others = [area for place, area in areas.items() if place not in (edge.xy, edge.xyann)]
+        assert not any(Line(line).intersects_bbox(area, filled=False) for area in others)
 
 
 def test_a_gif_is_written_without_keeping_its_frames():
