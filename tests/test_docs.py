@@ -135,8 +135,10 @@ def test_a_pages_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_worlds_page_is_fresh(name):
-    page = runpy.run_path(str(ROOT / "scripts/build-docs"))["page"]
-    assert (ROOT / f"docs/worlds/{name}.md").read_text(encoding="utf-8") == page(name), "Run scripts/build-docs."
+    script = runpy.run_path(str(ROOT / "scripts/build-docs"))
+    for suffix, build in (("md", script["page"]), ("csv", script["rules_csv"])):
+        stored = (ROOT / f"docs/worlds/{name}.{suffix}").read_text(encoding="utf-8")
+        assert stored == build(name), "Run scripts/build-docs."
 
 
 def test_the_manuals_new_world_is_short_and_plays_every_part(shared_ona):
