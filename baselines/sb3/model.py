@@ -15,6 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from baselines.sb3.learner import one_thread
+from baselines.sb3.normalisation import refuse_empty_statistics, refuse_missing_statistics
 from baselines.sb3.preprocessing import observation_wrappers
 from baselines.sb3.vec_wrappers import VecPreprocessor, as_batch, env_inside, has_env, row_of, split_preprocessing
 from berry_gym import Transition, interface
@@ -31,8 +32,6 @@ Memory = tuple[np.ndarray, ...]
 """A recurrent policy's state. Axis 1 of each array has an entry for each body."""
 NOTE = "berry_gym_note"
 """The attribute in which `sb3_agent` notes how a model is scored. SB3 saves it with the model, as JSON."""
-_FEWEST_OBSERVATIONS = 1000
-"""A `VecNormalize` that has seen this many observations is accepted: it may have been frozen early in training."""
 
 
 def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: VecEnv | None = None) -> TrainedModel:
@@ -56,19 +55,15 @@ def from_sb3(model: BaseAlgorithm, *, deterministic: bool | None = None, env: Ve
 
     Raises:
         TypeError: If `model` is no SB3 model.
-        ValueError: If the model was trained under `VecNormalize`, and the statistics are missing or empty. A DQN's
-            file does not always show that it was.
+        ValueError: If the model was trained under `VecNormalize`, and the statistics are missing or empty. Also if
+            an off-policy model was loaded with a plain `env=`, and nothing in it shows that its inputs were raw.
     """
     if isinstance(model, type) or not (hasattr(model, "predict") and hasattr(model, "get_env")):
         raise TypeError(f"from_sb3 takes an SB3 model, such as PPO.load(path), and not a {type(model).__name__}.")
     agent, _ = TrainedModel(model, deterministic)._with_preprocessing_of(env)
-    if _was_normalised(model) and agent.preprocessor.normalizer is None:
-        raise ValueError(
-            "This model was trained under VecNormalize and loaded without it, so it would misread observations. "
-            "Load it with env=VecNormalize.load(path, venv), or with env=VecNormalize(venv, norm_obs=False) if only "
-            "rewards were scaled."
-        )
-    _refuse_empty_statistics(agent)
+    if agent.preprocessor.normalizer is None:
+        refuse_missing_statistics(model, getattr(model, NOTE, {}).get("normalised"))
+    refuse_empty_statistics(agent.preprocessor.normalizer, model.num_timesteps)
     agent.made_for = _trained_for(model)
     weights = b"".join(part.cpu().numpy().tobytes() for part in model.policy.state_dict().values())
     agent.pretrained = True
@@ -112,7 +107,7 @@ class TrainedModel:
     def for_env(self, env: Env) -> tuple[TrainedModel, Env]:
         """Take over the SB3 preprocessing wrappers of `env`. Returns the agent, and the env under those wrappers."""
         agent, env = self._with_preprocessing_of(env)
-        _refuse_empty_statistics(agent)
+        refuse_empty_statistics(agent.preprocessor.normalizer, self.model.num_timesteps)
         agent._check_shape(interface(env).observation_space.shape)
         one_env = env if isinstance(env, gym.Env) else env_inside(env)
         for name in getattr(self.model, NOTE, {}).get("wrappers", ()):
@@ -248,31 +243,3 @@ def _trained_for(model: BaseAlgorithm) -> Any:
     is_as_given = made_for.legend and made_for.observation_space == venv.unwrapped.observation_space
     # If SB3 transposes images or stacks frames, the model's space is not the world's. `_check_shape` checks those.
     return made_for if is_as_given else made_for._replace(observation_space=None)  # type: ignore[arg-type]
-
-
-def _refuse_empty_statistics(agent: TrainedModel) -> None:
-    """Refuse a trained model whose `VecNormalize` has seen too few observations to be that of its training."""
-    if not agent.normalises:
-        return
-    statistics = agent.preprocessor.normalizer.obs_rms  # type: ignore[union-attr]
-    seen = int(min(each.count for each in (statistics.values() if isinstance(statistics, dict) else [statistics])))
-    steps = agent.model.num_timesteps
-    if seen < min(steps / 2, _FEWEST_OBSERVATIONS):
-        raise ValueError(
-            f"This model was trained for {steps:,} steps, and its VecNormalize has seen {seen:,} observations. Those "
-            "are not the statistics of its training, so it would misread the world. Save them with "
-            "model.get_vec_normalize_env().save(path), and load the model with env=VecNormalize.load(path, venv)."
-        )
-
-
-def _was_normalised(model: BaseAlgorithm) -> bool:
-    """Whether a model was trained under `VecNormalize`. If so, SB3 stores its last observation both raw and scaled."""
-    if getattr(model, NOTE, {}).get("normalised"):
-        return True
-    original = getattr(model, "_last_original_obs", None)
-    if original is None or not hasattr(model, "replay_buffer"):
-        return original is not None
-    # An off-policy model always stores both. A scaled observation is recognised by lying outside the space's bounds.
-    if not isinstance(model._last_obs, np.ndarray):
-        return False
-    return original[0] in model.observation_space and model._last_obs[0] not in model.observation_space

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
 def make_sb3_vec(world: WorldSource, num_envs: int, seed: int | None = None, **arguments: Any) -> VecEnv:
     """Make a Stable-Baselines3 `VecEnv` with many copies of a world, stepped together in compiled code.
 
-    Each copy's info has `events`, and `get_attr("view")` gives each copy's view. `env_method("intervene", change)`
-    changes every copy. With `render_mode="ansi"`, `render()` returns the copies' texts as one string.
+    `unwrapped.truth` is the world's ground truth. Each copy's info has `events`, and `get_attr("view")` gives each
+    copy's view. `env_method("intervene", change)` changes every copy. With `render_mode="ansi"`, `render()` returns the
+    copies' texts as one string.
 
     Args:
         world: A `World`, an id such as "BerryGym/Berry-v0", or a short name such as "Berry".

@@ -14,6 +14,7 @@ from berry_gym.validation import require
 
 if TYPE_CHECKING:
     from berry_gym.truth.replay import Change
+    from berry_gym.truth.truth import Truth
 
 vec_env = require("stable_baselines3.common.vec_env", "sb3")
 Indices = int | Iterable[int] | None
@@ -29,6 +30,13 @@ class Sb3Batch(vec_env.VecEnv):  # type: ignore[name-defined]
             self.legend = batch.legend
         self.batch = batch
         super().__init__(batch.num_envs, batch.single_observation_space, batch.single_action_space)
+
+    @property
+    def truth(self) -> Truth:
+        """The causal graph, exact effects and probes, as on a Gymnasium env."""
+        if isinstance(self.batch, MetaBatch):
+            raise AttributeError(f"{self.batch.task} is no grid world, so it has no truth. Score it with evaluate.")
+        return self.batch.truth
 
     def reset(self) -> np.ndarray:
         options = {name: value for each in self._options for name, value in each.items()}

@@ -219,16 +219,20 @@ def test_a_users_model_is_scored_as_it_is_with_its_normalisation():
     assert agent.prior_knowledge == "trained beforehand for 64 steps"
 
 
-@pytest.mark.parametrize(("algorithm", "settings"), [(PPO, {"n_steps": 64, "n_epochs": 1}), (DQN, {"buffer_size": 99})])
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [(PPO, {"n_steps": 64, "n_epochs": 1}), (DQN, {"buffer_size": 99, "learning_starts": 20})],
+)
 def test_a_model_that_was_loaded_without_its_normalisation_is_refused(algorithm, settings, tmp_path):
     plain = make_vec_env(lambda: gym.make("BerryGym/BerrySmall-v0"))
     normalised = VecNormalize(plain)
     for name, env in {"plain": plain, "normalised": normalised}.items():
         algorithm("MlpPolicy", env, seed=0, **settings).learn(64).save(tmp_path / name)
-    with pytest.raises(ValueError, match=r"VecNormalize\.load"):
-        baselines.from_sb3(algorithm.load(tmp_path / "normalised"))
+    for env in (None, plain):
+        with pytest.raises(ValueError, match=r"VecNormalize\.load"):
+            baselines.from_sb3(algorithm.load(tmp_path / "normalised", env=env))
+        assert baselines.from_sb3(algorithm.load(tmp_path / "plain", env=env)).pretrained
     assert baselines.from_sb3(algorithm.load(tmp_path / "normalised", env=normalised)).pretrained
-    assert baselines.from_sb3(algorithm.load(tmp_path / "plain")).pretrained
 
 
 def test_a_network_is_refused_by_another_world_with_as_many_features(tmp_path):

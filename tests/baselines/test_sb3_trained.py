@@ -2,14 +2,14 @@ import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib import QRDQN, MaskablePPO, RecurrentPPO
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize, VecTransposeImage
 
 from baselines import from_sb3, sb3_agent
-from berry_gym import evaluate
+from berry_gym import evaluate, make_sb3_vec
 
 TINY = {"n_steps": 16, "batch_size": 16, "n_epochs": 1, "seed": 0}
 NET = {"net_arch": [16]}
@@ -148,6 +148,53 @@ def test_a_new_normaliser_in_place_of_the_statistics_is_refused(tmp_path):
     for own, scored_on in ((new(), world()), (None, new())):
         with pytest.raises(ValueError, match=r"16 steps, and its VecNormalize has seen 0 .*VecNormalize\.load"):
             evaluate(PPO.load(tmp_path / "model", env=own), scored_on)
+
+
+def reloaded(algorithm, trained_on, folder, **loading):
+    policy = "MultiInputPolicy" if isinstance(trained_on.observation_space, gym.spaces.Dict) else "MlpPolicy"
+    model = algorithm(policy, trained_on, buffer_size=200, learning_starts=40, policy_kwargs=dict(NET), seed=0)
+    model.learn(80).save(folder / "model")
+    return algorithm.load(folder / "model", **loading)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "make"),
+    [
+        (DQN, lambda: make_sb3_vec("Confounded", 2, 0)),
+        (QRDQN, lambda: make_sb3_vec("Confounded", 2, 0, movement="compass")),
+        (DQN, lambda: make_sb3_vec("BerrySmall", 2, 0, observation="grid")),
+        (DQN, lambda: make_sb3_vec("MetaLamps", 2, 0)),
+        (DQN, lambda: VecFrameStack(make_vec_env(world, seed=0), 2)),
+    ],
+)
+def test_a_q_network_loaded_with_a_plain_env_is_refused_just_if_it_was_normalised(algorithm, make, tmp_path):
+    assert from_sb3(reloaded(algorithm, make(), tmp_path, env=make())).pretrained
+    assert from_sb3(reloaded(algorithm, VecNormalize(make(), norm_obs=False), tmp_path, env=make())).pretrained
+    with pytest.raises(ValueError, match=r"VecNormalize\.load"):
+        from_sb3(reloaded(algorithm, VecNormalize(make()), tmp_path, env=make()))
+
+
+@pytest.mark.parametrize("make", [in_a_dict, lambda: world(observation="polar")])
+def test_a_q_network_whose_scaling_is_unknown_is_refused_with_a_way_out(make, tmp_path):
+    venv = make_vec_env(make, seed=0)
+    with pytest.raises(ValueError, match=r"may have been trained under VecNormalize.*force_reset=False"):
+        from_sb3(reloaded(DQN, venv, tmp_path, env=venv))
+    assert from_sb3(reloaded(DQN, venv, tmp_path, env=venv, force_reset=False)).pretrained
+    with pytest.raises(ValueError, match="was trained under VecNormalize"):
+        from_sb3(reloaded(DQN, VecNormalize(venv), tmp_path, env=venv, force_reset=False))
+
+
+def test_a_q_network_on_images_needs_no_proof_that_they_were_raw(tmp_path):
+    venv = make_vec_env(small_pixels, seed=0)
+    assert from_sb3(reloaded(DQN, venv, tmp_path, env=venv)).pretrained
+
+
+def test_the_vec_env_of_training_has_the_truth_to_probe_with():
+    venv = make_sb3_vec("BerrySmall", 2, 0, ticks=20)
+    model = lively(PPO("MlpPolicy", VecNormalize(venv), policy_kwargs=NET, **TINY))
+    assert venv.unwrapped.truth.probe(model, n=2).table.equals(world().unwrapped.truth.probe(model, n=2).table)
+    with pytest.raises(AttributeError, match=r"MetaLamps is no grid world.*evaluate"):
+        make_sb3_vec("MetaLamps", 2).unwrapped.truth  # noqa: B018
 
 
 def test_a_model_on_another_world_is_asked_whether_it_is_the_right_one(tmp_path):
