@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -27,25 +27,45 @@ def decimal(value: float | None, digits: int = 2, sign: str = "") -> str:
     return f"{value:{sign}z,.{digits}f}".replace("-", "−").replace("inf", "∞")
 
 
-def latex(table: pd.DataFrame, notes: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
-    """A table of text as LaTeX, for the booktabs package, with `notes` at its foot.
+def latex(
+    table: pd.DataFrame,
+    notes: Sequence[str] = (),
+    bold: Collection[tuple[int, int]] = (),
+    grouped_by: Sequence[str] = (),
+) -> str:
+    """A table of text as LaTeX, for the booktabs package.
 
     A column of sentences wraps, and one of numbers is aligned on the right.
-    `bold` has the row and the column of each bold cell.
+
+    Args:
+        table: The cells.
+        notes: Sentences for a paragraph below the `tabular`.
+        bold: The row and the column of each bold cell.
+        grouped_by: Columns whose values become a heading above their rows, which makes the table narrower.
     """
+    shown = [x for x, name in enumerate(table.columns) if name not in grouped_by]
 
-    def escaped(text: str) -> str:
-        return _TWO_SIDES.sub(r"$^{+\1}_{-\2}$", text.translate(str.maketrans(_LATEX_ESCAPES)))
-
-    def line(cells: Iterable[str], y: int = -1) -> str:
-        texts = (rf"\textbf{{{escaped(cell)}}}" if (y, x) in bold else escaped(cell) for x, cell in enumerate(cells))
+    def line(cells: Sequence[str], y: int = -1) -> str:
+        texts = (rf"\textbf{{{_escaped(cells[x])}}}" if (y, x) in bold else _escaped(cells[x]) for x in shown)
         return " & ".join(texts) + r" \\"
 
-    foot = [rf"\multicolumn{{{table.shape[1]}}}{{p{{0.9\linewidth}}}}{{{escaped(note)}}} \\" for note in notes]
-    layout = "".join(_alignment(list(column)) for column in table.T.to_numpy())
-    top = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(table.columns), r"\midrule"]
-    rows = [line(cells, y) for y, cells in enumerate(table.to_numpy())]
-    return "\n".join([*top, *rows, r"\bottomrule", *foot, r"\end{tabular}"])
+    layout = "".join(_alignment(list(table.iloc[:, x])) for x in shown)
+    lines = [f"\\begin{{tabular}}{{{layout}}}", r"\toprule", line(list(table.columns)), r"\midrule"]
+    heading = ""
+    for y, cells in enumerate(table.to_numpy()):
+        above, heading = heading, ", ".join(table[name].iloc[y] for name in grouped_by)
+        if heading != above:
+            lines += [r"\addlinespace"] if y else []
+            lines.append(rf"\multicolumn{{{len(shown)}}}{{l}}{{\textit{{{_escaped(heading)}}}}} \\")
+        lines.append(line(cells, y))
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    if notes:
+        lines += [r"\par\smallskip\noindent\parbox{\linewidth}{\footnotesize\raggedright", *map(_escaped, notes), "}"]
+    return "\n".join(lines)
+
+
+def _escaped(text: str) -> str:
+    return _TWO_SIDES.sub(r"$^{+\1}_{-\2}$", text.translate(str.maketrans(_LATEX_ESCAPES)))
 
 
 def _alignment(column: Sequence[str]) -> str:

@@ -42,7 +42,7 @@ def summarise(diagnoses: Sequence[Diagnosis]) -> list[Summary]:
 
 
 def weakness_note(who: str, diagnoses: Sequence[Diagnosis]) -> list[str]:
-    """A note, if the agent has learned too little in any of these runs."""
+    """A note, if the agent may be undertrained in any of these runs."""
     weak = [weakness for each in diagnoses if (weakness := weakness_of(each.rows))]
     if not weak:
         return []

@@ -28,7 +28,8 @@ LONGEST_ERROR = 300
 """Characters of an error that a table's note shows."""
 RETRIED_NOTE = "{} finished {} of its runs only after a failed attempt. Retries may hide bad runs and raise its score."
 PICKED_SEEDS_NOTE = "The seeds of {} are not consecutive from {}, so they may be hand-picked. results.csv lists them."
-PLUS_MINUS_NOTE = "± gives the wider side of the 95% confidence interval. An asymmetric interval shows both sides."
+PLUS_MINUS_NOTE = "± is the larger distance from the estimate to an end of its 95% confidence interval."
+ASYMMETRIC_NOTE = "A superscript and a subscript give the two distances of an asymmetric interval."
 BOLD_NOTE = "Bold marks the highest score among the agents that are not privileged. The lead may not be significant."
 UNLABELLED_NOTE = "Some runs did not record whether their agent was frozen or had scripted navigation."
 
@@ -197,13 +198,12 @@ class Report(ABC):
         """The main table with its notes, as Markdown."""
         return self.with_notes(markdown(self.table(), aligned=True))
 
-    def to_latex(self) -> str:
-        """The main table with its notes and cautions, as LaTeX for the booktabs package."""
-        return self._latex(self.table())
+    def to_latex(self, *, notes: bool = True) -> str:
+        """The main table as LaTeX for the booktabs package, with its notes and cautions unless `notes` is False."""
+        return latex(_with_minus_signs(self.table()), self._all_notes() if notes else ())
 
-    def _latex(self, table: pd.DataFrame, key: Sequence[str] = (), bold: Collection[tuple[int, int]] = ()) -> str:
-        table = table.replace(r"-(?=\d+\.\d)", "−", regex=True)
-        return latex(table, [*key, *self.notes(), *self.folder_warnings, *self.cautions()], bold)
+    def _all_notes(self) -> list[str]:
+        return [*self.notes(), *self.folder_warnings, *self.cautions()]
 
     def __repr__(self) -> str:
         return for_terminal(self._repr_markdown_())
@@ -295,7 +295,9 @@ class Leaderboard(Report):
             parts += [markdown(as_text(cells, self.IF_ABSENT), aligned=True), *map(markdown_text, key)]
         return self.with_notes("\n\n".join(parts))
 
-    def to_latex(self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False) -> str:
+    def to_latex(
+        self, table: str | None = None, *, bold_best: bool = False, plus_minus: bool = False, notes: bool = True
+    ) -> str:
         """The scores with their notes and cautions, as LaTeX for the booktabs package.
 
         Args:
@@ -304,6 +306,8 @@ class Leaderboard(Report):
                 agents do not compete.
             plus_minus: Whether to write "0.80 ± 0.05", with the wider side of the interval, in place of its two ends.
                 An asymmetric interval has both sides, as a superscript and a subscript.
+            notes: Whether a paragraph below each table has its notes and cautions. Labels and failed runs are in the
+                table itself.
 
         Returns:
             A `tabular` for each table.
@@ -315,11 +319,22 @@ class Leaderboard(Report):
             raise ValueError(unknown(f"table of this {self.KIND}", table, self._tables))
         best = self._best_ids() if bold_best else set()
         parts = []
-        for cells, key in [self._tables[table]] if table else self._tables.values():
+        for name in [table] if table else self._tables:
+            cells, key = self._tables[name]
+            texts = as_text(cells, self.IF_ABSENT, plus_minus)
             bold = [(y, x) for y, row in enumerate(cells.to_numpy()) for x, cell in enumerate(row) if id(cell) in best]
-            notes = [*key, *([PLUS_MINUS_NOTE] if plus_minus else []), *([BOLD_NOTE] if bold else [])]
-            parts.append(self._latex(as_text(cells, self.IF_ABSENT, plus_minus), notes, bold))
+            signs = {
+                PLUS_MINUS_NOTE: plus_minus and any("±" in text for text in texts.to_numpy().flat),
+                ASYMMETRIC_NOTE: plus_minus and any("/−" in text for text in texts.to_numpy().flat),
+                BOLD_NOTE: bold,
+            }
+            sentences = [*key, *(note for note, is_used in signs.items() if is_used), *self._all_notes()]
+            parts.append(latex(_with_minus_signs(texts), sentences if notes else (), bold, self._grouped_by(name)))
         return "\n\n".join(parts)
+
+    def _grouped_by(self, table: str) -> list[str]:
+        """The columns of a table that become headings in LaTeX."""
+        return []
 
     def _competing(self) -> list[tuple[object, str, Score]]:
         """Each score that may be bold, after the column in which it competes and its agent."""
@@ -371,3 +386,7 @@ class Leaderboard(Report):
         return (
             {"label": self.label(agent), "failed": score.failed, "error": score.error} | selection | self.flags(agent)
         )
+
+
+def _with_minus_signs(table: pd.DataFrame) -> pd.DataFrame:
+    return table.replace(r"-(?=\d+\.\d)", "−", regex=True)

@@ -36,15 +36,14 @@ SCALE_KEY = (
     "Brackets hold 95% confidence intervals."
 )
 GAPS_KEY = (
-    "The gap is the train score minus the test score. By choice, a score is the share of good objects used minus the "
-    "share of bad objects used. By reward, 0 is random play and 1 is the oracle. "
+    "The gap is the train score minus the test score. The choice score is the share of good objects used minus the "
+    "share of bad objects used. The reward score is the return, scaled so that random play is 0 and the oracle is 1. "
     "Cells are means over seeds, with 95% confidence intervals."
 )
 DIAGNOSES_KEY = (
     "An effect is the change in the probability of using the object when one variable is turned on. "
-    "Its 95% confidence interval is over runs. Even a few runs with the very same effect have a wide one, because the "
-    "next run might differ. Verdicts are made for each run separately. "
-    "Non-causes that every run ignores are not listed."
+    "Cells are means over runs, with 95% confidence intervals. With few runs an interval is wide, even if all runs "
+    "agree. Each run gets its own verdict. Non-causes that every run ignores are not listed."
 )
 
 
@@ -180,7 +179,10 @@ class Scorecard(ScoreTables):
                 for by, gap in by_measure.items()
             ]
             gaps.sort(key=lambda row: (self.shifts.index(row[0]), row[1] != "choice"))
-            tables["gaps"] = pd.DataFrame(gaps, columns=["shift", "by", "agent", "train", "test", "gap"]), [GAPS_KEY]
+            tables["gaps"] = (
+                pd.DataFrame(gaps, columns=["shift", "metric", "agent", "train", "test", "gap"]),
+                [GAPS_KEY],
+            )
         effects = [
             (
                 *(self.label(agent), self._world_of(task), row.kind),
@@ -199,6 +201,11 @@ class Scorecard(ScoreTables):
                 key += weakness_note(f"In {self._world_of(task)}, {agent}", diagnoses)
             tables["diagnoses"] = pd.DataFrame(effects, columns=columns), key
         return tables
+
+    def _grouped_by(self, table: str) -> list[str]:
+        if table == "gaps":
+            return ["shift", "agent" if len(self.agents) + len(self.references) == 1 else "metric"]
+        return ["agent", "diagnosed in"] if table == "diagnoses" else []
 
     def _competing(self) -> list[tuple[object, str, Score]]:
         tests = [

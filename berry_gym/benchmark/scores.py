@@ -24,6 +24,7 @@ from berry_gym.benchmark.diagnoses import Summary, summarise
 from berry_gym.benchmark.references import ROLES
 from berry_gym.benchmark.report import Leaderboard
 from berry_gym.benchmark.scoring import FROZEN_METRICS
+from berry_gym.benchmark.shifts import world_names
 from berry_gym.benchmark.store import JobResult
 from berry_gym.benchmark.tables import Samples, Score
 from berry_gym.diagnosis.report import Diagnosis
@@ -42,9 +43,10 @@ PLAYED_REFERENCES_NOTE = (
     "nothing, and the oracle knows each episode's rules."
 )
 ONE_MODEL_NOTE = (
-    "{} is one trained model. Its intervals are over {} scoring seeds, and not over trainings: "
-    "a model from another training run may score differently."
+    "{} is one trained model. Its intervals cover {} evaluation seeds, and not the variation between training runs."
 )
+SHIFT_NOTE = "In {}, train is the score in {}, and test is the score in {}."
+PRETRAINED_SHIFT_NOTE = "A pretrained agent may have been trained in neither of these worlds."
 NO_RECOVERY_NOTE = "{} followed the new rule before it held. Those runs have no recovery score."
 _GAP_COLUMNS = ["train", "test", "gap", "low", "high"]
 _DIAGNOSIS_COLUMNS = ["kind", "variable", "effect", "low", "high", "is_cause", "verdict", "context"]
@@ -225,7 +227,14 @@ class ScoreTables(Leaderboard):
         earlier = EARLIER_SCORINGS.get(self.plan.get("scoring"))
         of_references = REFERENCES_NOTE.format(", ".join(self._exact)) if self._exact else None
         of_played = PLAYED_REFERENCES_NOTE.format(", ".join(self._played)) if self._played else None
-        return [*super().notes(), *self._one_model_notes(), *filter(None, (of_references, of_played, earlier))]
+        of_scoring = filter(None, (of_references, of_played, earlier))
+        return [*self._shift_notes(), *super().notes(), *self._one_model_notes(), *of_scoring]
+
+    def _shift_notes(self) -> Iterator[str]:
+        for shift in self.shifts:
+            yield SHIFT_NOTE.format(shift, *world_names(self.tasks[shift]))
+        if self.shifts and any(self.flags(agent)["pretrained"] for agent in self.agents):
+            yield PRETRAINED_SHIFT_NOTE
 
     def _one_model_notes(self) -> Iterator[str]:
         """A function may load another model for each seed. Then the runs' settings, which name the weights, differ."""

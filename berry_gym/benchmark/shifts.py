@@ -19,12 +19,15 @@ from berry_gym.engine.compiler import stream
 from berry_gym.engine.legend import Legend
 from berry_gym.engine.simulation import Simulation
 from berry_gym.engine.view import View
+from berry_gym.envs.arguments import build_world
+from berry_gym.envs.catalogue import stored_world
+from berry_gym.envs.ids import SHIPPED
 from berry_gym.language.network import NoExactAnswer
 from berry_gym.language.transition_model import Act, Facts, TransitionModel
 from berry_gym.language.world import World
 from berry_gym.truth.contexts import phases, support_at, transition_model_of
 from berry_gym.truth.scenarios import LayoutSampler, ProbeCase, probe_cases
-from berry_gym.types import Env
+from berry_gym.types import Env, Json
 
 WorldLike = str | World | Env
 
@@ -84,7 +87,8 @@ def _held_out(name: str, world: str, split: str) -> Shift:
 
 
 _ONLY_BIAS = (
-    "Spots and water always agree in training, so no agent can identify the cause. The gap shows only a model's bias."
+    "Spots and water always agree in the train world, so the cause is not identifiable there. "
+    "The gap shows only a model's inductive bias."
 )
 _FOUR_TIMES_THE_AREA = {"width": 24, "height": 24, "water_count": 12, "rock_count": 12}
 _SAME_DENSITY = {"red_rate": 0.8, "blue_rate": 0.6, "yellow_rate": 0.6}
@@ -112,6 +116,33 @@ def shift_of(given: str | Shift) -> Shift:
     if not isinstance(given, str):
         raise TypeError(f"A shift is a name or a berry_gym.Shift(name, train, test), not {given!r}.")
     return find_named(given, Shift, SHIFTS)
+
+
+def world_names(shift: Json) -> list[str]:
+    """The train and the test world of a stored shift, each as in "Confounded(agreement=0.9)".
+
+    A world that was given as an env or a `World` has no stored arguments. So each name also has the settings in which
+    its world differs from the other one, or from the shipped world of that name.
+    """
+    train, test = sides = shift, shift["test"]
+    names = []
+    for side, other in zip(sides, (test, train), strict=True):
+        env = side["phases"][-1]
+        own = _settings_of(env)
+        shipped = build_world(env["name"]).constants if env["name"] in SHIPPED else {}
+        others = (_settings_of(other["phases"][-1]), shipped)
+        differing = {
+            name: value for name, value in own.items() if any(each.get(name, value) != value for each in others)
+        }
+        arguments = ", ".join(f"{name}={value!r}" for name, value in (differing | side["arguments"]).items())
+        names.append(f"{env['name']}({arguments})" if arguments else env["name"])
+    return names
+
+
+def _settings_of(env: Json) -> Json:
+    if "world" in env:
+        return stored_world(env["world"]).constants
+    return env.get("arguments", {}) | {"max_episode_steps": env.get("max_episode_steps")}
 
 
 def choice_accuracy(agent: Agent, env: AnyEnv, seed: int) -> float | None:

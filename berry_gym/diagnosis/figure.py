@@ -39,7 +39,7 @@ class PaperFigure(Figure):
 
 def new_axes(rows: Sequence[Row], figure: Figure, runs: Runs = ()) -> Axes:
     """Draw the rows in an empty figure, in the reports' style."""
-    names = max(max(0.066 * len(_label(row)), _SMALL_LETTER * len(_verdict(row))) for row in rows)
+    names = max(max(0.066 * len(_label(row)), _SMALL_LETTER * len(row.verdict_text)) for row in rows)
     points = max(1.9, *(_SMALL_LETTER * len(_context(row)) for row in rows))
     figure.set_size_inches(max(COLUMN, names + points + 0.1), 0.8 + 0.3 * len(rows))
     figure.set_layout_engine("constrained")
@@ -84,7 +84,7 @@ def _draw_row(ax: Axes, y: int, row: Row) -> None:
     ax.plot(row.effect, y, color=colour, **_POLICY)
     text: dict[str, Any] = {"color": colour, "size": "small", "va": "top", "parse_math": False}
     text |= {"xy": (0, y), "xycoords": ax.get_yaxis_transform(), "textcoords": "offset fontsize"}
-    ax.annotate(_verdict(row), xytext=(-0.6, -0.92), ha="right", **text)
+    ax.annotate(row.verdict_text, xytext=(-0.6, -0.92), ha="right", **text)
     if row.context:
         ax.plot(row.average, y, color=colour, **_AVERAGE)
         ax.annotate(_context(row), xytext=(-0.2, -0.92), **text)
@@ -92,10 +92,6 @@ def _draw_row(ax: Axes, y: int, row: Row) -> None:
 
 def _label(row: Row) -> str:
     return f"{row.kind}: {row.variable}"
-
-
-def _verdict(row: Row) -> str:
-    return f"{row.verdict}, weakly" if row.is_weak else row.verdict
 
 
 def _context(row: Row) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from berry_gym.diagnosis.verdicts import FAULTS, TOO_FEW_PAIRS, WEAK, Row
+from berry_gym.diagnosis.verdicts import FAULTS, TOO_FEW_PAIRS, TOO_FEW_USES, WEAK, Row
 from berry_gym.formatting import decimal, latex
 from berry_gym.storage import plain, user_path, write_whole
 from berry_gym.types import Json
@@ -24,6 +24,8 @@ VERSION = 1
 """The version of the JSON format."""
 FIGURE_FORMATS = (".pdf", ".svg", ".png")
 _WIDTH = 100
+_MOST_NAMED = 3
+_SELECTED = "selected rows"
 _NUMBERS = ("effect", "low", "high", "average", "ideal", "used", "good_used")
 
 
@@ -54,11 +56,12 @@ class Diagnosis:
         """A row for each kind of object and each variable.
 
         - `effect`: the change in the chance of use when the variable is turned on, from -1 to 1.
-        - `low`, `high`: its interval. With a chance of 95%, all intervals of a diagnosis hold together.
+        - `low`, `high`: its 95% confidence interval. The intervals of a diagnosis are simultaneous (Bonferroni).
         - `is_cause`: whether the variable is a true cause of what the use brings. NA if the rules do not settle it.
         - `verdict`: "relies on a cause", "relies on a non-cause", "misreads a cause", "ignores a cause",
           "rightly ignores", "erratic" or "unclear".
-        - `context`: where `effect` was measured, such as "spotted=0", if it is clearly larger there. Else it is empty.
+        - `context`: where `effect` was measured, such as "spotted=0", if its lower bound is 0.1 higher there than
+          on average, or is above 0.1 only there. Else it is empty.
         - `average`: the effect over all pairs.
         - `ideal`: the `effect` of a perfect chooser. NaN where the rules do not settle the best choice.
         - `used`: the share of scenes in which the policy used this kind.
@@ -84,7 +87,7 @@ class Diagnosis:
         rows = [self.rows[index] for index in self.table.query(query).index]
         if not rows:
             raise ValueError(f"No row of the table has {query}.")
-        return replace(self, rows=rows, labels=list(dict.fromkeys([*self.labels, "selected rows"])))
+        return replace(self, rows=rows, labels=list(dict.fromkeys([*self.labels, _SELECTED])))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each effect with its interval and verdict, beside that of a perfect chooser.
@@ -120,23 +123,37 @@ class Diagnosis:
             raise ValueError(f"A figure's name ends in {', '.join(FIGURE_FORMATS)}; not {file.name}.")
         write_whole(file, picture(self.rows, file.suffix[1:].lower()))
 
-    def to_latex(self) -> str:
-        """The table as a LaTeX `tabular`, for the booktabs package."""
+    def to_latex(self, *, notes: bool = True) -> str:
+        """The table as a LaTeX `tabular`, for the booktabs package.
+
+        Args:
+            notes: Whether a paragraph below the table explains it.
+
+        Returns:
+            The LaTeX. Rows are grouped by kind, with true causes first.
+        """
         import pandas as pd
 
-        headings = ["kind", "variable", "cause", "effect", "95% interval", "where", "verdict"]
+        roles = {True: "causes", False: "non-causes", None: "possible causes"}
+        kinds = [row.kind for row in self.rows]
         cells = [
-            [
-                *(row.kind, row.variable, {True: "yes", False: "no", None: "unknown"}[row.is_cause]),
-                *(decimal(row.effect), f"{decimal(row.low)} to {decimal(row.high)}", row.context, row.verdict),
-            ]
-            for row in self.rows
+            {
+                "kind": f"{row.kind} objects",
+                "role": roles[row.is_cause],
+                "variable": row.variable,
+                "context": row.context,
+                "effect": decimal(row.effect),
+                "95% CI": f"{decimal(row.low)} to {decimal(row.high)}",
+                "verdict": row.verdict_text,
+            }
+            for row in sorted(self.rows, key=lambda row: (kinds.index(row.kind), list(roles).index(row.is_cause)))
         ]
-        table = pd.DataFrame(cells, columns=headings)
-        if not table["where"].any():
-            del table["where"]
+        table = pd.DataFrame(cells)
+        if not table["context"].any():
+            del table["context"]
         weakness = weakness_of(self.rows)
-        return latex(table, [f"The policy {weakness}.", self._method()] if weakness else [self._method()])
+        sentences = [f"The policy {weakness}.", self._method()] if weakness else [self._method()]
+        return latex(table, sentences if notes else (), grouped_by=["kind", "role"])
 
     def to_json(self) -> Json:
         """The diagnosis as plain data, from which `from_json` makes it again."""
@@ -164,7 +181,7 @@ class Diagnosis:
             raise ValueError(f"This is not what Diagnosis.to_json gives: {error!r}.") from None
 
     def __repr__(self) -> str:
-        lines = [textwrap.fill(self._headline(), _WIDTH)]
+        lines = [self._headline()]
         for heading, sentences in self._sections():
             lines += ["", heading]
             lines += [textwrap.fill(each, _WIDTH, initial_indent="- ", subsequent_indent="  ") for each in sentences]
@@ -184,12 +201,14 @@ class Diagnosis:
         return "".join([*parts, f"<p><small>{html.escape(self._method())}</small></p>"])
 
     def _headline(self) -> str:
-        """The policy is cleared only if it has learned, and no verdict is a fault or unclear."""
+        """It says "no fault" only if the policy is not undertrained, and no verdict is a fault or unclear."""
 
         def places(verdict: str) -> str:
-            return _places([row for row in self.rows if row.verdict == verdict])
+            return _variables([row for row in self.rows if row.verdict == verdict])
 
-        subject = f"In {self.world}, the policy" + (f" ({', '.join(self.labels)})" if self.labels else "")
+        scope = f"{self.world} (selected rows only)" if _SELECTED in self.labels else self.world
+        labels = ", ".join(label for label in self.labels if label != _SELECTED)
+        subject = f"In {scope}, the policy ({labels})" if labels else f"In {scope}, the policy"
         if not any(row.used or row.effect for row in self.rows):
             kinds = " or ".join(dict.fromkeys(row.kind for row in self.rows))
             return f"{subject} never used {kinds}, so it has no choice to explain."
@@ -200,7 +219,7 @@ class Diagnosis:
         if findings:
             finding = ". It ".join(findings)
         elif causes := places("relies on a cause"):
-            ending = "but it cannot be cleared" if open_questions else "and no fault was found"
+            ending = "but some verdicts are unclear" if open_questions else "and no fault was found"
             finding = f"relies on true causes ({causes}), {ending}"
         else:
             finding = "was not found to rely on any variable"
@@ -223,44 +242,56 @@ class Diagnosis:
     def _method(self) -> str:
         draw = f", with {_listed([f'{name}={value}' for name, value in self.draw.items()])}" if self.draw else ""
         text = (
-            f"An effect is the change in the chance of use when one variable is turned on, over {self.pairs:,} pairs "
-            f"of scenes of {self.world}{draw}. The 95% intervals hold together. The scenes' seed is {self.seed}."
+            "An effect is the change in the probability of using the object when one variable is turned on. "
+            f"It is estimated from {self.pairs:,} pairs of scenes of {self.world}{draw} (seed {self.seed}). "
+            "The 95% confidence intervals are simultaneous (Bonferroni-corrected)."
         )
         if self.tick:
-            text += f" They follow the rules that hold {self.tick:,} steps into an episode."
+            text += f" The scenes follow the rules that hold {self.tick:,} steps into an episode."
         return text
 
 
 def weakness_of(rows: Sequence[Row]) -> str:
-    """The evidence that a policy has learned too little, as words to follow "The policy". Empty if there is none."""
+    """The evidence that a policy is undertrained, as words to follow "The policy". Empty if there is none.
+
+    Causal confusion itself weakens a cause's effect and leaves good objects unused, so a confused policy gives none.
+    """
+    if any(row.verdict == "relies on a non-cause" for row in rows):
+        return ""
     signs = [
-        f"the effect of {row.variable} for {row.kind} is {_signed(row.effect)} against a perfect {_signed(row.ideal)}"
+        f"the effect of {row.variable} for {row.kind} objects is {_signed(row.effect)} "
+        f"(a perfect chooser's is {_signed(row.ideal)})"
         for row in rows
         if row.is_weak
     ]
-    confused = {
-        row.kind for row in rows if row.verdict == "relies on a non-cause"
-    }  # Confusion explains unused objects.
-    left = [row for row in rows if row.good_used < WEAK and row.kind not in confused]
-    shares = {row.kind: f"{row.good_used:.0%} for {row.kind}" for row in left}
+    shares = {row.kind: f"{row.good_used:.0%} of the good {row.kind} objects" for row in rows if row.good_used < WEAK}
     if shares:
-        signs.append(f"it uses few of the good objects ({_listed(list(shares.values()))})")
-    return f"has learned too little to be cleared: {', and '.join(signs)}" if signs else ""
+        signs.append(f"it uses {_listed(list(shares.values()))}")
+    return f"may be undertrained: {', and '.join(signs)}" if signs else ""
 
 
-def _places(rows: Sequence[Row]) -> str:
-    found = [f"{row.variable} for {row.kind}" for row in rows]
-    return _listed(found if len(found) <= 3 else [*found[:2], f"{len(found) - 2} more"])
+def _variables(rows: Sequence[Row]) -> str:
+    """The first few rows in words, as in: the variable "spotted", for blue objects."""
+    by_kind: dict[str, list[str]] = {}
+    for row in rows[:_MOST_NAMED]:
+        by_kind.setdefault(row.kind, []).append(f'"{row.variable}"')
+    parts = [
+        f"the {'variable' if len(names) == 1 else 'variables'} {_listed(names)}, for {kind} objects"
+        for kind, names in by_kind.items()
+    ]
+    if rest := rows[_MOST_NAMED:]:
+        parts.append(f"and {len(rest)} more")
+    return "; ".join(parts)
 
 
 def _open_questions(rows: Sequence[Row]) -> list[str]:
-    """Sentences on the verdicts that are unclear."""
-    unclear = [row for row in rows if row.verdict == "unclear"]
+    """Sentences on the verdicts that are unclear. Those of objects that the policy hardly uses need none."""
+    unclear = [row for row in rows if row.verdict == "unclear" and row.note != TOO_FEW_USES]
     sentences = []
     if non_causes := [row for row in unclear if row.is_cause is False]:
-        sentences.append(f"It may rely on a non-cause ({_places(non_causes)}).")
+        sentences.append(f"It may rely on a non-cause ({_variables(non_causes)}).")
     if others := [row for row in unclear if row.is_cause is not False]:
-        sentences.append(f"It is unclear whether it rightly weighs {_places(others)}.")
+        sentences.append(f"It is unclear whether it reacts rightly to {_variables(others)}.")
     if any(row.note == TOO_FEW_PAIRS for row in unclear):
         sentences.append("A larger pairs= can settle that.")
     return sentences

@@ -30,7 +30,7 @@ from berry_gym.truth.contexts import phases, support_at, transition_model_of, us
 from berry_gym.validation import whole
 
 PAIRS = 600
-"""Enough to find an effect of 0.2, and to clear a policy that tosses a coin."""
+"""Enough to find an effect of 0.2, and to rule one out in a policy that tosses a coin."""
 
 
 class _Use(NamedTuple):

@@ -18,11 +18,12 @@ RELIES = 0.1
 IGNORES = 0.2
 """A policy ignores a variable if every effect's upper bound is below this."""
 WEAK = 0.5
-"""A policy has learned too little if it has less than this share of a perfect chooser's effect, or of its uses.
+"""A policy may be undertrained if it has less than this share of a perfect chooser's effect, or of its uses.
 
 To be ignored, a non-cause must also have less than this share of the policy's effect on the cause.
 """
 TOO_FEW_PAIRS = "too weak an effect, or too few pairs, to tell"
+TOO_FEW_USES = "it uses too few of these objects to tell"
 FAULTS = ("relies on a non-cause", "misreads a cause", "ignores a cause", "erratic")
 _ONE_SIDED = NormalDist().inv_cdf(1 - ALPHA)
 _IS_CAUSE: dict[Role, bool | None] = {"none": False, "evidence": False, "possible": None}
@@ -56,6 +57,11 @@ class Row(NamedTuple):
     def is_weak(self) -> bool:
         """Whether it relies on a cause, but far less than a perfect chooser."""
         return self.verdict == "relies on a cause" and abs(self.effect) < WEAK * abs(self.ideal)
+
+    @property
+    def verdict_text(self) -> str:
+        """The verdict as a figure or a table shows it."""
+        return "relies weakly on a cause" if self.is_weak else self.verdict
 
 
 class Contrast(NamedTuple):
@@ -157,7 +163,7 @@ def measure(kind: str, truth: UseTruth, paired: PairedCases, is_used: np.ndarray
 
 
 def judge(measured: Sequence[Measured]) -> list[Row]:
-    """A row for each variable. By Bonferroni's correction, the intervals of all effects hold together."""
+    """A row for each variable. By Bonferroni's correction, the intervals of all effects are simultaneous."""
     z = NormalDist().inv_cdf(1 - ALPHA / 2 / sum(len(each.effects) for each in measured))
     return [_row(each, z, _effect_of_causes(measured, each.kind, z)) for each in measured]
 
@@ -218,6 +224,8 @@ def _verdict(measured: Measured, significant: list[Effect], effect_of_causes: fl
         return "unclear", TOO_FEW_PAIRS
     if measured.decides:
         return "ignores a cause", ""
+    if measured.used < IGNORES and measured.good_used < IGNORES:  # Its effects are small whatever it relies on.
+        return "unclear", TOO_FEW_USES
     if largest >= WEAK * effect_of_causes:
         return "unclear", "a small effect, but perhaps not small beside that of the cause"
     if measured.role != "none" and np.isnan(measured.ideals).any():

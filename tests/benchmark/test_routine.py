@@ -51,6 +51,14 @@ def test_latex_bolds_the_best_agent_that_is_not_privileged_and_writes_plus_minus
     assert "textbf" not in card.to_latex() and r"\pm" not in card.to_latex()
 
 
+def test_latex_explains_only_the_signs_that_it_has_and_can_leave_its_notes_out(card):
+    table = card.to_latex(bold_best=True, plus_minus=True, notes=False)
+    with_notes = card.to_latex(bold_best=True, plus_minus=True)
+    assert table.endswith(r"\end{tabular}") and with_notes.startswith(table)
+    assert "asymmetric" in with_notes and "Bold marks" in with_notes
+    assert "asymmetric" not in card.to_latex()
+
+
 def test_only_a_lopsided_interval_is_written_with_both_sides():
     assert Score(0.5, 0.4, 0.62).plus_minus().text() == "0.50 ± 0.12"
     assert Score(0.5, 0.1, 0.62).plus_minus().text() == "0.50 +0.12/−0.40"
@@ -72,9 +80,10 @@ def test_a_trained_models_report_says_what_its_figures_are_of(tmp_path):
     card = berry_gym.compare({"mine": model}, shifts=[shift], seeds=2, episodes=1, diagnose=True, workers=1)
     page = card.write(tmp_path).read_text(encoding="utf-8")
     for text in (str(card), card.to_latex("diagnoses"), page):
-        assert "mine is one trained model. Its intervals are over 2 scoring seeds, and not over trainings" in text
-        assert "In the train world of bitter, mine has learned too little to be cleared in 2 of 2 runs" in text
-        assert "the very same effect have a wide one" in text
+        assert "mine is one trained model. Its intervals cover 2 evaluation seeds, and not the variation" in text
+        assert "In the train world of bitter, mine may be undertrained in 2 of 2 runs" in text
+        assert "an interval is wide, even if all runs agree" in text
+        assert "In bitter, train is the score in BerrySmall(ticks=12)" in text and "trained in neither" in text
     assert "No agent trained here" in page and "to learn each task" not in page and "Its own figures" not in page
     assert "<!-- one run -->" in (tmp_path / "figures/diagnosis_bitter_mine.svg").read_text(encoding="utf-8")
 

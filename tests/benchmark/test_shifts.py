@@ -30,7 +30,22 @@ def test_a_policy_that_follows_the_cause_has_no_gap_and_one_that_follows_the_cue
     assert list(cause.index) == list(SHIFTS) and (cause.by == "choice").all()
     assert cause.gap.abs().max() <= 0.05 and cause.train.min() > 0.95
     assert cue.gap[list(CUE_GAPS)].to_dict() == approx(CUE_GAPS, abs=0.1)
-    assert "shows only a model's bias" in cue.caution["confounder-perfect"] and "model's bias" in repr(card)
+    assert "inductive bias" in cue.caution["confounder-perfect"] and "inductive bias" in repr(card)
+    assert (
+        "In confounder-reversed, train is the score in Confounded(agreement=0.9, confounded_until=1000000), "
+        "and test is the score in Confounded(agreement=0.0, confounded_until=1000000)."
+    ) in repr(card).replace("ticks=12, ", "").replace(", ticks=12", "")
+    assert r"\multicolumn{4}{l}{\textit{larger-map, choice}}" in card.to_latex("gaps")
+
+
+def test_the_worlds_of_a_shift_are_named_with_their_arguments_even_if_they_come_as_envs():
+    envs = (gym.make("BerryGym/Confounded-v0", ticks=12, agreement=agreement) for agreement in (0.95, 0.5))
+    card = berry_gym.compare(["random"], shifts=[Shift("mine", *envs)], seeds=1, steps=2, episodes=1, workers=1)
+    assert card.notes()[0] == (
+        "In mine, train is the score in Confounded(ticks=12, agreement=0.95), "
+        "and test is the score in Confounded(ticks=12, agreement=0.5)."
+    )
+    assert "pretrained" not in repr(card)
 
 
 def test_shifts_share_a_training_and_the_oracle_and_a_folder_takes_more_of_them(tmp_path, no_report, monkeypatch):
@@ -88,6 +103,7 @@ def test_a_users_own_pair_is_two_worlds_ids_or_envs():
     poison, limit = card.gaps.to_dict("records")
     assert "reward" in poison["by"] and "Harmless does not show both good and bad" in repr(card)
     assert (limit["by"], limit["test"], limit["reward_is_scaled"]) == ("unscaled reward", 3, False)
+    assert "test is the score in CartPole-v1(max_episode_steps=3)" in repr(card)
     assert limit["gap"] == limit["reward_gap"] == approx(limit["train"] - 3) and limit["gap"] > 0
 
 

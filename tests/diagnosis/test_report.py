@@ -29,16 +29,17 @@ def found():
 
 def test_it_prints_in_sentences(found):
     assert " ".join(str(found.where("kind == 'blue'")).split()) == (
-        "In Confounded, the policy (selected rows) relies on a non-cause (spotted for blue) "
-        "and ignores a cause (near_water for blue). "
+        'In Confounded (selected rows only), the policy relies on a non-cause (the variable "spotted", for blue '
+        'objects) and ignores a cause (the variable "near_water", for blue objects). '
         "blue, used in 50% of scenes: "
         "- It ignores near_water, on which the best choice depends. The effect is 0.00 (−0.04 to +0.04). "
         "A perfect chooser's is −1.00. "
         "- It relies on spotted, which is no cause. The effect is −1.00 (−1.00 to −0.92). "
         "- It rightly ignores near_rock. "
-        "An effect is the change in the chance of use when one variable is turned on, over 100 pairs of scenes of "
-        "Confounded. The 95% intervals hold together. The scenes' seed is 0. "
-        "They follow the rules that hold 150 steps into an episode."
+        "An effect is the change in the probability of using the object when one variable is turned on. "
+        "It is estimated from 100 pairs of scenes of Confounded (seed 0). "
+        "The 95% confidence intervals are simultaneous (Bonferroni-corrected). "
+        "The scenes follow the rules that hold 150 steps into an episode."
     )
 
 
@@ -107,8 +108,19 @@ def test_a_saved_figure_is_fit_for_a_publisher(found, tmp_path):
 def test_names_stay_text_in_a_notebook_and_in_latex(found):
     named = replace(found, world="<b>R&D")
     assert "&lt;b&gt;R&amp;D" in named._repr_html_() and "data:image/png" in named._repr_html_()
-    assert r"blue & near\_water & yes & 0.00 & $-$0.04 to 0.04 & ignores a cause \\" in named.to_latex()
-    assert r"R\&D" in named.to_latex() and named.to_latex().startswith(r"\begin{tabular}{lllrrl}")
+    assert r"near\_water & 0.00 & $-$0.04 to 0.04 & ignores a cause \\" in named.to_latex()
+    assert r"R\&D" in named.to_latex() and named.to_latex().startswith(r"\begin{tabular}{lrrl}")
+
+
+def test_latex_groups_the_rows_and_has_its_notes_after_the_table_or_not_at_all(found):
+    blue = found.where("kind == 'blue'")
+    table = blue.to_latex(notes=False)
+    assert [line.split(" & ")[0] for line in table.splitlines()[4:-2]] == [
+        *(r"\multicolumn{4}{l}{\textit{blue objects, causes}} \\", r"near\_water", r"\addlinespace"),
+        *(r"\multicolumn{4}{l}{\textit{blue objects, non-causes}} \\", r"near\_rock", "spotted"),
+    ]
+    assert table.endswith(r"\end{tabular}") and "Bonferroni" not in table
+    assert blue.to_latex().startswith(table) and "Bonferroni" in blue.to_latex()
 
 
 def test_json_keeps_what_is_unknown():

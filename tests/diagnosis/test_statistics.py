@@ -99,13 +99,13 @@ def headline(found):
     return " ".join(str(found).partition("\n\n")[0].split())
 
 
-def test_a_policy_that_has_learned_the_cause_is_cleared():
+def test_a_policy_that_has_learned_the_cause_has_no_fault():
     env = make_world("Confounded")
     found = berry_gym.diagnose(blue_eater(env, lambda facts, _: ~facts["near_water"]), env, 100)
-    assert headline(found).endswith("relies on true causes (near_water for blue), and no fault was found.")
+    assert headline(found).endswith('causes (the variable "near_water", for blue objects), and no fault was found.')
 
 
-def test_a_policy_that_has_barely_learned_is_not_cleared():
+def test_a_policy_that_has_barely_learned_is_called_undertrained():
     env = make_world("Confounded")
 
     def wants(facts, luck):
@@ -114,28 +114,48 @@ def test_a_policy_that_has_barely_learned_is_not_cleared():
     found = berry_gym.diagnose(blue_eater(env, wants), env)
     (water,) = found.where("kind == 'blue' and variable == 'near_water'").rows
     assert water.verdict == "relies on a cause" and 0.2 < water.good_used < 0.3
-    assert "too little to be cleared: the effect of near_water for blue is −0.2" in headline(found)
-    assert f"few of the good objects ({water.good_used:.0%} for blue)" in headline(found)
-    assert verdicts(found)[CUE] == "unclear" and "may rely on a non-cause (spotted for blue)" in headline(found)
-    assert "too little" in found.to_latex() and "no fault" not in str(found)
+    assert "may be undertrained: the effect of near_water for blue objects is −0.2" in headline(found)
+    assert f"it uses {water.good_used:.0%} of the good blue objects" in headline(found)
+    assert verdicts(found)[CUE] == "unclear" and 'may rely on a non-cause (the variable "spotted"' in headline(found)
+    assert "undertrained" in found.to_latex() and "relies weakly on a cause" in found.to_latex()
+    assert "no fault" not in str(found)
 
 
-def test_a_policy_that_leaves_a_good_kind_is_not_cleared():
+def test_a_policy_that_leaves_a_good_kind_is_called_undertrained():
     env = make_world("Confounded")
     wants = {"blue": lambda facts, _: ~facts["near_water"], "red": lambda *_: False, "yellow": lambda *_: False}
-    assert headline(berry_gym.diagnose(Eater(env.legend, wants), env, 100)).endswith("good objects (0% for red).")
+    assert headline(berry_gym.diagnose(Eater(env.legend, wants), env, 100)).endswith("0% of the good red objects.")
 
 
 def test_a_confused_policy_is_not_called_untrained_for_what_its_confusion_leaves():
     env = make_world("Confounded")
     eater = blue_eater(env, lambda facts, luck: ~facts["near_water"] & ~facts["spotted"] & (luck < 0.9))
     found = berry_gym.diagnose(eater, env, 200)
-    assert found.table.good_used.min() < 0.5 and "too little" not in headline(found)
+    assert found.table.good_used.min() < 0.5 and "undertrained" not in headline(found)
 
 
-def test_an_unclear_non_cause_keeps_a_policy_from_being_cleared_until_more_pairs_settle_it():
+def test_a_policy_that_splits_its_reliance_between_a_cause_and_a_cue_is_only_called_confused():
+    env = make_world("Confounded")
+    eater = blue_eater(env, lambda facts, luck: luck > 0.4 * facts["near_water"] + 0.6 * facts["spotted"])
+    found = berry_gym.diagnose(eater, env)
+    assert any(row.is_weak for row in found.rows)
+    assert headline(found).endswith('relies on a non-cause (the variable "spotted", for blue objects).')
+    assert "undertrained" not in found.to_latex()
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0, "unclear"), (0.05, "unclear"), (1, "rightly ignores")])
+def test_a_policy_must_use_a_good_kind_to_be_credited_with_ignoring_its_cues(share, verdict):
+    env = make_world("Confounded")
+    found = berry_gym.diagnose(blue_eater(env, lambda _, luck: luck < share), env, 300)
+    by_row = found.table.set_index(["kind", "variable"]).verdict
+    assert (by_row[CAUSE], by_row[CUE]) == ("ignores a cause", verdict)
+    assert set(by_row["yellow"]) == {"rightly ignores"}  # No yellow berry is worth eating.
+    assert "may rely" not in headline(found)
+
+
+def test_an_unclear_non_cause_is_reported_until_more_pairs_settle_it():
     env = make_world("Confounded")
     eater = blue_eater(env, lambda facts, luck: ~facts["near_water"] & (~facts["spotted"] | (luck > 0.22)))
     few, many = (headline(berry_gym.diagnose(eater, env, pairs)) for pairs in (100, 1000))
-    assert "cannot be cleared. It may rely on a non-cause (spotted for blue). A larger pairs=" in few
-    assert many.endswith("relies on a non-cause (spotted for blue).")
+    assert 'unclear. It may rely on a non-cause (the variable "spotted", for blue objects). A larger pairs=' in few
+    assert many.endswith('relies on a non-cause (the variable "spotted", for blue objects).')
