@@ -1,16 +1,11 @@
-#!/usr/bin/env python
-"""The figures in docs/reference/meta-rl.md. About 25 minutes of one core.
+"""The meta-RL results. Each model trains on a large batch of one split, and is scored on every split."""
 
-Usage: .venv/bin/python scripts/meta-exam-results [CSV]. It makes the rows that the file lacks, and prints the means.
-"""
-
-import sys
 import time
 from contextlib import nullcontext
-from pathlib import Path
 from statistics import fmean
 
 import gymnasium as gym
+import joblib
 import pandas as pd
 import torch
 from sb3_contrib import RecurrentPPO
@@ -20,7 +15,6 @@ import berry_gym
 from baselines import BiteTally, ChooseObject, LastActionAndReward
 from berry_gym.benchmark.references import EatsNothing
 
-CSV = Path(__file__).parent.parent / "docs/results/meta-exam.csv"
 SEEDS = (1000, 2000, 3000)  # Copy i has the seed + i, so neighbouring seeds would share most episodes.
 SPLITS = ("all", "train", "test", "ood")
 EPISODES = 20_000
@@ -70,6 +64,24 @@ RUNS = [  # RecurrentPPO's steps take about as long as PPO's.
     ("MetaBerry", "RecurrentPPO, tally", "all", 1_000_000),
     *(("MetaBerry", agent, "nothing", 0) for agent in BERRY_AGENTS),
 ]
+
+
+def run(out):
+    """A row for each run. Each is kept in `out`, so that the call resumes."""
+    torch.set_num_threads(1)
+    kept = joblib.Memory(out, verbose=0).cache
+    rows = []
+    for task, learner, split, steps in RUNS:
+        has_one_seed = task == "MetaBerry" and learner.startswith("RecurrentPPO")
+        rows += [kept(row_of)(task, learner, split, steps, seed) for seed in (SEEDS[:1] if has_one_seed else SEEDS)]
+    return pd.DataFrame(rows).round(3)
+
+
+def row_of(task, learner, split, steps, seed):
+    began = time.process_time()
+    model = train(task, learner, split, steps, seed)
+    row = {"task": task, "learner": learner, "trained_on": split, "steps": steps, "seed": seed}
+    return row | {"cpu_seconds": round(time.process_time() - began, 1)} | scores_of(model, task, learner, seed)
 
 
 def train(task, learner, split, steps, seed):
@@ -140,25 +152,3 @@ def scores_of(model, task, learner, seed):
     splits = ("train", "test", "ood") if model else ("test", "ood")
     scores = {split: score_on_berries(model, learner, split, seed) for split in splits}
     return scores | {"probe": probe_on_berries(model, learner, seed)}
-
-
-def main(path=CSV):
-    torch.set_num_threads(1)
-    rows = pd.read_csv(path).to_dict("records") if Path(path).exists() else []
-    for task, learner, split, steps in RUNS:
-        has_one_seed = task == "MetaBerry" and learner.startswith("RecurrentPPO")
-        for seed in SEEDS[:1] if has_one_seed else SEEDS:
-            run = {"task": task, "learner": learner, "trained_on": split, "steps": steps, "seed": seed}
-            if any(run.items() <= row.items() for row in rows):
-                continue
-            began = time.process_time()
-            model = train(task, learner, split, steps, seed)
-            run["cpu_seconds"] = round(time.process_time() - began, 1)
-            rows.append(run | {name: round(value, 3) for name, value in scores_of(model, task, learner, seed).items()})
-            pd.DataFrame(rows).to_csv(path, index=False)
-    groups = pd.DataFrame(rows).drop(columns="seed").groupby(["task", "learner", "trained_on", "steps"], sort=False)
-    print(groups.mean().round(2).to_string())
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
