@@ -150,7 +150,7 @@ class CausalQAgent(CausalAnswers, QAgent):
 class CausalPlannerAgent(CausalQAgent):
     """`causal-planner`: `causal-q` with rules as its hypotheses. It plans several uses ahead, and designs experiments.
 
-    The planner was written knowing the exam, and fails most causal tasks that it was not written for.
+    The planner was written knowing the exam, and fails most of our tasks that need another ability.
 
     Its model also learns delayed rewards, wires, and a teacher's hidden preference. An edge enters the graph if it is
     more probable than not, once "no parent" has a probability under 0.01. `analyse_effect` gives DoWhy only the agent's
