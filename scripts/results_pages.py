@@ -28,21 +28,32 @@ MARKED_TABLE = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end -->)", re.DOTA
 PLANNER = "causal-planner"
 STOCK = ["DQN", "QRDQN", "PPO"]
 AGENTS = [
-    *(PLANNER, "causal-q", "forest", "regression", "dyna-q", "q", "nars", "counting"),
+    *(PLANNER, "causal-q", "forest", "regression", "dyna-q", "q", "nars", "counting", "nars:goals=NO_GOAL"),
     *("causal-dqn", "dqn", "ppo", "recurrent-ppo", *STOCK, "greedy:fair=true", "random"),
 ]
 """In the order of every table."""
 HEADLINE_AGENTS = [PLANNER, "causal-q", "forest", "q", "nars", "counting", "dqn"]
-EXAMS = ["exam-tables", "exam-nars"]
+EXAMS = ["exam-tables", "exam-nars", "exam-networks"]
 AGREEMENTS = {"confounder-broken": 0.9, "confounder-perfect": 1.0}
 """For each shift in whose training world agents are diagnosed: how often the spots go with the water there."""
+GAPS = {
+    "confounder-broken": "Gap, 0.9 to 0.5",
+    "confounder-reversed": "Gap, 0.9 to 0",
+    "confounder-perfect": "Gap, 1.0 to 0",
+}
+STUDY_COLUMNS = {
+    "Understanding": ("Berry", "understanding"),
+    "Chain recognition": ("Crystal", "chain_recognition"),
+    "OrangeBoost, reward per tick": ("Orange Boost", "testing_reward"),
+    "ToolCrafting, swords": ("Tool Crafting", "success"),
+}
 
 
 def build():
     for path, text in texts().items():
         path.write_text(text, encoding="utf-8")
     with style():
-        for name, figure in {"exam": exam_figure}.items():
+        for name, figure in {"exam": exam_figure, "scorecard": scorecard_figure, "diagnosis": diagnosis_figure}.items():
             figure().savefig(RESULTS / f"{name}.svg", metadata={"Date": None})
 
 
@@ -55,6 +66,7 @@ def texts():
     pages = [ROOT / "README.md", *sorted(RESULTS.glob("*.md"))]
     return {page: MARKED_TABLE.sub(built, page.read_text(encoding="utf-8")) for page in pages} | {
         RESULTS / "exam-scores.csv": scores_csv(exam_scores(*EXAMS), "task", ["control"]),
+        RESULTS / "scorecard-scores.csv": scores_csv(ability_scores("scorecard"), "ability", []),
     }
 
 
@@ -116,7 +128,7 @@ def exam_table(agents=AGENTS):
     return [
         {"Agent": name_of(agent)} | {task: decimal(each.value) if each.is_valid else "–" for task, each in own.items()}
         for agent, own in exam_scores(*EXAMS).items()
-        if agent in agents
+        if agent in agents and any(each.is_valid for each in own.values())
     ]
 
 
@@ -160,14 +172,24 @@ def shifts_table():
     samples = samples_of(runs)
     rows = []
     for agent in agents_in(runs):
-        gaps = {name: score_shift(samples, agent, f"confounder-{name}") for name in ("broken", "reversed", "perfect")}
-        rows.append({"Agent": name_of(agent), "Training score, 0.9": decimal(gaps["broken"]["choice"].train.value)})
-        for name, by_measure in gaps.items():
-            gap = by_measure["choice"].gap
-            rows[-1][f"Gap, `{name}`"] = (
-                f"{decimal(gap.value)} ± {decimal(max(gap.high - gap.value, gap.value - gap.low))}"
-            )
+        by_choice = {title: score_shift(samples, agent, shift)["choice"] for shift, title in GAPS.items()}
+        trained = by_choice[GAPS["confounder-broken"]].train
+        gaps = {title: decimal(each.gap.value) for title, each in by_choice.items()}
+        rows.append({"Agent": name_of(agent), "Training score at 0.9": decimal(trained.value)} | gaps)
     return rows
+
+
+def study_table():
+    runs = read("study-agents")
+    runs["agent"] = runs.agent.replace({"B": "causal-q", "C": "q"})
+    return [
+        {"Agent": name_of(agent)}
+        | {
+            title: plus_minus(runs[metric][(runs.agent == agent) & (runs.task == task)])
+            for title, (task, metric) in STUDY_COLUMNS.items()
+        }
+        for agent in agents_in(runs)
+    ]
 
 
 def meta_table(tasks, columns):
@@ -176,7 +198,7 @@ def meta_table(tasks, columns):
     return [
         ({"Env": task} if len(tasks) > 1 else {})
         | {"Agent": learner}
-        | ({"Trained on": f"`{split}`", "Steps": f"{row.steps / 1e6:g}M"} if row.steps else {})
+        | {"Trained on": f"`{split}`" if row.steps else ""}
         | {heading: decimal(row[column]) for column, heading in columns.items()}
         for (task, learner, split), row in means.iterrows()
     ]
@@ -224,6 +246,7 @@ TABLES = {
     "meta-trials": lambda: meta_table(
         ["MetaLamps", "MetaBlickets"], {"all": "`all`", "test": "`test`", "ood": "`ood`"}
     ),
+    "study-agents": study_table,
     "nars-signs": lambda: nars_table(["signs"], "World", {"trained fruits": ", trained", "new fruits": ", new"}),
     "nars-worlds": lambda: nars_table(["worlds", "sentences"], "World", {"score": ""}),
     "nars-navigation": lambda: nars_table(["moving"], "Env", {"score": ""}),
@@ -241,7 +264,7 @@ def labelled(agent, *names):
 
 
 def add_planner_note(figure):
-    note = "* Written knowing the exam's first eight tasks. It fails some causal tasks that it was not written for."
+    note = "* Written knowing the exam's first eight tasks. It fails most of our tasks that need a new ability."
     figure.supxlabel(note, size=7, color=GREY)
 
 
