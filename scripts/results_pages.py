@@ -264,7 +264,7 @@ def labelled(agent, *names):
 
 
 def add_planner_note(figure):
-    note = "* Written knowing the exam's first eight tasks. It fails most of our tasks that need a new ability."
+    note = "* Written knowing the exam's first eight tasks. It fails most of our tasks that need another ability."
     figure.supxlabel(note, size=7, color=GREY)
 
 
