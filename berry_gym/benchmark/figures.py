@@ -131,7 +131,7 @@ def runs_figure(title: str, samples: Mapping[str, pd.Series], colours: Sequence[
 
 def heatmap_figure(scores: Mapping[str, Mapping[str, Score]], ceilings: Mapping[str, float]) -> Figure:
     """Scores by label and task, with all that qualifies each, above a row of the tasks' ceilings. Darker is better."""
-    figure = Figure(figsize=(1.2 + 0.8 * len(ceilings), 0.95 + 0.6 * len(scores)), layout="constrained")
+    figure = Figure(figsize=(1.2 + 0.95 * len(ceilings), 0.95 + 0.6 * len(scores)), layout="constrained")
     ax = figure.add_subplot()
     for y, row in enumerate(scores.values()):
         for x, score in enumerate(row.values()):
