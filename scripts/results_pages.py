@@ -33,7 +33,8 @@ AGENTS = [
 ]
 """In the order of every table."""
 HEADLINE_AGENTS = [PLANNER, "causal-q", "forest", "q", "nars", "counting", "dqn"]
-EXAMS = ["exam-tables", "exam-nars", "exam-networks"]
+EXAMS = ["exam-tables", "exam-nars", "exam-networks", "exam-stock"]
+UNSEEN = ["exam-mixes", "exam-new-tasks"]
 AGREEMENTS = {"confounder-broken": 0.9, "confounder-perfect": 1.0}
 """For each shift in whose training world agents are diagnosed: how often the spots go with the water there."""
 GAPS = {
@@ -43,9 +44,8 @@ GAPS = {
 }
 STUDY_COLUMNS = {
     "Understanding": ("Berry", "understanding"),
-    "Chain recognition": ("Crystal", "chain_recognition"),
-    "OrangeBoost, reward per tick": ("Orange Boost", "testing_reward"),
-    "ToolCrafting, swords": ("Tool Crafting", "success"),
+    "Accuracy where crystals undo the poison": ("Crystal", "chain_recognition"),
+    "Reward per step with a delayed bonus": ("Orange Boost", "testing_reward"),
 }
 
 
@@ -66,6 +66,7 @@ def texts():
     pages = [ROOT / "README.md", *sorted(RESULTS.glob("*.md"))]
     return {page: MARKED_TABLE.sub(built, page.read_text(encoding="utf-8")) for page in pages} | {
         RESULTS / "exam-scores.csv": scores_csv(exam_scores(*EXAMS), "task", ["control"]),
+        RESULTS / "exam-unseen-scores.csv": scores_csv(exam_scores(*UNSEEN), "task", ["control"]),
         RESULTS / "scorecard-scores.csv": scores_csv(ability_scores("scorecard"), "ability", []),
     }
 
@@ -96,8 +97,8 @@ def name_of(agent):
     return agent if agent in STOCK else f"`{agent}`" + (r"\*" if agent == PLANNER else "")
 
 
-def with_interval(value, low, high):
-    return f"{decimal(value)} ({decimal(low)} to {decimal(high)})"
+def exam_cell(score):
+    return decimal(score.value) if score.is_valid else "–"
 
 
 def plus_minus(values):
@@ -124,32 +125,26 @@ def ability_scores(name):
     return {agent: score_agent(samples, agent, abilities_of(runs.task.unique())) for agent in agents_in(runs)}
 
 
-def exam_table(agents=AGENTS):
+def exam_table():
     return [
-        {"Agent": name_of(agent)} | {task: decimal(each.value) if each.is_valid else "–" for task, each in own.items()}
+        {"Agent": name_of(agent)} | {task: exam_cell(each) for task, each in own.items()}
         for agent, own in exam_scores(*EXAMS).items()
-        if agent in agents and any(each.is_valid for each in own.values())
+        if any(each.is_valid for each in own.values())
     ]
 
 
 def unseen_tasks_table():
-    def cell(agent, score):
-        if not score.is_valid:
-            return "–"
-        return with_interval(score.value, score.low, score.high) if agent == PLANNER else decimal(score.value)
-
+    scores = exam_scores(*UNSEEN)
     return [
-        {"Task": task} | {f"`{agent}`": cell(agent, own[task]) for agent, own in scores.items()}
-        for scores in (exam_scores("exam-mixes"), exam_scores("exam-new-tasks"))
+        {"Task": task} | {name_of(agent): exam_cell(own[task]) for agent, own in scores.items()}
         for task in scores[PLANNER]
     ]
 
 
-def abilities_table(name, agents=AGENTS, without=()):
+def abilities_table(name, without=()):
     return [
         {"Agent": name_of(agent)} | {key: decimal(score.value) for key, score in own.items() if key not in without}
         for agent, own in ability_scores(name).items()
-        if agent in agents
     ]
 
 
@@ -204,41 +199,30 @@ def meta_table(tasks, columns):
     ]
 
 
-def nars_table(parts, heading, metrics):
-    """A row for each task and preset. `metrics` gives each metric's part of the headings."""
-    runs = read("nars").query("part in @parts")
-    samples = dict(list(runs.groupby(["task", "agent", "metric"]).value))
+def nars_table(part, heading, metrics):
+    """A row for each task. `metrics` gives each metric's part of the headings."""
     rows = []
-    for task, control in runs[runs.agent.str.startswith("counting")][["task", "agent"]].drop_duplicates().to_numpy():
-        preset = control.removeprefix("counting")
+    for task, runs in read("nars").query("part == @part").groupby("task"):
         cells = {
-            f"`{name}`{title}": plus_minus(samples[task, name + preset, metric])
+            f"`{agent}`{title}": plus_minus(runs.value[(runs.agent == agent) & (runs.metric == metric)])
             for metric, title in metrics.items()
-            for name in ("nars", "counting")
+            for agent in ("nars", "counting")
         }
-        rows.append({heading: task + preset.replace(":", ", ")} | cells)
-    return sorted(rows, key=lambda row: row[heading])
+        rows.append({heading: task} | cells)
+    return rows
 
 
 def nars_speed_table():
-    runs = read("nars").query("part == 'speed'")
-    means = runs.pivot_table(index="agent", columns="metric", values="value", sort=False)
+    speeds = read("nars").query("metric == 'steps a second'").groupby("agent").value.mean()
     return [
-        {
-            "Agent": f"`{agent}`",
-            "Steps per CPU-second": f"{round(row['steps a second'], -1):,.0f}",
-            "Questions that reach the reasoner": f"{row['questions asked']:.0%}",
-        }
-        for agent, row in means.iterrows()
+        {"Agent": f"`{agent}`", "Steps per CPU-second": f"{round(each, -1):,.0f}"} for agent, each in speeds.items()
     ]
 
 
 TABLES = {
     "exam": exam_table,
-    "exam-headline": lambda: exam_table(HEADLINE_AGENTS),
     "unseen-tasks": unseen_tasks_table,
     "scorecard": lambda: abilities_table("scorecard"),
-    "scorecard-headline": lambda: abilities_table("scorecard", HEADLINE_AGENTS),
     "marks": lambda: abilities_table("marks", without=["foraging", "overall"]),
     "diagnosis": diagnosis_table,
     "shifts": shifts_table,
@@ -247,11 +231,11 @@ TABLES = {
         ["MetaLamps", "MetaBlickets"], {"all": "`all`", "test": "`test`", "ood": "`ood`"}
     ),
     "study-agents": study_table,
-    "nars-signs": lambda: nars_table(["signs"], "World", {"trained fruits": ", trained", "new fruits": ", new"}),
-    "nars-worlds": lambda: nars_table(["worlds", "sentences"], "World", {"score": ""}),
-    "nars-navigation": lambda: nars_table(["moving"], "Env", {"score": ""}),
+    "nars-signs": lambda: nars_table("signs", "World", {"trained fruits": ", trained", "new fruits": ", new"}),
+    "nars-worlds": lambda: nars_table("worlds", "World", {"score": ""}),
+    "nars-navigation": lambda: nars_table("moving", "Env", {"score": ""}),
     "nars-knowledge": lambda: nars_table(
-        ["knowledge"], "Knowledge", {"score among new kinds": ", orchard", "toxic berries eaten": ", toxic bites"}
+        "knowledge", "Knowledge", {"score among new kinds": ", orchard", "toxic berries eaten": ", toxic bites"}
     ),
     "nars-speed": nars_speed_table,
 }
@@ -299,5 +283,6 @@ def diagnosis_figure():
     figure = Figure(figsize=(6.8, 2.9), layout="constrained")
     for ax, (task, agreement) in zip(figure.subplots(1, 2), reversed(AGREEMENTS.items()), strict=True):
         rows = [Row(*row) for row in runs.loc[runs.task == task, list(Row._fields)].to_numpy()]
+        rows.sort(key=lambda row: row.kind != "blue")
         draw(rows, ax).set_title(f"DQN, at an agreement of {agreement}")
     return figure
